@@ -1,0 +1,1 @@
+"""Betahat: upload a table, get a cross-validated model, call /predict."""

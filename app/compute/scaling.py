@@ -1,0 +1,57 @@
+"""Standardised columns for each fold, from sums over the base columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array, diags_array
+
+from app.compute.arrays import Bools, Floats
+
+# A variance this small beside the mean square that it was taken from is rounding error.
+_CONSTANT = 1e-13
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: Floats
+    std: Floats
+    """The weighted population standard deviation; 0 for a constant column."""
+    centre: Floats
+    scale: Floats
+    """A standardised column is (column - centre) / scale."""
+    free: Bools
+    """False where a coefficient stays 0: an absent intercept, a constant column, padding."""
+    to_base: csc_array
+    """(q, P): the standardised columns are Z @ to_base. Columns that are not free are 0."""
+
+    def to_original(self, coefficients: Floats) -> Floats:
+        """Standardised coefficients (..., P) on the original scale."""
+        original = coefficients / self.scale
+        original[..., 0] -= original @ self.centre
+        return original
+
+
+def standardise(
+    columns: csc_array, shift: Floats, means: Floats, squares: Floats, *, intercept: bool, size: int
+) -> Scaling:
+    """`means` and `squares` are weighted means of Z and Z² over the fold's rows. The result is padded to `size`."""
+    columns = columns.copy()
+    columns.resize((columns.shape[0], size))
+    is_constant = np.arange(len(shift)) == 0
+    level = (shift + is_constant) @ columns
+    varying = diags_array((~is_constant).astype(float)) @ columns
+    varying_mean = means @ varying
+    mean_square = squares @ varying.multiply(varying)
+    variance = mean_square - varying_mean**2
+    mean = level + varying_mean
+    varies = (variance > _CONSTANT * mean_square) & (variance > (4 * np.finfo(float).eps * mean) ** 2)
+    std = np.sqrt(np.where(varies, variance, 0))
+
+    free = varies if intercept else varies | (mean != 0)
+    free[0] = intercept
+    centre = mean.copy() if intercept else np.zeros(size)
+    constant_part = -varying_mean if intercept else level
+    centre[0], constant_part[0] = 0, 1
+    scale = np.where(varies, std, 1)
+    constant = csc_array((constant_part, np.zeros(size, int), np.arange(size + 1)), shape=columns.shape)
+    return Scaling(mean, std, centre, scale, free, csc_array((varying + constant) @ diags_array(free / scale)))

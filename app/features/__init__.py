@@ -1,0 +1,1 @@
+"""Terms and learned transforms: typed columns in, design columns out."""

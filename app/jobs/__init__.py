@@ -1,0 +1,1 @@
+"""Claims, leases, child processes and cancellation; nothing about what a job computes."""

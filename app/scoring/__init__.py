@@ -1,0 +1,1 @@
+"""The stored model format, and everything done with it: predict, explain, export."""

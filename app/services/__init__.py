@@ -1,0 +1,1 @@
+"""Use cases and job handlers; the one owner of transactions."""

@@ -1,0 +1,83 @@
+"""A stored table as the rest of the service sees it: its columns, their types and their profiles."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from app.errors import Invalid, Notice, suggest
+from app.spec.base import Label
+
+ColumnType = Literal["numeric", "categorical", "boolean", "datetime", "text"]
+
+
+class Spelling(BaseModel):
+    """How a column's cells were written. It settles what is ambiguous in a later file."""
+
+    decimal: Literal[".", ","] = "."
+    date_format: str | None = None
+    missing_words: list[str] = []
+    fold_case: bool = False
+
+
+class ColumnSchema(BaseModel):
+    name: str
+    type: ColumnType
+    spelling: Spelling = Spelling()
+
+
+class Histogram(BaseModel):
+    edges: list[float]
+    counts: list[int]
+
+
+class LevelCount(BaseModel):
+    level: Label
+    count: int
+
+
+class ColumnProfile(ColumnSchema):
+    n_missing: int
+    n_unique: int
+    whole: bool = False
+    """Whether every value is a whole number."""
+    counter: bool = False
+    """Whether the values rise by one from each row to the next."""
+    mean: float | None = None
+    std: float | None = None
+    min: float | str | None = None
+    quartiles: list[float] | None = None
+    max: float | str | None = None
+    n_outliers: int | None = None
+    histogram: Histogram | None = None
+    top_levels: list[LevelCount] | None = None
+
+
+class TableProfile(BaseModel):
+    n_rows: int
+    columns: list[ColumnProfile]
+    read_as: dict[str, Any] = {}
+    warnings: list[Notice] = []
+
+
+def match_column(name: str, names: Collection[str]) -> str | None:
+    """An exact match wins, then a unique match that ignores case, spaces and underscores."""
+    if name in names:
+        return name
+    wanted = _loosely(name)
+    matches = [candidate for candidate in names if _loosely(candidate) == wanted]
+    return matches[0] if len(matches) == 1 else None
+
+
+def find_column(name: str, names: Collection[str], field: str) -> str:
+    """The column that the request's `field` names."""
+    match = match_column(name, names)
+    if match is None:
+        raise Invalid("unknown_column", f"There is no column {name!r}.{suggest(name, names)}", field=field)
+    return match
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()

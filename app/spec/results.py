@@ -1,0 +1,123 @@
+"""What training reports about a model."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.errors import Notice
+from app.spec.base import Label
+from app.spec.columns import ColumnType
+from app.spec.training import Task, TrainingSpec
+
+Metrics = dict[str, Any]
+Params = dict[str, Any]
+ScoredRows = Literal["test", "cv", "validation", "train"]
+
+
+class Result(BaseModel):
+    """NaN and infinity become null when dumped as JSON."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+class Input(Result):
+    name: str
+    type: ColumnType
+    levels: list[Label] | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+class Coefficient(Result):
+    term: str
+    class_: Label | None = Field(None, alias="class")
+    estimate: float
+    standardized: float | None = None
+    std_error: float | None = None
+    statistic: float | None = None
+    p_value: float | None = None
+    ci: tuple[float, float] | None = None
+    odds_ratio: float | None = None
+    vif: float | None = None
+
+
+class Fit(Result):
+    n_rows: int
+    solver: str
+    converged: bool
+    iterations: int | None = None
+    objective: float | None = None
+    optimality: float | None = None
+    lambda_: float | None = Field(None, alias="lambda")
+    l1_ratio: float | None = None
+    delta: float | None = None
+    seconds: float = 0
+
+
+class MetricSets(Result):
+    train: Metrics
+    cv: Metrics | None = None
+    validation: Metrics | None = None
+    test: Metrics | None = None
+    baseline: Metrics
+
+
+class ModelReport(Result):
+    task: Task
+    classes: list[Label] | None = None
+    positive_class: Label | None = None
+    threshold: float | None = None
+    spec: TrainingSpec
+    inputs: list[Input]
+    coefficients: list[Coefficient]
+    rules: list[str] | None = Field(None, description="A decision tree as if-then rules.")
+    selected: Params | None = Field(None, description="What tuning chose.")
+    fit: Fit
+    statistics: dict[str, int | float | None]
+    metrics: MetricSets
+    warnings: list[Notice]
+
+
+class FoldReport(Result):
+    repeat: int = 0
+    n_train: int
+    n_test: int
+    metrics: Metrics
+    selected: Params | None = None
+    converged: bool = True
+    separated: bool = False
+
+
+class CandidateReport(Result):
+    params: Params
+    mean: float | None
+    std_error: float | None
+
+
+class CvReport(Result):
+    type: str
+    nested: bool
+    metric: str
+    folds: list[FoldReport]
+    mean: float | None = Field(description="The folds' `metric`, weighted by fold size.")
+    std_error: float | None
+    candidates: list[CandidateReport]
+    selected: Params | None
+
+
+class PathReport(Result):
+    lambdas: list[float]
+    terms: list[str]
+    coefficients: list[list[float]] = Field(description="A row per lambda, in the order of `terms`.")
+    n_nonzero: list[int]
+    metric: str
+    cv_mean: list[float | None]
+    cv_std_error: list[float | None]
+    lambda_best: float
+    lambda_1se: float
+
+
+class History(Result):
+    objective: list[float | None]
+    gradient_norm: list[float | None]
+    learning_rate: list[float | None]

@@ -1,0 +1,147 @@
+"""The training spec. `None` stands for a default that depends on the data; a stored spec has those filled in."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from app.spec.base import Label, Strict
+
+Task = Literal["regression", "classification"]
+ModelType = Literal["linear", "tree", "forest", "mlp"]
+RegressionLoss = Literal["squared", "absolute", "huber", "log_cosh", "quantile", "poisson", "gamma", "tweedie"]
+ClassificationLoss = Literal["logistic", "focal", "exponential", "hinge"]
+PenaltyType = Literal["auto", "none", "ridge", "lasso", "elastic_net"]
+SolverType = Literal["auto", "gd", "sgd", "minibatch", "momentum", "nesterov", "adam"]
+CvType = Literal["auto", "kfold", "stratified", "interleaved", "loo", "group", "time_series", "column", "none"]
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, le=1e100)]
+Strength = Annotated[float, Field(ge=0, le=1e100)]
+Strengths = Strength | Annotated[list[Strength], Field(min_length=1, max_length=1000)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+FoldCount = Annotated[int, Field(ge=2, le=1000)]
+
+
+def _refuse_reserved(name: str) -> str:
+    if name == "import" or name.startswith("mdl_"):
+        raise ValueError("'import' and names that start with 'mdl_' are reserved")
+    return name
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$", max_length=100), AfterValidator(_refuse_reserved)]
+
+
+class Preprocess(Strict):
+    standardize: bool = True
+    missing: Literal["mean", "median", "drop", "error"] = "mean"
+    missing_indicators: bool = False
+    clip: Fraction | None = Field(None, description="Winsorise at this quantile and at one minus it.")
+    degree: int = Field(1, ge=0, le=30)
+    interactions: bool = False
+    categorical: list[str] = []
+    one_hot: Literal["auto", "full", "drop_first"] = "auto"
+    reference: dict[str, Label] = {}
+    max_levels: Count = 100
+    unseen: Literal["average", "error"] = "average"
+
+
+class ModelSpec(Strict):
+    type: ModelType = "linear"
+    loss: Literal[RegressionLoss, ClassificationLoss] | None = None
+    intercept: bool = True
+    multiclass: Literal["multinomial", "one_vs_rest"] | None = None
+    delta: Positive | None = Field(None, description="Huber's; estimated from the residuals by default.")
+    quantile: Fraction = 0.5
+    power: float = Field(1.5, ge=1, le=2, description="Tweedie's.")
+    gamma: float = Field(2, ge=0, le=10, description="The focal loss's.")
+    max_depth: Annotated[int, Field(ge=1, le=100)] | None = None
+    min_leaf_rows: Count | None = None
+    n_trees: int = Field(100, ge=1, le=2000)
+    hidden: list[Annotated[int, Field(ge=1, le=2048)]] = Field([32], min_length=1, max_length=8)
+    activation: Literal["relu", "tanh", "logistic", "identity"] = "relu"
+
+
+class PenaltySpec(Strict):
+    type: PenaltyType = "auto"
+    lambda_: Strengths | None = Field(None, alias="lambda")
+    n_lambdas: int = Field(100, ge=2, le=1000)
+    lambda_min_ratio: Annotated[float, Field(ge=1e-16, lt=1)] | None = None
+    l1_ratio: Share | None = None
+    factors: dict[str, Strength] = {}
+    l1: Strengths | None = Field(None, description="The textbook form, in place of `lambda`.")
+    l2: Strengths | None = None
+
+    @property
+    def textbook(self) -> bool:
+        return self.l1 is not None or self.l2 is not None
+
+
+class SolverSpec(Strict):
+    type: SolverType = "auto"
+    learning_rate: Positive | None = None
+    decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    batch_size: Count | None = None
+    momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+    initial: float | list[float] | None = Field(None, description="Starting coefficients, the intercept first.")
+    max_iterations: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    tolerance: Fraction | None = None
+
+
+class SplitSpec(Strict):
+    test: Annotated[float, Field(ge=0, lt=1)] | None = None
+    validation: Annotated[float, Field(ge=0, lt=1)] | None = None
+    time: str | None = None
+    group: str | None = None
+    column: str | None = None
+    test_values: list[Label] = []
+    validation_values: list[Label] = []
+
+
+class CvSpec(Strict):
+    type: CvType = "auto"
+    folds: FoldCount | None = Field(None, description="Five by default, or fewer if the data cannot fill them.")
+    repeats: int = Field(1, ge=1, le=100)
+    column: str | None = None
+    gap: int = Field(0, ge=0, le=10**9, description="Distinct times left out before each test block.")
+    nested: bool | None = None
+    inner_folds: FoldCount = 5
+
+
+class TuneSpec(Strict):
+    metric: str | None = None
+    rule: Literal["best", "1se"] = "best"
+    grid: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = {}
+
+
+class InferenceSpec(Strict):
+    covariance: Literal["classical", "hc3"] = "classical"
+    confidence: Fraction = 0.95
+
+
+def _from_bare_type(value: Any) -> Any:
+    return {"type": value} if isinstance(value, str) else value
+
+
+class TrainingSpec(Strict):
+    dataset: str | None = None
+    target: str
+    name: Name | None = None
+    task: Task | None = None
+    positive_class: Label | None = None
+    features: list[str] | None = None
+    exclude: list[str] = []
+    weight: str | None = None
+    weight_type: Literal["relative", "frequency"] = "relative"
+    offset: str | None = None
+    class_weight: Literal["balanced"] | None = None
+    preprocess: Preprocess = Preprocess()
+    model: Annotated[ModelSpec, BeforeValidator(_from_bare_type, ModelSpec | ModelType)] = ModelSpec()
+    penalty: Annotated[PenaltySpec, BeforeValidator(_from_bare_type, PenaltySpec | PenaltyType)] = PenaltySpec()
+    solver: Annotated[SolverSpec, BeforeValidator(_from_bare_type, SolverSpec | SolverType)] = SolverSpec()
+    split: SplitSpec | None = None
+    cv: Annotated[CvSpec, BeforeValidator(_from_bare_type, CvSpec | CvType)] = CvSpec()
+    tune: TuneSpec = TuneSpec()
+    threshold: Share | Literal["f1", "youden"] = 0.5
+    inference: InferenceSpec = InferenceSpec()
+    seed: int = Field(0, ge=0, lt=2**32)

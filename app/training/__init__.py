@@ -1,0 +1,1 @@
+"""From a spec to rows, folds, fits, an evaluation and a model."""
