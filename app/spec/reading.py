@@ -1,0 +1,59 @@
+"""How to read a file, and how large it may be."""
+
+import io
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from app.spec.base import Strict
+from app.spec.columns import ColumnType
+
+
+class ReadOptions(Strict):
+    """Whatever is left out is detected."""
+
+    delimiter: str | None = Field(
+        None, description="One character, `tab`, or `whitespace` for runs of spaces and tabs."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of numbers written as text.")
+    encoding: str | None = Field(None, description="Such as `cp1252` or `utf-16`. The default is UTF-8.")
+    header: bool | None = Field(None, description="Whether the first row after `skip_rows` names the columns.")
+    skip_rows: int | None = Field(None, ge=0, lt=2**31, description="The number of lines above the table.")
+    sheet: str | Annotated[int, Field(ge=0)] | None = Field(
+        None, description="A worksheet's name, or its position from 0."
+    )
+    date_format: str | None = Field(None, max_length=100, description="Such as `%d/%m/%Y`.")
+    fold_case: bool | None = Field(None, description="Whether to merge levels that differ only in case.")
+    columns: list[str] | None = Field(None, min_length=1, description="Names for a file with no header.")
+    types: dict[str, ColumnType] | None = Field(None, description="The type to give each named column.")
+    na_values: list[str] | None = Field(None, description="The words that mean a missing value.")
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", "\\t"):
+            return "\t"
+        if delimiter is None or delimiter == "whitespace":
+            return delimiter
+        if len(delimiter) != 1 or delimiter in '"\r\n\0':
+            raise ValueError("Give one character other than a quote or a line break, or `tab`, or `whitespace`.")
+        return delimiter
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"Unknown encoding {encoding!r}. Try `utf-8`, `cp1252` or `utf-16`.") from None
+        return encoding or None
+
+
+@dataclass(frozen=True)
+class TableLimits:
+    max_unpacked_bytes: int = 10 * 2**30
+    max_columns: int = 20_000
+    max_cell_bytes: int = 2**20
+    max_json_bytes: int = 64 * 2**20
+    max_json_depth: int = 32
