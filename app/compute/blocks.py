@@ -1,7 +1,6 @@
 """The seam between solvers and rows: map a pure function over row blocks and merge the results in order."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 Block_co = TypeVar("Block_co", covariant=True)
@@ -18,7 +17,7 @@ class Blocks(Protocol[Block_co]):
         ...
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """The sum of what `map` yields; see `add`."""
+        """The sum of what `map` yields; see `add_up`."""
         ...
 
 
@@ -29,7 +28,25 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
+def add_up(parts: Iterable[Result]) -> Result:
+    """Adds neighbours in pairs, then those sums in pairs, and so on, holding one partial sum for each level.
+
+    Runs of 2**k parts can therefore be added up elsewhere first, and the result is the same to the last bit.
+    """
+    partial_sums: list[Result] = []
+    for count, part in enumerate(parts, start=1):
+        while count % 2 == 0:
+            part, count = add(partial_sums.pop(), part), count // 2
+        partial_sums.append(part)
+    total = partial_sums.pop()
+    while partial_sums:
+        total = add(partial_sums.pop(), total)
+    return total
+
+
 class MemoryBlocks(Generic[Block]):
+    """Blocks at hand, visited one by one in the calling thread."""
+
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._blocks = blocks
 
@@ -37,4 +54,4 @@ class MemoryBlocks(Generic[Block]):
         return (function(block, *arguments) for block in self._blocks)
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return reduce(add, self.map(function, *arguments))
+        return add_up(self.map(function, *arguments))
