@@ -2,8 +2,12 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from app.compute.links import Link
 from app.features.encoding import Encoding, Stored
+from app.scoring.forest import Forest
+from app.scoring.network import Network
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.spec.training import Task
@@ -45,4 +49,4 @@ class Model(Stored):
     offset: str | None = None
     weight: ColumnSchema | None = None
     encoding: Encoding
-    predictor: Linear
+    predictor: Linear | Forest | Network = Field(discriminator="type")

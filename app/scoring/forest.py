@@ -1,0 +1,165 @@
+"""Decision trees as arrays. A single tree is a forest of one."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from app.compute.arrays import Floats, Ints
+from app.features.encoding import Stored, spell
+from app.spec.base import Label
+
+_PATHS_AT_ONCE = 1 << 15
+
+
+class Tree(Stored):
+    """Split i sends a row to `left[i]` if x[columns[i]] <= thresholds[i], else to `right[i]`.
+
+    Nodes are numbered splits first, then leaves. The root is node 0, and a child comes after its parent.
+    """
+
+    columns: list[int]
+    thresholds: list[float]
+    left: list[int]
+    right: list[int]
+    values: list[list[float]]
+    """For each leaf: the mean, the positive class's share, or beyond two classes each class's share."""
+    rows: list[int]
+    """How many training rows reached each leaf."""
+
+    @model_validator(mode="after")
+    def _is_a_tree(self) -> Self:
+        splits = len(self.columns)
+        if not len(self.thresholds) == len(self.left) == len(self.right) == splits:
+            raise ValueError("columns, thresholds, left and right must have the same length")
+        if not len(self.values) == len(self.rows) == splits + 1:
+            raise ValueError("there must be one more leaf than splits")
+        if sorted(self.left + self.right) != list(range(1, 2 * splits + 1)):
+            raise ValueError("every node but the root must be the child of exactly one split")
+        if (np.minimum(self.left, self.right) <= np.arange(splits)).any():
+            raise ValueError("a child must come after its parent")
+        return self
+
+
+class Forest(Stored):
+    """Predicts the mean of its trees' leaves."""
+
+    type: Literal["forest"] = "forest"
+    trees: list[Tree] = Field(min_length=1)
+
+    def check(self, n_columns: int, n_classes: int | None) -> None:
+        """Raises ValueError unless it fits a model with that many columns and classes."""
+        outputs = n_classes if n_classes and n_classes > 2 else 1
+        for tree in self.trees:
+            if tree.columns and not 0 <= min(tree.columns) <= max(tree.columns) < n_columns:
+                raise ValueError(f"a tree splits on a column that is not among the model's {n_columns}")
+            if set(map(len, tree.values)) != {outputs}:
+                raise ValueError(f"each leaf must hold {outputs} value(s)")
+            if n_classes and not _are_probabilities(np.array(tree.values)):
+                raise ValueError("each leaf must hold probabilities")
+
+    def predict(self, x: Floats) -> Floats:
+        """From model columns (n, p) to the shape of `Scores.predicted`."""
+        nodes = self._nodes
+        predicted = np.empty((len(x), nodes.values.shape[1]))
+        step = max(1, _PATHS_AT_ONCE // len(self.trees))
+        for start in range(0, len(x), step):
+            predicted[start : start + step] = nodes.values[nodes.leaves(x[start : start + step])].mean(axis=0)
+        return predicted[:, 0] if predicted.shape[1] == 1 else predicted
+
+    @cached_property
+    def _nodes(self) -> "_Nodes":
+        return _Nodes(self.trees)
+
+
+class _Nodes:
+    """Every tree's splits in one set of arrays, so that all descend in step. Leaf i is numbered ~i."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        roots, children = [], []
+        first_split = first_leaf = 0
+        for tree in trees:
+            splits = len(tree.columns)
+            numbers = np.concatenate([first_split + np.arange(splits), ~(first_leaf + np.arange(splits + 1))])
+            roots.append(numbers[0])
+            children.append(numbers[np.array([tree.left, tree.right], dtype=np.intp).T].ravel())
+            first_split += splits
+            first_leaf += splits + 1
+        self.roots = np.array(roots)
+        self.children = np.concatenate(children)
+        self.columns = np.concatenate([np.array(tree.columns, dtype=np.intp) for tree in trees])
+        self.thresholds = np.concatenate([tree.thresholds for tree in trees])
+        self.values = np.concatenate([tree.values for tree in trees])
+
+    def leaves(self, x: Floats) -> Ints:
+        """(trees, n): the leaf that each row reaches in each tree."""
+        n, width = x.shape
+        cells = x.ravel()
+        reached = np.repeat(self.roots, n)
+        paths = np.flatnonzero(reached >= 0)
+        nodes, row_starts = reached[paths], paths % n * width
+        while len(paths):
+            goes_right = cells[row_starts + self.columns[nodes]] > self.thresholds[nodes]
+            nodes = self.children[2 * nodes + goes_right]
+            if nodes.min() < 0:
+                reached[paths] = nodes
+                going = np.flatnonzero(nodes >= 0)
+                paths, nodes, row_starts = paths[going], nodes[going], row_starts[going]
+        return ~reached.reshape(-1, n)
+
+
+def _are_probabilities(values: Floats) -> bool:
+    sum_to_one = values.shape[1] == 1 or np.allclose(values.sum(axis=1), 1)
+    return bool(sum_to_one and values.min() >= 0 and values.max() <= 1)
+
+
+Bounds = dict[int, tuple[float, float]]
+"""For each column that a path splits on: above the first number, up to the second."""
+
+
+def tree_rules(predictor: Forest, column_names: Sequence[str], classes: Sequence[Label] | None) -> list[str]:
+    """The first tree as one if-then rule per leaf, from left to right."""
+    tree = predictor.trees[0]
+    rules = []
+    for leaf, bounds in _paths(tree):
+        outcome = _outcome(tree.values[leaf], tree.rows[leaf], classes)
+        conditions = " and ".join(_condition(column_names[column], *limits) for column, limits in bounds.items())
+        rules.append(f"if {conditions} then {outcome}" if conditions else f"always {outcome}")
+    return rules
+
+
+def _paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
+    pending: list[tuple[int, Bounds]] = [(0, {})]
+    while pending:
+        node, bounds = pending.pop()
+        if node >= len(tree.columns):
+            yield node - len(tree.columns), bounds
+            continue
+        column, threshold = tree.columns[node], tree.thresholds[node]
+        low, high = bounds.get(column, (-np.inf, np.inf))
+        pending.append((tree.right[node], bounds | {column: (threshold, high)}))
+        pending.append((tree.left[node], bounds | {column: (low, threshold)}))
+
+
+def _condition(name: str, low: float, high: float) -> str:
+    if low == -np.inf:
+        return f"{name} <= {_short(high)}"
+    if high == np.inf:
+        return f"{name} > {_short(low)}"
+    return f"{_short(low)} < {name} <= {_short(high)}"
+
+
+def _outcome(values: list[float], rows: int, classes: Sequence[Label] | None) -> str:
+    count = f"{rows} row{'s' * (rows != 1)}"
+    if classes is None:
+        return f"{_short(values[0])} ({count})"
+    shares = [1 - values[0], values[0]] if len(values) == 1 else values
+    # With two classes a tie goes to the positive one, as it does at the default threshold.
+    best = int(values[0] >= 0.5) if len(values) == 1 else int(np.argmax(shares))
+    return f"{spell(classes[best])} (probability {shares[best]:.2f}, {count})"
+
+
+def _short(number: float) -> str:
+    return f"{number:.1f}".removesuffix(".0") if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"
