@@ -1,0 +1,228 @@
+"""Minimises  b'Hb/2 - c'b + sum(l1 |b|) + sum(l2 b²)/2  for a positive semi-definite H.
+
+Coordinate descent finds which coefficients are non-zero. It crawls when columns are correlated, so Newton steps on
+those coefficients finish the job, from a Cholesky factor that is updated as they come and go.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from app.compute.arrays import Floats, Ints
+
+_EPSILON = float(np.finfo(float).eps)
+# A pivot this small beside its diagonal entry marks a column that depends on the earlier ones.
+_DEPENDENT = 1e-13
+_MAX_ROUNDS = 500
+
+_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+class _Quadratic(NamedTuple):
+    hessian: Floats
+    linear: Floats
+    l1: Floats
+    l2: Floats
+
+
+class _Factor(NamedTuple):
+    """upper'upper is H + l2 on the first `size` of `members`."""
+
+    upper: Floats
+    members: Ints
+    size: Ints
+    """One entry, so that it can change."""
+    l2: Floats
+
+
+def minimise_quadratic(
+    hessian: Floats, linear: Floats, l1: Floats, l2: Floats, start: Floats, tolerance: float
+) -> Floats:
+    """Stops when no optimality condition is violated by more than `tolerance`, or than rounding error.
+
+    `l1` and `l2` have an entry for each coefficient. A coefficient whose diagonal entry of H is 0 stays 0.
+    """
+    return minimise_along_path(hessian, linear, l1[None], l2[None], start, tolerance)[0][0]
+
+
+def minimise_along_path(
+    hessian: Floats, linear: Floats, l1: Floats, l2: Floats, start: Floats, tolerance: float
+) -> tuple[Floats, Ints]:
+    """The minimiser for each row of `l1` and `l2`, each started from the one before, and the rounds that it took."""
+    linear, l1, l2, start = (np.array(values, float, order="C") for values in (linear, l1, l2, start))
+    return _follow(np.ascontiguousarray(hessian, float), linear, l1, l2, start, float(tolerance))
+
+
+@_compiled
+def _follow(
+    hessian: Floats, linear: Floats, l1: Floats, l2: Floats, b: Floats, tolerance: float
+) -> tuple[Floats, Ints]:
+    count, size = l1.shape
+    solutions, rounds = np.empty((count, size)), np.zeros(count, np.int64)
+    factor = _Factor(np.empty((size, size)), np.empty(size, np.int64), np.zeros(1, np.int64), np.zeros(size))
+    roots = np.empty(size)
+    for j in range(size):
+        roots[j] = np.sqrt(max(hessian[j, j], 0.0))
+        if roots[j] == 0:
+            b[j] = 0
+    # Along a path one factor serves every point. For a single point, first spend its price on sweeps.
+    patience = 0 if count > 1 else 2 + size // 12
+    for point in range(count):
+        quadratic = _Quadratic(hessian, linear, l1[point], l2[point])
+        rounds[point] = _minimise(quadratic, roots, factor, b, tolerance, patience)
+        for j in range(size):
+            solutions[point, j] = b[j]
+    return solutions, rounds
+
+
+@_compiled
+def _minimise(quadratic: _Quadratic, roots: Floats, factor: _Factor, b: Floats, tolerance: float, patience: int) -> int:
+    pull = quadratic.linear.copy()  # c - Hb, kept up to date as b moves.
+    for j in range(len(b)):
+        if b[j] != 0:
+            _subtract(pull, b[j], quadratic.hessian[j])
+    for done in range(patience + _MAX_ROUNDS):
+        noise = 0.0
+        for j in range(len(b)):
+            noise += 4 * _EPSILON * roots[j] * abs(b[j])
+        if _is_optimal(quadratic, roots, b, pull, tolerance, noise):
+            return done
+        _sweep(quadratic, roots, b, pull, noise)
+        if done >= patience:
+            _match_factor(quadratic, factor, b)
+            while _newton_step(quadratic, roots, factor, b, pull, tolerance, noise):
+                _match_factor(quadratic, factor, b)
+    return patience + _MAX_ROUNDS
+
+
+@_compiled
+def _is_optimal(quadratic: _Quadratic, roots: Floats, b: Floats, pull: Floats, tolerance: float, noise: float) -> bool:
+    _, linear, l1, l2 = quadratic
+    for j in range(len(b)):
+        violation = abs(pull[j]) - l1[j] if b[j] == 0 else abs(pull[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j])
+        if roots[j] > 0 and violation > max(tolerance, noise * roots[j] + 4 * _EPSILON * abs(linear[j])):
+            return False
+    return True
+
+
+@_compiled
+def _sweep(quadratic: _Quadratic, roots: Floats, b: Floats, pull: Floats, noise: float) -> None:
+    hessian, linear, l1, l2 = quadratic
+    for j in range(len(b)):
+        # Rounding error alone must not bring a coefficient in: a copy of an active column always sits at the edge.
+        at_rest = b[j] == 0 and abs(pull[j]) - l1[j] <= noise * roots[j] + 4 * _EPSILON * abs(linear[j])
+        if roots[j] == 0 or at_rest:
+            continue
+        target = pull[j] + hessian[j, j] * b[j]
+        value = np.sign(target) * (abs(target) - l1[j]) / (hessian[j, j] + l2[j]) if abs(target) > l1[j] else 0.0
+        _subtract(pull, value - b[j], hessian[j])
+        b[j] = value
+
+
+@_compiled
+def _newton_step(
+    quadratic: _Quadratic, roots: Floats, factor: _Factor, b: Floats, pull: Floats, tolerance: float, noise: float
+) -> bool:
+    """Heads for the minimum at the present signs. True when a coefficient reached 0 on the way."""
+    hessian, _, l1, l2 = quadratic
+    upper, size = factor.upper, factor.size[0]
+    members = factor.members[:size]
+    downhill = np.empty(size)
+    for i, j in enumerate(members):
+        downhill[i] = pull[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j]
+    step = downhill.copy()
+    for i, j in enumerate(members):
+        # Along a dependent column the objective is linear: stay if it is flat, else slide until a sign changes.
+        dependent = upper[i, i] ** 2 <= 2 * _DEPENDENT * hessian[j, j]
+        flat = abs(step[i]) <= max(tolerance / 2, 16 * noise * roots[j])
+        step[i] = 0.0 if dependent and flat else step[i] / upper[i, i]
+        _subtract(step[i + 1 :], step[i], upper[i, i + 1 : size])
+    for i in range(size - 1, -1, -1):
+        step[i] = (step[i] - _dot(upper[i, i + 1 : size], step[i + 1 :])) / upper[i, i]
+
+    change = np.zeros(len(b))
+    for i, j in enumerate(members):
+        _subtract(change, -step[i], hessian[j])
+    slope, curvature = _dot(downhill, step), 0.0
+    for i, j in enumerate(members):
+        curvature += step[i] * (change[j] + l2[j] * step[i])
+    if not slope > 0:
+        return False
+    length, blocker = slope / max(curvature, slope / 2), -1
+    for i, j in enumerate(members):
+        if l1[j] > 0 and step[i] * b[j] < 0 and -b[j] / step[i] <= length:
+            length, blocker = -b[j] / step[i], j
+    for i, j in enumerate(members):
+        b[j] = 0.0 if j == blocker else b[j] + length * step[i]
+    _subtract(pull, length, change)
+    return blocker >= 0
+
+
+@_compiled
+def _match_factor(quadratic: _Quadratic, factor: _Factor, b: Floats) -> None:
+    """Makes the non-zero coefficients the factor's members."""
+    l2 = quadratic.l2
+    # A factor made with a slightly different l2 still gives good steps.
+    for j in range(len(b)):
+        if abs(factor.l2[j] - l2[j]) > 0.3 * factor.l2[j]:
+            factor.size[0] = 0
+    present = np.zeros(len(b), np.bool_)
+    for i in range(factor.size[0] - 1, -1, -1):
+        if b[factor.members[i]] == 0:
+            _remove(factor, i)
+        else:
+            present[factor.members[i]] = True
+    if factor.size[0] == 0:
+        for j in range(len(b)):
+            factor.l2[j] = l2[j]
+    for j in range(len(b)):
+        if b[j] != 0 and not present[j]:
+            _append(factor, quadratic.hessian[j], j)
+
+
+@_compiled
+def _append(factor: _Factor, row: Floats, member: int) -> None:
+    upper, size = factor.upper, factor.size[0]
+    column = np.empty(size)
+    for i in range(size):
+        column[i] = row[factor.members[i]]
+    for i in range(size):
+        column[i] /= upper[i, i]
+        upper[i, size] = column[i]
+        _subtract(column[i + 1 :], column[i], upper[i, i + 1 : size])
+    pivot = row[member] + factor.l2[member] - _dot(column, column)
+    upper[size, size] = np.sqrt(max(abs(pivot), _DEPENDENT * row[member]))
+    factor.members[size] = member
+    factor.size[0] += 1
+
+
+@_compiled
+def _remove(factor: _Factor, position: int) -> None:
+    """Deletes a column, and rotates the rows below it back into a triangle."""
+    upper, size = factor.upper, factor.size[0] - 1
+    for i in range(size + 1):
+        for k in range(max(position, i - 1), size):
+            upper[i, k] = upper[i, k + 1]
+    for i in range(position, size):
+        factor.members[i] = factor.members[i + 1]
+        top, bottom = upper[i, i:size], upper[i + 1, i:size]
+        radius = np.hypot(top[0], bottom[0])
+        cosine, sine = top[0] / radius, bottom[0] / radius
+        for k in range(size - i):
+            top[k], bottom[k] = cosine * top[k] + sine * bottom[k], cosine * bottom[k] - sine * top[k]
+    factor.size[0] = size
+
+
+@_compiled
+def _subtract(values: Floats, multiple: float, other: Floats) -> None:
+    for k in range(len(values)):
+        values[k] -= multiple * other[k]
+
+
+@_compiled
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
