@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from app.compute.arrays import Bools, Floats, Ints
 
 
@@ -25,3 +27,21 @@ class Scores:
             None if self.weights is None else self.weights[index],
             None if self.log_odds is None else self.log_odds[index],
         )
+
+    def weighted_rows(self) -> "Scores":
+        """Without the rows of zero weight, which count for nothing."""
+        return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)
+
+    def against_rest(self, index: int) -> "Scores":
+        """Two-class scores in which the class at `index` is the positive one."""
+        actual = (self.actual == index).astype(np.float64)
+        if self.predicted.ndim == 2:
+            return Scores(self.rows, actual, self.predicted[:, index], self.weights)
+        if index == 1:
+            return self
+        log_odds = None if self.log_odds is None else -self.log_odds
+        return Scores(self.rows, actual, 1 - self.predicted, self.weights, log_odds)
+
+    @property
+    def ranked_by(self) -> Floats:
+        return self.predicted if self.log_odds is None else self.log_odds
