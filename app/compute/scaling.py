@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array, diags_array
+from scipy.sparse import csc_array
 
 from app.compute.arrays import Bools, Floats
 
@@ -35,13 +35,13 @@ def standardise(
     columns: csc_array, shift: Floats, means: Floats, squares: Floats, *, intercept: bool, size: int
 ) -> Scaling:
     """`means` and `squares` are weighted means of Z and Z² over the fold's rows. The result is padded to `size`."""
-    columns = columns.copy()
-    columns.resize((columns.shape[0], size))
-    is_constant = np.arange(len(shift)) == 0
-    level = (shift + is_constant) @ columns
-    varying = diags_array((~is_constant).astype(float)) @ columns
-    varying_mean = means @ varying
-    mean_square = squares @ varying.multiply(varying)
+    # Plain arrays, since a sparse operation costs more to set up than to do, and there may be a fold for each row.
+    owner = np.repeat(np.arange(columns.shape[1]), np.diff(columns.indptr))
+    varying = columns.indices != 0
+    level = np.bincount(owner, columns.data * (shift[columns.indices] + ~varying), size)
+    owner, base, share = owner[varying], columns.indices[varying], columns.data[varying]
+    varying_mean = np.bincount(owner, share * means[base], size).astype(float)
+    mean_square = np.bincount(owner, share**2 * squares[base], size)
     variance = mean_square - varying_mean**2
     mean = level + varying_mean
     varies = (variance > _CONSTANT * mean_square) & (variance > (4 * np.finfo(float).eps * mean) ** 2)
@@ -53,5 +53,7 @@ def standardise(
     constant_part = -varying_mean if intercept else level
     centre[0], constant_part[0] = 0, 1
     scale = np.where(varies, std, 1)
-    constant = csc_array((constant_part, np.zeros(size, int), np.arange(size + 1)), shape=columns.shape)
-    return Scaling(mean, std, centre, scale, free, csc_array((varying + constant) @ diags_array(free / scale)))
+    starts = np.searchsorted(owner, np.arange(size + 1))
+    entries = np.insert(share * (free / scale)[owner], starts[:-1], constant_part * free / scale)
+    to_base = csc_array((entries, np.insert(base, starts[:-1], 0), starts + np.arange(size + 1)), (len(shift), size))
+    return Scaling(mean, std, centre, scale, free, to_base)

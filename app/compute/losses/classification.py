@@ -1,0 +1,128 @@
+"""Losses for a target that is a class index."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.compute.links import sigmoid
+from app.compute.losses.base import Loss, PiecewiseLinear
+
+
+class Logistic(Loss):
+    name = "logistic"
+    link = "logit"
+
+    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
+        # The hottest loop of a logistic fit, hence the work in place.
+        flip = 1 - 2 * y
+        against = z * flip
+        odds = np.minimum(against, 40)
+        np.exp(odds, out=odds)
+        value = np.log1p(odds)
+        np.maximum(value, against, out=value)
+        odds /= np.add(odds, 1, out=against)
+        odds *= flip
+        return value, odds
+
+    def curvature(self, y: Floats, z: Floats) -> Floats:
+        odds = np.exp(-np.abs(z))
+        return odds / (1 + odds) ** 2
+
+
+@dataclass
+class Focal(Loss):
+    """Not convex: the curvature is negative for rows that are badly wrong."""
+
+    name = "focal"
+    link = "logit"
+    gamma: float
+
+    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
+        right, wrong, surprise = self._terms(y, z)
+        focus = wrong**self.gamma
+        return focus * surprise, (1 - 2 * y) * focus * (self.gamma * right * surprise + wrong)
+
+    def curvature(self, y: Floats, z: Floats) -> Floats:
+        right, wrong, surprise = self._terms(y, z)
+        bend = self.gamma * surprise * (self.gamma * right - wrong) + (2 * self.gamma + 1) * wrong
+        return wrong**self.gamma * right * bend
+
+    @staticmethod
+    def _terms(y: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
+        margin = (2 * y - 1) * z
+        return sigmoid(margin), sigmoid(-margin), np.logaddexp(0, -margin)
+
+
+class Exponential(Loss):
+    name = "exponential"
+    link = "logit"
+
+    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
+        value = self.curvature(y, z)
+        return value, (1 - 2 * y) * value
+
+    def curvature(self, y: Floats, z: Floats) -> Floats:
+        return np.exp((1 - 2 * y) * z)
+
+    def guess_intercept(self, mean: Floats) -> Floats:
+        return super().guess_intercept(mean) / 2
+
+
+class Hinge(PiecewiseLinear):
+    name = "hinge"
+    link = "logit"
+
+    def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
+        return 2.0 * y - 1, y - 1.0, y + 0.0
+
+
+@dataclass
+class Multinomial(Loss):
+    """The Hessian in one row's scores is diag(p) - pp'; `curvature` is its diagonal."""
+
+    name = "logistic"
+    link = "softmax"
+    outputs: int
+
+    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
+        shifted = z - z.max(axis=-2, keepdims=True)
+        shares = np.exp(shifted)
+        total = shares.sum(axis=-2, keepdims=True)
+        truth = self.response(y)
+        shares /= total
+        shares -= truth
+        return np.log(total) - (shifted * truth).sum(axis=-2, keepdims=True), shares
+
+    def curvature(self, y: Floats, z: Floats) -> Floats:
+        shares = self.probabilities(z)
+        return shares * (1 - shares)
+
+    def response(self, y: Floats) -> Floats:
+        return (y == np.arange(self.outputs)[:, None]).astype(float)
+
+    @staticmethod
+    def probabilities(z: Floats) -> Floats:
+        shares = np.exp(z - z.max(axis=-2, keepdims=True))
+        return shares / shares.sum(axis=-2, keepdims=True)
+
+
+class OneVsRest(Loss):
+    """The sum of one two-class loss for each class. Solvers fit the classes one by one."""
+
+    link = "one_vs_rest"
+
+    def __init__(self, binary: Loss, outputs: int) -> None:
+        self.binary = binary
+        self.name = binary.name
+        self.smooth = binary.smooth
+        self.outputs = outputs
+
+    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
+        return self.binary.evaluate(self.response(y), z)
+
+    def curvature(self, y: Floats, z: Floats) -> Floats:
+        return self.binary.curvature(self.response(y), z)
+
+    def response(self, y: Floats) -> Floats:
+        return (y == np.arange(self.outputs)[:, None]).astype(float)

@@ -1,0 +1,111 @@
+"""A design, its folds and a loss: everything that a solver needs but the penalty's strength."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from app.compute.arrays import Floats, Ints
+from app.compute.design import Design, DesignBlock, Fold
+from app.compute.losses import Loss
+from app.compute.moments import cell_sums
+from app.compute.scaling import Scaling, standardise
+from app.compute.solvers.choice import uses_moments
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One fold's training rows, at hand. Rows without weight are left out."""
+
+    columns: Floats
+    """(P, n), standardised. A column that is not free is 0."""
+    y: Floats
+    weights: Floats
+    """Class weights included, and summing to 1."""
+    offset: Floats
+
+
+class Problem:
+    """Folds are named by their position in `folds`, and coefficients belong to a fold's standardised columns."""
+
+    def __init__(
+        self, design: Design, folds: Sequence[Fold], loss: Loss, *, intercept: bool, standardize: bool
+    ) -> None:
+        self.design = design
+        self.folds = list(folds)
+        self.loss = loss
+        self.intercept = intercept
+        self.standardize = standardize
+        self.size: int = max(fold.columns.shape[1] for fold in folds)
+        """P. Narrower folds are padded with columns that are not free."""
+        self.scalings = self._standardise()
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of all cells, so the same for any selection of folds."""
+        return int(self.design.cell_rows.sum())
+
+    def select(self, folds: Sequence[int] | Ints) -> "Problem":
+        chosen = self.with_loss(self.loss.select(np.asarray(folds)))
+        chosen.folds = [self.folds[fold] for fold in folds]
+        chosen.scalings = [self.scalings[fold] for fold in folds]
+        return chosen
+
+    def with_loss(self, loss: Loss) -> "Problem":
+        changed = copy(self)
+        changed.loss = loss
+        return changed
+
+    def penalty_weights(self, fold: int, l1: float, l2: float) -> tuple[Floats, Floats]:
+        """The penalty is sum(l1_j |b_j|) + sum(l2_j b_j²) / 2, for these (P,) vectors."""
+        given = self.folds[fold].factors
+        factors = np.zeros(self.size)
+        factors[1 : len(given)] = given[1:]
+        unit = 1.0 if self.standardize else self.scalings[fold].scale
+        return l1 * factors / unit, l2 * factors / unit**2
+
+    def to_base(self, fold: int, coefficients: Floats) -> Floats:
+        """(..., P) coefficients as (..., q) coefficients of the blocks' base columns."""
+        base = self.scalings[fold].to_base @ coefficients.reshape(-1, self.size).T
+        return np.ascontiguousarray(base.T).reshape(*coefficients.shape[:-1], -1)
+
+    def rows(self, fold: int) -> Rows:
+        train, class_weights = self.folds[fold].train, self.folds[fold].class_weights
+        capacity = int(self.design.cell_rows[train].sum())
+        columns, vectors, filled = np.empty((self.size, capacity)), np.empty((3, capacity)), 0
+        for block_columns, block_vectors in self.design.blocks.map(
+            _training_rows, train, self.scalings[fold].to_base.T
+        ):
+            place = slice(filled, filled + block_columns.shape[1])
+            columns[:, place], vectors[:, place], filled = block_columns, block_vectors, place.stop
+        y, weights, offset = vectors[:, :filled]
+        if class_weights is not None:
+            weights = weights * class_weights[y.astype(int)]
+        return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset)
+
+    def _standardise(self) -> list[Scaling]:
+        sums = cell_sums(self.design, gram=uses_moments(self.loss, self.n_rows, self.size))
+        scalings = []
+        for fold in self.folds:
+            share = fold.train / (fold.train @ sums.weight)
+            moments = share @ sums.first, share @ sums.second
+            scalings.append(
+                standardise(fold.columns, self.design.shift, *moments, intercept=self.intercept, size=self.size)
+            )
+        return scalings
+
+
+def _training_rows(block: DesignBlock, train: Floats, from_base: csr_array) -> tuple[Floats, Floats]:
+    size, width = len(block.y), len(block.dense)
+    weights = np.ones(size) if block.weights is None else block.weights
+    keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
+    columns = from_base[:, :width] @ block.dense.take(keep, axis=1)
+    if len(block.codes):
+        codes = block.codes[:, keep]
+        values = np.ones(codes.shape) if block.values is None else block.values[:, keep]
+        places = codes.ravel(), np.tile(np.arange(len(keep)), len(codes))
+        columns += (from_base @ csr_array((values.ravel(), places), (block.width, len(keep)))).toarray()
+    offset = np.zeros(size) if block.offset is None else block.offset
+    return columns, np.stack([block.y[keep], weights[keep], offset[keep]])

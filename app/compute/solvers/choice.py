@@ -1,0 +1,68 @@
+"""Which solver suits a problem, and what it needs. Light to import, so that a spec can be checked on submission."""
+
+from dataclasses import dataclass
+
+from app.compute.losses import Loss
+from app.errors import Invalid
+
+GRADIENT_METHODS = ("gd", "sgd", "minibatch", "momentum", "nesterov", "adam")
+
+# With fewer columns than this a Hessian is cheap, however few the rows.
+_NARROW = 100
+_MAX_MOMENT_COLUMNS = 2500
+# Coefficients up to which the whole Hessian is factorised. Ridge gives way sooner: L-BFGS is at its best there.
+_MAX_NEWTON = 1200
+_MAX_NEWTON_RIDGE = 600
+# The side of the largest dense system that a solver with no alternative takes on.
+_MAX_SYSTEM = 5000
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    needs_rows: bool
+    """Whether a fold's rows must be in memory, as one dense matrix."""
+    memory: int
+    """Roughly the bytes that one fold needs besides the blocks."""
+
+
+def uses_moments(loss: Loss, n_rows: int, n_columns: int) -> bool:
+    return loss.name == "squared" and n_columns <= _MAX_MOMENT_COLUMNS and not _is_wide(n_rows, n_columns)
+
+
+def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
+    """`n_columns` counts the constant; `l1` and `l2` say which parts of the penalty are above 0."""
+    matrix = 8 * n_rows * n_columns
+    vector = 8 * n_rows * loss.outputs
+    side = min(n_rows, n_columns)
+    if not loss.smooth and side > _MAX_SYSTEM:
+        raise Invalid(
+            "unsupported_combination",
+            f"The {loss.name} loss takes up to {_MAX_SYSTEM:,} columns on this many rows, and the model has "
+            f"{n_columns:,}. Use fewer columns or levels, or a smooth loss such as huber or logistic.",
+            field="model.loss",
+        )
+    if method in GRADIENT_METHODS:
+        return Choice(method, True, 2 * matrix + 8 * vector)
+    if uses_moments(loss, n_rows, n_columns):
+        return Choice("least_squares", False, 48 * n_columns**2)
+    if _is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
+        return Choice("working_set" if l1 else "row_space", True, 3 * matrix + 48 * side**2)
+    if not loss.smooth:
+        return Choice("interior_point", True, 2 * matrix + 240 * n_rows + 48 * side**2)
+    unknowns = n_columns * (loss.outputs if loss.link == "softmax" else 1)
+    if unknowns <= (_MAX_NEWTON_RIDGE if l2 and not l1 else _MAX_NEWTON):
+        return Choice("newton", False, 48 * unknowns**2)
+    return Choice(
+        "lbfgs", False, 800 * unknowns + 32 * unknowns * n_columns * has_block_preconditioner(loss, n_columns)
+    )
+
+
+def has_block_preconditioner(loss: Loss, n_columns: int) -> bool:
+    """Whether L-BFGS can afford a Hessian for each class, rather than only its diagonal."""
+    return n_columns <= 2000 and loss.outputs * n_columns**2 <= 16_000_000
+
+
+def _is_wide(n_rows: int, n_columns: int) -> bool:
+    # Twice the rows, since the narrower problems that stand in for a wide one have as many columns as rows, or more.
+    return n_columns > max(2 * n_rows, _NARROW)
