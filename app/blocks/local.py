@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 
 # A table of up to 64 MB is decoded once, however many candidates of a grid read it.
 _KEPT_VALUES = 2**23
+_COLUMNS_A_TASK = 500
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,15 @@ class LocalSource:
 
     def _frame(self, group: int, names: Sequence[str]) -> Frame:
         if not self._keeps_decoded:
-            return self.groups.read(group, names)
+            return self._read(group, names)
         decoded = self._decoded[group]
-        decoded.update(self.groups.read(group, [name for name in names if name not in decoded]))
+        decoded.update(self._read(group, [name for name in names if name not in decoded]))
         return {name: decoded[name] for name in names}
+
+    def _read(self, group: int, names: Sequence[str]) -> Frame:
+        if len(self.groups) > 1 or len(names) <= _COLUMNS_A_TASK:
+            return self.groups.read(group, names)
+        # A short, wide table is one block, so its columns are what the cores can share.
+        parts = [names[start : start + _COLUMNS_A_TASK] for start in range(0, len(names), _COLUMNS_A_TASK)]
+        frames = self._threads.map(partial(self.groups.read, group), parts)
+        return {name: column for frame in frames for name, column in frame.items()}

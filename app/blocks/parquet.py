@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import FileSystem
 
@@ -67,6 +66,6 @@ class RowGroups:
         self._idle_readers.append(reader)
 
     def _open_reader(self, footer: pq.FileMetaData | None) -> pq.ParquetReader:
-        reader = pq.ParquetReader(pa.default_memory_pool())
+        reader = pq.ParquetReader()
         reader.open(self._file, metadata=footer, pre_buffer=self._pre_buffer)
         return reader

@@ -18,6 +18,8 @@ class Cluster:
     tls_ca_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    timeout: float = 10
+    """Seconds to wait for the scheduler's answer, or for a worker when it has none."""
 
 
 @contextmanager
@@ -30,8 +32,9 @@ def open_source(
             yield local
             return
         # Dask is an extra, and slow to import.
-        from app.blocks.cluster import ClusterSource, StoredTable
+        from app.blocks.cluster import ClusterSource
         from app.blocks.scheduler import Scheduler
+        from app.blocks.tasks import StoredTable
 
         with closing(Scheduler(cluster)) as scheduler:
             yield ClusterSource(scheduler, local, StoredTable(filesystem, path, streamed))

@@ -1,0 +1,75 @@
+"""What runs on Dask workers.
+
+Calls and results travel as pickles, because Dask looks inside tuples, lists and dataclasses and may rebuild them.
+"""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pyarrow.fs import FileSystem
+
+from app.blocks.local import LocalSource
+from app.blocks.parquet import RowGroups
+from app.compute.blocks import MemoryBlocks
+from app.errors import Unavailable
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    filesystem: FileSystem
+    path: str
+    streamed: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive blocks that one worker holds."""
+
+    blocks: MemoryBlocks[Any]
+    n_values: int
+
+    def __sizeof__(self) -> int:
+        # Dask goes by this to keep tasks near their data, and to spill to disk.
+        return 8 * self.n_values
+
+
+def build_run(order: bytes) -> Run:
+    table, names, build, slices_by_group = pickle.loads(order)
+    with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
+        rows = {group: groups.rows(group) for group in slices_by_group}
+        blocks = [build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows]
+    return Run(MemoryBlocks(blocks), (len(names) + 1) * sum(span.stop - span.start for span in rows.values()))
+
+
+def confirm_run(run: Run) -> None:
+    """Fails if building did, without sending the blocks back."""
+
+
+def map_run(run: Run, *, call: bytes) -> bytes:
+    function, arguments = pickle.loads(call)
+    return pickle.dumps(list(run.blocks.map(function, *arguments)))
+
+
+def total_run(run: Run, *, call: bytes) -> bytes:
+    function, arguments = pickle.loads(call)
+    return pickle.dumps(run.blocks.total(function, *arguments))
+
+
+def run_item(item: bytes, *, call: bytes) -> bytes:
+    function, table = pickle.loads(call)
+    with _reading(), closing(LocalSource(table.filesystem, table.path, streamed=table.streamed, threads=1)) as source:
+        return pickle.dumps(function(source, pickle.loads(item)))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(
+            "cluster_storage",
+            f"A Dask worker cannot read the dataset ({error}). Every worker must reach BETAHAT_STORAGE_URL.",
+        ) from error

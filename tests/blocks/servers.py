@@ -1,0 +1,110 @@
+"""Real Dask and S3 servers on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from app.blocks.source import Cluster
+
+ROOT = Path(__file__).parents[2]
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "betahat", "AWS_SECRET_ACCESS_KEY": "only-for-tests"}
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+
+
+@contextmanager
+def running(command, log, **environment):
+    with log.open("w") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, cwd=log.parent, env=os.environ | environment)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+@dataclass
+class Dask:
+    cluster: Cluster
+    scheduler: subprocess.Popen
+    workers: list[subprocess.Popen]
+
+
+@contextmanager
+def dask_cluster(directory, *, workers=2, tls=False):
+    (port,) = free_ports(1)
+    protocol = "tls" if tls else "tcp"
+    cluster = Cluster(f"{protocol}://127.0.0.1:{port}", *(certificate(directory) if tls else ()), timeout=30)
+    # Without its dashboard, each process still serves health and metrics routes, by default on every interface.
+    options = ["--host", "127.0.0.1", "--protocol", protocol, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    if tls:
+        options += ["--tls-ca-file", cluster.tls_ca_file, "--tls-cert", cluster.tls_cert, "--tls-key", cluster.tls_key]
+    worker = ["worker", cluster.scheduler, "--nthreads", "1", "--no-nanny", "--local-directory", directory]
+    commands = [["scheduler", "--port", str(port)], *[worker] * workers]
+    logs = [directory / f"dask-{number}.log" for number in range(len(commands))]
+    environment = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"} | S3_KEYS
+    with ExitStack() as stack:
+        processes = [
+            stack.enter_context(running([sys.executable, "-m", "dask", *command, *options], log, **environment))
+            for command, log in zip(commands, logs, strict=True)
+        ]
+        wait_until(lambda: "Scheduler at" in logs[0].read_text(), "the scheduler")
+        wait_until(lambda: all("Registered to" in log.read_text() for log in logs[1:]), "the workers")
+        yield Dask(cluster, processes[0], processes[1:])
+
+
+def certificate(directory):
+    """A self-signed certificate as its own authority, then itself and its key."""
+    cert, key = directory / "cert.pem", directory / "key.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=dask"
+    subprocess.run([*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    return cert, cert, key
+
+
+@contextmanager
+def seaweed(directory):
+    """Yields the S3 endpoint as host:port."""
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    options = ports | {
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "dir": directory,
+        "master.telemetry": "false",
+        "master.peers": "none",
+        "master.volumeSizeLimitMB": 64,
+        "volume.max": 32,
+        "s3": "true",
+        "s3.port.iceberg": 0,
+        "s3.localSocket": "s3.sock",
+        "filer.localSocket": "filer.sock",
+    }
+    endpoint = f"127.0.0.1:{ports['s3.port']}"
+    command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
+    with running(command, directory / "weed.log", **S3_KEYS):
+        wait_until(lambda: _answers(f"http://{endpoint}/healthz"), "SeaweedFS")
+        yield endpoint
+
+
+def _answers(url):
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False

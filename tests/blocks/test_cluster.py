@@ -1,0 +1,91 @@
+"""Sharing work among real Dask workers, and losing parts of the cluster."""
+
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pyarrow.fs import LocalFileSystem
+
+from app.blocks.source import Cluster, open_source
+from app.errors import Unavailable
+from tests.blocks import table
+from tests.blocks.servers import certificate, wait_until
+from tests.blocks.table import NAMES, WEIGHTS, Block
+
+
+def on(cluster, stored):
+    return open_source(*stored, streamed=False, threads=1, cluster=cluster)
+
+
+def blocks_of(source):
+    return source.blocks(NAMES, Block, {"weights": WEIGHTS})
+
+
+def test_workers_share_the_blocks_and_the_items(dask, stored):
+    workers = {worker.pid for worker in dask.workers}
+    with on(dask.cluster, stored) as source:
+        assert set(blocks_of(source).map(table.process_id)) == workers
+        assert set(source.spread(table.process_id, range(12))) == workers
+
+
+def test_workers_drop_blocks_that_nothing_refers_to(dask, stored):
+    with on(dask.cluster, stored) as source:
+        has_what = source.scheduler._client.has_what
+        blocks = blocks_of(source)
+        assert blocks.total(table.sums, 1)[0] == table.N_ROWS
+        assert any(has_what().values())
+        del blocks
+        wait_until(lambda: not any(has_what().values()), "the blocks to be released")
+
+
+def test_a_path_that_workers_cannot_read_is_named(dask, tmp_path):
+    path = tmp_path / "unshared.parquet"
+    table.write_table(LocalFileSystem(), str(path))
+    with on(dask.cluster, (LocalFileSystem(), str(path))) as source:
+        path.unlink()
+        with pytest.raises(Unavailable, match=r"unshared\.parquet") as raised:
+            blocks_of(source)
+    assert raised.value.code == "cluster_storage"
+
+
+def test_tls_refuses_a_stranger_and_faulty_settings(dask, stored, tmp_path):
+    _, cert, key = certificate(tmp_path)
+    ours = replace(dask.cluster, timeout=0.3)
+    for cluster in [
+        replace(ours, tls_cert=cert, tls_key=key),
+        replace(ours, tls_ca_file=cert),
+        replace(ours, tls_cert=tmp_path / "absent.pem"),
+        replace(ours, scheduler=ours.scheduler.replace("tls", "tcp")),
+        Cluster(ours.scheduler, timeout=0.3),
+    ]:
+        with pytest.raises(Unavailable, match="cannot be reached"), on(cluster, stored):
+            pass
+
+
+def test_a_killed_worker_changes_nothing_and_a_killed_scheduler_is_reported(start_dask, stored):
+    with start_dask() as dask:
+        first, second = (worker.pid for worker in dask.workers)
+        with on(dask.cluster, stored) as source:
+            blocks = blocks_of(source)
+            before = blocks.total(table.sums, 2)
+            during = blocks.total(table.sums_after_killing, (first, first), 2)
+            assert dask.workers[0].wait(30) == -signal.SIGKILL
+            assert during[0] == before[0]
+            assert np.array_equal(during[1], before[1])
+
+            with pytest.raises(Unavailable, match="was lost"):
+                blocks.total(table.sums_after_killing, (second, dask.scheduler.pid), 2)
+            with pytest.raises(Unavailable, match="was lost"):
+                blocks.total(table.sums, 2)
+        with pytest.raises(Unavailable, match="cannot be reached"), on(replace(dask.cluster, timeout=0.3), stored):
+            pass
+
+
+def test_no_workers_or_a_silent_scheduler_is_not_waited_on_for_ever(start_dask, stored):
+    with start_dask(workers=0) as dask, on(replace(dask.cluster, timeout=1.5), stored) as source:
+        with pytest.raises(Unavailable, match="has no workers"):
+            blocks_of(source)
+        dask.scheduler.send_signal(signal.SIGSTOP)
+        with pytest.raises(Unavailable, match="was lost"):
+            list(source.spread(table.process_id, range(2)))
