@@ -1,0 +1,161 @@
+"""Applies learned transforms. Training and serving both go through here.
+
+The result is in base columns: the constant, one for each numeric term, then one for each slot (or combination of
+slots) of each categorical term. `expansion` maps those to the model's columns.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array
+
+from app.compute.arrays import Floats, Ints
+from app.compute.exact import multiply
+from app.features.encoding import Encoding, Factor, Term, Variable
+from app.features.frame import Frame
+from app.features.variables import SlotMap, labels_of, numbers_of
+
+_FUNCTIONS = {"log": np.log, "sqrt": np.sqrt}
+
+
+@dataclass
+class Variables:
+    numbers: Floats
+    """(1 + numeric variables, n): a row of ones, then each variable, with NaN for missing."""
+    slots: Ints
+    """(label variables, n) int32: a slot, ABSENT or UNSEEN."""
+
+
+@dataclass
+class Encoded:
+    """As in a DesignBlock. A value that a term cannot take, such as the log of -1, is NaN or infinite."""
+
+    dense: Floats
+    codes: Ints
+    values: Floats | None
+    low: Floats | None = None
+
+    def times(self, coefficients: Floats) -> Floats:
+        """(m, base columns) coefficients give (m, n) scores."""
+        scores = coefficients[:, : len(self.dense)] @ self.dense
+        for index, codes in enumerate(self.codes):
+            scores += coefficients[:, codes] if self.values is None else coefficients[:, codes] * self.values[index]
+        return scores
+
+    def matrix(self, columns: csc_array) -> Floats:
+        """(n, p): the columns that `columns` makes of the base columns, without the constant."""
+        (terms, rows), columns = self.codes.shape, columns[:, 1:]
+        values = np.ones(rows * terms) if self.values is None else self.values.T.ravel()
+        coded = csr_array((values, self.codes.T.ravel(), np.arange(rows + 1) * terms), shape=(rows, columns.shape[0]))
+        return self.dense.T @ columns[: len(self.dense)] + (coded @ columns).toarray()
+
+
+class Encoder:
+    def __init__(
+        self,
+        numbers: Sequence[Variable],
+        labels: Sequence[Variable],
+        terms: Sequence[Term],
+        slot_maps: Sequence[SlotMap],
+        fill: Floats | None,
+        clip: Floats | None,
+    ) -> None:
+        """`fill` has a value for each numeric variable, or is None if none can be missing; `clip` has two."""
+        self.numbers, self.labels, self.slot_maps = numbers, labels, slot_maps
+        self.dense_terms = [term for term in terms if not term.labels]
+        self.coded_terms = [term for term in terms if term.labels]
+        sizes = [math.prod(slot_maps[index].size for index in term.labels) for term in self.coded_terms]
+        self.starts: list[int] = np.cumsum([1 + len(self.dense_terms), *sizes]).tolist()
+        """Each coded term's first base column, then the number of base columns."""
+        self.derived = [row for row, term in enumerate(self.dense_terms, 1) if not _is_plain(term)]
+        """The dense rows that are more than a copy of a variable."""
+        copied = [0, *(1 + term.factors[0].variable for term in self.dense_terms)]
+        unchanged = not self.derived and copied == list(range(1 + len(numbers)))
+        self._copied = None if unchanged else np.array(copied)
+        self._fill = None if fill is None else np.append(1, fill)[:, None]
+        self._clip = None if clip is None else np.vstack([[1, 1], clip]).T[:, :, None]
+        self._has_values = any(term.factors for term in self.coded_terms)
+
+    @classmethod
+    def of(cls, encoding: Encoding, fold_case: Collection[str] = ()) -> "Encoder":
+        """`fold_case` names the columns whose levels match in any case."""
+        numbers = encoding.numbers
+        slot_maps = [SlotMap.of(variable, fold_case=variable.column in fold_case) for variable in encoding.labels]
+        clipped = any(variable.clip for variable in numbers)
+        clip = np.array([variable.clip or (-np.inf, np.inf) for variable in numbers]) if clipped else None
+        return cls(numbers, encoding.labels, encoding.terms, slot_maps, np.array([v.fill for v in numbers]), clip)
+
+    def read(self, frame: Frame, rows: Ints) -> Variables:
+        """The variables at `rows` of the frame."""
+        numbers = np.empty((1 + len(self.numbers), len(rows)))
+        numbers[0] = 1
+        for target, variable in zip(numbers[1:], self.numbers, strict=True):
+            # The default mode buffers `out`, which doubles the time.
+            numbers_of(variable, frame[variable.column]).take(rows, out=target, mode="clip")
+        slots = np.empty((len(self.labels), len(rows)), np.int32)
+        for target, variable, slot_map in zip(slots, self.labels, self.slot_maps, strict=True):
+            slot_map.slots_of(labels_of(variable, frame[variable.column])).take(rows, out=target, mode="clip")
+        return Variables(numbers, slots)
+
+    def encode(self, variables: Variables, *, exact: bool = False) -> Encoded:
+        """Fills and clips `variables.numbers` in place. `exact` also keeps what rounding takes from products."""
+        numbers = variables.numbers
+        missing = None
+        if self._fill is not None:
+            missing = np.isnan(numbers)
+            np.copyto(numbers, self._fill, where=missing)
+        if self._clip is not None:
+            np.clip(numbers, *self._clip, out=numbers)
+        dense = numbers if self._copied is None else numbers[self._copied]
+        low = np.zeros_like(dense) if exact else None
+        for row in self.derived:
+            factors = self.dense_terms[row - 1].factors
+            if low is None:
+                dense[row] = _product(factors, numbers, missing)
+            else:
+                dense[row], low[row] = _exact_product(factors, numbers, missing)
+        values = None
+        if self._has_values:
+            values = np.array([_product(term.factors, numbers, missing) for term in self.coded_terms])
+        return Encoded(dense, self._codes(variables.slots), values, low)
+
+    def _codes(self, slots: Ints) -> Ints:
+        codes = np.empty((len(self.coded_terms), slots.shape[1]), np.int32)
+        for target, term, start in zip(codes, self.coded_terms, self.starts, strict=False):
+            combined: Ints | None = None
+            for index in term.labels:
+                size = self.slot_maps[index].size
+                # Read as unsigned, ABSENT and UNSEEN are huge, so both land in the last slot.
+                own = np.minimum(slots[index].view(np.uint32), size - 1).view(np.int32)
+                combined = own if combined is None else combined * size + own
+            np.add(combined, start, out=target)
+        return codes
+
+
+def _is_plain(term: Term) -> bool:
+    first = term.factors[0]
+    return len(term.factors) == 1 and first.function is None and first.power == 1
+
+
+def _before_power(factor: Factor, numbers: Floats, missing: Floats | None) -> Floats:
+    values = numbers[1 + factor.variable]
+    if factor.function == "missing":
+        return np.zeros_like(values) if missing is None else missing[1 + factor.variable].astype(float)
+    return _FUNCTIONS[factor.function](values) if factor.function else values
+
+
+@np.errstate(all="ignore")
+def _product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None) -> Floats:
+    return math.prod((_before_power(f, numbers, missing) ** f.power for f in factors), start=numbers[0])
+
+
+def _exact_product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None) -> tuple[Floats, Floats]:
+    zero = np.zeros(numbers.shape[1])
+    high, low = numbers[0], zero
+    for factor in factors:
+        values = _before_power(factor, numbers, missing)
+        for _ in range(factor.power):
+            high, low = multiply((high, low), (values, zero))
+    return high, low

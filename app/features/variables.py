@@ -1,0 +1,80 @@
+"""From a typed column to the numbers or labels of one variable."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.compute.arrays import Floats, Ints
+from app.features.encoding import LabelVariable, Variable
+from app.features.frame import Column, Labels
+from app.spec.base import Label
+
+ABSENT = -1
+"""The slot of a missing label, where that is not a level."""
+UNSEEN = -2
+
+
+def numbers_of(variable: Variable, column: Column) -> Floats:
+    if isinstance(column, Labels):
+        # Only booleans, and columns with no values at all, are read as numbers from labels.
+        return np.array([*column.levels, np.nan], dtype=float)[column.codes]
+    if variable.part is None:
+        return column
+    missing = np.isnan(column)
+    days = np.floor(np.where(missing, 0, column)).astype(np.int64)
+    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    # 1 January 1970 was a Thursday.
+    parts = {"year": months // 12 + 1970, "month": months % 12 + 1, "weekday": (days + 3) % 7 + 1}
+    return np.where(missing, np.nan, parts[variable.part])
+
+
+def labels_of(variable: Variable, column: Column) -> Labels:
+    if isinstance(column, Labels):
+        return column
+    numbers = numbers_of(variable, column)
+    distinct = np.unique(numbers)
+    distinct = distinct[~np.isnan(distinct)]
+    codes = np.searchsorted(distinct, numbers).astype(np.int32)
+    codes[codes == len(distinct)] = -1
+    return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()])
+
+
+def in_sort_order(labels: Labels) -> Labels:
+    order = sorted(range(len(labels.levels)), key=labels.levels.__getitem__)
+    recoded = np.full(len(order) + 1, -1, np.int32)
+    recoded[order] = np.arange(len(order))
+    return Labels(recoded[labels.codes], [labels.levels[index] for index in order])
+
+
+@dataclass(frozen=True)
+class SlotMap:
+    """The slot of each label. The last of the `size` slots is the average."""
+
+    slots: dict[Label, int]
+    missing: int
+    size: int
+    fold_case: bool = False
+
+    @classmethod
+    def of(cls, variable: LabelVariable, *, fold_case: bool = False) -> "SlotMap":
+        slots = dict.fromkeys(variable.pooled, len(variable.levels))
+        slots.update((level, slot) for slot, level in enumerate(variable.levels))
+        count = len(variable.shares)
+        return cls(slots, count - 1 if variable.missing_level else ABSENT, count + 1, fold_case)
+
+    @cached_property
+    def _in_any_case(self) -> dict[str, int]:
+        folded = {level.casefold(): slot for level, slot in self.slots.items() if isinstance(level, str)}
+        return folded if self.fold_case else {word: folded[word] for word in ("yes", "no") if word in folded}
+
+    def slot(self, label: Label | None) -> int:
+        if label is None:
+            return self.missing
+        slot = self.slots.get(label, UNSEEN)
+        if slot == UNSEEN and isinstance(label, str):
+            return self._in_any_case.get(label.casefold(), UNSEEN)
+        return slot
+
+    def slots_of(self, labels: Labels) -> Ints:
+        return np.array([*map(self.slot, labels.levels), self.missing], np.int32)[labels.codes]
