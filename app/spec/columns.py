@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -81,3 +81,15 @@ def find_column(name: str, names: Collection[str], field: str) -> str:
 
 def _loosely(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def match_label(wanted: Label, labels: Sequence[Label]) -> int | None:
+    """The index of the label that a request means: "1" means 1, and "YES" means "yes" unless both exist."""
+    exact = [index for index, label in enumerate(labels) if label == wanted]
+    matches = exact or [index for index, label in enumerate(labels) if _as_typed(label) == _as_typed(wanted)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _as_typed(label: Label) -> str:
+    whole = isinstance(label, float) and label.is_integer()
+    return unicodedata.normalize("NFC", str(int(label) if whole else label)).strip().casefold()

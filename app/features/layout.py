@@ -1,0 +1,155 @@
+"""A spec's variables and terms, before anything is learned from the rows."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from app.errors import Invalid
+from app.features.encoding import Factor, Term, Variable
+from app.features.terms import DATE_PARTS, FUNCTIONS, MAX_POWER, Atom, parse_term
+from app.spec.columns import ColumnProfile
+from app.spec.training import Preprocess
+
+Product = tuple[Atom, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    numbers: list[Variable]
+    labels: list[Variable]
+    terms: list[Term]
+    columns: list[str]
+    """The input columns, in order of first use."""
+    incomplete: list[int]
+    """The numeric variables that may need filling in."""
+    width: int
+    """An upper bound on the number of model columns."""
+
+    @cached_property
+    def term_columns(self) -> list[list[str]]:
+        """The input columns of each term."""
+        return [
+            [*(self.numbers[f.variable].column for f in term.factors), *(self.labels[i].column for i in term.labels)]
+            for term in self.terms
+        ]
+
+
+def lay_out(
+    features: Sequence[str],
+    preprocess: Preprocess,
+    profiles: Mapping[str, ColumnProfile],
+    *,
+    intercept: bool,
+    max_terms: int,
+) -> Layout:
+    """`preprocess` names columns exactly."""
+    builder = _Builder(preprocess, profiles)
+    listed = [builder.checked(parse_term(text, profiles), text) for text in features] if preprocess.degree else []
+    singles = [product[0] for product in listed if len(product) == 1 and product[0].power == 1]
+    pairs = math.comb(len(singles), 2) if preprocess.interactions else 0
+    _refuse_beyond(max_terms, len(listed) + pairs)
+
+    products = [power for product in listed for power in builder.powers(product)]
+    if preprocess.interactions:
+        products += itertools.combinations(singles, 2)
+    width = sum(math.prod(map(builder.level_count, product)) for product in products)
+    _refuse_beyond(max_terms, width)
+
+    terms = _complete_where_needed(list(dict.fromkeys(map(builder.term, products))), intercept=intercept)
+    imputed = preprocess.missing in ("mean", "median")
+    incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
+    if preprocess.missing_indicators:
+        terms += [Term(factors=(Factor(variable=index, function="missing"),)) for index in incomplete]
+        width += len(incomplete)
+    numbers, labels = (
+        [Variable(column=column, part=part) for column, part in variables]  # type: ignore[arg-type]
+        for variables in (builder.numbers, builder.labels)
+    )
+    columns = list(dict.fromkeys(atom.column for product in listed for atom in product))
+    return Layout(numbers, labels, terms, columns, incomplete, width)
+
+
+def _refuse_beyond(limit: int, count: int) -> None:
+    if count > limit:
+        raise Invalid(
+            "too_many_terms",
+            f"The features expand to {count:,} terms or more; the limit is {limit:,}. "
+            "List fewer features, or lower `degree`, `interactions` or `max_levels`.",
+            field="features",
+        )
+
+
+class _Builder:
+    def __init__(self, preprocess: Preprocess, profiles: Mapping[str, ColumnProfile]) -> None:
+        self._preprocess, self._profiles = preprocess, profiles
+        self._categorical = set(preprocess.categorical)
+        self.numbers: dict[tuple[str, str | None], int] = {}
+        self.labels: dict[tuple[str, str | None], int] = {}
+
+    def is_label(self, atom: Atom) -> bool:
+        if atom.function in DATE_PARTS:
+            return atom.function != "year"
+        return atom.column in self._categorical or self._profiles[atom.column].type not in ("numeric", "datetime")
+
+    def checked(self, product: Product, text: str) -> Product:
+        for atom in product:
+            kind = self._profiles[atom.column].type
+            if atom.function in DATE_PARTS and kind != "datetime":
+                problem = f"{atom.column!r} is {kind}, not a date. Read the file again with `types` or `date_format`"
+            elif self.is_label(atom) and (atom.function in FUNCTIONS or atom.power > 1):
+                problem = f"{atom.column!r} gives labels, which have no powers, logs or roots"
+            else:
+                continue
+            raise Invalid("invalid_term", f"The term {text!r} cannot be made: {problem}.", field="features")
+        return product
+
+    def powers(self, product: Product) -> Iterable[Product]:
+        atom = product[0]
+        # Every power of a two-valued column lies on the same line.
+        if len(product) > 1 or atom.power > 1 or self.is_label(atom) or self._profiles[atom.column].n_unique <= 2:
+            return [product]
+        return [(Atom(atom.column, atom.function, power),) for power in range(1, self._preprocess.degree + 1)]
+
+    def level_count(self, atom: Atom) -> int:
+        if not self.is_label(atom):
+            return 1
+        profile = self._profiles[atom.column]
+        levels = {"month": 12, "weekday": 7}.get(atom.function or "", profile.n_unique)
+        return max(1, min(levels, self._preprocess.max_levels + 1) + bool(profile.n_missing))
+
+    def term(self, product: Product) -> Term:
+        powers: Counter[tuple[int, str | None]] = Counter()
+        labels = []
+        for atom in product:
+            part, function = (atom.function, None) if atom.function in DATE_PARTS else (None, atom.function)
+            if self.is_label(atom):
+                labels.append(self.labels.setdefault((atom.column, part), len(self.labels)))
+            else:
+                powers[self.numbers.setdefault((atom.column, part), len(self.numbers)), function] += atom.power
+        if any(power > MAX_POWER for power in powers.values()):
+            raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
+        factors = [
+            Factor(variable=variable, function=function, power=power)  # type: ignore[arg-type]
+            for (variable, function), power in powers.items()
+        ]
+        return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
+
+
+def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:
+    """A reference level can go without a column only if the term without that label stands for it."""
+    if not any(term.labels for term in terms):
+        return terms
+    present = {(frozenset(term.factors), frozenset(term.labels)) for term in terms}
+    constant: tuple[frozenset[Factor], frozenset[int]] = (frozenset(), frozenset())
+    if intercept:
+        present.add(constant)
+    result = []
+    for term in terms:
+        margins = {(frozenset(term.factors), frozenset(term.labels) - {label}) for label in term.labels}
+        result.append(term if margins <= present else term.model_copy(update={"complete": True}))
+        if constant in margins:
+            present.add(constant)
+    return result

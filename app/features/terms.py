@@ -1,0 +1,68 @@
+"""The term language: `x`, `x^2`, `a:b`, `log(x)`, `sqrt(x)`, `year(d)`, `month(d)`, `weekday(d)`. Never evaluated."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from app.errors import Invalid, suggest
+from app.spec.columns import match_column
+
+MAX_POWER = 30
+_MAX_PIECES = 20
+_POWER = re.compile(r"(.+?)\s*\^\s*([0-9]{1,6})", re.DOTALL)
+_CALL = re.compile(r"(\w+)\s*\((.+)\)", re.DOTALL)
+FUNCTIONS = ("log", "sqrt")
+DATE_PARTS = ("year", "month", "weekday")
+
+
+class Atom(NamedTuple):
+    column: str
+    function: str | None = None
+    power: int = 1
+
+
+def parse_term(text: str, columns: Collection[str], field: str = "features") -> tuple[Atom, ...]:
+    """The factors of a term. A column's name wins over syntax, so it may hold `:`, `^` or brackets."""
+    if text in columns:
+        return (Atom(text),)
+    pieces = text.split(":", _MAX_PIECES)
+    atoms = []
+    while pieces:
+        for end in range(len(pieces), 0, -1):
+            if atom := _parse_atom(":".join(pieces[:end]).strip(), columns):
+                break
+        else:
+            raise _unknown(pieces[0].strip(), columns, field)
+        if not 1 <= atom.power <= MAX_POWER:
+            raise Invalid("invalid_term", f"The power in {text!r} must be from 1 to {MAX_POWER}.", field=field)
+        atoms.append(atom)
+        del pieces[:end]
+    return tuple(atoms)
+
+
+def _parse_atom(text: str, columns: Collection[str]) -> Atom | None:
+    if column := match_column(text, columns):
+        return Atom(column)
+    if (power := _POWER.fullmatch(text)) and (base := _parse_call(power[1], columns)):
+        return base._replace(power=int(power[2]))
+    return _parse_call(text, columns)
+
+
+def _parse_call(text: str, columns: Collection[str]) -> Atom | None:
+    if column := match_column(text, columns):
+        return Atom(column)
+    call = _CALL.fullmatch(text)
+    if call and call[1].lower() in FUNCTIONS + DATE_PARTS and (column := match_column(call[2].strip(), columns)):
+        return Atom(column, call[1].lower())
+    return None
+
+
+def _unknown(text: str, columns: Collection[str], field: str) -> Invalid:
+    if power := _POWER.fullmatch(text):
+        text = power[1]
+    if call := _CALL.fullmatch(text):
+        if call[1].lower() not in FUNCTIONS + DATE_PARTS and match_column(call[2], columns):
+            known = ", ".join(FUNCTIONS + DATE_PARTS)
+            return Invalid("invalid_term", f"There is no function {call[1]!r}. Terms may use {known}.", field=field)
+        text = call[2] if call[1].lower() in FUNCTIONS + DATE_PARTS else text
+    return Invalid("unknown_column", f"There is no column {text!r}.{suggest(text, columns)}", field=field)
