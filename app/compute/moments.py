@@ -5,12 +5,14 @@ cancel every digit of the rest.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from app.compute import products
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import Bools, Floats
 from app.compute.design import Design, DesignBlock
+from app.compute.pieces import weights_of
 from app.compute.scaling import Scaling
 
 
@@ -18,6 +20,10 @@ from app.compute.scaling import Scaling
 class CellSums:
     weight: Floats
     """(C,)."""
+    count: Floats
+    """(C,): the rows whose weight is above 0."""
+    log_weight: Floats
+    """(C,): the sum of the logarithms of those weights."""
     first: Floats
     """(C, q): of the base columns."""
     second: Floats
@@ -51,8 +57,8 @@ def cell_sums(design: Design, *, gram: bool) -> CellSums:
     return sums
 
 
-def merge(design: Design, cells: Bools, scaling: Scaling) -> Moments:
-    """The moments over `cells`; all 0 if they weigh nothing."""
+def mean_gram(design: Design, cells: Bools) -> tuple[float, Floats]:
+    """The weight of `cells`, and their Gram matrix divided by it; all 0 if they weigh nothing."""
     sums = cell_sums(design, gram=True)
     assert sums.gram is not None
     weight = float(sums.weight[cells].sum())
@@ -60,6 +66,11 @@ def merge(design: Design, cells: Bools, scaling: Scaling) -> Moments:
     for cell in np.flatnonzero(cells):
         gram += sums.gram[cell]
     gram /= weight or 1
+    return weight, gram
+
+
+def merge(design: Design, cells: Bools, scaling: Scaling) -> Moments:
+    weight, gram = mean_gram(design, cells)
     from_base = scaling.to_base.T
     mixed = from_base @ gram[:-1]
     xx = from_base @ mixed[:, :-1].T
@@ -67,52 +78,55 @@ def merge(design: Design, cells: Bools, scaling: Scaling) -> Moments:
     return Moments(weight, (xx + xx.T) / 2, mixed[:, -1].copy(), gram[-1, -1], mixed[:, 0].copy(), gram[0, -1], reach)
 
 
+class _Grams(dict[int, Floats]):
+    """By cell. They are large, and a block often holds only a few of the cells."""
+
+    def __add__(self, other: "_Grams") -> "_Grams":
+        return _Grams(self | {cell: self[cell] + gram if cell in self else gram for cell, gram in other.items()})
+
+
 def _without_gram(design: Design) -> CellSums:
-    first, second = design.blocks.total(_block_sums)
-    return CellSums(first[:, 0], first, second, None)
+    first, second, (count, log_weight) = design.blocks.total(_block_sums)
+    return CellSums(first[:, 0], count, log_weight, first, second, None)
 
 
 def _with_gram(design: Design) -> CellSums:
+    parts, (count, log_weight) = design.blocks.total(_block_grams, design.y_shift)
     gram = np.zeros((len(design.cell_rows), design.width + 1, design.width + 1))
-    for cells, parts in design.blocks.map(_block_grams, design.y_shift):
-        for cell, part in zip(cells, parts, strict=True):
-            gram[cell] += part
-    return CellSums(gram[:, 0, 0], gram[:, 0, :-1], gram.diagonal(axis1=1, axis2=2)[:, :-1], gram)
+    while parts:
+        cell, part = parts.popitem()
+        gram[cell] = part
+    return CellSums(gram[:, 0, 0], count, log_weight, gram[:, 0, :-1], gram.diagonal(0, 1, 2)[:, :-1], gram)
 
 
-def _block_sums(block: DesignBlock) -> tuple[Floats, Floats]:
+def _block_sums(block: DesignBlock) -> tuple[Floats, Floats, Floats]:
     first, second = np.zeros((2, len(block.bounds) - 1, block.width))
-    for cell in np.flatnonzero(np.diff(block.bounds)):
-        rows = slice(block.bounds[cell], block.bounds[cell + 1])
-        dense = block.dense[:, rows]
-        weights = np.ones(dense.shape[1]) if block.weights is None else block.weights[rows]
-        first[cell] = second[cell] = _coded_sums(block, rows, weights, 1)
-        if block.values is not None:
-            second[cell] = _coded_sums(block, rows, weights, 2)
-        first[cell, : len(dense)] = dense @ weights
-        second[cell, : len(dense)] = np.vecdot(dense, dense if block.weights is None else dense * weights)
-    return first, second
+    for cell, part in _cells(block):
+        first[cell] = products.column_sums(part, weights_of(part)[None])[0]
+        second[cell] = products.column_sums(part, weights_of(part)[None], squared=True)[0]
+    return first, second, _counts(block)
 
 
-def _block_grams(block: DesignBlock, y_shift: float) -> tuple[Ints, Floats]:
-    """Only for the cells that have rows in this block."""
-    cells = np.flatnonzero(np.diff(block.bounds))
-    grams = np.empty((len(cells), block.width + 1, block.width + 1))
-    target = (block.y if block.offset is None else block.y - block.offset).astype(float) - y_shift
-    weighted = target if block.weights is None else target * block.weights
-    for cell, gram in zip(cells, grams, strict=True):
-        rows = slice(block.bounds[cell], block.bounds[cell + 1])
-        gram[:-1, :-1] = products.gram(block, block.weights, rows)
-        gram[-1, :-1] = _coded_sums(block, rows, weighted[rows], 1)
-        gram[-1, : len(block.dense)] = block.dense[:, rows] @ weighted[rows]
-        gram[-1, -1] = weighted[rows] @ target[rows]
-        gram[:, -1] = gram[-1]
-    return cells, grams
+def _block_grams(block: DesignBlock, y_shift: float) -> tuple[_Grams, Floats]:
+    grams = _Grams()
+    for cell, part in _cells(block):
+        target = (part.y if part.offset is None else part.y - part.offset) - float(y_shift)
+        weighted = target if part.weights is None else target * part.weights
+        gram = grams[cell] = np.empty((block.width + 1, block.width + 1))
+        gram[:-1, :-1] = products.gram(part, part.weights)
+        gram[-1, :-1] = gram[:-1, -1] = products.column_sums(part, weighted[None])[0]
+        gram[-1, -1] = weighted @ target
+    return grams, _counts(block)
 
 
-def _coded_sums(block: DesignBlock, rows: slice, weights: Floats, power: int) -> Floats:
-    sums = np.zeros(block.width)
-    for term, codes in enumerate(block.codes):
-        values = weights if block.values is None else weights * block.values[term, rows] ** power
-        sums += np.bincount(codes[rows], values, block.width)
-    return sums
+def _counts(block: DesignBlock) -> Floats:
+    if block.weights is None:
+        return np.outer([1.0, 0.0], np.diff(block.bounds))
+    cells, counted = np.repeat(np.arange(len(block.bounds) - 1), np.diff(block.bounds)), block.weights > 0
+    logs = np.log(np.where(counted, block.weights, 1))
+    return np.array([np.bincount(cells, values, len(block.bounds) - 1) for values in (counted, logs)], float)
+
+
+def _cells(block: DesignBlock) -> list[tuple[int, DesignBlock]]:
+    edges = enumerate(pairwise(block.bounds.tolist()))
+    return [(cell, products.part(block, slice(start, stop))) for cell, (start, stop) in edges if start < stop]
