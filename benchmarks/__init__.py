@@ -1,0 +1,1 @@
+"""Betahat, timed through HTTP, against its fastest peers. Run `python -m benchmarks --help`."""

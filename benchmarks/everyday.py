@@ -1,0 +1,102 @@
+"""Uploads, start-up, small models, curves, and how time grows with the rows."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import pyarrow.csv
+
+from benchmarks.data import Shape, chunks, write_csv, write_parquet
+from benchmarks.fits import LASSO, LOGISTIC, Fit
+from benchmarks.harness import MB, Row, Run, alternate, at_most, memory_within, seconds, training_memory
+from benchmarks.service import Json, Service, betahat
+
+
+def upload(run: Run) -> Iterator[Row]:
+    rows = run.scaled(1_000_000)
+    path = write_csv(run.scratch / "table.csv", Shape(rows, 19))
+    with betahat(run.scratch) as service:
+        service.upload(path)
+        sides = {"ours": partial(seconds, service.upload, path), "read": partial(seconds, pyarrow.csv.read_csv, path)}
+        times = alternate(sides, run.repeats)
+    yield Row(
+        f"Upload, type, profile and store a CSV of {rows:,} × 20 ({path.stat().st_size / MB:,.0f} MB)",
+        f"{times['ours']:.3f} s",
+        [f"PyArrow's read alone {times['read']:.3f} s"],
+        at_most(times["ours"] / times["read"], 3, "× its time"),
+    )
+
+
+def large_upload(run: Run) -> Iterator[Row]:
+    path = write_csv(run.scratch / "table.csv", Shape(run.scaled(10_600_000), 19))
+    with betahat(run.scratch) as service:
+        usage = service.watch(service.upload, path)
+    work = f"Upload a CSV of {path.stat().st_size / MB:,.0f} MB"
+    yield Row(work, f"{usage.seconds:.1f} s", memory=memory_within(usage.peak_memory, 1000 * MB))
+
+
+def start_up(run: Run) -> Iterator[Row]:
+    def start() -> float:
+        began = time.perf_counter()
+        with betahat(run.scratch):
+            return time.perf_counter() - began
+
+    taken = alternate({"ours": start}, run.repeats)["ours"]
+    yield Row("From `betahat serve` on an empty directory to ready", f"{taken:.2f} s", target=at_most(taken, 3, " s"))
+
+
+def small_model(run: Run) -> Iterator[Row]:
+    with betahat(run.scratch) as service:
+        for loss in ("squared", "logistic"):
+            file = write_csv(run.scratch / "table.csv", Shape(1000, 10, loss)).read_bytes()
+            train = partial(service.create, "/models", files={"file": ("table.csv", file)}, data={"target": "y"})
+            train()
+            taken = alternate({"ours": partial(seconds, train)}, 3 * run.repeats)["ours"]
+            work = f"A default model ({loss} loss), 1,000 × 10, from upload to ready"
+            yield Row(work, f"{taken:.3f} s", target=at_most(taken, 0.3, " s"))
+
+
+def real_tables(run: Run) -> Iterator[Row]:
+    if not run.tables:
+        yield Row("The default spec on real tables", "skipped: no --table is given")
+        return
+    with betahat(run.scratch) as service:
+        for table in run.tables:
+            file, _, target = table.rpartition("=")
+            dataset = service.upload(Path(file))
+            spec = {"dataset": dataset["id"], "target": target}
+            first = service.watch(service.train, spec)
+            taken = alternate({"ours": partial(seconds, service.train, spec)}, run.repeats)["ours"]
+            rows, terms = dataset["n_rows"], len(first.result["coefficients"])
+            work = f"The default spec on {Path(file).name}, {rows:,} rows, {terms:,} coefficients"
+            yield Row(work, f"{taken:.3f} s", memory=training_memory(first.peak_memory, rows * len(dataset["columns"])))
+
+
+def growth(run: Run) -> Iterator[Row]:
+    rows = run.scaled(100_000, 2000)
+    with betahat(run.scratch) as service:
+        for fit in (LASSO, LOGISTIC):
+            small, large = fit.but(rows=rows), fit.but(rows=10 * rows)
+            specs = {"small": _warmed(service, run, small), "large": _warmed(service, run, large)}
+            times = alternate({size: partial(seconds, service.train, specs[size]) for size in specs}, run.repeats)
+            tenth = [f"a tenth of the rows {times['small']:.3f} s"]
+            yield Row(large.work, f"{times['large']:.3f} s", tenth, at_most(times["large"] / times["small"], 12, "×"))
+
+
+def curve(run: Run) -> Iterator[Row]:
+    fit = Fit("ROC curve", Shape(run.scaled(1_000_000), 10, "logistic"))
+    with betahat(run.scratch) as service:
+        spec = _warmed(service, run, fit)
+        # A new model each time, so that nothing is cached.
+        sides = {"ours": lambda: seconds(service.get, f"/models/{service.train(spec)['id']}/roc")}
+        taken = alternate(sides, run.repeats)["ours"]
+    yield Row(f"ROC curve over {fit.shape.rows:,} rows", f"{taken:.3f} s", target=at_most(taken, 1, " s"))
+
+
+def _warmed(service: Service, run: Run, fit: Fit) -> Json:
+    """Uploads the table and trains on it once. Returns the spec."""
+    dataset = service.upload(write_parquet(run.scratch / "table.parquet", chunks(fit.shape)))
+    spec = fit.spec(dataset["id"], fit.lambdas(next(chunks(fit.shape))))
+    service.train(spec)
+    return spec

@@ -1,0 +1,160 @@
+"""One-row predictions: throughput against MLServer and a constant route, and latency while every core trains."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+
+import httpx
+import numpy as np
+
+from benchmarks.data import Shape, synthetic, write_parquet
+from benchmarks.fits import LOGISTIC
+from benchmarks.harness import Row, Run, alternate, at_least, at_most
+from benchmarks.peer import SCRIPTS, versions
+from benchmarks.service import Failure, Json, Service, betahat, free_port, server
+
+_ROW = {f"x{j}": round(float(np.sin(j)), 6) for j in range(30)}
+_PREDICT = {"model": "served", "rows": [_ROW]}
+_INFER = {
+    "inputs": [{"name": "x", "shape": [1, len(_ROW)], "datatype": "FP64", "data": list(_ROW.values())}],
+    "outputs": [{"name": "predict_proba"}],
+}
+_INFER_PATH = "/v2/models/served/infer"
+
+
+def throughput(run: Run) -> Iterator[Row]:
+    row = Row("One-row /predict, 30 features, `wrk -t1 -c16`")
+    if not shutil.which("wrk"):
+        yield Row(row.work, "skipped: wrk is not installed")
+        return
+    with betahat(run.scratch) as service, ExitStack() as stack:
+        model = _train_served(service, run.scratch)
+        sides = {"ours": partial(_wrk, run, service.http, "/predict", _PREDICT)}
+        if not run.ours_alone:
+            sides["constant"] = partial(_wrk, run, stack.enter_context(_constant_route()), "/predict", _PREDICT)
+            if (run.mlserver / "bin/mlserver").exists():
+                mlserver = stack.enter_context(_mlserver(run, model))
+                sides["MLServer"] = partial(_wrk, run, mlserver, _INFER_PATH, _INFER)
+                ours = service.http.post("/predict", json=_PREDICT).json()["probabilities"][0][1]
+                theirs = mlserver.post(_INFER_PATH, json=_INFER).json()["outputs"][0]["data"][1]
+                row.agreement = at_most(abs(ours - theirs), 1e-7, "", ".1e")
+            else:
+                row.others.append("MLServer skipped: not installed")
+        rates = alternate(sides, run.repeats)
+    row.ours = f"{rates['ours']:,.0f} a second"
+    if "MLServer" in rates:
+        row.others.append(f"MLServer {rates['MLServer']:,.0f}")
+        row.target = at_least(rates["ours"] / rates["MLServer"], 2.5, "×")
+    yield row
+    if "constant" in rates:
+        share = at_least(100 * rates["ours"] / rates["constant"], 80, "%")
+        yield Row("The same", row.ours, [f"a constant FastAPI route {rates['constant']:,.0f}"], share)
+
+
+def latency_under_training(run: Run) -> Iterator[Row]:
+    fit, cores, stop = LOGISTIC.resized(run), len(os.sched_getaffinity(0)), threading.Event()
+    table = synthetic(fit.shape)
+    with betahat(run.scratch, training_workers=cores) as service, ThreadPoolExecutor(2 * cores) as pool:
+        _train_served(service, run.scratch)
+        dataset = service.upload(write_parquet(run.scratch / "load.parquet", iter([table])))
+        spec = fit.spec(dataset["id"], fit.lambdas(table))
+
+        def keep_training() -> None:
+            while not stop.is_set():
+                service.train(spec)
+
+        # Twice as many as can run, so that a job is always waiting to take a core that comes free.
+        trainers = [pool.submit(keep_training) for _ in range(2 * cores)]
+        try:
+            time.sleep(1)
+            waits = 1000 * np.array(list(_paced_requests(service.http.base_url.port, run.scaled(4000, 200), rate=200)))
+        finally:
+            stop.set()
+        for trainer in trainers:
+            trainer.result()
+    work = "/predict's 99th percentile at 200 a second, with every core training"
+    yield Row(work, f"median {np.median(waits):.1f} ms", target=at_most(np.quantile(waits, 0.99), 25, " ms", ".1f"))
+
+
+def _train_served(service: Service, scratch: Path) -> Json:
+    table = synthetic(Shape(5000, len(_ROW), "logistic"))
+    dataset = service.upload(write_parquet(scratch / "served.parquet", iter([table])))
+    model = service.train({"dataset": dataset["id"], "target": "y", "name": "served", "cv": "none"})
+    service.http.post("/predict", json=_PREDICT).raise_for_status()
+    return model
+
+
+def _paced_requests(port: int | None, count: int, rate: float) -> Iterator[float]:
+    """Each wait counts from when the request was due, so a stall is charged to every request that it holds up."""
+    body, start = json.dumps(_PREDICT).encode(), time.perf_counter()
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        for due in start + np.arange(count) / rate:
+            time.sleep(max(due - time.perf_counter(), 0))
+            connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+            reply = connection.getresponse()
+            text = reply.read()
+            if reply.status != 200:
+                raise Failure(f"POST /predict: {text!r}")
+            yield time.perf_counter() - due
+
+
+def _wrk(run: Run, http: httpx.Client, path: str, body: Json) -> float:
+    script = run.scratch / "post.lua"
+    script.write_text(
+        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [=[{json.dumps(body)}]=]\n'
+    )
+    command = ["wrk", "-t1", "-c16", f"-d{run.scaled(5, 1)}s", "-s", str(script), str(http.base_url.join(path))]
+    output = subprocess.run(command, capture_output=True, text=True).stdout
+    rate = re.search(r"Requests/sec:\s*(\S+)", output)
+    if not rate or "Non-2xx" in output or "Socket errors" in output:
+        raise Failure(f"wrk: {output}")
+    return float(rate[1])
+
+
+@contextmanager
+def _constant_route() -> Iterator[httpx.Client]:
+    port = free_port()
+    options = ["--app-dir", str(SCRIPTS), "--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
+    with server([sys.executable, "-m", "uvicorn", "constant:app", *options], port, "/openapi.json") as (http, _):
+        yield http
+
+
+@contextmanager
+def _mlserver(run: Run, model: Json) -> Iterator[httpx.Client]:
+    """Serves our coefficients, tuned: no worker pool, metrics or access log."""
+    home, port = run.scratch / "mlserver", free_port()
+    home.mkdir()
+    estimates = [str(entry["estimate"]) for entry in model["coefficients"]]
+    save: list[str | Path] = [
+        run.mlserver / "bin/python",
+        SCRIPTS / "mlserver_model.py",
+        home / "model.joblib",
+        *estimates,
+    ]
+    versions.add(subprocess.check_output(save, text=True).strip())
+    settings = {
+        "host": "127.0.0.1",
+        "http_port": port,
+        "grpc_port": free_port(),
+        "parallel_workers": 0,
+        "debug": False,
+        "metrics_endpoint": None,
+        "metrics_dir": str(home / "metrics"),
+        "environments_dir": str(home / "environments"),
+    }
+    served = {"name": "served", "implementation": "mlserver_sklearn.SKLearnModel"}
+    (home / "settings.json").write_text(json.dumps(settings))
+    (home / "model-settings.json").write_text(json.dumps(served))
+    with server([run.mlserver / "bin/mlserver", "start", home], port, "/v2/models/served/ready") as (http, _):
+        yield http
