@@ -98,7 +98,8 @@ def seaweed(directory):
     }
     endpoint = f"127.0.0.1:{ports['s3.port']}"
     command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
-    with running(command, directory / "weed.log", **S3_KEYS):
+    # A new master adds its first volume at once, but holds back further ones for 15 seconds.
+    with running(command, directory / "weed.log", WEED_MASTER_VOLUME_GROWTH_COPY_1="1", **S3_KEYS):
         wait_until(lambda: _answers(f"http://{endpoint}/healthz"), "SeaweedFS")
         yield endpoint
 
