@@ -14,9 +14,8 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = No
     The targets are a little short of 0 and 1, as if each class had been wrong once, so separated scores
     still give a finite slope. The weights' scale does not matter.
     """
-    positive = np.asarray(positive, dtype=bool)
     weights = np.ones(len(z)) if weights is None else weights * (np.count_nonzero(weights) / weights.sum())
-    n_positive, n_negative = weights @ positive, weights @ ~positive
+    n_positive, n_negative = weights @ positive, weights @ np.logical_not(positive)
     target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     shares = weights / weights.sum()
     rate = shares @ target
@@ -32,7 +31,7 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = No
 def _newton(design: Floats, target: Floats, shares: Floats, point: Floats) -> Floats:
     def loss(at: Floats) -> float:
         log_odds = at @ design
-        return shares @ (np.logaddexp(0, log_odds) - target * log_odds)
+        return float(shares @ (np.logaddexp(0, log_odds) - target * log_odds))
 
     current = loss(point)
     for _ in range(100):

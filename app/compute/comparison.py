@@ -51,7 +51,7 @@ def compare(metric: str, first: Contender, second: Contender, confidence: float 
 def _uncertainty(metric: str, first: Contender, second: Contender) -> tuple[Method, float, float]:
     """The method, the difference's standard error and its degrees of freedom."""
     if metric == "auc":
-        a, b = (auc_with_influence(one.scores, one.options)[2] for one in (first, second))
+        a, b = (auc_with_influence(one.scores, one.options)[1] for one in (first, second))
         return "delong", float(np.linalg.norm(a - b)), math.inf
     size = _effective_rows(first)
     one, other = (

@@ -15,13 +15,17 @@ def confusion_matrix(actual: Floats, decided: Ints | Bools, weights: Floats | No
     return np.bincount(cells, weights, size * size).reshape(size, size).astype(np.float64)
 
 
+def f1(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return 2 * tp / (2 * tp + fp + fn)
+
+
 def rates(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> dict[str, Floats]:
     with np.errstate(invalid="ignore"):
         return {
             "precision": tp / (tp + fp),
             "recall": tp / (tp + fn),
             "specificity": tn / (tn + fp),
-            "f1": 2 * tp / (2 * tp + fp + fn),
+            "f1": f1(tp, fp, fn, tn),
         }
 
 

@@ -1,15 +1,21 @@
 """Curves from stored scores, as plain values. All but `residuals` take two classes: see `Scores.against_rest`."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.compute.confusion import rates
+from app.compute.confusion import f1, rates
 from app.compute.metrics import plain
-from app.compute.ranking import NORMAL_95, Ranking, auc_interval, rank
+from app.compute.ranking import NORMAL_95, ORIGIN, Points, Ranking, auc_interval, join, rank
 from app.compute.scores import Scores
+
+Binning = Literal["quantile", "uniform"]
+Merit = Callable[[Floats, Floats, Floats, Floats], Floats]
+"""From tp, fp, fn and tn; higher is better."""
 
 MAX_POINTS = 2000
 _QUANTILE_POINTS = 200
@@ -18,15 +24,14 @@ _QUANTILE_POINTS = 200
 @np.errstate(all="ignore")
 def roc(scores: Scores, max_points: int = MAX_POINTS, *, frequency: bool = False) -> dict[str, Any]:
     scores, ranking = _ranked(scores)
-    kept = _thinned(ranking, max_points - 1)
-    influence = ranking.influence(scores.actual == 1, scores.weights, frequency)
+    points = join([ORIGIN, ranking.thinned(max_points - 1)])
     return plain(
         {
-            "auc": ranking.auc,
-            "auc_ci": auc_interval(ranking.auc, influence),
-            "fpr": np.append(0, ranking.fp[kept]) / ranking.fp[-1],
-            "tpr": np.append(0, ranking.tp[kept]) / ranking.tp[-1],
-            "thresholds": np.append(np.nan, _thresholds(scores, ranking, kept)),
+            "auc": ranking.summary.auc,
+            "auc_ci": auc_interval(ranking.summary.auc, ranking.auc_variance(frequency)),
+            "fpr": points.fp / points.fp[-1],
+            "tpr": points.tp / points.tp[-1],
+            "thresholds": _thresholds(scores, ranking, points),
         }
     )
 
@@ -34,15 +39,14 @@ def roc(scores: Scores, max_points: int = MAX_POINTS, *, frequency: bool = False
 @np.errstate(all="ignore")
 def precision_recall(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
     scores, ranking = _ranked(scores)
-    kept = _thinned(ranking, max_points)
-    tp, fp = ranking.tp[kept], ranking.fp[kept]
+    _, tp, fp = points = ranking.thinned(max_points)
     return plain(
         {
-            "average_precision": ranking.average_precision,
+            "average_precision": ranking.summary.average_precision,
             "prevalence": tp[-1] / (tp[-1] + fp[-1]),
             "precision": tp / (tp + fp),
             "recall": tp / tp[-1],
-            "thresholds": _thresholds(scores, ranking, kept),
+            "thresholds": _thresholds(scores, ranking, points),
         }
     )
 
@@ -51,22 +55,21 @@ def precision_recall(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, 
 def lift(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
     """Taking rows from the highest score down: the `fraction` taken, the share of positives found, and their ratio."""
     scores, ranking = _ranked(scores)
-    kept = _thinned(ranking, max_points)
-    tp, taken = ranking.tp[kept], ranking.tp[kept] + ranking.fp[kept]
-    fraction, gain = taken / taken[-1], tp / tp[-1]
+    _, tp, fp = points = ranking.thinned(max_points)
+    fraction, gain = (tp + fp) / (tp[-1] + fp[-1]), tp / tp[-1]
     return plain(
         {
-            "prevalence": tp[-1] / taken[-1],
+            "prevalence": tp[-1] / (tp[-1] + fp[-1]),
             "fraction": fraction,
             "gain": gain,
             "lift": gain / fraction,
-            "thresholds": _thresholds(scores, ranking, kept),
+            "thresholds": _thresholds(scores, ranking, points),
         }
     )
 
 
 def calibration(
-    scores: Scores, bins: int = 10, strategy: Literal["quantile", "uniform"] = "quantile", *, frequency: bool = False
+    scores: Scores, bins: int = 10, strategy: Binning = "quantile", *, frequency: bool = False
 ) -> dict[str, Any]:
     """The observed rate against the mean probability in each bin that holds a row. Equal scores share a bin."""
     scores = scores.weighted_rows()
@@ -100,18 +103,30 @@ def threshold_table(
     scores: Scores, cost_fp: float = 1, cost_fn: float = 1, max_points: int = MAX_POINTS
 ) -> dict[str, Any]:
     """A row per distinct probability, after one that calls no row positive. The best are found before thinning."""
-    ranking, table = _every_threshold(scores)
-    table["cost"] = cost_fp * table["fp"] + cost_fn * table["fn"]
-    thresholds = np.append(np.nan, ranking.scores)
-    best = {"f1": _best(table["f1"]), "youden": _best(table["youden"]), "cost": _best(-table["cost"], first=0)}
-    kept = np.append(0, _thinned(ranking, max_points - 1) + 1)
+    scores, ranking = _ranked_by_probability(scores)
 
-    def row(at: int) -> dict[str, float]:
-        return {"threshold": thresholds[at]} | {name: column[at] for name, column in table.items()}
+    def table(points: Points) -> dict[str, Any]:
+        counts = _counts(ranking, points)
+        tp, fp, fn, tn = counts.values()
+        return (
+            {name: count.astype(np.int64) if scores.weights is None else count for name, count in counts.items()}
+            | rates(**counts)
+            | {"accuracy": (tp + tn) / (tp + fp + fn + tn), "youden": _youden(**counts)}
+            | {"cost": cost_fp * fp + cost_fn * fn}
+        )
 
+    def best(merit: Merit, *, or_none_positive: bool = False) -> dict[str, Any] | None:
+        if (point := _best(ranking, merit, or_none_positive=or_none_positive)) is None:
+            return None
+        row = {"threshold": _thresholds(scores, ranking, point)} | table(point)
+        return {name: column.item() for name, column in row.items()}
+
+    cheapest = best(lambda tp, fp, fn, tn: -cost_fp * fp - cost_fn * fn, or_none_positive=True)
+    points = join([ORIGIN, ranking.thinned(max_points - 1)])
     return plain(
-        {"best": {rule: None if at is None else row(at) for rule, at in best.items()}, "thresholds": thresholds[kept]}
-        | {name: column[kept] for name, column in table.items()}
+        {"best": {rule: best(merit) for rule, merit in _RULES.items()} | {"cost": cheapest}}
+        | {"thresholds": _thresholds(scores, ranking, points)}
+        | table(points)
     )
 
 
@@ -120,9 +135,9 @@ def best_threshold(scores: Scores, rule: Literal["f1", "youden"]) -> float:
     """The highest of the probabilities that do best by `rule`; 0.5 if the rows lack a class."""
     if not len(scores.weighted_rows().actual):
         return 0.5
-    ranking, table = _every_threshold(scores)
-    at = _best(table[rule])
-    return float(ranking.scores[at - 1]) if at is not None and ranking.has_both_classes else 0.5
+    scores, ranking = _ranked_by_probability(scores)
+    point = _best(ranking, _RULES[rule])
+    return 0.5 if point is None or np.isnan(ranking.summary.auc) else _thresholds(scores, ranking, point).item()
 
 
 @np.errstate(all="ignore")
@@ -156,36 +171,38 @@ def _ranked(scores: Scores) -> tuple[Scores, Ranking]:
     return scores, rank(scores.ranked_by, scores.actual == 1, scores.weights)
 
 
-def _thresholds(scores: Scores, ranking: Ranking, groups: Ints) -> Floats:
-    """As probabilities, even where the rows were ranked by log-odds."""
-    return scores.predicted[ranking.order[ranking.starts[groups]]]
+def _ranked_by_probability(scores: Scores) -> tuple[Scores, Ranking]:
+    """A threshold applies to probabilities, so rows that only their log-odds tell apart stay together."""
+    return _ranked(replace(scores, log_odds=None))
 
 
-def _thinned(ranking: Ranking, count: int) -> Ints:
-    """At most `count` groups, ending with the last and evenly spaced along the ROC curve, so a rare class shows."""
-    if len(ranking.scores) <= count:
-        return np.arange(len(ranking.scores))
-    travelled = ranking.tp / (ranking.tp[-1] or 1) + ranking.fp / (ranking.fp[-1] or 1)
-    kept = np.searchsorted(travelled, np.linspace(0, travelled[-1], count)[:-1])
-    return np.unique(np.append(kept, len(travelled) - 1))
+def _thresholds(scores: Scores, ranking: Ranking, points: Points) -> Floats:
+    """As probabilities, even where the rows were ranked by log-odds. The origin has none."""
+    return np.where(points.taken > 0, scores.predicted[ranking.order[points.taken - 1]], np.nan)
 
 
-def _every_threshold(scores: Scores) -> tuple[Ranking, dict[str, Floats]]:
-    # A threshold applies to probabilities, so rows that only their log-odds tell apart stay together.
-    scores = scores.weighted_rows()
-    ranking = rank(scores.predicted, scores.actual == 1, scores.weights)
-    tp, fp = np.append(0, ranking.tp), np.append(0, ranking.fp)
-    fn, tn = tp[-1] - tp, fp[-1] - fp
-    table = {"tp": tp, "fp": fp, "fn": fn, "tn": tn} | rates(tp, fp, fn, tn)
-    table["accuracy"] = (tp + tn) / (tp[-1] + fp[-1])
-    table["youden"] = table["recall"] + table["specificity"] - 1
-    return ranking, table
+def _counts(ranking: Ranking, points: Points) -> dict[str, Floats]:
+    positives, negatives = ranking.summary[:2]
+    return {"tp": points.tp, "fp": points.fp, "fn": positives - points.tp, "tn": negatives - points.fp}
 
 
-def _best(values: Floats, first: int = 1) -> int | None:
-    """The first index, from `first` on, that is within rounding of the largest value."""
-    top = values[first:].max()
-    return None if np.isnan(top) else first + int(np.argmax(values[first:] >= top - 1e-14 * abs(top)))
+def _youden(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
+    return tp / (tp + fn) - fp / (fp + tn)
+
+
+_RULES: dict[str, Merit] = {"f1": f1, "youden": _youden}
+
+
+def _best(ranking: Ranking, merit: Merit, *, or_none_positive: bool = False) -> Points | None:
+    """The first point that is within rounding of the greatest merit; None if that is undefined."""
+
+    def winner(points: Points) -> Points:
+        merits = merit(*_counts(ranking, points).values())
+        top = merits.max()
+        return points.at(np.flatnonzero(merits >= top - 1e-14 * abs(top))[:1])
+
+    finalists = join(winner(stretch.at(slice(0 if or_none_positive else 1, None))) for stretch in ranking.sweep())
+    return winner(finalists) if len(finalists.taken) else None
 
 
 def _quantiles(values: Floats, weights: Floats | None, levels: Floats) -> Floats:

@@ -8,18 +8,16 @@ import numpy as np
 
 from app.compute.arrays import Floats
 from app.compute.confusion import DECISION_METRICS, class_rates, confusion_matrix, decision_metrics, macro
-from app.compute.ranking import Ranking, auc_interval, rank
+from app.compute.ranking import Ranking, Summary, auc_interval, rank
 from app.compute.row_metrics import MetricOptions as MetricOptions
 from app.compute.row_metrics import Rows, decide, row_metrics
 from app.compute.scores import Scores
-
-# Small enough for a chunk's temporaries to stay in the processor's cache.
-_CHUNK_ROWS = 8000
 
 _REGRESSION = ("mse", "rmse", "mae", "r2", "correlation", "huber", "log_cosh", "quantile", "deviance")
 _RANKING = ("auc", "average_precision")
 _PROBABILITY = ("log_loss", "kl_divergence", "brier")
 _MARGIN = ("focal", "exponential", "hinge")
+PROBABILITY_METRICS = _PROBABILITY + _MARGIN
 _HIGHER_IS_BETTER = {"r2", "correlation", *_RANKING, *DECISION_METRICS} - {"zero_one"}
 
 
@@ -54,7 +52,7 @@ def measure(name: str, scores: Scores, options: MetricOptions) -> float:
     if options.classes is None:
         return _from_moments(_row_means(["mse"], scores, options)["mse"], scores, options)[name]
     if name in _RANKING:
-        return macro(np.array([getattr(ranking, name) for _, ranking in _rankings(scores, options)]))
+        return macro(np.array([getattr(ranking.summary, name) for ranking in _rankings(scores, options)]))
     return decision_metrics(confusion(scores, options))[name]
 
 
@@ -86,7 +84,10 @@ def baseline(scores: Scores, training: float | Sequence[float] | Floats, options
 
 def confusion(scores: Scores, options: MetricOptions) -> Floats:
     assert options.classes is not None
-    return confusion_matrix(scores.actual, decide(scores.predicted, options), scores.weights, len(options.classes))
+    matrix = np.zeros((len(options.classes), len(options.classes)))
+    for chunk in scores.in_chunks():
+        matrix += confusion_matrix(chunk.actual, decide(chunk.predicted, options), chunk.weights, len(matrix))
+    return matrix
 
 
 def decisions(matrix: Floats, options: MetricOptions) -> dict[str, Any]:
@@ -102,15 +103,15 @@ def decisions(matrix: Floats, options: MetricOptions) -> dict[str, Any]:
 
 
 @np.errstate(all="ignore")
-def auc_with_influence(scores: Scores, options: MetricOptions) -> tuple[Floats, Floats, Floats]:
-    """The AUC and the average precision of each class that is ranked, and each row's influence on the mean AUC."""
-    aucs, precisions, influence = [], [], np.zeros(len(scores.actual))
-    for one, ranking in _rankings(scores, options):
-        aucs.append(ranking.auc)
-        precisions.append(ranking.average_precision)
-        if ranking.has_both_classes:
-            influence += ranking.influence(one.actual == 1, one.weights, options.frequency)
-    return np.array(aucs), np.array(precisions), influence / np.isfinite(aucs).sum()
+def auc_with_influence(scores: Scores, options: MetricOptions) -> tuple[list[Summary], Floats]:
+    """A summary of each class that is ranked, and each row's influence on their mean AUC."""
+    summaries, influence = [], np.zeros(len(scores.actual))
+    for ranking in _rankings(scores, options):
+        summaries.append(ranking.summary)
+        if math.isfinite(ranking.summary.auc):
+            ranking.add_influence(influence, options.frequency)
+    influence /= sum(math.isfinite(summary.auc) for summary in summaries)
+    return summaries, influence
 
 
 def in_order(values: dict[str, Any], options: MetricOptions) -> dict[str, Any]:
@@ -143,21 +144,23 @@ def _regression(scores: Scores, options: MetricOptions) -> dict[str, Any]:
 
 def _classification(scores: Scores, options: MetricOptions) -> dict[str, Any]:
     values = decisions(confusion(scores, options), options)
-    aucs, precisions, influence = auc_with_influence(scores, options)
-    for of_class, auc, precision in zip(values.get("per_class", ()), aucs, precisions, strict=False):
-        of_class.update(auc=auc, average_precision=precision)
-    values.update(auc=macro(aucs), auc_ci=auc_interval(macro(aucs), influence), average_precision=macro(precisions))
+    if options.multiclass:
+        summaries, influence = auc_with_influence(scores, options)
+        variance = _total(influence, influence)
+        for of_class, summary in zip(values["per_class"], summaries, strict=True):
+            of_class.update(auc=summary.auc, average_precision=summary.average_precision)
+    else:
+        (ranking,) = _rankings(scores, options)
+        summaries, variance = [ranking.summary], ranking.auc_variance(options.frequency)
+    values |= {name: macro(np.array([getattr(summary, name) for summary in summaries])) for name in _RANKING}
+    values["auc_ci"] = auc_interval(values["auc"], variance)
     return values | _row_means([name for name in row_metrics(options) if name not in values], scores, options)
 
 
-def _rankings(scores: Scores, options: MetricOptions) -> Iterator[tuple[Scores, Ranking]]:
+def _rankings(scores: Scores, options: MetricOptions) -> Iterator[Ranking]:
     for index in range(scores.predicted.shape[1]) if options.multiclass else [1]:
         one = scores.against_rest(index)
-        yield one, rank(one.ranked_by, one.actual == 1, one.weights)
-
-
-def _chunks(scores: Scores) -> Iterator[Scores]:
-    return (scores.take(slice(start, start + _CHUNK_ROWS)) for start in range(0, len(scores.actual), _CHUNK_ROWS))
+        yield rank(one.ranked_by, one.actual == 1, one.weights)
 
 
 def _total(values: Floats, weights: Floats | None) -> float:
@@ -171,7 +174,7 @@ def _total_weight(scores: Scores) -> float:
 def _row_means(names: Iterable[str], scores: Scores, options: MetricOptions) -> dict[str, float]:
     metrics = row_metrics(options)
     totals = dict.fromkeys(names, 0.0)
-    for chunk in _chunks(scores):
+    for chunk in scores.in_chunks():
         rows = Rows(chunk.actual, chunk.predicted, chunk.log_odds, options)
         for name in totals:
             totals[name] += _total(metrics[name](rows), chunk.weights)
@@ -187,7 +190,7 @@ def _from_moments(mse: float, scores: Scores, options: MetricOptions) -> dict[st
         for values in (scores.actual, scores.predicted)
     )
     sums = np.zeros(3)
-    for chunk in _chunks(scores):
+    for chunk in scores.in_chunks():
         actual, predicted = chunk.actual - actual_mean, chunk.predicted - predicted_mean
         pairs = (actual, actual), (predicted, predicted), (actual, predicted)
         sums += [_total(a, b if chunk.weights is None else b * chunk.weights) for a, b in pairs]

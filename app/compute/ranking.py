@@ -1,101 +1,159 @@
-"""Rows ordered by score. One sort gives the ROC and precision-recall curves, DeLong's variance and every threshold."""
+"""Rows ordered by score. One sort gives the ROC and precision-recall curves, DeLong's variance and every threshold.
+
+The ordered rows are swept a stretch at a time, so ranking takes ten bytes a row, and eight more with weights.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.scores import chunks
 
 NORMAL_95 = 1.959963984540054
 
 
+class Points(NamedTuple):
+    """Points of the ROC curve: the `taken` highest-scoring rows hold a positive weight `tp` and a negative one `fp`."""
+
+    taken: Ints
+    tp: Floats
+    fp: Floats
+
+    def at(self, index: Ints | slice) -> "Points":
+        return Points(self.taken[index], self.tp[index], self.fp[index])
+
+
+ORIGIN = Points(np.zeros(1, np.intp), np.zeros(1), np.zeros(1))
+
+
+def join(parts: Iterable[Points]) -> Points:
+    return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Summary(NamedTuple):
+    """What is undefined is NaN."""
+
+    positives: float
+    """Their total weight."""
+    negatives: float
+    auc: float
+    """The chance that a positive row outscores a negative one, a tie counting half."""
+    average_precision: float
+
+
 @dataclass(frozen=True)
 class Ranking:
-    """Rows grouped by distinct score, the highest first."""
-
-    scores: Floats
-    positives: Floats
-    """The weight of each group's positive rows."""
-    negatives: Floats
     order: Ints
-    """The rows, from the highest score down."""
-    starts: Ints
-    """Where each group starts in `order`."""
+    """The rows, from the highest score down. The other arrays are in this order."""
+    positive: Bools
+    last: Bools
+    """Whether a row is the last with its score."""
+    weights: Floats | None
+
+    def sweep(self) -> Iterator[Points]:
+        """A point per distinct score, in stretches. Each starts with the point before it, the first with the origin."""
+        previous, tp_so_far, fp_so_far = ORIGIN, 0.0, 0.0
+        for rows in chunks(len(self.order)):
+            positive = self.positive[rows]
+            taken = np.arange(rows.start + 1, rows.start + 1 + len(positive))
+            if self.weights is None:
+                tp = tp_so_far + np.cumsum(positive)
+                fp = taken - tp
+            else:
+                positives = self.weights[rows] * positive
+                tp, fp = tp_so_far + np.cumsum(positives), fp_so_far + np.cumsum(self.weights[rows] - positives)
+            tp_so_far, fp_so_far, last = tp[-1], fp[-1], self.last[rows]
+            if last.any():
+                stretch = join(
+                    [previous, Points(taken, tp, fp).at(slice(None) if last.all() else np.flatnonzero(last))]
+                )
+                previous = stretch.at(slice(-1, None))
+                yield stretch
 
     @cached_property
-    def tp(self) -> Floats:
-        """The positive weight at or above each score."""
-        return np.cumsum(self.positives)
+    @np.errstate(invalid="ignore")
+    def summary(self) -> Summary:
+        area = precisions = np.float64(0)
+        for _, tp, fp in self.sweep():
+            area += _dot(np.diff(fp), tp[1:] + tp[:-1]) / 2
+            precisions += _dot(np.diff(tp), tp[1:] / (tp[1:] + fp[1:]))
+        auc, average_precision = np.minimum([area / tp[-1] / fp[-1], precisions / tp[-1]], 1).tolist()
+        return Summary(float(tp[-1]), float(fp[-1]), auc, average_precision)
 
-    @cached_property
-    def fp(self) -> Floats:
-        return np.cumsum(self.negatives)
+    def thinned(self, count: int) -> Points:
+        """At most `count` points, ending with the last and evenly spaced along the curve, so that a rare class shows."""
+        if np.count_nonzero(self.last) <= count:
+            return join(stretch.at(slice(1, None)) for stretch in self.sweep())
+        positives, negatives = self.summary[:2]
+        marks = np.linspace(0, (positives > 0) + (negatives > 0), count)[:-1]
+        parts = []
+        for stretch in self.sweep():
+            travelled = stretch.tp[1:] / (positives or 1) + stretch.fp[1:] / (negatives or 1)
+            passed, marks = np.split(marks, [np.searchsorted(marks, travelled[-1], "right")])
+            parts.append(stretch.at(1 + np.searchsorted(travelled, passed)))
+        points = join([*parts, stretch.at(slice(-1, None))])
+        return points.at(np.unique(points.taken, return_index=True)[1])
 
-    @property
-    def has_both_classes(self) -> bool:
-        return bool(self.tp[-1] > 0 and self.fp[-1] > 0)
+    def auc_variance(self, frequency: bool) -> float:
+        """DeLong's."""
+        variance = 0.0
+        by_mass = self._by_mass(frequency)
+        masses = None if by_mass is self else by_mass.sweep()
+        for stretch, of_positive, of_negative in self._placements(by_mass):
+            _, tp, fp = stretch if masses is None else next(masses)
+            variance += _dot(np.diff(tp), np.square(of_positive)) + _dot(np.diff(fp), np.square(of_negative))
+        return variance
 
-    @cached_property
-    def auc(self) -> float:
-        """The chance that a positive row outscores a negative one, a tie counting half."""
-        if not self.has_both_classes:
-            return math.nan
-        return min(float(self.negatives @ self._positives_above / self.fp[-1]), 1.0)
-
-    @property
-    def average_precision(self) -> float:
-        if not self.tp[-1] > 0:
-            return math.nan
-        return min(float(self.positives @ (self.tp / (self.tp + self.fp)) / self.tp[-1]), 1.0)
-
-    @cached_property
-    def _positives_above(self) -> Floats:
-        return (self.tp - self.positives / 2) / self.tp[-1]
-
-    def influence(self, positive: Bools, weights: Floats | None, frequency: bool) -> Floats:
-        """Each row's term in DeLong's variance of the AUC, which is the sum of their squares.
+    def add_influence(self, influence: Floats, frequency: bool) -> None:
+        """Adds each row's term in `auc_variance`, which is the sum of their squares.
 
         Being linear, the terms of several AUCs on the same rows may be subtracted or averaged first.
         """
-        if not self.has_both_classes:
-            return np.full(len(positive), np.nan)
-        above_for_negative = self._positives_above
-        below_for_positive = 1 - (self.fp - self.negatives / 2) / self.fp[-1]
-        if weights is None:
-            spread, masses = np.float64(1), (self.tp[-1], self.fp[-1])
-        else:
-            spread = np.sqrt(weights) if frequency else weights
-            masses = np.square(spread) @ positive, np.square(spread) @ ~positive
-        of_positive = (below_for_positive - self.auc) * _standard_error_scale(self.tp[-1], masses[0])
-        of_negative = (above_for_negative - self.auc) * _standard_error_scale(self.fp[-1], masses[1])
-        if len(self.starts) < len(self.order):
-            sizes = np.diff(self.starts, append=len(self.order))
-            of_positive, of_negative = np.repeat(of_positive, sizes), np.repeat(of_negative, sizes)
-        terms = np.empty(len(positive))
-        terms[self.order] = np.where(positive[self.order], of_positive, of_negative)
-        return terms * spread
+        by_mass = self._by_mass(frequency)
+        for stretch, *by_class in self._placements(by_mass):
+            rows, sizes = slice(stretch.taken[0], stretch.taken[-1]), np.diff(stretch.taken)
+            terms = np.where(self.positive[rows], *(np.repeat(placements, sizes) for placements in by_class))
+            influence[self.order[rows]] += terms if by_mass.weights is None else terms * np.sqrt(by_mass.weights[rows])
+
+    def _by_mass(self, frequency: bool) -> "Ranking":
+        """In a variance, a frequency counts once for each copy of its row, and a relative weight by its square."""
+        return self if frequency or self.weights is None else replace(self, weights=np.square(self.weights))
+
+    def _placements(self, by_mass: "Ranking") -> Iterator[tuple[Points, Floats, Floats]]:
+        """How far a positive and a negative row at each score would pull the AUC; NaN without two of each class."""
+        positives, negatives, auc, _ = self.summary
+        positive_scale = _standard_error_scale(positives, by_mass.summary.positives)
+        negative_scale = _standard_error_scale(negatives, by_mass.summary.negatives)
+        for stretch in self.sweep():
+            below_positive = 1 - (stretch.fp[1:] + stretch.fp[:-1]) / (2 * negatives)
+            above_negative = (stretch.tp[1:] + stretch.tp[:-1]) / (2 * positives)
+            yield stretch, (below_positive - auc) * positive_scale, (above_negative - auc) * negative_scale
 
 
 def rank(score: Floats, positive: Bools, weights: Floats | None) -> Ranking:
     """There must be a row at least, and no weight of zero."""
     order = np.argsort(score)[::-1]
-    ordered = score[order]
-    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1])))
-    weight = 1.0 if weights is None else weights[order]
-    positives = positive[order] * weight
-    negatives = weight - positives
-    if len(starts) < len(order):
-        ordered = ordered[starts]
-        positives, negatives = np.add.reduceat(positives, starts), np.add.reduceat(negatives, starts)
-    return Ranking(ordered, positives, negatives, order, starts)
+    last = np.ones(len(order), np.bool_)
+    for rows in chunks(len(order) - 1):
+        ordered = score[order[rows.start : rows.stop + 1]]
+        last[rows] = ordered[1:] != ordered[:-1]
+    return Ranking(order, positive[order], last, None if weights is None else weights[order])
 
 
-def auc_interval(auc: float, influence: Floats) -> list[float] | None:
-    """The 95% interval, which needs two rows of each class."""
-    margin = NORMAL_95 * math.sqrt(influence @ influence)
-    return [max(auc - margin, 0.0), min(auc + margin, 1.0)] if math.isfinite(margin) else None
+def auc_interval(auc: float, variance: float) -> list[float] | None:
+    """The 95% interval."""
+    margin = NORMAL_95 * math.sqrt(variance)
+    return [max(auc - margin, 0.0), min(auc + margin, 1.0)] if math.isfinite(auc + margin) else None
+
+
+def _dot(a: Floats, b: Floats) -> float:
+    # BLAS would wake its threads for every stretch.
+    return np.einsum("i,i", a, b)
 
 
 def _standard_error_scale(total: float, mass: float) -> float:

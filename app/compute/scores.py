@@ -1,10 +1,18 @@
 """Predictions beside the truth: all that metrics and curves need."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+
+# Small enough for a chunk's temporaries to stay in the processor's cache.
+CHUNK_ROWS = 8000
+
+
+def chunks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK_ROWS, n_rows)) for start in range(0, n_rows, CHUNK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -28,17 +36,20 @@ class Scores:
             None if self.log_odds is None else self.log_odds[index],
         )
 
+    def in_chunks(self) -> Iterator["Scores"]:
+        return map(self.take, chunks(len(self.actual)))
+
     def weighted_rows(self) -> "Scores":
         """Without the rows of zero weight, which count for nothing."""
         return self if self.weights is None or self.weights.all() else self.take(self.weights > 0)
 
     def against_rest(self, index: int) -> "Scores":
         """Two-class scores in which the class at `index` is the positive one."""
+        if self.predicted.ndim == 1 and index == 1:
+            return self
         actual = (self.actual == index).astype(np.float64)
         if self.predicted.ndim == 2:
             return Scores(self.rows, actual, self.predicted[:, index], self.weights)
-        if index == 1:
-            return self
         log_odds = None if self.log_odds is None else -self.log_odds
         return Scores(self.rows, actual, 1 - self.predicted, self.weights, log_odds)
 

@@ -28,7 +28,8 @@ def test_a_mean_over_rows_gets_the_paired_t_test():
     assert (result.p_value, *result.ci) == pytest.approx((expected.pvalue, *expected.confidence_interval(0.9)))
 
 
-def test_auc_gets_delongs_test():
+def test_auc_gets_delongs_test(monkeypatch):
+    monkeypatch.setattr("app.compute.scores.CHUNK_ROWS", 3)
     pair = contenders([0, 1])
     positive = pair[0].scores.actual == 1
     a, b = (np.sign(c.scores.predicted[positive, None] - c.scores.predicted[~positive]) / 2 for c in pair)

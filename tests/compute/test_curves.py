@@ -12,6 +12,12 @@ from app.compute.links import sigmoid
 from app.compute.scores import Scores
 
 
+@pytest.fixture(autouse=True, params=[7, 8000])
+def chunk_rows(request, monkeypatch):
+    """With short chunks, runs of tied scores cross from one to the next."""
+    monkeypatch.setattr("app.compute.scores.CHUNK_ROWS", request.param)
+
+
 def sample(n=400, weighted=False, decimals=1):
     random = np.random.default_rng(2)
     z = random.normal(-1, 1.5, n).round(decimals)

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 from app.compute.links import sigmoid
-from app.compute.metrics import MetricOptions, baseline, evaluate, measure, row_losses, tunable
+from app.compute.metrics import MetricOptions, auc_with_influence, baseline, evaluate, measure, row_losses, tunable
 from app.compute.scores import Scores
 
 REGRESSION = MetricOptions(None)
@@ -193,10 +193,19 @@ def test_an_absent_class_is_left_out_of_macro_averages():
     assert picked(metrics["per_class"][2], absent) == absent
 
 
-def test_regression_metrics_need_little_memory():
-    scores = sample(REGRESSION, 500_000)
+@pytest.mark.parametrize(("options", "bytes_a_row"), [(REGRESSION, 2), (BINARY, 16)])
+def test_metrics_need_little_memory(options, bytes_a_row):
+    scores = sample(options, 500_000)
     tracemalloc.start()
-    evaluate(scores, REGRESSION), baseline(scores, 1.0, REGRESSION)
+    evaluate(scores, options), baseline(scores, 0.5, options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < scores.actual.nbytes / 3
+    assert peak < 500_000 * bytes_a_row
+
+
+@pytest.mark.parametrize("frequency", [False, True])
+def test_the_influences_of_rows_make_up_the_interval(frequency, monkeypatch):
+    monkeypatch.setattr("app.compute.scores.CHUNK_ROWS", 7)
+    scores, options = sample(BINARY, weighted=True).weighted_rows(), replace(BINARY, frequency=frequency)
+    low, high = evaluate(scores, options)["auc_ci"]
+    assert np.linalg.norm(auc_with_influence(scores, options)[1]) == pytest.approx((high - low) / 2 / 1.959964)
