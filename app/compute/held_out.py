@@ -57,7 +57,9 @@ def leave_one_out(problem: Problem, fold: int, path: Path) -> LeftOut:
     found, train = dependence(problem, fold), problem.folds[fold].train
     weight = cell_sums(problem.design, gram=False).weight[train].sum()
     base = np.vstack([problem.to_base(fold, path.coefficients[fold, 0]), found.whitening.base / np.sqrt(weight)])
-    rows, values = (np.concatenate(parts, axis=-1) for parts in zip(*problem.design.blocks.map(_fit_rows, train, base), strict=True))
+    rows, values = (
+        np.concatenate(parts, axis=-1) for parts in zip(*problem.design.blocks.map(_fit_rows, train, base), strict=True)
+    )
     order = np.argsort(rows, kind="stable")
     y, residual, leverage = values[:, order]
     holds = 1 - leverage > np.clip(1e5 * found.error, 1e-8, 1e-2)

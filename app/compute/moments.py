@@ -57,6 +57,14 @@ def cell_sums(design: Design, *, gram: bool) -> CellSums:
     return sums
 
 
+def sample_size(design: Design, cells: Bools, *, frequency: bool) -> tuple[float, float]:
+    """How many observations `cells` hold, and the factor that makes their weights add up to that."""
+    sums = cell_sums(design, gram=False)
+    weight = float(sums.weight[cells].sum())
+    size = weight if frequency else float(sums.count[cells].sum())
+    return size, size / weight
+
+
 def mean_gram(design: Design, cells: Bools) -> tuple[float, Floats]:
     """The weight of `cells`, and their Gram matrix divided by it; all 0 if they weigh nothing."""
     sums = cell_sums(design, gram=True)

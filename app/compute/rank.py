@@ -27,6 +27,9 @@ _CLEAR = 1e-6
 # Measured combinations are also cleared of those found before them, which costs digits.
 _CLEAR_MEASURED = 1e-4
 
+MAX_SIDE = 2500
+"""Of the largest matrix that is factorised just to describe a fit."""
+
 
 @dataclass(frozen=True)
 class Dependence:
@@ -46,6 +49,11 @@ class Dependence:
     """Roughly how far the whitened columns are from orthonormal."""
 
 
+def is_affordable(problem: Problem) -> bool:
+    """Whether to ask for `dependence`, whose cost is cubic in the columns, or in the rows of wide data."""
+    return (problem.n_rows if _is_wide(problem) else problem.size) <= MAX_SIDE
+
+
 def dependence(problem: Problem, fold: int, moments: Moments | None = None) -> Dependence:
     """Cached. Pass the fold's training `moments` if they are at hand."""
     known = problem.design.cache.setdefault("dependence", {})
@@ -56,10 +64,14 @@ def dependence(problem: Problem, fold: int, moments: Moments | None = None) -> D
     return known[key][1]
 
 
+def _is_wide(problem: Problem) -> bool:
+    return problem.size > max(2 * problem.n_rows, 100)
+
+
 def _find(problem: Problem, fold: int, moments: Moments | None) -> Dependence:
     scaling = problem.scalings[fold]
     sizes = np.hypot(scaling.mean, scaling.std) / scaling.scale
-    if moments is None and problem.size > max(2 * problem.n_rows, 100):
+    if moments is None and _is_wide(problem):
         return _find_wide(problem, fold, _ROUNDING * sizes)
     moments = moments or merge(problem.design, problem.folds[fold].train, scaling)
     rounding = _ROUNDING * np.maximum(sizes, moments.reach)

@@ -1,6 +1,7 @@
 """Combinations of a fold's columns that are orthonormal over its rows, and weighted Gram matrices in their terms."""
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -33,8 +34,19 @@ class Whitening:
     sturdy: int
     """The first so many can come from a Gram matrix of Z. The delicate rest cancel too much, and are formed by row."""
 
-    def block_gram(self, block: DesignBlock, weights: Floats) -> GramSum:
-        """The weights may be negative."""
+    def block_grams(self, block: DesignBlock, weights: Floats) -> tuple[GramSum, ...]:
+        """Each row has a symmetric matrix of weights, (m, m, n), which may be negative. One sum for each pair."""
+        return tuple(self._block_gram(block, weights[pair]) for pair in _pairs(len(weights)))
+
+    def gram(self, totals: tuple[GramSum, ...], outputs: int) -> Floats:
+        """(m r, m r), from the sum of `block_grams` over the rows."""
+        rank = len(self.base)
+        gram = np.empty((outputs, rank, outputs, rank))
+        for (first, second), total in zip(_pairs(outputs), totals, strict=True):
+            gram[first, :, second] = gram[second, :, first] = self._whiten(total)
+        return gram.reshape(outputs * rank, outputs * rank)
+
+    def _block_gram(self, block: DesignBlock, weights: Floats) -> GramSum:
         base: Floats | float = 0.0
         for sign in (1, -1):
             if self.sturdy and (sign * weights).max() > 0:
@@ -43,8 +55,7 @@ class Whitening:
             return GramSum(base)
         return GramSum(base, *row_products(block, self.base[self.sturdy :], weights))
 
-    def gram(self, total: GramSum) -> Floats:
-        """(r, r), from the sum of `block_gram` over the rows."""
+    def _whiten(self, total: GramSum) -> Floats:
         split, sturdy = self.sturdy, self.base[: self.sturdy]
         gram = np.zeros((len(self.base), len(self.base)))
         if isinstance(total.base, np.ndarray):
@@ -54,6 +65,15 @@ class Whitening:
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = total.inner
         return gram
+
+
+def no_grams(outputs: int) -> tuple[GramSum, ...]:
+    """What `Whitening.block_grams` would give for no rows."""
+    return (GramSum(),) * len(_pairs(outputs))
+
+
+def _pairs(outputs: int) -> list[tuple[int, int]]:
+    return list(combinations_with_replacement(range(outputs), 2))
 
 
 def row_products(block: DesignBlock, combinations: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -53,7 +53,9 @@ def warm_up() -> None:
     least_squares_refinement.warm_up()
 
 
-def _solve_fold(problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path) -> bool:
+def _solve_fold(
+    problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
+) -> bool:
     """Fills in one fold of `path`, and says whether its unpenalised fit needs refining."""
     moments = merge(problem.design, problem.folds[fold].train, problem.scalings[fold])
     if not problem.intercept:
