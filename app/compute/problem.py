@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 
 from app.compute.arrays import Floats, Ints
 from app.compute.design import Design, DesignBlock, Fold
-from app.compute.losses import Loss
+from app.compute.losses import Loss, OneVsRest
 from app.compute.moments import cell_sums
+from app.compute.penalties import Penalty
 from app.compute.scaling import Scaling, standardise
 from app.compute.solvers.choice import uses_moments
 
@@ -41,6 +42,8 @@ class Problem:
         self.size: int = max(fold.columns.shape[1] for fold in folds)
         """P. Narrower folds are padded with columns that are not free."""
         self.scalings = self._standardise()
+        self.positive: int | None = None
+        """In one-vs-rest, the class that the loss sees as 1."""
 
     @property
     def n_rows(self) -> int:
@@ -57,6 +60,17 @@ class Problem:
         changed = copy(self)
         changed.loss = loss
         return changed
+
+    def against_rest(self, positive: int) -> "Problem":
+        assert isinstance(self.loss, OneVsRest)
+        binary = self.with_loss(self.loss.binary)
+        binary.positive = positive
+        return binary
+
+    def unit_penalty(self) -> Penalty:
+        """Every fold's penalty at strength (1, 1), with weights (F, 1, P)."""
+        weights = np.array([self.penalty_weights(fold, 1, 1) for fold in range(len(self.folds))])
+        return Penalty(weights[:, :1], weights[:, 1:])
 
     def penalty_weights(self, fold: int, l1: float, l2: float) -> tuple[Floats, Floats]:
         """The penalty is sum(l1_j |b_j|) + sum(l2_j b_j²) / 2, for these (P,) vectors."""
@@ -83,6 +97,8 @@ class Problem:
         y, weights, offset = vectors[:, :filled]
         if class_weights is not None:
             weights = weights * class_weights[y.astype(int)]
+        if self.positive is not None:
+            y = (y == self.positive).astype(float)
         return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset)
 
     def _standardise(self) -> list[Scaling]:

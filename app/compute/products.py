@@ -9,39 +9,78 @@ from app.compute.design import DesignBlock
 ALL = slice(None)
 # Weighted copies of this many numbers stay in the processor's cache.
 _CHUNK = 1 << 17
+_FEW_COLUMNS = 64
 
 
-def scores(block: DesignBlock, coefficients: Floats, rows: slice = ALL) -> Floats:
+def part(block: DesignBlock, rows: slice) -> DesignBlock:
+    """A view of some of a block's rows. The slice may have a step."""
+    chosen = range(len(block.y))[rows]
+    if len(chosen) == len(block.y):
+        return block
+    return DesignBlock(
+        dense=block.dense[:, rows],
+        codes=block.codes[:, rows],
+        values=None if block.values is None else block.values[:, rows],
+        width=block.width,
+        y=block.y[rows],
+        weights=None if block.weights is None else block.weights[rows],
+        offset=None if block.offset is None else block.offset[rows],
+        bounds=np.minimum(np.maximum(-((chosen.start - block.bounds) // chosen.step), 0), len(chosen)),
+        rows=block.rows[rows],
+    )
+
+
+def scores(block: DesignBlock, coefficients: Floats) -> Floats:
     """(m, q) coefficients times Z', giving (m, n)."""
-    result = coefficients[:, : len(block.dense)] @ block.dense[:, rows]
+    result = coefficients[:, : len(block.dense)] @ block.dense
     if len(block.codes):
-        _gather(*_coded(block, rows), np.ascontiguousarray(coefficients), result)
+        _gather(*_coded(block), np.ascontiguousarray(coefficients), result)
     return result
 
 
-def column_sums(block: DesignBlock, row_values: Floats, rows: slice = ALL, *, squared: bool = False) -> Floats:
+def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False) -> Floats:
     """(m, n) values times Z, or times its squares, giving (m, q): the transpose of `scores`."""
-    dense = block.dense[:, rows]
     result = np.zeros((len(row_values), block.width))
-    result[:, : len(dense)] = row_values @ (dense**2 if squared else dense).T
+    result[:, : len(block.dense)] = row_values @ (block.dense**2 if squared else block.dense).T
     if len(block.codes):
-        codes, values = _coded(block, rows)
+        codes, values = _coded(block)
         _scatter(codes, values**2 if squared else values, np.ascontiguousarray(row_values), result)
     return result
 
 
 def gram(block: DesignBlock, row_weights: Floats | None = None, rows: slice = ALL) -> Floats:
-    """Z'WZ over `rows`, (q, q). There is one weight, not negative, for each of those rows."""
+    """Z'WZ over `rows`, (q, q). There is one weight, not negative, for each row of the whole block."""
     dense = block.dense[:, rows]
-    if not len(block.codes) and len(dense) == block.width:
-        return dense_gram(dense, row_weights)
+    weights = None if row_weights is None else np.require(row_weights[rows], float, "CW")
+    if len(dense) == block.width:
+        return dense_gram(dense, weights)
     result = np.zeros((block.width, block.width))
-    if len(block.codes):
-        weights = np.ones(dense.shape[1]) if row_weights is None else np.ascontiguousarray(row_weights)
-        _count_pairs(*_coded(block, rows), np.ascontiguousarray(dense.T), weights, result)
-        result += result.T
-    result[: len(dense), : len(dense)] = dense_gram(dense, row_weights)
+    counted = np.ones(dense.shape[1]) if weights is None else weights
+    _count_pairs(*_coded(block, rows), np.require(dense.T, float, "CW"), counted, result)
+    result += result.T
+    result[: len(dense), : len(dense)] = dense_gram(dense, weights)
     return result
+
+
+def grams(block: DesignBlock, row_weights: Floats) -> Floats:
+    """(m, q, q): Z'WZ for each of m rows of weights."""
+    if len(block.codes) or block.width > _FEW_COLUMNS or len(row_weights) < block.width / 4:
+        return np.array([gram(block, weights) for weights in row_weights])
+    # With few columns and many weights, the products of each pair of columns are worth writing out.
+    result = np.empty((len(row_weights), block.width, block.width))
+    for j, column in enumerate(block.dense):
+        result[:, j, j:] = result[:, j:, j] = row_weights @ (block.dense[j:] * column).T
+    return result
+
+
+def row_norms(block: DesignBlock, units: Floats) -> Floats:
+    """Each row's sum of squares, with the columns measured in (q,) `units`."""
+    scales = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+    coded = scales[block.codes] if block.values is None else scales[block.codes] * block.values
+    norms = (coded**2).sum(axis=0)
+    for column, scale in zip(block.dense, scales, strict=False):
+        norms += (column * scale) ** 2
+    return norms
 
 
 def dense_gram(columns: Floats, row_weights: Floats | None) -> Floats:
@@ -57,7 +96,15 @@ def dense_gram(columns: Floats, row_weights: Floats | None) -> Floats:
     return result
 
 
-def _coded(block: DesignBlock, rows: slice) -> tuple[Ints, Floats]:
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from their cache."""
+    codes, one = np.zeros((1, 1), np.uint32), np.ones((1, 1))
+    _gather(codes, one, one, one.copy())
+    _scatter(codes, one, one, one.copy())
+    _count_pairs(codes, one, one, one[0], one.copy())
+
+
+def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
     """Codes and values in the one layout that the kernels are compiled for; no values stands for all 1."""
     values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, "CW")
     return np.require(block.codes[:, rows], np.int32, "CW").view(np.uint32), values

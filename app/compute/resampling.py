@@ -51,7 +51,15 @@ class Folds(ABC):
     n_cells: int
 
     @abstractmethod
+    def fold_of_cell(self) -> Ints:
+        """The fold that tests each cell, or -1."""
+
+    @abstractmethod
     def outer(self, fold: int) -> Part: ...
+
+    @abstractmethod
+    def training_sizes(self, cell_rows: Floats) -> Ints:
+        """How many rows each outer fold trains on."""
 
     @abstractmethod
     def inner(self, fold: int) -> list[Part]:
@@ -64,9 +72,15 @@ class DealtFolds(Folds):
     def __init__(self, n_cells: int, count: int, inner_count: int) -> None:
         self.n_cells, self.count, self._inner_count = n_cells, count, inner_count
 
+    def fold_of_cell(self) -> Ints:
+        return np.arange(self.n_cells) % self.count
+
     def outer(self, fold: int) -> Part:
-        test = np.arange(self.n_cells) % self.count == fold
+        test = self.fold_of_cell() == fold
         return Part(~test, test)
+
+    def training_sizes(self, cell_rows: Floats) -> Ints:
+        return (cell_rows.sum() - np.bincount(self.fold_of_cell(), cell_rows)).astype(int)
 
     def inner(self, fold: int) -> list[Part]:
         train = self.outer(fold).train
@@ -89,8 +103,14 @@ class ForwardFolds(Folds):
     def cell_of(self, time_ranks: Ints) -> Ints:
         return np.searchsorted(self._starts, time_ranks, side="right") - 1
 
+    def fold_of_cell(self) -> Ints:
+        return np.searchsorted([start for _, start, _ in self._outer], self._starts, side="right") - 1
+
     def outer(self, fold: int) -> Part:
         return self._part(*self._outer[fold])
+
+    def training_sizes(self, cell_rows: Floats) -> Ints:
+        return np.array([self.outer(fold).train @ cell_rows for fold in range(self.count)], int)
 
     def inner(self, fold: int) -> list[Part]:
         return [self._part(*span) for span in self._inner[fold] if span[0] > 0]

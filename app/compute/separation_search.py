@@ -111,7 +111,7 @@ def _sparse_rows(piece: DesignBlock, dense: int) -> sparse.csr_array:
 def _smallest_direction(
     problem: Problem, classes: Classes, to_base: sparse.csc_array, constraints: sparse.csr_array
 ) -> Floats | None:
-    from scipy.optimize import linprog  # noqa: PLC0415 (slow to import, and ordinary data never get here)
+    from scipy.optimize import linprog  # Slow to import, and ordinary data never get here.
 
     totals, count = problem.design.blocks.total(_margin_totals, classes)
     mean = (totals @ to_base).ravel() / count

@@ -1,9 +1,14 @@
 """What a solver is told, and what it returns. F folds, L strengths, K outputs, P columns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+
+_ARRAYS = "coefficients", "objective", "optimality", "converged", "iterations", "delta", "original", "duals"
 
 
 def _ignore(_: float) -> None:
@@ -26,6 +31,7 @@ class Options:
     start: Floats | None = None
     """(F, K, P) standardised coefficients to warm-start from."""
     seed: int = 0
+    keep_duals: bool = False
     progress: Callable[[float], None] = _ignore
 
     def tolerance_for(self, *, exact: bool) -> float:
@@ -34,6 +40,10 @@ class Options:
         if not self.final:
             return 1e-5
         return 1e-10 if exact else 1e-6
+
+    def for_share(self, done: float, share: float) -> "Options":
+        """For a piece of the work, whose progress from 0 to 1 is a `share` of the whole, after `done`."""
+        return replace(self, progress=lambda fraction: self.progress(done + share * fraction))
 
 
 @dataclass(frozen=True)
@@ -59,3 +69,27 @@ class Path:
     """(F, L): Huber's delta, where it was estimated."""
     original: Floats | None = None
     """(F, L, K, P) on the original scale, from a solver that knows them better than rescaling would."""
+    duals: Floats | None = None
+    """(F, L, n), on request, for a loss with a kink: minus the weighted slope that certifies each of a fold's rows."""
+
+    @classmethod
+    def blank(cls, solver: str, shape: tuple[int, int, int, int]) -> "Path":
+        """To be filled in; `shape` is (F, L, K, P)."""
+        grid = shape[:2]
+        return cls(solver, np.zeros(shape), np.zeros(grid), np.zeros(grid), np.zeros(grid, bool), np.zeros(grid, int))
+
+    def at(self, strengths: slice) -> "Path":
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return replace(self, **{name: array[:, strengths] for name, array in arrays.items() if array is not None})
+
+    @classmethod
+    def join(cls, parts: Sequence["Path"], *, axis: int) -> "Path":
+        """Joins folds (axis 0) or strengths (axis 1). The history is the last part's."""
+        if len(parts) == 1:
+            return parts[0]
+
+        def joined(name: str) -> Any:
+            arrays = [getattr(part, name) for part in parts]
+            return None if any(array is None for array in arrays) else np.concatenate(arrays, axis)
+
+        return replace(parts[-1], **{name: joined(name) for name in _ARRAYS})

@@ -12,6 +12,28 @@ from app.compute.problem import Problem
 from tests.compute.support import make_design, make_folds
 
 
+def _ill_conditioned():
+    rng = np.random.default_rng(0)
+    far, steps, loads = rng.uniform(-9, -3, 70), np.arange(25.0), np.repeat(np.arange(1, 16) * 2e5, 2)
+    quintic = np.polyval(np.ones(6), steps)
+    return {
+        "degree ten, far from zero": (far, np.tanh(far + 6) + rng.normal(0, 0.01, 70), 10),
+        "no residual": (steps, quintic, 5),
+        "residuals that swamp the fit": (steps, quintic + rng.integers(-(10**8), 10**8, 25), 5),
+        "columns of very different sizes": (loads, 1e-3 + 7e-7 * loads + rng.normal(0, 2e-4, 30), 2),
+        "a cubic in years": (1990 + steps, np.sin(steps / 5), 3),
+    }
+
+
+ILL_CONDITIONED = _ill_conditioned()
+"""x, y and the degree."""
+
+
+def digits(values, exact):
+    """The fewest correct significant digits among `values`."""
+    return -np.log10(max(float(np.abs(fractions(values) / exact - 1).max()), 1e-17))
+
+
 def fractions(values):
     return np.vectorize(Fraction, otypes=[object])(np.asarray(values, float))
 

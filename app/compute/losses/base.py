@@ -16,6 +16,8 @@ class Loss(ABC):
     link: Link
     outputs: int = 1
     smooth: bool = True
+    robust: bool = False
+    """Whether it is smooth but straight in its tails, so that its curvature at one point says little about the next."""
 
     @abstractmethod
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
@@ -31,6 +33,10 @@ class Loss(ABC):
 
     def gradient(self, y: Floats, z: Floats) -> Floats:
         return self.evaluate(y, z)[1]
+
+    def curvature_near(self, y: Floats, z: Floats, radius: Floats) -> Floats:
+        """The curvature for Newton's method to use when scores may move by `radius`. Never negative."""
+        return np.maximum(self.curvature(y, z), 0)
 
     def response(self, y: Floats) -> Floats:
         """(outputs, n): what the predictions estimate."""

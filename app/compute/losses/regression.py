@@ -42,6 +42,7 @@ class Quantile(PiecewiseLinear):
 class Huber(Loss):
     name = "huber"
     link = "identity"
+    robust = True
     delta: float | Floats | None
     """None asks the solver to estimate it, and reads as 1 until then. An array is (folds, 1, 1)."""
 
@@ -57,6 +58,9 @@ class Huber(Loss):
     def curvature(self, y: Floats, z: Floats) -> Floats:
         return (np.abs(z - y) <= self._width).astype(float)
 
+    def curvature_near(self, y: Floats, z: Floats, radius: Floats) -> Floats:
+        return np.maximum(self.curvature(y, z), _spread_kink(z - y, self._width, radius))
+
     def select(self, folds: Ints) -> Loss:
         return replace(self, delta=self.delta[folds]) if isinstance(self.delta, np.ndarray) else self
 
@@ -64,6 +68,7 @@ class Huber(Loss):
 class LogCosh(Loss):
     name = "log_cosh"
     link = "identity"
+    robust = True
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         error = z - y
@@ -74,6 +79,9 @@ class LogCosh(Loss):
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
         return 1 - np.tanh(z - y) ** 2
+
+    def curvature_near(self, y: Floats, z: Floats, radius: Floats) -> Floats:
+        return np.maximum(self.curvature(y, z), _spread_kink(z - y, 1.0, radius))
 
 
 @dataclass
@@ -115,3 +123,8 @@ class Gamma(Tweedie):
 
 def _growth(x: Floats, rate: float) -> Floats:
     return np.expm1(rate * x) / rate if rate else x
+
+
+def _spread_kink(error: Floats, slope: float | Floats, radius: Floats) -> Floats:
+    """From afar a robust loss is a kink between straight lines. This lends its bend to the rows that may reach it."""
+    return 0.5 * slope * radius / (error**2 + radius**2 + slope**2)

@@ -1,0 +1,76 @@
+"""The one way in to the solvers: every fold of a problem, at every strength of the penalty."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from app.compute import products
+from app.compute.arrays import Floats
+from app.compute.losses import OneVsRest
+from app.compute.problem import Problem
+from app.compute.solution import Options, Path, Step
+from app.compute.solvers import lbfgs, least_squares, smooth
+from app.compute.solvers.choice import choose
+from app.compute.solvers.newton import Newton
+
+# Folds go in step as far as their working memory stays within this.
+_IN_STEP_BYTES = 2**29
+
+
+def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
+    """`strengths` is (L, 2): rows of (l1, l2), best given from the strongest down."""
+    strengths = np.asarray(strengths, float)
+    if isinstance(problem.loss, OneVsRest):
+        return _one_vs_rest(problem, strengths, options)
+    l1, l2 = strengths.any(axis=0)
+    choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
+    if choice.name == "least_squares":
+        return least_squares.solve(problem, strengths, options)
+    path = smooth.solve(problem, strengths, options, Newton if choice.name == "newton" else lbfgs.LimitedMemory)
+    if problem.loss.link == "softmax":
+        _identify_classes(problem, strengths, path)
+    return path
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from their cache."""
+    products.warm_up()
+    least_squares.warm_up()
+    lbfgs.warm_up()
+
+
+def _one_vs_rest(problem: Problem, strengths: Floats, options: Options) -> Path:
+    """The objective is the sum over the classes, and the optimality that of the worst."""
+    count, parts = problem.loss.outputs, []
+    for index in range(count):
+        own = options.for_share(index / count, 1 / count)
+        if options.start is not None:
+            own = replace(own, start=options.start[:, index : index + 1])
+        if options.initial is not None and np.ndim(options.initial) == 2 and len(options.initial) == count:
+            own = replace(own, initial=options.initial[index : index + 1])
+        parts.append(solve(problem.against_rest(index), strengths, own))
+    # A class that finished early stays where it ended.
+    longest = max(parts, key=lambda part: len(part.history)).history
+    steps = [[part.history[min(at, len(part.history) - 1)] for part in parts] for at in range(len(longest))]
+    return Path(
+        parts[0].solver,
+        np.concatenate([part.coefficients for part in parts], axis=2),
+        np.sum([part.objective for part in parts], axis=0),
+        np.max([part.optimality for part in parts], axis=0),
+        np.all([part.converged for part in parts], axis=0),
+        np.max([part.iterations for part in parts], axis=0),
+        [
+            Step(sum(s.objective for s in same), math.hypot(*(s.gradient_norm for s in same)), step.learning_rate)
+            for step, same in zip(longest, steps, strict=True)
+        ],
+    )
+
+
+def _identify_classes(problem: Problem, strengths: Floats, path: Path) -> None:
+    """Without a penalty each class stands against the first. With one, the intercepts as reported add up to 0."""
+    unpenalised = ~strengths.any(axis=1)
+    for scaling, b in zip(problem.scalings, path.coefficients, strict=True):
+        if problem.intercept:
+            b[..., 0] -= scaling.to_original(b)[..., 0].mean(axis=1, keepdims=True)
+        b[unpenalised] -= b[unpenalised, :1]
