@@ -16,22 +16,12 @@ from app.features.encoding import Factor, Term
 from app.features.expansion import Coding, Entries, Expander
 from app.features.frame import Frame, Source
 from app.features.layout import Layout
-from app.features.learning import Levels
+from app.features.learning import Learned, Levels
 from app.features.variables import SlotMap
 
 LARGEST_VALUE = 1e100
 """Beyond this, sums of squares and their products overflow."""
 _ANCHOR_ROWS = 31
-
-
-@dataclass(frozen=True)
-class Learned:
-    """One fold's transforms."""
-
-    fill: Floats
-    """For each numeric variable; it matters for the incomplete ones."""
-    clip: Floats | None
-    levels: Sequence[Levels]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,25 @@
 """Learns fills, clipping bounds and levels, for many folds from one reading of each column."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.resampling import Cells
-from app.features.encoding import LabelVariable, Variable
+from app.features.encoding import Encoding, LabelVariable, NumberVariable, Variable
 from app.features.expansion import Coding
 from app.features.frame import Source
+from app.features.layout import Layout
 from app.features.variables import in_sort_order, labels_of, numbers_of
 from app.spec.base import Label
-from app.spec.columns import match_label
+from app.spec.columns import ColumnProfile, match_label
 from app.spec.training import Preprocess
 
 MISSING_LEVEL_ROWS = 10
 # Stands in where a fold has no value at all. The column is then constant, and every function of 1 is defined.
 _NO_VALUE = 1.0
+_ANCHOR_ROWS = 31
 
 
 @dataclass(frozen=True)
@@ -45,43 +47,100 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Numbers:
-    """What one fold learned of some numeric variables."""
+class Learned:
+    """One fold's transforms."""
 
     fill: Floats
+    """For each numeric variable; only the incomplete ones have a real value."""
     clip: Floats | None
-    """(variables, 2), as is `range`."""
-    range: Floats
+    """(numeric variables, 2)."""
+    levels: Sequence[Levels]
 
 
 class Learner:
+    """Folds are given as masks of their training cells."""
+
     def __init__(self, source: Source, preprocess: Preprocess, cells: Cells, weights: Floats | None) -> None:
         self._source, self._preprocess, self._cells, self._weights = source, preprocess, cells, weights
 
-    def numbers(self, variables: Sequence[Variable], trains: Sequence[Bools]) -> list[Numbers]:
-        """For each mask of training cells."""
-        learned = np.empty((len(trains), len(variables), 5))
-        for index, variable in enumerate(variables):
-            values = numbers_of(variable, self._source.column(variable.column))
-            learned[:, index] = list(self._summaries(values, trains))
-        clipped = self._preprocess.clip is not None
-        return [Numbers(fold[:, 0], fold[:, 3:] if clipped else None, fold[:, 1:3]) for fold in learned]
+    def learn(self, layout: Layout, trains: Sequence[Bools], *, drop_first: bool) -> list[Learned]:
+        tail = self._preprocess.clip
+        fills = np.full((len(trains), len(layout.numbers)), _NO_VALUE)
+        clips = np.empty((len(trains), len(layout.numbers), 2))
+        incomplete = set(layout.incomplete)
+        for index in incomplete if tail is None else range(len(layout.numbers)):
+            values, known = self._read(layout.numbers[index])
+            if index in incomplete:
+                fills[:, index] = self._fills(values, known, trains)
+            if tail is not None:
+                clips[:, index] = self._quantiles(values, known, trains, sorted([tail, 1 - tail]))
+        levels = [self.levels(variable, trains, drop_first=drop_first) for variable in layout.labels]
+        return [
+            Learned(fills[fold], None if tail is None else clips[fold], [variable[fold] for variable in levels])
+            for fold in range(len(trains))
+        ]
 
-    def _summaries(self, values: Floats, trains: Sequence[Bools]) -> Iterable[Sequence[float]]:
-        """The fill, the range and the clipping bounds."""
-        known = ~np.isnan(values) if self._weights is None else ~np.isnan(values) & (self._weights > 0)
-        for train in trains:
-            chosen = self._cells.rows_in(train) & known
-            seen, weights = values[chosen], None if self._weights is None else self._weights[chosen]
-            if not len(seen):
-                yield [_NO_VALUE] * 5
-                continue
-            median = self._preprocess.missing == "median"
-            fill = _quantiles(seen, weights, [0.5])[0] if median else np.average(seen, weights=weights)
-            extremes = seen.min(), seen.max()
-            tail = self._preprocess.clip
-            bounds = extremes if tail is None else _quantiles(seen, weights, sorted([tail, 1 - tail]))
-            yield [np.clip(fill, *extremes), *extremes, *bounds]
+    def encoding(
+        self, layout: Layout, learned: Learned, train: Bools, profiles: Mapping[str, ColumnProfile]
+    ) -> Encoding:
+        """`learned` as it is stored. Rows to predict may lack any value, so every variable gets its fill."""
+        rows = self._cells.rows_in(train)
+        whole_table = self._weights is None and bool(rows.all())
+        incomplete, numbers = set(layout.incomplete), []
+        for index, variable in enumerate(layout.numbers):
+            profile = profiles[variable.column]
+            if whole_table and profile.type == "numeric" and profile.n_unique:
+                fill, low, high = self._summary_in_profile(profile)
+            else:
+                fill, low, high = self._summary(variable, rows)
+            numbers.append(
+                NumberVariable(
+                    column=variable.column,
+                    part=variable.part,
+                    fill=learned.fill[index] if index in incomplete else min(max(fill, low), high),
+                    clip=None if learned.clip is None else tuple(learned.clip[index]),
+                    range=(low, high),
+                )
+            )
+        labels = [levels.stored(variable) for levels, variable in zip(learned.levels, layout.labels, strict=True)]
+        policies = self._preprocess.model_dump(include={"missing", "unseen"})
+        return Encoding(numbers=numbers, labels=labels, terms=layout.terms, **policies)
+
+    def _summary_in_profile(self, profile: ColumnProfile) -> tuple[float, float, float]:
+        assert profile.quartiles and profile.mean is not None and profile.min is not None and profile.max is not None
+        fill = profile.quartiles[1] if self._preprocess.missing == "median" else profile.mean
+        return fill, float(profile.min), float(profile.max)
+
+    def _summary(self, variable: Variable, rows: Bools) -> tuple[float, float, float]:
+        """The fill, and the least and greatest value."""
+        values, known = self._read(variable)
+        seen, weights = self._among(values, known & rows)
+        median = self._preprocess.missing == "median"
+        fill = _quantiles(seen, weights, [0.5])[0] if median else np.average(seen, weights=weights)
+        return float(fill), float(seen.min()), float(seen.max())
+
+    def _read(self, variable: Variable) -> tuple[Floats, Bools]:
+        values = numbers_of(variable, self._source.column(variable.column))
+        return values, ~np.isnan(values) if self._weights is None else ~np.isnan(values) & (self._weights > 0)
+
+    def _among(self, values: Floats, chosen: Bools) -> tuple[Floats, Floats | None]:
+        if not chosen.any():
+            return np.array([_NO_VALUE]), None
+        return values[chosen], None if self._weights is None else self._weights[chosen]
+
+    def _quantiles(self, values: Floats, known: Bools, trains: Sequence[Bools], shares: Sequence[float]) -> Floats:
+        return np.array([_quantiles(*self._among(values, known & self._cells.rows_in(t)), shares) for t in trains])
+
+    def _fills(self, values: Floats, known: Bools, trains: Sequence[Bools]) -> Floats:
+        if self._preprocess.missing == "median":
+            return self._quantiles(values, known, trains, [0.5])[:, 0]
+        # Summed as differences from a typical value, the mean of a constant column is exactly that constant.
+        first = np.flatnonzero(known & (self._cells.of_row >= 0))[:_ANCHOR_ROWS]
+        anchor = np.sort(values[first])[len(first) // 2] if len(first) else _NO_VALUE
+        weights = known.astype(float) if self._weights is None else known * self._weights
+        differences = np.where(known, values - anchor, 0) * weights
+        sums, totals = (np.array(trains) @ self._cells.tally(weights=part)[:, 0] for part in (differences, weights))
+        return np.where(totals > 0, anchor + sums / np.where(totals > 0, totals, 1), _NO_VALUE)
 
     def levels(self, variable: Variable, trains: Sequence[Bools], *, drop_first: bool) -> list[Levels]:
         labels = in_sort_order(labels_of(variable, self._source.column(variable.column)))

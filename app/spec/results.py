@@ -98,7 +98,8 @@ class CvReport(Result):
     type: str
     nested: bool
     metric: str
-    folds: list[FoldReport]
+    n_folds: int
+    folds: list[FoldReport] = Field(description="The first 5,000, where leave-one-out makes more.")
     mean: float | None = Field(description="The folds' `metric`, weighted by fold size.")
     std_error: float | None
     candidates: list[CandidateReport]

@@ -1,0 +1,76 @@
+"""What is predicted, and whether that is regression or classification."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from app.errors import Invalid, Notice
+from app.features.terms import parse_term
+from app.spec.columns import ColumnProfile
+from app.spec.training import ClassificationLoss, Task
+
+MAX_CLASSES = 100
+_FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    profile: ColumnProfile
+    log: bool
+    task: Task
+
+    @property
+    def column(self) -> str:
+        return self.profile.name
+
+    @property
+    def text(self) -> str:
+        return f"log({self.column})" if self.log else self.column
+
+
+def task_of_loss(loss: str) -> Task:
+    return "classification" if loss in get_args(ClassificationLoss) else "regression"
+
+
+def find_target(
+    text: str, task: Task | None, loss: str | None, profiles: Mapping[str, ColumnProfile]
+) -> tuple[Target, list[Notice]]:
+    atom, *more = parse_term(text, profiles, "target")
+    if more or atom.power != 1 or atom.function not in (None, "log"):
+        raise Invalid("invalid_target", f"The target must be a column or log(column), not {text!r}.", field="target")
+    profile, log = profiles[atom.column], atom.function == "log"
+    stated = task or (task_of_loss(loss) if loss else None)
+    numeric = profile.type == "numeric"
+    inferred: Task = "regression" if log or (numeric and profile.n_unique != 2) else "classification"
+    target = Target(profile, log, stated or inferred)
+    if problem := _problem(target, f"the {loss} loss" if loss else target.task):
+        raise Invalid("invalid_target", f"The target {profile.name!r} {problem}.", field="target")
+    if stated is None and not log and numeric and profile.whole and 2 < profile.n_unique <= _FEW_VALUES:
+        message = (
+            f"The target {profile.name!r} has only {profile.n_unique} whole-number values and is fitted as a "
+            "regression. If they are classes, set `task` to 'classification'."
+        )
+        return target, [Notice(code="few_target_values", message=message, column=profile.name)]
+    return target, []
+
+
+def _problem(target: Target, method: str) -> str | None:
+    profile = target.profile
+    if not profile.n_unique:
+        return "has no values"
+    if profile.type == "datetime":
+        return "holds dates, which cannot be predicted. Use a number, such as a count of days"
+    if target.task == "regression":
+        if profile.type in ("numeric", "boolean"):
+            return None
+        return f"is {profile.type}, and {method} needs numbers. See the dataset's warnings, or set its `types`"
+    if target.log:
+        return f"is given as a log, and {method} needs classes"
+    if profile.n_unique == 1:
+        return "has only one class, and classification needs two or more"
+    continuous = profile.type == "numeric" and not profile.whole and profile.n_unique > _FEW_VALUES
+    if continuous or profile.n_unique > MAX_CLASSES:
+        way_out = "Use a regression loss" if profile.type == "numeric" else "See the dataset's warnings for this column"
+        kind = "is continuous, with" if continuous else "has"
+        return f"{kind} {profile.n_unique:,} distinct values, and {method} needs up to {MAX_CLASSES} classes. {way_out}"
+    return None
