@@ -80,7 +80,7 @@ def certificate(directory):
 
 @contextmanager
 def seaweed(directory):
-    """Yields the S3 endpoint as host:port."""
+    """Yields the S3 endpoint as host:port. It answers at once, but may hold back writes for its first 15 seconds."""
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {
@@ -98,8 +98,7 @@ def seaweed(directory):
     }
     endpoint = f"127.0.0.1:{ports['s3.port']}"
     command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
-    # A new master adds its first volume at once, but holds back further ones for 15 seconds.
-    with running(command, directory / "weed.log", WEED_MASTER_VOLUME_GROWTH_COPY_1="1", **S3_KEYS):
+    with running(command, directory / "weed.log", **S3_KEYS):
         wait_until(lambda: _answers(f"http://{endpoint}/healthz"), "SeaweedFS")
         yield endpoint
 

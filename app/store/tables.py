@@ -1,0 +1,165 @@
+"""The declared schema. A test holds it equal to what the migrations build.
+
+Documents are JSON in text columns: replies pass them on unparsed, and JSONB would reorder keys and refuse NUL.
+They come last in each table, so that SQLite reads a status without walking through them.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Column
+
+metadata = sa.MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+
+class Word(sa.TypeDecorator[str]):
+    """Text that may come from a caller. PostgreSQL refuses NUL, even in a look-up."""
+
+    impl = sa.String
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="replace").decode()
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Comes back in UTC from both databases."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _created_at() -> Column[datetime]:
+    return Column("created_at", Moment, nullable=False, default=lambda: datetime.now(UTC))
+
+
+def _long_work() -> list[Column[Any]]:
+    """What every resource that a job produces has."""
+    return [
+        Column("id", Word, primary_key=True),
+        _created_at(),
+        Column("status", Word, nullable=False, default="queued", index=True),
+        Column("progress", sa.Float, nullable=False, default=0),
+        Column("stage", Word),
+        Column("error", sa.Text),
+        # The token of the attempt that is running or that succeeded. The resource's files are named after it.
+        Column("attempt", Word),
+    ]
+
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    *_long_work(),
+    Column("name", Word),
+    Column("sha256", Word),
+    Column("n_bytes", sa.BigInteger),
+    Column("n_rows", sa.BigInteger),
+    Column("n_columns", sa.Integer),
+    Column("request", sa.Text, nullable=False),
+    Column("profile", sa.Text),
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    *_long_work(),
+    Column("name", Word),
+    Column("version", sa.Integer),
+    # Not a foreign key: a model outlives its dataset.
+    Column("dataset", Word, index=True),
+    Column("test_rows", Word, index=True),
+    Column("scored", sa.JSON, nullable=False, default=[]),
+    Column("request", sa.Text),
+    Column("summary", sa.Text),
+    Column("warnings", sa.Text),
+    Column("report", sa.Text),
+    Column("scoring", sa.Text),
+    Column("cv", sa.Text),
+    Column("history", sa.Text),
+    Column("path", sa.Text),
+    sa.UniqueConstraint("name", "version"),
+)
+
+analyses = sa.Table(
+    "analyses",
+    metadata,
+    *_long_work(),
+    Column("model", Word, sa.ForeignKey("models.id"), nullable=False, index=True),
+    Column("type", Word, nullable=False),
+    Column("dataset", Word),
+    Column("has_scores", sa.Boolean, nullable=False, default=False),
+    Column("request", sa.Text, nullable=False),
+    Column("result", sa.Text),
+)
+
+aliases = sa.Table(
+    "aliases",
+    metadata,
+    Column("name", Word, primary_key=True),
+    Column("alias", Word, primary_key=True),
+    Column("id", Word, nullable=False),
+    Column("model", Word, sa.ForeignKey("models.id"), nullable=False, index=True),
+    _created_at(),
+)
+
+versions = sa.Table(
+    "versions",
+    metadata,
+    Column("name", Word, primary_key=True),
+    Column("last", sa.Integer, nullable=False),
+)
+
+# Unfinished work only. A job has its resource's id.
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    Column("id", Word, primary_key=True),
+    Column("kind", Word, nullable=False),
+    Column("queued_at", sa.Float, nullable=False),
+    # The dataset that the job reads: it waits while that is being read, and keeps it from being deleted.
+    Column("needs", Word, index=True),
+    Column("attempts", sa.Integer, nullable=False, default=0),
+    Column("token", Word),
+    Column("host", Word),
+    Column("lease_until", sa.Float, nullable=False, default=0),
+)
+
+api_keys = sa.Table(
+    "api_keys",
+    metadata,
+    Column("id", Word, primary_key=True),
+    _created_at(),
+    Column("name", Word),
+    Column("role", Word, nullable=False),
+    Column("sha256", Word, nullable=False, unique=True),
+    Column("revoked_at", Moment),
+)
+
+idempotency = sa.Table(
+    "idempotency",
+    metadata,
+    Column("key", Word, primary_key=True),
+    _created_at(),
+    Column("fingerprint", Word, nullable=False),
+    Column("resource", Word, nullable=False, index=True),
+)
+
+# One row. `id` names this database's folder in storage; `revision` rises whenever cached keys or refs go stale.
+installation = sa.Table(
+    "installation",
+    metadata,
+    Column("id", Word, primary_key=True),
+    Column("revision", sa.BigInteger, nullable=False),
+)
