@@ -1,0 +1,186 @@
+"""Runs calls in warm child processes, each held to a job's memory and time, and killed when it is not wanted."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Pipe
+from typing import Any, TypeVar
+
+import psutil
+
+from app.errors import Invalid, Unavailable
+from app.settings import Settings
+
+Result = TypeVar("Result")
+Progress = Callable[[float, str], None]
+
+_TICK_SECONDS = 0.05
+# An idle child keeps its heap, which spares the next job page faults, up to this share of a job's memory.
+_IDLE_SHARE = 0.25
+
+
+def crashed() -> Unavailable:
+    detail = "The process that ran this job died before it finished. The machine may be short of memory."
+    return Unavailable("job_crashed", detail)
+
+
+class Children:
+    def __init__(self, warm_up: str, settings: Settings) -> None:
+        """`warm_up` names a function, as `module:name`, that runs once before any child is forked."""
+        self._warm_up = warm_up
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._idle: list[_Child] = []
+        self._server: _ForkServer | None = None
+
+    def start(self) -> None:
+        """Begins to warm up now, rather than at the first call."""
+        with self._lock:
+            self._running_server()
+
+    def run(self, call: Callable[[Progress], Result], threads: int, watch: Progress) -> Result:
+        """`call` and its result must pickle. `watch` gets the progress at every tick, and may raise to kill the child."""
+        child = self._take()
+        try:
+            kind, value = self._supervise(child, call, threads, watch)
+            reusable = child.memory() < _IDLE_SHARE * self._settings.job_memory
+        except BaseException:
+            child.kill()
+            raise
+        if reusable:
+            self._idle.append(child)
+        else:
+            child.kill()
+        if kind == "raised":
+            raise value
+        return value
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop_server()
+
+    def _supervise(self, child: "_Child", call: Callable[..., Any], threads: int, watch: Progress) -> tuple[str, Any]:
+        progress = (0.0, "starting")
+        while not child.started(_TICK_SECONDS):
+            watch(*progress)
+        child.send((call, threads))
+        deadline = time.monotonic() + self._settings.job_seconds
+        while True:
+            kind, value = child.receive(_TICK_SECONDS) or ("progress", progress)
+            if kind in ("returned", "raised"):
+                return kind, value
+            if kind == "out_of_memory" or child.memory() > self._settings.job_memory:
+                limit = self._settings.job_memory.human_readable()
+                detail = f"The job needed more than {limit} of memory. Ask for less, or raise BETAHAT_JOB_MEMORY."
+                raise Invalid("job_out_of_memory", detail)
+            if time.monotonic() > deadline:
+                limit = f"{self._settings.job_seconds:g} seconds"
+                detail = f"The job ran for more than {limit}. Ask for less, or raise BETAHAT_JOB_SECONDS."
+                raise Invalid("job_timed_out", detail)
+            progress = value
+            watch(*progress)
+
+    def _take(self) -> "_Child":
+        with self._lock:
+            server = self._running_server()
+            while self._idle:
+                if (child := self._idle.pop()).is_waiting():
+                    return child
+                child.kill()
+            return _Child(server)
+
+    def _running_server(self) -> "_ForkServer":
+        if self._server is None or self._server.has_died():
+            self._stop_server()
+            self._server = _ForkServer(self._warm_up, self._settings)
+        return self._server
+
+    def _stop_server(self) -> None:
+        while self._idle:
+            self._idle.pop().kill()
+        if self._server:
+            self._server.kill()
+        self._server = None
+
+
+class _ForkServer:
+    def __init__(self, warm_up: str, settings: Settings) -> None:
+        self.socket, theirs = socket.socketpair()
+        arguments = map(str, (theirs.fileno(), warm_up, settings.job_niceness, settings.log_level))
+        # Idle BLAS threads would otherwise spin for tens of milliseconds, on cores that other jobs want.
+        environment = {"OPENBLAS_THREAD_TIMEOUT": "20", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        with theirs:
+            self._process = subprocess.Popen(
+                # -P keeps an `app` in the working directory from shadowing this one.
+                [sys.executable, "-P", "-m", "app.jobs.forkserver", *arguments],
+                stdin=subprocess.DEVNULL,
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+
+    def has_died(self) -> bool:
+        # It stays unreaped until `kill`, so that its id cannot pass to another process group meanwhile.
+        return psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
+
+    def kill(self) -> None:
+        """With all its children."""
+        self.socket.close()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+class _Child:
+    """Each method raises `crashed()` if it needs the process and finds it dead."""
+
+    def __init__(self, server: _ForkServer) -> None:
+        self._pipe, theirs = Pipe()
+        self._process: psutil.Process | None = None
+        # If the fork server has just died, the pipe's far end closes here, and `started` says so.
+        with theirs, suppress(OSError):
+            socket.send_fds(server.socket, [b"+"], [theirs.fileno()])
+
+    def started(self, timeout: float) -> bool:
+        if self._process is None and (pid := self.receive(timeout)):
+            try:
+                self._process = psutil.Process(pid)
+            except psutil.Error:
+                raise crashed() from None
+        return self._process is not None
+
+    def is_waiting(self) -> bool:
+        """An idle child sends nothing, so its pipe is readable only once it has died."""
+        return not self._pipe.poll()
+
+    def send(self, message: Any) -> None:
+        try:
+            self._pipe.send(message)
+        except OSError:
+            raise crashed() from None
+
+    def receive(self, timeout: float) -> Any:
+        try:
+            return self._pipe.recv() if self._pipe.poll(timeout) else None
+        except (EOFError, OSError):
+            raise crashed() from None
+
+    def memory(self) -> int:
+        """Resident bytes, less the pages of files, which the system can take back."""
+        with suppress(psutil.Error):
+            if self._process:
+                usage = self._process.memory_info()
+                return usage.rss - getattr(usage, "shared", 0)
+        return 0
+
+    def kill(self) -> None:
+        self._pipe.close()
+        if self._process:
+            with suppress(psutil.Error):
+                self._process.kill()

@@ -1,0 +1,99 @@
+"""The children's side. One process imports and compiles, then forks a warm child whenever its parent asks.
+
+`multiprocessing` has a fork server too, but only one, and its children outlive a parent that is killed.
+"""
+
+import gc
+import logging
+import os
+import pickle
+import pkgutil
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from app import logs
+from app.errors import BetahatError
+from app.outages import internal_error, storage_failure
+
+_REPORT_SECONDS = 0.1
+
+logger = logging.getLogger("app.jobs.forkserver")
+
+
+def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
+    # A service manager may signal every process at once. It is for the parent to decide when a job stops.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    os.nice(int(niceness))
+    logs.configure(log_level)
+    try:
+        pkgutil.resolve_name(warm_up)()
+    except Exception:
+        logger.exception("Could not warm up")
+    libraries = ThreadpoolController()
+    gc.freeze()
+    parent = socket.socket(fileno=int(descriptor))
+    try:
+        while pipes := socket.recv_fds(parent, 1, 1)[1]:
+            if os.fork() == 0:
+                parent.close()
+                _be_child(Connection(pipes[0]), libraries)
+            os.close(pipes[0])
+    finally:
+        # The socket closes however the parent ends. This process group holds this process and its children.
+        os.killpg(0, signal.SIGKILL)
+
+
+def _be_child(pipe: Connection, libraries: ThreadpoolController) -> None:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with suppress(OSError):
+            # Should the machine run out of memory, Linux then kills a job rather than the server.
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        pipe.send(os.getpid())
+        while True:
+            pipe.send(_outcome(pipe, pipe.recv_bytes(), libraries))
+    finally:
+        os._exit(0)
+
+
+def _outcome(pipe: Connection, request: bytes, libraries: ThreadpoolController) -> tuple[str, Any]:
+    try:
+        call, threads = pickle.loads(request)
+        libraries.limit(limits=threads)
+        return "returned", call(_Reporter(pipe))
+    except BetahatError as error:
+        return "raised", error
+    except MemoryError:
+        return "out_of_memory", None
+    except Exception as error:
+        logger.exception("A job raised an exception")
+        return "raised", storage_failure(error) if isinstance(error, OSError) else internal_error()
+
+
+class _Reporter:
+    """Passes on each new stage, and progress within one now and then. Any thread may call it."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+        self._lock = threading.Lock()
+        self._stage, self._due = "", 0.0
+
+    def __call__(self, share: float, stage: str) -> None:
+        if stage != self._stage or time.monotonic() > self._due:
+            with self._lock:
+                self._stage, self._due = stage, time.monotonic() + _REPORT_SECONDS
+                self._pipe.send(("progress", (min(1.0, max(0.0, float(share))), stage)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

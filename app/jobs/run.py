@@ -1,0 +1,162 @@
+"""One attempt at a claimed job: run it in a child, keep its lease, and record how it ended."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from app.errors import BetahatError, Unavailable
+from app.jobs import queue
+from app.jobs.children import Children, Progress, crashed
+from app.jobs.kinds import Attempt, Columns, Kind, Lane, Task
+from app.jobs.leftovers import remove_dead_attempts
+from app.jobs.signals import Signals
+from app.outages import internal_error, storage_failure
+from app.settings import Settings
+from app.store.database import Database
+from app.store.files import Files
+from app.store.scratch import Scratch
+
+Result = TypeVar("Result")
+
+# A cancellation is noticed at the next heartbeat.
+_HEARTBEAT_SECONDS = 0.3
+_RETRY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What running a job takes."""
+
+    settings: Settings
+    database: Database
+    files: Files
+    scratch: Scratch
+    signals: Signals
+    children: Mapping[Lane, Children]
+
+
+class _Withdrawn(Exception):
+    """The job has been cancelled, deleted or given to another worker."""
+
+
+class _Stopping(Exception):
+    """This process has run out of time to drain."""
+
+
+class Run:
+    def __init__(self, workshop: Workshop, kind: Kind, held: queue.Claim, must_stop: Callable[[], bool]) -> None:
+        self._workshop = workshop
+        self._database = workshop.database
+        self._kind = kind
+        self._held = held
+        self._must_stop = must_stop
+        self._started = self._last_beat = time.monotonic()
+
+    def execute(self) -> None:
+        held = self._held
+        try:
+            outcome = self._attempt()
+        except _Withdrawn:
+            outcome = "withdrawn"
+        except _Stopping:
+            outcome = "requeued"
+            with suppress(Unavailable):
+                self._release(counts=False, delay=0)
+        if outcome not in ("requeued", "retried", "withdrawn"):
+            self._workshop.signals.finished(held.id)
+        if outcome != "ready" or held.number > 1:
+            with suppress(Unavailable, OSError):
+                remove_dead_attempts(self._database, self._workshop.files, self._kind.table, held.id)
+        seconds = round(time.monotonic() - self._started, 3)
+        logger.info("job", extra={"resource": held.id, "attempt": held.number, "outcome": outcome, "seconds": seconds})
+
+    def _attempt(self) -> str:
+        try:
+            if self._held.number > queue.MAX_ATTEMPTS:
+                raise crashed()
+            columns = self._compute(self._patiently(partial(self._kind.prepare, self._held.id)))
+            self._patiently(partial(self._succeed, columns))
+            return "ready"
+        except (_Withdrawn, _Stopping):
+            raise
+        except BetahatError as error:
+            return self._give_up(error)
+        except Exception as error:
+            logger.exception("A job could not be run", extra={"resource": self._held.id})
+            return self._give_up(storage_failure(error) if isinstance(error, OSError) else internal_error())
+
+    def _compute(self, task: Task) -> Columns:
+        settings, files = self._workshop.settings, self._workshop.files
+        threads = max(1, (settings.job_cores or _cores()) // self._held.sharing)
+        with self._workshop.scratch.folder() as scratch:
+            call = partial(_perform, task, self._held, settings, files, scratch, threads)
+            return self._workshop.children[self._kind.lane].run(call, threads, self._beat)
+
+    def _beat(self, progress: float, stage: str) -> None:
+        if self._must_stop():
+            raise _Stopping
+        if time.monotonic() - self._last_beat < _HEARTBEAT_SECONDS:
+            return
+        # The job goes on through an outage. If another worker takes it meanwhile, the token keeps this one out.
+        with suppress(Unavailable), self._database.write(durable=False) as connection:
+            until = self._database.clock + self._workshop.settings.lease_seconds
+            if not queue.renew(connection, self._held, until, progress, stage):
+                raise _Withdrawn
+        self._last_beat = time.monotonic()
+
+    def _succeed(self, columns: Columns) -> None:
+        with (self._kind.transaction or self._database.write)() as connection:
+            if not queue.close(connection, self._held):
+                raise _Withdrawn
+            queue.succeed(connection, self._held, self._kind.complete(connection, columns))
+
+    def _give_up(self, error: BetahatError) -> str:
+        may_pass = isinstance(error, Unavailable) and error.code != "disk_full"
+        if may_pass and self._held.number < queue.MAX_ATTEMPTS:
+            self._patiently(partial(self._release, counts=True, delay=_RETRY_SECONDS * (self._held.number - 0.5)))
+            return "retried"
+        self._patiently(partial(self._fail, error), through="disk_full")
+        return error.code
+
+    def _release(self, *, counts: bool, delay: float) -> None:
+        with self._database.write() as connection:
+            queue.release(connection, self._held, self._database.clock + delay, counts=counts)
+
+    def _fail(self, error: BetahatError) -> None:
+        with self._database.write() as connection:
+            if not queue.close(connection, self._held):
+                raise _Withdrawn
+            queue.fail(connection, self._held, error)
+
+    def _patiently(self, step: Callable[[], Result], through: str = "") -> Result:
+        """Repeats a step until the database is back, so that an outage costs no finished work."""
+        while True:
+            try:
+                return step()
+            except Unavailable as error:
+                if error.code not in ("database_unavailable", through):
+                    raise
+                if self._must_stop():
+                    raise _Stopping from error
+                time.sleep(_HEARTBEAT_SECONDS)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _perform(
+    task: Task, held: queue.Claim, settings: Settings, files: Files, scratch: Path, threads: int, progress: Progress
+) -> Columns:
+    pa.set_cpu_count(threads)
+    return task(Attempt(held.id, held.token, settings, files, scratch, threads, progress))
