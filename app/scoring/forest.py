@@ -123,14 +123,14 @@ def tree_rules(predictor: Forest, column_names: Sequence[str], classes: Sequence
     """The first tree as one if-then rule per leaf, from left to right."""
     tree = predictor.trees[0]
     rules = []
-    for leaf, bounds in _paths(tree):
+    for leaf, bounds in leaf_paths(tree):
         outcome = _outcome(tree.values[leaf], tree.rows[leaf], classes)
         conditions = " and ".join(_condition(column_names[column], *limits) for column, limits in bounds.items())
         rules.append(f"if {conditions} then {outcome}" if conditions else f"always {outcome}")
     return rules
 
 
-def _paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
+def leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
     pending: list[tuple[int, Bounds]] = [(0, {})]
     while pending:
         node, bounds = pending.pop()
@@ -139,8 +139,8 @@ def _paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
             continue
         column, threshold = tree.columns[node], tree.thresholds[node]
         low, high = bounds.get(column, (-np.inf, np.inf))
-        pending.append((tree.right[node], bounds | {column: (threshold, high)}))
-        pending.append((tree.left[node], bounds | {column: (low, threshold)}))
+        pending.append((tree.right[node], bounds | {column: (max(threshold, low), high)}))
+        pending.append((tree.left[node], bounds | {column: (low, min(threshold, high))}))
 
 
 def _condition(name: str, low: float, high: float) -> str:

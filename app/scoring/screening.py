@@ -1,0 +1,167 @@
+"""The policy of a prediction: which rows are refused, which are left out, and which get a warning."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.errors import Invalid, Notice
+from app.features.encoder import Variables
+from app.features.encoding import LabelVariable
+from app.features.variables import ABSENT, UNSEEN
+from app.scoring.model import Model
+
+MOST_ROWS_LISTED = 10_000
+_LARGEST = np.finfo(float).max
+
+
+@dataclass(slots=True)
+class Finding:
+    """Something about one input in some rows of a batch. The text speaks of the first of them."""
+
+    rows: Ints
+    column: str | None
+    about: Invalid | Notice
+    """An error makes the rows bad: they fail the request, unless it skips bad rows."""
+
+    @property
+    def voids(self) -> bool:
+        """Whether the rows get no prediction."""
+        return isinstance(self.about, Invalid) or self.about.code == "not_predicted"
+
+    @property
+    def notice(self) -> Notice:
+        if isinstance(self.about, Notice):
+            return self.about
+        return Notice(code="bad_row", message=f"{self.about.detail} There is no prediction.", column=self.column)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Rows bound to a model's inputs, from JSON or from a table."""
+
+    variables: Variables
+    offset: Floats | None
+    label_at: Callable[[LabelVariable, int], Any]
+    """A row's value, for a message."""
+    unreadable: list[Finding] = field(default_factory=list)
+    kept: list[dict[str, Any]] = field(default_factory=list)
+    dataset_rows: Ints | None = None
+    """Each row's number in its dataset, where some were passed over."""
+
+
+class Screen:
+    def __init__(self, model: Model) -> None:
+        self._model, self._encoding = model, model.encoding
+        ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
+        self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
+
+    def inputs(self, batch: Batch) -> list[Finding]:
+        """Call it before encoding, which fills the missing values in."""
+        numbers, slots = batch.variables.numbers, batch.variables.slots
+        findings = list(batch.unreadable)
+        # NaN fails both comparisons, so ordinary rows cost one test.
+        ordinary = (numbers >= self._low) & (numbers <= self._high)
+        if np.count_nonzero(ordinary) < ordinary.size:
+            for index in (~ordinary).any(axis=1).nonzero()[0].tolist():
+                findings += self._numbers(index - 1, numbers[index], (~ordinary[index]).nonzero()[0])
+        if slots.size and slots.min() < 0:
+            for index in (slots < 0).any(axis=1).nonzero()[0].tolist():
+                findings += self._labels(self._encoding.labels[index], slots[index], batch)
+        if batch.offset is not None and len(rows := np.isnan(batch.offset).nonzero()[0]):
+            findings.append(self._missing_offset(rows))
+        return findings
+
+    def failures(self, encoded_numbers: Floats, failed: Bools) -> Iterator[Finding]:
+        """Why the `failed` rows have no finite prediction. The numbers have been filled and clipped."""
+        factors = {factor for term in self._encoding.terms for factor in term.factors}
+        for function, index in sorted({(f.function, f.variable) for f in factors if f.function in ("log", "sqrt")}):
+            variable, values = self._encoding.numbers[index], encoded_numbers[1 + index]
+            impossible = values <= 0 if function == "log" else values < 0
+            if len(rows := (impossible & failed).nonzero()[0]):
+                needs = "above 0" if function == "log" else "of 0 or more"
+                detail = f"{variable.column!r} is {values[rows[0]]:g}, but {function}({variable.name}) needs a value {needs}."
+                yield Finding(rows, variable.column, Invalid("impossible_value", detail))
+                failed = failed & ~impossible
+        if failed.any():
+            detail = "The prediction is too large to hold. Look for an input that is far out of range."
+            yield Finding(failed.nonzero()[0], None, Invalid("prediction_overflow", detail))
+
+    def _numbers(self, index: int, values: Floats, odd_rows: Ints) -> Iterator[Finding]:
+        variable, missing = self._encoding.numbers[index], np.isnan(values[odd_rows])
+        name = variable.column
+        if len(rows := odd_rows[missing]):
+            yield self._missing(name, rows, f"the training {self._encoding.missing}, {variable.fill:.6g}")
+        if variable.range and len(rows := odd_rows[~missing]):
+            low, high = variable.range
+            message = f"{variable.name!r} is {values[rows[0]]:g}, outside the training range of {low:g} to {high:g}."
+            yield Finding(rows, name, Notice(code="extrapolation", message=message, column=name))
+
+    def _labels(self, variable: LabelVariable, slots: Ints, batch: Batch) -> Iterator[Finding]:
+        name = variable.column
+        if len(rows := (slots == ABSENT).nonzero()[0]):
+            yield self._missing(name, rows, "the average effect of its levels")
+        if len(rows := (slots == UNSEEN).nonzero()[0]):
+            cause = f"{variable.name!r} is {batch.label_at(variable, int(rows[0]))!r:.100}, which no training row had."
+            if self._encoding.unseen == "error":
+                levels = ", ".join(f"{level!r:.40}" for level in variable.levels[:10])
+                yield Finding(rows, name, Invalid("unseen_level", f"{cause} Its levels include {levels}."))
+            else:
+                message = f"{cause} It got the average effect."
+                yield Finding(rows, name, Notice(code="unseen_level", message=message, column=name))
+
+    def _missing(self, name: str, rows: Ints, filled_with: str) -> Finding:
+        if self._encoding.missing == "drop":
+            return _dropped(name, rows)
+        if self._encoding.missing == "error":
+            detail = f"{name!r} is missing, and the model was trained with `missing: error`. Give a value."
+            return Finding(rows, name, Invalid("missing_value", detail))
+        return Finding(rows, name, Notice(code="imputed", message=f"{name!r} is missing, and got {filled_with}.", column=name))
+
+    def _missing_offset(self, rows: Ints) -> Finding:
+        name = self._model.offset or ""
+        if self._encoding.missing == "drop":
+            return _dropped(name, rows)
+        return Finding(rows, name, Invalid("missing_value", f"The offset {name!r} is missing. Give a value."))
+
+
+def _dropped(name: str, rows: Ints) -> Finding:
+    message = f"{name!r} is missing, and the model was trained with `missing: drop`, so there is no prediction."
+    return Finding(rows, name, Notice(code="not_predicted", message=message, column=name))
+
+
+@dataclass(slots=True)
+class _Gathered:
+    notice: Notice
+    example: int
+    """The row that the notice speaks of."""
+    rows: Ints
+    count: int = 0
+
+
+class Warnings:
+    """Gathers one warning per code and column over many batches, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.of_file: list[Notice] = []
+        """What the reader had to say. These have no `rows` of ours."""
+        self._found: dict[tuple[str, str | None], _Gathered] = {}
+
+    def add(self, notice: Notice, rows: Ints, example: int) -> None:
+        found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
+        merged = np.union1d(found.rows, rows) if len(found.rows) else rows
+        found.count += len(merged) - len(found.rows)
+        found.rows = merged[:MOST_ROWS_LISTED]
+
+    def as_json(self) -> list[dict[str, Any]]:
+        warnings = [notice.model_dump() for notice in self.of_file]
+        for (code, column), found in self._found.items():
+            message = f"Row {found.example}: {found.notice.message}"
+            if found.count > 1:
+                message += f" This warning covers {found.count:,} rows."
+            if found.count > MOST_ROWS_LISTED:
+                message += f" `rows` lists the first {MOST_ROWS_LISTED:,}; a CSV reply marks them all."
+            warnings.append({"code": code, "message": message, "column": column, "rows": found.rows.tolist()})
+        return warnings

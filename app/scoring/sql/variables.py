@@ -1,0 +1,103 @@
+"""The encoder's work in SQL: from a table's columns to variables, and from those to the factors of terms."""
+
+from app.features.encoding import Factor, LabelVariable, Term, Variable
+from app.features.variables import ABSENT
+from app.scoring.scorer import Scorer
+from app.scoring.sql.dialects import Dialect, case, identifier
+
+SOURCE = "source"
+"""The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
+_BOOLEANS = {"true": 1, "t": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "no": 0, "0": 0, "0.0": 0}
+
+
+class SqlVariables:
+    """Hands out expressions over variables, and collects in `selected` the variables that they use."""
+
+    def __init__(self, scorer: Scorer, dialect: Dialect) -> None:
+        self._encoding, self._slot_maps, self._dialect = scorer.model.encoding, scorer.encoder.slot_maps, dialect
+        self._inputs = {column.name: column for column in scorer.model.inputs}
+        self._fills = self._encoding.missing in ("mean", "median")
+        self.selected: dict[str, str] = {}
+
+    def requirements(self) -> list[str]:
+        """What a row must meet to get a prediction."""
+        encoding = self._encoding
+        required: list[str] = []
+        if not self._fills:
+            required += map(self._number, range(len(encoding.numbers)))
+        if not self._fills or encoding.unseen == "error":
+            required += map(self.slot, range(len(encoding.labels)))
+        factors = [factor for term in encoding.terms for factor in term.factors if factor.function in ("log", "sqrt")]
+        required += map(self._before_power, factors)
+        return [f"{value} IS NOT NULL" for value in dict.fromkeys(required)]
+
+    def factors(self, term: Term) -> list[str]:
+        return [
+            self._before_power(factor) if factor.power == 1 else f"POWER({self._before_power(factor)}, {factor.power})"
+            for factor in term.factors
+        ]
+
+    def slot(self, index: int) -> str:
+        """A label variable's slot. It is null where the model refuses the value."""
+        name = f"slot_{index}"
+        if name not in self.selected:
+            self.selected[name] = self._read_slot(self._encoding.labels[index], index)
+        return name
+
+    def offset(self, column: str) -> str:
+        self.selected["offset_value"] = self._read_number(Variable(column=column))
+        return "offset_value"
+
+    def _number(self, index: int) -> str:
+        self.selected[f"x_{index}"] = self._read_number(self._encoding.numbers[index])
+        return f"x_{index}"
+
+    def _before_power(self, factor: Factor) -> str:
+        variable, raw = self._encoding.numbers[factor.variable], self._number(factor.variable)
+        if factor.function == "missing":
+            return f"CASE WHEN {raw} IS NULL THEN 1.0 ELSE 0.0 END"
+        value = f"COALESCE({raw}, {variable.fill!r})"
+        if variable.clip:
+            low, high = variable.clip
+            value = f"{self._dialect.least}({self._dialect.greatest}({value}, {low!r}), {high!r})"
+        if factor.function == "log":
+            return f"CASE WHEN {value} > 0 THEN LN({value}) END"
+        if factor.function == "sqrt":
+            return f"CASE WHEN {value} >= 0 THEN SQRT({value}) END"
+        return value
+
+    def _read_number(self, variable: Variable) -> str:
+        column, kind = source_column(variable.column), self._inputs[variable.column].type
+        if kind == "datetime":
+            return self._dialect.dates[variable.part].format(column)
+        if kind == "boolean":
+            branches = [(f"'{word}'", f"{value}.0") for word, value in _BOOLEANS.items()]
+            return case(f"LOWER(TRIM(CAST({column} AS text)))", branches, "NULL")
+        return self._dialect.number.format(column)
+
+    def _read_slot(self, variable: LabelVariable, index: int) -> str:
+        slot_map, schema, literal = self._slot_maps[index], self._inputs[variable.column], self._dialect.literal
+        average = str(slot_map.size - 1)
+        unseen = average if self._encoding.unseen == "average" else "NULL"
+        missing = str(slot_map.missing) if slot_map.missing != ABSENT else average if self._fills else "NULL"
+        if schema.type not in ("categorical", "text"):
+            number = self._read_number(variable)
+            levels = [
+                (literal(level * 1), str(slot)) for level, slot in slot_map.slots.items() if type(level) is not str
+            ]
+            return case("", [(f"({number}) IS NULL", missing)], case(number, levels, unseen))
+
+        text = f"COALESCE(TRIM(CAST({source_column(variable.column)} AS text)), '')"
+        words = {level: str(slot) for level, slot in slot_map.slots.items() if isinstance(level, str)}
+        in_any_case = [
+            (f"LOWER({literal(word)})", slot)
+            for word, slot in words.items()
+            if slot_map.fold_case or word.lower() in ("yes", "no")
+        ]
+        words |= dict.fromkeys(["", "?", *schema.spelling.missing_words], missing)
+        exact = [(literal(word), slot) for word, slot in words.items()]
+        return case(text, exact, case(f"LOWER({text})", in_any_case, unseen))
+
+
+def source_column(name: str) -> str:
+    return f"{SOURCE}.{identifier(name)}"

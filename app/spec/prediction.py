@@ -1,0 +1,57 @@
+"""What a prediction is asked with, and what it returns."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, SkipValidation
+
+from app.errors import Notice
+from app.spec.base import Label, Strict
+from app.spec.training import Fraction, Share
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class PredictOptions(Strict):
+    model: str | None = Field(None, description="A model id, `name:3`, `name@alias` or `name`.")
+    keep: Annotated[tuple[str, ...], BeforeValidator(_listed, tuple[str, ...] | str)] = Field(
+        (), description="Fields, such as an id, to return as they were typed."
+    )
+    skip_bad_rows: bool = Field(False, description="Give a bad row a null prediction and a warning, and go on.")
+    threshold: Share | None = Field(None, description="In place of a two-class model's own.")
+    interval: Fraction | None = Field(None, description="The level of prediction intervals, for least squares.")
+    explain: bool = Field(False, description="Split each row's linear score among its inputs.")
+
+
+class PredictRequest(PredictOptions):
+    """Give `rows`, or `columns` with `data`, or `dataset`."""
+
+    # Rows are checked as they are bound, which spares copying each one.
+    rows: list[SkipValidation[dict[str, Any]]] | None = Field(None, description="An object for each row.")
+    columns: list[str] | None = Field(None, description="The name of each value in a row of `data`.")
+    data: list[SkipValidation[list[Any]]] | None = Field(None, description="A list of values for each row.")
+    dataset: str | None = Field(None, description="The id of a stored dataset.")
+    only_unlabelled: bool = Field(False, description="Take only the dataset's rows that have no target.")
+
+
+class Explanation(BaseModel):
+    base: float = Field(description="The mean score of the training rows.")
+    contributions: dict[str, float] = Field(description="With `base`, they sum to the linear score z.")
+    class_: Label | None = Field(None, alias="class", description="Beyond two classes: the one whose score this is.")
+
+
+class Predictions(BaseModel):
+    """Each per-row list is in the order of the input, and holds null for a row that got no prediction."""
+
+    model: str = Field(description="The id of the model that answered.")
+    classes: list[Label] | None = None
+    threshold: float | None = Field(None, description="A row is positive when its probability is at least this.")
+    predictions: list[Label | None]
+    probabilities: list[list[float] | None] | None = Field(None, description="In the order of `classes`.")
+    back_transformed: list[float | None] | None = Field(None, description="For a log target: on the column's scale.")
+    intervals: list[tuple[float, float] | None] | None = None
+    explanations: list[Explanation | None] | None = None
+    kept: list[dict[str, Any]] | None = None
+    rows: list[int] | None = Field(None, description="With `only_unlabelled`: each row's number in the dataset.")
+    warnings: list[Notice]
