@@ -1,0 +1,82 @@
+"""Tells caches when keys, aliases or the set of ready models have changed, in this process or another."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from app.errors import Unavailable
+from app.store.database import Database
+from app.store.tables import installation
+
+POLL_SECONDS = 0.2
+
+logger = logging.getLogger(__name__)
+
+
+def announce(connection: sa.Connection) -> None:
+    """Marks the transaction as one that caches must hear of. All such share one row, so call it last."""
+    connection.execute(installation.update().values(revision=installation.c.revision + 1))
+
+
+class Changes:
+    def __init__(self, database: Database, grace_seconds: float) -> None:
+        self._database = database
+        self._grace_seconds = grace_seconds
+        self._listeners: list[Callable[[], None]] = []
+        self._revision = -1
+        self._confirmed_at = time.monotonic()
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+
+    @property
+    def trusted(self) -> bool:
+        """Whether cached keys and refs may still be used: the database has answered within the grace period."""
+        return time.monotonic() - self._confirmed_at < self._grace_seconds
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        """`listener` runs after each change, on some thread other than the event loop's, and may read the database.
+
+        For this process's changes it runs before the reply; for another's, within a fraction of a second.
+        """
+        self._listeners.append(listener)
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that listeners hear of."""
+        with self._database.write() as connection:
+            yield connection
+            announce(connection)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        with self._lock:
+            try:
+                with self._database.read() as connection:
+                    revision = connection.execute(sa.select(installation.c.revision)).scalar_one()
+                if revision != self._revision:
+                    for listener in self._listeners:
+                        listener()
+            except Unavailable:
+                return
+            self._revision, self._confirmed_at = revision, time.monotonic()
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Follows other processes' changes meanwhile."""
+        self.catch_up()
+        threading.Thread(target=self._follow, name="changes", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._stopped.set()
+
+    def _follow(self) -> None:
+        while not self._stopped.wait(POLL_SECONDS):
+            try:
+                self.catch_up()
+            except Exception:
+                logger.exception("Could not follow changes")

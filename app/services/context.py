@@ -1,0 +1,57 @@
+"""What every use case works with."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, fields
+
+import sqlalchemy as sa
+
+from app.jobs.children import Children
+from app.jobs.errands import Errands
+from app.jobs.kinds import Lane
+from app.jobs.run import Workshop
+from app.jobs.signals import Signals
+from app.services.changes import Changes
+from app.settings import Settings
+from app.spec.reading import TableLimits
+from app.store.database import Database
+from app.store.files import Files
+from app.store.migrate import migrate
+from app.store.scratch import Scratch
+from app.store.tables import installation
+
+_WARM_UPS: dict[Lane, str] = {"upload": "app.services.reading:warm_up", "training": "app.services.fitting:warm_up"}
+
+
+@dataclass(frozen=True)
+class Context(Workshop):
+    changes: Changes
+    errands: Errands
+
+
+@contextmanager
+def open_context(settings: Settings) -> Iterator[Context]:
+    """Migrates the database first. No child process starts until one is needed."""
+    settings.data_dir.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        database = Database(settings)
+        stack.callback(database.engine.dispose)
+        migrate(database)
+        with database.read() as connection:
+            folder = connection.execute(sa.select(installation.c.id)).scalar_one()
+        scratch = stack.enter_context(closing(Scratch(settings.data_dir)))
+        children = {lane: stack.enter_context(closing(Children(name, settings))) for lane, name in _WARM_UPS.items()}
+        yield Context(
+            settings=settings,
+            database=database,
+            files=Files(settings.storage_url or str(settings.data_dir.resolve() / "files"), folder),
+            scratch=scratch,
+            signals=Signals(database),
+            children=children,
+            changes=Changes(database, settings.cache_grace_seconds),
+            errands=Errands(children["upload"], settings.scoring_workers),
+        )
+
+
+def table_limits(settings: Settings) -> TableLimits:
+    return TableLimits(**{limit.name: int(getattr(settings, limit.name)) for limit in fields(TableLimits)})

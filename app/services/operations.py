@@ -1,0 +1,74 @@
+"""Readiness, counts for monitoring, and clean-up."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from app.errors import Unavailable
+from app.jobs.leftovers import remove_orphans
+from app.services.context import Context
+from app.store.tables import analyses, datasets, idempotency, installation, jobs, models
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Census:
+    resources: dict[tuple[str, str], int]
+    """By kind and status."""
+    longest_wait: float
+    """The seconds for which the oldest queued job has waited."""
+
+
+def check_ready(context: Context) -> None:
+    with context.database.read() as connection:
+        connection.execute(sa.select(installation.c.id))
+    context.files.check()
+
+
+def census(context: Context) -> Census:
+    statuses = ("queued", "running", "ready", "failed", "cancelled")
+    resources: dict[tuple[str, str], int] = {}
+    with context.database.read() as connection:
+        for table in (datasets, models, analyses):
+            counts = connection.execute(sa.select(table.c.status, sa.func.count()).group_by(table.c.status))
+            resources |= {(table.name, status): 0 for status in statuses}
+            resources |= {(table.name, status): count for status, count in counts}
+        waited = sa.select(context.database.clock - sa.func.min(jobs.c.queued_at)).where(jobs.c.token.is_(None))
+        return Census(resources, connection.scalar(waited) or 0)
+
+
+def clean_up(context: Context) -> None:
+    """Removes what dead processes left behind, and idempotency keys that have expired."""
+    context.scratch.sweep()
+    expiry = datetime.now(UTC) - timedelta(seconds=context.settings.idempotency_seconds)
+    with context.database.write(durable=False) as connection:
+        connection.execute(idempotency.delete().where(idempotency.c.created_at < expiry))
+    remove_orphans(context.database, context.files, context.settings.orphan_seconds)
+
+
+@contextmanager
+def cleaning_up(context: Context) -> Iterator[None]:
+    """Cleans up now, and every `cleanup_seconds` meanwhile."""
+    stopped = threading.Event()
+
+    def repeat() -> None:
+        while not stopped.is_set():
+            try:
+                clean_up(context)
+            except (Unavailable, OSError):
+                logger.warning("Could not clean up: the database or storage does not answer")
+            except Exception:
+                logger.exception("Could not clean up")
+            stopped.wait(context.settings.cleanup_seconds)
+
+    threading.Thread(target=repeat, name="clean-up", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
