@@ -1,0 +1,1 @@
+"""Pictures of what the API returns. Matplotlib is imported when the first one is drawn."""

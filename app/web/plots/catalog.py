@@ -1,0 +1,216 @@
+"""Which plots a model has, and what each is drawn from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from app.compute.metrics import tunable
+from app.errors import Invalid, NotFound, suggest
+from app.services import models
+from app.services.analysis_results import drawable_results
+from app.services.context import Context
+from app.services.curves import Reading
+from app.services.fitted_curve import fitted_curve, has_fitted_curve
+from app.spec.analysis_results import DrawableResult
+from app.spec.base import Label
+from app.spec.metrics import Residuals
+from app.spec.plots import PlotQuery
+from app.spec.results import CvReport, History, PathReport
+from app.web.plots import analyses, classification, fitting, regression
+from app.web.plots.canvas import Drawing, drawing
+
+Curve = TypeVar("Curve")
+
+_POINTS = 500
+_DOTS = 1500
+_MAX_CLASS_LINES = 12
+
+
+class Subject(Reading):
+    """A model to be drawn. What several plots share is read once."""
+
+    def __init__(self, context: Context, ref: str, query: PlotQuery) -> None:
+        super().__init__(context, ref, query.on)
+        self.query = query
+
+    @cached_property
+    def cv(self) -> CvReport | None:
+        return models.load_cv(self.context, self.model)
+
+    @cached_property
+    def path(self) -> PathReport | None:
+        return models.load_path(self.context, self.model)
+
+    @cached_property
+    def history(self) -> History | None:
+        return models.load_history(self.context, self.model)
+
+    @cached_property
+    def analyses(self) -> dict[str, DrawableResult]:
+        return drawable_results(self.context, self.model, self.query.analysis)
+
+    @cached_property
+    def misses(self) -> Residuals:
+        return self.residuals(_DOTS)
+
+    @cached_property
+    def drawn_classes(self) -> list[Label | None]:
+        """The one asked for, else all; of too many, those with the most training rows."""
+        if self.query.class_ is not None or not self.options.multiclass:
+            return [self.query.class_]
+        by_class = self.report.metrics.train["per_class"]
+        commonest = sorted(by_class, key=lambda one: -one["support"])[:_MAX_CLASS_LINES]
+        return [one["class"] for one in by_class if one in commonest]
+
+    def per_class(self, curve: Callable[[Label | None, int], Curve], size: int = _POINTS) -> list[Curve]:
+        return [curve(label, size) for label in self.drawn_classes]
+
+
+@dataclass(frozen=True)
+class Need:
+    met: Callable[[Subject], Any]
+    words: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    """How to read it, for someone who is not a statistician."""
+    need: Need
+    prepare: Callable[[Subject], Drawing]
+    """Does the reading and the arithmetic, so that only the drawing waits for its turn at Matplotlib."""
+
+
+def _analysis(kind: str, title: str, caption: str) -> Plot:
+    need = Need(lambda s: kind in s.analyses, f"a finished analysis of the type {kind!r}")
+    return Plot(title, caption, need, lambda s: drawing(analyses.analysis, s.analyses[kind]))
+
+
+def _cv_curve(subject: Subject) -> Drawing:
+    cv, classes = subject.cv, subject.report.classes
+    if cv and any(not name.endswith("lambda") for one in cv.candidates for name in one.params):
+        return drawing(fitting.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
+    return drawing(fitting.lambda_curve, subject.path) if subject.path else drawing(fitting.folds, cv)
+
+
+_CLASSIFIER = Need(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
+_REGRESSOR = Need(lambda s: not s.report.classes and (s.model.scored or s.on), "a regression model with stored scores")
+
+PLOTS = {
+    "roc": Plot(
+        "ROC curve",
+        "The nearer the top left corner, the better the model ranks rows.",
+        _CLASSIFIER,
+        lambda s: drawing(classification.roc, s.per_class(s.roc)),
+    ),
+    "confusion-matrix": Plot(
+        "Confusion matrix",
+        "Right answers lie on the diagonal from the top left.",
+        _CLASSIFIER,
+        lambda s: drawing(classification.confusion_matrix, s.confusion_matrix(s.query.threshold, s.query.class_)),
+    ),
+    "precision-recall": Plot(
+        "Precision and recall",
+        "Finding more of a class (recall) costs more false alarms (lower precision).",
+        _CLASSIFIER,
+        lambda s: drawing(classification.precision_recall, s.per_class(s.precision_recall)),
+    ),
+    "calibration": Plot(
+        "Calibration",
+        "Points on the diagonal mean that the probabilities can be taken at face value.",
+        _CLASSIFIER,
+        lambda s: drawing(classification.calibration, s.per_class(s.calibration, 10)),
+    ),
+    "lift": Plot(
+        "Lift",
+        "How many times commoner a class is among the highest-scoring rows than among all rows.",
+        _CLASSIFIER,
+        lambda s: drawing(classification.lift, s.per_class(s.lift)),
+    ),
+    "thresholds": Plot(
+        "Choice of threshold",
+        "A higher threshold calls fewer rows positive, and is more often right when it does.",
+        Need(
+            lambda s: _CLASSIFIER.met(s) and len(s.drawn_classes) == 1,
+            "a classifier with stored scores, and a `class` if it has more than two",
+        ),
+        lambda s: drawing(classification.thresholds, s.thresholds(s.query.class_, _POINTS)),
+    ),
+    "predicted-vs-actual": Plot(
+        "Predicted against actual",
+        "The closer the points lie to the diagonal, the better the predictions.",
+        _REGRESSOR,
+        lambda s: drawing(regression.predicted_against_actual, s.misses, s.report.spec.target),
+    ),
+    "residuals": Plot(
+        "Residuals",
+        "An even band around zero is good. A bend or a funnel is a pattern that the model has missed.",
+        _REGRESSOR,
+        lambda s: drawing(regression.residuals, s.misses),
+    ),
+    "qq": Plot(
+        "Residuals against a normal distribution",
+        "Points that leave the line at its ends mean that large errors are not as a bell curve would have them.",
+        _REGRESSOR,
+        lambda s: drawing(regression.normal_quantiles, s.misses),
+    ),
+    "fitted-curve": Plot(
+        "Fitted curve",
+        "How the prediction moves as one input changes.",
+        Need(has_fitted_curve, "a numeric input, and the dataset that the model was trained on"),
+        lambda s: drawing(fitting.fitted_curve, fitted_curve(s, s.query.feature, s.drawn_classes)),
+    ),
+    "coefficients": Plot(
+        "Coefficients",
+        "The further from zero, the more a term moves the prediction. This shows association, not cause.",
+        Need(lambda s: fitting.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
+        lambda s: drawing(fitting.coefficients, s.report.coefficients, s.report.spec.inference.confidence),
+    ),
+    "path": Plot(
+        "Lambda path",
+        "A larger lambda shrinks the coefficients towards zero.",
+        Need(lambda s: s.path, "a penalty whose lambda was tuned"),
+        lambda s: drawing(fitting.path, s.path, s.report.fit.lambda_),
+    ),
+    "cv": Plot(
+        "Cross-validation",
+        "The score on rows that were left out of the fit.",
+        Need(lambda s: s.path or (s.cv and (s.cv.folds or s.cv.candidates)), "cross-validation or tuning"),
+        _cv_curve,
+    ),
+    "history": Plot(
+        "Training history",
+        "The objective levels off, and the gradient falls, as the fit converges.",
+        Need(lambda s: s.history and s.history.objective, "a solver that iterates"),
+        lambda s: drawing(fitting.history, s.history),
+    ),
+    "learning-curve": _analysis(
+        "learning_curve", "Learning curve", "While the held-out score is still improving, more rows would help."
+    ),
+    "complexity-curve": _analysis(
+        "complexity_curve", "Complexity curve", "Where the two lines part, the model has begun to fit noise."
+    ),
+    "bias-variance": _analysis(
+        "bias_variance", "Bias and variance", "A more flexible model has less bias, but varies more with its sample."
+    ),
+    "permutation-importance": _analysis(
+        "permutation_importance", "Permutation importance", "The model leans most on the inputs at the top."
+    ),
+    "drift": _analysis("drift", "Drift", "The longer the bar, the more an input has shifted since training."),
+}
+
+
+def available(subject: Subject) -> dict[str, Plot]:
+    return {name: plot for name, plot in PLOTS.items() if plot.need.met(subject)}
+
+
+def prepare(subject: Subject, name: str) -> Drawing:
+    plot = PLOTS.get(name.replace("_", "-"))
+    if plot is None:
+        raise NotFound("unknown_plot", f"There is no plot {name[:100]!r}.{suggest(name, PLOTS)}")
+    if not plot.need.met(subject):
+        others = ", ".join(available(subject)) or "none"
+        raise Invalid("plot_unavailable", f"The plot {name!r} needs {plot.need.words}. This model has: {others}.")
+    return plot.prepare(subject)

@@ -1,0 +1,128 @@
+"""How well a classifier ranks, decides and knows its odds. Curves come one per class."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from app.spec.metrics import Calibration, ClassCurve, ConfusionMatrix, Lift, PrecisionRecall, Roc, Thresholds
+from app.web.plots.canvas import (
+    INK,
+    floats,
+    frame,
+    guide,
+    legend,
+    number,
+    rows_words,
+    series_style,
+    text,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNIT = (-0.02, 1.02)
+_MAX_LABELLED_CLASSES = 30
+_MAX_COUNTED_CLASSES = 12
+
+
+def roc(axes: "Axes", curves: Sequence[Roc]) -> None:
+    for index, curve in enumerate(curves):
+        label = _label(curves, curve, f"AUC {_share(curve.auc)}")
+        if len(curves) == 1 and curve.auc_ci:
+            label += f" (95% interval {_share(curve.auc_ci[0])} to {_share(curve.auc_ci[1])})"
+        axes.plot(floats(curve.fpr), floats(curve.tpr), label=label, **series_style(index))
+    axes.plot([0, 1], [0, 1], **guide("Chance"))
+    axes.set(xlim=_UNIT, ylim=_UNIT)
+    frame(axes, "ROC curve", _subject(curves), "False positive rate", "True positive rate")
+    legend(axes)
+
+
+def precision_recall(axes: "Axes", curves: Sequence[PrecisionRecall]) -> None:
+    for index, curve in enumerate(curves):
+        name = "Average precision" if len(curves) == 1 else "AP"
+        label = _label(curves, curve, f"{name} {_share(curve.average_precision)}")
+        recall, precision = floats([0, *curve.recall]), floats([curve.precision[0], *curve.precision])
+        axes.plot(recall, precision, drawstyle="steps-pre", label=label, **series_style(index))
+    if len(curves) == 1:
+        axes.axhline(curves[0].prevalence or 0, **guide("Chance"))
+    axes.set(xlim=_UNIT, ylim=_UNIT)
+    frame(axes, "Precision and recall", _subject(curves), "Recall", "Precision")
+    legend(axes)
+
+
+def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
+    for index, curve in enumerate(curves):
+        predicted, style = floats(curve.predicted), series_style(index)
+        label = "Observed, with its 95% interval" if len(curves) == 1 else text(curve.positive_class, 18)
+        axes.plot(predicted, floats(curve.observed), marker="o", label=label, **style)
+        if len(curves) == 1:
+            axes.vlines(predicted, floats(curve.observed_low), floats(curve.observed_high), linewidth=1, **style)
+    # A rare class keeps to one corner, and would be a smudge on the whole square.
+    top = max(np.nanmax(floats([0.001, *curve.predicted, *curve.observed_high])) for curve in curves)
+    top = 1 if top > 0.7 else top * 1.1
+    axes.plot([0, top], [0, top], **guide("Perfect"))
+    axes.set(xlim=np.multiply(_UNIT, top), ylim=np.multiply(_UNIT, top))
+    frame(axes, "Calibration", _subject(curves), "Predicted probability", "Observed share")
+    legend(axes)
+
+
+def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
+    for index, curve in enumerate(curves):
+        label = "Model" if len(curves) == 1 else text(curve.positive_class, 18)
+        fraction, values = floats([0, *curve.fraction]), floats([curve.lift[0], *curve.lift])
+        axes.plot(fraction, values, label=label, **series_style(index))
+    axes.axhline(1, **guide("Chance"))
+    axes.set(xlim=_UNIT, ylim=(0, None))
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    frame(axes, "Lift", _subject(curves), "Share of rows taken, highest scores first", "Times the overall rate")
+    legend(axes)
+
+
+def thresholds(axes: "Axes", table: Thresholds) -> None:
+    at = floats(table.thresholds)
+    for index, (name, values) in enumerate({"Precision": table.precision, "Recall": table.recall, "F1": table.f1}.items()):
+        axes.plot(at, floats(values), drawstyle="steps-post", label=name, **series_style(index))
+    if (best := table.best["f1"]) and best.threshold is not None:
+        axes.axvline(best.threshold, **guide(f"Best F1 at {number(best.threshold)}"))
+    axes.set(xlim=_UNIT, ylim=_UNIT)
+    frame(axes, "Choice of threshold", _subject([table]), "Threshold")
+    legend(axes)
+
+
+def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
+    counts = floats(confusion.matrix)
+    size = len(counts)
+    shares = np.nan_to_num(counts / counts.sum(axis=1, keepdims=True))
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    if size <= _MAX_COUNTED_CLASSES:
+        for (row, column), share in np.ndenumerate(shares):
+            cell = number(counts[row, column]) + (f"\n{share:.0%}" if size <= 5 else "")
+            colour = "white" if share > 0.6 else INK
+            axes.text(column, row, cell, ha="center", va="center", color=colour, size=11 if size <= 5 else 8)
+    else:
+        axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)  # type: ignore[operator]
+    ticks = range(0, size, -(-size // _MAX_LABELLED_CLASSES))
+    names = [text(confusion.classes[index], 18) for index in ticks]
+    crowded = len(names) * max(map(len, names)) > 50
+    axes.set_xticks(ticks, names, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+    axes.set_yticks(ticks, names)
+    axes.tick_params(length=0, labelcolor=INK, labelsize=9.5 if size <= _MAX_COUNTED_CLASSES else 7)
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    at = "" if confusion.threshold is None else f" at a threshold of {number(confusion.threshold)}"
+    subtitle = f"{rows_words(confusion.on).capitalize()}{at}; shaded by share of the actual class"
+    frame(axes, "Confusion matrix", subtitle, "Predicted", "Actual", height=4.4 if size <= 8 else 5.6)
+
+
+def _subject(curves: Sequence[ClassCurve]) -> str:
+    subject = f"“{text(curves[0].positive_class)}”" if len(curves) == 1 else "each class"
+    return f"{rows_words(curves[0].on).capitalize()}; {subject} against the rest"
+
+
+def _label(curves: Sequence[ClassCurve], curve: ClassCurve, summary: str) -> str:
+    return summary if len(curves) == 1 else f"{text(curve.positive_class, 18)}, {summary}"
+
+
+def _share(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"

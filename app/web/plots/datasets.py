@@ -1,0 +1,85 @@
+"""A dataset at a glance."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from app.errors import Invalid
+from app.services import datasets
+from app.services.context import Context
+from app.spec.columns import ColumnProfile, find_column
+from app.spec.plots import DatasetPlot, DatasetPlotQuery
+from app.web.plots.canvas import BLUE, INK, WIDTH, Drawing, drawing, floats, frame, named_rows, number, text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_PANELS = 24
+_MAX_HEAT_MAP_COLUMNS = 40
+_MAX_LEVELS = 6
+
+
+def prepare(context: Context, dataset: str, name: DatasetPlot, query: DatasetPlotQuery) -> Drawing:
+    if name == "correlations":
+        found = datasets.correlations(context, dataset, query.method, None)
+        if len(found["columns"]) < 2:
+            raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
+        return drawing(correlations, found["columns"], found["matrix"], query.method)
+    columns = {column.name: column for column in datasets.find_ready(context, dataset).profile.columns}
+    names = [find_column(wanted, columns, "column") for wanted in query.column] or columns
+    return drawing(histograms, [columns[name] for name in names])
+
+
+def histograms(axes: "Axes", columns: Sequence[ColumnProfile]) -> None:
+    """A histogram of each numeric column, and the commonest levels of the others."""
+    shown = columns[:_MAX_PANELS]
+    across = 1 if len(shown) == 1 else 2 if len(shown) <= 4 else 3 if len(shown) <= 15 else 4
+    down = -(-len(shown) // across)
+    figure: Any = axes.figure
+    figure.set_figwidth(max(WIDTH, 2.7 * across))
+    subtitle = "Numbers of rows" + ("" if len(shown) == len(columns) else f"; the first {len(shown)} of {len(columns):,}")
+    frame(axes, "Distributions", subtitle, height=max(4.0, 0.6 + 1.9 * down))
+    axes.remove()
+    for place, column in enumerate(shown, 1):
+        panel = figure.add_subplot(down, across, place)
+        _distribution(panel, column, _MAX_LEVELS if len(shown) > 1 else 20)
+        panel.set_title(text(column.name, 24 if len(shown) > 1 else 60), loc="left", size=9.5)
+        panel.tick_params(labelsize=8)
+
+
+def _distribution(axes: "Axes", column: ColumnProfile, max_levels: int) -> None:
+    if column.histogram:
+        edges = floats(column.histogram.edges)
+        axes.bar(edges[:-1], column.histogram.counts, np.diff(edges), align="edge", color=BLUE, ec="white", lw=0.4)
+        axes.grid(visible=False, axis="x")
+        axes.locator_params(nbins=4)
+        axes.locator_params(axis="y", integer=True)
+        axes.xaxis.set_major_formatter(lambda value, _: number(value, 6))
+    else:
+        levels = (column.top_levels or [])[:max_levels]
+        axes.barh(range(len(levels)), [one.count for one in levels], height=0.7, color=BLUE)
+        named_rows(axes, [text(one.level, 14) for one in levels])
+        axes.locator_params(axis="x", nbins=3, integer=True)
+
+
+def correlations(axes: "Axes", columns: Sequence[str], matrix: Sequence[Sequence[float | None]], method: str) -> None:
+    values = floats(matrix)
+    strongest = np.nan_to_num(np.abs(values - np.diag(np.diag(values)))).max(axis=0)
+    kept = np.sort(np.argsort(-strongest, kind="stable")[:_MAX_HEAT_MAP_COLUMNS])
+    values, names = values[np.ix_(kept, kept)], [text(columns[index], 20) for index in kept]
+    figure: Any = axes.figure
+    figure.set_figwidth(WIDTH if len(kept) <= 10 else 8.4)
+    image = axes.imshow(values, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
+    figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, pad=0.02).outline.set_visible(False)
+    if len(kept) <= 15:
+        for (row, column), r in np.ndenumerate(values):
+            cell = "–" if np.isnan(r) else f"{r:z.2f}".replace("-", "−")
+            axes.text(column, row, cell, ha="center", va="center", size=7.5, color="white" if abs(r) > 0.6 else INK)
+    axes.set_xticks(range(len(kept)), names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(kept)), names)
+    axes.tick_params(length=0, labelcolor=INK, labelsize=9 if len(kept) <= 25 else 7)
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    which = "" if len(kept) == len(columns) else f"; the {len(kept)} most correlated of {len(columns):,} columns"
+    frame(axes, "Correlations", f"{method.capitalize()}'s{which}", height=figure.get_figwidth() * 0.9)

@@ -1,0 +1,51 @@
+"""Where a regression model's predictions miss."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from app.spec.metrics import Residuals
+from app.web.plots.canvas import ORANGE, dots, floats, frame, guide, legend, rows_words
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROWS_A_BIN = 25
+
+
+def residuals(axes: "Axes", result: Residuals) -> None:
+    predicted, residual = floats(result.predicted), floats(result.residuals)
+    dots(axes, predicted, residual)
+    axes.axhline(0, **guide())
+    if len(predicted) >= 4 * _ROWS_A_BIN and np.ptp(predicted) > 0:
+        bins = np.array_split(np.argsort(predicted), min(len(predicted) // _ROWS_A_BIN, 12))
+        trend = np.array([[np.median(predicted[rows]), np.median(residual[rows])] for rows in bins])
+        axes.plot(*trend.T, color=ORANGE, label="Local median")
+    frame(axes, "Residuals", _subject(result), "Predicted", "Actual − predicted")
+    legend(axes)
+
+
+def predicted_against_actual(axes: "Axes", result: Residuals, target: str) -> None:
+    actual, predicted = floats(result.actual), floats(result.predicted)
+    dots(axes, actual, predicted)
+    ends = [np.fmin.reduce(actual), np.fmax.reduce(actual)]
+    axes.plot(ends, ends, **guide("Perfect"))
+    frame(axes, "Predicted against actual", _subject(result), f"Actual {target}", "Predicted")
+    legend(axes)
+
+
+def normal_quantiles(axes: "Axes", result: Residuals) -> None:
+    expected = floats(result.normal_quantiles)
+    dots(axes, expected, floats(result.residual_quantiles))
+    low, _, high = floats(result.quartiles)
+    # The line passes through the quartiles, which a normal distribution has at ±0.6745.
+    axes.plot(expected, (low + high) / 2 + expected * (high - low) / 1.349, **guide("Normal"))
+    subtitle = rows_words(result.on).capitalize()
+    frame(axes, "Residuals against a normal distribution", subtitle, "Normal quantile", "Residual quantile")
+    legend(axes)
+
+
+def _subject(result: Residuals) -> str:
+    shown = len(result.rows)
+    count = f"{shown:,} rows" if shown == result.n else f"a sample of {shown:,} of {result.n:,} rows"
+    return f"{rows_words(result.on).capitalize()}; {count}"

@@ -1,0 +1,1 @@
+"""A model as one HTML page that can be mailed or printed."""

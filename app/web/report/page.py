@@ -1,0 +1,132 @@
+"""The page: words first, then figures, plots, coefficients and the spec."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from app.compute.metrics import tunable
+from app.features.encoding import spell
+from app.spec.results import Coefficient, ModelReport
+from app.web.plots import catalog
+from app.web.plots.canvas import number, render
+from app.web.plots.fitting import INTERCEPT, by_size
+from app.web.report import summary
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_MAX_COEFFICIENTS = 500
+_MAX_RULES = 200
+_STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+POLICY = f"default-src 'none'; img-src data:; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
+"""It is repeated in the page, so that it still holds in a saved copy."""
+
+_ROW_SETS = {
+    "test": "Test",
+    "cv": "Cross-validated",
+    "validation": "Validation",
+    "train": "Training",
+    "baseline": "Baseline",
+}
+_COEFFICIENT_COLUMNS = {
+    "estimate": "Estimate",
+    "standardized": "Standardised",
+    "std_error": "Std. error",
+    "ci": "Interval",
+    "p_value": "p-value",
+    "odds_ratio": "Odds ratio",
+    "vif": "VIF",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    head: list[str]
+    rows: list[list[str]]
+    labels: int = 1
+    """How many of the first columns are words rather than numbers."""
+
+
+def page(subject: catalog.Subject) -> str:
+    report, model = subject.report, subject.model
+    plots = [
+        (plot, base64.b64encode(render(plot.prepare(subject), "svg")).decode())
+        for plot in catalog.available(subject).values()
+    ]
+    return _template().render(
+        policy=POLICY,
+        style=_STYLE,
+        title=f"{model.name}, version {model.version}" if model.name else f"A model of {report.spec.target}",
+        model=model,
+        report=report,
+        fitted=summary.what_was_fitted(report),
+        verdict=summary.how_well(report),
+        metrics=_metrics(report),
+        per_class=_per_class(report),
+        plots=plots,
+        coefficients=_coefficients(report),
+        rules=(report.rules or [])[:_MAX_RULES],
+        facts=[(name, _cell(value)) for name, value in (report.fit.model_dump() | report.statistics).items() if value is not None],
+        spec=report.spec.model_dump_json(indent=2, exclude_none=True),
+    )
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    loader = PackageLoader("app.web", "report")
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.get_template("report.html")
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, list | tuple):
+        return " to ".join(map(_cell, value))
+    if isinstance(value, bool | str):
+        return spell(value)
+    return f"{value:,}" if isinstance(value, int) else number(value, 4)
+
+
+def _metrics(report: ModelReport) -> Table:
+    sets = {title: metrics for name, title in _ROW_SETS.items() if (metrics := getattr(report.metrics, name))}
+    higher = tunable(len(report.classes) if report.classes else None)
+    better = {name: "higher" if is_higher else "lower" for name, is_higher in higher.items()}
+    rows = [
+        [name, better.get(name, ""), *(_cell(metrics.get(name)) for metrics in sets.values())]
+        for name in report.metrics.train
+        if name != "per_class"
+    ]
+    return Table(["Metric", "Better if", *sets], rows, labels=2)
+
+
+def _per_class(report: ModelReport) -> Table | None:
+    classes = summary.judged_on(report)[1].get("per_class")
+    if not classes:
+        return None
+    names = [name for name in classes[0] if name != "class"]
+    return Table(["Class", *names], [[spell(one["class"]), *(_cell(one[name]) for name in names)] for one in classes])
+
+
+def _coefficients(report: ModelReport) -> Table:
+    shown: list[Coefficient] = report.coefficients
+    if len(shown) > _MAX_COEFFICIENTS:
+        shown = ([one for one in shown if one.term == INTERCEPT] + by_size(shown))[:_MAX_COEFFICIENTS]
+    columns = [name for name in _COEFFICIENT_COLUMNS if any(getattr(one, name) is not None for one in shown)]
+    titles = _COEFFICIENT_COLUMNS | {"ci": f"{report.spec.inference.confidence * 100:g}% interval"}
+    by_class = any(one.class_ is not None for one in shown)
+
+    def row(one: Coefficient) -> list[str]:
+        cells = {name: _cell(getattr(one, name)) for name in columns}
+        if one.p_value is not None and one.p_value < 1e-4:
+            cells["p_value"] = "< 0.0001"
+        return [one.term, *([] if one.class_ is None else [spell(one.class_)]), *cells.values()]
+
+    head = ["Term", *["Class"] * by_class, *(titles[name] for name in columns)]
+    return Table(head, [row(one) for one in shown], labels=1 + by_class)

@@ -1,0 +1,97 @@
+"""A model in plain words."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from app.features.encoding import spell
+from app.spec.results import Metrics, ModelReport, ScoredRows
+from app.web.plots.canvas import number
+
+_OTHER_KINDS = {"tree": "a decision tree", "forest": "a random forest", "mlp": "a neural network"}
+_LINEAR_KINDS = {
+    "squared": "a linear regression",
+    "absolute": "a median regression",
+    "huber": "a robust (Huber) regression",
+    "log_cosh": "a robust (log-cosh) regression",
+    "quantile": "a quantile regression",
+    "poisson": "a Poisson regression",
+    "gamma": "a gamma regression",
+    "tweedie": "a Tweedie regression",
+    "logistic": "a logistic regression",
+    "focal": "a linear classifier with the focal loss",
+    "exponential": "a linear classifier with the exponential loss",
+    "hinge": "a linear support vector machine",
+}
+
+
+def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
+    """The most honest rows that the model has, which are also the baseline's."""
+    return next((on, metrics) for on in get_args(ScoredRows) if (metrics := getattr(report.metrics, on)))
+
+
+def what_was_fitted(report: ModelReport) -> str:
+    spec = report.spec
+    kind = _OTHER_KINDS.get(spec.model.type) or _LINEAR_KINDS.get(spec.model.loss or "", "a linear model")
+    if report.classes is None:
+        aim = f"the {spec.model.quantile:g} quantile of " * (spec.model.loss == "quantile") + f"“{spec.target}”"
+    elif len(report.classes) == 2:
+        aim = f"whether “{spec.target}” is “{spell(report.classes[1])}”"
+    else:
+        aim = f"which of {len(report.classes)} values “{spec.target}” takes"
+    inputs, rows = _count(len(report.inputs), "input"), _count(report.fit.n_rows, "row")
+    words = f"This is {kind} that predicts {aim} from {inputs}. It was fitted to {rows}"
+    if report.fit.lambda_:
+        return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that keeps its coefficients small."
+    return f"{words}."
+
+
+def how_well(report: ModelReport) -> str:
+    on, metrics = judged_on(report)
+    rows = f"{metrics['n']:,}"
+    opening = {
+        "test": f"On {rows} test rows that it had never seen",
+        "validation": f"On {rows} validation rows that it was not fitted to",
+        "cv": f"On {rows} rows, each predicted by a fit that had not seen it (cross-validation)",
+        "train": "No rows were held out, so these figures flatter it. On its own training rows",
+    }[on]
+    results = _regression if report.classes is None else _classification
+    return f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
+
+
+def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
+    yield f"it misses by {number(metrics['mae'])} on average."
+    yield f"Always guessing the training mean misses by {number(baseline['mae'])}."
+    # Against the baseline rather than by r2, which is uncentred on training rows when there is no intercept.
+    if metrics["mse"] is not None and baseline["mse"]:
+        saved = 1 - metrics["mse"] / baseline["mse"]
+        if saved > 0:
+            yield f"The model removes {percent(saved)} of that guess’s squared error."
+        else:
+            yield "By squared error the model is no better than that guess."
+
+
+def _classification(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
+    yield f"it gets {percent(metrics['accuracy'])} right."
+    yield f"A guess that ignores the inputs gets {percent(baseline['accuracy'])} right."
+    classes = report.classes or []
+    if len(classes) == 2 and metrics["recall"] is not None:
+        found = f"At a threshold of {number(report.threshold)} it finds {percent(metrics['recall'])} of the"
+        if metrics["precision"] is None:
+            yield f"At a threshold of {number(report.threshold)} it never says “{spell(classes[1])}”."
+        else:
+            yield f"{found} “{spell(classes[1])}” rows, and {percent(metrics['precision'])} of those it picks are right."
+    if metrics["auc"] is not None:
+        yield f"Its AUC is {metrics['auc']:.3f}, where 0.5 is chance and 1 is a perfect ranking."
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to all or nothing what is neither."""
+    if share is None:
+        return "an undefined share"
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}".replace(".0%", "%")
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
