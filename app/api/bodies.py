@@ -1,0 +1,73 @@
+"""JSON bodies: bounded, strict, and read as JSON whatever content type they claim."""
+
+import re
+from collections.abc import AsyncIterator
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+
+from app.errors import Invalid, TooLarge
+from app.settings import Settings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_ESCAPE = re.compile(rb"\\.")
+
+
+async def bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+    """The body's chunks. A declared length over the limit is refused before any is read."""
+    declared, size = int(request.headers.get("content-length", 0)), 0
+    if declared <= limit:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > limit:
+                break
+            yield chunk
+    if max(declared, size) > limit:
+        raise TooLarge("body_too_large", f"The body is larger than {limit:,} bytes ({setting}).")
+
+
+async def read_body(request: Request) -> bytes:
+    """A whole body of at most `max_json_bytes`."""
+    limit = request.app.state.context.settings.max_json_bytes
+    return b"".join([chunk async for chunk in bounded(request, limit, "max_json_bytes")])
+
+
+async def read_json(request: Request) -> Any:
+    return parse_json(await read_body(request), request.app.state.context.settings)
+
+
+def parse_json(text: bytes, settings: Settings, field: str = "body") -> Any:
+    if nests_deeper(text, settings.max_json_depth):
+        detail = f"`{field}` is nested more than {settings.max_json_depth} levels deep (max_json_depth)."
+        raise Invalid("json_too_deep", detail, field=field)
+    try:
+        return orjson.loads(text.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        near = error.doc[max(error.pos - 30, 0) : error.pos + 20]
+        place = f" at line {error.lineno}, column {error.colno}, near {near!r}" if near else ""
+        hint = " JSON has no NaN or Infinity: use null." if re.search("NaN|Infinity", near) else ""
+        raise Invalid("invalid_json", f"`{field}` is not valid JSON: {error.msg}{place}.{hint}", field=field) from None
+
+
+def nests_deeper(text: bytes, limit: int) -> bool:
+    if text.count(b"[") + text.count(b"{") <= limit:
+        return False
+    marks = np.frombuffer(_ESCAPE.sub(b"", text).translate(None, _NOT_STRUCTURE), np.uint8)
+    quotes = marks == ord('"')
+    brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limit)
+
+
+def validate(model: type[Model], data: Any) -> Model:
+    """For a body that a route reads itself. Fails with the same 422 as one that FastAPI reads."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in error.errors()]) from None

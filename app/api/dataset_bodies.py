@@ -1,0 +1,73 @@
+"""The forms that `POST /datasets` takes as JSON, and how one is told from a JSON file."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any, Self
+
+import orjson
+from pydantic import Field, model_validator
+
+from app.api.bodies import parse_json, validate
+from app.api.uploads import Upload
+from app.errors import Invalid
+from app.services.datasets import ReceivedFile
+from app.spec.reading import ReadOptions
+
+_SOURCES = ("rows", "data", "sample", "from")
+
+
+class DatasetOptions(ReadOptions):
+    name: str | None = Field(None, max_length=255, description="The file's name by default.")
+
+
+class DatasetRequest(DatasetOptions):
+    """Give one of `rows`, `data` with `columns`, `sample` or `from`."""
+
+    rows: list[dict[str, Any]] | None = None
+    data: list[list[Any]] | None = None
+    sample: str | None = Field(None, description="One of scikit-learn's bundled tables, such as `breast_cancer`.")
+    from_: str | None = Field(None, alias="from", description="A dataset whose kept bytes to read again.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if [self.rows, self.data, self.sample, self.from_].count(None) != len(_SOURCES) - 1:
+            raise ValueError("Give exactly one of `rows`, `data` (with `columns`), `sample` and `from`")
+        if self.data is not None and self.columns is None:
+            raise ValueError("`data` needs `columns`, a name for each value in a row")
+        return self
+
+
+def json_request(upload: Upload, *, declared: bool) -> DatasetRequest | None:
+    """What a raw body asks for, or None if it is a file. `declared` is whether its content type says JSON.
+
+    `curl -d` labels JSON as a form, so the label alone cannot decide.
+    """
+    file = upload.require_file()
+    with file.path.open("rb") as body:
+        if file.size > upload.settings.max_json_bytes or not body.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(
+            b"{"
+        ):
+            return None
+    try:
+        document = parse_json(file.path.read_bytes(), upload.settings)
+    except Invalid:
+        if declared:
+            raise
+        return None
+    if not declared and document.keys().isdisjoint(_SOURCES):
+        return None
+    return validate(DatasetRequest, upload.options() | document)
+
+
+def rows_as_file(request: DatasetRequest, body: ReceivedFile) -> ReceivedFile:
+    """Rewrites the body as the table alone, so that it is read and kept like any other file."""
+    text = orjson.dumps(request.rows if request.data is None else {"columns": request.columns, "data": request.data})
+    body.path.write_bytes(text)
+    return replace(body, size=len(text), sha256=hashlib.sha256(text).hexdigest())
+
+
+def reading_options(request: DatasetOptions) -> ReadOptions:
+    given = request.model_fields_set & set(ReadOptions.model_fields)
+    if isinstance(request, DatasetRequest) and request.data is not None:
+        given.remove("columns")
+    return ReadOptions(**request.model_dump(include=given))

@@ -1,0 +1,79 @@
+"""The OpenAPI document, and a Swagger UI that needs no CDN."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from fastapi_swagger import patch_fastapi
+from pydantic import BaseModel
+from pydantic.json_schema import JsonSchemaMode
+
+from app.api.access import role_needed
+from app.api.responses import PROBLEM_JSON, Problem
+
+Document = dict[str, Any]
+_SCHEMAS = "#/components/schemas/"
+
+
+def document(app: FastAPI) -> None:
+    app.swagger_ui_oauth2_redirect_url = None
+    patch_fastapi(
+        app,
+        redirect_from_root_to_docs=False,
+        swagger_js_url="/docs/swagger-ui-bundle.js",
+        swagger_css_url="/docs/swagger-ui.css",
+        swagger_favicon_url="/docs/favicon.png",
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+
+    def openapi() -> Document:
+        app.openapi_schema = app.openapi_schema or _describe(app)
+        return app.openapi_schema
+
+    app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _describe(app: FastAPI) -> Document:
+    described = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    schemas = described["components"]["schemas"]
+    for unused in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(unused, None)
+    described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    for path, operations in described["paths"].items():
+        for method, operation in operations.items():
+            _complete(operation, method.upper(), path)
+    _hoist_definitions(described["paths"], schemas)
+    return described
+
+
+def schema_of(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> Document:
+    """For `openapi_extra`, where a route reads its own body."""
+    return model.model_json_schema(mode=mode, ref_template=_SCHEMAS + "{model}")
+
+
+def _complete(operation: Document, method: str, path: str) -> None:
+    responses = operation["responses"]
+    if "HTTPValidationError" in str(responses.get("422")):
+        del responses["422"]
+    if path.startswith("/v2"):
+        error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
+        content = {"application/json": {"schema": error}}
+    else:
+        content = {PROBLEM_JSON: {"schema": {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(Problem)}}}}
+    responses.setdefault("4XX", {"description": "The request is at fault.", "content": content})
+    responses.setdefault("503", {"description": "The database, storage or a worker is away.", "content": content})
+    if role := role_needed(method, path):
+        operation["security"] = [{"key": []}, {}]
+        operation["description"] = (
+            f"{operation.get('description', '')}\n\nWith API keys, it needs the role `{role}`.".strip()
+        )
+
+
+def _hoist_definitions(node: Any, schemas: Document) -> None:
+    """Moves the `$defs` of schemas that routes gave themselves to where their references point."""
+    if isinstance(node, dict):
+        for name, schema in node.pop("$defs", {}).items():
+            _hoist_definitions(schema, schemas)
+            schemas.setdefault(name, schema)
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _hoist_definitions(child, schemas)

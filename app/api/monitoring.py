@@ -1,0 +1,114 @@
+"""Request ids, the access log and Prometheus metrics. As the outermost layer, it also answers for unforeseen errors."""
+
+import logging
+import os
+import random
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app import logs
+from app.api.problems import reply
+from app.errors import Unavailable
+from app.outages import internal_error
+from app.services.context import Context
+from app.services.operations import census
+
+_GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+_requests = Counter("betahat_http_requests", "Requests answered.", ["method", "route", "status"], registry=None)
+_seconds = Histogram(
+    "betahat_http_request_duration_seconds", "Time to answer.", ["method", "route"], buckets=_BUCKETS, registry=None
+)
+
+logger = logging.getLogger(__name__)
+
+
+class Monitoring:
+    def __init__(self, app: ASGIApp, access_log: bool) -> None:
+        self._app = app
+        self._access_log = access_log
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status, request_id = time.perf_counter(), 0, _request_id(scope)
+        logs.request_id.set(request_id.decode())
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                own = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *own]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except Exception:
+            logger.exception("A request raised an exception")
+            if not status:
+                await reply(scope["path"], internal_error())(scope, receive, send_with_id)
+        return self._record(scope, status, time.perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        # Labels come from closed sets, so that no caller can grow the number of series.
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        counter, histogram = _series(method, getattr(scope.get("route"), "path", "none"), status)
+        counter.inc()
+        histogram.observe(seconds)
+        if self._access_log:
+            request = {"method": scope["method"], "path": scope["path"][:300], "caller": scope.get("caller")}
+            logs.write("info", "request", {**request, "status": status, "seconds": round(seconds, 6)})
+
+
+def _request_id(scope: Scope) -> bytes:
+    for name, value in scope["headers"]:
+        if name == b"x-request-id" and _GIVEN_ID.fullmatch(value):
+            return value
+    return b"%016x" % random.getrandbits(64)
+
+
+@cache
+def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
+    return _requests.labels(method, route, status), _seconds.labels(method, route)
+
+
+class _Stored(Collector):
+    """Read from the database, so they cover every server and worker. They are left out while it is away."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def collect(self) -> Iterator[Metric]:
+        counted = None
+        with suppress(Unavailable):
+            counted = census(self._context)
+        yield GaugeMetricFamily("betahat_database_up", "Whether the database answers.", counted is not None)
+        if counted:
+            resources = GaugeMetricFamily("betahat_resources", "Stored resources.", labels=["kind", "status"])
+            for labels, count in counted.resources.items():
+                resources.add_metric(labels, count)
+            yield resources
+            yield GaugeMetricFamily("betahat_queue_wait_seconds", "The oldest queued job's wait.", counted.longest_wait)
+
+
+def exposition(context: Context) -> bytes:
+    registry = CollectorRegistry()
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        MultiProcessCollector(registry)
+    else:
+        registry.register(_requests)
+        registry.register(_seconds)
+    registry.register(_Stored(context))
+    return generate_latest(registry)

@@ -1,0 +1,1 @@
+"""One module per resource. The app serves the `router` of every module here."""

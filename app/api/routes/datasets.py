@@ -1,0 +1,145 @@
+"""Datasets: upload, list, profile, rows, correlations, cancel and delete."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Query, Request, Response
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from app.api.bodies import validate
+from app.api.dataset_bodies import DatasetOptions, DatasetRequest, json_request, reading_options, rows_as_file
+from app.api.documentation import schema_of
+from app.api.long_work import (
+    DEFAULT_WAIT,
+    IdempotencyKey,
+    Page,
+    PageQuery,
+    Status,
+    Wait,
+    Work,
+    created,
+    creation_replies,
+    idempotency,
+    settle,
+)
+from app.api.responses import Encoded, Json
+from app.api.routing import AppContext, new_router
+from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_type, receive_upload
+from app.errors import Notice
+from app.services import datasets
+from app.services.context import Context
+from app.spec.columns import ColumnProfile
+
+router = new_router("Datasets")
+DatasetId = Annotated[str, Path(alias="id", examples=["ds_0062f1c0a4b2c87d3e91a05f"])]
+
+
+class DatasetSummary(Work):
+    name: str | None
+    sha256: str | None = Field(description="Of the bytes that were read.")
+    n_bytes: int | None
+    n_rows: int | None
+    n_columns: int | None
+
+
+class Dataset(DatasetSummary):
+    columns: list[ColumnProfile]
+    read_as: dict[str, Any] | None = Field(description="Every reading option as finally used.")
+    warnings: list[Notice]
+
+
+class Ranked(BaseModel):
+    column: str
+    r: float | None
+    strength: Literal["none", "weak", "moderate", "strong"] | None
+
+
+class Correlations(BaseModel):
+    columns: list[str]
+    matrix: list[list[float | None]]
+    ranking: list[Ranked] | None = None
+
+
+_BODY = {
+    "required": True,
+    "content": {
+        "multipart/form-data": {"schema": form_schema(name={"type": "string"})},
+        "application/json": {
+            "schema": schema_of(DatasetRequest),
+            "examples": {
+                "sample": {"value": {"sample": "breast_cancer"}},
+                "rows": {"value": {"rows": [{"size": 50, "price": 110}, {"size": 80, "price": 175}]}},
+            },
+        },
+        "application/octet-stream": {"schema": BINARY},
+    },
+}
+
+
+@router.post("/datasets", summary="Upload a table", openapi_extra={"requestBody": _BODY}, **creation_replies(Dataset))
+async def create_dataset(
+    request: Request, context: AppContext, wait: Wait = DEFAULT_WAIT, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Delimited text (also gzip), Parquet, xlsx, JSON or JSON Lines. Reading options go in the form or the query."""
+    async with receive_upload(request) as upload:
+        dataset = await run_in_threadpool(_add, context, request, upload, idempotency_key)
+    return created(await settle(context, datasets.show, dataset, wait), "/datasets")
+
+
+def _add(context: Context, request: Request, upload: Upload, key: str | None) -> str:
+    file = upload.require_file()
+    asked = None if is_multipart(request) else json_request(upload, declared=media_type(request) == "application/json")
+    given = asked or validate(DatasetOptions, upload.options())
+    name, options = given.name, reading_options(given)
+    once = idempotency(request, key, file.sha256, name, options.model_dump())
+    if asked and asked.sample is not None:
+        return datasets.add_sample(context, asked.sample, name, options, once)
+    if asked and asked.from_ is not None:
+        return datasets.add_again(context, asked.from_, name, options, once)
+    return datasets.add_file(context, rows_as_file(asked, file) if asked else file, name, options, once)
+
+
+@router.get("/datasets", summary="List datasets", response_model=Page[DatasetSummary])
+def list_datasets(context: AppContext, paging: PageQuery, status: Status | None = None) -> Json:
+    return Json(datasets.list_datasets(context, paging, status))
+
+
+@router.get("/datasets/{id}", summary="Get a dataset's status and profile", response_model=Dataset)
+async def get_dataset(context: AppContext, dataset: DatasetId, wait: Wait = 0) -> Response:
+    return Encoded((await settle(context, datasets.show, dataset, wait)).json)
+
+
+@router.get("/datasets/{id}/rows", summary="Get a page of rows", response_model=Page[dict[str, Any]])
+def get_rows(
+    context: AppContext,
+    dataset: DatasetId,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 50,
+    cursor: Annotated[int, Query(ge=0, le=10**15, description="The number of the first row, from 0.")] = 0,
+) -> Json:
+    """In file order, as typed."""
+    return Json(datasets.rows(context, dataset, cursor, limit))
+
+
+@router.get("/datasets/{id}/correlations", summary="Correlate the numeric columns", response_model=Correlations)
+async def get_correlations(
+    context: AppContext,
+    dataset: DatasetId,
+    method: Literal["pearson", "spearman"] = "pearson",
+    target: Annotated[str | None, Query(description="Also rank the other columns against this one.")] = None,
+) -> Json:
+    """Each pair uses the rows that have both values."""
+    ready = await run_in_threadpool(datasets.find_ready, context, dataset)
+    return Json(await context.errands.run(partial(datasets.correlate, context.files, ready, method, target)))
+
+
+@router.post("/datasets/{id}/cancel", summary="Stop reading a dataset", response_model=Dataset)
+def cancel_dataset(context: AppContext, dataset: DatasetId) -> Response:
+    """Does nothing to one that has finished."""
+    return Encoded(datasets.cancel(context, dataset).json)
+
+
+@router.delete("/datasets/{id}", summary="Delete a dataset", status_code=204, response_class=Response)
+def delete_dataset(context: AppContext, dataset: DatasetId) -> None:
+    """Its models keep predicting. While one is being trained on it, the reply is 409."""
+    datasets.delete(context, dataset)

@@ -1,0 +1,111 @@
+"""Stored models: list, get, cancel, delete, and what training recorded."""
+
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
+
+from app.api.long_work import Page, PageQuery, Status, Wait, Work, settle
+from app.api.responses import Encoded, Json
+from app.api.routing import AppContext, Ref, new_router
+from app.errors import Notice
+from app.scoring.csv_text import csv_bytes
+from app.services import models
+from app.spec.base import Label
+from app.spec.results import Coefficient, CvReport, Fit, History, Input, MetricSets, Params, PathReport
+from app.spec.training import Task
+
+router = new_router("Models")
+
+
+class ModelSummary(Work):
+    """The fields that may be absent are there once the model is ready."""
+
+    name: str | None
+    version: int | None
+    dataset: str | None
+    warnings: list[Notice]
+    task: Task | None = None
+    classes: list[Label] | None = None
+    positive_class: Label | None = None
+    threshold: float | None = None
+    fit: Fit | None = None
+    metrics: MetricSets | None = None
+
+
+class ModelReply(ModelSummary):
+    spec: dict[str, Any] = Field(description="Once ready, every default is filled in: posting it reproduces the model.")
+    inputs: list[Input] = []
+    coefficients: list[Coefficient] = []
+    rules: list[str] | None = Field(None, description="A decision tree as if-then rules.")
+    selected: Params | None = Field(None, description="What tuning chose.")
+    statistics: dict[str, int | float | None] = {}
+
+
+class Coefficients(BaseModel):
+    items: list[Coefficient]
+
+
+@router.get("/models", summary="List models", response_model=Page[ModelSummary])
+def list_models(
+    context: AppContext,
+    paging: PageQuery,
+    name: Annotated[str | None, Query(examples=["churn"])] = None,
+    dataset: str | None = None,
+    status: Status | None = None,
+) -> Json:
+    return Json(models.list_models(context, paging, {"name": name, "dataset": dataset, "status": status}))
+
+
+@router.get("/models/{ref}", summary="Get a model", response_model=ModelReply)
+async def get_model(context: AppContext, ref: Ref, wait: Wait = 0) -> Response:
+    model = await run_in_threadpool(models.find_id, context, ref)
+    return Encoded((await settle(context, models.show, model, wait)).json)
+
+
+@router.post("/models/{ref}/cancel", summary="Stop training a model", response_model=ModelReply)
+def cancel_model(context: AppContext, ref: Ref) -> Response:
+    """Does nothing to one that has finished."""
+    return Encoded(models.cancel(context, ref).json)
+
+
+@router.delete("/models/{ref}", summary="Delete a model", status_code=204, response_class=Response)
+def delete_model(context: AppContext, ref: Ref) -> None:
+    """Its analyses go with it. While an alias points to it, the reply is 409."""
+    models.delete(context, ref)
+
+
+@router.get(
+    "/models/{ref}/coefficients",
+    summary="Get the coefficients",
+    response_model=Coefficients,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+def get_coefficients(
+    context: AppContext, ref: Ref, accept: Annotated[str, Header(include_in_schema=False)] = ""
+) -> Response:
+    """On the original scale. `Accept: text/csv` gives CSV, with `ci` as `ci_low` and `ci_high`."""
+    items = models.load_report_fields(context, models.find_ready(context, ref))["coefficients"]
+    if "text/csv" not in accept:
+        return Json({"items": items})
+    fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name != "ci"]
+    rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None))] for item in items]
+    return Response(csv_bytes([[*fields, "ci_low", "ci_high"], *rows]), media_type="text/csv")
+
+
+@router.get("/models/{ref}/cv", summary="Get the folds and the tuning candidates", response_model=CvReport)
+def get_cv(context: AppContext, ref: Ref) -> Response:
+    return Encoded(models.document_json(context, ref, "cv"))
+
+
+@router.get(
+    "/models/{ref}/path", summary="Get the coefficients and scores along the lambda path", response_model=PathReport
+)
+def get_path(context: AppContext, ref: Ref) -> Response:
+    return Encoded(models.document_json(context, ref, "path"))
+
+
+@router.get("/models/{ref}/history", summary="Get the solver's progress at each iteration", response_model=History)
+def get_history(context: AppContext, ref: Ref) -> Response:
+    return Encoded(models.document_json(context, ref, "history"))

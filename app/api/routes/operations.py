@@ -1,0 +1,41 @@
+"""Probes, limits and metrics."""
+
+from typing import Literal
+
+from fastapi import Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import BaseModel
+from starlette.responses import PlainTextResponse
+
+from app.api.monitoring import exposition
+from app.api.responses import Json
+from app.api.routing import AppContext, new_router
+from app.services.operations import check_ready
+from app.settings import Limits
+
+router = new_router("Operations")
+
+
+class Probe(BaseModel):
+    status: Literal["ok"]
+
+
+@router.get("/health", summary="Check that the process is alive", response_model=Probe)
+async def get_health() -> Json:
+    return Json({"status": "ok"})
+
+
+@router.get("/ready", summary="Check that the database and storage answer", response_model=Probe)
+def get_ready(context: AppContext) -> Json:
+    check_ready(context)
+    return Json({"status": "ok"})
+
+
+@router.get("/limits", summary="Get the limits on requests and jobs", response_model=Limits)
+async def get_limits(context: AppContext) -> Json:
+    return Json(context.settings.model_dump(include=set(Limits.model_fields)))
+
+
+@router.get("/metrics", summary="Get metrics for Prometheus", response_class=PlainTextResponse)
+def get_metrics(context: AppContext) -> Response:
+    return Response(exposition(context), media_type=CONTENT_TYPE_PLAIN_0_0_4)

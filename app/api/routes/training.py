@@ -1,0 +1,82 @@
+"""`POST /models`: train on a stored dataset, or upload and train in one call."""
+
+import time
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.api.bodies import parse_json, read_json, validate
+from app.api.documentation import schema_of
+from app.api.long_work import (
+    DEFAULT_WAIT,
+    IdempotencyKey,
+    Wait,
+    created,
+    creation_replies,
+    idempotency,
+    settle,
+)
+from app.api.routes.models import ModelReply
+from app.api.routing import AppContext, new_router
+from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
+from app.errors import Invalid
+from app.services import datasets, models, training, work
+from app.services.context import Context
+from app.spec.training import TrainingSpec
+
+router = new_router("Models")
+
+_FORM_FIELDS = {
+    "target": {"type": "string", "examples": ["churned"]},
+    "name": {"type": "string", "examples": ["churn"]},
+    "spec": {"type": "string", "description": "The rest of the spec, as JSON.", "examples": ["{}"]},
+}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": schema_of(TrainingSpec),
+            "example": {"dataset": "ds_0062f1c0a4b2c87d3e91a05f", "target": "churned", "name": "churn"},
+        },
+        "multipart/form-data": {"schema": form_schema(**_FORM_FIELDS)},
+    },
+}
+
+
+@router.post("/models", summary="Train a model", openapi_extra={"requestBody": _BODY}, **creation_replies(ModelReply))
+async def create_model(
+    request: Request, context: AppContext, wait: Wait = DEFAULT_WAIT, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Fits, cross-validates, stores and starts serving. Only `target` and the data are required."""
+    if is_multipart(request):
+        model, wait = await _upload_and_submit(request, context, wait, idempotency_key)
+    else:
+        spec = validate(TrainingSpec, await read_json(request))
+        once = idempotency(request, idempotency_key, spec.model_dump())
+        model = await run_in_threadpool(training.submit, context, spec, once)
+    return created(await settle(context, models.show, model, wait), "/models")
+
+
+async def _upload_and_submit(request: Request, context: Context, wait: float, key: str | None) -> tuple[str, float]:
+    """The model's id, and what is left of `wait`. A request that is refused leaves no dataset behind."""
+    async with receive_upload(request) as upload:
+        options = upload.read_options([*_FORM_FIELDS, "wait"])
+        file, spec = upload.require_file(), _form_spec(upload)
+        once = idempotency(request, key, file.sha256, options.model_dump(), spec.model_dump())
+        if once and (first := await run_in_threadpool(work.repeated, context, once)):
+            return first, wait
+        dataset = await run_in_threadpool(datasets.add_file, context, file, None, options, None)
+    deadline = time.monotonic() + wait
+    await settle(context, datasets.show_status, dataset, wait)
+    model = await run_in_threadpool(training.submit_upload, context, spec.model_copy(update={"dataset": dataset}), once)
+    return model, max(0, deadline - time.monotonic())
+
+
+def _form_spec(upload: Upload) -> TrainingSpec:
+    document = parse_json((upload.fields.get("spec") or "{}").encode(), upload.settings, "spec")
+    if not isinstance(document, dict):
+        raise Invalid("invalid_request", '`spec` must be a JSON object, such as {"target": "price"}.', field="spec")
+    # The file takes the place of any `dataset`, so that an earlier model's spec can be sent as it is.
+    return validate(
+        TrainingSpec, document | {name: text for name in ("target", "name") if (text := upload.fields.get(name))}
+    )

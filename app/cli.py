@@ -1,0 +1,185 @@
+"""The `betahat` command. Each command imports what it needs, so that `--help` and the clients start at once."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from pydantic import ValidationError
+
+from app.errors import BetahatError
+from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.services.context import Context
+
+cli = typer.Typer(
+    help="Upload a table, get a cross-validated model, call /predict. Every setting is also a BETAHAT_* variable.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+keys_cli = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+cli.add_typer(keys_cli, name="keys")
+
+
+def _option(setting: str) -> Any:
+    field = Settings.model_fields[setting]
+    return typer.Option(help=field.description, show_default=field.default is not None and str(field.default))
+
+
+DataDir = Annotated[Path | None, _option("data_dir")]
+DatabaseUrl = Annotated[str | None, _option("database_url")]
+StorageUrl = Annotated[str | None, _option("storage_url")]
+
+
+@cli.command()
+def serve(
+    host: Annotated[str | None, _option("host")] = None,
+    port: Annotated[int | None, _option("port")] = None,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+    storage_url: StorageUrl = None,
+    processes: Annotated[int | None, _option("processes")] = None,
+) -> None:
+    """Serve the API and run jobs."""
+    import uvicorn
+
+    from app import logs
+
+    flags = {"data_dir": data_dir, "database_url": database_url, "storage_url": storage_url}
+    # Opening the database here gives one plain message for a wrong URL, rather than a traceback from each process.
+    with _opened(host=host, port=port, processes=processes, **flags) as context, context.scratch.folder() as metrics:
+        settings = context.settings
+        context.database.engine.dispose()
+        logs.configure(settings.log_level)
+        if settings.processes > 1:
+            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", str(metrics))
+        uvicorn.run(
+            "app.main:app",
+            host=settings.host,
+            port=settings.port,
+            workers=settings.processes,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=int(settings.drain_seconds) + 5,
+            timeout_worker_healthcheck=30,
+        )
+
+
+@cli.command()
+def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, storage_url: StorageUrl = None) -> None:
+    """Run jobs, without serving."""
+    from app.worker import work
+
+    with _opened(data_dir=data_dir, database_url=database_url, storage_url=storage_url) as context:
+        work(context)
+
+
+@cli.command()
+def migrate(data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
+    """Bring the database's schema up to date. Servers and workers do this as they start."""
+    with _opened(data_dir=data_dir, database_url=database_url):
+        typer.echo("The schema is up to date.")
+
+
+@cli.command("import")
+def import_(
+    path: Annotated[Path, typer.Argument(exists=True, help="A file, or a directory of Parquet files with one schema.")],
+    name: Annotated[str | None, typer.Option(help="The dataset's name.", show_default="the file's")] = None,
+    options: Annotated[str, typer.Option(help="Reading options, as JSON.")] = "{}",
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+    storage_url: StorageUrl = None,
+) -> None:
+    """Register a table that is too large to upload, and print the dataset's id."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from app.services.importing import import_table
+    from app.spec.reading import ReadOptions
+
+    console = Console(stderr=True)
+    with _opened(data_dir=data_dir, database_url=database_url, storage_url=storage_url) as context:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+            task = bar.add_task("opening", total=1)
+            dataset = import_table(
+                context,
+                path,
+                name or path.resolve().name,
+                ReadOptions.model_validate_json(options),
+                lambda share, stage: bar.update(task, completed=share, description=stage),
+            )
+        typer.echo(dataset)
+
+
+@keys_cli.command("create")
+def create_key(
+    role: Annotated[Literal["predict", "read", "write"], typer.Option(help="What the key may do.")],
+    name: Annotated[str | None, typer.Option(help="Who or what it is for.")] = None,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Print a new key. From then on, the service always asks for one."""
+    from app.services import keys
+
+    with _opened(data_dir=data_dir, database_url=database_url) as context:
+        key_id, key = keys.create(context, keys.Role(role), name)
+    typer.echo(f"Created {key_id} with the role {role}. The key cannot be shown again:", err=True)
+    typer.echo(key)
+
+
+@keys_cli.command("list")
+def list_keys(data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
+    """List each key's id, role, creation time, state and name."""
+    from app.services import keys
+
+    with _opened(data_dir=data_dir, database_url=database_url) as context:
+        for key in keys.list_keys(context):
+            state = "revoked" if key.revoked_at else "active"
+            typer.echo(
+                f"{key.id}  {key.role:7}  {key.created_at:%Y-%m-%dT%H:%MZ}  {state:7}  {key.name or ''}".rstrip()
+            )
+
+
+@keys_cli.command("revoke")
+def revoke_key(
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+) -> None:
+    """Stop a key from working, in every process within a second."""
+    from app.services import keys
+
+    with _opened(data_dir=data_dir, database_url=database_url) as context:
+        keys.revoke(context, key_id)
+    typer.echo(f"Revoked {key_id}.")
+
+
+@contextmanager
+def _opened(**flags: object) -> Iterator["Context"]:
+    """Flags go into the environment, where the processes that a server starts find them too."""
+    from app.services.context import open_context
+
+    os.environ.update({f"BETAHAT_{name.upper()}": str(value) for name, value in flags.items() if value is not None})
+    try:
+        with open_context(Settings()) as context:
+            yield context
+    except ValidationError as error:
+        raise _failure(
+            " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        ) from None
+    except BetahatError as error:
+        cause = getattr(error.__cause__, "orig", None)
+        raise _failure(f"{error.detail}\n{cause}" if cause else error.detail) from None
+    except OSError as error:
+        raise _failure(str(error)) from None
+
+
+def _failure(message: str) -> typer.Exit:
+    typer.echo(f"Error: {message}", err=True)
+    return typer.Exit(1)

@@ -1,0 +1,89 @@
+"""The ASGI application: `uvicorn app.main:app`."""
+
+import gc
+import importlib
+import pkgutil
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from types import FrameType
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+
+from app import logs
+from app.api import routes
+from app.api.access import Access
+from app.api.documentation import document
+from app.api.monitoring import Monitoring
+from app.api.problems import handle_failures
+from app.services.context import open_context
+from app.services.keys import Keyring
+from app.services.model_cache import ModelCache
+from app.settings import Settings
+from app.worker import STOP_SIGNALS, working
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        logs.configure(settings.log_level)
+        with open_context(settings) as context:
+            app.state.context, app.state.keys, app.state.models = context, Keyring(context), ModelCache(context)
+            with context.changes.following(), working(context) as runner:
+
+                def drain() -> None:
+                    runner.drain()
+                    context.signals.close()
+
+                _on_stop_signal(drain)
+                # Otherwise each full collection walks every module's objects while predictions wait.
+                gc.freeze()
+                yield
+
+    app = FastAPI(
+        title="Betahat",
+        summary="Upload a table, get a cross-validated linear or logistic model, call /predict.",
+        version=version("betahat"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    # Routes are tried in order, and /predict is the one that must be quick.
+    for name in sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="predict".__ne__):
+        app.router.routes.extend(importlib.import_module(f"{routes.__name__}.{name}").router.routes)
+    handle_failures(app)
+    document(app)
+    app.add_middleware(Access)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Location", "Retry-After", "X-Request-ID"],
+        )
+    app.add_middleware(Monitoring, access_log=settings.log_level in ("debug", "info"))
+    return app
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    """Uvicorn tells an app to stop only after its last request, and a request may wait ten minutes for a job."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    handlers = {stop: signal.getsignal(stop) for stop in STOP_SIGNALS}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        threading.Thread(target=action, name="drain", daemon=True).start()
+        if callable(earlier := handlers[signal.Signals(number)]):
+            earlier(number, frame)
+
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, handle)
+
+
+app = create_app(Settings())

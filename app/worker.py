@@ -1,0 +1,37 @@
+"""Gives the job runner its kinds of job. Servers and `betahat worker` both run it."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from app import logs
+from app.jobs.runner import Runner
+from app.services import datasets, training
+from app.services.context import Context
+from app.services.operations import cleaning_up
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@contextmanager
+def working(context: Context) -> Iterator[Runner]:
+    """Runs jobs and clean-up meanwhile, and drains at the end."""
+    runner = Runner(context, [datasets.kind(context), training.kind(context)])
+    runner.start()
+    try:
+        with cleaning_up(context):
+            yield runner
+    finally:
+        runner.drain()
+
+
+def work(context: Context) -> None:
+    """Runs jobs until the process is told to stop."""
+    logs.configure(context.settings.log_level)
+    stopped = threading.Event()
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, lambda number, frame: stopped.set())
+    with working(context):
+        logs.write("info", "The worker is waiting for jobs", {})
+        stopped.wait()
