@@ -62,13 +62,34 @@ class TableProfile(BaseModel):
     warnings: list[Notice] = []
 
 
+class RankedColumn(BaseModel):
+    column: str
+    r: float | None
+    strength: Literal["none", "weak", "moderate", "strong"]
+
+
+class Correlations(BaseModel):
+    method: str
+    columns: list[str]
+    matrix: list[list[float | None]]
+    ranking: list[RankedColumn] | None = None
+
+
 def match_column(name: str, names: Collection[str]) -> str | None:
     """An exact match wins, then a unique match that ignores case, spaces and underscores."""
-    if name in names:
-        return name
-    wanted = _loosely(name)
-    matches = [candidate for candidate in names if _loosely(candidate) == wanted]
-    return matches[0] if len(matches) == 1 else None
+    return name if name in names else match_columns([name], names)[0]
+
+
+def match_columns(names: Sequence[str], candidates: Collection[str]) -> list[str | None]:
+    """`match_column` for each of `names`, in linear time."""
+    exact = set(candidates)
+    if exact.issuperset(names):
+        return list(names)
+    loose: dict[str, str | None] = {}
+    for candidate in exact:
+        key = _loosely(candidate)
+        loose[key] = None if key in loose else candidate
+    return [name if name in exact else loose.get(_loosely(name)) for name in names]
 
 
 def find_column(name: str, names: Collection[str], field: str) -> str:
