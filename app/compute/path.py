@@ -1,16 +1,17 @@
 """The lambdas to tune over, from the strongest down."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from app.compute import products
 from app.compute.arrays import Bools, Floats
+from app.compute.design import DesignBlock
 from app.compute.losses import Huber, OneVsRest, PiecewiseLinear
-from app.compute.moments import merge
+from app.compute.moments import cell_sums, merge
+from app.compute.pieces import pieces, weights_of
 from app.compute.problem import Problem
 from app.compute.solution import Options
 from app.compute.solvers.choice import uses_moments
-from app.compute.solvers.huber_delta import is_estimated
+from app.compute.solvers.huber_delta import DeltaSearch, is_estimated
 from app.compute.solvers.objective import Objective
 from app.compute.solvers.passes import HessianPlan
 from app.compute.solvers.solve import solve
@@ -77,8 +78,42 @@ def _eigenvalue_range(problem: Problem) -> tuple[float, float]:
     if problem.size > _MAX_EIGEN_COLUMNS:
         largest, least_correlation = _largest_by_iteration(problem, shrunk, units), 1e-2
         return curvature * least_correlation * units.min() ** 2, curvature * largest
-    gram = _gram(problem)[np.ix_(shrunk, shrunk)]
+    gram = merge(problem.design, problem.folds[0].train, problem.scalings[0]).xx[np.ix_(shrunk, shrunk)]
     values = np.linalg.eigvalsh(gram)
     least = max(values[values >= _NULL * values[-1]][0], _LOWEST)
     largest = np.linalg.eigvalsh(gram * np.outer(units, units))[-1]
     return curvature * least * units.min() ** 2, curvature * largest
+
+
+def _null_curvature(problem: Problem) -> float:
+    """The loss's mean second derivative at the intercept-only model. A kink is spread over a typical residual."""
+    if problem.loss.name == "squared":
+        return 1.0
+    objective = Objective(problem).intercept_only()
+    b = objective.first_guess()
+    if is_estimated(problem.loss):
+        DeltaSearch(objective, b)
+    point = objective.evaluate(objective.folds, b)
+    spread = float(point.square[0] / max(2 * point.value[0], 1e-300)) or 1.0
+    if problem.loss.robust or not problem.loss.smooth:
+        return spread
+    plan = HessianPlan(coupled=False, shared=False, sampled=1)
+    return float(objective.hessians(objective.folds, b, np.ones(1), plan).max()) or spread
+
+
+def _largest_by_iteration(problem: Problem, shrunk: Bools, units: Floats) -> float:
+    """By the power method, which needs no matrix of all pairs of columns."""
+    to_base, train = problem.scalings[0].to_base[:, shrunk], problem.folds[0].train
+    weight = train @ cell_sums(problem.design, gram=False).weight
+    vector = np.random.default_rng(0).random(len(units))
+    for _ in range(_POWER_STEPS):
+        base = to_base @ (units * vector / np.linalg.norm(vector))
+        vector = units * (to_base.T @ problem.design.blocks.total(_gram_times, train, base)) / weight
+    return float(np.linalg.norm(vector))
+
+
+def _gram_times(block: DesignBlock, train: Bools, base: Floats) -> Floats:
+    result = np.zeros(block.width)
+    for piece in pieces(block, train):
+        result += products.column_sums(piece, products.scores(piece, base[None]) * weights_of(piece))[0]
+    return result

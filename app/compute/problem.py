@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import Floats, Ints
+from app.compute.blocks import MemoryBlocks
 from app.compute.design import Design, DesignBlock, Fold
 from app.compute.losses import Loss, OneVsRest
 from app.compute.moments import cell_sums
@@ -42,6 +43,7 @@ class Problem:
         self.size: int = max(fold.columns.shape[1] for fold in folds)
         """P. Narrower folds are padded with columns that are not free."""
         self.scalings = self._standardise()
+        self._units = [np.ones(self.size) if standardize else scaling.scale for scaling in self.scalings]
         self.positive: int | None = None
         """In one-vs-rest, the class that the loss sees as 1."""
 
@@ -54,6 +56,7 @@ class Problem:
         chosen = self.with_loss(self.loss.select(np.asarray(folds)))
         chosen.folds = [self.folds[fold] for fold in folds]
         chosen.scalings = [self.scalings[fold] for fold in folds]
+        chosen._units = [self._units[fold] for fold in folds]
         return chosen
 
     def with_loss(self, loss: Loss) -> "Problem":
@@ -77,7 +80,7 @@ class Problem:
         given = self.folds[fold].factors
         factors = np.zeros(self.size)
         factors[1 : len(given)] = given[1:]
-        unit = 1.0 if self.standardize else self.scalings[fold].scale
+        unit = self._units[fold]
         return l1 * factors / unit, l2 * factors / unit**2
 
     def to_base(self, fold: int, coefficients: Floats) -> Floats:
@@ -100,6 +103,26 @@ class Problem:
         if self.positive is not None:
             y = (y == self.positive).astype(float)
         return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset)
+
+    def of_rows(self, rows: Rows, factors: Floats, scale: Floats | None = None) -> "Problem":
+        """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
+        size, n_rows = rows.columns.shape
+        free = rows.columns.any(axis=1)
+        dense = np.vstack([np.ones(n_rows), rows.columns[1:]])
+        codes, bounds = np.empty((0, n_rows), np.int32), np.array([0, n_rows])
+        block = DesignBlock(dense, codes, None, size, rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))
+        zeros, ones, y_shift = np.zeros(size), np.ones(size), float(rows.weights @ (rows.y - rows.offset))
+        identity = csc_array((free.astype(float), np.arange(size), np.arange(size + 1)), (size, size))
+
+        def exact_blocks() -> MemoryBlocks[DesignBlock]:
+            return MemoryBlocks([replace(block, low=np.zeros(dense.shape))])
+
+        other = copy(self)
+        other.design = Design(MemoryBlocks([block]), size, zeros, y_shift, bounds[1:], exact_blocks)
+        other.folds = [Fold(np.array([True]), np.array([False]), identity, factors)]
+        other.scalings = [Scaling(np.eye(1, size)[0], np.append(0, ones[1:]), zeros, ones, free, identity)]
+        other.size, other.positive, other._units = size, None, [ones if scale is None else scale]
+        return other
 
     def _standardise(self) -> list[Scaling]:
         sums = cell_sums(self.design, gram=uses_moments(self.loss, self.n_rows, self.size))

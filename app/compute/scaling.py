@@ -30,6 +30,11 @@ class Scaling:
         original[..., 0] -= original @ self.centre
         return original
 
+    def to_standardised(self, original: Floats) -> Floats:
+        coefficients = original * self.scale
+        coefficients[..., 0] += original @ self.centre
+        return coefficients
+
 
 def standardise(
     columns: csc_array, shift: Floats, means: Floats, squares: Floats, *, intercept: bool, size: int
@@ -47,7 +52,7 @@ def standardise(
     varies = (variance > _CONSTANT * mean_square) & (variance > (4 * np.finfo(float).eps * mean) ** 2)
     std = np.sqrt(np.where(varies, variance, 0))
 
-    free = varies if intercept else varies | (mean != 0)
+    free = varies.copy() if intercept else varies | (mean != 0)
     free[0] = intercept
     centre = mean.copy() if intercept else np.zeros(size)
     constant_part = -varying_mean if intercept else level

@@ -44,12 +44,17 @@ def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2
         )
     if method in GRADIENT_METHODS:
         return Choice(method, True, 2 * matrix + 8 * vector)
-    if uses_moments(loss, n_rows, n_columns):
-        return Choice("least_squares", False, 48 * n_columns**2)
     if _is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
         return Choice("working_set" if l1 else "row_space", True, 3 * matrix + 48 * side**2)
+    return choose_narrow(loss, n_rows=n_rows, n_columns=n_columns, l1=l1, l2=l2)
+
+
+def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
+    """Among the exact methods that take all the columns at once."""
+    if loss.name == "squared" and n_columns <= _MAX_MOMENT_COLUMNS:
+        return Choice("least_squares", False, 48 * n_columns**2)
     if not loss.smooth:
-        return Choice("interior_point", True, 2 * matrix + 240 * n_rows + 48 * side**2)
+        return Choice("interior_point", True, n_rows * (24 * n_columns + 240) + 48 * n_columns**2)
     unknowns = n_columns * (loss.outputs if loss.link == "softmax" else 1)
     if unknowns <= (_MAX_NEWTON_RIDGE if l2 and not l1 else _MAX_NEWTON):
         return Choice("newton", False, 48 * unknowns**2)

@@ -70,7 +70,8 @@ def _solve_fold(
         b[unpenalised], rounds[unpenalised], rounding = found.root @ (moments.xt @ found.root), 1, found.rounding
     if not unpenalised.all():
         chosen, tolerance = np.flatnonzero(~unpenalised), _MARGIN * options.tolerance_for(exact=True) * null_gradient
-        b[chosen, 0], rounds[chosen] = _penalised(moments, penalty.select(chosen), null_model, tolerance)
+        start = null_model if options.start is None else np.append(null_model[0], options.start[fold, 0, 1:])
+        b[chosen, 0], rounds[chosen] = _penalised(moments, penalty.select(chosen), start, tolerance)
 
     mean_square = np.maximum(moments.tt + np.vecdot(b, b @ moments.xx - 2 * moments.xt), 0)
     violation = _violation(moments, penalty, b, rounding * np.sqrt(mean_square[..., None]))
@@ -154,7 +155,5 @@ def _refine(problem: Problem, starts: dict[int, Floats], unpenalised: Bools, pat
     path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
     for fold, fit in least_squares_refinement.refine(problem, starts).items():
         original, points = fit.original[0], unpenalised[fold]
-        standardised = original * scalings[fold].scale
-        standardised[0] += original @ scalings[fold].centre
-        path.original[fold, points], path.coefficients[fold, points] = original, standardised
+        path.original[fold, points], path.coefficients[fold, points] = original, scalings[fold].to_standardised(original)
         path.objective[fold, points], path.iterations[fold, points] = fit.mean_square / 2, 1 + fit.passes

@@ -18,7 +18,7 @@ from app.compute.solvers.objective import Objective, Point
 _MAX_DELTA_ROUNDS = 100
 
 
-def solve(problem: Problem, strengths: Floats, options: Options, method: type[Curvature]) -> Path:
+def solve(method: type[Curvature], problem: Problem, strengths: Floats, options: Options) -> Path:
     walk = _Walk(problem, options, method)
     count, outputs, size = walk.point.b.shape
     path = Path.blank(method.name, (count, len(strengths), outputs, size))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from app.compute.arrays import Floats
 from app.compute.losses import OneVsRest
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
-from app.compute.solvers import lbfgs, least_squares, smooth
-from app.compute.solvers.choice import choose
+from app.compute.solvers import gradient, lbfgs, least_squares, piecewise, smooth, wide
+from app.compute.solvers.choice import choose, choose_narrow
 from app.compute.solvers.newton import Newton
 
 # Folds go in step as far as their working memory stays within this.
@@ -25,12 +26,38 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
         return _one_vs_rest(problem, strengths, options)
     l1, l2 = strengths.any(axis=0)
     choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
-    if choice.name == "least_squares":
-        return least_squares.solve(problem, strengths, options)
-    path = smooth.solve(problem, strengths, options, Newton if choice.name == "newton" else lbfgs.LimitedMemory)
+    # Rows at hand are one fold's. Other folds go in step, as far as their working memory allows.
+    step = 1 if choice.needs_rows else max(1, _IN_STEP_BYTES // choice.memory)
+    count, parts = len(problem.folds), []
+    step = count if choice.name == "least_squares" else step
+    for start in range(0, count, step):
+        folds = np.arange(start, min(start + step, count))
+        own = options.for_share(start / count, len(folds) / count)
+        own = replace(own, start=None if options.start is None else options.start[folds])
+        parts.append(_solver(choice.name)(problem.select(folds), strengths, own))
+    path = Path.join(parts, axis=0)
     if problem.loss.link == "softmax":
         _identify_classes(problem, strengths, path)
     return path
+
+
+def _solver(name: str) -> wide.Solver:
+    solvers: dict[str, wide.Solver] = {
+        "least_squares": least_squares.solve,
+        "newton": partial(smooth.solve, Newton),
+        "lbfgs": partial(smooth.solve, lbfgs.LimitedMemory),
+        "interior_point": piecewise.solve,
+        "working_set": partial(wide.by_working_set, _solve_narrow),
+        "row_space": partial(wide.in_row_space, _solve_narrow),
+    }
+    return solvers.get(name) or partial(gradient.solve, solve)
+
+
+def _solve_narrow(problem: Problem, strengths: Floats, options: Options) -> Path:
+    """For the problems that stand in for a wide one, whatever their own shape."""
+    l1, l2 = strengths.any(axis=0)
+    choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
+    return _solver(choice.name)(problem, strengths, options)
 
 
 def warm_up() -> None:
