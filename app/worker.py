@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from app import logs
 from app.jobs.runner import Runner
-from app.services import datasets, training
+from app.services import analyses, datasets, training
 from app.services.context import Context
 from app.services.operations import cleaning_up
 
@@ -17,7 +17,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 @contextmanager
 def working(context: Context) -> Iterator[Runner]:
     """Runs jobs and clean-up meanwhile, and drains at the end."""
-    runner = Runner(context, [datasets.kind(context), training.kind(context)])
+    runner = Runner(context, [datasets.kind(context), training.kind(context), analyses.kind(context)])
     runner.start()
     try:
         with cleaning_up(context):

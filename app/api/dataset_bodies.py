@@ -1,6 +1,7 @@
 """The forms that `POST /datasets` takes as JSON, and how one is told from a JSON file."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, Self
 
@@ -42,21 +43,24 @@ def json_request(upload: Upload, *, declared: bool) -> DatasetRequest | None:
 
     `curl -d` labels JSON as a form, so the label alone cannot decide.
     """
+    document = json_object(upload, _SOURCES, declared=declared)
+    return None if document is None else validate(DatasetRequest, upload.options() | document)
+
+
+def json_object(upload: Upload, telling: Collection[str], *, declared: bool = False) -> dict[str, Any] | None:
+    """A raw body as a JSON object, if it is one and is `declared` to be or has one of the `telling` keys."""
     file = upload.require_file()
     with file.path.open("rb") as body:
-        if file.size > upload.settings.max_json_bytes or not body.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(
-            b"{"
-        ):
-            return None
+        opening = body.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
+    if file.size > upload.settings.max_json_bytes or not opening.startswith(b"{"):
+        return None
     try:
         document = parse_json(file.path.read_bytes(), upload.settings)
     except Invalid:
         if declared:
             raise
         return None
-    if not declared and document.keys().isdisjoint(_SOURCES):
-        return None
-    return validate(DatasetRequest, upload.options() | document)
+    return document if declared or not document.keys().isdisjoint(telling) else None
 
 
 def rows_as_file(request: DatasetRequest, body: ReceivedFile) -> ReceivedFile:

@@ -15,8 +15,6 @@ from app.services.model_cache import Served
 
 Result = TypeVar("Result")
 
-LARGE_BODY = 2**20
-"""Parsing JSON holds the interpreter's lock throughout, so a thread is no help: larger bodies go to a child."""
 _SMALL_BODY = 2**15
 _FEW_STEPS = 2**21
 

@@ -30,7 +30,9 @@ def pieces(block: DesignBlock, cells: Bools, numbers_per_row: int = 1) -> Iterat
 
 def take(block: DesignBlock, rows: Ints) -> DesignBlock:
     """A copy of some rows, given in ascending order."""
-    arrays = {name: getattr(block, name) for name in ("dense", "codes", "values", "y", "weights", "offset", "rows", "low")}
+    arrays = {
+        name: getattr(block, name) for name in ("dense", "codes", "values", "y", "weights", "offset", "rows", "low")
+    }
     taken = {name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None}
     return replace(block, bounds=np.searchsorted(rows, block.bounds), **taken)
 

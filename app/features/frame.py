@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.blocks import Blocks
 from app.spec.base import Label
 
@@ -30,6 +30,13 @@ class Labels:
 Column = Floats | Labels
 """Numbers and dates (days since 1970) are floats with NaN for missing, and may be read-only. The rest are labels."""
 Frame = Mapping[str, Column]
+
+
+def take_rows(frame: Frame, rows: Ints | Bools) -> Frame:
+    return {
+        name: Labels(column.codes[rows], column.levels) if isinstance(column, Labels) else column[rows]
+        for name, column in frame.items()
+    }
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:

@@ -90,7 +90,9 @@ class Binder:
         def convert(cell: Any, name: str, row: int) -> Any:
             try:
                 if cell is _ABSENT:
-                    raise Invalid("missing_input", f"The input {name!r} is absent. Give a value, or null if it is missing.")
+                    raise Invalid(
+                        "missing_input", f"The input {name!r} is absent. Give a value, or null if it is missing."
+                    )
                 return self._converters[name](cell)
             except Invalid as error:
                 refused.setdefault((name, error.code), (error, []))[1].append(row)

@@ -13,7 +13,7 @@ from app.scoring.binding import Binder
 from app.scoring.explain import Explainer
 from app.scoring.forest import Forest
 from app.scoring.model import Linear, Model
-from app.scoring.scorer import Scorer
+from app.scoring.scorer import Predicted, Scorer
 from app.scoring.screening import Batch, Finding, Screen, Warnings
 from app.spec.prediction import PredictOptions
 
@@ -92,7 +92,7 @@ class Prediction:
         finite = np.isfinite(numbers)
         notices = []
         if findings or np.count_nonzero(finite) < finite.size:
-            notices, void = self._judge(batch, findings, ~finite.reshape(len(predicted), -1).all(axis=1))
+            notices, void = self._judge(batch, findings, _failed(numbers))
             for row in void.nonzero()[0].tolist():
                 for values in fields.values():
                     values[row] = None
@@ -102,6 +102,12 @@ class Prediction:
             fields["rows"] = batch.dataset_rows.tolist()
         self._rows_done += len(predicted)
         return Answer(fields, notices)
+
+    def screened(self, batch: Batch) -> tuple[Predicted, Bools]:
+        """Raw scores under the same policy as `answer`, and which rows have one."""
+        scorer, findings = self.predictor.scorer, self.predictor.screen.inputs(batch)
+        predicted = scorer.score(scorer.encoder.encode(batch.variables), batch.offset)
+        return predicted, ~self._judge(batch, findings, _failed(predicted.predicted))[1]
 
     def _values(self, predicted: Floats, encoded: Encoded) -> tuple[dict[str, list[Any]], Floats]:
         """A regression's fields, and all their numbers by row."""
@@ -165,12 +171,18 @@ class Prediction:
         return notices, void
 
 
+def _failed(numbers: Floats) -> Bools:
+    return ~np.isfinite(numbers) if numbers.ndim == 1 else ~np.isfinite(numbers).all(axis=1)
+
+
 def _check_options(model: Model, options: PredictOptions) -> None:
     predictor = model.predictor
     if options.threshold is not None and len(model.classes or ()) != 2:
         raise Invalid("option_not_applicable", "`threshold` is for a model of two classes.", field="threshold")
     if options.explain and not isinstance(predictor, Linear):
-        detail = "`explain` is for linear models. A tree has `rules`, and any model a `permutation_importance` analysis."
+        detail = (
+            "`explain` is for linear models. A tree has `rules`, and any model a `permutation_importance` analysis."
+        )
         raise Invalid("option_not_applicable", detail, field="explain")
     if options.interval is not None and not (isinstance(predictor, Linear) and predictor.interval):
         detail = (

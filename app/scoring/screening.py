@@ -1,7 +1,8 @@
 """The policy of a prediction: which rows are refused, which are left out, and which get a warning."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from app.features.encoder import Variables
 from app.features.encoding import LabelVariable
 from app.features.variables import ABSENT, UNSEEN
 from app.scoring.model import Model
+from app.tables.conform import BadCells
 
 MOST_ROWS_LISTED = 10_000
 _LARGEST = np.finfo(float).max
@@ -50,6 +52,17 @@ class Batch:
     kept: list[dict[str, Any]] = field(default_factory=list)
     dataset_rows: Ints | None = None
     """Each row's number in its dataset, where some were passed over."""
+
+    def take(self, chosen: Bools) -> "Batch":
+        rows, places = np.flatnonzero(chosen), np.cumsum(chosen) - 1
+        found = (replace(finding, rows=places[finding.rows[chosen[finding.rows]]]) for finding in self.unreadable)
+        return Batch(
+            Variables(self.variables.numbers[:, rows], self.variables.slots[:, rows]),
+            None if self.offset is None else self.offset[rows],
+            lambda variable, row: self.label_at(variable, int(rows[row])),
+            [finding for finding in found if len(finding.rows)],
+            list(compress(self.kept, chosen)),
+        )
 
 
 class Screen:
@@ -118,7 +131,9 @@ class Screen:
         if self._encoding.missing == "error":
             detail = f"{name!r} is missing, and the model was trained with `missing: error`. Give a value."
             return Finding(rows, name, Invalid("missing_value", detail))
-        return Finding(rows, name, Notice(code="imputed", message=f"{name!r} is missing, and got {filled_with}.", column=name))
+        return Finding(
+            rows, name, Notice(code="imputed", message=f"{name!r} is missing, and got {filled_with}.", column=name)
+        )
 
     def _missing_offset(self, rows: Ints) -> Finding:
         name = self._model.offset or ""
@@ -145,7 +160,7 @@ class Warnings:
     """Gathers one warning per code and column over many batches, in bounded memory."""
 
     def __init__(self) -> None:
-        self.of_file: list[Notice] = []
+        self._of_file: dict[tuple[str, str | None], Notice] = {}
         """What the reader had to say. These have no `rows` of ours."""
         self._found: dict[tuple[str, str | None], _Gathered] = {}
 
@@ -155,8 +170,19 @@ class Warnings:
         found.count += len(merged) - len(found.rows)
         found.rows = merged[:MOST_ROWS_LISTED]
 
+    def note_file(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self._of_file.setdefault((notice.code, notice.column), notice)
+
+    def note_unreadable(self, cells: BadCells, first_row: int) -> None:
+        notice = Notice(code="unparsed_values", message=f"{cells.detail} It counts as missing.", column=cells.column)
+        self.add(notice, first_row + cells.rows, first_row + cells.rows[0])
+
+    def notices(self) -> list[Notice]:
+        return [Notice(**fields) for fields in self.as_json()]
+
     def as_json(self) -> list[dict[str, Any]]:
-        warnings = [notice.model_dump() for notice in self.of_file]
+        warnings = [notice.model_dump() for notice in self._of_file.values()]
         for (code, column), found in self._found.items():
             message = f"Row {found.example}: {found.notice.message}"
             if found.count > 1:

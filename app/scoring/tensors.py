@@ -42,7 +42,9 @@ def as_table(model: Model, tensors: Sequence[Tensor]) -> tuple[list[str], list[S
         return inputs, _matrix_rows(first, inputs)
     for tensor in tensors:
         if tensor.shape not in (first.shape[:1], [first.shape[0], 1]):
-            raise _misshapen(tensor, f"a column of {first.shape[0]} rows has [{first.shape[0]}] or [{first.shape[0]}, 1]")
+            raise _misshapen(
+                tensor, f"a column of {first.shape[0]} rows has [{first.shape[0]}] or [{first.shape[0]}, 1]"
+            )
     return [tensor.name for tensor in tensors], list(zip(*map(_flat, tensors), strict=True))
 
 
@@ -81,5 +83,7 @@ def as_tensors(model: Model, answer: Answer, wanted: Sequence[str]) -> list[dict
             raise Invalid("invalid_tensor", f"The model has no output {name!r:.100}.{suggest(name, outputs)}")
         rows, row_shape = answer.fields[_FIELDS[name]], outputs[name].shape[1:]
         data = list(itertools.chain.from_iterable(rows)) if row_shape else rows
-        tensors.append({"name": name, "datatype": outputs[name].datatype, "shape": [len(rows), *row_shape], "data": data})
+        tensors.append(
+            {"name": name, "datatype": outputs[name].datatype, "shape": [len(rows), *row_shape], "data": data}
+        )
     return tensors

@@ -20,23 +20,7 @@ from app.services.scores import StoredScores, load_scores
 from app.spec.base import Label
 from app.spec.columns import match_label
 from app.spec.metrics import Calibration, ConfusionMatrix, Lift, PrecisionRecall, Residuals, Roc, Thresholds
-from app.spec.results import ModelReport
-
-_DEVIANCE_POWERS = {"poisson": 1.0, "gamma": 2.0}
-
-
-def metric_options(report: ModelReport) -> MetricOptions:
-    """The parameters at which a stored model's metrics are taken."""
-    model = report.spec.model
-    return MetricOptions(
-        report.classes,
-        threshold=0.5 if report.threshold is None else report.threshold,
-        delta=(report.fit.delta or model.delta or 1.0) if model.loss == "huber" else 1.0,
-        quantile=model.quantile if model.loss == "quantile" else 0.5,
-        gamma=model.gamma,
-        deviance_power=model.power if model.loss == "tweedie" else _DEVIANCE_POWERS.get(model.loss or ""),
-        frequency=report.spec.weight_type == "frequency",
-    )
+from app.training.measuring import reported_options
 
 
 def find_class(wanted: Label, classes: Sequence[Label], field: str) -> int:
@@ -73,7 +57,7 @@ class Reading:
         self.context = context
         self.model = models.find_ready(context, ref)
         self.report = models.load_report(context, self.model)
-        self.options = metric_options(self.report)
+        self.options = reported_options(self.report)
         self.on = on
 
     @cached_property

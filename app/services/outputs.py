@@ -145,7 +145,9 @@ def _classification(request: EvaluateRequest, classes: list[Label]) -> Evaluatio
         actual, decided = (actual == index) * 1, None if decided is None else decided == index
         score = score[:, index] if score.ndim == 2 else score
     elif request.threshold is not None or (request.y_score is not None and score.ndim == 1):
-        way_out = "Give `positive_class` to set one against the rest, or a list of scores for each row and no threshold."
+        way_out = (
+            "Give `positive_class` to set one against the rest, or a list of scores for each row and no threshold."
+        )
         raise _refuse("positive_class", f"There are {len(classes)} classes. {way_out}")
     return _score_classes(request, _scores(request, actual.astype(np.float64), score), decided, classes)
 
@@ -159,7 +161,9 @@ def _score_classes(
     threshold = options.threshold if decided is None and not options.multiclass else None
     confusion = tabulate(scores, decide(scores.predicted, options) if decided is None else decided, classes, threshold)
     if request.y_score is None:
-        return Evaluation(task="classification", metrics=in_order(confusion.metrics, options), confusion_matrix=confusion)
+        return Evaluation(
+            task="classification", metrics=in_order(confusion.metrics, options), confusion_matrix=confusion
+        )
     metrics = evaluate(scores, options)
     for ranked, counted in zip(metrics.get("per_class", ()), confusion.metrics.get("per_class", ()), strict=True):
         ranked.update(counted)

@@ -16,6 +16,7 @@ from app.services import work
 from app.services.context import Context
 from app.services.models import ReadyModel
 from app.spec.results import ScoredRows
+from app.store.files import Files
 from app.store.tables import analyses
 
 
@@ -39,17 +40,24 @@ def save_scores(attempt: Attempt, on: str, scores: Scores) -> None:
 
 def load_scores(context: Context, model: ReadyModel, on: str | None = None) -> StoredScores:
     """`on` is `test`, `cv`, `validation`, `train` or an analysis id; by default the first of those that exists."""
-    available = [rows for rows in get_args(ScoredRows) if rows in model.scored]
-    on = on or next(iter(available), "")
-    if on in available:
-        name, dataset = file_name(model.id, model.attempt or "", f"{on}.arrow"), model.dataset
-    else:
-        analysis = _scored_analysis(context, model, on, available)
-        name, dataset = file_name(on, analysis.attempt, f"{on}.arrow"), analysis.dataset
+    on = on or next((rows for rows in get_args(ScoredRows) if rows in model.scored), "")
+    dataset, name = locate_scores(context, model, on)
+    return StoredScores(on, dataset, read_scores(context.files, name))
+
+
+def locate_scores(context: Context, model: ReadyModel, on: str) -> tuple[str | None, str]:
+    """The dataset that was scored, and the file."""
+    if on in model.scored:
+        return model.dataset, file_name(model.id, model.attempt or "", f"{on}.arrow")
+    analysis = _scored_analysis(context, model, on, model.scored)
+    return analysis.dataset, file_name(on, analysis.attempt, f"{on}.arrow")
+
+
+def read_scores(files: Files, name: str) -> Scores:
     # Mapped, a local file's pages are shared among requests, and a column that no one asks for is never read.
-    with pa.memory_map(context.files.path(name)) if context.files.is_local else context.files.open(name) as file:
+    with pa.memory_map(files.path(name)) if files.is_local else files.open(name) as file:
         batch = pa.ipc.open_file(file).get_batch(0)
-    return StoredScores(on, dataset, Scores(**{name: _to_numpy(batch[name]) for name in batch.column_names}))
+    return Scores(**{name: _to_numpy(batch[name]) for name in batch.column_names})
 
 
 def _scored_analysis(context: Context, model: ReadyModel, on: str, available: list[str]) -> work.Row:

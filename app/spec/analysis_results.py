@@ -1,11 +1,19 @@
-"""The results of the analyses that can be drawn. Lists within one result run in step."""
+"""The results of analyses. Lists within one result run in step."""
 
 from typing import Literal
 
 from pydantic import Field
 
+from app.errors import Notice
 from app.spec.base import Label
-from app.spec.results import Result
+from app.spec.results import Metrics, Result
+
+
+class NewEvaluation(Result):
+    type: Literal["evaluation"] = "evaluation"
+    metrics: Metrics
+    baseline: Metrics | None = Field(description="The training mean or class shares on these rows; null if imported.")
+    warnings: list[Notice]
 
 
 class Band(Result):
@@ -51,20 +59,29 @@ class InputImportance(Result):
 class PermutationImportance(Result):
     type: Literal["permutation_importance"] = "permutation_importance"
     metric: str
-    inputs: list[InputImportance]
+    on: str = Field(description="`test`, `validation`, `train` or a dataset's id. Training rows flatter an overfit.")
+    n_rows: int
+    score: float | None = Field(description="The metric with nothing shuffled.")
+    inputs: list[InputImportance] = Field(description="The most important first.")
 
 
 class InputDrift(Result):
     name: str
-    psi: float | None = Field(description="The population stability index. Above 0.25 is commonly called a large shift.")
+    psi: float | None = Field(
+        description="The population stability index. Above 0.25 is commonly called a large shift."
+    )
     training_missing_rate: float
     missing_rate: float
-    new_levels: list[Label] = []
+    new_levels: list[Label] = Field([], description="The commonest 100 of those that no training row had.")
+    new_level_rate: float = 0
 
 
 class Drift(Result):
     type: Literal["drift"] = "drift"
+    n_rows: int
     inputs: list[InputDrift]
+    warnings: list[Notice] = []
 
 
 DrawableResult = LearningCurve | ComplexityCurve | BiasVariance | PermutationImportance | Drift
+AnalysisResult = NewEvaluation | DrawableResult

@@ -14,15 +14,19 @@ from app.training.experiment import Experiment
 from app.training.fitter import FinalFit, Fitter, Tick, no_tick
 from app.training.linear_fitter import FinalLinear, LinearFitter
 from app.training.predictors import Application, apply_to_block
-from app.training.scheme import Role
+from app.training.rows import Rows
+from app.training.scheme import Role, Round
 
 
 def fitters(experiment: Experiment, candidate: Candidate, roles: Collection[Role], source: Source) -> Iterator[Fitter]:
     """Each reads its rows when its turn comes. The one with the final fit is first."""
-    kind = LinearFitter if candidate.linear else EstimatorFitter
     for fits in experiment.scheme.rounds(roles):
-        for batch in read_batches(candidate, fits, experiment.rows, source):
-            yield kind(batch, experiment.rows)
+        yield from fitters_of_round(candidate, fits, experiment.rows, source)
+
+
+def fitters_of_round(candidate: Candidate, fits: Round, rows: Rows, source: Source) -> Iterator[Fitter]:
+    kind = LinearFitter if candidate.linear else EstimatorFitter
+    return (kind(batch, rows) for batch in read_batches(candidate, fits, rows, source))
 
 
 def part_of(tick: Tick, done: float, share: float) -> Tick:

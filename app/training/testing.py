@@ -8,7 +8,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.scores import Scores
 from app.errors import Invalid
 from app.features.base_design import Response
-from app.features.frame import Frame, Labels, Source
+from app.features.frame import Frame, Source, take_rows
 from app.scoring.model import Model
 from app.scoring.scorer import Predicted, Scorer
 
@@ -28,11 +28,7 @@ def score_rows(model: Model, source: Source, chosen: Bools, response: Response) 
 def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:
     if not chosen.any():
         return None
-    rows = {
-        name: Labels(column.codes[chosen], column.levels) if isinstance(column, Labels) else column[chosen]
-        for name, column in frame.items()
-    }
-    return scorer.predict(rows, int(chosen.sum()))
+    return scorer.predict(take_rows(frame, chosen), int(chosen.sum()))
 
 
 def _itself(predicted: Predicted | None) -> Predicted | None:

@@ -3,8 +3,6 @@
 import time
 from dataclasses import replace
 
-import numpy as np
-
 from app.compute.metrics import MetricOptions, baseline, evaluate
 from app.compute.scores import Scores
 from app.compute.solvers import solve
@@ -19,7 +17,7 @@ from app.training.diagnostics import diagnose
 from app.training.experiment import Experiment, set_up
 from app.training.fitter import Tick
 from app.training.leakage import leakage_notices
-from app.training.measuring import metric_options
+from app.training.measuring import constant_prediction, metric_options
 from app.training.outcome import Budget, Progress, Trained
 from app.training.plan import make_plan
 from app.training.refit import Refit, SeparatedError, refit
@@ -108,17 +106,12 @@ def _finish(experiment: Experiment, tuning: Tuning, fitted: Refit, source: Sourc
 
 def _metrics(scores: dict[ScoredRows, Scores], fitted: Refit, options: MetricOptions) -> MetricSets:
     train, candidate = fitted.train, fitted.batch.candidate
-    if options.classes is None:
-        constant = np.average(train.actual, weights=train.weights)
-    else:
-        totals = np.bincount(train.actual.astype(np.intp), train.weights, len(options.classes))
-        constant = totals / totals.sum()
     return MetricSets(
         train=evaluate(train, replace(options, centred=candidate.spec.model.intercept or not candidate.linear)),
         cv=pooled_metrics(fitted.out_of_fold, options) if "cv" in scores else None,
         validation=evaluate(scores["validation"], options) if "validation" in scores else None,
         test=evaluate(scores["test"], options) if "test" in scores else None,
-        baseline=baseline(next(iter(scores.values())), constant, options),
+        baseline=baseline(next(iter(scores.values())), constant_prediction(train, options), options),
     )
 
 

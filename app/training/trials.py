@@ -106,13 +106,13 @@ def _fold_scores(experiment: Experiment, fitter: Fitter, folds: list[int], n_poi
         totals = np.array([application.cells @ batch.cell_weights for application in applications])
         sums = batch.design.blocks.total(summed_losses, applications, metric, options)
         return sums / np.where(totals > 0, totals, np.nan)[:, None]
-    return np.array([_measure_each_point(experiment, fitter, application, 0)[:, 0] for application in applications])
+    return np.array([measure_each_point(experiment, fitter, application, 0)[:, 0] for application in applications])
 
 
 def _validation_curve(experiment: Experiment, fitter: Fitter, final: int) -> Curve:
     """The score on all validation rows, with the standard error that five slices of them give."""
     application = Application(fitter.predictor(final), fitter.batch.folds[final].test)
-    measured = _measure_each_point(experiment, fitter, application, DEFAULT_FOLDS)
+    measured = measure_each_point(experiment, fitter, application, DEFAULT_FOLDS)
     return Curve(measured[:, 0], Curve.over_folds(measured[:, 1:].T, np.ones(DEFAULT_FOLDS)).std_error)
 
 
@@ -122,7 +122,7 @@ def _needs_calibration(experiment: Experiment, candidate: Candidate) -> bool:
     return candidate.calibrated and metric in PROBABILITY_METRICS and metric != candidate.spec.model.loss
 
 
-def _measure_each_point(experiment: Experiment, fitter: Fitter, application: Application, slices: int) -> Floats:
+def measure_each_point(experiment: Experiment, fitter: Fitter, application: Application, slices: int) -> Floats:
     """(points, 1 + slices): the metric on all the rows, then on each interleaved slice of them."""
     design, predictor, response = fitter.batch.design, application.predictor, experiment.rows.response
     n_points, n_outputs = predictor.shape

@@ -22,7 +22,9 @@ AliasName = Annotated[
 
 
 class AliasTarget(Strict):
-    model: str = Field(description="A ready model of this name: its id, `name:3` or `name@alias`.", examples=["churn:1"])
+    model: str = Field(
+        description="A ready model of this name: its id, `name:3` or `name@alias`.", examples=["churn:1"]
+    )
 
 
 class Alias(BaseModel):

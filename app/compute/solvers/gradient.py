@@ -29,7 +29,9 @@ _BLOWN_UP = 1e6
 _POWER_STEPS = 20
 
 
-def solve(exact: Callable[[Problem, Floats, Options], Path], problem: Problem, strengths: Floats, options: Options) -> Path:
+def solve(
+    exact: Callable[[Problem, Floats, Options], Path], problem: Problem, strengths: Floats, options: Options
+) -> Path:
     """`exact` supplies what a gradient cannot tell: Huber's delta, and the optimum that a kinked loss is judged by."""
     path = Path.blank(options.method, (1, len(strengths), problem.loss.outputs, problem.size))
     known = None
@@ -168,7 +170,9 @@ class _Fold:
     def _diverged(self, rate: float, iteration: int) -> Invalid:
         advice = f"Try {min(self._safe_rate(), rate / 10):.2g}, or leave `learning_rate` out to have it derived"
         scaling = ", or turn `preprocess.standardize` on" if self._raw else ""
-        detail = f"At a learning rate of {rate:g} the objective had blown up by iteration {iteration}. {advice}{scaling}."
+        detail = (
+            f"At a learning rate of {rate:g} the objective had blown up by iteration {iteration}. {advice}{scaling}."
+        )
         return Invalid("diverged", detail, field="solver.learning_rate")
 
     def _from_standardised(self, b: Floats) -> Floats:

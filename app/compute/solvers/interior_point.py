@@ -5,7 +5,7 @@ An iteration costs one weighted Gram matrix, and memory is linear in the rows.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,7 +15,7 @@ from app.compute.products import dense_gram
 
 MAX_ITERATIONS = 200
 _TO_BOUNDARY = 0.9995
-_STALLED = 5
+_STALLED = 3
 """Iterations without a smaller gap, after which rounding has taken over."""
 
 
@@ -63,7 +63,26 @@ def minimise_kinked(
         idle = 0 if gap < 0.9 * least or least > 1e6 * goal else idle + 1
         if gap < least:
             best, least = state.vertex(iterations), gap
-    return Vertex(best.b, best.slopes, best.at_kink, iterations)
+    return replace(_snapped(problem, best, least), iterations=iterations)
+
+
+def _snapped(problem: Kinked, near: Vertex, gap: float) -> Vertex:
+    """Once it is known which rows lie at their kink, linear equations give the last digits. Kept if it is better."""
+    residuals, held = problem.residuals(near.b), near.at_kink
+    slopes = np.where(held, near.slopes, np.where(residuals > 0, problem.upper, problem.lower))
+    room = np.minimum(problem.upper - slopes, slopes - problem.lower)[held] ** 0.5
+    left, values, right = np.linalg.svd(problem.columns[:, held] * room, full_matrices=held.sum() < len(near.b))
+    rank = int((values > 1e-11 * values.max(initial=0)).sum())
+    fixed, loose, right = left[:, :rank] / values[:rank], left[:, rank:], right[:rank]
+    b = near.b + fixed @ (right @ (residuals[held] * room))
+    pull = problem.columns @ slopes
+    b += loose @ np.linalg.lstsq(loose.T * problem.l2 @ loose, (pull - problem.l2 * b) @ loose)[0]
+    slopes[held] += room * ((problem.l2 * b - pull) @ fixed @ right)
+    slopes = np.clip(slopes, problem.lower, problem.upper)
+    residuals = problem.residuals(b)
+    slack = (np.maximum(problem.upper * residuals, problem.lower * residuals) - slopes * residuals).sum()
+    slack += np.abs(problem.columns @ slopes - problem.l2 * b) @ (np.abs(b) + np.abs(residuals).mean())
+    return replace(near, b=b, slopes=slopes) if slack < gap else near
 
 
 class _State:

@@ -155,5 +155,8 @@ def _refine(problem: Problem, starts: dict[int, Floats], unpenalised: Bools, pat
     path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
     for fold, fit in least_squares_refinement.refine(problem, starts).items():
         original, points = fit.original[0], unpenalised[fold]
-        path.original[fold, points], path.coefficients[fold, points] = original, scalings[fold].to_standardised(original)
+        path.original[fold, points], path.coefficients[fold, points] = (
+            original,
+            scalings[fold].to_standardised(original),
+        )
         path.objective[fold, points], path.iterations[fold, points] = fit.mean_square / 2, 1 + fit.passes

@@ -6,6 +6,7 @@ the answer stands once none of them turns out to have changed sides (after Portn
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,14 +15,12 @@ from app.compute.arrays import Bools, Floats
 from app.compute.losses import PiecewiseLinear
 from app.compute.problem import Problem, Rows
 from app.compute.solution import Options, Path, Step
-from app.compute.solvers.interior_point import MAX_ITERATIONS, Kinked, Vertex, minimise_kinked
+from app.compute.solvers.interior_point import MAX_ITERATIONS, Kinked, minimise_kinked
 
 _EPSILON = float(np.finfo(float).eps)
 # The last digits cost an iteration or two, and they are what shows which coefficients are 0.
 _MARGIN, _LOOSEST = 1e-3, 1e-10
 _FEW_ROWS = 3000
-
-OnStep = Callable[[Floats, float], None]
 
 
 def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
@@ -32,17 +31,18 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
     path = Path.blank("interior_point", (1, len(strengths), 1, problem.size))
     path.duals = np.zeros((1, len(strengths), len(rows.y))) if options.keep_duals else None
     tolerance, guess = options.tolerance_for(exact=True), None
+    strongest_pull = (whole.upper - whole.lower).sum() * max(whole.columns.max(), -whole.columns.min())
     for index, strength in enumerate(strengths):
         l1, l2 = problem.penalty_weights(0, *strength)
         # No slope can outweigh a penalty this large, so its coefficient is 0.
-        open_columns = free & (l1 <= (whole.upper - whole.lower).sum() * np.abs(whole.columns).max(initial=1))
+        open_columns = free & (l1 <= strongest_pull)
         basis = np.eye(problem.size)[:, open_columns]
         if not (l1.any() or l2.any()):
             # Whitened columns span no direction in which collinear ones cancel, which gives the smallest solution.
             basis = rank.dependence(problem, 0).root
         run = _Run(whole, basis, l1, l2, min(_MARGIN * tolerance, _LOOSEST) * yardstick, options)
         share = options.for_share(index / len(strengths), 1 / len(strengths))
-        b, slopes = run.solve(guess, null, lambda gap, share=share: share.progress(_done(gap / yardstick)))  # type: ignore[misc]
+        b, slopes = run.solve(guess, null, partial(_report, share, yardstick))
         path.coefficients[0, index, 0] = guess = b
         path.objective[0, index] = replace(whole, l2=l2).value(b) + l1 @ np.abs(b)
         path.optimality[0, index] = _duality_gap(whole, l1, l2, b, slopes, yardstick) / yardstick
@@ -76,8 +76,8 @@ def yardstick_of(rows: Kinked, null: Floats) -> float:
     return max(rows.value(null), _EPSILON * abs(null[0]), 1e-300)
 
 
-def _done(gap: float) -> float:
-    return float(np.clip(np.log(max(gap, _LOOSEST)) / np.log(_LOOSEST), 0, 1))
+def _report(options: Options, yardstick: float, gap: float) -> None:
+    options.progress(float(np.clip(np.log(max(gap / yardstick, _LOOSEST)) / np.log(_LOOSEST), 0, 1)))
 
 
 class _Run:
@@ -119,7 +119,9 @@ class _Run:
             count *= 2
         return self._minimise(rows, guess, self._goal, on_gap)
 
-    def _minimise(self, rows: Kinked, guess: Floats, goal: float, on_gap: Callable[[float], None]) -> tuple[Floats, Floats]:
+    def _minimise(
+        self, rows: Kinked, guess: Floats, goal: float, on_gap: Callable[[float], None]
+    ) -> tuple[Floats, Floats]:
         basis, l1 = self._basis, self._l1[self._lassoed]
         problem = Kinked(
             np.hstack([basis.T @ rows.columns, basis[self._lassoed].T]),
@@ -136,7 +138,7 @@ class _Run:
 
         self.history = []
         start = np.linalg.lstsq(basis, guess)[0] if not (self._l1.any() or self._l2.any()) else guess @ basis
-        found: Vertex = minimise_kinked(problem, start, goal, self._options.max_iterations or MAX_ITERATIONS, on_step)
+        found = minimise_kinked(problem, start, goal, self._options.max_iterations or MAX_ITERATIONS, on_step)
         self.iterations += found.iterations
         b, n_rows = basis @ found.b, len(rows.kinks)
         b[self._lassoed[found.at_kink[n_rows:]]] = 0

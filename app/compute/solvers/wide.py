@@ -38,7 +38,9 @@ def by_working_set(narrow: Solver, problem: Problem, strengths: Floats, options:
     while done < len(strengths):
         stretch = strengths[done : done + _STRETCH]
         chosen |= _likeliest(gradient, unit, stretch[-1], chosen, max(_LEAST_ADDED, chosen.sum() // 2))
-        path = fit.on(np.flatnonzero(chosen), stretch, replace(options.for_share(done / len(strengths), 0), start=b[None]))
+        path = fit.on(
+            np.flatnonzero(chosen), stretch, replace(options.for_share(done / len(strengths), 0), start=b[None])
+        )
         gradients = loss_gradients(problem, rows, path)
         missed = (np.abs(gradients) > unit.along(stretch).l1 * (1 + 1e-12)).any(axis=1) & ~chosen
         sound = int(np.append(missed.any(axis=1), True).argmax())

@@ -81,7 +81,9 @@ def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
 
 def thresholds(axes: "Axes", table: Thresholds) -> None:
     at = floats(table.thresholds)
-    for index, (name, values) in enumerate({"Precision": table.precision, "Recall": table.recall, "F1": table.f1}.items()):
+    for index, (name, values) in enumerate(
+        {"Precision": table.precision, "Recall": table.recall, "F1": table.f1}.items()
+    ):
         axes.plot(at, floats(values), drawstyle="steps-post", label=name, **series_style(index))
     if (best := table.best["f1"]) and best.threshold is not None:
         axes.axvline(best.threshold, **guide(f"Best F1 at {number(best.threshold)}"))

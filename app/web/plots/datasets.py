@@ -38,7 +38,9 @@ def histograms(axes: "Axes", columns: Sequence[ColumnProfile]) -> None:
     down = -(-len(shown) // across)
     figure: Any = axes.figure
     figure.set_figwidth(max(WIDTH, 2.7 * across))
-    subtitle = "Numbers of rows" + ("" if len(shown) == len(columns) else f"; the first {len(shown)} of {len(columns):,}")
+    subtitle = "Numbers of rows" + (
+        "" if len(shown) == len(columns) else f"; the first {len(shown)} of {len(columns):,}"
+    )
     frame(axes, "Distributions", subtitle, height=max(4.0, 0.6 + 1.9 * down))
     axes.remove()
     for place, column in enumerate(shown, 1):

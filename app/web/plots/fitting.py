@@ -52,7 +52,9 @@ def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confiden
     low, high = floats([one.ci or (None, None) for one in shown]).T * scale
     intervals(axes, floats([_standardized(one) for one in shown]), low, high)
     axes.axvline(0, **guide())
-    names = [text(one.term) if one.class_ is None else f"{text(one.term, 22)} → {text(one.class_, 14)}" for one in shown]
+    names = [
+        text(one.term) if one.class_ is None else f"{text(one.term, 22)} → {text(one.class_, 14)}" for one in shown
+    ]
     which = "Largest first" if len(shown) == len(ranked) else f"The largest {len(shown)} of {len(ranked):,}"
     bars = f"with {confidence * 100:g}% intervals" if np.isfinite(low).any() else "this fit has no valid intervals"
     x = "Effect of one standard deviation"

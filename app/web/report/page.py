@@ -70,7 +70,11 @@ def page(subject: catalog.Subject) -> str:
         plots=plots,
         coefficients=_coefficients(report),
         rules=(report.rules or [])[:_MAX_RULES],
-        facts=[(name, _cell(value)) for name, value in (report.fit.model_dump() | report.statistics).items() if value is not None],
+        facts=[
+            (name, _cell(value))
+            for name, value in (report.fit.model_dump() | report.statistics).items()
+            if value is not None
+        ],
         spec=report.spec.model_dump_json(indent=2, exclude_none=True),
     )
 

@@ -23,7 +23,11 @@ def correlated(n, p, correlation=0.5, seed=0):
 
 
 def original(problem, path, fold=-1):
-    return problem.scalings[fold].to_original(path.coefficients[fold, :, 0]) if path.original is None else path.original[fold, :, 0]
+    return (
+        problem.scalings[fold].to_original(path.coefficients[fold, :, 0])
+        if path.original is None
+        else path.original[fold, :, 0]
+    )
 
 
 class Counted:
@@ -54,7 +58,9 @@ def test_every_fold_meets_optimality_conditions_computed_from_its_rows(l1_ratio,
         share = weights * (cells != fold) / weights[cells != fold].sum()
         columns = one_hot(x, labels)
         scale = np.sqrt(share @ (columns - share @ columns) ** 2) if standardize else 1
-        for (l1, l2), fit, objective in zip(strengths, original(problem, path, fold), path.objective[fold], strict=True):
+        for (l1, l2), fit, objective in zip(
+            strengths, original(problem, path, fold), path.objective[fold], strict=True
+        ):
             residual, b = y - offset - fit[0] - columns @ fit[1:], fit[1:] * scale
             pull = share * residual @ columns / scale - l2 * factors * b
             violation = np.where(b == 0, np.abs(pull) - l1 * factors, np.abs(pull - l1 * factors * np.sign(b)))
@@ -128,7 +134,13 @@ def test_well_conditioned_data_are_read_once_and_still_get_twelve_digits():
     x, y, _ = correlated(30_000, 10)
     design = make_design(x, y, cells=np.arange(30_000) % 5)
     counted = Counted(design.blocks)
-    problem = Problem(replace(design, blocks=counted, exact_blocks=None), make_folds(design), SQUARED, intercept=True, standardize=True)
+    problem = Problem(
+        replace(design, blocks=counted, exact_blocks=None),
+        make_folds(design),
+        SQUARED,
+        intercept=True,
+        standardize=True,
+    )
 
     path = solve(problem, [[0.1, 0], [0, 0.1], [0, 0]], FINAL)
 

@@ -1,0 +1,120 @@
+"""The Open Inference Protocol (KServe V2, REST). A model's name there is any ref."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from app.api.bodies import parse_json, read_body, validate
+from app.api.documentation import schema_of
+from app.api.responses import Json
+from app.api.routing import context_of
+from app.api.serving import direct_router, is_quick, served_model
+from app.errors import Invalid
+from app.scoring.tensors import input_tensors, output_tensors
+from app.services.model_cache import Served
+from app.services.operations import check_ready
+from app.services.predictions import score_tensors
+from app.spec.inference_protocol import (
+    InferRequest,
+    InferResponse,
+    ModelMetadata,
+    ModelReady,
+    ServerLive,
+    ServerMetadata,
+    ServerReady,
+)
+
+router = direct_router("Open Inference Protocol")
+
+_TENSOR = {"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": [3, 29.0]}
+_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": schema_of(InferRequest), "example": {"inputs": [_TENSOR]}}},
+}
+
+
+def _model_route(method: str, suffix: str, summary: str, reply: type, **extra: Any) -> Any:
+    """Registers a handler with and without a version in its path."""
+
+    def register(handler: Any) -> Any:
+        for path, examples in (
+            ("{name}", {"name": "churn"}),
+            ("{name}/versions/{version}", {"name": "churn", "version": "1"}),
+        ):
+            parameters = [
+                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
+                for name, example in examples.items()
+            ]
+            router.add_api_route(
+                f"/v2/models/{path}{suffix}",
+                handler,
+                methods=[method],
+                name=handler.__name__ + "_version" * ("version" in examples),
+                summary=summary,
+                response_model=reply,
+                openapi_extra={"parameters": parameters, **extra},
+            )
+        return handler
+
+    return register
+
+
+@router.get("/v2", summary="Get the server's metadata", response_model=ServerMetadata)
+async def get_server_metadata(request: Request) -> Response:
+    return Json({"name": "betahat", "version": version("betahat"), "extensions": []})
+
+
+@router.get("/v2/health/live", summary="Check that the server is alive", response_model=ServerLive)
+async def get_server_live(request: Request) -> Response:
+    return Json({"live": True})
+
+
+@router.get("/v2/health/ready", summary="Check that the server is ready", response_model=ServerReady)
+async def get_server_ready(request: Request) -> Response:
+    await run_in_threadpool(check_ready, context_of(request))
+    return Json({"ready": True})
+
+
+@_model_route("GET", "", "Get a model's inputs and outputs", ModelMetadata)
+async def get_model_metadata(request: Request) -> Response:
+    served = await _model(request)
+    model, versions = served.predictor.model, await run_in_threadpool(request.app.state.models.versions, served)
+    return Json(
+        ModelMetadata(
+            name=served.name or served.id,
+            versions=list(map(str, versions)),
+            platform=f"betahat_{model.predictor.type}",
+            inputs=input_tensors(model),
+            outputs=output_tensors(model),
+        )
+    )
+
+
+@_model_route("GET", "/ready", "Check that a model is ready", ModelReady)
+async def get_model_ready(request: Request) -> Response:
+    served = await _model(request)
+    return Json({"name": served.name or served.id, "ready": True})
+
+
+@_model_route("POST", "/infer", "Predict from tensors", InferResponse, requestBody=_BODY)
+async def infer(request: Request) -> Response:
+    """One input for each column, or one [n, p] tensor in the order of the model's metadata."""
+    if "inference-header-content-length" in request.headers:
+        raise Invalid("invalid_tensor", "Binary tensors are not supported. In Triton's client, set binary_data=False.")
+    served, body, settings = await _model(request), await read_body(request), context_of(request).settings
+    asked = validate(InferRequest, parse_json(body, settings))
+    arguments = served.predictor, asked, settings.max_prediction_rows
+    quick = is_quick(served.predictor, body)
+    reply = score_tensors(*arguments) if quick else await run_in_threadpool(score_tensors, *arguments)
+    head = {
+        "model_name": served.name or served.id,
+        "model_version": served.version and str(served.version),
+        "id": asked.id,
+    }
+    return Json({name: value for name, value in head.items() if value is not None} | reply)
+
+
+async def _model(request: Request) -> Served:
+    return await served_model(request, ":".join(request.path_params.values()))

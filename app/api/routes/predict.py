@@ -1,0 +1,149 @@
+"""`POST /predict` and `POST /models/{ref}/predict`: one operation, for JSON rows, a file or a stored dataset."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fastapi import Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import ImmutableMultiDict
+from starlette.responses import StreamingResponse
+
+from app.api.bodies import parse_json, read_body, validate
+from app.api.dataset_bodies import json_object
+from app.api.documentation import schema_of
+from app.api.responses import Encoded
+from app.api.routing import context_of
+from app.api.serving import direct_router, is_quick, served_model, while_connected
+from app.api.uploads import BINARY, form_schema, is_multipart, media_type, receive_upload
+from app.errors import Forbidden, Invalid
+from app.services import datasets, predictions
+from app.services.context import table_limits
+from app.services.keys import Role
+from app.services.model_cache import Served
+from app.services.model_inputs import Rows, SentFile, StoredDataset
+from app.spec.prediction import Predictions, PredictOptions, PredictRequest
+
+router = direct_router("Predicting")
+
+_CSV = "text/csv; charset=utf-8"
+_OPTIONS = schema_of(PredictOptions)["properties"]
+_ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
+_REPLY = {"model": "mdl_0062f1c0", "classes": ["no", "yes"], "threshold": 0.5, "predictions": ["yes"]}
+
+
+def _described(*path_parameters: dict[str, Any], **named: str) -> dict[str, Any]:
+    form = {name: {"type": "string", "examples": [named.get(name, "")]} for name in PredictOptions.model_fields}
+    content = {
+        "application/json": {"schema": schema_of(PredictRequest), "example": {**named, "rows": [_ROW]}},
+        "multipart/form-data": {"schema": form_schema(**form)},
+        "text/csv": {"schema": BINARY},
+    }
+    query = [{"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()]
+    replies = {
+        "application/json": {"example": _REPLY | {"probabilities": [[0.28, 0.72]], "warnings": []}},
+        "text/csv": {"schema": {"type": "string"}},
+    }
+    return {
+        "response_model": Predictions,
+        "responses": {200: {"content": replies}},
+        "openapi_extra": {
+            "parameters": [*path_parameters, *query],
+            "requestBody": {"required": True, "content": content},
+        },
+    }
+
+
+_REF = {"name": "ref", "in": "path", "required": True, "schema": {"type": "string"}, "example": "churn"}
+
+
+@router.post("/models/{ref}/predict", name="predict_with", summary="Predict with this model", **_described(_REF))
+@router.post("/predict", summary="Predict", **_described(model="churn"))
+async def predict(request: Request) -> Response:
+    """Options go in the JSON body, the form or the query. `Accept: text/csv` gives CSV."""
+    if media_type(request) == "application/json":
+        body = await read_body(request)
+        return await _from_json(request, parse_json(body, context_of(request).settings), body)
+    async with receive_upload(request) as upload:
+        file = upload.require_file()
+        if not is_multipart(request) and (document := json_object(upload, ("rows", "data", "dataset"))):
+            return await _from_json(request, document, None)
+        reading = upload.read_options(PredictOptions.model_fields)
+        given = {name: value for name, value in _as_options(upload.fields).items() if name in _OPTIONS}
+        options = validate(PredictOptions, given)
+        rows = SentFile(file.path, reading, table_limits(upload.settings))
+        return await _from_table(request, await _model(request, options), options, rows, file.path.parent)
+
+
+async def _from_json(request: Request, document: Any, body: bytes | None) -> Response:
+    if type(document) is list:
+        document = {"rows": document}
+    if request.scope["query_string"] and type(document) is dict:
+        document = _as_options(request.query_params) | document
+    asked = validate(PredictRequest, document)
+    predictions.check_source(asked)
+    served, context = await _model(request, asked), context_of(request)
+    if asked.dataset is not None:
+        if request.scope["role"] == Role.PREDICT:
+            raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
+        dataset = await run_in_threadpool(datasets.find_ready, context, asked.dataset)
+        with context.scratch.folder() as scratch:
+            rows = StoredDataset(dataset, context.files, scratch, table_limits(context.settings))
+            return await _from_table(request, served, asked, rows, scratch, only_unlabelled=asked.only_unlabelled)
+    as_csv, limit = _wants_csv(request), context.settings.max_prediction_rows
+    if body is not None and is_quick(served.predictor, body):
+        reply = predictions.score_json(served.predictor, asked, limit, as_csv=as_csv)
+    else:
+        reply = await run_in_threadpool(predictions.score_json, served.predictor, asked, limit, as_csv=as_csv)
+    return Response(reply, media_type=_CSV) if as_csv else Encoded(reply)
+
+
+async def _from_table(
+    request: Request,
+    served: Served,
+    options: PredictOptions,
+    rows: Rows,
+    scratch: Path,
+    *,
+    only_unlabelled: bool = False,
+) -> Response:
+    reply, as_csv = scratch / "reply", _wants_csv(request)
+    score = partial(predictions.score_table, served.predictor, options, rows, reply)
+    await while_connected(
+        request, context_of(request).errands.run(partial(score, as_csv=as_csv, only_unlabelled=only_unlabelled))
+    )
+    # An open file outlives the scratch folder, and goes with its handle however the reply ends.
+    file = reply.open("rb")
+    headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
+    return StreamingResponse(_chunks(file), headers=headers, media_type=_CSV if as_csv else Encoded.media_type)
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, 2**20), b"")
+
+
+async def _model(request: Request, options: PredictOptions) -> Served:
+    ref = request.scope["path_params"].get("ref")
+    if ref is None and options.model is None:
+        raise Invalid(
+            "no_model", 'Name the model: give `model`, such as {"model": "churn", "rows": [...]}.', field="model"
+        )
+    served = await served_model(request, ref or options.model or "")
+    if ref and options.model not in (None, ref) and (await served_model(request, options.model or "")).id != served.id:
+        raise Invalid("invalid_request", "The path and `model` name different models. Give only one.", field="model")
+    return served
+
+
+def _as_options(fields: ImmutableMultiDict[str, Any]) -> dict[str, Any]:
+    """`keep` may be repeated. A browser's form sends its blank inputs too."""
+    options = {name: text for name, text in fields.items() if text != ""}
+    if "keep" in options:
+        options["keep"] = fields.getlist("keep")
+    return options
+
+
+def _wants_csv(request: Request) -> bool:
+    return any(name == b"accept" and b"text/csv" in value for name, value in request.scope["headers"])

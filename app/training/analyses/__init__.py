@@ -1,0 +1,1 @@
+"""Questions about a trained model: more data, more complexity, which inputs, and other rows."""

@@ -1,0 +1,42 @@
+"""The rows, folds and strengths on which an analysis refits a model."""
+
+from dataclasses import dataclass
+
+from app.features.frame import Source
+from app.spec.analyses import Axis
+from app.spec.columns import TableProfile
+from app.spec.training import TrainingSpec
+from app.training.analyses.specs import AXIS_PATHS
+from app.training.experiment import Experiment, set_up
+from app.training.fitting import fitters
+from app.training.outcome import Budget
+from app.training.plan import make_plan
+from app.training.rows import read_rows
+from app.training.scheme import FINAL
+from app.training.splits import split_rows
+from app.training.strengths import Strengths, stated_strengths
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Each candidate at each of its strengths is one point of a curve."""
+
+    experiment: Experiment
+    strengths: list[Strengths]
+
+    @classmethod
+    def of(cls, spec: TrainingSpec, table: TableProfile, source: Source, budget: Budget) -> "Variants":
+        plan = make_plan(spec, table, budget.max_terms)
+        rows = read_rows(plan, source)
+        experiment = set_up(plan, rows, split_rows(plan, rows, source), source)
+        strengths = [
+            stated_strengths(candidate.spec.penalty, candidate.spec.model.loss)
+            or next(fitters(experiment, candidate, [FINAL], source)).strengths()
+            for candidate in experiment.plan.candidates
+        ]
+        return cls(experiment, strengths)
+
+    def values(self, axis: Axis) -> list[float]:
+        if axis == "lambda":
+            return self.strengths[0].lambdas.tolist()
+        return [int(candidate.params[AXIS_PATHS[axis]]) for candidate in self.experiment.plan.candidates]
