@@ -20,6 +20,10 @@ class Spelling(BaseModel):
     date_format: str | None = None
     missing_words: list[str] = []
     fold_case: bool = False
+    unit: str | None = None
+    """The currency, percent sign or unit that was taken off the numbers."""
+    labels: dict[str, str] = {}
+    """How labels with several spellings are stored, by their case-folded form."""
 
 
 class ColumnSchema(BaseModel):

@@ -20,6 +20,8 @@ class ReadOptions(Strict):
     encoding: str | None = Field(None, description="Such as `cp1252` or `utf-16`. The default is UTF-8.")
     header: bool | None = Field(None, description="Whether the first row after `skip_rows` names the columns.")
     skip_rows: int | None = Field(None, ge=0, lt=2**31, description="The number of lines above the table.")
+    skip_units: int | None = Field(None, ge=0, le=100, description="The number of rows between header and data.")
+    skip_footer: int | None = Field(None, ge=0, le=10_000, description="The number of filled rows below the table.")
     sheet: str | Annotated[int, Field(ge=0)] | None = Field(
         None, description="A worksheet's name, or its position from 0."
     )

@@ -1,0 +1,118 @@
+"""The ways people write a date. Patterns find the fields and leave their ranges to the caller."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from app.errors import Invalid
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 9)} | {"sept": 9}
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+_NAMED_MONTH = rf"(?P<b>{'|'.join(sorted(_MONTHS, reverse=True))})\.?"
+_DIRECTIVES = {
+    **{letter: rf"(?P<{letter}>[0-9]{{1,2}})" for letter in "mHMS"},
+    "d": r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?",
+    "Y": r"(?P<Y>[0-9]{4})",
+    "y": r"(?P<y>[0-9]{2})",
+    "b": _NAMED_MONTH,
+    "B": _NAMED_MONTH,
+    "a": _WEEKDAY,
+    "A": _WEEKDAY,
+    "I": r"(?P<H>[0-9]{1,2})",
+    "f": r"(?P<f>[0-9]{1,6})[0-9]*",
+    "p": r"(?P<p>[ap])\.?m\.?",
+    "z": r"(?:Z|(?:UTC|GMT)?(?:(?P<sign>[-+])(?P<zH>[0-9]{2}):?(?P<zM>[0-9]{2})?)?)",
+    "Z": r"(?:UTC|GMT|Z)",
+    "%": "%",
+}
+_TIME = r"(?:(?:T|,? +| at )%H:%M(?::%S(?:[.,]%f)?)?(?:\s?%p)? ?%z)?"
+
+ISO = "%Y-%m-%d"
+_UNAMBIGUOUS = (
+    *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%b-%d", "%d %b %Y", "%d. %b %Y", "%d %b, %Y", "%d-%b-%Y"),
+    *("%d/%b/%Y", "%d%b%Y", "%d-%b-%y", "%d %b %y", "%b %d, %Y", "%b %d %Y", "%b-%d-%Y"),
+    *("%a, %d %b %Y", "%a %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y"),
+)
+_DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d. %m. %Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y")
+_ROUGHLY_A_DATE = re.compile(r"[0-9][-/.年] ?[0-9]{1,2}[-/.月] ?[0-9]|" + "|".join(_MONTHS), re.IGNORECASE)
+# Version and section numbers, such as 1.2.10, would otherwise pass for dates.
+_DOTTED_NUMBER = re.compile(r"(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}")
+
+
+class Fields(NamedTuple):
+    """Of one date as integers, or of many as arrays."""
+
+    year: Any
+    month: Any
+    day: Any
+    microseconds: Any
+    """From midnight, in UTC."""
+    valid_time: Any
+
+
+def swap_order(date_format: str) -> str:
+    return re.sub("%[dm]", lambda found: "%m" if found[0] == "%d" else "%d", date_format)
+
+
+def is_day_first(date_format: str | None) -> bool | None:
+    """None for a format that says nothing about how to read 03/04/2024."""
+    order = re.findall("%([dmYy])", date_format or "")[:2]
+    return order[0] == "d" if set(order) == {"d", "m"} else None
+
+
+@lru_cache(256)
+def pattern_of(date_format: str) -> re.Pattern[str]:
+    """A format without a time of day also takes dates that have one."""
+    escaped = "%".join(map(re.escape, date_format.replace("%F", ISO).replace("%T", "%H:%M:%S").split("%")))
+    template = escaped.replace("%\\-", "%") + ("" if re.search("%-?[HIT]", date_format) else _TIME)
+    try:
+        pattern = re.compile(re.sub("%(.?)", lambda found: _DIRECTIVES[found[1]], template), re.IGNORECASE)
+    except (KeyError, re.error):
+        pattern = None
+    if pattern is None or not pattern.groupindex.keys() & {"Y", "y"}:
+        known = " ".join(f"%{letter}" for letter in _DIRECTIVES)
+        detail = f"{date_format!r} is not a date format such as '%d/%m/%Y'. Give a year, and any of {known} once."
+        raise Invalid("invalid_date_format", detail, field="date_format")
+    return pattern
+
+
+def match_date(text: str, day_first: bool, preferred: str | None = None) -> tuple[str, re.Match[str]] | None:
+    """The format that fits `text`, and where its fields are. `day_first` also reorders the preferred format."""
+    if preferred:
+        if is_day_first(preferred) not in (None, day_first):
+            preferred = swap_order(preferred)
+        if match := pattern_of(preferred).fullmatch(text):
+            return preferred, match
+    if not _ROUGHLY_A_DATE.search(text) or _DOTTED_NUMBER.fullmatch(text):
+        return None
+    for date_format in _usual_formats(day_first):
+        if match := pattern_of(date_format).fullmatch(text):
+            return date_format, match
+    return None
+
+
+@lru_cache
+def _usual_formats(day_first: bool) -> tuple[str, ...]:
+    return (ISO, *(_DAY_FIRST if day_first else map(swap_order, _DAY_FIRST)), *_UNAMBIGUOUS[1:])
+
+
+def fields_of(match: re.Match[str], digits: Callable[[int, int], Any]) -> Fields:
+    """`digits(start, end)` is the number written at that place."""
+    found = {name: text for name, text in match.groupdict().items() if text}
+
+    def number(name: str, default: int = 0) -> Any:
+        return digits(*match.span(name)) if name in found else default
+
+    year = number("Y") if "Y" in found else 1969 + (number("y") - 69) % 100
+    month = _MONTHS.get(found["b"].lower(), 0) if "b" in found else number("m", 1)
+    hour, minute, second = number("H"), number("M"), number("S")
+    valid_time = (hour < 24) & (minute < 60) & (second < 61)
+    if "p" in found:
+        hour = hour % 12 + 12 * (found["p"].lower() == "p")
+    zone = (number("zH") * 60 + number("zM")) * (-1 if found.get("sign") == "-" else 1)
+    fraction = number("f") * 10 ** (6 - len(found.get("f", "")))
+    return Fields(
+        year, month, number("d", 1), ((hour * 60 + minute - zone) * 60 + second) * 10**6 + fraction, valid_time
+    )

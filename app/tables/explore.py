@@ -1,0 +1,144 @@
+"""Looks into a stored table: a page of its rows, and how its columns move together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from app.errors import Invalid, TooLarge
+from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
+from app.tables.cells import as_texts
+
+Floats = NDArray[np.float64]
+MAX_CORRELATED = 2000
+_MAX_RANKED_VALUES = 2**27
+
+
+def read_rows(file: pa.NativeFile, offset: int, limit: int) -> list[dict[str, Any]]:
+    parquet, start, rows = pq.ParquetFile(file), 0, list[dict[str, Any]]()
+    for group in range(parquet.num_row_groups):
+        end = start + parquet.metadata.row_group(group).num_rows
+        if end > offset and len(rows) < limit:
+            page = parquet.read_row_group(group, use_threads=False).slice(max(offset - start, 0), limit - len(rows))
+            rows += pa.table(list(map(_as_json, page.columns)), page.column_names).to_pylist()
+        start = end
+    return rows
+
+
+def _as_json(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(as_texts(column), " ", "T") if pa.types.is_timestamp(column.type) else column
+
+
+def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: str | None) -> Correlations:
+    """Of the numeric and boolean columns. A target with two labels joins them, its later label counting as 1."""
+    if target is not None:
+        target = find_column(target, [column.name for column in table.columns], "target")
+    chosen = {
+        position: column
+        for position, column in enumerate(table.columns)
+        if column.type in ("numeric", "boolean") or column.name == target
+    }
+    _check(list(chosen.values()), table.n_rows, method)
+    names = [column.name for column in chosen.values()]
+    matrix = np.empty((0, 0))
+    if chosen:
+        blocks = _blocks(pq.ParquetFile(file), chosen)
+        matrix = (
+            _spearman(np.hstack(list(blocks))) if method == "spearman" else _pearson(_centred(blocks, chosen.values()))
+        )
+    rows = np.where(np.isnan(matrix), np.array(None), matrix).tolist()
+    ranking = None
+    if target is not None:
+        pairs = [(name, r) for name, r in zip(names, rows[names.index(target)], strict=True) if name != target]
+        pairs.sort(key=lambda pair: 1 if pair[1] is None else -abs(pair[1]))
+        ranking = [RankedColumn(column=name, r=r, strength=_strength(r)) for name, r in pairs]
+    return Correlations(method=method, columns=names, matrix=rows, ranking=ranking)
+
+
+def _check(columns: Sequence[ColumnProfile], n_rows: int, method: str) -> None:
+    for column in columns:
+        if column.type not in ("numeric", "boolean") and (column.type == "datetime" or column.n_unique != 2):
+            detail = f"A correlation needs a target of numbers or of two labels, which {column.name!r} is not."
+            raise Invalid("invalid_target", detail, field="target")
+    if len(columns) > MAX_CORRELATED:
+        detail = f"The table has {len(columns):,} numeric columns. Correlations take at most {MAX_CORRELATED:,}."
+        raise TooLarge("too_many_columns", detail)
+    if method == "spearman" and len(columns) * n_rows > _MAX_RANKED_VALUES:
+        detail = f"Spearman's method ranks at most {_MAX_RANKED_VALUES:,} values. Use Pearson's, or fewer rows."
+        raise TooLarge("too_many_values", detail)
+
+
+def _strength(r: float | None) -> Literal["none", "weak", "moderate", "strong"]:
+    size = round(abs(r or 0), 12)
+    return "strong" if size >= 0.7 else "moderate" if size >= 0.5 else "weak" if size >= 0.3 else "none"
+
+
+def _blocks(parquet: pq.ParquetFile, columns: dict[int, ColumnProfile]) -> Iterator[Floats]:
+    """Each row group, with a row for each column and NaN for missing."""
+    for group in range(parquet.num_row_groups):
+        table = parquet.reader.read_row_group(group, list(columns), use_threads=False)
+        block = np.empty((len(columns), len(table)))
+        for row, column, array in zip(block, columns.values(), table.columns, strict=True):
+            if pa.types.is_dictionary(array.type):
+                array = pc.equal(array.cast(pa.string()), max(str(entry.level) for entry in column.top_levels or ()))
+            row[:] = array.cast(pa.float64(), safe=False).to_numpy()
+        yield block
+
+
+def _centred(blocks: Iterable[Floats], columns: Iterable[ColumnProfile]) -> Iterator[Floats]:
+    """Near 0 and of about unit size, so that sums of products neither cancel nor overflow."""
+    centres, scales = np.array([((column.quartiles or [0, 0])[1], column.std or 1) for column in columns]).T[..., None]
+    return ((block - centres) / scales for block in blocks)
+
+
+def _pearson(blocks: Iterable[Floats]) -> Floats:
+    """Entry (i, j) of each sum is over the rows that have both i and j."""
+    counts: Any = 0.0
+    sums: Any = 0.0
+    squares: Any = 0.0
+    products: Any = 0.0
+    for block in blocks:
+        absent = np.isnan(block)
+        present = (~absent).astype(float) if absent.any() else np.ones((1, block.shape[1]))
+        block = np.where(absent, 0, block)
+        counts, sums = counts + present @ present.T, sums + block @ present.T
+        squares, products = squares + np.square(block) @ present.T, products + block @ block.T
+    with np.errstate(all="ignore"):
+        spreads = squares - sums * sums / counts
+        spreads = np.sqrt(np.where(spreads > 1e-13 * squares, spreads, np.nan))
+        matrix = np.clip((products - sums * sums.T / counts) / (spreads * spreads.T), -1, 1)
+    np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
+    return matrix
+
+
+def _spearman(values: Floats) -> Floats:
+    """Ranks depend on which rows a pair shares, so columns are grouped by the rows that they lack."""
+    groups: dict[bytes, list[int]] = {}
+    levels = np.empty(values.shape, np.int32)
+    for place, column in enumerate(values):
+        groups.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(place)
+        levels[place] = np.unique(column, return_inverse=True)[1]
+    matrix, members = np.empty((len(values), len(values))), list(groups.values())
+    for index, some in enumerate(members):
+        for others in members[index:]:
+            shared = ~(np.isnan(values[some[0]]) | np.isnan(values[others[0]]))
+            left = _unit_ranks(levels, some, shared)
+            block = left @ (left if others is some else _unit_ranks(levels, others, shared)).T
+            matrix[np.ix_(some, others)] = block if shared.any() else np.nan
+            matrix[np.ix_(others, some)] = matrix[np.ix_(some, others)].T
+    np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
+    return np.clip(matrix, -1, 1)
+
+
+def _unit_ranks(levels: NDArray[np.int32], places: list[int], rows: NDArray[np.bool_]) -> Floats:
+    """Mid-ranks among `rows`, centred and of length 1; NaN for a constant column."""
+    ranks = np.empty((len(places), np.count_nonzero(rows)))
+    for ranked, place in zip(ranks, places, strict=True):
+        counts = np.bincount(chosen := levels[place][rows])
+        ranked[:] = (np.cumsum(counts) - (counts + len(chosen)) / 2)[chosen]
+        ranked /= np.linalg.norm(ranked) or np.nan
+    return ranks

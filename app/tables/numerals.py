@@ -1,0 +1,68 @@
+"""The ways people write a number."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Mark = Literal[".", ","]
+OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
+
+_SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
+_CURRENCY = rf"{_SYMBOL}|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?"
+# A one-letter unit needs a space before it, since 5G and 10m are as likely to be labels.
+_MEASURE = r"[%‰]|°[CF]?|[mk]g|lbs?|oz|[mck]m|ft|mi|m[lL]|k?m[²³]|sq ?ft|km/h|mph|kWh?|ms|sec|min|hrs?|(?<= )[gmlLsht]"
+_NUMERAL = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<before>{_CURRENCY}) ?(?P<inner>[-+(])?)?"
+    r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?\.?|[.,][0-9]+)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
+    rf"(?P<trailing>-)?(?: ?(?P<after>{_CURRENCY}|{_MEASURE}))?(?P<close>\))?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{other}' ])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
+        rf"|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?![,0-9]))(?:[{mark}][0-9]*)?"
+    )
+    for mark, other in OTHER_MARK.items()
+}
+_ONE_SPELLING = str.maketrans("−–\xa0\u202f\u2009’", "--   '")
+_CURRENCY_SYMBOL = re.compile(_SYMBOL)
+
+
+class Numeral(NamedTuple):
+    plain: dict[Mark, str]
+    """What `float` can read, for each decimal mark under which the text is a number. No digit is added or lost."""
+    unit: str | None
+
+    @property
+    def ambiguous(self) -> bool:
+        return len(set(self.plain.values())) > 1
+
+
+def read_numeral(text: str) -> Numeral | None:
+    match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_ONE_SPELLING))
+    if match is None or (match["before"] and match["after"]):
+        return None
+    signs = [sign for sign in match.group("open", "sign", "inner", "trailing") if sign]
+    if len(signs) > 1 or ("(" in signs) != bool(match["close"]):
+        return None
+    sign, digits = "-" if signs and signs != ["+"] else "", match["digits"]
+    plain = {
+        mark: sign + re.sub(f"[^0-9{mark}]", "", digits).replace(",", ".") + (match["exponent"] or "")
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits) and digits.count(mark) <= 1
+    }
+    return Numeral(plain, match["before"] or match["after"]) if plain else None
+
+
+def unit_fits(written: str | None, unit: str | None) -> bool:
+    """Whether a number written with one unit belongs in a column that has another."""
+    return written is None or written == unit or (unit is None and is_currency_symbol(written))
+
+
+def is_currency_symbol(unit: str) -> bool:
+    return bool(_CURRENCY_SYMBOL.fullmatch(unit))
+
+
+def numbers_among(words: Iterable[str], mark: Mark) -> list[float]:
+    """The numbers, such as -999, among the words that mean a missing value."""
+    numerals = filter(None, map(read_numeral, words))
+    return [float(numeral.plain.get(mark) or numeral.plain[OTHER_MARK[mark]]) for numeral in numerals]

@@ -1,0 +1,185 @@
+"""Exact figures for each column of a stored table, one column in memory at a time."""
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from app.spec.columns import ColumnProfile, ColumnSchema, Histogram, LevelCount
+from app.tables.cells import as_texts
+from app.tables.convert import TIMESTAMP
+from app.tables.parallel import in_threads
+from app.tables.shapes import bytes_of
+
+Figures = dict[str, Any]
+Numbers = NDArray[Any]
+N_BINS = 20
+N_TOP_LEVELS = 20
+_SLICE = 2**16
+_VALUES_IN_MEMORY = 2**25
+_LABEL_BYTES_IN_MEMORY = 2**26
+_ROWS_WORTH_A_THREAD = range(20_000, 2**22)
+
+
+def profile_columns(
+    path: Path, columns: Sequence[ColumnSchema], progress: Callable[[float, str], None]
+) -> list[ColumnProfile]:
+    footer = pq.read_metadata(path)
+    threaded = footer.num_rows in _ROWS_WORTH_A_THREAD
+    # Opening a reader takes time in proportion to the columns, so each task takes many of a wide table's.
+    step = 1 + len(columns) // 16 if threaded else len(columns)
+
+    def profile_some(start: int) -> list[ColumnProfile]:
+        with pq.ParquetFile(path, metadata=footer, pre_buffer=False) as file:
+            stored = _Stored(file, path.parent)
+            return [stored.profile(place, columns[place]) for place in range(start, min(start + step, len(columns)))]
+
+    profiles: list[ColumnProfile] = []
+    progress(0.8, "profiling")
+    for some in in_threads(profile_some, range(0, len(columns), step)):
+        profiles += some
+        progress(0.8 + 0.2 * len(profiles) / len(columns), "profiling")
+    return profiles
+
+
+class _Stored:
+    def __init__(self, file: pq.ParquetFile, scratch: Path) -> None:
+        self._reader, self._footer, self._scratch = file.reader, file.metadata, scratch
+        self._n_rows: int = self._footer.num_rows
+        self._groups = range(self._footer.num_row_groups)
+
+    def profile(self, position: int, column: ColumnSchema) -> ColumnProfile:
+        if column.type in ("numeric", "datetime"):
+            values, counter = self._sorted(position)
+            figures = {"n_missing": self._n_rows - len(values), "n_unique": _count_distinct(values)}
+            if len(values) and column.type == "numeric":
+                figures |= _describe_numbers(values) | {"counter": counter}
+            elif len(values):
+                first, last = as_texts(pa.array([int(values[0]), int(values[-1])], TIMESTAMP)).to_pylist()
+                figures |= {"min": first.replace(" ", "T"), "max": last.replace(" ", "T")}
+        else:
+            figures = self._describe_labels(position)
+        return ColumnProfile(name=column.name, type=column.type, spelling=column.spelling, **figures)
+
+    def _chunks(self, position: int) -> Iterator[pa.Array]:
+        for group in self._groups:
+            yield from self._reader.read_row_group(group, [position], use_threads=False).column(0).chunks
+
+    def _sorted(self, position: int) -> tuple[Numbers, bool]:
+        """The values that are present, and whether they count the rows."""
+        values, size = None, 0
+        for chunk in self._chunks(position):
+            present = (chunk.drop_null() if chunk.null_count else chunk).to_numpy()
+            if values is None:
+                values = self._allocate(np.float64 if present.dtype.kind == "f" else np.int64)
+            values[size : size + len(present)] = present.view(values.dtype)
+            size += len(present)
+        assert values is not None
+        values = values[:size]
+        counter = size == self._n_rows > 1 and values.dtype.kind == "i"
+        counter = counter and all((np.diff(some) == 1).all() for some in _slices(values, overlap=1))
+        values.sort()
+        return values, counter
+
+    def _allocate(self, dtype: type) -> Numbers:
+        if self._n_rows <= _VALUES_IN_MEMORY:
+            return np.empty(self._n_rows, dtype)
+        with tempfile.TemporaryFile(dir=self._scratch) as file:
+            return np.memmap(file, dtype, "w+", shape=self._n_rows)
+
+    def _describe_labels(self, position: int) -> Figures:
+        n_present, n_unique, top = 0, 0, []
+        for counts in self._count_levels(position):
+            n_present += pc.sum(counts["count"]).as_py() or 0
+            n_unique += len(counts)
+            if len(counts):
+                best = pc.select_k_unstable(counts, N_TOP_LEVELS, [("count", "descending"), ("level", "ascending")])
+                top += counts.take(best).to_pylist()
+        top.sort(key=lambda entry: (-entry["count"], entry["level"]))
+        levels = [LevelCount(**entry) for entry in top[:N_TOP_LEVELS]]
+        return {"n_missing": self._n_rows - n_present, "n_unique": n_unique, "top_levels": levels}
+
+    def _count_levels(self, position: int) -> Iterator[pa.Table]:
+        """Tables of levels and counts, with no level in two. Free text is counted a part at a time."""
+        n_bytes = sum(self._footer.row_group(group).column(position).total_uncompressed_size for group in self._groups)
+        n_parts = 1 + n_bytes // _LABEL_BYTES_IN_MEMORY
+        for part in range(n_parts):
+            levels, counts = [], []
+            for chunk in self._chunks(position):
+                encoded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
+                found = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary))
+                chosen = found > 0
+                if n_parts > 1 and pa.types.is_dictionary(chunk.type) and chosen.any():
+                    starts, data = bytes_of(encoded.dictionary)
+                    chosen &= np.add.reduceat(data, starts[:-1], dtype=np.uint32) % n_parts == part
+                elif part:
+                    continue
+                levels.append(encoded.dictionary.filter(chosen))
+                counts.append(found[chosen])
+            if levels:
+                merged = pa.concat_arrays(levels).dictionary_encode()
+                totals = np.bincount(merged.indices.to_numpy(), np.concatenate(counts)).astype(np.int64)
+                yield pa.table({"level": merged.dictionary, "count": totals})
+
+
+def _slices(values: Numbers, overlap: int = 0) -> Iterator[Numbers]:
+    """Keeps temporary arrays small."""
+    return (values[start : start + _SLICE + overlap] for start in range(0, len(values), _SLICE))
+
+
+def _count_distinct(ordered: Numbers) -> int:
+    return min(len(ordered), 1) + sum(int(np.count_nonzero(some[1:] != some[:-1])) for some in _slices(ordered, 1))
+
+
+def _describe_numbers(ordered: Numbers) -> Figures:
+    size, low, high = len(ordered), float(ordered[0]), float(ordered[-1])
+    # Scaling by a power of two is exact, and keeps sums of very large or small numbers in range.
+    scale = math.ldexp(1, max(math.frexp(max(-low, high))[1] - 1, -1000))
+    mean = low / scale if low == high else math.fsum((some / scale).sum() for some in _slices(ordered)) / size
+    squares = math.fsum(np.square(some / scale - mean).sum() for some in _slices(ordered))
+    std = math.sqrt(squares / (size - 1)) * scale if size > 1 else math.inf
+    quartiles = [_quantile(ordered, share) for share in (0.25, 0.5, 0.75)]
+    reach = 1.5 * (quartiles[2] - quartiles[0])
+    n_within = _rank(ordered, quartiles[2] + reach, "right") - _rank(ordered, quartiles[0] - reach, "left")
+    return {
+        "whole": ordered.dtype.kind == "i" or all((some == np.floor(some)).all() for some in _slices(ordered)),
+        "mean": min(max(mean * scale, low), high),
+        "std": std if math.isfinite(std) else None,
+        "min": low,
+        "quartiles": quartiles,
+        "max": high,
+        "n_outliers": size - n_within,
+        "histogram": _histogram(ordered, low, high),
+    }
+
+
+def _quantile(ordered: Numbers, share: float) -> float:
+    place, fraction = divmod((len(ordered) - 1) * share, 1)
+    below, above = float(ordered[int(place)]), float(ordered[int(place) + (fraction > 0)])
+    return below if below == above else below * (1 - fraction) + above * fraction
+
+
+def _rank(ordered: Numbers, bound: float, side: Any) -> int:
+    """Searches in the array's own type, since NumPy would otherwise convert all of it."""
+    if ordered.dtype.kind == "i":
+        if not -(2**63) <= bound < 2**63:
+            return 0 if bound < 0 else len(ordered)
+        bound = math.floor(bound) if side == "right" else math.ceil(bound)
+    return int(ordered.searchsorted(bound, side))
+
+
+def _histogram(ordered: Numbers, low: float, high: float) -> Histogram:
+    if ordered.dtype.kind == "i" and high - low < N_BINS and abs(low) < 2**50:
+        edges = [low - 0.5 + step for step in range(int(high - low) + 2)]
+    else:
+        inner = (low + (high / N_BINS - low / N_BINS) * step for step in range(1, N_BINS))
+        edges = [low, *sorted({edge for edge in inner if low < edge < high}), high]
+    ranks = [0, *(_rank(ordered, edge, "left") for edge in edges[1:-1]), len(ordered)]
+    return Histogram(edges=edges, counts=np.diff(ranks).tolist())

@@ -1,0 +1,60 @@
+"""What a single word means: a missing value, true or false, or a label."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+
+from app.spec.columns import Spelling
+
+ALWAYS_MISSING = frozenset({"", "?"})
+_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
+_INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+MISSING_WORDS = frozenset(_NOT_AVAILABLE + _INFINITIES + _SPREADSHEET_ERRORS)
+"""In lower case. They are missing among numbers, dates and booleans, but may be levels among labels."""
+
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
+"""What a column already known to be boolean may hold. Only `true` and `false` make a column boolean."""
+
+PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200C)))
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip(PADDING))
+
+
+def is_missing(text: str) -> bool:
+    return text in ALWAYS_MISSING or text.lower() in MISSING_WORDS
+
+
+def as_text(value: bool | int | float | str) -> str:
+    """A typed value as a text file would hold it."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    return str(value)
+
+
+def labeller(spelling: Spelling) -> Callable[[str], str | None]:
+    """From tidy text to the label that is stored for it."""
+    missing, stored, fold_case = ALWAYS_MISSING.union(spelling.missing_words), spelling.labels, spelling.fold_case
+
+    def label(text: str) -> str | None:
+        if text in missing:
+            return None
+        folded = text.casefold()
+        return stored.get(folded, folded if fold_case else text)
+
+    return label
+
+
+def quoted(text: str) -> str:
+    """A cell or line, short enough for a message."""
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def listed(texts: Iterable[str]) -> str:
+    return ", ".join(map(quoted, texts))
