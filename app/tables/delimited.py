@@ -129,7 +129,10 @@ def _parse(delimiter: str, n_fields: int, width: int, block: Block) -> pa.Table:
         pa.BufferReader(block.data),
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block.data) + 1),
         csv.ParseOptions(
-            _as_byte(delimiter), newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+            delimiter=_as_byte(delimiter),
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
         ),
         csv.ConvertOptions(
             check_utf8=False, column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
