@@ -10,7 +10,7 @@ from pyarrow.fs import LocalFileSystem
 from app.blocks.source import Cluster, open_source
 from app.errors import Unavailable
 from tests.blocks import table
-from tests.blocks.servers import certificate, wait_until
+from tests.servers import certificate, wait_until
 from tests.blocks.table import NAMES, WEIGHTS, Block
 
 

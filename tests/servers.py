@@ -1,19 +1,23 @@
-"""Real Dask and S3 servers on loopback."""
+"""Real Postgres, Dask and S3 servers on loopback."""
 
+import itertools
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+import psycopg
 
 from app.blocks.source import Cluster
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "betahat", "AWS_SECRET_ACCESS_KEY": "only-for-tests"}
 
 
@@ -38,6 +42,50 @@ def running(command, log, **environment):
     finally:
         process.kill()
         process.wait()
+
+
+def postgres_binaries():
+    """Debian keeps them off the PATH."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    """A throwaway cluster. Postgres refuses to run as root, so root runs it as `nobody`."""
+
+    def __init__(self):
+        (self.port,) = free_ports(1)
+        self._folder, self._numbers = Path(tempfile.mkdtemp(prefix="betahat-postgres-")), itertools.count()
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "--auth=trust", "--username=betahat", "--encoding=UTF8", "--no-locale", "--no-sync")
+        self.start()
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def close(self):
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self._folder)
+
+    def new_database(self):
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql://betahat@127.0.0.1:{self.port}/{database}"
+
+    def _run(self, program, *arguments):
+        command = [postgres_binaries() / program, "-D", self._folder / "data", *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, user=self._user, cwd=self._folder)
 
 
 @dataclass
@@ -99,11 +147,11 @@ def seaweed(directory):
     endpoint = f"127.0.0.1:{ports['s3.port']}"
     command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
     with running(command, directory / "weed.log", **S3_KEYS):
-        wait_until(lambda: _answers(f"http://{endpoint}/healthz"), "SeaweedFS")
+        wait_until(lambda: answers(f"http://{endpoint}/healthz"), "SeaweedFS")
         yield endpoint
 
 
-def _answers(url):
+def answers(url):
     try:
         return httpx.get(url, trust_env=False).is_success
     except httpx.TransportError:

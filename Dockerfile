@@ -1,0 +1,19 @@
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY pyproject.toml constraints.txt README.md ./
+COPY alembic alembic
+COPY app app
+RUN python -m venv /opt/betahat
+RUN /opt/betahat/bin/pip install --no-cache-dir --constraint constraints.txt '.[dask]'
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --create-home betahat && install --directory --owner betahat /data
+COPY --from=build /opt/betahat /opt/betahat
+ENV PATH=/opt/betahat/bin:$PATH BETAHAT_HOST=0.0.0.0 BETAHAT_DATA_DIR=/data
+# The solvers' kernels compile for this processor at the first start, and are kept with the data.
+ENV NUMBA_CACHE_DIR=/data/kernels
+USER betahat
+VOLUME /data
+EXPOSE 8000
+HEALTHCHECK --interval=10s --start-period=30s CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/ready', timeout=5)"]
+CMD ["betahat", "serve"]

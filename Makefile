@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: run test check bench constraints
+
+run: .venv/.run
+	$(BIN)/betahat serve
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(MAKE) -C benchmarks
+	$(BIN)/python -m benchmarks $(NAMES)
+
+# Pins what is installed now.
+constraints: .venv/.dev
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	touch $@

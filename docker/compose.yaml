@@ -1,0 +1,121 @@
+# One machine:  docker compose --profile single up --build
+# A cluster:    docker compose --profile cluster up --build
+# Both need BETAHAT_API_KEY and POSTGRES_PASSWORD. The S3 server takes S3_SECRET, or else that password.
+name: betahat
+
+x-settings: &settings
+  BETAHAT_API_KEY: ${BETAHAT_API_KEY:?Set BETAHAT_API_KEY, such as to the output of openssl rand -hex 32}
+  BETAHAT_DATABASE_URL: postgresql://betahat@postgres/betahat
+  PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+
+x-s3-keys: &s3-keys
+  AWS_ACCESS_KEY_ID: betahat
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET:-${POSTGRES_PASSWORD}}
+  AWS_EC2_METADATA_DISABLED: "true"
+
+x-cluster-settings: &cluster-settings
+  <<: [*settings, *s3-keys]
+  BETAHAT_STORAGE_URL: s3://betahat?endpoint_override=s3:8333&scheme=http&region=us-east-1
+  BETAHAT_DASK_SCHEDULER: tcp://scheduler:8786
+
+x-betahat: &betahat
+  build: ..
+  image: betahat
+  init: true
+  restart: unless-stopped
+  # Longer than BETAHAT_DRAIN_SECONDS, so that running jobs can finish or be handed back.
+  stop_grace_period: 30s
+  depends_on:
+    postgres: {condition: service_healthy}
+
+x-without-http: &without-http
+  healthcheck: {disable: true}
+
+x-after-bucket: &after-bucket
+  depends_on:
+    postgres: {condition: service_healthy}
+    bucket: {condition: service_completed_successfully}
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: betahat
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    volumes: [database:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=betahat]
+      interval: 2s
+      retries: 30
+
+  api:
+    <<: *betahat
+    profiles: [single]
+    environment:
+      <<: *settings
+      BETAHAT_TRAINING_WORKERS: 0
+    ports: ["8000:8000"]
+    volumes: [files:/data]
+
+  worker:
+    <<: [*betahat, *without-http]
+    profiles: [single]
+    command: [betahat, worker]
+    environment: *settings
+    volumes: [files:/data]
+
+  replica:
+    <<: [*after-bucket, *betahat]
+    profiles: [cluster]
+    deploy: {replicas: 2}
+    environment:
+      <<: *cluster-settings
+      BETAHAT_TRAINING_WORKERS: 0
+    ports: ["8000-8001:8000"]
+
+  cluster-worker:
+    <<: [*after-bucket, *betahat, *without-http]
+    profiles: [cluster]
+    command: [betahat, worker]
+    environment: *cluster-settings
+
+  # It runs any code that it is sent. It publishes no port, and must never get one.
+  scheduler:
+    <<: [*betahat, *without-http]
+    profiles: [cluster]
+    command: [dask, scheduler, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+
+  dask-worker:
+    <<: [*betahat, *without-http]
+    profiles: [cluster]
+    deploy: {replicas: 2}
+    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    environment: *s3-keys
+
+  s3:
+    image: chrislusf/seaweedfs
+    profiles: [cluster]
+    restart: unless-stopped
+    command: [server, -dir=/data, -s3, -ip.bind=0.0.0.0, -master.telemetry=false, -volume.max=0]
+    environment: *s3-keys
+    volumes: [objects:/data]
+
+  bucket:
+    <<: [*without-http, *betahat]
+    profiles: [cluster]
+    restart: on-failure
+    depends_on: [s3]
+    environment: *s3-keys
+    command:
+      - python
+      - -c
+      - >-
+        from pyarrow.fs import S3FileSystem;
+        S3FileSystem(endpoint_override='s3:8333', scheme='http', region='us-east-1',
+        allow_bucket_creation=True).create_dir('betahat')
+
+volumes:
+  database:
+  files:
+  objects:

@@ -1,0 +1,88 @@
+import importlib.util
+import os
+from contextlib import ExitStack, closing
+
+import pytest
+from pyarrow.fs import S3FileSystem
+
+from tests.servers import S3_KEYS, Postgres, dask_cluster, postgres_binaries, seaweed
+from tests.service import CHURN, Service, require
+
+# Tests run side by side, so each keeps to one core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require("Postgres", postgres_binaries())
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+def new_database(request):
+    """Makes the URL of an empty database, which for SQLite is the default."""
+    return request.getfixturevalue("postgres").new_database if request.param == "postgres" else lambda: None
+
+
+@pytest.fixture(scope="session")
+def service(new_database, tmp_path_factory):
+    """A running server on each database, shared by the tests that leave it as they found it."""
+    with Service(tmp_path_factory.mktemp("service"), database_url=new_database()) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def sqlite_service(tmp_path_factory):
+    """For tests that the database has no bearing on."""
+    with Service(tmp_path_factory.mktemp("service")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def churn(service):
+    return service.train(CHURN, target="churned", name="churn")
+
+
+@pytest.fixture
+def start_service(tmp_path):
+    """Starts servers or workers of this test's own, by default on one data directory."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Service(tmp_path, **settings))
+
+
+@pytest.fixture(scope="session")
+def start_dask(tmp_path_factory):
+    require("Dask distributed", importlib.util.find_spec("distributed"))
+    require("openssl")
+    return lambda **options: dask_cluster(tmp_path_factory.mktemp("dask"), **options)
+
+
+@pytest.fixture(scope="session")
+def dask(start_dask):
+    """Two workers behind TLS. Tests that kill something start their own."""
+    with start_dask(tls=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    require("weed")
+    with seaweed(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def s3(s3_endpoint):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        filesystem = S3FileSystem(
+            access_key=S3_KEYS["AWS_ACCESS_KEY_ID"],
+            secret_key=S3_KEYS["AWS_SECRET_ACCESS_KEY"],
+            endpoint_override=s3_endpoint,
+            scheme="http",
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+        filesystem.create_dir("betahat")
+        yield filesystem
