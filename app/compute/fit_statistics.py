@@ -181,9 +181,9 @@ def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tu
     for piece in pieces(block, train, 8 * loss.outputs):
         weights = weights_of(piece)
         weight += weights.sum()
-        total += loss.value(piece.y, scores_with_offset(piece, base)) @ weights
+        total += float(loss.value(piece.y, scores_with_offset(piece, base)) @ weights)
         response += loss.response(piece.y) @ weights
-        offset += 0 if piece.offset is None else piece.offset @ weights
+        offset += 0 if piece.offset is None else float(piece.offset @ weights)
     return weight, total, response, offset
 
 
@@ -205,7 +205,7 @@ def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) 
     for piece in pieces(block, train, 8 * loss.outputs):
         y, weights = piece.y, weights_of(piece)
         if loss.classifies and piece.offset is None:
-            weights = np.bincount(y.astype(int), weights)
+            weights = np.bincount(y.astype(int), weights).astype(float)
             y = np.arange(len(weights), dtype=float)
         z = intercept[:, None] + (np.zeros(len(y)) if piece.offset is None else piece.offset)
         terms, derivative = loss.evaluate(y, z)

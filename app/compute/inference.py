@@ -117,7 +117,7 @@ def _along(directions: Floats, whitened: Covariance) -> Floats:
 
     def diagonal(matrix: Floats) -> Floats:
         outputs = [slice(start, start + len(directions)) for start in range(0, len(matrix), len(directions))]
-        return np.array([np.vecdot(directions, matrix[own, own] @ directions, axis=0) for own in outputs])
+        return np.array([(directions * (matrix[own, own] @ directions)).sum(axis=0) for own in outputs])
 
     variance = np.maximum(diagonal(whitened.matrix), 0)
     if whitened.unknown is not None:

@@ -20,7 +20,7 @@ _RIDGE_TOP = 1000
 """Times the Hessian's largest eigenvalue."""
 _RIDGE_BOTTOM = 1e-4
 """Times its smallest: no direction shrinks by more than this share."""
-# Among eigenvalues of a correlation matrix: below the first they count as 0, and the path goes no lower than the second.
+# Among eigenvalues of a correlation matrix: below the first they count as 0, and the path stops at the second.
 _NULL, _LOWEST = 1e-12, 1e-7
 _MAX_EIGEN_COLUMNS = 1200
 _POWER_STEPS = 12

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.blocks import MemoryBlocks
 from app.compute.design import Design, DesignBlock, Fold
 from app.compute.losses import Loss, OneVsRest
@@ -107,7 +107,7 @@ class Problem:
     def of_rows(self, rows: Rows, factors: Floats, scale: Floats | None = None) -> "Problem":
         """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
         size, n_rows = rows.columns.shape
-        free = rows.columns.any(axis=1)
+        free = np.count_nonzero(rows.columns, axis=1) > 0
         dense = np.vstack([np.ones(n_rows), rows.columns[1:]])
         codes, bounds = np.empty((0, n_rows), np.int32), np.array([0, n_rows])
         block = DesignBlock(dense, codes, None, size, rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))
@@ -136,7 +136,7 @@ class Problem:
         return scalings
 
 
-def _training_rows(block: DesignBlock, train: Floats, from_base: csr_array) -> tuple[Floats, Floats]:
+def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tuple[Floats, Floats]:
     size, width = len(block.y), len(block.dense)
     weights = np.ones(size) if block.weights is None else block.weights
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))

@@ -38,6 +38,15 @@ def scores(block: DesignBlock, coefficients: Floats) -> Floats:
     return result
 
 
+def scores_keeping_ties(block: DesignBlock, coefficients: Floats) -> Floats:
+    """As `scores`, but equal rows get equal scores. BLAS rounds a row by its place, which would move an AUC."""
+    result, coefficients = np.zeros((len(coefficients), len(block.y))), np.ascontiguousarray(coefficients)
+    _accumulate(block.dense, coefficients, result)
+    if len(block.codes):
+        _gather(*_coded(block), coefficients, result)
+    return result
+
+
 def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False) -> Floats:
     """(m, n) values times Z, or times its squares, giving (m, q): the transpose of `scores`."""
     result = np.zeros((len(row_values), block.width))
@@ -51,12 +60,12 @@ def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False
 def gram(block: DesignBlock, row_weights: Floats | None = None, rows: slice = ALL) -> Floats:
     """Z'WZ over `rows`, (q, q). There is one weight, not negative, for each row of the whole block."""
     dense = block.dense[:, rows]
-    weights = None if row_weights is None else np.require(row_weights[rows], float, "CW")
+    weights = None if row_weights is None else np.require(row_weights[rows], float, ("C", "W"))
     if len(dense) == block.width:
         return dense_gram(dense, weights)
     result = np.zeros((block.width, block.width))
     counted = np.ones(dense.shape[1]) if weights is None else weights
-    _count_pairs(*_coded(block, rows), np.require(dense.T, float, "CW"), counted, result)
+    _count_pairs(*_coded(block, rows), np.require(dense.T, float, ("C", "W")), counted, result)
     result += result.T
     result[: len(dense), : len(dense)] = dense_gram(dense, weights)
     return result
@@ -106,8 +115,19 @@ def warm_up() -> None:
 
 def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
     """Codes and values in the one layout that the kernels are compiled for; no values stands for all 1."""
-    values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, "CW")
-    return np.require(block.codes[:, rows], np.int32, "CW").view(np.uint32), values
+    values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, ("C", "W"))
+    return np.require(block.codes[:, rows], np.int32, ("C", "W")).view(np.uint32), values
+
+
+@njit("void(float64[:, :], float64[:, ::1], float64[:, ::1])", nogil=True, cache=True)
+def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
+    for start in range(0, dense.shape[1], 1024):
+        for column in range(len(dense)):
+            values = np.ascontiguousarray(dense[column, start : start + 1024])
+            for fit in range(len(coefficients)):
+                target, coefficient = result[fit, start : start + 1024], coefficients[fit, column]
+                for row in range(len(values)):
+                    target[row] += coefficient * values[row]
 
 
 @njit(nogil=True, cache=True)

@@ -94,7 +94,8 @@ def _split_moments(moments: Moments, rounding: Floats, free: Bools) -> tuple[Flo
     # Scaled so that a clear eigenvalue is above the rounding of the data too.
     sizes = np.maximum(moments.reach, rounding / np.sqrt(_CLEAR))[free]
     scaled = moments.xx[np.ix_(free, free)] / np.outer(sizes, sizes)
-    clear, doubtful = _inverse_cholesky(scaled), np.empty((len(sizes), 0))
+    doubtful: Floats = np.empty((len(sizes), 0))
+    clear = _inverse_cholesky(scaled)
     if clear is None:
         clear, doubtful = _split_spectrum(scaled, _CLEAR)
     both = np.zeros((len(free), len(sizes)))

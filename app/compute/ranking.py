@@ -86,7 +86,7 @@ class Ranking:
         return Summary(float(tp[-1]), float(fp[-1]), auc, average_precision)
 
     def thinned(self, count: int) -> Points:
-        """At most `count` points, ending with the last and evenly spaced along the curve, so that a rare class shows."""
+        """At most `count` points, ending with the last and evenly spaced along the curve, so a rare class shows."""
         if np.count_nonzero(self.last) <= count:
             return join(stretch.at(slice(1, None)) for stretch in self.sweep())
         positives, negatives = self.summary[:2]

@@ -93,7 +93,7 @@ def _count_vanishing(block: DesignBlock, classes: Classes, base: Floats, step: F
     for piece in pieces(products.part(block, slice(None, None, stride)), classes.train, classes.count):
         change = np.vstack([np.zeros(len(piece.y)), products.scores(piece, step)])
         change -= (_shares(piece, classes, base) * change).sum(axis=0)
-        count += np.count_nonzero(~(change > -0.5) & ~classes.own(piece))
+        count += int(np.count_nonzero(~(change > -0.5) & ~classes.own(piece)))
     return count
 
 

@@ -75,7 +75,7 @@ def _split_classes(least: Floats, most: Floats, intercept: bool) -> Bools:
     least, most = least[present], most[present]
     cuts = most[:, None] if intercept else np.zeros((1, 1, 1))
     below = most <= cuts
-    return ((below | (least >= cuts)).all(axis=1) & below.any(axis=1) & ~below.all(axis=1)).any(axis=0)
+    return np.any((below | (least >= cuts)).all(axis=1) & below.any(axis=1) & ~below.all(axis=1), axis=0)
 
 
 def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_array) -> tuple[Floats, Floats]:

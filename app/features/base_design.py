@@ -14,7 +14,7 @@ from app.errors import Invalid
 from app.features.encoder import Encoded, Encoder, Variables
 from app.features.encoding import Factor, Term
 from app.features.expansion import Coding, Entries, Expander
-from app.features.frame import Frame, Source
+from app.features.frame import Frame, Labels, Source
 from app.features.layout import Layout
 from app.features.learning import Learned, Levels
 from app.features.variables import SlotMap
@@ -123,7 +123,7 @@ class BaseDesign:
 
 def _row_count(frame: Frame, default: int) -> int:
     column = next(iter(frame.values()), None)
-    return default if column is None else len(getattr(column, "codes", column))
+    return default if column is None else len(column.codes if isinstance(column, Labels) else column)
 
 
 def _flag(variable: int) -> Term:

@@ -39,7 +39,8 @@ class Encoded:
 
     def times(self, coefficients: Floats) -> Floats:
         """(m, base columns) coefficients give (m, n) scores."""
-        scores = coefficients[:, : len(self.dense)] @ self.dense
+        # BLAS rounds a row by its place in the batch, so equal rows would not tie.
+        scores = np.einsum("mp,pn->mn", coefficients[:, : len(self.dense)], self.dense)
         for index, codes in enumerate(self.codes):
             scores += coefficients[:, codes] if self.values is None else coefficients[:, codes] * self.values[index]
         return scores
@@ -124,12 +125,12 @@ class Encoder:
     def _codes(self, slots: Ints) -> Ints:
         codes = np.empty((len(self.coded_terms), slots.shape[1]), np.int32)
         for target, term, start in zip(codes, self.coded_terms, self.starts, strict=False):
-            combined: Ints | None = None
+            combined: Ints | int = 0
             for index in term.labels:
                 size = self.slot_maps[index].size
                 # Read as unsigned, ABSENT and UNSEEN are huge, so both land in the last slot.
                 own = np.minimum(slots[index].view(np.uint32), size - 1).view(np.int32)
-                combined = own if combined is None else combined * size + own
+                combined = own if isinstance(combined, int) else combined * size + own
             np.add(combined, start, out=target)
         return codes
 
@@ -152,7 +153,7 @@ def _product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None)
 
 
 def _exact_product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None) -> tuple[Floats, Floats]:
-    zero = np.zeros(numbers.shape[1])
+    zero: Floats = np.zeros(numbers.shape[1])
     high, low = numbers[0], zero
     for factor in factors:
         values = _before_power(factor, numbers, missing)

@@ -42,7 +42,7 @@ class Expander:
 
     def expand(self, codings: Sequence[Coding], extra: Entries | None = None) -> tuple[csc_array, Ints]:
         """The map, and each term's number of columns. `extra` adds base columns to numeric terms, named by index."""
-        tables = [self._table(self._terms[index], codings) for index in self._coded]
+        tables = [self._table(self._terms[index], codings) for index in self._coded.tolist()]
         widths = np.ones(len(self._terms), int)
         widths[self._coded] = [shape[1] for _, shape in tables]
         first = np.cumsum(np.append(1, widths))

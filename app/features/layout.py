@@ -65,7 +65,7 @@ def lay_out(
         terms += [Term(factors=(Factor(variable=index, function="missing"),)) for index in incomplete]
         width += len(incomplete)
     numbers, labels = (
-        [Variable(column=column, part=part) for column, part in variables]  # type: ignore[arg-type]
+        [Variable(column=column, part=part) for column, part in variables]
         for variables in (builder.numbers, builder.labels)
     )
     columns = list(dict.fromkeys(atom.column for product in listed for atom in product))
@@ -132,8 +132,7 @@ class _Builder:
         if any(power > MAX_POWER for power in powers.values()):
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
         factors = [
-            Factor(variable=variable, function=function, power=power)  # type: ignore[arg-type]
-            for (variable, function), power in powers.items()
+            Factor(variable=variable, function=function, power=power) for (variable, function), power in powers.items()
         ]
         return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
 

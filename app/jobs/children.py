@@ -45,7 +45,7 @@ class Children:
             self._running_server()
 
     def run(self, call: Callable[[Progress], Result], threads: int, watch: Progress) -> Result:
-        """`call` and its result must pickle. `watch` gets the progress at every tick, and may raise to kill the child."""
+        """`call` and its result must pickle. `watch` gets the progress at every tick, and kills it by raising."""
         child = self._take()
         try:
             kind, value = self._supervise(child, call, threads, watch)

@@ -18,7 +18,7 @@ class Errands:
         self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="errand")
 
     async def run(self, call: Callable[[], Result]) -> Result:
-        """Runs `call` in a child, under a job's limits. Waiting for a turn holds no thread. Cancelling kills the child."""
+        """Runs `call` in a child, under a job's limits. Waiting holds no thread, and cancelling kills the child."""
         abandoned = threading.Event()
 
         def watch(share: float, stage: str) -> None:

@@ -36,7 +36,7 @@ class Runner:
             dispatcher.start()
 
     def drain(self) -> None:
-        """Takes no more jobs. Returns once those running have ended, or gone back in the queue after `drain_seconds`."""
+        """Takes no more jobs. Returns once those running have ended, or been queued again after `drain_seconds`."""
         self._deadline = min(self._deadline, time.monotonic() + self._workshop.settings.drain_seconds)
         self._wake()
         for dispatcher in self._dispatchers:

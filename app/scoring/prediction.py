@@ -90,7 +90,7 @@ class Prediction:
         if self.options.explain:
             fields["explanations"] = self._explanations(encoded, batch.offset, decided)
         finite = np.isfinite(numbers)
-        notices = []
+        notices: list[tuple[Notice, Ints]] = []
         if findings or np.count_nonzero(finite) < finite.size:
             notices, void = self._judge(batch, findings, _failed(numbers))
             for row in void.nonzero()[0].tolist():
@@ -172,7 +172,7 @@ class Prediction:
 
 
 def _failed(numbers: Floats) -> Bools:
-    return ~np.isfinite(numbers) if numbers.ndim == 1 else ~np.isfinite(numbers).all(axis=1)
+    return np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
 
 
 def _check_options(model: Model, options: PredictOptions) -> None:

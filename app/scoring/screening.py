@@ -78,10 +78,10 @@ class Screen:
         # NaN fails both comparisons, so ordinary rows cost one test.
         ordinary = (numbers >= self._low) & (numbers <= self._high)
         if np.count_nonzero(ordinary) < ordinary.size:
-            for index in (~ordinary).any(axis=1).nonzero()[0].tolist():
+            for index in np.flatnonzero((~ordinary).any(axis=1)).tolist():
                 findings += self._numbers(index - 1, numbers[index], (~ordinary[index]).nonzero()[0])
         if slots.size and slots.min() < 0:
-            for index in (slots < 0).any(axis=1).nonzero()[0].tolist():
+            for index in np.flatnonzero((slots < 0).any(axis=1)).tolist():
                 findings += self._labels(self._encoding.labels[index], slots[index], batch)
         if batch.offset is not None and len(rows := np.isnan(batch.offset).nonzero()[0]):
             findings.append(self._missing_offset(rows))
@@ -95,7 +95,8 @@ class Screen:
             impossible = values <= 0 if function == "log" else values < 0
             if len(rows := (impossible & failed).nonzero()[0]):
                 needs = "above 0" if function == "log" else "of 0 or more"
-                detail = f"{variable.column!r} is {values[rows[0]]:g}, but {function}({variable.name}) needs a value {needs}."
+                term = f"{function}({variable.name})"
+                detail = f"{variable.column!r} is {values[rows[0]]:g}, but {term} needs a value {needs}."
                 yield Finding(rows, variable.column, Invalid("impossible_value", detail))
                 failed = failed & ~impossible
         if failed.any():

@@ -73,9 +73,9 @@ def _misshapen(tensor: Tensor, conflict: str) -> Invalid:
 
 def as_tensors(model: Model, answer: Answer, wanted: Sequence[str]) -> list[dict[str, Any]]:
     """The `wanted` outputs, or all if none is named."""
-    for notice, rows in answer.notices:
+    for notice, places in answer.notices:
         if notice.code == "not_predicted":
-            raise Invalid("missing_value", f"Row {rows[0]}: {notice.message} A tensor cannot leave a row out.")
+            raise Invalid("missing_value", f"Row {places[0]}: {notice.message} A tensor cannot leave a row out.")
     outputs = {output.name: output for output in output_tensors(model)}
     tensors = []
     for name in dict.fromkeys(wanted or outputs):

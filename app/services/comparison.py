@@ -6,8 +6,10 @@ from typing import get_args
 
 import numpy as np
 
+from app.compute.arrays import Floats
 from app.compute.comparison import Contender, compare
 from app.compute.metrics import MetricOptions, plain, tunable
+from app.compute.scores import Scores
 from app.errors import Invalid, suggest
 from app.services.context import Context
 from app.services.curves import Reading
@@ -78,9 +80,13 @@ def _require_same_rows(first: Reading, second: Reading) -> None:
         cause = f"scored different rows: {len(a.rows):,} and {len(b.rows):,}, with {shared:,} in common"
     elif not np.array_equal(a.actual, b.actual):
         cause = f"have different targets, first at row {a.rows[np.argmax(a.actual != b.actual)]}"
-    elif not np.allclose(*(1.0 if one.weights is None else one.weights / one.weights.mean() for one in (a, b))):
+    elif not np.allclose(_relative_weights(a), _relative_weights(b)):
         cause = "weight the rows differently"
     else:
         return
     way_out = "Train both with the same dataset, target, weight, split and seed, or evaluate both on one dataset."
     raise Invalid("rows_differ", f"On {first.stored.on!r} the models {cause}. {way_out}", field="models")
+
+
+def _relative_weights(scores: Scores) -> Floats | float:
+    return 1.0 if scores.weights is None else scores.weights / scores.weights.mean()

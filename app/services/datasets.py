@@ -141,7 +141,7 @@ def failure(context: Context, dataset: str) -> BetahatError | None:
 
 def show(context: Context, dataset: str) -> work.View:
     row = _row(context, dataset, *_SHOWN, "profile")
-    unread = {} if row.profile else {"n_rows": None, "columns": [], "read_as": None, "warnings": []}
+    unread: dict[str, Any] = {} if row.profile else {"n_rows": None, "columns": [], "read_as": None, "warnings": []}
     return work.view(work.fields(row, *_SHOWN) | unread, row.profile)
 
 

@@ -90,8 +90,8 @@ def _classes(request: EvaluateRequest, truths: list[Any]) -> list[Label]:
     else:
         classes = sorted({*truths, *_predicted_classes(request, truths)})
     if len(classes) > _MAX_CLASSES:
-        detail = f"There are {len(classes):,} classes and the limit is {_MAX_CLASSES:,}. For regression, give numbers as `y_pred`."
-        raise _refuse("y_true", detail)
+        detail = f"There are {len(classes):,} classes and the limit is {_MAX_CLASSES:,}."
+        raise _refuse("y_true", f"{detail} For regression, give numbers as `y_pred`.")
     return classes if len(classes) > 1 else _with_absent_class(truths[0], request)
 
 
@@ -121,7 +121,7 @@ def _with_absent_class(only: Label, request: EvaluateRequest) -> list[Label]:
 def _indices(labels: Sequence[Label], classes: Sequence[Label], field: str) -> Ints:
     index = {label: place for place, label in enumerate(classes)}
     indices = np.array([index.get(label, -1) for label in labels])
-    if indices[row := indices.argmin()] < 0:
+    if indices[row := int(indices.argmin())] < 0:
         raise _refuse(field, f"Row {row} of `{field}` is {labels[row]!r:.50}, which is not in `classes`.")
     return indices
 

@@ -39,7 +39,8 @@ def cv_report(experiment: Experiment, tuning: Tuning, fitted: Refit, options: Me
         return None
     scheme, metric = experiment.scheme, experiment.plan.metric
     folds: list[FoldReport] = []
-    values, weights = [np.empty(0)], [np.empty(0)]
+    values: list[Floats] = [np.empty(0)]
+    weights: list[Floats] = [np.empty(0)]
     for repeat, scores in enumerate(fitted.out_of_fold if experiment.reports_cv else ()):
         fold_of_score = scheme.fold_of_row(repeat)[scores.rows]
         weights.append(np.bincount(fold_of_score, scores.weights, scheme.n_folds).astype(float))

@@ -37,14 +37,14 @@ def _separation(fitted: Refit) -> Iterator[Notice]:
             f"{cause} the classes, wholly or in part, so the coefficients have no finite best value and no standard "
             f"errors. {remedy}, or leave out a column that gives the target away."
         )
-        yield from (Notice(code="separation", message=message, column=name) for name in names or [None])
-    for name in dict.fromkeys(name for names in fitted.separated.values() for name in names or [None]):
-        folds = [fold for fold, names in fitted.separated.items() if name in (names or [None])]
-        cause = "A class is absent from" if name is None else f"{name!r} helps to separate the classes in"
+        yield from (Notice(code="separation", message=message, column=name or None) for name in names or [""])
+    for name in dict.fromkeys(name for names in fitted.separated.values() for name in names or [""]):
+        folds = [fold for fold, names in fitted.separated.items() if name in (names or [""])]
+        cause = f"{name!r} helps to separate the classes in" if name else "A class is absent from"
         message = (
             f"{cause} the training rows of fold {listed(sorted(folds))}, whose scores are overconfident. {remedy}."
         )
-        yield Notice(code="separation", message=message, column=name)
+        yield Notice(code="separation", message=message, column=name or None)
 
 
 def _convergence(candidate: Candidate, fitted: Refit, fit: Fit) -> Iterator[Notice]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.compute.arrays import Floats
 from app.compute.metrics import MetricOptions
 from app.compute.resampling import Cells
 from app.compute.solvers.choice import uses_moments
@@ -119,7 +118,7 @@ def _check_reference(name: str, wanted: bool | float | str, levels: Levels) -> N
 
 
 def _too_few_rows(coefficients: int, plan: Plan, rows: Rows, split: Split) -> str | None:
-    counted: Floats = split.train if rows.response.weights is None else rows.response.weights[split.train]
+    counted = split.train if rows.response.weights is None else rows.response.weights[split.train]
     n_rows = counted.sum() if plan.spec.weight_type == "frequency" else np.count_nonzero(counted)
     if n_rows >= ROWS_A_COEFFICIENT * coefficients:
         return None

@@ -63,7 +63,8 @@ class LinearFitter(Fitter):
         return self.problem.scalings[-1].to_original(self._path.coefficients[-1])[..., : self._width(-1)]
 
     def fit_folds(self, strengths: Strengths, wanted: Sequence[tuple[int, int]], tick: Tick) -> list[FoldFit]:
-        fits, options = {}, replace(self._options, progress=tick)
+        fits: dict[tuple[int, int], FoldFit] = {}
+        options = replace(self._options, progress=tick)
         for point in sorted({point for _, point in wanted}):
             folds = [fold for fold, own in wanted if own == point]
             problem, strength = self.problem.select(folds), strengths.values[point]

@@ -27,7 +27,7 @@ class Outputs:
     @classmethod
     def among(cls, link: Link | None, z: Floats, chosen: Bools) -> "Outputs":
         """From outputs that have a place for every row of the table."""
-        rows = np.arange(len(chosen), dtype=np.int32 if len(chosen) < 2**31 else np.int64)
+        rows: Ints = np.arange(len(chosen), dtype=np.int32)
         return cls(link, rows, z) if chosen.all() else cls(link, rows[chosen], z.compress(chosen, axis=1))
 
     def calibration(self, response: Response) -> Calibration:

@@ -10,7 +10,7 @@ from app.features.base_design import LARGEST_VALUE
 from app.features.layout import lay_out
 from app.features.selection import default_features
 from app.spec.columns import ColumnProfile, TableProfile, find_column
-from app.spec.training import CvSpec, SplitSpec, TrainingSpec
+from app.spec.training import CvSpec, CvType, SplitSpec, TrainingSpec
 from app.training.candidate import Candidate, changed, settle
 from app.training.grid import expand_grid
 from app.training.target import Target, find_target
@@ -137,7 +137,7 @@ def _settle_cv(cv: CvSpec, split: SplitSpec | None, target: Target, profiles: Pr
     return changed(cv, type=kind, column=column)
 
 
-def natural_folds(split: SplitSpec | None, target: Target) -> tuple[str, str | None]:
+def natural_folds(split: SplitSpec | None, target: Target) -> tuple[CvType, str | None]:
     """The type of folds that suits the split and the task, and their column."""
     if split and split.time is not None:
         return "time_series", split.time
@@ -157,7 +157,7 @@ def _default_features(
         reasons = "".join(f" {notice.message}" for notice in skipped[:5])
         raise Invalid(
             "no_features",
-            f"No column is left to predict {target.column!r} from.{reasons} For a constant model, set `features` to [].",
+            f"No column is left to predict {target.column!r} from.{reasons} For a constant, set `features` to [].",
             field="features",
         )
     return features, skipped

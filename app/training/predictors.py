@@ -54,7 +54,9 @@ class LinearPredictor:
         return replace(self, base=self.base[points])
 
     def __call__(self, block: DesignBlock) -> Floats:
-        z = products.scores(block, self.base.reshape(-1, block.width))
+        # A whole path is scored only to choose among its points, where speed matters and the last bit does not.
+        multiply = products.scores_keeping_ties if len(self.base) == 1 else products.scores
+        z = multiply(block, self.base.reshape(-1, block.width))
         if block.offset is not None:
             z += block.offset
         return z.reshape(*self.shape, -1)

@@ -41,7 +41,7 @@ def _memory_needed(plan: Plan, candidate: Candidate, budget: Budget) -> int:
     if needs_rows and working > budget.memory:
         raise Invalid(
             "not_enough_memory",
-            f"{method} needs all {n_rows:,} rows at hand, about {working / 2**20:,.0f} MiB of memory, and a job may use "
+            f"{method} needs all {n_rows:,} rows at hand, about {working / 2**20:,.0f} MiB, and a job may use "
             f"{budget.memory / 2**20:,.0f} MiB. Raise BETAHAT_JOB_MEMORY, or use a linear model with a smooth loss and "
             "the default solver, which streams.",
             field="model",

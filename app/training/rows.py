@@ -82,7 +82,7 @@ def _read_required(source: Source, name: str, usable: Bools, field: str) -> Floa
 
 def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list[Label]]:
     present = np.flatnonzero(np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:])
-    classes = [labels.levels[index] for index in present]
+    classes = [labels.levels[index] for index in present.tolist()]
     if positive is not None:
         place = match_label(positive, classes)
         if place is None:

@@ -26,11 +26,14 @@ class Pick(NamedTuple):
     point: int
 
 
+_ONLY = Pick(0, 0)
+
+
 @dataclass
 class Tuning:
     trials: list[Trial] = field(default_factory=list)
     """One for each candidate; none if there was nothing to choose."""
-    final: Pick = Pick(0, 0)
+    final: Pick = _ONLY
     of_fold: dict[int, Pick] = field(default_factory=dict)
     """What each outer fold chose for itself, when nested."""
     kept: Fitter | None = None

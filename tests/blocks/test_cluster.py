@@ -10,8 +10,8 @@ from pyarrow.fs import LocalFileSystem
 from app.blocks.source import Cluster, open_source
 from app.errors import Unavailable
 from tests.blocks import table
-from tests.servers import certificate, wait_until
 from tests.blocks.table import NAMES, WEIGHTS, Block
+from tests.servers import certificate, wait_until
 
 
 def on(cluster, stored):

@@ -156,7 +156,7 @@ class _Fold:
         distance = 2 * (terms @ rows.weights).sum() / max(np.sqrt((slopes**2 @ rows.weights).sum()), 1e-300) or 1.0
         bend = float((np.abs(self._loss.curvature(rows.y, z)) @ rows.weights).max())
         if self._loss.classifies or self._loss.robust or not bend:
-            bend = max(bend * 2, (np.abs(slopes) @ rows.weights).max() / distance, 1e-300)
+            bend = max(bend * 2, float((np.abs(slopes) @ rows.weights).max() / distance), 1e-300)
         if self._options.method == "adam":
             return float(0.1 * distance * np.sqrt(self._batch / len(self._x)))
         vector = self._random.normal(size=self._x.shape[1])

@@ -31,7 +31,7 @@ class _FoldModel:
         """(K, P) and (K, P, P); the blocks are empty where the diagonal has to do."""
         self._diagonal, self._blocks = diagonal, blocks
         self._factors: list[Floats] = []
-        self._factored_l2 = np.zeros(1)
+        self._factored_l2: Floats = np.zeros(1)
 
     def smooth_step(self, slope: Floats, l2: Floats, *, centred: bool) -> Floats:
         """The two-loop recursion. With `centred`, the step adds up to 0 over the classes, as the optimum does."""

@@ -64,7 +64,7 @@ def _solve_fold(
     null_gradient = float(np.abs(moments.xt - moments.xx @ null_model).max())
 
     b, rounds = path.coefficients[fold], path.iterations[fold]
-    rounding = np.zeros(problem.size)
+    rounding: Floats = np.zeros(problem.size)
     if unpenalised.any():
         found = dependence(problem, fold, moments)
         b[unpenalised], rounds[unpenalised], rounding = found.root @ (moments.xt @ found.root), 1, found.rounding

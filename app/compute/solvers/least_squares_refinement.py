@@ -103,7 +103,7 @@ def _residual_sums(block: DesignBlock, train: Bools, base: Floats) -> _Sums:
             assert piece.low is not None
             weights, y = _plain(weights_of(piece)), _plain(piece.y)
             values = _plain(np.ones(piece.codes.shape) if piece.values is None else piece.values)
-            columns = _plain(piece.dense), _plain(piece.low), np.require(piece.codes, np.int32, "CW"), values
+            columns = _plain(piece.dense), _plain(piece.low), np.require(piece.codes, np.int32, ("C", "W")), values
             residual = np.array(exact.two_sum(y, np.zeros(len(y)) if piece.offset is None else -piece.offset))
             _subtract_scores(*columns, base[fold], residual)
             totals[:, fold] += weights @ residual[0] ** 2, weights.sum()
@@ -112,15 +112,15 @@ def _residual_sums(block: DesignBlock, train: Bools, base: Floats) -> _Sums:
 
 
 def _plain(array: Floats) -> Floats:
-    return np.require(array, float, "CW")
+    return np.require(array, float, ("C", "W"))
 
 
-@intrinsic
-def _fused_multiply_add(_context: Any, _a: Any, _b: Any, _c: Any) -> Any:
+def _declare_fused_multiply_add(_context: Any, _a: Any, _b: Any, _c: Any) -> Any:
     """a * b + c with one rounding. Processors without the instruction get the C library's."""
     return types.float64(types.float64, types.float64, types.float64), lambda _, builder, __, args: builder.fma(*args)
 
 
+_fused_multiply_add: Any = intrinsic(_declare_fused_multiply_add)
 _two_sum: Any = njit(exact.two_sum)
 
 

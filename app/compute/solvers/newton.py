@@ -22,7 +22,7 @@ class Newton(Curvature):
         super().__init__(objective, coupled=objective.loss.link == "softmax")
         count, outputs, size = self.shape
         self._hessians = np.zeros((count, outputs * size, outputs * size))
-        self._free = self._flat(objective.free)
+        self._free = self._flat(objective.free.astype(float))
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
         hessians = self._hessians[folds]

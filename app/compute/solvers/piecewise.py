@@ -36,7 +36,7 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
         l1, l2 = problem.penalty_weights(0, *strength)
         # No slope can outweigh a penalty this large, so its coefficient is 0.
         open_columns = free & (l1 <= strongest_pull)
-        basis = np.eye(problem.size)[:, open_columns]
+        basis: Floats = np.eye(problem.size)[:, open_columns]
         if not (l1.any() or l2.any()):
             # Whitened columns span no direction in which collinear ones cancel, which gives the smallest solution.
             basis = rank.dependence(problem, 0).root
@@ -150,7 +150,7 @@ def _take(rows: Kinked, chosen: Bools) -> Kinked:
 
 
 def _with_merged(rows: Kinked, near: Bools, slopes: Floats) -> Kinked:
-    """The near rows, then max(0, sum of slope × residual) for the rest: never above their loss, and equal to it here."""
+    """The near rows, then max(0, sum of slope × residual) for the rest: never above their loss, and equal to it now."""
     kept, far = _take(rows, near), np.where(near, 0, slopes)
     return Kinked(
         np.column_stack([kept.columns, rows.columns @ far]),

@@ -9,16 +9,17 @@ from app.compute.arrays import Bools, Floats
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
-from app.compute.solvers.curvature import Curvature
 from app.compute.solvers.descent import Descent
 from app.compute.solvers.huber_delta import DeltaSearch, is_estimated
+from app.compute.solvers.lbfgs import LimitedMemory
+from app.compute.solvers.newton import Newton
 from app.compute.solvers.null_model import null_model, yardstick
 from app.compute.solvers.objective import Objective, Point
 
 _MAX_DELTA_ROUNDS = 100
 
 
-def solve(method: type[Curvature], problem: Problem, strengths: Floats, options: Options) -> Path:
+def solve(method: type[Newton | LimitedMemory], problem: Problem, strengths: Floats, options: Options) -> Path:
     walk = _Walk(problem, options, method)
     count, outputs, size = walk.point.b.shape
     path = Path.blank(method.name, (count, len(strengths), outputs, size))
@@ -43,7 +44,7 @@ def solve(method: type[Curvature], problem: Problem, strengths: Floats, options:
 class _Walk:
     """What carries over from one penalty to the next."""
 
-    def __init__(self, problem: Problem, options: Options, method: type[Curvature]) -> None:
+    def __init__(self, problem: Problem, options: Options, method: type[Newton | LimitedMemory]) -> None:
         self._objective = objective = Objective(problem)
         self._curvature = method(objective)
         self.tolerance = options.tolerance_for(exact=method.exact)

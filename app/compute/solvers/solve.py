@@ -24,7 +24,7 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
     strengths = np.asarray(strengths, float)
     if isinstance(problem.loss, OneVsRest):
         return _one_vs_rest(problem, strengths, options)
-    l1, l2 = strengths.any(axis=0)
+    l1, l2 = (strengths.max(axis=0) > 0).tolist()
     choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
     # Rows at hand are one fold's. Other folds go in step, as far as their working memory allows.
     step = 1 if choice.needs_rows else max(1, _IN_STEP_BYTES // choice.memory)
@@ -55,7 +55,7 @@ def _solver(name: str) -> wide.Solver:
 
 def _solve_narrow(problem: Problem, strengths: Floats, options: Options) -> Path:
     """For the problems that stand in for a wide one, whatever their own shape."""
-    l1, l2 = strengths.any(axis=0)
+    l1, l2 = (strengths.max(axis=0) > 0).tolist()
     choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
     return _solver(choice.name)(problem, strengths, options)
 

@@ -31,7 +31,7 @@ def bias_variance(
 ) -> BiasVariance:
     experiment, values = variants.experiment, variants.values(axis)
     training, response, cv = np.flatnonzero(experiment.split.train), experiment.rows.response, experiment.plan.spec.cv
-    units = np.arange(len(training))
+    units: Ints = np.arange(len(training))
     if cv.type == "group" and cv.column is not None:
         units = ranks_of(source, cv.column, experiment.split.train, "cv.column")
     scored = np.sort(np.random.default_rng(request.seed).permutation(training)[:_MOST_SCORED_ROWS])
