@@ -3,9 +3,8 @@
 import base64
 import hashlib
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from app.compute.metrics import tunable
 from app.features.encoding import spell
@@ -14,9 +13,7 @@ from app.web.plots import catalog
 from app.web.plots.canvas import number, render
 from app.web.plots.fitting import INTERCEPT, by_size
 from app.web.report import summary
-
-if TYPE_CHECKING:
-    from jinja2 import Template
+from app.web.templates import template
 
 _MAX_COEFFICIENTS = 500
 _MAX_RULES = 200
@@ -57,7 +54,7 @@ def page(subject: catalog.Subject) -> str:
         (plot, base64.b64encode(render(plot.prepare(subject), "svg")).decode())
         for plot in catalog.available(subject).values()
     ]
-    return _template().render(
+    return template("report/report.html").render(
         policy=POLICY,
         style=_STYLE,
         title=f"{model.name}, version {model.version}" if model.name else f"A model of {report.spec.target}",
@@ -77,15 +74,6 @@ def page(subject: catalog.Subject) -> str:
         ],
         spec=report.spec.model_dump_json(indent=2, exclude_none=True),
     )
-
-
-@cache
-def _template() -> "Template":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    loader = PackageLoader("app.web", "report")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return environment.get_template("report.html")
 
 
 def _cell(value: Any) -> str:

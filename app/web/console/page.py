@@ -1,0 +1,44 @@
+"""The console's page and its files. None of them holds any data."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import get_args
+
+from app.spec.columns import ColumnType
+from app.spec.training import ClassificationLoss, RegressionLoss, SolverType
+from app.tables.samples import SAMPLES
+from app.web.templates import template
+
+# Pictures are fetched with the key and shown as blobs. Without a trusted type, no string can become markup.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' blob:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+
+
+@dataclass(frozen=True)
+class Asset:
+    content: bytes
+    media_type: str
+
+
+@cache
+def page() -> str:
+    return template("console/console.html").render(
+        samples=list(SAMPLES),
+        column_types=get_args(ColumnType),
+        losses=get_args(RegressionLoss) + get_args(ClassificationLoss),
+        solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
+    )
+
+
+@cache
+def assets() -> dict[str, Asset]:
+    return {
+        file.name: Asset(file.read_bytes(), media_type)
+        for file in files(__package__).joinpath("static").iterdir()
+        if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
+    }

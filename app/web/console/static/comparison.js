@@ -1,0 +1,45 @@
+// The paired test between two models.
+
+import { call } from "./api.js";
+import { mirrorAsCurl } from "./curl.js";
+import { element, fill, option, slots } from "./dom.js";
+import { ROW_SETS, count, metricName, modelName, number, pValue } from "./format.js";
+import { onSubmit } from "./forms.js";
+
+const METRICS = {
+  classification: ["auc", "log_loss", "accuracy", "f1", "brier"],
+  regression: ["mse", "rmse", "mae", "r2"],
+};
+
+export function setUpComparison(form, models) {
+  const [first, second, metric] = form.querySelectorAll("select");
+  for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
+  second.selectedIndex = 1;
+  const offerMetrics = () =>
+    fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
+  first.addEventListener("input", offerMetrics);
+  offerMetrics();
+
+  const request = () => ({
+    method: "POST",
+    path: "compare",
+    json: { models: [first.value, second.value], metric: metric.value },
+  });
+  mirrorAsCurl(form, request);
+  onSubmit(form, async () => {
+    const slot = fill(slots(form).answer);
+    const asked = request();
+    fill(slot, answer(asked.json.models, await call(asked)));
+  });
+}
+
+function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on }) {
+  const verdict = better ? `${names[models.indexOf(better)]} is better` : "No clear difference";
+  const scores = names.map((name, place) => `${number(values[place], 4)} for ${name}`).join(" and ");
+  const rows = count(n, `${ROW_SETS[on].toLowerCase()} row`);
+  const doubt = ci ? ` (95% interval ${number(ci)}; p-value ${pValue(p)})` : "";
+  return [
+    element("p", {}, element("strong", {}, verdict)),
+    element("p", {}, `${metricName(metric)} is ${scores}, on ${rows}. The difference is ${number(difference)}${doubt}.`),
+  ];
+}

@@ -1,0 +1,51 @@
+// Building the page. A string always becomes a text node, never markup.
+
+export function element(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  return fill(node, ...children);
+}
+
+/** Replaces a node's children. Lists are flattened, and what is null or false is left out. */
+export function fill(node, ...children) {
+  node.replaceChildren();
+  for (const child of children.flat(Infinity)) if (child != null && child !== false) node.append(child);
+  return node;
+}
+
+export function fromTemplate(id) {
+  return document.getElementById(id).content.cloneNode(true);
+}
+
+/** The elements under `root` by their `data-slot`. */
+export function slots(root) {
+  return Object.fromEntries([...root.querySelectorAll("[data-slot]")].map((node) => [node.dataset.slot, node]));
+}
+
+/** Puts a template on the page, and returns its slots. */
+export function showView(id, title) {
+  const main = fill(document.querySelector("main"), fromTemplate(id));
+  const view = slots(main);
+  view.title?.append(title);
+  document.title = `${title} · Betahat`;
+  main.querySelector("h1").focus({ preventScroll: true });
+  window.scrollTo(0, 0);
+  return view;
+}
+
+export function note(...children) {
+  return element("span", { class: "note" }, children);
+}
+
+export function badge(words) {
+  return element("span", { class: "badge" }, words);
+}
+
+export function warningList(warnings) {
+  const items = warnings.map((warning) => element("li", {}, warning.message));
+  return items.length > 0 && element("ul", { class: "warnings", "aria-label": "Warnings" }, items);
+}
+
+export function option(value, words = value) {
+  return element("option", { value }, words);
+}

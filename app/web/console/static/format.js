@@ -1,0 +1,63 @@
+// Numbers, names and times as people read them.
+
+const METRIC_NAMES = {
+  n: "Rows",
+  auc: "AUC",
+  auc_ci: "AUC, 95% interval",
+  f1: "F1",
+  mcc: "MCC",
+  mse: "MSE",
+  rmse: "RMSE",
+  mae: "MAE",
+  r2: "R²",
+  kl_divergence: "KL divergence",
+  zero_one: "Error rate",
+};
+export const ROW_SETS = { test: "Test", cv: "Cross-validated", validation: "Validation", train: "Training" };
+
+export function number(value, digits = 3) {
+  if (value == null) return "–";
+  if (Array.isArray(value)) return value.map((one) => number(one, digits)).join(" to ");
+  const size = Math.abs(value);
+  let shown = value.toPrecision(digits);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) shown = value.toExponential(digits - 1);
+  else if (Number.isInteger(value) || size >= 10 ** digits - 0.5) shown = (Math.round(value) + 0).toLocaleString("en");
+  return shown.replaceAll("-", "−");
+}
+
+/** Never rounds to all or nothing what is neither. */
+export function percent(share) {
+  if (share == null) return "–";
+  if (share >= 0.9995 && share < 1) return "> 99.9%";
+  return share > 0 && share < 0.0005 ? "< 0.1%" : `${(share * 100).toFixed(1)}%`;
+}
+
+export function pValue(p) {
+  return p != null && p < 1e-4 ? "< 0.0001" : number(p, 2);
+}
+
+export function count(amount, noun) {
+  return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function sentenceCase(name) {
+  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+}
+
+export function metricName(name) {
+  return METRIC_NAMES[name] ?? sentenceCase(name);
+}
+
+export function time(iso) {
+  return new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+
+/** A ref that the API accepts too. */
+export function modelName(model) {
+  return model.name ? `${model.name}:${model.version}` : model.id;
+}
+
+/** The most honest rows that a model has, which are also the baseline's. */
+export function judgedOn(model) {
+  return Object.keys(ROW_SETS).find((rows) => model.metrics[rows]);
+}

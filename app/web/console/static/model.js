@@ -1,0 +1,51 @@
+// A model's page.
+
+import { setUpAliases } from "./aliases.js";
+import { get, unlessRefused } from "./api.js";
+import { curlBox } from "./curl.js";
+import { setUpDecisions } from "./decisions.js";
+import { fill, showView, warningList } from "./dom.js";
+import { count, modelName, number } from "./format.js";
+import { onSubmit } from "./forms.js";
+import { download, showPlots } from "./plots.js";
+import { setUpPrediction } from "./prediction.js";
+import { headlineFigures, metricsTable, termsOf } from "./results.js";
+import { whenReady } from "./work.js";
+
+const KINDS = { tree: "Decision tree", forest: "Random forest", mlp: "Neural network" };
+const LINEAR_KINDS = { squared: "Linear regression", logistic: "Logistic regression" };
+
+export async function showModel(ref) {
+  const model = await whenReady("models", ref, modelName);
+  if (!model) return;
+  const path = `models/${model.id}`;
+  const [plots, rows] = await Promise.all([
+    get(`${path}/plots`),
+    model.dataset && get(`datasets/${model.dataset}/rows?limit=1`).catch(unlessRefused),
+  ]);
+  const view = showView("model", modelName(model));
+  fill(view.facts, facts(model).join(" · "));
+  fill(view.figures, headlineFigures(model));
+  fill(view.warnings, warningList(model.warnings));
+  fill(view.metrics, metricsTable(model));
+  fill(view.terms, termsOf(model));
+  fill(view.spec, JSON.stringify(model.spec, null, 2));
+  curlBox(view.specCurl)({ method: "POST", path: "models", json: model.spec });
+  view.dataset.href = `#/datasets/${model.dataset}`;
+  view.dataset.hidden = !rows;
+  onSubmit(view.report, () => download(`${path}/report`, `${modelName(model).replace(":", "-")}-report.html`));
+
+  // The matrix that follows the slider takes the place of the picture.
+  const pictures = plots.items.filter((plot) => plot.name !== "confusion-matrix");
+  if (pictures.length < plots.items.length) setUpDecisions(view.decisions, model);
+  else view.decisions.remove();
+  setUpPrediction(view.prediction, model, rows?.items[0]);
+  setUpAliases(view.alias, model);
+  await showPlots(view.plots, path, pictures);
+}
+
+function facts({ spec, fit, inputs }) {
+  const kind = KINDS[spec.model.type] ?? LINEAR_KINDS[spec.model.loss] ?? `Linear model (${spec.model.loss} loss)`;
+  const penalty = fit.lambda ? [`${spec.penalty.type.replace("_", " ")}, lambda ${number(fit.lambda)}`] : [];
+  return [`${kind} of “${spec.target}”`, count(inputs.length, "input"), count(fit.n_rows, "training row"), ...penalty];
+}

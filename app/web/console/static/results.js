@@ -1,0 +1,62 @@
+// A model's figures and tables.
+
+import { element, note } from "./dom.js";
+import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "./format.js";
+import { table } from "./table.js";
+
+const HEADLINES = {
+  classification: { auc: number, accuracy: percent, f1: number, log_loss: number },
+  regression: { r2: number, rmse: number, mae: number },
+};
+
+export function headlineFigures(model) {
+  const rows = judgedOn(model);
+  const { [rows]: metrics, baseline } = model.metrics;
+  const figure = (name, value, remark) =>
+    element("div", { class: "card" }, element("dt", {}, name), element("dd", {}, value), element("dd", {}, note(remark)));
+  return [
+    Object.entries(HEADLINES[model.task]).map(([name, format]) =>
+      figure(metricName(name), format(metrics[name]), `Baseline ${format(baseline[name])}`),
+    ),
+    figure("Rows scored", number(metrics.n), rows === "train" ? "Training rows, which flatter it" : ROW_SETS[rows]),
+  ];
+}
+
+export function metricsTable({ metrics }) {
+  const sets = Object.entries({ ...ROW_SETS, baseline: "Baseline" }).filter(([rows]) => metrics[rows]);
+  const columns = sets.map(([rows, title]) => ({ title, numeric: true, cell: (name) => number(metrics[rows][name]) }));
+  const names = Object.keys(metrics.train).filter((name) => name !== "per_class");
+  return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 11 });
+}
+
+/** Coefficients or rules; nothing for a model that has neither. */
+export function termsOf(model) {
+  if (model.coefficients.length > 0) {
+    const remark = "Largest effect first. An estimate is in its column’s own units; a standardised one is per standard deviation.";
+    return [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark), coefficientsTable(model)];
+  }
+  if (!model.rules) return null;
+  const column = { title: "If, then", cell: (rule) => element("span", { class: "rule" }, rule) };
+  return [element("h2", {}, "Rules"), table("Rules", [column], model.rules, { shown: 12 })];
+}
+
+function coefficientsTable({ coefficients, spec }) {
+  const titles = {
+    estimate: "Estimate",
+    standardized: "Standardised",
+    std_error: "Std. error",
+    ci: `${+(spec.inference.confidence * 100).toFixed(4)}% interval`,
+    p_value: "p-value",
+    odds_ratio: "Odds ratio",
+  };
+  const has = (field) => coefficients.some((one) => one[field] != null);
+  const figures = Object.keys(titles).filter(has).map((field) => ({
+    title: titles[field],
+    numeric: true,
+    cell: (one) => (field === "p_value" ? pValue : number)(one[field]),
+  }));
+  const byClass = has("class") ? [{ title: "Class", cell: (one) => String(one.class) }] : [];
+  const size = (one) => (one.term === "(intercept)" ? -1 : Math.abs(one.standardized ?? one.estimate));
+  const ranked = coefficients.toSorted((a, b) => size(b) - size(a));
+  return table("Coefficients", [{ title: "Term", cell: (one) => one.term }, ...byClass, ...figures], ranked, { shown: 15 });
+}

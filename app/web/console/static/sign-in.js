@@ -1,0 +1,21 @@
+// Asking for an API key.
+
+import { Problem, apiKey, call } from "./api.js";
+import { showView } from "./dom.js";
+import { onSubmit } from "./forms.js";
+
+export function showSignIn(onSignedIn) {
+  showView("sign-in", "Sign in");
+  const input = document.querySelector("[name=key]");
+  input.focus();
+  onSubmit(input.form, async () => {
+    const key = input.value.trim();
+    try {
+      await call({ method: "GET", path: "models?limit=1" }, { key });
+    } catch (error) {
+      throw new Problem({ detail: error.message, field: "key" });
+    }
+    apiKey.set(key);
+    onSignedIn();
+  });
+}

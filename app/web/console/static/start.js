@@ -1,0 +1,60 @@
+// The first view: drop a file, pick a sample, or open an earlier dataset.
+
+import { getPage } from "./api.js";
+import { mirrorAsCurl } from "./curl.js";
+import { badge, element, fill, showView } from "./dom.js";
+import { number, time } from "./format.js";
+import { attempt, valuesOf } from "./forms.js";
+import { table } from "./table.js";
+import { createAndOpen } from "./work.js";
+
+const COLUMNS = [
+  {
+    title: "Name",
+    cell: (dataset) => [
+      element("a", { href: `#/datasets/${dataset.id}` }, dataset.name ?? dataset.id),
+      dataset.status !== "ready" && badge(dataset.status),
+    ],
+  },
+  { title: "Rows", numeric: true, cell: (dataset) => number(dataset.n_rows) },
+  { title: "Columns", numeric: true, cell: (dataset) => number(dataset.n_columns) },
+  { title: "Added", numeric: true, cell: (dataset) => time(dataset.created_at) },
+];
+
+export async function showStart() {
+  const { items, nextPage } = await getPage("datasets");
+  const view = showView("start", "Data");
+  view.earlier.hidden = items.length === 0;
+  fill(view.datasets, table("Datasets", COLUMNS, items, { shown: 10, nextPage }));
+
+  const picker = view.drop.querySelector("input");
+  const form = picker.form;
+  const upload = (file) => ({ method: "POST", path: "datasets", form: { file, ...valuesOf(form) } });
+  const create = (request) => attempt(form, () => createAndOpen(form, request));
+  form.addEventListener("submit", (event) => event.preventDefault());
+  mirrorAsCurl(form, () => upload(picker.files[0] ?? new File([], "data.csv")));
+
+  picker.addEventListener("change", () => {
+    if (picker.files.length > 0) create(upload(picker.files[0]));
+    // Otherwise choosing the same file again, after changing an option, would do nothing.
+    picker.value = "";
+  });
+  acceptDrops(view.drop, (file) => create(upload(file)));
+  for (const button of form.querySelectorAll("[data-sample]")) {
+    const json = { sample: button.dataset.sample };
+    button.addEventListener("click", () => create({ method: "POST", path: "datasets", json }));
+  }
+}
+
+function acceptDrops(zone, onFile) {
+  zone.addEventListener("dragover", (event) => {
+    event.preventDefault();
+    zone.classList.add("over");
+  });
+  zone.addEventListener("dragleave", () => zone.classList.remove("over"));
+  zone.addEventListener("drop", (event) => {
+    event.preventDefault();
+    zone.classList.remove("over");
+    if (event.dataTransfer.files.length > 0) onFile(event.dataTransfer.files[0]);
+  });
+}
