@@ -1,5 +1,6 @@
 """The `betahat` command. Each command imports what it needs, so that `--help` and the clients start at once."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,11 @@ def _option(setting: str) -> Any:
 DataDir = Annotated[Path | None, _option("data_dir")]
 DatabaseUrl = Annotated[str | None, _option("database_url")]
 StorageUrl = Annotated[str | None, _option("storage_url")]
+TableFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A table in any format that is read.")]
+ReadingOptions = Annotated[str, typer.Option("--options", help="Reading options, as JSON.")]
+Url = Annotated[str, typer.Option(envvar="BETAHAT_URL", help="The service. Its key is read from BETAHAT_API_KEY.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the service's whole reply, as JSON.")]
+_LOCAL_URL = "http://127.0.0.1:8000"
 
 
 @cli.command()
@@ -72,6 +78,57 @@ def serve(
 
 
 @cli.command()
+def train(
+    file: TableFile,
+    target: Annotated[str | None, typer.Option(help="The column to predict.", show_default="the spec's")] = None,
+    name: Annotated[str | None, typer.Option(help="The name whose next version the model becomes.")] = None,
+    spec: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON file with the rest of the spec.")
+    ] = None,
+    options: ReadingOptions = "{}",
+    url: Url = _LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Upload a table to a running service and train a model on it. Ctrl-C cancels the training."""
+    from app import client
+
+    if target is None and spec is None:
+        raise typer.BadParameter("Name the column to predict.", param_hint="--target")
+    with _reported():
+        fields = {"target": target or "", "name": name or "", "spec": spec.read_text("utf-8-sig") if spec else ""}
+        client.train(url, file, _form_fields(options) | fields, as_json=as_json)
+
+
+@cli.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="A model id, name:3, name@alias or name.")],
+    file: TableFile,
+    keep: Annotated[list[str] | None, typer.Option(help="A column, such as an id, to return. Repeatable.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="In place of a two-class model's own.")] = None,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave a bad row blank and go on.")] = False,
+    options: ReadingOptions = "{}",
+    url: Url = _LOCAL_URL,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print every prediction, as CSV.")] = False,
+) -> None:
+    """Predict each row of a table with a model of a running service."""
+    from app import client
+
+    if as_json and as_csv:
+        raise typer.BadParameter("Give only one of --json and --csv.")
+    fields = {"model": model, "keep": keep or [], "threshold": threshold, "skip_bad_rows": skip_bad_rows}
+    with _reported():
+        client.predict(url, file, _form_fields(options) | fields, as_json=as_json, as_csv=as_csv)
+
+
+def _form_fields(options: str) -> dict[str, str]:
+    from app.spec.reading import ReadOptions
+
+    given = ReadOptions.model_validate_json(options).model_dump(exclude_none=True)
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+
+
+@cli.command()
 def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, storage_url: StorageUrl = None) -> None:
     """Run jobs, without serving."""
     from app.worker import work
@@ -91,7 +148,7 @@ def migrate(data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
 def import_(
     path: Annotated[Path, typer.Argument(exists=True, help="A file, or a directory of Parquet files with one schema.")],
     name: Annotated[str | None, typer.Option(help="The dataset's name.", show_default="the file's")] = None,
-    options: Annotated[str, typer.Option(help="Reading options, as JSON.")] = "{}",
+    options: ReadingOptions = "{}",
     data_dir: DataDir = None,
     database_url: DatabaseUrl = None,
     storage_url: StorageUrl = None,
@@ -166,20 +223,27 @@ def _opened(**flags: object) -> Iterator["Context"]:
     from app.services.context import open_context
 
     os.environ.update({f"BETAHAT_{name.upper()}": str(value) for name, value in flags.items() if value is not None})
+    with _reported(), open_context(Settings()) as context:
+        yield context
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Ends the command with a message, rather than a traceback, when the user can mend the cause."""
     try:
-        with open_context(Settings()) as context:
-            yield context
+        yield
     except ValidationError as error:
-        raise _failure(
-            " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-        ) from None
+        places = (".".join(map(str, each["loc"])) for each in error.errors())
+        messages = (f"{place}: {each['msg']}" for place, each in zip(places, error.errors(), strict=True))
+        raise _failure(*(message.removeprefix(": ") for message in messages)) from None
     except BetahatError as error:
-        cause = getattr(error.__cause__, "orig", None)
-        raise _failure(f"{error.detail}\n{cause}" if cause else error.detail) from None
-    except OSError as error:
+        raise _failure(error.detail, *str(getattr(error.__cause__, "orig", "")).splitlines()) from None
+    except (OSError, UnicodeDecodeError) as error:
         raise _failure(str(error)) from None
 
 
-def _failure(message: str) -> typer.Exit:
-    typer.echo(f"Error: {message}", err=True)
+def _failure(*lines: str) -> typer.Exit:
+    from app.client import printable
+
+    typer.echo("Error: " + "\n".join(printable(line.expandtabs()) for line in lines), err=True)
     return typer.Exit(1)
