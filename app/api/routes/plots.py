@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
 
 from app.api.responses import Json
 from app.api.routing import AppContext, Ref, new_router
+from app.services.datasets import find_ready
 from app.spec.plots import DatasetPlot, DatasetPlotQuery, PlotLink, PlotList, PlotQuery
 from app.web.plots import catalog, datasets
 from app.web.plots.canvas import Drawing, ImageFormat, render
@@ -64,10 +66,11 @@ def get_plot(
 
 
 @router.get("/datasets/{id}/plots/{name}.{format}", summary="Draw a dataset's plot", **_IMAGE)
-def get_dataset_plot(
+async def get_dataset_plot(
     context: AppContext, id: str, name: DatasetPlot, format: ImageFormat, query: Annotated[DatasetPlotQuery, Query()]
 ) -> Response:
-    return _image(datasets.prepare(context, id, name, query), format)
+    ready = await run_in_threadpool(find_ready, context, id)
+    return await run_in_threadpool(_image, await datasets.prepare(context, ready, name, query), format)
 
 
 @router.get(

@@ -1,13 +1,14 @@
 """A dataset at a glance."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from app.errors import Invalid
-from app.services import datasets
 from app.services.context import Context
+from app.services.datasets import ReadyDataset, correlate
 from app.spec.columns import ColumnProfile, find_column
 from app.spec.plots import DatasetPlot, DatasetPlotQuery
 from app.web.plots.canvas import BLUE, INK, WIDTH, Drawing, drawing, floats, frame, named_rows, number, text
@@ -20,13 +21,13 @@ _MAX_HEAT_MAP_COLUMNS = 40
 _MAX_LEVELS = 6
 
 
-def prepare(context: Context, dataset: str, name: DatasetPlot, query: DatasetPlotQuery) -> Drawing:
+async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, query: DatasetPlotQuery) -> Drawing:
     if name == "correlations":
-        found = datasets.correlations(context, dataset, query.method, None)
-        if len(found["columns"]) < 2:
+        found = await context.errands.run(partial(correlate, context.files, dataset, query.method, None))
+        if len(found.columns) < 2:
             raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
-        return drawing(correlations, found["columns"], found["matrix"], query.method)
-    columns = {column.name: column for column in datasets.find_ready(context, dataset).profile.columns}
+        return drawing(correlations, found.columns, found.matrix, query.method)
+    columns = {column.name: column for column in dataset.profile.columns}
     names = [find_column(wanted, columns, "column") for wanted in query.column] or columns
     return drawing(histograms, [columns[name] for name in names])
 

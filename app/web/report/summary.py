@@ -75,11 +75,12 @@ def _classification(report: ModelReport, metrics: Metrics, baseline: Metrics) ->
     yield f"A guess that ignores the inputs gets {percent(baseline['accuracy'])} right."
     classes = report.classes or []
     if len(classes) == 2 and metrics["recall"] is not None:
-        found = f"At a threshold of {number(report.threshold)} it finds {percent(metrics['recall'])} of the"
+        at, positive = f"At a threshold of {number(report.threshold)}", f"“{spell(classes[1])}”"
         if metrics["precision"] is None:
-            yield f"At a threshold of {number(report.threshold)} it never says “{spell(classes[1])}”."
+            yield f"{at} it never says {positive}."
         else:
-            yield f"{found} “{spell(classes[1])}” rows, and {percent(metrics['precision'])} of those it picks are right."
+            found, right = percent(metrics["recall"]), percent(metrics["precision"])
+            yield f"{at} it finds {found} of the {positive} rows, and {right} of those it picks are right."
     if metrics["auc"] is not None:
         yield f"Its AUC is {metrics['auc']:.3f}, where 0.5 is chance and 1 is a perfect ranking."
 
