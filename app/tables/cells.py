@@ -1,7 +1,6 @@
 """One column's cells in one batch of rows, and the views of them that surveying and converting share."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.tables.parallel import Lazy
 from app.tables.shapes import Dates, Shapes, bytes_of
 from app.tables.words import ALWAYS_MISSING, MISSING_WORDS, PADDING, as_text
 
 Mask = NDArray[np.bool_]
 _PROBE = 32
+_TO_FLOATS = pc.CastOptions(pa.float64())
 
 
 def mixed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
@@ -46,7 +47,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.array)
 
-    @cached_property
+    @Lazy
     def plain(self) -> pa.Array | None:
         """The cells as numbers, if Arrow can read every one, as it can in most columns of most files."""
         if is_number(self.array.type):
@@ -55,37 +56,38 @@ class Cells:
             return None
         try:
             # A cast that fails does so slowly, cell by cell.
-            self.array.slice(0, _PROBE).cast(pa.float64())
-            return self.array.cast(pa.float64())
+            if len(self) > _PROBE**2:
+                pc.call_function("cast", [self.array.slice(0, _PROBE)], _TO_FLOATS)
+            return pc.call_function("cast", [self.array], _TO_FLOATS)
         except pa.ArrowInvalid:
             return None
 
-    @cached_property
+    @Lazy
     def true_numbers(self) -> pa.Array | None:
         return self.array.field("number") if pa.types.is_struct(self.array.type) else None
 
-    @cached_property
+    @Lazy
     def _encoded(self) -> pa.DictionaryArray:
         array = self.array if self.true_numbers is None else self.array.field("text")
         return array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
 
-    @cached_property
+    @Lazy
     def texts(self) -> pa.Array:
         """The distinct cells as tidy text, then a blank that stands for nulls. Tidying may make some equal."""
         texts = pa.concat_arrays([as_texts(self._encoded.dictionary).fill_null(""), pa.array([""])])
         texts = pc.utf8_trim(texts, PADDING)
         return texts if bytes_of(texts)[1].max(initial=0) < 128 else pc.utf8_normalize(texts, "NFC")
 
-    @cached_property
+    @Lazy
     def codes(self) -> NDArray[np.int32]:
         """Each cell's place in `texts`."""
         return np.asarray(self._encoded.indices.cast(pa.int32()).fill_null(len(self.texts) - 1))
 
-    @cached_property
+    @Lazy
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.codes, minlength=len(self.texts))
 
-    @cached_property
+    @Lazy
     def written_counts(self) -> NDArray[np.int64]:
         """Like `counts`, without the cells that are missing or true numbers."""
         counts = self.counts
@@ -93,16 +95,16 @@ class Cells:
             counts = np.bincount(self.codes[mask_of(self.true_numbers.is_null())], minlength=len(self.texts))
         return np.where(self.missing, 0, counts)
 
-    @cached_property
+    @Lazy
     def lower(self) -> pa.Array:
         return pc.ascii_lower(self.texts)
 
-    @cached_property
+    @Lazy
     def blank(self) -> Mask:
         """Which of `texts` are missing whatever the column's type."""
         return self.among([*ALWAYS_MISSING, *self._na_values], self.texts)
 
-    @cached_property
+    @Lazy
     def missing(self) -> Mask:
         """Which of `texts` are missing unless the column holds labels."""
         return self.blank | self.among(list(MISSING_WORDS), self.lower)
@@ -111,7 +113,7 @@ class Cells:
     def among(words: list[str], texts: pa.Array) -> Mask:
         return mask_of(pc.is_in(texts, pa.array(words, pa.string())))
 
-    @cached_property
+    @Lazy
     def shapes(self) -> Shapes:
         return Shapes(self.texts)
 

@@ -55,7 +55,7 @@ def read_conformed(
     kept_places = _locate(file, keep, (), "keep")
     inputs = [_Input(column, places[column.name], options) for column in expected if column.name in places]
     positions = sorted({*places.values(), *kept_places.values()}) or [0]
-    speller, told = _Speller(file, inputs, options), set()
+    speller, told = _Speller(file, inputs, options), set[object]()
     blank = "" if "delimiter" in file.report.read_as else None
 
     def with_news(batch: Conformed) -> Conformed:

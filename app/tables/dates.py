@@ -67,8 +67,11 @@ def pattern_of(date_format: str) -> re.Pattern[str]:
     """A format without a time of day also takes dates that have one."""
     escaped = "%".join(map(re.escape, date_format.replace("%F", ISO).replace("%T", "%H:%M:%S").split("%")))
     template = escaped.replace("%\\-", "%") + ("" if re.search("%-?[HIT]", date_format) else _TIME)
+    # Where nothing separates the fields, as in 20240131, their widths must.
+    widths = "{2}" if re.search("%[YydmHM]%[YydmMS]", date_format) else "{1,2}"
     try:
-        pattern = re.compile(re.sub("%(.?)", lambda found: _DIRECTIVES[found[1]], template), re.IGNORECASE)
+        source = re.sub("%(.?)", lambda found: _DIRECTIVES[found[1]].replace("{1,2}", widths), template)
+        pattern = re.compile(source, re.IGNORECASE)
     except (KeyError, re.error):
         pattern = None
     if pattern is None or not pattern.groupindex.keys() & {"Y", "y"}:

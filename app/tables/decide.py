@@ -106,9 +106,13 @@ class _Habits:
 
     def _mark_of(self, survey: Survey) -> tuple[Mark, bool]:
         """The decimal mark, and whether it is more than a guess."""
-        if mark := self._options.decimal or survey.own_mark:
-            return mark, True
+        if self._options.decimal:
+            return self._options.decimal, True
         has_comma = "," in (survey.ambiguous_number or "")
+        if mark := survey.own_mark:
+            # One slip of the hand, 1,5 among 1.234 and 2.345, must not multiply the rest by 1,000 in silence.
+            slight = survey.n_needing(mark) <= _STRAY_SHARE * survey.numerals.total()
+            return mark, mark == "." or has_comma or not slight
         if self._mark:
             # A point is a decimal mark so often that other columns do not overrule it in silence.
             return self._mark, has_comma or self._mark == "."
@@ -140,6 +144,8 @@ def _choose_type(decision: Decision, survey: Survey, counts: dict[ColumnType, in
     n_strays = survey.n_filled - counts[kind]
     if kind == "numeric" and survey.zero_led and not survey.fractional and counts[kind] > n_strays:
         column.type = "categorical"
+        message = f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`."
+        decision.notices.append(Notice(code="leading_zeros", message=message, column=column.name))
     elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
@@ -173,6 +179,8 @@ def _spell_labels(decision: Decision, survey: Survey, options: ReadOptions, used
     spelling.fold_case = bool(options.fold_case)
     # Without a yes, NO may be Norway.
     answers = {"yes", "no"} if "yes" in spellings or spellings.keys() == {"no"} else set()
+    # JSON's true should find the level True.
+    answers |= {key for key in ("true", "false") if len(spellings.get(key, ())) == 1}
     spelling.labels = {key: found[0] for key, found in spellings.items() if spelling.fold_case or key in answers}
     if similar := next((found for key, found in spellings.items() if found[1:] and key not in spelling.labels), None):
         message = (

@@ -29,7 +29,7 @@ _STAND_IN = "\x1f"
 def open_delimited(file: TextFile, options: ReadOptions, known: Sequence[str]) -> Source:
     n_skipped = options.skip_rows or 0
     lines = _head(file, n_skipped)
-    if "".join(lines[:3])[:1000].count("\0") * 5 > len("".join(lines[:3])[:1000]):
+    if (start := "".join(lines[:3])).count("\0") * 5 > len(start):
         raise file.undecodable("The file")
     declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
     if declared:
@@ -66,7 +66,7 @@ def _whole_records(blocks: Iterable[Block], delimiter: str, limits: TableLimits)
     quoting = _Quoting(delimiter)
     rest = Block(b"", 0)
     for block in blocks:
-        data = quoting.plain(block.data) if not rest.data else quoting.plain(rest.data + block.data)
+        data = quoting.plain(rest.data + block.data)
         block = Block(data, rest.line if rest.data else block.line)
         end = len(data)
         while (open_quote := quoting.first_unclosed(data, end)) < end:
@@ -102,7 +102,7 @@ class _Quoting:
             data = b"\n".join(line.strip(b" \t") for line in data.split(b"\n"))
         if self._byte.decode() == _STAND_IN:
             data = self._foreign.sub(lambda found: found[1] or self._byte, data)
-        if self._byte != b" " and b'"' in data and (self._byte + b' "' in data or b'  "' in data or b'\n "' in data):
+        if self._byte != b" " and b'"' in data and b' "' in data:
             data = self._padded.sub(rb"\1", data)
         return data
 

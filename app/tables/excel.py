@@ -51,7 +51,7 @@ class _Sheet:
                 name, header_row=None, skip_rows=0, schema_sample_rows=None, dtypes=dtype, eager=True
             )
 
-        # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, only text and dates are null.
+        # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, text and dates are null.
         texts, self._numbers = [], []
         for text, number, truth in zip(
             load("string").columns, load("float").columns, load("boolean").columns, strict=True

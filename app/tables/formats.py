@@ -17,7 +17,7 @@ from app.tables.parquet import open_parquet
 from app.tables.source import Report, Source, cell_too_large, check_width, no_rows, rows_per_group, unique_names
 from app.tables.text import TextFile
 
-_BATCH_BYTES = 2**26
+_BATCH_BYTES = 2**27
 # Binary follows the mark, which tells it from a column named PAR1.
 _PARQUET = re.compile(rb"PAR1.*[\x00-\x08\x0e-\x1f]", re.DOTALL)
 _UNSUPPORTED = {

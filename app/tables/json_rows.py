@@ -17,7 +17,8 @@ from app.tables.source import Source, check_width, no_rows, rows_per_group
 from app.tables.text import TextFile
 from app.tables.words import as_text, quoted
 
-STARTS_LIKE_JSON = re.compile(rb'\s*(?:\[\s*(?:[\[{\]]|$)|\{\s*["}])')
+STARTS_LIKE_JSON = re.compile(rb'\s*(?:(?://|```)[^\n]*\n\s*)*(?:\[\s*(?:[\[{\]]|$)|\{\s*["}])')
+"""Also under a comment or a code fence, so that these are named as the fault."""
 _TWO_OBJECTS = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 _SHAPES = 'Send [{...}, ...], {"rows": [{...}]}, {"columns": [...], "data": [[...]]}, or one object a line.'
 _PLAIN = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}

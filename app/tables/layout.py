@@ -236,11 +236,9 @@ class _Sample:
         """How many rows under the header hold words where the data has values."""
         for count, row in enumerate(self._rows[header + 1 : -1][:3]):
             kinds = self._kinds(row)
-            words = [cell for place, cell in enumerate(row.cells) if place not in self.value_columns and cell]
+            words = [cell for cell in row.filled if kind_of(cell) == "word"]
             others = {cell for other in self._later if other is not row for cell in other.cells[:_JUDGED_COLUMNS]}
-            marked = any(
-                _UNIT.fullmatch(cell) or read_numeral(f"1 {cell}") for cell in row.filled if kind_of(cell) == "word"
-            )
+            marked = any(_UNIT.fullmatch(word) or read_numeral(f"1 {word}") for word in words)
             telling = kinds["word"] > 1 or (kinds["word"] and marked)
             if not re.fullmatch(RULE, " ".join(row.filled)) and (kinds["value"] or not telling or others & set(words)):
                 return count

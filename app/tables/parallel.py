@@ -4,13 +4,33 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MAX_THREADS = 4
+
+
+class Lazy(Generic[Result]):
+    """`functools.cached_property` without its lock, which in Python 3.11 lets only one thread compute at a time."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Result:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Produces the next item in another thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], worthwhile: bool = True) -> Iterator[Result]:

@@ -18,6 +18,7 @@ from app.tables.convert import TIMESTAMP
 from app.tables.parallel import in_threads
 from app.tables.shapes import bytes_of
 
+Progress = Callable[[float, str], None]
 Figures = dict[str, Any]
 Numbers = NDArray[Any]
 N_BINS = 20
@@ -28,9 +29,7 @@ _LABEL_BYTES_IN_MEMORY = 2**26
 _ROWS_WORTH_A_THREAD = range(20_000, 2**22)
 
 
-def profile_columns(
-    path: Path, columns: Sequence[ColumnSchema], progress: Callable[[float, str], None]
-) -> list[ColumnProfile]:
+def profile_columns(path: Path, columns: Sequence[ColumnSchema], progress: Progress) -> list[ColumnProfile]:
     footer = pq.read_metadata(path)
     threaded = footer.num_rows in _ROWS_WORTH_A_THREAD
     # Opening a reader takes time in proportion to the columns, so each task takes many of a wide table's.

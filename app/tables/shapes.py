@@ -7,7 +7,7 @@ single value, and the digits of all its cells are then put in place with array o
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from app.tables.dates import fields_of, match_date
 from app.tables.numerals import Mark, Numeral, read_numeral, unit_fits
+from app.tables.parallel import Lazy
 
 Parsed = TypeVar("Parsed")
 Bytes = NDArray[np.uint8]
@@ -75,7 +76,7 @@ class Shapes:
             if len(shape) <= _LONGEST_VALUE and (parsed := parse(shape)):
                 yield shape, parsed, self._order[self._bounds[code] : self._bounds[code + 1]]
 
-    @cached_property
+    @Lazy
     def numerals(self) -> list[tuple[str, Numeral, Places]]:
         """Each shape that is a number, how it reads, and the texts that have it."""
         return list(self._groups(_numeral_of))

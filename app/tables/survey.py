@@ -55,7 +55,10 @@ class Survey:
     def _add_plain(self, cells: Cells) -> bool:
         """False when the cells need a closer look."""
         assert cells.plain is not None
-        values, written = cells.plain.drop_null().to_numpy(), not is_number(cells.array.type)
+        values, written = (
+            (cells.plain.drop_null() if cells.plain.null_count else cells.plain).to_numpy(),
+            not is_number(cells.array.type),
+        )
         finite = np.isfinite(values)
         if not finite.all():
             if written:
@@ -137,12 +140,15 @@ class Survey:
     @property
     def own_mark(self) -> Mark | None:
         """The decimal mark that the cells themselves call for."""
-        points, commas = (sum(n for (needed, _), n in self.numerals.items() if needed == mark) for mark in ".,")
+        points, commas = self.n_needing("."), self.n_needing(",")
         return None if points == commas else "." if points > commas else ","
 
     @property
     def own_day_first(self) -> bool | None:
         return None if self.dates[True] == self.dates[False] else self.dates[True] > self.dates[False]
+
+    def n_needing(self, mark: Mark) -> int:
+        return sum(count for (needed, _), count in self.numerals.items() if needed == mark)
 
     def n_numbers(self, mark: Mark, unit: str | None) -> int:
         fitting = (n for (needed, has), n in self.numerals.items() if needed in (None, mark) and unit_fits(has, unit))
@@ -164,5 +170,7 @@ def _first_pointed(texts: pa.Array) -> str:
 
 
 def _has_leading_zero(starts: NDArray[np.int32], data: NDArray[np.uint8]) -> bool:
-    long = starts[:-1][np.diff(starts) > 1]
-    return bool(np.any(data[long[data[long] == ord("0")] + 1] - ord("0") < 10))
+    if not len(data):
+        return False
+    suspects = (data.take(starts[:-1], mode="clip") == ord("0")) & (starts[1:] - starts[:-1] > 1)
+    return bool(suspects.any() and np.any(data[starts[:-1][suspects] + 1] - ord("0") < 10))

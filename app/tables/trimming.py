@@ -46,7 +46,7 @@ class _Seen:
         return shown + (f" and {self.count - len(self.first):,} more" if self.count > len(self.first) else "")
 
 
-def _row(table: pa.Table, place: int) -> Row:
+def _row(table: pa.Table, place: int | np.intp) -> Row:
     *cells, line, _ = (column[place].as_py() for column in table.columns)
     return Row(line, [tidy(cell or "") for cell in cells])
 

@@ -1,0 +1,126 @@
+"""Surveys, converts and writes a file's columns as typed Parquet.
+
+Types are decided over whole columns, but waiting for them would mean reading every file twice. So the first batch's
+decisions are used to write while the survey goes on, and the file is read again only if the rest overturns them.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from app.spec.reading import ReadOptions
+from app.tables.cells import Cells
+from app.tables.convert import convert
+from app.tables.decide import Decision, decide
+from app.tables.formats import TableFile
+from app.tables.parallel import in_threads, read_ahead
+from app.tables.profile import Progress
+from app.tables.source import no_rows
+from app.tables.survey import Survey
+
+_LISTED_ROWS = 100
+_ROWS_WORTH_A_THREAD = 20_000
+
+
+@dataclass
+class Output:
+    """One column as it is being written."""
+
+    position: int
+    decision: Decision
+    floats: bool
+    """Whether a number has come up that int64 cannot hold."""
+    n_bad: int = 0
+    bad: dict[int, str] = field(default_factory=dict)
+    """The first cells of the wrong kind, by row."""
+    last: Any = None
+
+    def convert(self, cells: Cells, first_row: int) -> pa.Array:
+        array, bad_rows = convert(cells, self.decision.column)
+        self.n_bad += len(bad_rows)
+        for row in bad_rows[: _LISTED_ROWS - len(self.bad)].tolist():
+            self.bad[first_row + row] = cells.text_at(row)
+        self.floats |= pa.types.is_floating(array.type)
+        self.last = array[-1]
+        return array.cast(pa.float64(), safe=False) if self.floats and pa.types.is_integer(array.type) else array
+
+
+class Storing:
+    def __init__(self, file: TableFile, options: ReadOptions, destination: Path, progress: Progress) -> None:
+        self._file, self._options, self._destination, self._progress = file, options, destination, progress
+        self._surveys = [Survey(options.date_format) for _ in file.names]
+        self._share = 0.0
+
+    def run(self) -> tuple[list[Output], int]:
+        """The columns that were written, and the number of rows."""
+        batches = self._batches(survey=True)
+        first = next(batches)
+        outputs, n_first = self._plan(()), len(first[0])
+        n_rows, complete = self._write(_after(first, batches), outputs)
+        final = self._plan(()) if n_rows > n_first else outputs
+        if not final:
+            raise no_rows()
+        complete &= [output.decision.column for output in outputs] == [output.decision.column for output in final]
+        if complete:
+            for output, latest in zip(outputs, final, strict=True):
+                output.decision = latest.decision
+        while not complete:
+            outputs = self._plan(outputs)
+            _, complete = self._write(read_ahead(self._batches(survey=False)), outputs)
+        return outputs, n_rows
+
+    def _plan(self, earlier: Sequence[Output]) -> list[Output]:
+        """What to write, by the survey so far. A column with neither a name nor a cell is left out."""
+        decisions = decide(self._file.names, self._surveys, self._options, self._file.report.read_as.get("delimiter"))
+        floats = {output.position: output.decision.column for output in earlier if output.floats}
+        return [
+            Output(position, decision, floats.get(position) == decision.column)
+            for position, (decision, survey) in enumerate(zip(decisions, self._surveys, strict=True))
+            if self._file.headers[position].strip() or survey.n_filled or survey.missing_words
+        ]
+
+    def _batches(self, survey: bool) -> Iterator[list[Cells]]:
+        def look_at(position_and_array: tuple[int, pa.ChunkedArray]) -> Cells:
+            position, array = position_and_array
+            cells = Cells(array, self._options.na_values or ())
+            if survey:
+                self._surveys[position].add(cells)
+            return cells
+
+        for arrays in self._file.batches(range(len(self._surveys))):
+            yield list(in_threads(look_at, enumerate(arrays), len(arrays[0]) > _ROWS_WORTH_A_THREAD))
+
+    def _write(self, batches: Iterable[list[Cells]], outputs: Sequence[Output]) -> tuple[int, bool]:
+        """The number of rows, and whether all were written. They are not once integers turn out to be floats."""
+        names, n_rows, complete = [output.decision.column.name for output in outputs], 0, bool(outputs)
+        writer, start = None, self._share
+        with ExitStack() as closing:
+            for cells in batches:
+                table = pa.table([output.convert(cells[output.position], n_rows) for output in outputs], names)
+                n_rows += len(cells[0])
+                writer = writer or closing.enter_context(_open_writer(self._destination, table.schema))
+                complete = complete and table.schema == writer.schema
+                if complete:
+                    writer.write_table(table, row_group_size=len(table))
+                # Each pass leaves a little of the bar for another.
+                self._share = max(self._share, start + (0.8 - start) * 0.9 * self._file.report.share_read)
+                self._progress(self._share, "reading")
+        return n_rows, complete
+
+
+def _after(first: list[Cells], rest: Iterator[list[Cells]]) -> Iterator[list[Cells]]:
+    yield first
+    first.clear()
+    yield from read_ahead(rest)
+
+
+def _open_writer(destination: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    labels = [column.name for column in schema if pa.types.is_dictionary(column.type)]
+    return pq.ParquetWriter(
+        destination, schema, compression="none", use_dictionary=labels, write_statistics=False, write_batch_size=2**14
+    )
