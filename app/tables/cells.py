@@ -129,14 +129,16 @@ class Cells:
         """The cells as JSON values, as near as can be to how they were sent."""
         if self.true_numbers is not None:
             pairs = zip(self.array.field("text").to_pylist(), self.true_numbers.to_pylist(), strict=True)
-            return [text if number is None else _as_json(number, text) for text, number in pairs]
+            return [text if number is None else _as_json(number) for text, number in pairs]
         if pa.types.is_floating(self.array.type):
-            return pc.if_else(pc.is_finite(self.array), self.array, None).to_pylist()
+            numbers = pc.if_else(pc.is_finite(self.array), self.array, None).to_pylist()
+            return [None if number is None else _as_json(number) for number in numbers]
         return (as_texts(self.array) if pa.types.is_timestamp(self.array.type) else self.array).to_pylist()
 
 
-def _as_json(number: float, text: str) -> float | int:
-    return int(text) if text.lstrip("-").isdecimal() else number
+def _as_json(number: float) -> float | int:
+    """A workbook holds the id 12 as 12.0."""
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def as_texts(values: pa.Array) -> pa.Array:

@@ -37,7 +37,8 @@ def open_delimited(file: TextFile, options: ReadOptions, known: Sequence[str]) -
     delimiter = options.delimiter or (declared[1] if declared else find_delimiter(lines))
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
     check_width(max((len(row.cells) for row in head), default=0), file.limits)
-    layout = find_layout(head, options, known, file.report, row_names=delimiter in (WHITESPACE, " ", "\t"))
+    written_by_r = delimiter in (WHITESPACE, " ", "\t") and "".join(lines[:1]).startswith('"')
+    layout = find_layout(head, options, known, file.report, row_names=written_by_r)
     file.report.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
     size = BLOCK_BYTES * min(1 + layout.n_fields // 1000, 4)

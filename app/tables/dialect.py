@@ -35,7 +35,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     best = max(regularity.values(), default=0)
     if _is_one_column_of_numbers(lines):
         return ";"
-    if best < 0.9 and _regularity(lines, WHITESPACE) > max(best, 0.6) and _has_spaced_numbers(lines):
+    if best < 0.9 and _regularity(lines, WHITESPACE) > max(best, 0.6) and _is_spaced_table(lines):
         return WHITESPACE
     if not best:
         return ","
@@ -69,9 +69,13 @@ def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
     return all(read_numeral(tidy(line)) for line in lines[1:])
 
 
-def _has_spaced_numbers(lines: Sequence[str]) -> bool:
-    """Names and addresses also split on spaces, but seldom into a column of numbers."""
-    rows = [row for _, row in split_rows(lines, WHITESPACE)][-5:]
-    if all(read_numeral(tidy(line)) for line in lines[1:]) and len(lines[0].split()) != len(rows[-1]):
+def _is_spaced_table(lines: Sequence[str]) -> bool:
+    """Names, addresses and dates also split on spaces, but seldom into a column of numbers under a matching header."""
+    rows = [row for _, row in split_rows(lines, WHITESPACE)]
+    last, width = rows[-5:], Counter(map(len, rows)).most_common(1)[0][0]
+    has_header = any(len(row) == width and not any(map(read_numeral, row)) for row in rows)
+    if not (has_header or len(rows[0]) == width or lines[0].startswith('"')):
         return False
-    return any(sum(bool(read_numeral(cell)) for cell in cells) * 2 >= len(rows) for cells in zip(*rows, strict=False))
+    if all((numeral := read_numeral(tidy(line))) and numeral.unit for line in lines[1:]):
+        return False
+    return any(sum(bool(read_numeral(cell)) for cell in cells) * 2 >= len(last) for cells in zip(*last, strict=False))

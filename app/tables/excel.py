@@ -24,7 +24,16 @@ from app.tables.words import listed, quoted, tidy
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br=["\']([A-Z]{1,3})([0-9]{1,9})["\'][^>]*(?<!/)>')
 _BYTES_A_CELL = 32
 _SPARSE_CELLS = 2**22
-_DAMAGED = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, RuntimeError)
+_DAMAGED = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ElementTree.ParseError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OSError,
+)
 
 
 def open_workbook(
@@ -85,7 +94,7 @@ class _Workbook:
         for sheet in self._xml("xl/workbook.xml").iterfind("{*}sheets/{*}sheet"):
             part = next((parts.get(value, "") for key, value in sheet.items() if key.endswith("}id")), "")
             self._parts[name := sheet.get("name", "")] = part[1:] if part.startswith("/") else f"xl/{part}"
-            if sheet.get("state", "visible") == "visible":
+            if sheet.get("state", "visible") == "visible" and "chartsheets/" not in part:
                 self.visible.append(name)
         self.names = list(self._parts)
 

@@ -69,6 +69,10 @@ def _kind_of_shape(shape: str) -> Kind:
     return "value" if is_value else "word"
 
 
+def _is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell) or (kind_of(cell) == "word" and read_numeral(f"1 {cell}")))
+
+
 def find_layout(
     head: Sequence[Row], options: ReadOptions, known: Sequence[str], report: Report, row_names: bool = False
 ) -> Layout:
@@ -79,43 +83,49 @@ def find_layout(
     sample = _Sample(rows, options.na_values or ())
     named = sample.row_naming(known)
     start = 0 if options.skip_rows is not None else sample.start() if named is None else named
-    top, below = rows[start], rows[start + 1 :]
-    header = options.header
+    top, header, n_units = rows[start], options.header, options.skip_units
     if header is None:
         header = start == named or sample.is_header(start, assume=options.columns is None)
-        if not header and options.columns is None:
-            message = (
-                f"The first row ({quoted(top.text)}) looks like data, so columns are numbered. If not, set `header`."
-            )
-            report.warn(Notice(code="no_header", message=message))
-    n_units = options.skip_units if options.skip_units is not None else sample.count_units(start) if header else 0
-    body = (below if header else rows[start:])[n_units:]
+        if start != named and options.columns is None:
+            _report_header(top, header, sample.kinds(top), report)
+    if n_units is None:
+        n_units = sample.count_units(start, wary=bool(known)) if header else 0
+    body = rows[start + header + n_units :]
     if not body:
         raise no_rows()
-    if start:
-        message = f"Skipped above the table, up to line {top.line - 1}: {listed(row.text for row in rows[:start][:5])}."
-        report.warn(Notice(code="title_skipped", message=f"{message} To start elsewhere, set `skip_rows`."))
-    if n_units:
-        units = rows[start + header]
-        message = f"Skipped as units or a second header, from line {units.line}: {quoted(units.text)}."
-        report.warn(Notice(code="units_skipped", message=f"{message} To keep it, set `skip_units` to 0."))
+    _report_skipped(rows[:start], rows[start + header :][:n_units], report)
+    report.read_as |= {"header": header, "skip_rows": top.line - 1, "skip_units": n_units}
+
     n_fields = Counter(len(row.cells) for row in body).most_common(1)[0][0]
     headers = top.cells if header else [""] * max(n_fields, len(top.cells))
-    if (
-        header
-        and row_names
-        and all(len(row.cells) == len(headers) + 1 for row in body)
-        and any(r.cells[-1] for r in body)
-    ):
+    if row_names and all(len(row.cells) == len(headers) + 1 for row in body) and any(row.cells[-1] for row in body):
         headers = ["", *headers]
     if options.columns is not None:
-        headers = _given_names(options.columns, max(_extent(row) for row in [top, *body[:1]]), len(headers))
-    report.read_as |= {"header": header, "skip_rows": top.line - 1, "skip_units": n_units}
+        headers = _given_names(options.columns, max(_extent(top), _extent(body[0])), len(headers))
     first_column = min(next(place for place, cell in enumerate(row.cells) if cell) for row in [top, *body[:20]])
+    first_column = min(first_column, len(headers) - 1)
     labels = Counter(cell for row in body for cell in row.cells[first_column : first_column + 1])
     repeated = {label for label, count in labels.items() if count > 1}
     header_cells = top.cells if header else None
     return Layout(headers, header_cells, body[0].line, n_fields, set(sample.value_columns), first_column, repeated)
+
+
+def _report_header(top: Row, header: bool, kinds: Counter[Kind], report: Report) -> None:
+    if not header:
+        message = f"The first row ({quoted(top.text)}) looks like data, so columns are numbered. If not, set `header`."
+        report.warn(Notice(code="no_header", message=message))
+    elif kinds["value"] > kinds["word"]:
+        message = f"The first row ({quoted(top.text)}) was taken as the header. If it is data, set `header` to false."
+        report.warn(Notice(code="doubtful_header", message=message))
+
+
+def _report_skipped(titles: Sequence[Row], units: Sequence[Row], report: Report) -> None:
+    if titles:
+        message = f"Skipped above the table, up to line {titles[-1].line}: {listed(row.text for row in titles[:5])}."
+        report.warn(Notice(code="title_skipped", message=f"{message} To start elsewhere, set `skip_rows`."))
+    if units:
+        message = f"Skipped as units or a second header, from line {units[0].line}: {quoted(units[0].text)}."
+        report.warn(Notice(code="units_skipped", message=f"{message} To keep it, set `skip_units` to 0."))
 
 
 def _extent(row: Row) -> int:
@@ -150,7 +160,7 @@ class _Sample:
             else "missing"
         )
 
-    def _kinds(self, row: Row) -> Counter[Kind]:
+    def kinds(self, row: Row) -> Counter[Kind]:
         return Counter(self._kind(row, place) for place in self.value_columns)
 
     def _is_wide(self, row: Row) -> bool:
@@ -166,7 +176,7 @@ class _Sample:
         return not self._is_wide(row) or (filled[0].startswith("# ") and len(filled) != self._width)
 
     def _is_data(self, row: Row) -> bool:
-        kinds = self._kinds(row)
+        kinds = self.kinds(row)
         return kinds["value"] > kinds["word"] and len(row.filled) >= self._width and not self._is_note(row)
 
     def row_naming(self, known: Sequence[str]) -> int | None:
@@ -179,18 +189,18 @@ class _Sample:
         """The index of the header, or else of the first row of data."""
         rows, candidates, n_data = self._rows, [], 0
         for index, row in enumerate(rows[:-1] if self.value_columns else ()):
-            kinds = self._kinds(row)
-            set_off = index > 0 and row.line > rows[index - 1].line + 1
+            kinds = self.kinds(row)
+            set_off = index > 0 and row.line - rows[index - 1].line > rows[index + 1].line - row.line
             if kinds["word"] > kinds["value"] and not self._is_note(row):
                 # Notes such as `Rows,150` look like data, but a blank line sets them off from the header.
                 if not n_data or (set_off and not kinds["value"] and not self._repeats(index)):
-                    candidates.append((len(set(row.filled)), index if set_off and self._names(index) else 0, -index))
+                    candidates.append((self._names(index), len(set(row.filled)), index * set_off, -index))
             elif self._is_data(row) and (n_data := n_data + 1) > 3:
                 break
         first = next((index for index, row in enumerate(rows) if not self._is_note(row)), 0)
-        start = -max(candidates)[2] if candidates else first
+        start = -max(candidates)[-1] if candidates else first
         # Sparse rows of data are not titles.
-        while start and not candidates and self._kinds(rows[start - 1])["value"] and self._is_sparse_data(start - 1):
+        while start and not candidates and self.kinds(rows[start - 1])["value"] and self._is_sparse_data(start - 1):
             start -= 1
         if start and not candidates and self._is_data(rows[start]) and self._is_sparse_header(start - 1):
             start -= 1
@@ -198,25 +208,25 @@ class _Sample:
 
     def _names(self, index: int) -> bool:
         """Whether a row could be a header rather than the units under one."""
-        return not any(_UNIT.fullmatch(cell) for cell in self._rows[index].cells)
+        filled = self._rows[index].filled
+        under_another = index > 0 and self._rows[index].line == self._rows[index - 1].line + 1
+        return not under_another or sum(map(_is_unit, filled)) * 2 <= len(filled)
 
     def _repeats(self, index: int) -> bool:
         return any(row.cells == self._rows[index].cells for row in self._rows[:index])
 
     def _is_sparse_data(self, index: int) -> bool:
         row, following = self._rows[index : index + 2]
-        return (
-            len(row.cells) == len(following.cells) and not self._kinds(row)["word"] and following.line == row.line + 1
-        )
+        return len(row.cells) == len(following.cells) and not self.kinds(row)["word"] and following.line == row.line + 1
 
     def _is_sparse_header(self, index: int) -> bool:
         row, following = self._rows[index : index + 2]
-        return len(row.filled) > 1 and len(row.cells) == len(following.cells) and self._kinds(row)["word"] > 0
+        return len(row.filled) > 1 and len(row.cells) == len(following.cells) and self.kinds(row)["word"] > 0
 
     def is_header(self, index: int, assume: bool) -> bool:
         """`assume` is the answer where nothing tells."""
         row = self._rows[index]
-        kinds = self._kinds(row)
+        kinds = self.kinds(row)
         if kinds["word"]:
             return assume or kinds["word"] > kinds["value"]
         if not kinds["value"]:
@@ -232,14 +242,13 @@ class _Sample:
         years = all(map(_YEAR.fullmatch, cells)) and all(earlier < later for earlier, later in pairwise(cells))
         return years or (len(cells) > 2 and cells == list(map(str, range(len(cells)))))
 
-    def count_units(self, header: int) -> int:
-        """How many rows under the header hold words where the data has values."""
+    def count_units(self, header: int, wary: bool) -> int:
+        """How many rows under the header hold words where the data has values. If `wary`, one must be a unit."""
         for count, row in enumerate(self._rows[header + 1 : -1][:3]):
-            kinds = self._kinds(row)
+            kinds = self.kinds(row)
             words = [cell for cell in row.filled if kind_of(cell) == "word"]
             others = {cell for other in self._later if other is not row for cell in other.cells[:_JUDGED_COLUMNS]}
-            marked = any(_UNIT.fullmatch(word) or read_numeral(f"1 {word}") for word in words)
-            telling = kinds["word"] > 1 or (kinds["word"] and marked)
+            telling = (kinds["word"] > 1 and not wary) or (kinds["word"] and any(map(_is_unit, words)))
             if not re.fullmatch(RULE, " ".join(row.filled)) and (kinds["value"] or not telling or others & set(words)):
                 return count
         return len(self._rows[header + 1 : -1][:3])

@@ -17,7 +17,8 @@ from app.tables.source import Report
 from app.tables.words import PADDING, quoted, tidy
 
 _LONGEST_FOOTER = 20
-_TOTALS = r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|合计|合計)(?:[:( ].*)?$"
+_TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|合计|合計):?"
+_LIKE_A_TOTAL = _TOTAL + r"(?:[( ].*)?$"
 _SUMMARY = re.compile(r"(?i)(?:average|avg|mean|median|count):?")
 _NOTE = re.compile(
     r"(?i)# |\* |©|\(?[0-9]+ (?:rows?|records?)|(?:source|notes?):|(?:exported|generated|printed|end of) "
@@ -135,14 +136,18 @@ class Trimmer:
             return False
         misfit = row.cells.index(label) in values and kind_of(label) == "word"
         has_values = any(kind_of(cell) == "value" for cell in row.cells)
-        if re.match(_TOTALS, label) and (misfit or (values and len(label.split()) <= 2) or sparse):
+        if values and re.fullmatch(_TOTAL, label):
+            return True
+        if re.match(_LIKE_A_TOTAL, label) and (misfit or sparse):
             return True
         if _SUMMARY.fullmatch(label) and misfit:
             return True
         if _NOTE.match(label) and (sparse or misfit or not has_values) and (values or sparse):
             return True
         lone = len(row.filled) == 1 and n_fields == 1 and kind_of(label) == "word"
-        return self._width > 1 and (lone or (misfit and not has_values and (sparse or n_fields != self._width)))
+        # One word in a full row is more likely a bad value than a note.
+        prose = misfit and not has_values and ((sparse and " " in label) or n_fields != self._width)
+        return self._width > 1 and (lone or prose)
 
     def _checked(self, table: pa.Table) -> pa.Table:
         n_fields = table["fields"].to_numpy()
@@ -157,7 +162,7 @@ class Trimmer:
             raise Invalid("too_many_fields", detail)
         self._short.add(table, n_fields < self._n_named)
         self._totals.add(
-            table, mask_of(pc.match_substring_regex(table[self._layout.first_column].combine_chunks(), _TOTALS))
+            table, mask_of(pc.match_substring_regex(table[self._layout.first_column].combine_chunks(), _LIKE_A_TOTAL))
         )
         return table
 
