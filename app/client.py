@@ -132,7 +132,8 @@ def _show_model(model: Document) -> None:
 
 
 def _show_coefficients(coefficients: list[Document]) -> None:
-    shown = sorted(coefficients, key=lambda one: -abs(one["standardized"] or 0))[:_SHOWN_ROWS]
+    ranked = sorted(coefficients, key=lambda one: (one["term"] == "(intercept)", -abs(one["standardized"] or 0)))
+    shown = ranked[:_SHOWN_ROWS]
     words, figures = (
         {field: title for field, title in columns.items() if any(one[field] is not None for one in shown)}
         for columns in ({"term": "Term", "class": "Class"}, _COEFFICIENT_COLUMNS)

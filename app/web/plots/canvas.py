@@ -1,6 +1,7 @@
 """The one style, and the way from a drawing function to an image."""
 
 import io
+import re
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -56,6 +57,7 @@ _STYLE: dict[Any, Any] = {
     "figure.constrained_layout.w_pad": 0.1,
 }
 _TITLE_INCHES = 0.56
+_UNNAMED = re.compile(r"_(child|container)\d+|_nolegend_")
 _ROW_WORDS = {"test": "test rows", "cv": "cross-validated", "validation": "validation rows", "train": "training rows"}
 
 # Matplotlib's settings, fonts and caches are shared by the whole process.
@@ -136,7 +138,7 @@ def legend(axes: "Axes") -> None:
     """Beside the plot if it is long and below it otherwise, so that it never hides data."""
     # Handed over explicitly, since Matplotlib would skip a user's label that starts with an underscore.
     artists = [*axes.get_lines(), *axes.collections, *axes.containers]
-    named = [artist for artist in artists if not str(artist.get_label()).startswith(("_child", "_nolegend", "_cont"))]
+    named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     labels = [str(artist.get_label()) for artist in named]
     figure: Any = axes.get_figure()
     if len(named) > 4 or len(named) * (max(map(len, labels), default=0) + 8) > 110:
@@ -150,6 +152,8 @@ def log_scale(axes: "Axes", which: Literal["x", "y"]) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
+    locator: Any = axis.get_major_locator()
+    locator.set_params(numticks=6)
     axis.set_major_formatter(lambda value, _: number(value))
     axis.set_minor_formatter(lambda value, _: number(value) if high < 10 * low and f"{value:e}"[0] in "12357" else "")
     axis.set_tick_params(which="minor", length=0)
@@ -168,11 +172,21 @@ def named_rows(axes: "Axes", names: Sequence[str]) -> float:
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.grid(visible=False, axis="y")
     axes.spines["left"].set_visible(False)
-    return max(2.4, 1.4 + 0.23 * len(names))
+    return max(3.4, 1.4 + 0.23 * len(names))
+
+
+def named_columns(axes: "Axes", places: Sequence[int], names: Sequence[str]) -> None:
+    """Slanted only if they would otherwise touch."""
+    if len(names) * (max(map(len, names)) + 1) > 52:
+        axes.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
+    else:
+        axes.set_xticks(places, names)
 
 
 def intervals(axes: "Axes", values: Floats, low: Floats, high: Floats) -> None:
-    """A dot and a bar on each of `named_rows`."""
+    """A dot and a bar on each of `named_rows`. Without bars, stems from zero lead the eye to the dots."""
+    if np.isnan(low).all():
+        axes.hlines(range(len(values)), 0, values, color=FAINT, linewidth=1.4)
     axes.hlines(range(len(values)), low, high, color=BLUE, linewidth=1.4)
     axes.plot(values, range(len(values)), "o", color=BLUE, markersize=5)
 

@@ -81,6 +81,8 @@ class Plot:
     need: Need
     prepare: Callable[[Subject], Drawing]
     """Does the reading and the arithmetic, so that only the drawing waits for its turn at Matplotlib."""
+    telling: Callable[[Subject], Any] = lambda _: True
+    """Whether it is worth showing to someone who has not asked for it by name."""
 
 
 def _analysis(kind: str, title: str, caption: str) -> Plot:
@@ -185,6 +187,7 @@ PLOTS = {
         "The objective levels off, and the gradient falls, as the fit converges.",
         Need(lambda s: s.history and s.history.objective, "a solver that iterates"),
         lambda s: drawing(fitting.history, s.history),
+        telling=lambda s: s.history and len(s.history.objective) > 2,
     ),
     "learning-curve": _analysis(
         "learning_curve", "Learning curve", "While the held-out score is still improving, more rows would help."
@@ -203,7 +206,7 @@ PLOTS = {
 
 
 def available(subject: Subject) -> dict[str, Plot]:
-    return {name: plot for name, plot in PLOTS.items() if plot.need.met(subject)}
+    return {name: plot for name, plot in PLOTS.items() if plot.need.met(subject) and plot.telling(subject)}
 
 
 def prepare(subject: Subject, name: str) -> Drawing:

@@ -12,6 +12,7 @@ from app.web.plots.canvas import (
     frame,
     guide,
     legend,
+    named_columns,
     number,
     rows_words,
     series_style,
@@ -73,7 +74,7 @@ def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
         fraction, values = floats([0, *curve.fraction]), floats([curve.lift[0], *curve.lift])
         axes.plot(fraction, values, label=label, **series_style(index))
     axes.axhline(1, **guide("Chance"))
-    axes.set(xlim=_UNIT, ylim=(0, None))
+    axes.set(xlim=_UNIT, ylim=(0, axes.get_ylim()[1] * 1.04))
     axes.xaxis.set_major_formatter("{x:.0%}")
     frame(axes, "Lift", _subject(curves), "Share of rows taken, highest scores first", "Times the overall rate")
     legend(axes)
@@ -106,8 +107,7 @@ def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
         axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)  # type: ignore[operator]
     ticks = range(0, size, -(-size // _MAX_LABELLED_CLASSES))
     names = [text(confusion.classes[index], 18) for index in ticks]
-    crowded = len(names) * max(map(len, names)) > 50
-    axes.set_xticks(ticks, names, **({"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}))
+    named_columns(axes, ticks, names)
     axes.set_yticks(ticks, names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9.5 if size <= _MAX_COUNTED_CLASSES else 7)
     axes.grid(visible=False)

@@ -11,7 +11,19 @@ from app.services.context import Context
 from app.services.datasets import ReadyDataset, correlate
 from app.spec.columns import ColumnProfile, find_column
 from app.spec.plots import DatasetPlot, DatasetPlotQuery
-from app.web.plots.canvas import BLUE, INK, WIDTH, Drawing, drawing, floats, frame, named_rows, number, text
+from app.web.plots.canvas import (
+    BLUE,
+    INK,
+    WIDTH,
+    Drawing,
+    drawing,
+    floats,
+    frame,
+    named_columns,
+    named_rows,
+    number,
+    text,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,14 +47,14 @@ async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, qu
 def histograms(axes: "Axes", columns: Sequence[ColumnProfile]) -> None:
     """A histogram of each numeric column, and the commonest levels of the others."""
     shown = columns[:_MAX_PANELS]
-    across = 1 if len(shown) == 1 else 2 if len(shown) <= 4 else 3 if len(shown) <= 15 else 4
+    across = 1 if len(shown) == 1 else 2 if len(shown) <= 6 else 3 if len(shown) <= 15 else 4
     down = -(-len(shown) // across)
     figure: Any = axes.figure
     figure.set_figwidth(max(WIDTH, 2.7 * across))
     subtitle = "Numbers of rows" + (
         "" if len(shown) == len(columns) else f"; the first {len(shown)} of {len(columns):,}"
     )
-    frame(axes, "Distributions", subtitle, height=max(4.0, 0.6 + 1.9 * down))
+    frame(axes, "Distributions", subtitle, height=max(4.0, 0.6 + 1.6 * down))
     axes.remove()
     for place, column in enumerate(shown, 1):
         panel = figure.add_subplot(down, across, place)
@@ -56,9 +68,9 @@ def _distribution(axes: "Axes", column: ColumnProfile, max_levels: int) -> None:
         edges = floats(column.histogram.edges)
         axes.bar(edges[:-1], column.histogram.counts, np.diff(edges), align="edge", color=BLUE, ec="white", lw=0.4)
         axes.grid(visible=False, axis="x")
-        axes.locator_params(nbins=4)
+        axes.locator_params(nbins=4, integer=column.whole)
         axes.locator_params(axis="y", integer=True)
-        axes.xaxis.set_major_formatter(lambda value, _: number(value, 6))
+        axes.xaxis.set_major_formatter(lambda value, _: number(value, 6 if abs(value) < 1e4 else 4))
     else:
         levels = (column.top_levels or [])[:max_levels]
         axes.barh(range(len(levels)), [one.count for one in levels], height=0.7, color=BLUE)
@@ -76,13 +88,14 @@ def correlations(axes: "Axes", columns: Sequence[str], matrix: Sequence[Sequence
     image = axes.imshow(values, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="none")
     figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, pad=0.02).outline.set_visible(False)
     if len(kept) <= 15:
+        size = 10 if len(kept) <= 6 else 7.5
         for (row, column), r in np.ndenumerate(values):
             cell = "–" if np.isnan(r) else f"{r:z.2f}".replace("-", "−")
-            axes.text(column, row, cell, ha="center", va="center", size=7.5, color="white" if abs(r) > 0.6 else INK)
-    axes.set_xticks(range(len(kept)), names, rotation=45, ha="right", rotation_mode="anchor")
+            axes.text(column, row, cell, ha="center", va="center", size=size, color="white" if abs(r) > 0.6 else INK)
+    named_columns(axes, range(len(kept)), names)
     axes.set_yticks(range(len(kept)), names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9 if len(kept) <= 25 else 7)
     axes.grid(visible=False)
     axes.spines[:].set_visible(False)
     which = "" if len(kept) == len(columns) else f"; the {len(kept)} most correlated of {len(columns):,} columns"
-    frame(axes, "Correlations", f"{method.capitalize()}'s{which}", height=figure.get_figwidth() * 0.9)
+    frame(axes, "Correlations", f"{method.capitalize()}’s r{which}", height=figure.get_figwidth() * 0.84)

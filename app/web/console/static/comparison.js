@@ -14,7 +14,8 @@ const METRICS = {
 export function setUpComparison(form, models) {
   const [first, second, metric] = form.querySelectorAll("select");
   for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
-  second.selectedIndex = 1;
+  const comparable = (model) => model !== models[0] && model.dataset === models[0].dataset && model.task === models[0].task;
+  second.selectedIndex = Math.max(1, models.findIndex(comparable));
   const offerMetrics = () =>
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
   first.addEventListener("input", offerMetrics);

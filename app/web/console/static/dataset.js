@@ -14,7 +14,7 @@ const PREVIEW_ROWS = 8;
 const PREVIEW_COLUMNS = 100;
 
 export async function showDataset(id) {
-  const titleOf = (dataset) => dataset.name ?? dataset.id;
+  const titleOf = (dataset) => dataset.name ?? "Unnamed dataset";
   const dataset = await whenReady("datasets", id, titleOf);
   if (!dataset) return;
   const rows = await get(`datasets/${id}/rows?limit=${PREVIEW_ROWS}`);

@@ -21,8 +21,8 @@ export async function showModels() {
   ];
   const columns = [
     { title: "Model", cell: name },
-    { title: "Ranking or fit", cell: (model) => score(model, 0) },
-    { title: "Accuracy or error", cell: (model) => score(model, 1) },
+    { title: "Score", cell: (model) => score(model, 0) },
+    { title: "Second score", cell: (model) => score(model, 1) },
     { title: "Scored on", cell: (model) => (model.metrics ? ROW_SETS[judgedOn(model)] : note(sentenceCase(model.status))) },
     { title: "Warnings", numeric: true, cell: (model) => number(model.warnings.length || null) },
     { title: "Trained", numeric: true, cell: (model) => time(model.created_at) },

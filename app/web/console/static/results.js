@@ -26,7 +26,7 @@ export function metricsTable({ metrics }) {
   const sets = Object.entries({ ...ROW_SETS, baseline: "Baseline" }).filter(([rows]) => metrics[rows]);
   const columns = sets.map(([rows, title]) => ({ title, numeric: true, cell: (name) => number(metrics[rows][name]) }));
   const names = Object.keys(metrics.train).filter((name) => name !== "per_class");
-  return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 11 });
+  return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
 }
 
 /** Coefficients or rules; nothing for a model that has neither. */

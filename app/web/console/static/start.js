@@ -12,7 +12,7 @@ const COLUMNS = [
   {
     title: "Name",
     cell: (dataset) => [
-      element("a", { href: `#/datasets/${dataset.id}` }, dataset.name ?? dataset.id),
+      element("a", { href: `#/datasets/${dataset.id}` }, dataset.name ?? "Unnamed"),
       dataset.status !== "ready" && badge(dataset.status),
     ],
   },
