@@ -22,6 +22,7 @@ from app.tables.words import quoted, tidy
 
 _HEAD_BYTES = 2**16
 _SEP_LINE = re.compile(r'"?sep=([^"\n\0])"?[,;\t]*\n', re.IGNORECASE)
+_R_DELIMITERS = (WHITESPACE, " ", "\t")
 _STAND_IN = "\x1f"
 """The delimiter that Arrow is given in place of one that is not a single byte."""
 
@@ -37,8 +38,8 @@ def open_delimited(file: TextFile, options: ReadOptions, known: Sequence[str]) -
     delimiter = options.delimiter or (declared[1] if declared else find_delimiter(lines))
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
     check_width(max((len(row.cells) for row in head), default=0), file.limits)
-    written_by_r = delimiter in (WHITESPACE, " ", "\t") and "".join(lines[:1]).startswith('"')
-    layout = find_layout(head, options, known, file.report, row_names=written_by_r)
+    quoted_lines = [number for number, line in enumerate(lines, n_skipped + 1) if line.startswith('"')]
+    layout = find_layout(head, options, known, file.report, quoted_lines if delimiter in _R_DELIMITERS else ())
     file.report.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
     size = BLOCK_BYTES * min(1 + layout.n_fields // 1000, 4)

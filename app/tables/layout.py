@@ -74,9 +74,12 @@ def _is_unit(cell: str) -> bool:
 
 
 def find_layout(
-    head: Sequence[Row], options: ReadOptions, known: Sequence[str], report: Report, row_names: bool = False
+    head: Sequence[Row], options: ReadOptions, known: Sequence[str], report: Report, r_headers: Sequence[int] = ()
 ) -> Layout:
-    """`known` are names that the header is expected to hold. With `row_names`, it may lack the first, as R's does."""
+    """`known` are names that the header is expected to hold.
+
+    `r_headers` are the lines that could be a header written by R, which has no field above the row names.
+    """
     rows = [row for row in head if any(row.cells)]
     if not rows:
         raise no_rows()
@@ -98,7 +101,8 @@ def find_layout(
 
     n_fields = Counter(len(row.cells) for row in body).most_common(1)[0][0]
     headers = top.cells if header else [""] * max(n_fields, len(top.cells))
-    if row_names and all(len(row.cells) == len(headers) + 1 for row in body) and any(row.cells[-1] for row in body):
+    one_short = all(len(row.cells) == len(headers) + 1 for row in body) and any(row.cells[-1] for row in body)
+    if one_short and top.line in r_headers:
         headers = ["", *headers]
     if options.columns is not None:
         headers = _given_names(options.columns, max(_extent(top), _extent(body[0])), len(headers))
