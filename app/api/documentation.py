@@ -1,7 +1,9 @@
 """The OpenAPI document, and a Swagger UI that needs no CDN."""
 
+from pathlib import Path
 from typing import Any
 
+import orjson
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi_swagger import patch_fastapi
@@ -12,6 +14,8 @@ from app.api.access import role_needed
 from app.api.responses import PROBLEM_JSON, Problem
 
 Document = dict[str, Any]
+EXAMPLES = Path(__file__).with_name("examples.json")
+"""A real reply of each operation, shortened. `python -m tests.api.record_examples` records them again."""
 _SCHEMAS = "#/components/schemas/"
 
 
@@ -39,8 +43,11 @@ def _describe(app: FastAPI) -> Document:
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    examples = orjson.loads(EXAMPLES.read_bytes())
     for path, operations in described["paths"].items():
         for method, operation in operations.items():
+            if example := examples.get(operation["operationId"]):
+                next(iter(operation["responses"].values()))["content"]["application/json"]["example"] = example
             _complete(operation, method.upper(), path)
     _hoist_definitions(described["paths"], schemas)
     return described

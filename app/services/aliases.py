@@ -46,7 +46,7 @@ def list_aliases(context: Context, paging: work.Paging, name: str | None) -> dic
         query = query.where(aliases.c.id < paging.cursor)
     with context.database.read() as connection:
         rows = connection.execute(query.order_by(aliases.c.id.desc()).limit(paging.limit + 1)).all()
-    items = [row._asdict() for row in rows[: paging.limit]]
+    items = [_fields(row) for row in rows[: paging.limit]]
     return {"items": items, "next_cursor": rows[-2].id if len(rows) > paging.limit else None}
 
 
@@ -60,4 +60,9 @@ def _find(connection: sa.Connection, name: str, alias: str) -> dict[str, Any]:
     row = connection.execute(_SHOWN.where(aliases.c.name == name, aliases.c.alias == alias)).first()
     if row is None:
         raise work.not_found("alias", f"{name}@{alias}")
-    return row._asdict()
+    return _fields(row)
+
+
+def _fields(row: work.Row) -> dict[str, Any]:
+    # SQLAlchemy's names are a subclass of str, which orjson refuses as keys.
+    return {str(name): value for name, value in row._mapping.items()}

@@ -11,7 +11,7 @@ from app.errors import BetahatError, Conflict, Invalid, suggest
 from app.jobs.kinds import Kind, Task, file_name
 from app.services import reading, work
 from app.services.context import Context
-from app.spec.columns import TableProfile
+from app.spec.columns import Correlations, TableProfile
 from app.spec.reading import ReadOptions
 from app.store.files import Files
 from app.store.ids import new_id
@@ -162,7 +162,7 @@ def rows(context: Context, dataset: str, start: int, limit: int) -> dict[str, An
     return {"items": items, "next_cursor": str(start + limit) if start + limit < row.n_rows else None}
 
 
-def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Any:
+def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Correlations:
     """Takes memory in the square of the columns, so run it as an errand."""
     with files.open(dataset.table) as file:
         return correlations(file, dataset.profile, method, target)

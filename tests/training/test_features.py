@@ -60,7 +60,11 @@ def test_a_log_target_is_smeared_back(fit):
 
 
 def test_ids_text_dates_and_constants_are_skipped_with_a_reason(fit):
-    table = messy() | {"customer_id": np.arange(150) * 7, "note": [f"note {i}" for i in range(150)], "one": np.ones(150)}
+    table = messy() | {
+        "customer_id": np.arange(150) * 7,
+        "note": [f"note {i}" for i in range(150)],
+        "one": np.ones(150),
+    }
     report = fit(table).report
     assert {w.column for w in report.warnings if w.code == "column_skipped"} == {"customer_id", "note", "one", "day"}
     assert report.spec.features == ["a", "b", "colour", "w", "shop"]

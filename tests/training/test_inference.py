@@ -52,9 +52,13 @@ def test_least_squares_statistics_and_prediction_intervals(fit):
         "breusch_pagan_p": het_breuschpagan(theirs.resid, matrix(table))[1],
     }
     assert {name: ours.report.statistics[name] for name in expected} == pytest.approx(expected)
-    assert list(column(ours, "vif")[1:]) == pytest.approx([variance_inflation_factor(matrix(table), j) for j in (1, 2, 3)])
+    assert list(column(ours, "vif")[1:]) == pytest.approx(
+        [variance_inflation_factor(matrix(table), j) for j in (1, 2, 3)]
+    )
     predictor = Predictor("", ours.model)
-    answer = Prediction(predictor, PredictOptions(interval=0.95), "rows").answer(predictor.binder.bind_objects(as_rows(table), ()))
+    answer = Prediction(predictor, PredictOptions(interval=0.95), "rows").answer(
+        predictor.binder.bind_objects(as_rows(table), ())
+    )
     np.testing.assert_allclose(answer.fields["intervals"], theirs.get_prediction().conf_int(obs=True))
 
 
@@ -68,7 +72,10 @@ def test_least_squares_statistics_and_prediction_intervals(fit):
     ],
 )
 def test_generalised_linear_models_with_frequencies_and_an_offset(fit, loss, family):
-    table = numeric(120, 3, signal=0.5, binary=loss == "logistic") | {"n": np.arange(120) % 3 + 1, "o": np.linspace(0, 1, 120)}
+    table = numeric(120, 3, signal=0.5, binary=loss == "logistic") | {
+        "n": np.arange(120) % 3 + 1,
+        "o": np.linspace(0, 1, 120),
+    }
     if loss != "logistic":
         table["y"] = np.ceil(3 * np.exp(table["y"] / 2))
     ours = fit(table, **PLAIN, model={"loss": loss}, weight="n", weight_type="frequency", offset="o")
@@ -85,7 +92,10 @@ def test_multinomial_classes_stand_against_the_first(fit):
 
 def test_quantile_estimates_and_the_size_of_their_errors(fit):
     table = numeric(2001, 3)
-    ours, theirs = fit(table, **PLAIN, model={"loss": "quantile", "quantile": 0.8}), sm.QuantReg(table["y"], matrix(table)).fit(0.8)
+    ours, theirs = (
+        fit(table, **PLAIN, model={"loss": "quantile", "quantile": 0.8}),
+        sm.QuantReg(table["y"], matrix(table)).fit(0.8),
+    )
     np.testing.assert_allclose(column(ours, "estimate"), theirs.params, atol=1e-4)
     np.testing.assert_allclose(column(ours, "std_error"), theirs.bse, rtol=0.2)
 
@@ -93,11 +103,17 @@ def test_quantile_estimates_and_the_size_of_their_errors(fit):
 def test_a_tenth_degree_polynomial_keeps_twelve_digits(fit):
     x = np.linspace(-8.5, -3.25, 85)
     y = np.random.default_rng(0).normal(0.85, 0.05, 85)
-    rows = [[Fraction(value) ** power for power in range(11)] + [Fraction(target)] for value, target in zip(x, y, strict=True)]
+    rows = [
+        [Fraction(value) ** power for power in range(11)] + [Fraction(target)]
+        for value, target in zip(x, y, strict=True)
+    ]
     system = [[sum(row[i] * row[j] for row in rows) for j in range(12)] for i in range(11)]
     for i in range(11):
         system[i] = [value / system[i][i] for value in system[i]]
-        system = [row if k == i else [a - row[i] * b for a, b in zip(row, system[i], strict=True)] for k, row in enumerate(system)]
+        system = [
+            row if k == i else [a - row[i] * b for a, b in zip(row, system[i], strict=True)]
+            for k, row in enumerate(system)
+        ]
     ours = fit({"x": x, "y": y}, penalty="none", cv="none", preprocess={"degree": 10})
     np.testing.assert_allclose(column(ours, "estimate"), [float(row[-1]) for row in system], rtol=1e-12)
 

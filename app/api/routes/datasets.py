@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import validate
@@ -29,7 +29,7 @@ from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_typ
 from app.errors import Notice
 from app.services import datasets
 from app.services.context import Context
-from app.spec.columns import ColumnProfile
+from app.spec.columns import ColumnProfile, Correlations
 
 router = new_router("Datasets")
 DatasetId = Annotated[str, Path(alias="id", examples=["ds_0062f1c0a4b2c87d3e91a05f"])]
@@ -47,18 +47,6 @@ class Dataset(DatasetSummary):
     columns: list[ColumnProfile]
     read_as: dict[str, Any] | None = Field(description="Every reading option as finally used.")
     warnings: list[Notice]
-
-
-class Ranked(BaseModel):
-    column: str
-    r: float | None
-    strength: Literal["none", "weak", "moderate", "strong"] | None
-
-
-class Correlations(BaseModel):
-    columns: list[str]
-    matrix: list[list[float | None]]
-    ranking: list[Ranked] | None = None
 
 
 _BODY = {

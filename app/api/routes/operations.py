@@ -1,6 +1,6 @@
 """Probes, limits and metrics."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -14,6 +14,8 @@ from app.services.operations import check_ready
 from app.settings import Limits
 
 router = new_router("Operations")
+
+_TEXT: dict[int | str, Any] = {200: {"content": {"text/plain": {"example": "betahat_database_up 1.0"}}}}
 
 
 class Probe(BaseModel):
@@ -36,6 +38,6 @@ async def get_limits(context: AppContext) -> Json:
     return Json(context.settings.model_dump(include=set(Limits.model_fields)))
 
 
-@router.get("/metrics", summary="Get metrics for Prometheus", response_class=PlainTextResponse)
+@router.get("/metrics", summary="Get metrics for Prometheus", response_class=PlainTextResponse, responses=_TEXT)
 def get_metrics(context: AppContext) -> Response:
     return Response(exposition(context), media_type=CONTENT_TYPE_PLAIN_0_0_4)

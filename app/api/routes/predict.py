@@ -31,7 +31,6 @@ router = direct_router("Predicting")
 _CSV = "text/csv; charset=utf-8"
 _OPTIONS = schema_of(PredictOptions)["properties"]
 _ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
-_REPLY = {"model": "mdl_0062f1c0", "classes": ["no", "yes"], "threshold": 0.5, "predictions": ["yes"]}
 
 
 def _described(*path_parameters: dict[str, Any], **named: str) -> dict[str, Any]:
@@ -42,13 +41,9 @@ def _described(*path_parameters: dict[str, Any], **named: str) -> dict[str, Any]
         "text/csv": {"schema": BINARY},
     }
     query = [{"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()]
-    replies = {
-        "application/json": {"example": _REPLY | {"probabilities": [[0.28, 0.72]], "warnings": []}},
-        "text/csv": {"schema": {"type": "string"}},
-    }
     return {
         "response_model": Predictions,
-        "responses": {200: {"content": replies}},
+        "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
         "openapi_extra": {
             "parameters": [*path_parameters, *query],
             "requestBody": {"required": True, "content": content},

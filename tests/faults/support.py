@@ -1,0 +1,40 @@
+from contextlib import suppress
+
+import psutil
+
+from tests.servers import wait_until
+from tests.service import ok
+
+SLOW = {"target": "churned", "model": {"type": "forest", "n_trees": 400}, "cv": "none"}
+"""Long enough to be caught running."""
+ENDLESS = {"target": "churned", "solver": {"type": "sgd", "max_iterations": 10**6, "learning_rate": 0.01}}
+
+
+def submit(service, dataset, spec):
+    return ok(service.http.post("/models?wait=0", json={"dataset": dataset, **spec}), 202)["id"]
+
+
+def wait_for_fitting(service, model):
+    wait_until(lambda: service.get(f"/models/{model}")["stage"] == "fitting", "the fit to start")
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_for_death(processes):
+    wait_until(lambda: not any(map(is_alive, processes)), "processes to end")
+
+
+def busiest_job(service):
+    """Jobs are the children of the server's fork servers."""
+    jobs = [child for child in service.children() if child.ppid() != service.process.pid]
+    before = {job: sum(job.cpu_times()[:2]) for job in jobs}
+    wait_until(lambda: any(sum(job.cpu_times()[:2]) > before[job] + 0.05 for job in jobs), "a job to work")
+    return max(jobs, key=lambda job: sum(job.cpu_times()[:2]) - before[job])
+
+
+def stored_files(service):
+    return sorted(path.name.partition(".")[2] or path.name for path in service.data_dir.glob("files/*/*/*"))

@@ -1,0 +1,117 @@
+"""Processes that die, stop or overrun. Nothing acknowledged is lost, and no job stays running."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import sqlalchemy as sa
+
+from tests.faults.support import ENDLESS, SLOW, busiest_job, stored_files, submit, wait_for_death, wait_for_fitting
+from tests.servers import wait_until
+from tests.service import CHURN, ok, problem
+
+
+def kill_alone(service):
+    """Its children must go by themselves."""
+    children = service.children()
+    service.process.kill()
+    wait_for_death(children)
+
+
+@contextmanager
+def commits_held_back(service):
+    url = service.environment.get("BETAHAT_DATABASE_URL", f"sqlite:///{service.data_dir}/betahat.sqlite")
+    engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.connect() as connection:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if url.startswith("sqlite") else "LOCK jobs IN EXCLUSIVE MODE")
+        yield
+    engine.dispose()
+
+
+def test_a_server_killed_during_uploads_loses_only_what_it_never_acknowledged(start):
+    first = start()
+    for fork_server in first.process.children():
+        fork_server.suspend()
+    dataset = ok(first.http.post("/datasets?wait=0", content=CHURN.read_bytes()), 202)["id"]
+    wait_until(lambda: first.get(f"/datasets/{dataset}")["status"] == "running", "the reading to start")
+    with socket.create_connection(("127.0.0.1", httpx.URL(first.url).port)) as unfinished:
+        unfinished.sendall(b"POST /datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n\r\nx,y\n1,")
+        wait_until(lambda: list(first.data_dir.glob("scratch/*/*/upload")), "the upload to begin")
+        first.kill()
+    second = start()
+    assert second.get(f"/datasets/{dataset}", wait=60)["n_rows"] == 1000
+    assert [item["id"] for item in second.get("/datasets")["items"]] == [dataset]
+    assert sorted(stored_files(second)) == ["source", "table.parquet"]
+    wait_until(lambda: not list(second.data_dir.glob("scratch/*/*/*")), "scratch files to go")
+
+
+def test_workers_killed_during_the_fit_and_the_final_write_leave_the_same_model(start):
+    server, first = start(training_workers=0, wait=False), start(command="worker", upload_workers=0)
+    server.wait_until_up()
+    dataset = server.upload(CHURN)["id"]
+    model = submit(server, dataset, SLOW)
+    wait_for_fitting(server, model)
+    kill_alone(first)
+
+    second = start(command="worker", upload_workers=0)
+    wait_until(lambda: len(second.children()) == 2, "the second attempt")
+    busiest_job(second)
+    with commits_held_back(server):
+        wait_until(lambda: "train.arrow" in stored_files(server), "the result's files")
+        kill_alone(second)
+
+    start(command="worker", upload_workers=0)
+    survivor = server.get(f"/models/{model}", wait=100)
+    wait_until(lambda: stored_files(server) == ["source", "table.parquet", "train.arrow"], "dead attempts' files to go")
+    untroubled = server.train(dataset, **SLOW)
+    assert server.get(f"/models/{model}/export")["model"] == server.get(f"/models/{untroubled['id']}/export")["model"]
+    assert survivor["metrics"] == untroubled["metrics"]
+
+
+def test_a_job_that_keeps_dying_fails_after_three_attempts_and_cancelling_ends_one(start):
+    service = start()
+    dataset = service.upload(CHURN)["id"]
+    doomed = submit(service, dataset, ENDLESS)
+    for _ in range(3):
+        wait_for_fitting(service, doomed)
+        busiest_job(service).kill()
+        wait_until(lambda: service.get(f"/models/{doomed}")["status"] != "running", "the death to be noticed")
+    assert service.get(f"/models/{doomed}", wait=60)["error"]["code"] == "job_crashed"
+
+    unwanted = submit(service, dataset, ENDLESS)
+    wait_for_fitting(service, unwanted)
+    job = busiest_job(service)
+    problem(service.http.delete(f"/datasets/{dataset}"), 409, "in_use")
+    assert service.post(f"/models/{unwanted}/cancel")["status"] == "cancelled"
+    wait_for_death([job])
+    assert service.http.delete(f"/datasets/{dataset}").status_code == 204
+
+
+def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
+    first = start(drain_seconds=6)
+    dataset = first.upload(CHURN)["id"]
+    long = submit(first, dataset, ENDLESS)
+    wait_for_fitting(first, long)
+    short = submit(first, dataset, SLOW | {"model": {"type": "forest", "n_trees": 150}})
+    wait_until(lambda: first.get(f"/models/{short}")["status"] != "queued", "the short job to start")
+    children = first.children()
+    first.process.terminate()
+    second = start(training_workers=0, upload_workers=0)
+    first.process.wait(60)
+    wait_for_death(children)
+    assert [second.get(f"/models/{model}")["status"] for model in (short, long)] == ["ready", "queued"]
+
+
+def test_a_job_over_its_time_or_memory_fails_alone_and_a_full_queue_says_so(start):
+    service = start(job_seconds=2, job_memory="300MB", max_queued_jobs=2, training_workers=1)
+    dataset = service.upload(CHURN)["id"]
+    greedy = {"target": "churned", "model": {"type": "mlp", "hidden": [2048] * 8}}
+    slow = submit(service, dataset, ENDLESS)
+    wait_for_fitting(service, slow)
+    large, modest = submit(service, dataset, greedy), submit(service, dataset, {"target": "churned"})
+    refused = service.http.post("/models?wait=0", json={"dataset": dataset, "target": "churned"})
+    assert problem(refused, 429, "queue_full") and refused.headers["retry-after"]
+    with ThreadPoolExecutor() as pool:
+        ends = list(pool.map(lambda model: service.get(f"/models/{model}", wait=60), (slow, large, modest)))
+    assert [end["error"] and end["error"]["code"] for end in ends] == ["job_timed_out", "job_out_of_memory", None]

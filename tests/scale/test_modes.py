@@ -1,0 +1,100 @@
+"""The same spec gives the same model in memory, streamed, and on Dask with its files on S3."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow.fs import LocalFileSystem
+
+from app.blocks.source import open_source
+from app.spec.reading import ReadOptions, TableLimits
+from app.spec.training import TrainingSpec
+from app.tables.ingest import ingest
+from app.training.outcome import Budget
+from app.training.train import train
+from tests.faults.support import submit
+from tests.servers import S3_KEYS, wait_until
+from tests.service import as_csv, problem
+from tests.simulated import FEATURES, messy, numeric
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+PATH = {"type": "elastic_net", "n_lambdas": 6}
+SPECS = {
+    "least squares": ("regression", {"penalty": "none", "inference": {"covariance": "hc3"}, "split": {"test": 0.2}}),
+    "nested path": ("regression", {"penalty": PATH, "preprocess": {"missing": "median"}, "cv": {"folds": 3}}),
+    "huber": ("regression", {"model": {"loss": "huber"}, "cv": "none"}),
+    "logistic path": ("binary", {"penalty": PATH, "tune": {"metric": "auc"}, "cv": {"nested": False}}),
+    "grid": ("multiclass", {"tune": {"grid": {"preprocess.degree": [1, 2]}}, "cv": {"nested": False, "folds": 2}}),
+}
+
+
+@pytest.mark.parametrize("mode", ["streamed", "dask"])
+@pytest.mark.parametrize(("task", "spec"), SPECS.values(), ids=SPECS)
+def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
+    source, whole, split = (tmp_path / name for name in ("source", "whole.parquet", "split.parquet"))
+    source.write_text(as_csv(messy(900, task=task)))
+    table = ingest(source, whole, ReadOptions(), TableLimits(), lambda *_: None)
+    pq.write_table(pq.read_table(whole), split, row_group_size=200)
+    asked = TrainingSpec.model_validate({"target": "y", "features": FEATURES, "weight": "w", **spec})
+
+    def report(path, **how):
+        with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
+            return train(asked, table, rows, Budget(), lambda *_: None).report
+
+    cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
+    expected, found = report(whole, streamed=False), report(split, streamed=cluster is None, cluster=cluster)
+    for ours, theirs in zip(found.coefficients, expected.coefficients, strict=True):
+        assert (ours.estimate, ours.std_error) == pytest.approx((theirs.estimate, theirs.std_error), abs=1e-8)
+    assert found.warnings == expected.warnings
+    name = "mse" if task == "regression" else "auc"
+    assert (found.metrics.cv or found.metrics.train)[name] == pytest.approx(
+        (expected.metrics.cv or expected.metrics.train)[name]
+    )
+
+
+def test_an_imported_table_beyond_a_jobs_memory_streams_and_a_forest_is_refused(start_service, tmp_path):
+    table = numeric(400_000, 100)
+    pq.write_table(pa.table(table), tmp_path / "large.parquet", compression="none", use_dictionary=False)
+    service = start_service(job_memory="320MB")
+    dataset = service.run("import", tmp_path / "large.parquet")
+    model = service.train(dataset, target="y", penalty="lasso")
+    assert [c["estimate"] for c in model["coefficients"][1:4]] == pytest.approx([1, -0.5, 0], abs=0.01)
+    assert len(service.post("/predict", model=model["id"], dataset=dataset)["predictions"]) == 400_000
+    refused = service.http.post("/models", json={"dataset": dataset, "target": "y", "model": "forest"})
+    assert "MiB" in problem(refused, 422, "not_enough_memory")["detail"]
+
+
+def test_a_cluster_without_a_shared_disk_survives_a_worker_but_not_its_scheduler(
+    start_service, start_dask, postgres, s3, s3_endpoint, sqlite_service, tmp_path
+):
+    table = numeric(140_000, 3, binary=True)
+    spec = {"target": "y", "penalty": {"type": "lasso", "n_lambdas": 40}, "cv": {"nested": False}}
+    with start_dask() as dask:
+        shared = {
+            "database_url": postgres.new_database(),
+            "storage_url": f"s3://betahat/cluster?endpoint_override={s3_endpoint}&scheme=http&region=us-east-1",
+            "dask_scheduler": dask.cluster.scheduler,
+            "environment": S3_KEYS | {"AWS_EC2_METADATA_DISABLED": "true"},
+        }
+        start_service(command="worker", data_dir=tmp_path / "worker", wait=False, **shared)
+        api = start_service(training_workers=0, upload_workers=0, **shared)
+        dataset = api.upload(table)["id"]
+
+        def start_fitting():
+            model = submit(api, dataset, spec)
+            wait_until(lambda: api.get(f"/models/{model}")["progress"] > 0.1, "the fit to be under way")
+            assert api.get(f"/models/{model}")["status"] == "running"
+            return model
+
+        model = start_fitting()
+        dask.workers[0].kill()
+        found, expected = api.get(f"/models/{model}", wait=100), sqlite_service.train(table, **spec)
+        estimates = [[c["estimate"] for c in each["coefficients"]] for each in (found, expected)]
+        np.testing.assert_allclose(*estimates, atol=1e-8)
+        assert api.get(f"/models/{model}/roc")["auc"] == pytest.approx(expected["metrics"]["cv"]["auc"])
+        assert not list(tmp_path.glob("*/files"))
+
+        model = start_fitting()
+        dask.scheduler.kill()
+        assert api.get(f"/models/{model}", wait=100)["error"]["code"] == "cluster_unavailable"
