@@ -15,6 +15,7 @@ from app.web.plots.fitting import INTERCEPT, by_size
 from app.web.report import summary
 from app.web.templates import template
 
+_MAX_COEFFICIENTS_IN_ORDER = 40
 _MAX_COEFFICIENTS = 500
 _MAX_RULES = 200
 _STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
@@ -108,8 +109,9 @@ def _per_class(report: ModelReport) -> Table | None:
 
 def _coefficients(report: ModelReport) -> Table:
     shown: list[Coefficient] = report.coefficients
-    if len(shown) > _MAX_COEFFICIENTS:
-        shown = ([one for one in shown if one.term == INTERCEPT] + by_size(shown))[:_MAX_COEFFICIENTS]
+    if len(shown) > _MAX_COEFFICIENTS_IN_ORDER:
+        kept = [one for one in by_size(shown) if one.estimate]
+        shown = ([one for one in shown if one.term == INTERCEPT] + kept)[:_MAX_COEFFICIENTS]
     columns = [name for name in _COEFFICIENT_COLUMNS if any(getattr(one, name) is not None for one in shown)]
     titles = _COEFFICIENT_COLUMNS | {"ci": f"{report.spec.inference.confidence * 100:g}% interval"}
     by_class = any(one.class_ is not None for one in shown)

@@ -4,16 +4,20 @@ import { call, get } from "./api.js";
 import { mirrorAsCurl } from "./curl.js";
 import { element, fill, slots } from "./dom.js";
 import { modelName } from "./format.js";
-import { attempt, onSubmit } from "./forms.js";
+import { onSubmit } from "./forms.js";
 
-export function setUpAliases(form, model) {
+export async function aliasesOf({ name }) {
+  return name ? (await get(`aliases?name=${name}&limit=1000`)).items : [];
+}
+
+export function setUpAliases(form, model, aliases) {
   const view = slots(form);
   if (!model.name) {
     view.controls.remove();
     fill(view.explanation, "An alias picks one version of a name. Train with a name to use one.");
     return;
   }
-  fill(view.explanation, `Callers who ask for “${model.name}” get the version that prod points to, or else the newest.`);
+  fill(view.explanation, `“${model.name}” alone means the version that prod points to, or else the newest.`);
   const input = form.querySelector("input");
   const request = () => ({
     method: "PUT",
@@ -21,16 +25,15 @@ export function setUpAliases(form, model) {
     json: { model: modelName(model) },
   });
 
-  async function list() {
-    const { items } = await get(`aliases?name=${model.name}&limit=1000`);
-    fill(view.aliases, items.map((alias) => element("p", {}, element("code", {}, `${alias.name}@${alias.alias}`), " → ", target(alias))));
+  function line(alias) {
+    const target = alias.model !== model.id && element("a", { href: `#/models/${alias.model}` }, modelName(alias));
+    return element("p", {}, element("code", {}, `${alias.name}@${alias.alias}`), " → ", target || "this model");
   }
 
-  function target(alias) {
-    return alias.model === model.id ? "this model" : element("a", { href: `#/models/${alias.model}` }, modelName(alias));
-  }
-
+  fill(view.aliases, aliases.map(line));
   mirrorAsCurl(form, request);
-  onSubmit(form, () => call(request()).then(list));
-  attempt(form, list);
+  onSubmit(form, async () => {
+    await call(request());
+    fill(view.aliases, (await aliasesOf(model)).map(line));
+  });
 }

@@ -14,7 +14,8 @@ const METRICS = {
 export function setUpComparison(form, models) {
   const [first, second, metric] = form.querySelectorAll("select");
   for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
-  const comparable = (model) => model !== models[0] && model.dataset === models[0].dataset && model.task === models[0].task;
+  const [newest] = models;
+  const comparable = (model) => model !== newest && model.dataset === newest.dataset && model.task === newest.task;
   second.selectedIndex = Math.max(1, models.findIndex(comparable));
   const offerMetrics = () =>
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
@@ -41,6 +42,7 @@ function answer(names, { models, better, metric, values, difference, ci, p_value
   const doubt = ci ? ` (95% interval ${number(ci)}; p-value ${pValue(p)})` : "";
   return [
     element("p", {}, element("strong", {}, verdict)),
-    element("p", {}, `${metricName(metric)} is ${scores}, on ${rows}. The difference is ${number(difference)}${doubt}.`),
+    element("p", {}, `${metricName(metric)} is ${scores}, on ${rows}.`),
+    element("p", {}, `The difference is ${number(difference)}${doubt}.`),
   ];
 }

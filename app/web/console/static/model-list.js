@@ -23,7 +23,7 @@ export async function showModels() {
     { title: "Model", cell: name },
     { title: "Score", cell: (model) => score(model, 0) },
     { title: "Second score", cell: (model) => score(model, 1) },
-    { title: "Scored on", cell: (model) => (model.metrics ? ROW_SETS[judgedOn(model)] : note(sentenceCase(model.status))) },
+    { title: "Scored on", cell: scoredOn },
     { title: "Warnings", numeric: true, cell: (model) => number(model.warnings.length || null) },
     { title: "Trained", numeric: true, cell: (model) => time(model.created_at) },
   ];
@@ -31,6 +31,10 @@ export async function showModels() {
   fill(view.list, items.length > 0 ? table("Models", columns, items, { shown: 15, nextPage }) : none);
   if (ready.items.length > 1) setUpComparison(view.comparison, ready.items);
   else view.comparison.remove();
+}
+
+function scoredOn(model) {
+  return model.metrics ? ROW_SETS[judgedOn(model)] : note(sentenceCase(model.status));
 }
 
 function score(model, place) {

@@ -1,6 +1,6 @@
 // A model's page.
 
-import { setUpAliases } from "./aliases.js";
+import { aliasesOf, setUpAliases } from "./aliases.js";
 import { get, unlessRefused } from "./api.js";
 import { curlBox } from "./curl.js";
 import { setUpDecisions } from "./decisions.js";
@@ -19,8 +19,9 @@ export async function showModel(ref) {
   const model = await whenReady("models", ref, modelName);
   if (!model) return;
   const path = `models/${model.id}`;
-  const [plots, rows] = await Promise.all([
+  const [plots, aliases, rows] = await Promise.all([
     get(`${path}/plots`),
+    aliasesOf(model),
     model.dataset && get(`datasets/${model.dataset}/rows?limit=1`).catch(unlessRefused),
   ]);
   const view = showView("model", modelName(model));
@@ -40,7 +41,7 @@ export async function showModel(ref) {
   if (pictures.length < plots.items.length) setUpDecisions(view.decisions, model);
   else view.decisions.remove();
   setUpPrediction(view.prediction, model, rows?.items[0]);
-  setUpAliases(view.alias, model);
+  setUpAliases(view.alias, model, aliases);
   await showPlots(view.plots, path, pictures);
 }
 

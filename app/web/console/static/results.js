@@ -12,14 +12,17 @@ const HEADLINES = {
 export function headlineFigures(model) {
   const rows = judgedOn(model);
   const { [rows]: metrics, baseline } = model.metrics;
-  const figure = (name, value, remark) =>
-    element("div", { class: "card" }, element("dt", {}, name), element("dd", {}, value), element("dd", {}, note(remark)));
   return [
     Object.entries(HEADLINES[model.task]).map(([name, format]) =>
       figure(metricName(name), format(metrics[name]), `Baseline ${format(baseline[name])}`),
     ),
-    figure("Rows scored", number(metrics.n), rows === "train" ? "Training rows, which flatter it" : ROW_SETS[rows]),
+    figure("Rows scored", number(metrics.n), rows === "train" ? "None held out" : ROW_SETS[rows]),
   ];
+}
+
+function figure(name, value, remark) {
+  const parts = [element("dt", {}, name), element("dd", {}, value), element("dd", {}, note(remark))];
+  return element("div", { class: "card" }, parts);
 }
 
 export function metricsTable({ metrics }) {
@@ -32,7 +35,7 @@ export function metricsTable({ metrics }) {
 /** Coefficients or rules; nothing for a model that has neither. */
 export function termsOf(model) {
   if (model.coefficients.length > 0) {
-    const remark = "Largest effect first. An estimate is in its column’s own units; a standardised one is per standard deviation.";
+    const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
     return [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark), coefficientsTable(model)];
   }
   if (!model.rules) return null;
@@ -58,5 +61,6 @@ function coefficientsTable({ coefficients, spec }) {
   const byClass = has("class") ? [{ title: "Class", cell: (one) => String(one.class) }] : [];
   const size = (one) => (one.term === "(intercept)" ? -1 : Math.abs(one.standardized ?? one.estimate));
   const ranked = coefficients.toSorted((a, b) => size(b) - size(a));
-  return table("Coefficients", [{ title: "Term", cell: (one) => one.term }, ...byClass, ...figures], ranked, { shown: 15 });
+  const columns = [{ title: "Term", cell: (one) => one.term }, ...byClass, ...figures];
+  return table("Coefficients", columns, ranked, { shown: 15 });
 }

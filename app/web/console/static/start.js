@@ -30,16 +30,23 @@ export async function showStart() {
   const picker = view.drop.querySelector("input");
   const form = picker.form;
   const upload = (file) => ({ method: "POST", path: "datasets", form: { file, ...valuesOf(form) } });
+  let latest = new File([], "data.csv");
   const create = (request) => attempt(form, () => createAndOpen(form, request));
   form.addEventListener("submit", (event) => event.preventDefault());
-  mirrorAsCurl(form, () => upload(picker.files[0] ?? new File([], "data.csv")));
+  mirrorAsCurl(form, () => upload(latest));
+
+  function take(file) {
+    latest = file;
+    form.dispatchEvent(new Event("input"));
+    create(upload(file));
+  }
 
   picker.addEventListener("change", () => {
-    if (picker.files.length > 0) create(upload(picker.files[0]));
+    if (picker.files.length > 0) take(picker.files[0]);
     // Otherwise choosing the same file again, after changing an option, would do nothing.
     picker.value = "";
   });
-  acceptDrops(view.drop, (file) => create(upload(file)));
+  acceptDrops(view.drop, take);
   for (const button of form.querySelectorAll("[data-sample]")) {
     const json = { sample: button.dataset.sample };
     button.addEventListener("click", () => create({ method: "POST", path: "datasets", json }));

@@ -3,6 +3,8 @@
 import { element } from "./dom.js";
 
 const MORE_ROWS = 500;
+// Not worth a button.
+const FEW_ROWS = 3;
 
 /**
  * Each column is `{title, cell(item), numeric}`; the first names its row.
@@ -31,7 +33,7 @@ export function table(label, columns, items, { shown = 25, nextPage = null } = {
     }
     show(MORE_ROWS);
   });
-  show(shown);
+  show(items.length <= shown + FEW_ROWS ? items.length : shown);
   const grid = element("table", {}, element("thead", {}, element("tr", {}, head)), body);
   return element("div", {}, scrolling(label, grid), more);
 }

@@ -53,7 +53,8 @@ async function withProgress(form, collection, start) {
     const path = `${collection}/${resource.id}`;
     while (resource.status === "queued" || resource.status === "running") {
       show(sentenceCase(resource.stage ?? resource.status), resource.progress);
-      resource = await (cancelled ? call({ method: "POST", path: `${path}/cancel` }) : get(`${path}?wait=${POLL_SECONDS}`));
+      if (cancelled) await call({ method: "POST", path: `${path}/cancel` });
+      resource = await get(`${path}?wait=${POLL_SECONDS}`);
     }
     if (resource.status !== "ready") throw new Problem(resource.error ?? { detail: "Cancelled." });
     return resource;

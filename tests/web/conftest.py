@@ -1,0 +1,67 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.service import CHURN, require
+from tests.web.tables import AWKWARD_INPUTS, awkward
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the session: Playwright runs an event loop in this thread, where other tests start their own."""
+    require("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page of a service. The test fails if the page throws, breaks its policy or reaches elsewhere."""
+    context, faults = browser.new_context(permissions=["clipboard-read"]), []
+    context.set_default_timeout(60_000)
+
+    def open_page(service, path="/"):
+        def check_request(request):
+            if not request.url.removeprefix("blob:").startswith((f"{service.url}/", "data:")):
+                faults.append(request.url)
+
+        def check_message(message):
+            # The browser logs each of the API's refusals, which some tests ask for.
+            if message.type == "error" and "responded with a status of 4" not in message.text:
+                faults.append(message.text)
+
+        page = context.new_page()
+        page.on("request", check_request)
+        page.on("console", check_message)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.goto(service.url + path)
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def awkward_dataset(sqlite_service):
+    return sqlite_service.upload(awkward())["id"]
+
+
+@pytest.fixture(scope="session")
+def binary(sqlite_service):
+    return sqlite_service.train(CHURN, target="churned")
+
+
+@pytest.fixture(scope="session")
+def regression(sqlite_service, awkward_dataset):
+    return sqlite_service.train(awkward_dataset, target="amount", features=AWKWARD_INPUTS)
+
+
+@pytest.fixture(scope="session")
+def multiclass(sqlite_service, awkward_dataset):
+    penalty = {"type": "ridge", "n_lambdas": 10}
+    return sqlite_service.train(awkward_dataset, target="kind", features=AWKWARD_INPUTS, penalty=penalty)

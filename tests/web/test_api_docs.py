@@ -1,0 +1,23 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.service import CHURN, CHURN_ROW
+
+
+def test_from_upload_to_prediction_in_swagger_ui(sqlite_service, visit):
+    page = visit(sqlite_service, "/docs")
+    training = page.locator("#operations-Models-create_model")
+    training.locator(".opblock-summary-control").click()
+    training.get_by_label("Request content type").select_option("multipart/form-data")
+    training.locator("input[type=file]").set_input_files(CHURN)
+    training.locator("tr[data-property-name=name] input[type=text]").fill("from-docs")
+    training.get_by_role("button", name="Execute").click()
+    expect(training.locator(".live-responses-table .response .response-col_status")).to_have_text("201")
+
+    predicting = page.locator(".opblock", has=page.locator("[data-path='/predict']"))
+    predicting.locator(".opblock-summary-control").click()
+    predicting.locator("textarea").fill(json.dumps({"model": "from-docs", "rows": [CHURN_ROW]}))
+    predicting.get_by_role("button", name="Execute").click()
+    expected = sqlite_service.predict("from-docs", [CHURN_ROW])["probabilities"][0][1]
+    expect(predicting.locator(".live-responses-table")).to_contain_text(str(expected))

@@ -1,0 +1,205 @@
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.service import CHURN, CHURN_ROW, as_csv, problem, require
+from tests.web.tables import IMAGE, SCRIPT, SHELL, awkward
+
+KEY = "a-key-that-only-this-test-knows"
+
+
+def card(page, heading):
+    return page.locator(".card").filter(has=page.get_by_role("heading", name=heading))
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).press("Enter")
+
+
+def field(scope, name):
+    return scope.locator(f'[name="{name}"]')
+
+
+def open_id(page):
+    return page.url.rpartition("/")[2]
+
+
+def run_curl(scope, *, cwd=None, **environment):
+    """Copies the command as a user would, and hands it to a real shell."""
+    require("curl")
+    scope.locator("summary", has_text="curl").click()
+    press(scope, "Copy")
+    command = scope.page.evaluate("navigator.clipboard.readText()")
+    assert KEY not in command
+    environment["PATH"] = os.environ["PATH"]
+    return json.loads(subprocess.check_output(["sh", "-c", command], cwd=cwd, env=environment))
+
+
+def upload_train_and_predict(page, service):
+    page.get_by_label("Drop a file here").set_input_files(CHURN)
+    expect(page.get_by_label("Column to predict")).to_have_value("churned")
+    press(page, "Train")
+    form = card(page, "Try a prediction")
+    form.get_by_label("plan").select_option(label=CHURN_ROW["plan"])
+    for name in ("tenure", "monthly_fee", "support_calls"):
+        form.get_by_label(name).fill(str(CHURN_ROW[name]))
+    page.keyboard.press("Enter")
+    expected = service.predict(open_id(page), [CHURN_ROW])
+    expect(form.get_by_role("status")).to_contain_text(f"yes{expected['probabilities'][0][1]:.1%}")
+    expect(page.get_by_alt_text("ROC curve")).to_have_js_property("complete", True)
+    assert page.get_by_alt_text("ROC curve").evaluate("image => image.naturalWidth") > 0
+    return expected
+
+
+def test_from_upload_to_prediction(sqlite_service, visit):
+    page = visit(sqlite_service)
+    expected = upload_train_and_predict(page, sqlite_service)
+    assert run_curl(card(page, "Try a prediction")) == expected
+
+
+def test_with_a_key(start_service, visit):
+    service = start_service(api_key=KEY)
+    page = visit(service)
+    page.get_by_label("API key").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("API key")).to_have_accessible_description(re.compile("unknown or has been revoked"))
+    page.get_by_label("API key").fill(KEY)
+    page.keyboard.press("Enter")
+    expected = upload_train_and_predict(page, service)
+    assert run_curl(card(page, "Try a prediction"), BETAHAT_API_KEY=KEY) == expected
+    with page.expect_download() as download:
+        press(page, "Download report")
+    assert "This is a logistic regression" in Path(download.value.path()).read_text(encoding="utf-8")
+    press(page, "Sign out")
+    page.reload()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_sample_and_two_corrections_of_type(sqlite_service, visit):
+    page = visit(sqlite_service)
+    press(page, "wine")
+    for column in ("magnesium", "proline"):
+        choice = page.get_by_label(f"Type of {column}", exact=True)
+        choice.select_option("categorical")
+        earlier = open_id(page)
+        press(page, "Read again")
+        expect(page.locator(".heading")).not_to_contain_text(earlier)
+    types = {column["name"]: column["type"] for column in sqlite_service.get(f"/datasets/{open_id(page)}")["columns"]}
+    assert (types["alcohol"], types["magnesium"], types["proline"]) == ("numeric", "categorical", "categorical")
+
+
+def test_hostile_names_stay_text_from_a_dropped_file_to_a_shell(sqlite_service, visit):
+    name, table = f"{SHELL}, {IMAGE}.csv", awkward()
+    del table["amount"], table["kind"]
+    page = visit(sqlite_service)
+    files = page.evaluate_handle(
+        "([text, name]) => { const data = new DataTransfer(); data.items.add(new File([text], name)); return data; }",
+        [as_csv(table), name],
+    )
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": files})
+    expect(page.get_by_role("heading", level=1)).to_contain_text("<img src=x onerror=")
+    expect(page.get_by_role("columnheader", name=SCRIPT)).to_be_visible()
+    press(page, "Train")
+    form = card(page, "Try a prediction")
+    form.get_by_label("__proto__").select_option(label=SHELL)
+    form.get_by_label(SCRIPT).fill("3")
+    press(form, "Predict")
+    expect(form.locator("strong")).to_have_text(IMAGE)
+    assert page.locator("main script, main img:not([src^='blob:'])").count() == 0
+    reply = run_curl(form)
+    assert reply["predictions"] == [IMAGE]
+    assert "unseen_level" not in [warning["code"] for warning in reply["warnings"]]
+
+
+def test_a_file_that_cannot_be_read_says_why_and_its_curl_command_works(sqlite_service, visit, tmp_path):
+    file = tmp_path / f"{SHELL}, 1.csv"
+    file.write_bytes("café,y\n1,2\n3,4\n".encode("cp1252"))
+    page = visit(sqlite_service)
+    page.get_by_label("Drop a file here").set_input_files(file)
+    expect(page.get_by_role("alert")).to_contain_text("encoding")
+    page.evaluate("document.querySelector('details').open = true")
+    field(page, "encoding").fill("cp1252")
+    assert run_curl(page.locator("form"), cwd=tmp_path)["columns"][0]["name"] == "café"
+
+
+def test_messages_appear_beside_their_fields(sqlite_service, binary, visit):
+    page = visit(sqlite_service, f"/#/datasets/{binary['dataset']}")
+    field(page, "name").fill("Not a name")
+    press(page, "Train")
+    expect(field(page, "name")).to_have_accessible_description(re.compile("pattern"))
+    expect(field(page, "name")).to_be_focused()
+    field(page, "name").fill("")
+    page.get_by_text("More options").click()
+    field(page, "positive_class").fill("maybe")
+    press(page, "Train")
+    expect(field(page, "positive_class")).to_have_accessible_description(re.compile("maybe"))
+    expect(field(page, "name")).not_to_have_attribute("aria-invalid", "true")
+
+    page.goto(f"{sqlite_service.url}/#/models/{binary['id']}")
+    field(page, "rows.0.tenure").fill("long")
+    press(page, "Predict")
+    expect(field(page, "rows.0.tenure")).to_have_accessible_description(re.compile("long"))
+    page.goto(f"{sqlite_service.url}/#/models/nothing")
+    expect(page.get_by_role("alert")).to_have_text("There is no model 'nothing'.")
+
+
+def test_cancelling_stops_the_training(sqlite_service, binary, visit):
+    page = visit(sqlite_service, f"/#/datasets/{binary['dataset']}")
+    field(page, "name").fill("console-cancelled")
+    page.get_by_text("More options").click()
+    endless = {"model": {"type": "forest", "n_trees": 2000}, "cv": {"folds": 100, "repeats": 5}}
+    field(page, "spec").fill(json.dumps(endless))
+    press(page, "Train")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.get_by_role("alert")).to_have_text("Cancelled.")
+    assert sqlite_service.get("/models/console-cancelled")["status"] == "cancelled"
+
+
+def test_the_matrix_follows_the_slider(sqlite_service, binary, visit):
+    page = visit(sqlite_service, f"/#/models/{binary['id']}")
+    for _ in range(3):
+        page.get_by_role("slider").press("PageDown")
+    counts = sqlite_service.get(f"/models/{binary['id']}/confusion-matrix", threshold=0.2)
+    expect(page.locator(".matrix tbody td")).to_have_text([str(counts[cell]) for cell in ("tn", "fp", "fn", "tp")])
+
+
+def test_a_multiclass_model_gets_a_slider_for_one_class(sqlite_service, multiclass, visit):
+    page = visit(sqlite_service, f"/#/models/{multiclass['id']}")
+    expect(page.locator(".matrix tbody td")).to_have_count(9)
+    expect(page.get_by_role("slider")).to_be_hidden()
+    field(page, "class").select_option(SCRIPT)
+    expect(page.locator(".matrix tbody td")).to_have_count(4)
+    expect(page.get_by_role("slider")).to_be_visible()
+
+
+def test_comparing_two_versions_and_promoting_the_better(sqlite_service, binary, visit):
+    for features in (None, ["monthly_fee"]):
+        sqlite_service.train(binary["dataset"], target="churned", name="rivals", features=features)
+    page = visit(sqlite_service, "/#/models")
+    press(page, "Compare")
+    expect(page.get_by_role("status")).to_contain_text("rivals:1 is better")
+    page.get_by_role("link", name="rivals:1").press("Enter")
+    press(page, "Point it here")
+    expect(card(page, "Aliases")).to_contain_text("rivals@prod → this model")
+    assert sqlite_service.get("/models/rivals")["version"] == 1
+
+
+@pytest.mark.parametrize("view", ["", "datasets/{dataset}", "models", "models/{id}"])
+def test_no_view_is_wider_than_a_phone(sqlite_service, regression, visit, view):
+    page = visit(sqlite_service, f"/#/{view.format_map(regression)}")
+    page.set_viewport_size({"width": 340, "height": 700})
+    expect(page.get_by_role("heading", level=1)).to_be_focused()
+    page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+
+
+def test_the_page_allows_only_its_own_files(sqlite_service):
+    policy = sqlite_service.http.get("/").headers["content-security-policy"]
+    assert policy.startswith("default-src 'none'; script-src 'self'; style-src 'self';")
+    problem(sqlite_service.http.get("/console/page.py"), 404, "not_found")
