@@ -63,7 +63,7 @@ def printable(text: str) -> str:
 @contextmanager
 def _service(url: str) -> Iterator[httpx.Client]:
     key = os.environ.get("BETAHAT_API_KEY", "").strip()
-    headers = {"Authorization": f"Bearer {key}".encode()} if key else {}
+    headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
     # Scoring a large file takes as long as it takes.
     timeout = httpx.Timeout(None, connect=10)
     try:

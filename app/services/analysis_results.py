@@ -19,7 +19,7 @@ def drawable_results(context: Context, model: ReadyModel, analysis: str | None =
     with context.database.read() as connection:
         if analysis is None:
             newest = sa.select(sa.func.max(analyses.c.id)).where(own, analyses.c.status == "ready")
-            wanted = analyses.c.id.in_(newest.group_by(analyses.c.type))
+            wanted: sa.ColumnElement[bool] = analyses.c.id.in_(newest.group_by(analyses.c.type))
         else:
             wanted = analyses.c.id == analysis
         rows = connection.execute(work.head(analyses, "type", "result").where(own, wanted)).all()

@@ -52,7 +52,8 @@ def fitted_curve(reading: Reading, feature: str | None, classes: Sequence[Label 
     names = [variable.name for variable in numbers]
     index = _strongest(sample) if feature is None else names.index(find_column(feature, names, "feature"))
     x = sample.variables.numbers[1 + index]
-    grid = np.linspace(*numbers[index].range or (np.nanmin(x), np.nanmax(x)), _GRID_POINTS)
+    low, high = numbers[index].range or (np.nanmin(x), np.nanmax(x))
+    grid = np.linspace(low, high, _GRID_POINTS)
     means = _sweep(scorer, sample, index, grid)
     target, labels = reading.report.spec.target, reading.report.classes
     actual: Floats | None = sample.scores.actual

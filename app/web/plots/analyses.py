@@ -104,7 +104,7 @@ def _drift(axes: "Axes", result: Drift) -> None:
     bars = axes.barh(range(len(shown)), psi, height=0.6, color=[ORANGE if value > 0.25 else BLUE for value in psi])
     axes.bar_label(bars, fmt="{:.2f}", padding=4, size=8.5)
     axes.margins(x=0.1)
-    axes.axvline(0.1, **guide("Some shift (0.1)") | {"linestyle": "dotted"})
+    axes.axvline(0.1, **guide("Some shift (0.1)", "dotted"))
     axes.axvline(0.25, **guide("Large shift (0.25)"))
     height = named_rows(axes, [text(one.name) for one in shown]) + 0.3
     subtitle = _which(len(shown), len(result.inputs))

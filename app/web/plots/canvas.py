@@ -123,9 +123,9 @@ def series_style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": _DASHES[index // len(COLOURS) % len(_DASHES)]}
 
 
-def guide(label: str | None = None) -> dict[str, Any]:
+def guide(label: str | None = None, dashes: Any = (0, (4, 3))) -> dict[str, Any]:
     """The look of a reference line."""
-    return {"color": MUTED, "linewidth": 1, "linestyle": (0, (4, 3)), "label": label, "zorder": 1.5}
+    return {"color": MUTED, "linewidth": 1, "linestyle": dashes, "label": label, "zorder": 1.5}
 
 
 def dots(axes: "Axes", x: Floats, y: Floats, colour: str = BLUE, label: str | None = None) -> None:
@@ -137,7 +137,7 @@ def dots(axes: "Axes", x: Floats, y: Floats, colour: str = BLUE, label: str | No
 def legend(axes: "Axes") -> None:
     """Beside the plot if it is long and below it otherwise, so that it never hides data."""
     # Handed over explicitly, since Matplotlib would skip a user's label that starts with an underscore.
-    artists = [*axes.get_lines(), *axes.collections, *axes.containers]
+    artists: list[Any] = [*axes.get_lines(), *axes.collections, *axes.containers]
     named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
     labels = [str(artist.get_label()) for artist in named]
     figure: Any = axes.get_figure()
@@ -184,9 +184,7 @@ def named_columns(axes: "Axes", places: Sequence[int], names: Sequence[str]) -> 
 
 
 def intervals(axes: "Axes", values: Floats, low: Floats, high: Floats) -> None:
-    """A dot and a bar on each of `named_rows`. Without bars, stems from zero lead the eye to the dots."""
-    if np.isnan(low).all():
-        axes.hlines(range(len(values)), 0, values, color=FAINT, linewidth=1.4)
+    """A dot and a bar on each of `named_rows`."""
     axes.hlines(range(len(values)), low, high, color=BLUE, linewidth=1.4)
     axes.plot(values, range(len(values)), "o", color=BLUE, markersize=5)
 

@@ -60,7 +60,7 @@ def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
         if len(curves) == 1:
             axes.vlines(predicted, floats(curve.observed_low), floats(curve.observed_high), linewidth=1, **style)
     # A rare class keeps to one corner, and would be a smudge on the whole square.
-    top = max(np.nanmax(floats([0.001, *curve.predicted, *curve.observed_high])) for curve in curves)
+    top = max(float(np.nanmax(floats([0.001, *curve.predicted, *curve.observed_high]))) for curve in curves)
     top = 1 if top > 0.7 else top * 1.1
     axes.plot([0, top], [0, top], **guide("Perfect"))
     axes.set(xlim=np.multiply(_UNIT, top), ylim=np.multiply(_UNIT, top))
@@ -100,11 +100,11 @@ def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     if size <= _MAX_COUNTED_CLASSES:
         for (row, column), share in np.ndenumerate(shares):
-            cell = number(counts[row, column]) + (f"\n{share:.0%}" if size <= 5 else "")
+            cell = number(confusion.matrix[row][column]) + (f"\n{share:.0%}" if size <= 5 else "")
             colour = "white" if share > 0.6 else INK
             axes.text(column, row, cell, ha="center", va="center", color=colour, size=11 if size <= 5 else 8)
     else:
-        axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)  # type: ignore[operator]
+        axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)
     ticks = range(0, size, -(-size // _MAX_LABELLED_CLASSES))
     names = [text(confusion.classes[index], 18) for index in ticks]
     named_columns(axes, ticks, names)

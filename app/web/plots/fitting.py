@@ -50,7 +50,11 @@ def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confiden
     # Raw coefficients are in their columns' own units, and cannot share an axis.
     scale = floats([_standardized(one) / one.estimate if one.estimate else None for one in shown])
     low, high = floats([one.ci or (None, None) for one in shown]).T * scale
-    intervals(axes, floats([_standardized(one) for one in shown]), low, high)
+    effects = floats([_standardized(one) for one in shown])
+    if np.isnan(low).all():
+        # Without bars, stems lead the eye from each name to its dot.
+        axes.hlines(range(len(shown)), 0, effects, color=FAINT, linewidth=1.4)
+    intervals(axes, effects, low, high)
     axes.axvline(0, **guide())
     names = [
         text(one.term) if one.class_ is None else f"{text(one.term, 22)} → {text(one.class_, 14)}" for one in shown
@@ -83,8 +87,8 @@ def lambda_curve(axes: "Axes", report: PathReport) -> None:
     lambdas = floats(report.lambdas)
     band(axes, lambdas, floats(report.cv_mean), floats(report.cv_std_error), BLUE)
     axes.axvline(report.lambda_best, **guide(f"Best: {number(report.lambda_best)}"))
-    one_error = guide(f"Largest within one standard error: {number(report.lambda_1se)}")
-    axes.axvline(report.lambda_1se, **one_error | {"linestyle": "dotted"})
+    one_error = guide(f"Largest within one standard error: {number(report.lambda_1se)}", "dotted")
+    axes.axvline(report.lambda_1se, **one_error)
     _lambda_axis(axes, lambdas)
     frame(axes, "Held-out score by lambda", "The band is one standard error each way", "Lambda", report.metric)
     legend(axes)

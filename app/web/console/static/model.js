@@ -48,5 +48,6 @@ export async function showModel(ref) {
 function facts({ spec, fit, inputs }) {
   const kind = KINDS[spec.model.type] ?? LINEAR_KINDS[spec.model.loss] ?? `Linear model (${spec.model.loss} loss)`;
   const penalty = fit.lambda ? [`${spec.penalty.type.replace("_", " ")}, lambda ${number(fit.lambda)}`] : [];
-  return [`${kind} of “${spec.target}”`, count(inputs.length, "input"), count(fit.n_rows, "training row"), ...penalty];
+  const sizes = [count(inputs.length, "input"), count(fit.n_rows, "training row")];
+  return [`${kind} of “${spec.target}”`, ...sizes, ...penalty];
 }

@@ -58,7 +58,7 @@ function answer(model, reply) {
   const [predicted] = reply.predictions;
   const shown = reply.classes ? String(predicted) : number(predicted, 5);
   const original = reply.back_transformed && ` ${number(reply.back_transformed[0], 5)} on the column’s own scale`;
-  const threshold = reply.threshold != null && ` at a threshold of ${number(reply.threshold, 2)}`;
+  const threshold = reply.threshold != null && ` at the model’s threshold of ${number(reply.threshold, 2)}`;
   return [
     element("p", {}, note(`${model.spec.target} `), element("strong", {}, shown), note(original, threshold)),
     reply.classes && probabilities(reply.classes, reply.probabilities[0]),
