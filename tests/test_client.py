@@ -89,13 +89,6 @@ def test_failures_are_messages(run, tmp_path):
     assert "no answer from" in run("predict", "churn", CHURN, "--url", f"http://127.0.0.1:{port}", status=1)
 
 
-def test_the_key_comes_from_the_environment(run, start_service):
-    key = "a-key-that-only-this-test-knows"
-    asked = ("predict", "nothing", CHURN, "--url", start_service(api_key=key).url)
-    assert "reads the key from BETAHAT_API_KEY" in run(*asked, status=1)
-    assert "There is no model" in run(*asked, status=1, BETAHAT_API_KEY=key)
-
-
 def test_an_interrupt_cancels_the_training(sqlite_service, tmp_path):
     spec = tmp_path / "spec.json"
     spec.write_text(json.dumps({"model": {"type": "forest", "n_trees": 2000}, "cv": {"folds": 100, "repeats": 5}}))

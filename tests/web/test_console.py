@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
-from tests.service import CHURN, CHURN_ROW, as_csv, problem, require
+from app.cli import cli
+from tests.service import CHURN, CHURN_ROW, Service, as_csv, problem, require
 from tests.web.tables import IMAGE, SCRIPT, SHELL, awkward
 
 KEY = "a-key-that-only-this-test-knows"
@@ -62,15 +64,29 @@ def test_from_upload_to_prediction(sqlite_service, visit):
     assert run_curl(card(page, "Try a prediction")) == expected
 
 
-def test_with_a_key(start_service, visit):
-    service = start_service(api_key=KEY)
-    page = visit(service)
+@pytest.fixture(scope="module")
+def keyed_service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("keyed"), api_key=KEY) as running:
+        yield running
+
+
+def test_the_command_line_takes_the_same_key(keyed_service):
+    def refusal(key):
+        asked = ["predict", "nothing", str(CHURN), "--url", keyed_service.url]
+        return CliRunner().invoke(cli, asked, env={"BETAHAT_API_KEY": key}).stderr
+
+    assert "reads the key from BETAHAT_API_KEY" in refusal(None)
+    assert "There is no model" in refusal(KEY)
+
+
+def test_with_a_key(keyed_service, visit):
+    page = visit(keyed_service)
     page.get_by_label("API key").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_label("API key")).to_have_accessible_description(re.compile("unknown or has been revoked"))
     page.get_by_label("API key").fill(KEY)
     page.keyboard.press("Enter")
-    expected = upload_train_and_predict(page, service)
+    expected = upload_train_and_predict(page, keyed_service)
     assert run_curl(card(page, "Try a prediction"), BETAHAT_API_KEY=KEY) == expected
     with page.expect_download() as download:
         press(page, "Download report")

@@ -98,6 +98,11 @@ def test_a_datasets_plots(sqlite_service, awkward_dataset):
     assert f"{matrix[0][-1]:.2f}" in words_in(sqlite_service, f"{path}/correlations.svg")
 
 
+def test_dates_and_empty_columns_get_words_in_place_of_a_histogram(sqlite_service):
+    dataset = sqlite_service.upload({"day": ["2024-01-31", "2024-03-01"], "empty": ["", ""], "x": [1, 2]})["id"]
+    assert {"2024-01-31 to", "No values"} <= set(words_in(sqlite_service, f"/datasets/{dataset}/plots/histograms.svg"))
+
+
 def test_refusals_name_the_way_out(sqlite_service, regression):
     path = f"/models/{regression['id']}/plots"
     assert "'residuals'" in problem(sqlite_service.http.get(f"{path}/residual.svg"), 404, "unknown_plot")["detail"]

@@ -183,6 +183,14 @@ def named_columns(axes: "Axes", places: Sequence[int], names: Sequence[str]) -> 
         axes.set_xticks(places, names)
 
 
+def part_cells(axes: "Axes", size: int) -> None:
+    """White lines between a square heat map's cells, in place of its grid and its frame."""
+    axes.grid(visible=False)
+    axes.spines[:].set_visible(False)
+    for lines in (axes.hlines, axes.vlines):
+        lines(np.arange(0.5, size - 1), -0.5, size - 0.5, color="white", linewidth=min(2, 12 / size))
+
+
 def intervals(axes: "Axes", values: Floats, low: Floats, high: Floats) -> None:
     """A dot and a bar on each of `named_rows`."""
     axes.hlines(range(len(values)), low, high, color=BLUE, linewidth=1.4)

@@ -14,6 +14,7 @@ from app.web.plots.canvas import (
     legend,
     named_columns,
     number,
+    part_cells,
     rows_words,
     series_style,
     text,
@@ -110,15 +111,14 @@ def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
     named_columns(axes, ticks, names)
     axes.set_yticks(ticks, names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9.5 if size <= _MAX_COUNTED_CLASSES else 7)
-    axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
+    part_cells(axes, size)
     at = "" if confusion.threshold is None else f" at a threshold of {number(confusion.threshold)}"
     subtitle = f"{rows_words(confusion.on).capitalize()}{at}; shaded by share of the actual class"
     frame(axes, "Confusion matrix", subtitle, "Predicted", "Actual", height=4.4 if size <= 8 else 5.6)
 
 
 def _subject(curves: Sequence[ClassCurve]) -> str:
-    subject = f"“{text(curves[0].positive_class)}”" if len(curves) == 1 else "each class"
+    subject = f"“{text(curves[0].positive_class)}”" if len(curves) == 1 else f"each of {len(curves)} classes"
     return f"{rows_words(curves[0].on).capitalize()}; {subject} against the rest"
 
 

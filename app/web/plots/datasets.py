@@ -14,6 +14,7 @@ from app.spec.plots import DatasetPlot, DatasetPlotQuery
 from app.web.plots.canvas import (
     BLUE,
     INK,
+    MUTED,
     WIDTH,
     Drawing,
     drawing,
@@ -22,6 +23,7 @@ from app.web.plots.canvas import (
     named_columns,
     named_rows,
     number,
+    part_cells,
     text,
 )
 
@@ -71,11 +73,15 @@ def _distribution(axes: "Axes", column: ColumnProfile, max_levels: int) -> None:
         axes.locator_params(nbins=4, integer=column.whole)
         axes.locator_params(axis="y", integer=True)
         axes.xaxis.set_major_formatter(lambda value, _: number(value, 6 if abs(value) < 1e4 else 4))
-    else:
-        levels = (column.top_levels or [])[:max_levels]
+    elif column.top_levels:
+        levels = column.top_levels[:max_levels]
         axes.barh(range(len(levels)), [one.count for one in levels], height=0.7, color=BLUE)
         named_rows(axes, [text(one.level, 14) for one in levels])
         axes.locator_params(axis="x", nbins=3, integer=True)
+    else:
+        words = "No values" if column.min is None else f"{column.min!s:.10} to\n{column.max!s:.10}"
+        axes.text(0.5, 0.5, words, ha="center", va="center", color=MUTED, transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[])
 
 
 def correlations(axes: "Axes", columns: Sequence[str], matrix: Sequence[Sequence[float | None]], method: str) -> None:
@@ -95,7 +101,6 @@ def correlations(axes: "Axes", columns: Sequence[str], matrix: Sequence[Sequence
     named_columns(axes, range(len(kept)), names)
     axes.set_yticks(range(len(kept)), names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9 if len(kept) <= 25 else 7)
-    axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
+    part_cells(axes, len(kept))
     which = "" if len(kept) == len(columns) else f"; the {len(kept)} most correlated of {len(columns):,} columns"
     frame(axes, "Correlations", f"{method.capitalize()}’s r{which}", height=figure.get_figwidth() * 0.84)

@@ -80,7 +80,7 @@ function typeChoice(column, corrected) {
 }
 
 function valuesInBrief({ type, min, max, top_levels: levels }) {
-  if (type === "numeric") return number([min, max]);
+  if (type === "numeric") return min === max ? number(min) : number([min, max]);
   if (type === "datetime" && min) return `${min.slice(0, 10)} to ${max.slice(0, 10)}`;
   return (levels ?? []).map(({ level }) => level).join(", ");
 }

@@ -57,7 +57,7 @@ function valueOf(input, control) {
 function answer(model, reply) {
   const [predicted] = reply.predictions;
   const shown = reply.classes ? String(predicted) : number(predicted, 5);
-  const original = reply.back_transformed && ` ${number(reply.back_transformed[0], 5)} on the column’s own scale`;
+  const original = reply.back_transformed && ` is ${number(reply.back_transformed[0], 5)} back-transformed`;
   const threshold = reply.threshold != null && ` at the model’s threshold of ${number(reply.threshold, 2)}`;
   return [
     element("p", {}, note(`${model.spec.target} `), element("strong", {}, shown), note(original, threshold)),
