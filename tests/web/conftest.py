@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.service import CHURN, require
+from tests.service import CHURN, Service, require
 from tests.web.tables import AWKWARD_INPUTS, awkward
 
 expect.set_options(timeout=60_000)
@@ -14,7 +14,7 @@ def browser():
     """Not for the session: Playwright runs an event loop in this thread, where other tests start their own."""
     require("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
 
 
 @pytest.fixture
@@ -44,6 +44,17 @@ def visit(browser):
     yield open_page
     context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def key():
+    return "a-key-that-only-these-tests-know"
+
+
+@pytest.fixture(scope="session")
+def keyed_service(tmp_path_factory, key):
+    with Service(tmp_path_factory.mktemp("keyed"), api_key=key) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -21,3 +21,15 @@ def test_from_upload_to_prediction_in_swagger_ui(sqlite_service, visit):
     predicting.get_by_role("button", name="Execute").click()
     expected = sqlite_service.predict("from-docs", [CHURN_ROW])["probabilities"][0][1]
     expect(predicting.locator(".live-responses-table")).to_contain_text(str(expected))
+
+
+def test_swagger_ui_opens_without_the_key_and_sends_it(keyed_service, key, visit):
+    page = visit(keyed_service, "/docs")
+    page.locator("button.authorize").click()
+    page.locator(".auth-container input").fill(key)
+    page.keyboard.press("Enter")
+    page.locator(".close-modal").click()
+    limits = page.locator("#operations-Operations-get_limits")
+    limits.locator(".opblock-summary-control").click()
+    limits.locator("button.execute").click()
+    expect(limits.locator(".live-responses-table .response .response-col_status")).to_have_text("200")

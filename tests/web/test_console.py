@@ -4,15 +4,12 @@ import re
 import subprocess
 from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from app.cli import cli
-from tests.service import CHURN, CHURN_ROW, Service, as_csv, problem, require
+from tests.service import CHURN, CHURN_ROW, as_csv, problem, require
 from tests.web.tables import IMAGE, SCRIPT, SHELL, awkward
-
-KEY = "a-key-that-only-this-test-knows"
 
 
 def card(page, heading):
@@ -37,7 +34,7 @@ def run_curl(scope, *, cwd=None, **environment):
     scope.locator("summary", has_text="curl").click()
     press(scope, "Copy")
     command = scope.page.evaluate("navigator.clipboard.readText()")
-    assert KEY not in command
+    assert environment.get("BETAHAT_API_KEY", "Bearer") not in command
     environment["PATH"] = os.environ["PATH"]
     return json.loads(subprocess.check_output(["sh", "-c", command], cwd=cwd, env=environment))
 
@@ -64,30 +61,24 @@ def test_from_upload_to_prediction(sqlite_service, visit):
     assert run_curl(card(page, "Try a prediction")) == expected
 
 
-@pytest.fixture(scope="module")
-def keyed_service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("keyed"), api_key=KEY) as running:
-        yield running
-
-
-def test_the_command_line_takes_the_same_key(keyed_service):
-    def refusal(key):
+def test_the_command_line_takes_the_same_key(keyed_service, key):
+    def refusal(given):
         asked = ["predict", "nothing", str(CHURN), "--url", keyed_service.url]
-        return CliRunner().invoke(cli, asked, env={"BETAHAT_API_KEY": key}).stderr
+        return CliRunner().invoke(cli, asked, env={"BETAHAT_API_KEY": given}).stderr
 
     assert "reads the key from BETAHAT_API_KEY" in refusal(None)
-    assert "There is no model" in refusal(KEY)
+    assert "There is no model" in refusal(key)
 
 
-def test_with_a_key(keyed_service, visit):
+def test_with_a_key(keyed_service, key, visit):
     page = visit(keyed_service)
     page.get_by_label("API key").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_label("API key")).to_have_accessible_description(re.compile("unknown or has been revoked"))
-    page.get_by_label("API key").fill(KEY)
+    page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
     expected = upload_train_and_predict(page, keyed_service)
-    assert run_curl(card(page, "Try a prediction"), BETAHAT_API_KEY=KEY) == expected
+    assert run_curl(card(page, "Try a prediction"), BETAHAT_API_KEY=key) == expected
     with page.expect_download() as download:
         press(page, "Download report")
     assert "This is a logistic regression" in Path(download.value.path()).read_text(encoding="utf-8")
@@ -98,15 +89,15 @@ def test_with_a_key(keyed_service, visit):
 
 def test_a_sample_and_two_corrections_of_type(sqlite_service, visit):
     page = visit(sqlite_service)
-    press(page, "wine")
-    for column in ("magnesium", "proline"):
+    press(page, "iris")
+    for column in ("sepal width (cm)", "petal width (cm)"):
         choice = page.get_by_label(f"Type of {column}", exact=True)
         choice.select_option("categorical")
         earlier = open_id(page)
         press(page, "Read again")
         expect(page.locator(".heading")).not_to_contain_text(earlier)
-    types = {column["name"]: column["type"] for column in sqlite_service.get(f"/datasets/{open_id(page)}")["columns"]}
-    assert (types["alcohol"], types["magnesium"], types["proline"]) == ("numeric", "categorical", "categorical")
+    types = [column["type"] for column in sqlite_service.get(f"/datasets/{open_id(page)}")["columns"]]
+    assert types[:4] == ["numeric", "categorical", "numeric", "categorical"]
 
 
 def test_hostile_names_stay_text_from_a_dropped_file_to_a_shell(sqlite_service, visit):
@@ -206,13 +197,15 @@ def test_comparing_two_versions_and_promoting_the_better(sqlite_service, binary,
     assert sqlite_service.get("/models/rivals")["version"] == 1
 
 
-@pytest.mark.parametrize("view", ["", "datasets/{dataset}", "models", "models/{id}"])
-def test_no_view_is_wider_than_a_phone(sqlite_service, regression, visit, view):
-    page = visit(sqlite_service, f"/#/{view.format_map(regression)}")
+def test_each_view_takes_the_focus_and_fits_a_phone(sqlite_service, multiclass, visit):
+    page = visit(sqlite_service)
     page.set_viewport_size({"width": 340, "height": 700})
-    expect(page.get_by_role("heading", level=1)).to_be_focused()
-    page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    views = {"": "Start", "models": "Models", "datasets/{dataset}": "Unnamed", "models/{id}": multiclass["id"]}
+    for view, heading in views.items():
+        page.goto(f"{sqlite_service.url}/#/{view.format_map(multiclass)}")
+        expect(page.get_by_role("heading", level=1, name=heading)).to_be_focused()
+        page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, view
 
 
 def test_the_page_allows_only_its_own_files(sqlite_service):
