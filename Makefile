@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: run test check bench constraints
+.PHONY: run test test-thorough check bench constraints
 
 run: .venv/.run
 	$(BIN)/betahat serve
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-thorough: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 tests/thorough
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -49,7 +49,7 @@ class Service:
     def __init__(self, folder, *, command="serve", wait=True, environment=None, prefix=(), **settings):
         (port,) = free_ports(1)
         self.url, self.log = f"http://127.0.0.1:{port}", folder / f"{port}.log"
-        settings = {"data_dir": folder / "data", "port": port, "drain_seconds": 0} | settings
+        settings = {"data_dir": folder / "data", "port": port, "drain_seconds": 0, "job_niceness": 0} | settings
         self.data_dir = settings["data_dir"]
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("BETAHAT_")}
         self.environment |= {f"BETAHAT_{name.upper()}": str(v) for name, v in settings.items() if v is not None}

@@ -1,5 +1,6 @@
 """The OpenAPI document, and a Swagger UI that needs no CDN."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,7 @@ def _describe(app: FastAPI) -> Document:
                 next(iter(operation["responses"].values()))["content"]["application/json"]["example"] = example
             _complete(operation, method.upper(), path)
     _hoist_definitions(described["paths"], schemas)
+    _simplify_pairs(described)
     return described
 
 
@@ -82,5 +84,17 @@ def _hoist_definitions(node: Any, schemas: Document) -> None:
         for name, schema in node.pop("$defs", {}).items():
             _hoist_definitions(schema, schemas)
             schemas.setdefault(name, schema)
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+    for child in _children(node):
         _hoist_definitions(child, schemas)
+
+
+def _simplify_pairs(node: Any) -> None:
+    """Many client generators do not know `prefixItems`, and a pair of one type has a plainer form."""
+    if isinstance(node, dict) and (items := node.get("prefixItems")) and items.count(items[0]) == len(items):
+        node["items"] = node.pop("prefixItems")[0]
+    for child in _children(node):
+        _simplify_pairs(child)
+
+
+def _children(node: Any) -> Iterable[Any]:
+    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()

@@ -33,8 +33,8 @@ def replies(service):
         "put_alias": {"model": "churn:1"},
         "compare": {"models": ["churn", "tuned"], "metric": "auc"},
         "evaluate": {"y_true": [0, 0, 1, 1], "y_score": [0.1, 0.6, 0.4, 0.9]},
-        **dict.fromkeys(("predict", "predict_with"), {"model": "churn", "rows": [CHURN_ROW]}),
-        **dict.fromkeys(("infer", "infer_version"), {"inputs": tensors}),
+        **{name: {"model": "churn", "rows": [CHURN_ROW]} for name in ("predict", "predict_with")},
+        **{name: {"inputs": tensors} for name in ("infer", "infer_version")},
     }
     found = {}
     for path, operations in service.get("/openapi.json")["paths"].items():

@@ -12,10 +12,10 @@ from app.spec.training import TrainingSpec
 from app.tables.ingest import ingest
 from app.training.outcome import Budget
 from app.training.train import train
-from tests.faults.support import submit
 from tests.servers import S3_KEYS, wait_until
 from tests.service import as_csv, problem
 from tests.simulated import FEATURES, messy, numeric
+from tests.thorough.support import submit
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

@@ -5,9 +5,9 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from tests.faults.support import SLOW, submit, wait_for_fitting
 from tests.servers import Postgres, postgres_binaries, wait_until
 from tests.service import CHURN, CHURN_ROW, problem, require
+from tests.thorough.support import SLOW, submit, wait_for_fitting
 
 
 def test_loaded_models_predict_through_a_postgres_restart_and_all_recovers(start_service):

@@ -10,9 +10,9 @@ from contextlib import ExitStack
 
 import httpx
 
-from tests.faults.support import ENDLESS, submit
 from tests.servers import wait_until
 from tests.service import CHURN, CHURN_ROW, ok
+from tests.thorough.support import ENDLESS, submit
 
 QUICK = {"target": "churned", "features": ["tenure"], "cv": "none"}
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import httpx
 import sqlalchemy as sa
 
-from tests.faults.support import ENDLESS, SLOW, busiest_job, stored_files, submit, wait_for_death, wait_for_fitting
 from tests.servers import wait_until
 from tests.service import CHURN, ok, problem
+from tests.thorough.support import ENDLESS, SLOW, busiest_job, stored_files, submit, wait_for_death, wait_for_fitting
 
 
 def kill_alone(service):

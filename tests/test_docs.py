@@ -1,0 +1,82 @@
+"""The manual names every setting and code, its links lead somewhere, and its examples run."""
+
+import ast
+import os
+import re
+import subprocess
+
+import pytest
+
+from app import errors
+from app.settings import Settings
+from app.spec.reading import ReadOptions
+from app.spec.training import TrainingSpec
+from tests.servers import ROOT
+from tests.service import BETAHAT, require
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+ERRORS = {"BetahatError", "MethodNotAllowed", *(kind.__name__ for kind in errors.BetahatError.__subclasses__())}
+
+
+def codes_in_source():
+    """Codes are written as literals where they are raised."""
+    found = {"Errors": set(), "Warnings": set()}
+    for path in (ROOT / "app").rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text())):
+            name = getattr(getattr(call, "func", None), "id", None)
+            if name in ERRORS and call.args and isinstance(call.args[0], ast.Constant):
+                found["Errors"].add(call.args[0].value)
+            if name == "Notice":
+                found["Warnings"] |= {
+                    k.value.value for k in call.keywords if k.arg == "code" and isinstance(k.value, ast.Constant)
+                }
+    return found
+
+
+@pytest.mark.parametrize("kind", ["Errors", "Warnings"])
+def test_the_listed_codes_are_those_in_the_source(kind):
+    section = (DOCS / "codes.md").read_text().split(f"## {kind}")[1].split("\n## ")[0]
+    first_cells = re.findall(r"^\| ([^|]+) \|", section, re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == codes_in_source()[kind]
+
+
+def test_the_listed_settings_are_those_that_exist():
+    listed = set(re.findall(r"`BETAHAT_(\w+)`", (DOCS / "operations.md").read_text()))
+    assert listed == {name.upper() for name in Settings.model_fields}
+
+
+@pytest.mark.parametrize(("model", "page"), [(TrainingSpec, "spec.md"), (ReadOptions, "data-files.md")])
+def test_every_field_is_documented(model, page):
+    schema = model.model_json_schema()
+    fields = {name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())}
+    assert fields - set(re.findall(r"`(?:\w+\.)?(\w+)", (DOCS / page).read_text())) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_examples_run(start_service, tmp_path):
+    """Blocks that call the service, in the order in which a reader meets them."""
+    require("curl")
+    service = start_service()
+    text = "".join(page.read_text() for page in (ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md"))
+    blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
+    assert len(blocks) > 10
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
+    strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'
+    environment = os.environ | {"PATH": f"{BETAHAT.parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-c", strict + script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr
+
+
+def test_the_optimiser_example_reaches_the_minimum(tmp_path):
+    command = [BETAHAT.with_name("python"), ROOT / "examples" / "rosenbrock.py", tmp_path / "picture.png"]
+    assert "nesterov, fixed 0.001: (1.0000, 1.0000)" in subprocess.check_output(command, text=True)
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
