@@ -41,6 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
                 _on_stop_signal(drain)
                 # Otherwise each full collection walks every module's objects while predictions wait.
                 gc.freeze()
+                gc.set_threshold(20_000)
                 yield
 
     app = FastAPI(

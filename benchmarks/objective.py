@@ -26,6 +26,7 @@ def our_coefficients(service: Service, model: Json, table: Table, at_lambda: flo
         path = service.get(f"/models/{model['id']}/path")
         step = int(np.argmin(np.abs(np.array(path["lambdas"]) - at_lambda)))
         vectors = [dict(zip(path["terms"], path["coefficients"][step], strict=True))]
+        vectors[0]["(intercept)"] = path["intercepts"][step][0]
     return np.array([vector.get(term, 0) for vector in vectors for term in terms(table)])
 
 

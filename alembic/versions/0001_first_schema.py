@@ -26,6 +26,7 @@ def _create_resources() -> None:
         sa.Column("n_rows", sa.BigInteger),
         sa.Column("n_columns", sa.Integer),
         sa.Column("request", sa.Text, nullable=False),
+        sa.Column("outline", sa.Text),
         sa.Column("profile", sa.Text),
     )
     documents = ("request", "summary", "warnings", "report", "scoring", "cv", "history", "path")

@@ -17,6 +17,7 @@ from app.api.responses import PROBLEM_JSON, Problem
 Document = dict[str, Any]
 EXAMPLES = Path(__file__).with_name("examples.json")
 """A real reply of each operation, shortened. `python -m tests.api.record_examples` records them again."""
+_FIRST_TAGS = ("Models", "Predicting", "Datasets", "Evaluation", "Analyses", "Plots", "Aliases")
 _SCHEMAS = "#/components/schemas/"
 
 
@@ -40,6 +41,7 @@ def document(app: FastAPI) -> None:
 
 def _describe(app: FastAPI) -> Document:
     described = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    described["tags"] = [{"name": name} for name in _FIRST_TAGS]
     schemas = described["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)

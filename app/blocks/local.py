@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import chain, pairwise
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from pyarrow.fs import FileSystem
 
 from app.blocks.parquet import RowGroups
-from app.blocks.threads import Threads
 from app.compute.blocks import Blocks, MemoryBlocks, add_up
-from app.features.frame import Column, Frame, Source
+from app.compute.threads import Threads
+from app.features.frame import Column, Frame, Source, take_rows
 
 Built = TypeVar("Built")
 Item = TypeVar("Item")
@@ -20,7 +21,7 @@ Result = TypeVar("Result")
 
 # A table of up to 64 MB is decoded once, however many candidates of a grid read it.
 _KEPT_VALUES = 2**23
-_COLUMNS_A_TASK = 500
+_FEW_GROUPS, _LARGE_VALUES = 8, 2**21
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class LocalSource:
         self._streamed = streamed
         self._threads = Threads(threads)
         self._keeps_decoded = not streamed and self.groups.n_values <= _KEPT_VALUES
+        # Cores can share a few large blocks evenly only in halves.
+        self._parts = 2 if 1 < len(self.groups) < _FEW_GROUPS and self.groups.n_values > _LARGE_VALUES else 1
         self._decoded: defaultdict[int, dict[str, Column]] = defaultdict(dict)
 
     def column(self, name: str) -> Column:
@@ -54,15 +57,22 @@ class LocalSource:
     def blocks(
         self, names: Sequence[str], build: Callable[..., Built], per_row: Mapping[str, NDArray[Any]]
     ) -> Blocks[Built]:
-        def make(group: int) -> Built:
-            rows = self.groups.rows(group)
-            return build(self._frame(group, names), rows.start, **{key: per_row[key][rows] for key in per_row})
+        def make(rows: slice, frame: Frame) -> Built:
+            return build(frame, rows.start, **{key: per_row[key][rows] for key in per_row})
+
+        def make_whole(group: int) -> Built:
+            return make(self.groups.rows(group), self._frame(group, names))
+
+        def make_parts(group: int) -> list[Built]:
+            (first, end, _), frame = self.groups.rows(group).indices(2**62), self._frame(group, names)
+            edges = pairwise(np.linspace(0, end - first, self._parts + 1).astype(int).tolist())
+            return [make(slice(first + a, first + b), take_rows(frame, slice(a, b))) for a, b in edges]
 
         count = len(self.groups)
         if self._streamed:
-            return ThreadedBlocks(self._threads, count, make)
-        built = list(self._threads.map(make, range(count)))
-        return MemoryBlocks(built) if count == 1 else ThreadedBlocks(self._threads, count, built.__getitem__)
+            return ThreadedBlocks(self._threads, count, make_whole)
+        built = list(chain.from_iterable(self._threads.map(make_parts, range(count))))
+        return MemoryBlocks(built) if len(built) == 1 else ThreadedBlocks(self._threads, len(built), built.__getitem__)
 
     def spread(self, function: Callable[[Source, Item], Built], items: Iterable[Item]) -> Iterator[Built]:
         # One at a time: each item has all the cores for its blocks, and the memory budget is for one.
@@ -75,15 +85,7 @@ class LocalSource:
 
     def _frame(self, group: int, names: Sequence[str]) -> Frame:
         if not self._keeps_decoded:
-            return self._read(group, names)
-        decoded = self._decoded[group]
-        decoded.update(self._read(group, [name for name in names if name not in decoded]))
-        return {name: decoded[name] for name in names}
-
-    def _read(self, group: int, names: Sequence[str]) -> Frame:
-        if len(self.groups) > 1 or len(names) <= _COLUMNS_A_TASK:
             return self.groups.read(group, names)
-        # A short, wide table is one block, so its columns are what the cores can share.
-        parts = [names[start : start + _COLUMNS_A_TASK] for start in range(0, len(names), _COLUMNS_A_TASK)]
-        frames = self._threads.map(partial(self.groups.read, group), parts)
-        return {name: column for frame in frames for name, column in frame.items()}
+        decoded = self._decoded[group]
+        decoded.update(self.groups.read(group, [name for name in names if name not in decoded]))
+        return {name: decoded[name] for name in names}

@@ -199,6 +199,12 @@ def _from_moments(mse: float, scores: Scores, options: MetricOptions) -> dict[st
     spread = np.sqrt(actual_variance) * np.sqrt(predicted_variance)
     return {
         "rmse": math.sqrt(mse),
-        "r2": float(1 - mse / reference) if 0 < reference < math.inf else math.nan,
+        "r2": _explained(mse, reference) if 0 < reference < math.inf else math.nan,
         "correlation": float(np.clip(covariance / spread, -1, 1)) if 0 < spread < math.inf else math.nan,
     }
+
+
+def _explained(mse: float, variance: float) -> float:
+    """Predicting the mean explains exactly nothing, whatever the rounding."""
+    share = float(1 - mse / variance)
+    return 0.0 if abs(share) < 1e-13 else share

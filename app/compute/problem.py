@@ -16,6 +16,8 @@ from app.compute.penalties import Penalty
 from app.compute.scaling import Scaling, standardise
 from app.compute.solvers.choice import uses_moments
 
+_PIECE_NUMBERS = 1 << 19
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -91,12 +93,17 @@ class Problem:
     def rows(self, fold: int) -> Rows:
         train, class_weights = self.folds[fold].train, self.folds[fold].class_weights
         capacity = int(self.design.cell_rows[train].sum())
-        columns, vectors, filled = np.empty((self.size, capacity)), np.empty((3, capacity)), 0
+        columns: Floats = np.empty((self.size, capacity))
+        vectors, filled = np.empty((3, capacity)), 0
         for block_columns, block_vectors in self.design.blocks.map(
             _training_rows, train, self.scalings[fold].to_base.T
         ):
             place = slice(filled, filled + block_columns.shape[1])
-            columns[:, place], vectors[:, place], filled = block_columns, block_vectors, place.stop
+            if block_columns.shape[1] == capacity:
+                columns = block_columns
+            else:
+                columns[:, place] = block_columns
+            vectors[:, place], filled = block_vectors, place.stop
         y, weights, offset = vectors[:, :filled]
         if class_weights is not None:
             weights = weights * class_weights[y.astype(int)]
@@ -140,7 +147,10 @@ def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tu
     size, width = len(block.y), len(block.dense)
     weights = np.ones(size) if block.weights is None else block.weights
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
-    columns = from_base[:, :width] @ block.dense.take(keep, axis=1)
+    columns, from_dense = np.empty((from_base.shape[0], len(keep))), from_base[:, :width]
+    step = max(_PIECE_NUMBERS // width, 16)
+    for start in range(0, len(keep), step):
+        columns[:, start : start + step] = from_dense @ block.dense.take(keep[start : start + step], axis=1)
     if len(block.codes):
         codes = block.codes[:, keep]
         values = np.ones(codes.shape) if block.values is None else block.values[:, keep]

@@ -10,6 +10,8 @@ ALL = slice(None)
 # Weighted copies of this many numbers stay in the processor's cache.
 _CHUNK = 1 << 17
 _FEW_COLUMNS = 64
+_LOCKED_RESULT = 501
+UNPACKED_PRODUCT = 750_000
 
 
 def part(block: DesignBlock, rows: slice) -> DesignBlock:
@@ -32,7 +34,10 @@ def part(block: DesignBlock, rows: slice) -> DesignBlock:
 
 def scores(block: DesignBlock, coefficients: Floats) -> Floats:
     """(m, q) coefficients times Z', giving (m, n)."""
-    result = coefficients[:, : len(block.dense)] @ block.dense
+    dense = coefficients[:, : len(block.dense)]
+    used = np.flatnonzero(dense.any(axis=0))
+    # Along much of a lasso path, copying the few columns in use is cheaper than multiplying by the zeros.
+    result = dense[:, used] @ block.dense[used] if 3 * len(used) < len(block.dense) else dense @ block.dense
     if len(block.codes):
         _gather(*_coded(block), np.ascontiguousarray(coefficients), result)
     return result
@@ -50,7 +55,7 @@ def scores_keeping_ties(block: DesignBlock, coefficients: Floats) -> Floats:
 def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False) -> Floats:
     """(m, n) values times Z, or times its squares, giving (m, q): the transpose of `scores`."""
     result = np.zeros((len(row_values), block.width))
-    result[:, : len(block.dense)] = row_values @ (block.dense**2 if squared else block.dense).T
+    result[:, : len(block.dense)] = _over_rows(row_values, block.dense**2 if squared else block.dense)
     if len(block.codes):
         codes, values = _coded(block)
         _scatter(codes, values**2 if squared else values, np.ascontiguousarray(row_values), result)
@@ -113,6 +118,18 @@ def warm_up() -> None:
     _count_pairs(codes, one, one, one[0], one.copy())
 
 
+def _over_rows(left: Floats, right: Floats) -> Floats:
+    """left @ right.T, for many rows. With a small result NumPy would hold the interpreter's lock, and stall the other
+    threads. A stack of shorter products has a larger one, and each is small enough for BLAS not to repack it."""
+    n_rows, size = left.shape[1], len(left) * len(right)
+    count = max(-(-_LOCKED_RESULT // size), -(-size * n_rows // UNPACKED_PRODUCT))
+    length = n_rows // count
+    if length < 128 or size > 8 * _LOCKED_RESULT:
+        return left @ right.T
+    stacks = [each[:, : count * length].reshape(len(each), count, length).swapaxes(0, 1) for each in (left, right)]
+    return (stacks[0] @ stacks[1].swapaxes(1, 2)).sum(axis=0) + left[:, count * length :] @ right[:, count * length :].T
+
+
 def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
     """Codes and values in the one layout that the kernels are compiled for; no values stands for all 1."""
     values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, ("C", "W"))
@@ -121,12 +138,13 @@ def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
 
 @njit("void(float64[:, :], float64[:, ::1], float64[:, ::1])", nogil=True, cache=True)
 def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
-    for start in range(0, dense.shape[1], 1024):
+    for start in range(0, dense.shape[1], 2048):
         for column in range(len(dense)):
-            values = np.ascontiguousarray(dense[column, start : start + 1024])
+            # This is a view. The call tells the compiler that it has no gaps.
+            values = np.ascontiguousarray(dense[column, start : start + 2048])
             for fit in range(len(coefficients)):
-                target, coefficient = result[fit, start : start + 1024], coefficients[fit, column]
-                for row in range(len(values)):
+                target, coefficient = result[fit, start : start + 2048], coefficients[fit, column]
+                for row in range(len(values) if coefficient else 0):
                     target[row] += coefficient * values[row]
 
 

@@ -1,7 +1,7 @@
 """Predictions beside the truth: all that metrics and curves need."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -56,3 +56,13 @@ class Scores:
     @property
     def ranked_by(self) -> Floats:
         return self.predicted if self.log_odds is None else self.log_odds
+
+
+def pool(parts: Sequence[Scores]) -> Scores:
+    """Scores of different rows as one set. What any part lacks, the whole lacks."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = [[getattr(part, field.name) for part in parts] for field in fields(Scores)]
+    joined = [None if any(array is None for array in arrays) else np.concatenate(arrays) for arrays in columns]
+    scores = Scores(*joined)  # type: ignore[arg-type]
+    return scores.take(np.argsort(scores.rows, kind="stable"))

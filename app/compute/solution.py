@@ -1,6 +1,6 @@
 """What a solver is told, and what it returns. F folds, L strengths, K outputs, P columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 
-_ARRAYS = "coefficients", "objective", "optimality", "converged", "iterations", "delta", "original", "duals"
+_PER_FOLD = "coefficients", "objective", "optimality", "converged", "iterations", "delta"
+_ARRAYS = *_PER_FOLD, "original", "duals"
 
 
 def _ignore(_: float) -> None:
@@ -83,13 +84,27 @@ class Path:
         return replace(self, **{name: array[:, strengths] for name, array in arrays.items() if array is not None})
 
     @classmethod
-    def join(cls, parts: Sequence["Path"], *, axis: int) -> "Path":
-        """Joins folds (axis 0) or strengths (axis 1). The history is the last part's."""
-        if len(parts) == 1:
-            return parts[0]
+    def of_strengths(cls, parts: Sequence["Path"]) -> "Path":
+        """The history is the last part's."""
 
         def joined(name: str) -> Any:
             arrays = [getattr(part, name) for part in parts]
-            return None if any(array is None for array in arrays) else np.concatenate(arrays, axis)
+            return None if any(array is None for array in arrays) else np.concatenate(arrays, 1)
 
         return replace(parts[-1], **{name: joined(name) for name in _ARRAYS})
+
+    @classmethod
+    def of_folds(cls, parts: Iterator["Path"], count: int) -> "Path":
+        """Each part is copied in as it comes, since a wide path is large."""
+        whole: dict[str, Any] = {}
+        done = 0
+        for part in parts:
+            if len(part.objective) == count:
+                return part
+            for name in _PER_FOLD:
+                if (array := getattr(part, name)) is not None:
+                    if name not in whole:
+                        whole[name] = np.empty((count, *array.shape[1:]), array.dtype)
+                    whole[name][done : done + len(array)] = array
+            done += len(part.objective)
+        return cls(part.solver, history=part.history, **whole)

@@ -5,10 +5,12 @@ slots) of each categorical term. `expansion` maps those to the model's columns.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import Floats, Ints
@@ -90,14 +92,14 @@ class Encoder:
 
     def read(self, frame: Frame, rows: Ints) -> Variables:
         """The variables at `rows` of the frame."""
+        pick = _picker(rows)
         numbers = np.empty((1 + len(self.numbers), len(rows)))
         numbers[0] = 1
         for target, variable in zip(numbers[1:], self.numbers, strict=True):
-            # The default mode buffers `out`, which doubles the time.
-            numbers_of(variable, frame[variable.column]).take(rows, out=target, mode="clip")
+            pick(numbers_of(variable, frame[variable.column]), target)
         slots = np.empty((len(self.labels), len(rows)), np.int32)
         for target, variable, slot_map in zip(slots, self.labels, self.slot_maps, strict=True):
-            slot_map.slots_of(labels_of(variable, frame[variable.column])).take(rows, out=target, mode="clip")
+            pick(slot_map.slots_of(labels_of(variable, frame[variable.column])), target)
         return Variables(numbers, slots)
 
     def encode(self, variables: Variables, *, exact: bool = False) -> Encoded:
@@ -133,6 +135,14 @@ class Encoder:
                 combined = own if isinstance(combined, int) else combined * size + own
             np.add(combined, start, out=target)
         return codes
+
+
+def _picker(rows: Ints) -> Callable[[NDArray[Any], NDArray[Any]], object]:
+    """Copies `rows` of a column to a target."""
+    if np.array_equal(rows, np.arange(len(rows))):
+        return lambda column, target: np.copyto(target, column[: len(rows)])
+    # The default mode buffers `out`, which doubles the time.
+    return lambda column, target: column.take(rows, out=target, mode="clip")
 
 
 def _is_plain(term: Term) -> bool:

@@ -32,7 +32,7 @@ Column = Floats | Labels
 Frame = Mapping[str, Column]
 
 
-def take_rows(frame: Frame, rows: Ints | Bools) -> Frame:
+def take_rows(frame: Frame, rows: Ints | Bools | slice) -> Frame:
     return {
         name: Labels(column.codes[rows], column.levels) if isinstance(column, Labels) else column[rows]
         for name, column in frame.items()

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +14,8 @@ from app.spec.columns import ColumnProfile
 from app.spec.training import Preprocess
 
 Product = tuple[Atom, ...]
+Factors = tuple[tuple[tuple[int, str | None], int], ...]
+"""A variable and its function, then their power."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def lay_out(
     width = sum(math.prod(map(builder.level_count, product)) for product in products)
     _refuse_beyond(max_terms, width)
 
-    terms = _complete_where_needed(list(dict.fromkeys(map(builder.term, products))), intercept=intercept)
+    distinct = dict.fromkeys(map(builder.parts, products))
+    terms = _complete_where_needed([_term(*parts) for parts in distinct], intercept=intercept)
     imputed = preprocess.missing in ("mean", "median")
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
@@ -85,14 +88,13 @@ def _refuse_beyond(limit: int, count: int) -> None:
 class _Builder:
     def __init__(self, preprocess: Preprocess, profiles: Mapping[str, ColumnProfile]) -> None:
         self._preprocess, self._profiles = preprocess, profiles
-        self._categorical = set(preprocess.categorical)
+        labelled = (name for name, profile in profiles.items() if profile.type not in ("numeric", "datetime"))
+        self._labelled = {*preprocess.categorical, *labelled}
         self.numbers: dict[tuple[str, str | None], int] = {}
         self.labels: dict[tuple[str, str | None], int] = {}
 
     def is_label(self, atom: Atom) -> bool:
-        if atom.function in DATE_PARTS:
-            return atom.function != "year"
-        return atom.column in self._categorical or self._profiles[atom.column].type not in ("numeric", "datetime")
+        return atom.function != "year" if atom.function in DATE_PARTS else atom.column in self._labelled
 
     def checked(self, product: Product, text: str) -> Product:
         for atom in product:
@@ -109,7 +111,8 @@ class _Builder:
     def powers(self, product: Product) -> Iterable[Product]:
         atom = product[0]
         # Every power of a two-valued column lies on the same line.
-        if len(product) > 1 or atom.power > 1 or self.is_label(atom) or self._profiles[atom.column].n_unique <= 2:
+        plain = len(product) == 1 == atom.power and self._preprocess.degree > 1 and not self.is_label(atom)
+        if not plain or self._profiles[atom.column].n_unique <= 2:
             return [product]
         return [(Atom(atom.column, atom.function, power),) for power in range(1, self._preprocess.degree + 1)]
 
@@ -120,8 +123,8 @@ class _Builder:
         levels = {"month": 12, "weekday": 7}.get(atom.function or "", profile.n_unique)
         return max(1, min(levels, self._preprocess.max_levels + 1) + bool(profile.n_missing))
 
-    def term(self, product: Product) -> Term:
-        powers: Counter[tuple[int, str | None]] = Counter()
+    def parts(self, product: Product) -> tuple[Factors, tuple[int, ...]]:
+        powers: dict[tuple[int, str | None], int] = defaultdict(int)
         labels = []
         for atom in product:
             part, function = (atom.function, None) if atom.function in DATE_PARTS else (None, atom.function)
@@ -131,10 +134,12 @@ class _Builder:
                 powers[self.numbers.setdefault((atom.column, part), len(self.numbers)), function] += atom.power
         if any(power > MAX_POWER for power in powers.values()):
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
-        factors = [
-            Factor(variable=variable, function=function, power=power) for (variable, function), power in powers.items()
-        ]
-        return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
+        return tuple(powers.items()), tuple(dict.fromkeys(labels))
+
+
+def _term(factors: Factors, labels: tuple[int, ...]) -> Term:
+    fields = [{"variable": variable, "function": function, "power": power} for (variable, function), power in factors]
+    return Term.model_validate({"factors": fields, "labels": labels})
 
 
 def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:

@@ -109,12 +109,24 @@ class Children:
         self._server = None
 
 
+def _tuning(settings: Settings) -> dict[str, str]:
+    return {
+        # Idle BLAS threads would otherwise spin for tens of milliseconds, on cores that other jobs want.
+        "OPENBLAS_THREAD_TIMEOUT": "20",
+        # glibc would hand each large array back to the system, and fresh pages cost more than the work done in them.
+        "MALLOC_ARENA_MAX": "1",
+        "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+        "MALLOC_TRIM_THRESHOLD_": str(int(_IDLE_SHARE * settings.job_memory / 2)),
+        # One heap, so that NumPy can use what Arrow has freed.
+        "ARROW_DEFAULT_MEMORY_POOL": "system",
+    }
+
+
 class _ForkServer:
     def __init__(self, warm_up: str, settings: Settings) -> None:
         self.socket, theirs = socket.socketpair()
         arguments = map(str, (theirs.fileno(), warm_up, settings.job_niceness, settings.log_level))
-        # Idle BLAS threads would otherwise spin for tens of milliseconds, on cores that other jobs want.
-        environment = {"OPENBLAS_THREAD_TIMEOUT": "20", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = {**_tuning(settings), **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self._process = subprocess.Popen(
                 # -P keeps an `app` in the working directory from shadowing this one.

@@ -41,6 +41,8 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
         logger.exception("Could not warm up")
     libraries = ThreadpoolController()
     gc.freeze()
+    # A wide table makes an object for each column, and at the default the collector walks them all again and again.
+    gc.set_threshold(200_000)
     parent = socket.socket(fileno=int(descriptor))
     try:
         while pipes := socket.recv_fds(parent, 1, 1)[1]:

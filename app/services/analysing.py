@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.metrics import baseline, evaluate, plain
-from app.compute.scores import Scores
+from app.compute.scores import Scores, pool
 from app.features.frame import from_arrow, take_rows
 from app.jobs.kinds import Attempt, Columns
 from app.scoring.model import Model
@@ -33,7 +33,6 @@ from app.training.analyses.importance import Shuffler
 from app.training.analyses.specs import axis_of, variant_spec
 from app.training.measuring import constant_prediction, known_metric, reported_options
 from app.training.outcome import Budget
-from app.training.outputs import pool
 from app.training.review import review
 
 
@@ -130,10 +129,9 @@ class _Job:
         from app.training.analyses.variants import Variants
 
         report, budget = self._subject.report, fitting.budget(self._attempt.settings)
-        spec = variant_spec(request, report)
-        streamed = review(spec, self._table, budget).streamed
-        with fitting.open_rows(self._attempt, self._dataset, streamed=streamed) as source:
-            variants = Variants.of(spec, self._table, source, budget)
+        reviewed = review(variant_spec(request, report), self._table, budget)
+        with fitting.open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source:
+            variants = Variants.of(reviewed.plan, source)
             if isinstance(request, LearningCurveRequest):
                 return learning_curve(variants, request, source, self._tick)
             if isinstance(request, BiasVarianceRequest):

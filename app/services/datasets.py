@@ -39,11 +39,12 @@ class ReadyDataset:
     source: str
     """The bytes that were uploaded. A sample or an imported table is its own source."""
     options: ReadOptions
-    profile_json: str
+    outline: str
 
     @property
     def profile(self) -> TableProfile:
-        return TableProfile.model_validate_json(self.profile_json)
+        """Without histograms, top levels and warnings."""
+        return TableProfile.model_validate_json(self.outline)
 
 
 def add_file(
@@ -120,19 +121,23 @@ def _source(row: work.Row, request: reading.Request) -> str:
 
 def find(context: Context, dataset: str) -> ReadyDataset | None:
     """None while it is being read. Raises NotFound, or Conflict when it has failed or been cancelled."""
-    row = _row(context, dataset, "sha256", "attempt", "request", "profile")
+    row = _row(context, dataset, "sha256", "attempt", "request", "outline")
     if row.status in work.UNFINISHED:
         return None
     work.require_ready("dataset", row)
     request = reading.Request.model_validate_json(row.request)
     table = file_name(row.id, row.attempt, reading.TABLE)
-    return ReadyDataset(row.id, row.sha256, table, _source(row, request), request.options, row.profile)
+    return ReadyDataset(row.id, row.sha256, table, _source(row, request), request.options, row.outline)
 
 
 def find_ready(context: Context, dataset: str) -> ReadyDataset:
     if ready := find(context, dataset):
         return ready
     raise Conflict("not_ready", f"The dataset {dataset} is still being read. Wait for it with ?wait=.")
+
+
+def full_profile(context: Context, dataset: ReadyDataset) -> TableProfile:
+    return TableProfile.model_validate_json(_row(context, dataset.id, "profile").profile)
 
 
 def failure(context: Context, dataset: str) -> BetahatError | None:

@@ -3,8 +3,10 @@
 import hashlib
 from contextlib import AbstractContextManager
 
+import pyarrow as pa
+
 from app.blocks.source import Cluster, open_source
-from app.features.frame import Source
+from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, Columns
 from app.services.datasets import ReadyDataset
 from app.services.models import stored_columns
@@ -30,10 +32,10 @@ def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> Abs
 def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
     from app.training.train import train
 
-    table, allowed = dataset.profile, budget(attempt.settings)
     # Reviewed again here, since this worker may have another memory limit than the server that took the request.
-    with open_rows(attempt, dataset, streamed=review(spec, table, allowed).streamed) as source:
-        trained = train(spec, table, source, allowed, attempt.progress)
+    reviewed = review(spec, dataset.profile, budget(attempt.settings))
+    with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
+        trained = train(reviewed.plan, source, attempt.progress)
     for on, scores in trained.scores.items():
         save_scores(attempt, on, scores)
     test = trained.scores.get("test")
@@ -51,3 +53,5 @@ def warm_up() -> None:
     from app.training import train
 
     train.warm_up()
+    # PyArrow imports what it needs for this on first use, which each child would otherwise repeat.
+    from_arrow(pa.chunked_array([[0.5]]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.compute.arrays import Bools, Floats
-from app.compute.scores import Scores
+from app.compute.scores import Scores, pool
 from app.errors import Invalid, Notice
 from app.features.encoder import Variables
 from app.features.encoding import Variable
@@ -17,7 +17,6 @@ from app.services.model_inputs import Rows
 from app.spec.columns import match_label
 from app.spec.prediction import PredictOptions
 from app.tables.conform import Conformed
-from app.training.outputs import pool
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -15,6 +16,7 @@ from app.tables.ingest import ingest
 from app.tables.samples import write_sample
 
 TABLE = "table.parquet"
+_ONLY_SHOWN: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram", "top_levels"}}}
 
 
 class Request(BaseModel):
@@ -44,7 +46,12 @@ def run(request: Request, attempt: Attempt) -> Columns:
 
 def read(source: Path, table: Path, options: ReadOptions, settings: Settings, progress: Progress) -> Columns:
     profile = ingest(source, table, options, table_limits(settings), progress)
-    return {"n_rows": profile.n_rows, "n_columns": len(profile.columns), "profile": profile.model_dump_json()}
+    return {
+        "n_rows": profile.n_rows,
+        "n_columns": len(profile.columns),
+        "outline": profile.model_dump_json(exclude=_ONLY_SHOWN, exclude_defaults=True),
+        "profile": profile.model_dump_json(),
+    }
 
 
 def describe_source(source: Path) -> Columns:

@@ -16,15 +16,18 @@ from app.store.ids import new_id
 from app.store.tables import models
 from app.training.review import review
 
+# Characters of a dataset's outline: about 4,000 columns. Checking more would keep predictions waiting.
+_QUICKLY_REVIEWED = 2**20
+
 
 def submit(context: Context, spec: TrainingSpec, idempotency: work.Idempotency | None) -> str:
-    """A spec whose dataset is still being read is checked when its job starts."""
+    """A spec whose dataset is still being read, or is very wide, is checked when its job starts."""
     if first := work.repeated(context, idempotency):
         return first
     if spec.dataset is None:
         detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
         raise Invalid("no_dataset", detail, field="dataset")
-    if dataset := datasets.find(context, spec.dataset):
+    if (dataset := datasets.find(context, spec.dataset)) and len(dataset.outline) <= _QUICKLY_REVIEWED:
         review(spec, dataset.profile, fitting.budget(context.settings))
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from app.errors import Invalid, Notice, suggest
 from app.spec.base import Label
@@ -29,7 +29,7 @@ class Spelling(BaseModel):
 class ColumnSchema(BaseModel):
     name: str
     type: ColumnType
-    spelling: Spelling = Spelling()
+    spelling: Spelling = Field(default_factory=Spelling)
 
 
 class Histogram(BaseModel):

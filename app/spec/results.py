@@ -110,6 +110,7 @@ class PathReport(Result):
     lambdas: list[float]
     terms: list[str]
     coefficients: list[list[float]] = Field(description="A row per lambda, in the order of `terms`.")
+    intercepts: list[list[float]] = Field(description="A row per lambda: one value, or one for each of many classes.")
     n_nonzero: list[int]
     metric: str
     cv_mean: list[float | None]

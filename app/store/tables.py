@@ -68,6 +68,8 @@ datasets = sa.Table(
     Column("n_rows", sa.BigInteger),
     Column("n_columns", sa.Integer),
     Column("request", sa.Text, nullable=False),
+    # The profile without what is only there to be looked at. Every job parses it, and a wide table's is large.
+    Column("outline", sa.Text),
     Column("profile", sa.Text),
 )
 

@@ -112,7 +112,7 @@ def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> P
     terms = [name for name, _ in encoding.columns]
     if trial.path.shape[1] > 1:
         terms = [f"{spell(label)}: {term}" for label in experiment.rows.classes or () for term in terms]
-    coefficients = trial.path[:, :, 1:].reshape(len(trial.path), -1) + 0.0
+    coefficients = trial.path[:, :, 1:].reshape(len(trial.path), -1)
     best, simplest = (
         float(
             trial.strengths.lambdas[
@@ -121,10 +121,12 @@ def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> P
         )
         for rule in ("best", "1se")
     )
-    return PathReport(
+    # Not validated, which would copy what may be millions of numbers. Most are one and the same 0.
+    return PathReport.model_construct(
         lambdas=trial.strengths.lambdas.tolist(),
         terms=terms,
-        coefficients=coefficients.tolist(),
+        coefficients=[_sharing_zeros(row) for row in coefficients],
+        intercepts=trial.path[:, :, 0].tolist(),
         n_nonzero=np.count_nonzero(coefficients, axis=1).tolist(),
         metric=experiment.plan.metric,
         cv_mean=plain(trial.curve.mean),
@@ -132,3 +134,10 @@ def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> P
         lambda_best=best,
         lambda_1se=simplest,
     )
+
+
+def _sharing_zeros(values: Floats) -> list[float]:
+    listed, kept = [0.0] * len(values), np.flatnonzero(values)
+    for place, value in zip(kept.tolist(), values[kept].tolist(), strict=True):
+        listed[place] = value
+    return listed

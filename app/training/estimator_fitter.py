@@ -13,7 +13,8 @@ from app.scoring.forest import Forest, tree_rules
 from app.spec.results import Fit
 from app.training.batches import Batch
 from app.training.estimators import Estimated, fit_estimator
-from app.training.fitter import Description, Fitter, FoldFit, Tick
+from app.training.fitter import Description, Fitter, FoldFit
+from app.training.outcome import Tick
 from app.training.predictors import EstimatorPredictor, Predictor, model_columns, runs
 from app.training.rows import Rows
 from app.training.strengths import Strengths, along

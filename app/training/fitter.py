@@ -1,7 +1,7 @@
 """What cross-validation asks of a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,16 +13,10 @@ from app.scoring.model import Linear
 from app.scoring.network import Network
 from app.spec.results import Coefficient, Fit, History
 from app.training.batches import Batch
+from app.training.outcome import Tick
 from app.training.predictors import Predictor
 from app.training.rows import Rows
 from app.training.strengths import Strengths
-
-Tick = Callable[[float], None]
-"""Takes the share of one piece of work that is done."""
-
-
-def no_tick(_: float) -> None:
-    return None
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from app.training.batches import read_batches
 from app.training.candidate import Candidate
 from app.training.estimator_fitter import EstimatorFitter
 from app.training.experiment import Experiment
-from app.training.fitter import FinalFit, Fitter, Tick, no_tick
+from app.training.fitter import FinalFit, Fitter
 from app.training.linear_fitter import FinalLinear, LinearFitter
+from app.training.outcome import Tick, no_tick
 from app.training.predictors import Application, apply_to_block
 from app.training.rows import Rows
 from app.training.scheme import Role, Round

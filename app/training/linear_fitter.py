@@ -15,8 +15,9 @@ from app.compute.solvers.solve import solve
 from app.errors import Invalid
 from app.features.encoding import Encoding
 from app.training.batches import Batch
-from app.training.fitter import Description, Fitter, FoldFit, Tick
+from app.training.fitter import Description, Fitter, FoldFit
 from app.training.linear_description import describe_linear
+from app.training.outcome import Tick
 from app.training.predictors import LinearPredictor, Predictor
 from app.training.rows import Rows
 from app.training.strengths import Strengths, along, stated_strengths

@@ -9,6 +9,12 @@ from app.spec.results import CvReport, History, ModelReport, PathReport, ScoredR
 
 Progress = Callable[[float, str], None]
 """Takes the share done and the stage's name. It is called often, so it must be cheap."""
+Tick = Callable[[float], None]
+"""Takes the share of one piece of work that is done."""
+
+
+def no_tick(_: float) -> None:
+    return None
 
 
 @dataclass(frozen=True)

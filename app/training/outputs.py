@@ -1,7 +1,6 @@
 """From a model's raw outputs to the scores that metrics and curves read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -47,13 +46,3 @@ class Outputs:
     def _truth(self, response: Response) -> tuple[Floats, Floats | None]:
         rows = slice(None) if len(self.rows) == len(response.y) else self.rows
         return response.y[rows], None if response.weights is None else response.weights[rows]
-
-
-def pool(parts: Sequence[Scores]) -> Scores:
-    """Scores of different rows as one set. What any part lacks, the whole lacks."""
-    if len(parts) == 1:
-        return parts[0]
-    columns = [[getattr(part, field.name) for part in parts] for field in fields(Scores)]
-    joined = [None if any(array is None for array in arrays) else np.concatenate(arrays) for arrays in columns]
-    scores = Scores(*joined)  # type: ignore[arg-type]
-    return scores.take(np.argsort(scores.rows, kind="stable"))

@@ -10,14 +10,15 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design import DesignBlock
 from app.compute.links import Link
-from app.compute.scores import Scores
+from app.compute.scores import Scores, pool
 from app.features.frame import Source
 from app.training.batches import Batch
 from app.training.experiment import Experiment
-from app.training.fitter import FinalFit, Fitter, FoldFit, Tick
+from app.training.fitter import FinalFit, Fitter, FoldFit
 from app.training.fitting import fitters, leaves_out_by_identity, left_out_predictions, part_of
 from app.training.leakage import Sample, sample_block, sample_step
-from app.training.outputs import Calibration, Outputs, pool
+from app.training.outcome import Tick
+from app.training.outputs import Calibration, Outputs
 from app.training.predictors import Application, apply_to_block
 from app.training.scheme import FINAL, Role
 from app.training.tuning import Pick, Tuning

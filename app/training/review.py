@@ -12,18 +12,21 @@ from app.training.plan import Plan, make_plan
 
 # The target, folds, scores and the temporaries of metrics stay in memory in every mode.
 _BYTES_A_ROW = 64
+_AT_REST = 200 * 2**20
+"""The interpreter, its libraries, and the blocks that are being read."""
 _HEADROOM = 0.8
 
 
 @dataclass(frozen=True)
 class Review:
+    plan: Plan
     streamed: bool
 
 
 def review(spec: TrainingSpec, table: TableProfile, budget: Budget) -> Review:
     plan = make_plan(spec, table, budget.max_terms)
     needs = [_memory_needed(plan, candidate, budget) for candidate in plan.candidates]
-    return Review(streamed=max(needs) > _HEADROOM * budget.memory)
+    return Review(plan, streamed=_AT_REST + max(needs) > _HEADROOM * budget.memory)
 
 
 def _memory_needed(plan: Plan, candidate: Candidate, budget: Budget) -> int:
@@ -37,13 +40,14 @@ def _memory_needed(plan: Plan, candidate: Candidate, budget: Budget) -> int:
         method, needs_rows, working = f"The {choice.name} solver", choice.needs_rows, choice.memory
     else:
         method, needs_rows, working = f"A {spec.model.type}", True, 3 * 8 * n_rows * layout.width
-    working += _BYTES_A_ROW * n_rows
-    if needs_rows and working > budget.memory:
+    outputs = plan.target.profile.n_unique if plan.target.task == "classification" else 1
+    working += n_rows * (_BYTES_A_ROW + 16 * (spec.cv.repeats * max(outputs - 1, 1) - 1))
+    if needs_rows and _AT_REST + working > budget.memory:
         raise Invalid(
             "not_enough_memory",
-            f"{method} needs all {n_rows:,} rows at hand, about {working / 2**20:,.0f} MiB, and a job may use "
-            f"{budget.memory / 2**20:,.0f} MiB. Raise BETAHAT_JOB_MEMORY, or use a linear model with a smooth loss and "
-            "the default solver, which streams.",
+            f"{method} needs all {n_rows:,} rows at hand, about {(_AT_REST + working) / 2**20:,.0f} MiB, and a job "
+            f"may use {budget.memory / 2**20:,.0f} MiB. Raise BETAHAT_JOB_MEMORY, or use a linear model with a "
+            "smooth loss and the default solver, which streams.",
             field="model",
         )
     return blocks + working

@@ -8,18 +8,15 @@ from app.compute.scores import Scores
 from app.compute.solvers import solve
 from app.errors import Notice
 from app.features.frame import Source
-from app.spec.columns import TableProfile
 from app.spec.results import MetricSets, ModelReport, ScoredRows
-from app.spec.training import TrainingSpec
 from app.training.assembly import assemble, final_encoding, inputs_of
 from app.training.cv_report import cv_report, path_report, pooled_metrics
 from app.training.diagnostics import diagnose
 from app.training.experiment import Experiment, set_up
-from app.training.fitter import Tick
 from app.training.leakage import leakage_notices
 from app.training.measuring import constant_prediction, metric_options
-from app.training.outcome import Budget, Progress, Trained
-from app.training.plan import make_plan
+from app.training.outcome import Progress, Tick, Trained
+from app.training.plan import Plan
 from app.training.refit import Refit, SeparatedError, refit
 from app.training.rows import read_rows
 from app.training.splits import split_rows
@@ -33,10 +30,9 @@ def warm_up() -> None:
     solve.warm_up()
 
 
-def train(spec: TrainingSpec, table: TableProfile, source: Source, budget: Budget, progress: Progress) -> Trained:
+def train(plan: Plan, source: Source, progress: Progress) -> Trained:
     started = time.perf_counter()
     progress(0, "reading")
-    plan = make_plan(spec, table, budget.max_terms)
     rows = read_rows(plan, source)
     split = split_rows(plan, rows, source)
     experiment = set_up(plan, rows, split, source)

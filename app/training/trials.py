@@ -11,8 +11,9 @@ from app.compute.scores import Scores
 from app.features.frame import Source
 from app.training.candidate import Candidate
 from app.training.experiment import Experiment
-from app.training.fitter import Fitter, Tick, no_tick
+from app.training.fitter import Fitter
 from app.training.fitting import fitters, leaves_out_by_identity, left_out_predictions, part_of
+from app.training.outcome import Tick, no_tick
 from app.training.outputs import Outputs
 from app.training.predictors import Application, gather, summed_losses
 from app.training.scheme import DEFAULT_FOLDS, FINAL, Role

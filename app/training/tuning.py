@@ -12,8 +12,9 @@ from app.errors import Invalid, Notice
 from app.features.frame import Source
 from app.spec.results import CandidateReport, Params
 from app.training.experiment import Experiment
-from app.training.fitter import Fitter, Tick
+from app.training.fitter import Fitter
 from app.training.grid import complexity
+from app.training.outcome import Tick
 from app.training.trials import Curve, Trial, try_and_keep, try_candidate
 
 # Scores this close, beside their size, differ only by rounding.

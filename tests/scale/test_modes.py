@@ -11,6 +11,7 @@ from app.spec.reading import ReadOptions, TableLimits
 from app.spec.training import TrainingSpec
 from app.tables.ingest import ingest
 from app.training.outcome import Budget
+from app.training.review import review
 from app.training.train import train
 from tests.servers import S3_KEYS, wait_until
 from tests.service import as_csv, problem
@@ -40,7 +41,7 @@ def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
 
     def report(path, **how):
         with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
-            return train(asked, table, rows, Budget(), lambda *_: None).report
+            return train(review(asked, table, Budget()).plan, rows, lambda *_: None).report
 
     cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
     expected, found = report(whole, streamed=False), report(split, streamed=cluster is None, cluster=cluster)

@@ -8,6 +8,7 @@ from app.spec.reading import ReadOptions, TableLimits
 from app.spec.training import TrainingSpec
 from app.tables.ingest import ingest
 from app.training.outcome import Budget
+from app.training.review import review
 from app.training.train import train
 from tests.service import as_csv
 
@@ -23,6 +24,8 @@ def fit(tmp_path):
         stored = source.with_suffix(".parquet")
         table = ingest(source, stored, ReadOptions(), TableLimits(), lambda *_: None)
         with open_source(LocalFileSystem(), str(stored), streamed=False, threads=1) as rows:
-            return train(TrainingSpec.model_validate({"target": "y"} | spec), table, rows, Budget(), lambda *_: None)
+            return train(
+                review(TrainingSpec.model_validate({"target": "y"} | spec), table, Budget()).plan, rows, lambda *_: None
+            )
 
     return run

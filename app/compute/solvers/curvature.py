@@ -91,13 +91,14 @@ class Curvature(ABC):
         return True
 
     def _price(self, count: int) -> float:
-        return 1 + self.plan.sampled * self._gram_passes(count)
+        # Updates keep a model nearly as good as a new one, so most of the passes charged to it would be needed anyway.
+        return 1 + 3 * self.plan.sampled * self._gram_passes(count)
 
     def _gram_passes(self, count: int) -> float:
         """The time for the Gram matrices over that for a gradient. The weights are rough nanoseconds for a row."""
         dense, coded = self.objective.row_entries
-        gram = dense + dense**2 / 40 + coded * (dense + coded)
-        gradient = dense / 2 + count * self.shape[1] * (12 + dense / 8 + 2 * coded)
+        gram = 5 * dense + dense**2 / 45 + coded * (dense + coded)
+        gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * coded)
         return (1 if self.plan.shared else count) * self._matrices * gram / gradient
 
 

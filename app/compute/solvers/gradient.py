@@ -159,7 +159,7 @@ class _Fold:
             bend = max(bend * 2, float((np.abs(slopes) @ rows.weights).max() / distance), 1e-300)
         if self._options.method == "adam":
             return float(0.1 * distance * np.sqrt(self._batch / len(self._x)))
-        vector: Floats = self._random.standard_normal(self._x.shape[1])
+        vector: Floats = self._random.standard_normal((self._x.shape[1],))
         for _ in range(_POWER_STEPS):
             vector = (self._x @ (vector / (np.linalg.norm(vector) or 1)) * rows.weights) @ self._x
         largest = float(np.linalg.norm(vector)) or 1.0

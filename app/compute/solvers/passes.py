@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numba import njit
 
 from app.compute import products
 from app.compute.arrays import Floats, Ints
 from app.compute.design import DesignBlock
 from app.compute.losses import Loss, Multinomial
-from app.compute.pieces import take
+from app.compute.pieces import scores_with_offset, take
 
 # Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
 _SCORES = 1 << 16
+_SUMMING: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": {"reassoc", "contract"}}
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Fits:
 
     def weights(self, block: DesignBlock) -> Floats:
         """(F, 1, n)."""
-        weights = np.repeat(self.shares, block.bounds[1:] - block.bounds[:-1], axis=1)
+        weights = _by_row(self.shares, block.bounds)
         if block.weights is not None:
             weights *= block.weights
         if self.class_weights is not None:
@@ -76,12 +79,9 @@ def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floa
     # A step that is too long may overflow; the line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore"):
         for piece in _pieces(_narrow(block, width), count * outputs):
-            y, z, weights = _score(piece, fits, base)
-            terms, derivative = fits.loss.evaluate(y, z)
-            value += np.vecdot(terms, weights).sum(axis=1)
-            weighted = np.multiply(derivative, weights, out=z)
-            square += np.vecdot(weighted, derivative).sum(axis=1)
-            gradient += products.column_sums(piece, weighted.reshape(count * outputs, -1)).reshape(base.shape)
+            terms, slopes = fits.loss.evaluate(fits.target(piece), _scores(piece, base))
+            _weigh(terms, slopes, fits.weights(piece)[:, 0], value, square)
+            gradient += products.column_sums(piece, slopes.reshape(count * outputs, -1)).reshape(base.shape)
     return value, gradient, square
 
 
@@ -138,14 +138,43 @@ def residual_sizes(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
     return np.stack([np.abs(z - y), weights])[:, :, 0]
 
 
+def _scores(block: DesignBlock, base: Floats) -> Floats:
+    return scores_with_offset(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
+
+
 def _score(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
-    weights = fits.weights(block)
-    z = products.scores(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
-    if block.offset is not None:
-        z += block.offset
+    weights, z = fits.weights(block), _scores(block, base)
     # A held-out row's loss may be infinite, which a weight of 0 would not cancel.
     np.copyto(z, 0, where=weights == 0)
     return fits.target(block), z, weights
+
+
+# NumPy's forms of the next two hold the interpreter's lock, which stalls the threads that work on other blocks.
+@njit("float64[:, ::1](float64[:, :], int64[:])", nogil=True, cache=True)
+def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
+    result = np.empty((len(by_cell), bounds[-1]))
+    for fold in range(len(by_cell)):
+        for cell in range(len(bounds) - 1):
+            result[fold, bounds[cell] : bounds[cell + 1]] = by_cell[fold, cell]
+    return result
+
+
+@njit("void(float64[:, :, ::1], float64[:, :, ::1], float64[:, ::1], float64[::1], float64[::1])", **_SUMMING)
+def _weigh(terms: Floats, slopes: Floats, weights: Floats, value: Floats, square: Floats) -> None:
+    """Weights `slopes` in place, and adds to each fold's sums. A row without weight counts 0, even if infinite."""
+    for fold, own in enumerate(weights):
+        for output in range(terms.shape[1]):
+            term, total = terms[fold, output], 0.0
+            for row in range(len(own)):
+                total += own[row] * term[row] if own[row] else 0.0
+            value[fold] += total
+        for output in range(slopes.shape[1]):
+            slope, total = slopes[fold, output], 0.0
+            for row in range(len(own)):
+                plain = slope[row] if own[row] else 0.0
+                slope[row] = own[row] * plain
+                total += own[row] * plain * plain
+            square[fold] += total
 
 
 def _narrow(block: DesignBlock, width: int) -> DesignBlock:

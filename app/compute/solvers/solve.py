@@ -1,6 +1,7 @@
 """The one way in to the solvers: every fold of a problem, at every strength of the penalty."""
 
 import math
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -8,15 +9,19 @@ import numpy as np
 
 from app.compute import products
 from app.compute.arrays import Floats
+from app.compute.blocks import MemoryBlocks
 from app.compute.losses import OneVsRest
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
 from app.compute.solvers import gradient, lbfgs, least_squares, piecewise, smooth, wide
 from app.compute.solvers.choice import choose, choose_narrow
 from app.compute.solvers.newton import Newton
+from app.compute.threads import Threads, blas_threads
 
 # Folds go in step as far as their working memory stays within this.
 _IN_STEP_BYTES = 2**29
+_SIDE_BY_SIDE = ("working_set", "row_space", "interior_point")
+_WORTH_SHARING, _MOST_SIDE_BY_SIDE = 2**17, 4
 
 
 def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
@@ -28,14 +33,20 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
     choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
     # Rows at hand are one fold's. Other folds go in step, as far as their working memory allows.
     step = 1 if choice.needs_rows else max(1, _IN_STEP_BYTES // choice.memory)
-    count, parts = len(problem.folds), []
+    count = len(problem.folds)
     step = count if choice.name == "least_squares" else step
-    for start in range(0, count, step):
+    # Where the rows are one block, the cores can share the folds instead.
+    shared = choice.name in _SIDE_BY_SIDE and isinstance(problem.design.blocks, MemoryBlocks) and count > 1
+    shared = shared and problem.n_rows * problem.size > _WORTH_SHARING
+
+    def solve_from(start: int) -> Path:
         folds = np.arange(start, min(start + step, count))
-        own = options.for_share(start / count, len(folds) / count)
+        own = options.for_share(start / count, 0 if shared else len(folds) / count)
         own = replace(own, start=None if options.start is None else options.start[folds])
-        parts.append(_solver(choice.name)(problem.select(folds), strengths, own))
-    path = Path.join(parts, axis=0)
+        return _solver(choice.name)(problem.select(folds), strengths, own)
+
+    with closing(Threads(min(blas_threads(), _MOST_SIDE_BY_SIDE) if shared else 1)) as threads:
+        path = Path.of_folds(threads.map(solve_from, range(0, count, step)), count)
     if problem.loss.link == "softmax":
         _identify_classes(problem, strengths, path)
     return path

@@ -13,11 +13,12 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.losses import Huber
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem, Rows
+from app.compute.products import UNPACKED_PRODUCT
 from app.compute.solution import Options, Path
 
 Solver = Callable[[Problem, Floats, Options], Path]
 
-_STRETCH = 8
+_STRETCH = 10
 """Strengths that share a working set, and so one Gram matrix and one check."""
 _LEAST_ADDED = 50
 # An eigenvalue of the rows' products this small beside the largest is rounding error.
@@ -42,7 +43,7 @@ def by_working_set(narrow: Solver, problem: Problem, strengths: Floats, options:
             np.flatnonzero(chosen), stretch, replace(options.for_share(done / len(strengths), 0), start=b[None])
         )
         gradients = loss_gradients(problem, rows, path)
-        missed = (np.abs(gradients) > unit.along(stretch).l1 * (1 + 1e-12)).any(axis=1) & ~chosen
+        missed = (np.abs(gradients).max(axis=1) > np.outer(stretch[:, 0] * (1 + 1e-12), unit.l1)) & ~chosen
         sound = int(np.append(missed.any(axis=1), True).argmax())
         if sound:
             parts.append(path.at(slice(sound)))
@@ -51,7 +52,7 @@ def by_working_set(narrow: Solver, problem: Problem, strengths: Floats, options:
         gradient = gradients[min(sound, len(stretch) - 1)]
         if sound < len(stretch):
             chosen |= _likeliest(gradient, unit, stretch[sound], chosen | ~missed[sound], len(rows.y))
-    path = replace(Path.join(parts, axis=1), solver="working_set")
+    path = replace(Path.of_strengths(parts), solver="working_set")
     return path if options.keep_duals else replace(path, duals=None)
 
 
@@ -85,7 +86,12 @@ def loss_gradients(problem: Problem, rows: Rows, path: Path) -> Floats:
     loss = problem.loss if path.delta is None else Huber(path.delta[0, :, None, None])
     used = np.flatnonzero(b.any(axis=(0, 1)))
     slopes = loss.gradient(rows.y, b[..., used] @ rows.columns[used] + rows.offset) * rows.weights
-    return (slopes.reshape(-1, len(rows.y)) @ rows.columns.T).reshape(b.shape)
+    by_row, result = np.ascontiguousarray(slopes.reshape(-1, len(rows.y)).T), np.empty((problem.size, b[..., 0].size))
+    # BLAS does a small product without first repacking it, which halves the time.
+    step = max(UNPACKED_PRODUCT // by_row.size, 64)
+    for start in range(0, problem.size, step):
+        np.dot(rows.columns[start : start + step], by_row, out=result[start : start + step])
+    return np.ascontiguousarray(result.T).reshape(b.shape)
 
 
 def _likeliest(gradient: Floats, unit: Penalty, strength: Floats, taken: Bools, most: int) -> Bools:

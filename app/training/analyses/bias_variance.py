@@ -16,8 +16,8 @@ from app.features.frame import Source
 from app.spec.analyses import Axis, BiasVarianceRequest
 from app.spec.analysis_results import BiasVariance
 from app.training.analyses.variants import Variants
-from app.training.fitter import Tick, no_tick
 from app.training.fitting import fitters_of_round
+from app.training.outcome import Tick, no_tick
 from app.training.outputs import Outputs
 from app.training.predictors import Application, gather
 from app.training.scheme import Role, Round

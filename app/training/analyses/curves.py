@@ -12,8 +12,8 @@ from app.features.frame import Source
 from app.spec.analyses import Axis, LearningCurveRequest
 from app.spec.analysis_results import Band, ComplexityCurve, LearningCurve
 from app.training.analyses.variants import Variants
-from app.training.fitter import Tick, no_tick
 from app.training.fitting import fitters_of_round
+from app.training.outcome import Tick, no_tick
 from app.training.predictors import Application
 from app.training.scheme import Round
 from app.training.trials import Curve, measure_each_point

@@ -10,7 +10,7 @@ from app.compute.scores import Scores
 from app.features.encoder import Variables
 from app.scoring.scorer import Scorer
 from app.spec.analysis_results import InputImportance
-from app.training.fitter import Tick
+from app.training.outcome import Tick
 
 
 class Shuffler:

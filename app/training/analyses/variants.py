@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 from app.features.frame import Source
 from app.spec.analyses import Axis
-from app.spec.columns import TableProfile
-from app.spec.training import TrainingSpec
 from app.training.analyses.specs import AXIS_PATHS
 from app.training.experiment import Experiment, set_up
 from app.training.fitting import fitters
-from app.training.outcome import Budget
-from app.training.plan import make_plan
+from app.training.plan import Plan
 from app.training.rows import read_rows
 from app.training.scheme import FINAL
 from app.training.splits import split_rows
@@ -25,8 +22,7 @@ class Variants:
     strengths: list[Strengths]
 
     @classmethod
-    def of(cls, spec: TrainingSpec, table: TableProfile, source: Source, budget: Budget) -> "Variants":
-        plan = make_plan(spec, table, budget.max_terms)
+    def of(cls, plan: Plan, source: Source) -> "Variants":
         rows = read_rows(plan, source)
         experiment = set_up(plan, rows, split_rows(plan, rows, source), source)
         strengths = [

@@ -1,5 +1,6 @@
 """A dataset at a glance."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from app.errors import Invalid
 from app.services.context import Context
-from app.services.datasets import ReadyDataset, correlate
+from app.services.datasets import ReadyDataset, correlate, full_profile
 from app.spec.columns import ColumnProfile, find_column
 from app.spec.plots import DatasetPlot, DatasetPlotQuery
 from app.web.plots.canvas import (
@@ -41,7 +42,8 @@ async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, qu
         if len(found.columns) < 2:
             raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
         return drawing(correlations, found.columns, found.matrix, query.method)
-    columns = {column.name: column for column in dataset.profile.columns}
+    profile = await asyncio.to_thread(full_profile, context, dataset)
+    columns = {column.name: column for column in profile.columns}
     names = [find_column(wanted, columns, "column") for wanted in query.column] or columns
     return drawing(histograms, [columns[name] for name in names])
 

@@ -1,11 +1,11 @@
-"""Runs blocks side by side on a job's cores."""
+"""Runs blocks, or folds, side by side on a job's cores."""
 
 import contextvars
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -52,7 +52,7 @@ class Threads:
     def _one_blas_thread(self) -> Iterator[None]:
         # Maps that are read in step can end in any order, so the last to end lifts the limit.
         if not self._open_maps:
-            self._blas_limit.enter_context(self._blas.limit(limits=1))
+            self._blas_limit.enter_context(_blas().limit(limits=1))
         self._open_maps += 1
         try:
             yield
@@ -61,6 +61,12 @@ class Threads:
             if not self._open_maps:
                 self._blas_limit.close()
 
-    @cached_property
-    def _blas(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
+
+def blas_threads() -> int:
+    """The cores that this job has been given."""
+    return max((library.num_threads for library in _blas().lib_controllers), default=1)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

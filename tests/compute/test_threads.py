@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from app.blocks.threads import Threads
+from app.compute.threads import Threads
 
 
 @pytest.fixture
