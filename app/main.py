@@ -11,6 +11,7 @@ from importlib.metadata import version
 from types import FrameType
 
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from starlette.middleware.cors import CORSMiddleware
 
 from app import logs
@@ -19,6 +20,7 @@ from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
 from app.api.problems import handle_failures
+from app.api.serving import Shortcut
 from app.services.context import open_context
 from app.services.keys import Keyring
 from app.services.model_cache import ModelCache
@@ -54,11 +56,12 @@ def create_app(settings: Settings) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # Routes are tried in order, and /predict is the one that must be quick.
+    # Routes are tried in order, and predictions are what must be quick.
     for name in sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="predict".__ne__):
         app.router.routes.extend(importlib.import_module(f"{routes.__name__}.{name}").router.routes)
     handle_failures(app)
     document(app)
+    app.add_middleware(Shortcut, route=next(r for r in app.routes if isinstance(r, APIRoute) and r.path == "/predict"))
     app.add_middleware(Access)
     if settings.cors_origins:
         app.add_middleware(

@@ -20,6 +20,7 @@ _LOCAL = Caller("local", Role.WRITE)
 _GET_A_KEY = "Set BETAHAT_API_KEY or run `betahat keys create`, and send `Authorization: Bearer <key>`."
 
 
+@lru_cache(maxsize=256)
 def role_needed(method: str, path: str) -> Role | None:
     """None for the probes, the API's documentation, and the console's pages, which hold no data."""
     reading = method in ("GET", "HEAD")
@@ -46,7 +47,7 @@ class Access:
 
 
 async def _admit(scope: Scope) -> None:
-    keys: Keyring = scope["app"].state.keys
+    keys: Keyring = scope["app"].state["keys"]
     headers = dict(scope["headers"])
     needed = role_needed(scope["method"], scope["path"].removeprefix(scope.get("root_path", "")))
     if keys.keyless:
@@ -78,7 +79,7 @@ async def _identify(scope: Scope, keys: Keyring, authorization: bytes) -> Caller
 
 def _require_local(scope: Scope, headers: dict[bytes, bytes], *, is_open: bool) -> None:
     host = headers.get(b"host", b"")
-    if any(name == b"forwarded" or name.startswith(b"x-forwarded-") for name in headers):
+    if b"forwarded" in headers or b"\nx-forwarded-" in b"\n".join([b"", *headers]):
         refused = "requests that came through a proxy"
     elif not (scope.get("client") and _is_loopback(scope["client"][0])):
         refused = "callers on other machines"

@@ -1,7 +1,6 @@
 """JSON bodies: bounded, strict, and read as JSON whatever content type they claim."""
 
 import re
-from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,6 +8,7 @@ import orjson
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
 
 from app.errors import Invalid, TooLarge
 from app.settings import Settings
@@ -19,23 +19,43 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPE = re.compile(rb"\\.")
 
 
-async def bounded(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
+def header(request: Request, name: bytes) -> bytes:
+    """Empty if absent. Starlette's mapping costs several times as much."""
+    for own, value in request.scope["headers"]:
+        if own == name:
+            return value
+    return b""
+
+
+class Bounded:
     """The body's chunks. A declared length over the limit is refused before any is read."""
-    declared, size = int(request.headers.get("content-length", 0)), 0
-    if declared <= limit:
-        async for chunk in request.stream():
-            size += len(chunk)
-            if size > limit:
-                break
-            yield chunk
-    if max(declared, size) > limit:
-        raise TooLarge("body_too_large", f"The body is larger than {limit:,} bytes ({setting}).")
+
+    def __init__(self, request: Request, limit: int, setting: str) -> None:
+        self._request, self._limit, self._setting = request, limit, setting
+        self._size = 0
+        self.more = True
+        self._check(int(header(request, b"content-length") or 0))
+
+    async def next_chunk(self) -> bytes:
+        message = await self._request.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, self.more = message.get("body", b""), message.get("more_body", False)
+        self._size += len(chunk)
+        self._check(self._size)
+        return chunk
+
+    def _check(self, size: int) -> None:
+        if size > self._limit:
+            raise TooLarge("body_too_large", f"The body is larger than {self._limit:,} bytes ({self._setting}).")
 
 
 async def read_body(request: Request) -> bytes:
     """A whole body of at most `max_json_bytes`."""
-    limit = request.app.state.context.settings.max_json_bytes
-    return b"".join([chunk async for chunk in bounded(request, limit, "max_json_bytes")])
+    body, chunks = Bounded(request, request.scope["app"].state["context"].settings.max_json_bytes, "max_json_bytes"), []
+    while body.more:
+        chunks.append(await body.next_chunk())
+    return b"".join(chunks)
 
 
 async def read_json(request: Request) -> Any:

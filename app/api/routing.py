@@ -12,7 +12,7 @@ from app.services.context import Context
 
 
 def context_of(request: Request) -> Context:
-    return request.app.state.context
+    return request.scope["app"].state["context"]
 
 
 async def _context(request: Request) -> Context:

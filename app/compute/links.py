@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from scipy.special import expit
 
 from app.compute.arrays import Floats
 
@@ -10,9 +11,7 @@ Link = Literal["identity", "log", "logit", "softmax", "one_vs_rest"]
 
 
 def sigmoid(z: Floats) -> Floats:
-    # exp(-z) may overflow to infinity, and 1 / infinity is the right answer.
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-z))
+    return expit(z)
 
 
 def respond(link: Link, z: Floats) -> Floats:

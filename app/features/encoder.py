@@ -43,8 +43,9 @@ class Encoded:
         """(m, base columns) coefficients give (m, n) scores."""
         # BLAS rounds a row by its place in the batch, so equal rows would not tie.
         scores = np.einsum("mp,pn->mn", coefficients[:, : len(self.dense)], self.dense)
-        for index, codes in enumerate(self.codes):
-            scores += coefficients[:, codes] if self.values is None else coefficients[:, codes] * self.values[index]
+        for index in range(len(self.codes)):
+            effects = coefficients[:, self.codes[index]]
+            scores += effects if self.values is None else effects * self.values[index]
         return scores
 
     def matrix(self, columns: csc_array) -> Floats:
@@ -125,6 +126,8 @@ class Encoder:
         return Encoded(dense, self._codes(variables.slots), values, low)
 
     def _codes(self, slots: Ints) -> Ints:
+        if not self.coded_terms:
+            return slots[:0]
         codes = np.empty((len(self.coded_terms), slots.shape[1]), np.int32)
         for target, term, start in zip(codes, self.coded_terms, self.starts, strict=False):
             combined: Ints | int = 0

@@ -108,20 +108,24 @@ class Binder:
 
     def _numbers(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Floats:
         width = len(self._as_given)
-        cells = list(chain.from_iterable((row[:width] for row in picked) if self._labels else picked))
+        cells: list[Any] = []
+        for given in picked:
+            cells += given[:width]
         if not (self._all_as_given and _NUMBERS.issuperset(map(type, cells))):
             for index, cell in enumerate(cells):
                 if type(cell) not in _NUMBERS or not self._as_given[index % width]:
                     cells[index] = convert(cell, self._names[index % width], index // width)
         numbers = np.empty((1 + width, len(picked)))
         numbers[0] = 1
-        numbers[1:] = np.array(cells, float).reshape(len(picked), width).T
+        numbers[1:].T.flat = cells
         for row, variable in self._dated:
             numbers[row] = numbers_of(variable, numbers[row])
         return numbers
 
     def _slots(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Ints:
         slots = np.empty((len(self._labels), len(picked)), np.int32)
+        if not self._labels:
+            return slots
         for index, (variable, slot_map) in enumerate(zip(self._labels, self._slot_maps, strict=True)):
             column, place = variable.column, len(self._as_given) + index
             if variable.part:

@@ -76,7 +76,8 @@ class Screen:
         numbers, slots = batch.variables.numbers, batch.variables.slots
         findings = list(batch.unreadable)
         # NaN fails both comparisons, so ordinary rows cost one test.
-        ordinary = (numbers >= self._low) & (numbers <= self._high)
+        ordinary = numbers >= self._low
+        ordinary &= numbers <= self._high
         if np.count_nonzero(ordinary) < ordinary.size:
             for index in np.flatnonzero((~ordinary).any(axis=1)).tolist():
                 findings += self._numbers(index - 1, numbers[index], (~ordinary[index]).nonzero()[0])

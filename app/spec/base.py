@@ -1,5 +1,6 @@
 """What all request models share."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -19,7 +20,7 @@ class Strict(BaseModel):
     @classmethod
     def _refuse_unknown_fields(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = _names(cls)
             for name in data:
                 if name not in known:
                     message = f"Unknown field {name!r}.{suggest(str(name), known)}"
@@ -27,3 +28,8 @@ class Strict(BaseModel):
                         "unknown_field", "{message}", {"message": message, "field": repr(name)[1:-1]}
                     )
         return data
+
+
+@cache
+def _names(model: type[BaseModel]) -> tuple[str, ...]:
+    return tuple(field.alias or name for name, field in model.model_fields.items())

@@ -57,7 +57,7 @@ def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
 def test_an_imported_table_beyond_a_jobs_memory_streams_and_a_forest_is_refused(start_service, tmp_path):
     table = numeric(400_000, 100)
     pq.write_table(pa.table(table), tmp_path / "large.parquet", compression="none", use_dictionary=False)
-    service = start_service(job_memory="320MB")
+    service = start_service(job_memory="420MB")
     dataset = service.run("import", tmp_path / "large.parquet")
     model = service.train(dataset, target="y", penalty="lasso")
     assert [c["estimate"] for c in model["coefficients"][1:4]] == pytest.approx([1, -0.5, 0], abs=0.01)

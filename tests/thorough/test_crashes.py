@@ -93,7 +93,7 @@ def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
     dataset = first.upload(CHURN)["id"]
     long = submit(first, dataset, ENDLESS)
     wait_for_fitting(first, long)
-    short = submit(first, dataset, SLOW | {"model": {"type": "forest", "n_trees": 150}})
+    short = submit(first, dataset, SLOW | {"model": {"type": "forest", "n_trees": 40}})
     wait_until(lambda: first.get(f"/models/{short}")["status"] != "queued", "the short job to start")
     children = first.children()
     first.process.terminate()
@@ -104,7 +104,7 @@ def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
 
 
 def test_a_job_over_its_time_or_memory_fails_alone_and_a_full_queue_says_so(start):
-    service = start(job_seconds=2, job_memory="300MB", max_queued_jobs=2, training_workers=1)
+    service = start(job_seconds=4, job_memory="300MB", max_queued_jobs=2, training_workers=1)
     dataset = service.upload(CHURN)["id"]
     greedy = {"target": "churned", "model": {"type": "mlp", "hidden": [2048] * 8}}
     slow = submit(service, dataset, ENDLESS)

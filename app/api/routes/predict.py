@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 from starlette.responses import StreamingResponse
 
-from app.api.bodies import parse_json, read_body, validate
+from app.api.bodies import header, parse_json, read_body, validate
 from app.api.dataset_bodies import json_object
 from app.api.documentation import schema_of
 from app.api.responses import Encoded
@@ -141,4 +141,4 @@ def _as_options(fields: ImmutableMultiDict[str, Any]) -> dict[str, Any]:
 
 
 def _wants_csv(request: Request) -> bool:
-    return any(name == b"accept" and b"text/csv" in value for name, value in request.scope["headers"])
+    return b"text/csv" in header(request, b"accept")
