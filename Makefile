@@ -8,7 +8,7 @@ run: .venv/.run
 	$(BIN)/betahat serve
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-thorough: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 tests/thorough

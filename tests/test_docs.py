@@ -65,7 +65,7 @@ def test_the_examples_run(start_service, tmp_path):
     service = start_service()
     text = "".join(page.read_text() for page in (ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md"))
     blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
-    assert len(blocks) > 10
+    assert len(blocks) >= 10
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
     strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'

@@ -23,8 +23,8 @@ def test_without_a_key_only_plain_local_callers_are_answered(sqlite_service, hea
     assert sqlite_service.http.get("/models", headers={"Origin": sqlite_service.url}).status_code == 200
 
 
-def test_keys_have_roles_are_stored_hashed_and_end_the_keyless_mode(start_service, new_database):
-    service = start_service(database_url=new_database())
+def test_keys_have_roles_are_stored_hashed_and_end_the_keyless_mode(start_service):
+    service = start_service()
     model = service.train(CHURN, target="churned", name="churn")
     keys = {role: service.run("keys", "create", "--role", role) for role in ("predict", "read", "write")}
     calls = [

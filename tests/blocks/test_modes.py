@@ -1,0 +1,48 @@
+"""The same spec gives the same model in memory, streamed and on Dask."""
+
+import pyarrow.parquet as pq
+import pytest
+from pyarrow.fs import LocalFileSystem
+
+from app.blocks.source import open_source
+from app.spec.reading import ReadOptions, TableLimits
+from app.spec.training import TrainingSpec
+from app.tables.ingest import ingest
+from app.training.outcome import Budget
+from app.training.review import review
+from app.training.train import train
+from tests.service import as_csv
+from tests.simulated import FEATURES, messy
+
+PATH = {"type": "elastic_net", "n_lambdas": 6}
+SPECS = {
+    "least squares": ("regression", {"penalty": "none", "inference": {"covariance": "hc3"}, "split": {"test": 0.2}}),
+    "nested path": ("regression", {"penalty": PATH, "preprocess": {"missing": "median"}, "cv": {"folds": 3}}),
+    "huber": ("regression", {"model": {"loss": "huber"}, "cv": "none"}),
+    "logistic path": ("binary", {"penalty": PATH, "tune": {"metric": "auc"}, "cv": {"nested": False}}),
+    "grid": ("multiclass", {"tune": {"grid": {"preprocess.degree": [1, 2]}}, "cv": {"nested": False, "folds": 2}}),
+}
+
+
+@pytest.mark.parametrize("mode", ["streamed", "dask"])
+@pytest.mark.parametrize(("task", "spec"), SPECS.values(), ids=SPECS)
+def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
+    source, whole, split = (tmp_path / name for name in ("source", "whole.parquet", "split.parquet"))
+    source.write_text(as_csv(messy(900, task=task)))
+    table = ingest(source, whole, ReadOptions(), TableLimits(), lambda *_: None)
+    pq.write_table(pq.read_table(whole), split, row_group_size=200)
+    asked = TrainingSpec.model_validate({"target": "y", "features": FEATURES, "weight": "w", **spec})
+
+    def report(path, **how):
+        with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
+            return train(review(asked, table, Budget()).plan, rows, lambda *_: None).report
+
+    cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
+    expected, found = report(whole, streamed=False), report(split, streamed=cluster is None, cluster=cluster)
+    for ours, theirs in zip(found.coefficients, expected.coefficients, strict=True):
+        assert (ours.estimate, ours.std_error) == pytest.approx((theirs.estimate, theirs.std_error), abs=1e-8)
+    assert found.warnings == expected.warnings
+    name = "mse" if task == "regression" else "auc"
+    assert (found.metrics.cv or found.metrics.train)[name] == pytest.approx(
+        (expected.metrics.cv or expected.metrics.train)[name]
+    )
