@@ -157,7 +157,7 @@ def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, flo
     loss, fold, blocks = problem.loss, problem.folds[-1], problem.design.blocks
     base = problem.to_base(-1, path.coefficients[-1, -1])
     weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, base)
-    deviance = 2 * total * counts.unit
+    deviance = np.float64(2 * total * counts.unit)
     null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
 
     estimated = loss.name in ("gamma", "tweedie")

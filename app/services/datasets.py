@@ -43,7 +43,7 @@ class ReadyDataset:
 
     @property
     def profile(self) -> TableProfile:
-        """Without histograms, top levels and warnings."""
+        """Without histograms and warnings."""
         return TableProfile.model_validate_json(self.outline)
 
 

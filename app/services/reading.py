@@ -16,7 +16,7 @@ from app.tables.ingest import ingest
 from app.tables.samples import write_sample
 
 TABLE = "table.parquet"
-_ONLY_SHOWN: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram", "top_levels"}}}
+_ONLY_SHOWN: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram"}}}
 
 
 class Request(BaseModel):

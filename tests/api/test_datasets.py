@@ -76,3 +76,8 @@ def test_limits_are_listed_and_enforced(start_service):
     problem(service.http.post("/models", json=spec | {"preprocess": {"degree": 6}}), 422, "too_many_terms")
     model = service.post("/models", **spec)["id"]
     problem(service.http.post("/predict", json={"model": model, "rows": [{"x": 1}] * 3}), 413, "too_many_rows")
+
+
+def test_a_target_of_two_labels_can_be_correlated(service, churn):
+    ranking = service.get(f"/datasets/{churn['dataset']}/correlations", target="churned", method="spearman")["ranking"]
+    assert {item["column"]: item["r"] > 0 for item in ranking[:2]} == {"tenure": False, "support_calls": True}

@@ -27,6 +27,8 @@ _STEPS, _PASSES, _STOCHASTIC_PASSES = 30_000, 5000, 300
 """By default: as many passes as make up these steps, and no more than these passes."""
 _BLOWN_UP = 1e6
 _POWER_STEPS = 20
+_FLAT = 1e-3
+"""The least yardstick, beside a row's slope. A model that has only an intercept would have none."""
 
 
 def solve(
@@ -78,7 +80,7 @@ class _Fold:
         self._loss = problem.loss
         if problem.loss.smooth:
             null = null_model(Objective(problem))
-            self._null, self._yardstick = null.b[0], float(yardstick(null)[0])
+            self._null, self._yardstick = null.b[0], float(max(yardstick(null)[0], _FLAT * null.square[0] ** 0.5))
         else:
             rows = piecewise.kinked_rows(problem, self._rows)
             self._null = piecewise.null_model(rows, intercept=problem.intercept)[None]

@@ -22,26 +22,32 @@ class DeltaSearch:
         self._objective = objective
         first = self._from_residuals(b)
         self._floor = _FLOOR * np.where(first > 0, first, 1 + np.abs(b).max(axis=(1, 2)))
-        self._last: tuple[Floats, Floats] | None = None
         self._slope = np.full(len(b), -1.0)
         self._set(first)
+        self.restart()
 
     def restart(self) -> None:
         """For a new penalty, which has another fixed point."""
-        self._last = None
+        self._last: tuple[Floats, Floats] | None = None
+        self._low, self._high = np.full(len(self.delta), -np.inf), np.full(len(self.delta), np.inf)
 
     def advance(self, b: Floats, tolerance: float) -> Bools:
         """From the fit at the present delta. Returns which folds had settled, and moves the others."""
         proposed = np.maximum(self._from_residuals(b), self._floor)
         here, miss = np.log(self.delta), np.log(proposed / self.delta)
-        settled = np.abs(miss) <= tolerance
+        self._low, self._high = np.where(miss > 0, here, self._low), np.where(miss < 0, here, self._high)
+        # A weighted median can jump, and then the fixed point is where it does.
+        settled = np.minimum(np.abs(miss), self._high - self._low) <= tolerance
         if self._last is not None:
             moved = here - self._last[0]
             np.divide(miss - self._last[1], moved, out=self._slope, where=moved != 0)
         self._last = here, miss
         # Far from the fixed point the secant may point anywhere, while the plain step is always safe.
         stride = np.where(np.abs(miss) < 0.1, -1 / np.clip(self._slope, -10, -0.1), 1)
-        self._set(np.where(settled, self.delta, np.exp(here + stride * miss)))
+        target = here + stride * miss
+        overshoots = (target <= self._low) | (target >= self._high)
+        target[overshoots] = (self._low[overshoots] + self._high[overshoots]) / 2
+        self._set(np.where(settled, self.delta, np.exp(target)))
         return settled
 
     def _set(self, delta: Floats) -> None:
