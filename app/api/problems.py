@@ -41,7 +41,12 @@ def handle_failures(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        errors = list(dict.fromkeys(map(_field_error, error.errors()[:_MOST_ERRORS])))
+        # A field that takes several types fails once for each. The failure that got past the type says the most.
+        ranked = sorted(error.errors()[:_MOST_ERRORS], key=lambda each: each["type"].endswith("_type"))
+        by_field: dict[str, str] = {}
+        for field, message in map(_field_error, ranked):
+            by_field.setdefault(field, message)
+        errors = [item for item in by_field.items() if not any(other.startswith(f"{item[0]}.") for other in by_field)]
         detail = " ".join(f"{field}: {message}" for field, message in errors[:3])
         return reply(request.scope["path"], Invalid("invalid_request", detail), errors)
 

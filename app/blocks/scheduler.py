@@ -19,6 +19,8 @@ Result = TypeVar("Result")
 
 _CHECK_SECONDS = 1
 _FETCHED_AHEAD = 8
+_LARGE_CALL = 2**20
+"""Bytes from which a call goes to each worker once, rather than with each task."""
 
 
 class Scheduler:
@@ -40,16 +42,18 @@ class Scheduler:
             time.sleep(0.1)
         return [worker for turn in range(max(threads.values())) for worker in sorted(threads) if turn < threads[worker]]
 
-    def place(self, worker: str, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def place(self, worker: str | None, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Starts a task whose result stays on `worker`. Should that worker die, another runs the task again."""
         # Dask would have us scatter large arguments, but what is scattered cannot be recovered from a lost worker.
         with self._connected(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            return self._client.submit(task, *arguments, pure=False, workers=[worker], allow_other_workers=True)
+            return self._client.submit(task, *arguments, pure=False, workers=worker, allow_other_workers=bool(worker))
 
-    def map(self, task: Callable[..., Result], items: Sequence[Any], **shared: Any) -> Iterator[Result]:
-        """`task(item, **shared)` for each item, in order. Results wait on the workers until they are nearly due."""
+    def map(self, task: Callable[..., Result], items: Sequence[Any], call: bytes = b"") -> Iterator[Result]:
+        """`task(item, call)` for each item, in order. Results wait on the workers until they are nearly due."""
         with self._connected():
-            running = deque(self._client.map(task, items, pure=False, **shared))
+            # Not as a keyword: Dask files a large one under its name alone, where calls would get each other's.
+            shared = call if len(call) < _LARGE_CALL else self.place(None, bytes, call)
+            running = deque(self._client.map(task, items, [shared] * len(items), pure=False))
             fetching: deque[futures.Future[Result]] = deque()
             try:
                 while running or fetching:

@@ -44,21 +44,21 @@ def build_run(order: bytes) -> Run:
     return Run(MemoryBlocks(blocks), (len(names) + 1) * sum(span.stop - span.start for span in rows.values()))
 
 
-def confirm_run(run: Run) -> None:
+def confirm_run(run: Run, _: bytes) -> None:
     """Fails if building did, without sending the blocks back."""
 
 
-def map_run(run: Run, *, call: bytes) -> bytes:
+def map_run(run: Run, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps(list(run.blocks.map(function, *arguments)))
 
 
-def total_run(run: Run, *, call: bytes) -> bytes:
+def total_run(run: Run, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps(run.blocks.total(function, *arguments))
 
 
-def run_item(item: bytes, *, call: bytes) -> bytes:
+def run_item(item: bytes, call: bytes) -> bytes:
     function, table = pickle.loads(call)
     with _reading(), closing(LocalSource(table.filesystem, table.path, streamed=table.streamed, threads=1)) as source:
         return pickle.dumps(function(source, pickle.loads(item)))

@@ -40,6 +40,9 @@ def class_rates(matrix: Floats) -> dict[str, Floats]:
 def decision_metrics(matrix: Floats) -> dict[str, float]:
     """With two classes the rates are those of the second; beyond two they are macro averages."""
     by_class = class_rates(matrix)
+    if len(matrix) > 2:
+        # Skipping a class that occurs but is never predicted would reward a model for giving up on it.
+        by_class["precision"] = np.where(np.isnan(by_class["precision"]), 0 * by_class["recall"], by_class["precision"])
     right = float(np.trace(matrix))
     wrong = float((matrix - np.diag(np.diag(matrix))).sum())
     return {

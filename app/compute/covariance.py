@@ -25,6 +25,9 @@ PEARSON_DISPERSION = ("gamma", "tweedie")
 # A leverage this close to 1 is 1: the row decides a coefficient alone.
 _LONE = 1e-8
 
+_SHARP = 4
+"""How many times narrower than the kernel a robust loss's bend must be to count as a kink."""
+
 _Grams = tuple[GramSum, ...]
 
 
@@ -42,7 +45,7 @@ class Estimate:
     """Multiplies the weights."""
     frequency: bool
     bandwidth: float = 0.0
-    """Of the kernel that estimates the residuals' density, for a loss with a kink."""
+    """Of the kernel that estimates the residuals' density, for a loss with a kink or a bend as sharp."""
 
     def derivatives(self, piece: DesignBlock) -> tuple[Floats, Floats]:
         """Each row's s (m, n) and I (m, m, n)."""
@@ -54,10 +57,19 @@ class Estimate:
         z = scores_with_offset(piece, self.base)
         if isinstance(loss, PiecewiseLinear):
             kink, lower, upper = loss.pieces(y)
-            density = np.exp(-(((kink - z) / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
-            return np.sqrt(-lower * upper)[None], ((upper - lower) * density)[None]
+            return np.sqrt(-lower * upper)[None], ((upper - lower) * self._density(kink - z))[None]
+        if self.bandwidth:
+            return loss.gradient(y, z), (2 * _steepest(loss) * self._density(y - z))[None]
         expected = np.exp((2 - loss.power) * z) if isinstance(loss, Tweedie) else loss.curvature(y, z)
         return loss.gradient(y, z), expected[None]
+
+    def _density(self, residuals: Floats) -> Floats:
+        return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
+
+
+def _steepest(loss: Loss) -> float:
+    """A robust loss's slope in its tails, which is also about the width of its bend."""
+    return float(loss.gradient(np.zeros(1), np.full((1, 1), 1e300)).item())
 
 
 @dataclass(frozen=True)
@@ -65,7 +77,7 @@ class Covariance:
     matrix: Floats
     """(m r, m r); NaN if the data do not determine it."""
     unknown: Floats | None = None
-    """The part of the inverse bread that comes from rows of leverage 1, whose variance HC3 cannot estimate."""
+    """Directions with no estimate: where the loss is flat, or under HC3 where a row has leverage 1."""
 
 
 def class_shares(against_first: Floats) -> Floats:
@@ -89,7 +101,10 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, 
         estimate = replace(estimate, bandwidth=_bandwidth(blocks, estimate, size))
         if not estimate.bandwidth > 0:
             return undetermined
-    inverse, pearson = _inverse_bread(blocks, estimate, size)
+    elif estimate.loss.robust and (bandwidth := _bandwidth(blocks, estimate, size)) > _SHARP * _steepest(estimate.loss):
+        # Only the few rows that the fit passes through would lie in so narrow a bend, and they overstate it.
+        estimate = replace(estimate, bandwidth=bandwidth)
+    inverse, flat, pearson = _inverse_bread(blocks, estimate, size)
     if inverse is None:
         return undetermined
     if estimate.loss.name in LIKELIHOODS and not hc3:
@@ -97,21 +112,31 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, 
     meat, lone = blocks.total(_meat, estimate, inverse if hc3 else None)
     matrix = inverse @ estimate.whitening.gram(meat, outputs) @ inverse
     if all(np.isscalar(part.base) and np.isscalar(part.inner) for part in lone):
-        return Covariance(matrix)
+        return Covariance(matrix, None if flat is None else flat * np.trace(matrix))
     alone = inverse @ estimate.whitening.gram(lone, outputs) @ inverse
-    return Covariance(matrix, alone * np.trace(matrix) / np.trace(inverse))
+    return Covariance(matrix, (alone / np.trace(inverse) + (0 if flat is None else flat)) * np.trace(matrix))
 
 
-def _inverse_bread(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> tuple[Floats | None, float]:
-    """None if the bread is singular; and Pearson's statistic."""
+def _inverse_bread(
+    blocks: Blocks[DesignBlock], estimate: Estimate, size: float
+) -> tuple[Floats | None, Floats | None, float]:
+    """The inverse, a projection onto the directions in which the loss is flat, and Pearson's statistic.
+
+    A robust loss is flat along a level whose rows all lie in its tails. For any other, there is then no inverse.
+    """
     if estimate.loss.name == "squared":
-        return np.eye(len(estimate.whitening.base)) / size, 0.0
+        return np.eye(len(estimate.whitening.base)) / size, None, 0.0
     sums, pearson = blocks.total(_bread, estimate)
-    upper, failed = lapack.dpotrf(estimate.whitening.gram(sums, len(estimate.base)))
-    if failed or upper.diagonal().min() < 1e-7 * upper.diagonal().max():
-        return None, pearson
-    root = lapack.dtrtri(upper)[0]
-    return root @ root.T, pearson
+    bread = estimate.whitening.gram(sums, len(estimate.base))
+    upper, failed = lapack.dpotrf(bread)
+    if not failed and upper.diagonal().min() >= 1e-7 * upper.diagonal().max():
+        root = lapack.dtrtri(upper)[0]
+        return root @ root.T, None, pearson
+    values, vectors = np.linalg.eigh(bread)
+    bent = values > 1e-12 * values[-1]
+    if not estimate.loss.robust or not bent.any():
+        return None, None, pearson
+    return vectors[:, bent] / values[bent] @ vectors[:, bent].T, vectors[:, ~bent] @ vectors[:, ~bent].T, pearson
 
 
 def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
@@ -156,9 +181,10 @@ def _left_out(columns: Floats, slope: Floats, information: Floats, inverse_bread
 
 def _bandwidth(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> float:
     """Hall and Sheather's width in probability, on the scale of the residuals, for Powell's kernel estimate."""
-    assert isinstance(estimate.loss, PiecewiseLinear)
-    _, lower, upper = estimate.loss.pieces(np.zeros(1))
-    level = float(upper[0] / (upper[0] - lower[0]))
+    level = 0.5
+    if isinstance(estimate.loss, PiecewiseLinear):
+        _, lower, upper = estimate.loss.pieces(np.zeros(1))
+        level = float(upper[0] / (upper[0] - lower[0]))
     normal = ndtri(level)
     width = (ndtri(0.975) ** 2 * 1.5 * np.exp(-(normal**2)) / (2 * np.pi) / (2 * normal**2 + 1) / size) ** (1 / 3)
     while width >= min(level, 1 - level):

@@ -90,7 +90,10 @@ class _Grams(dict[int, Floats]):
     """By cell. They are large, and a block often holds only a few of the cells."""
 
     def __add__(self, other: "_Grams") -> "_Grams":
-        return _Grams(self | {cell: self[cell] + gram if cell in self else gram for cell, gram in other.items()})
+        """In place: each belongs to the sum that is being taken."""
+        for cell, gram in other.items():
+            self[cell] = np.add(self[cell], gram, out=self[cell]) if cell in self else gram
+        return self
 
 
 def _without_gram(design: Design) -> CellSums:

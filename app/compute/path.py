@@ -18,8 +18,8 @@ from app.compute.solvers.solve import solve
 
 _RIDGE_TOP = 1000
 """Times the Hessian's largest eigenvalue."""
-_RIDGE_BOTTOM = 1e-4
-"""Times its smallest: no direction shrinks by more than this share."""
+_RIDGE_BOTTOM, _RIDGE_BOTTOM_FOR_CLASSES = 1e-7, 1e-4
+"""Times its smallest: no direction shrinks by more than this share. Classes may be separated, and need some."""
 # Among eigenvalues of a correlation matrix: below the first they count as 0, and the path stops at the second.
 _NULL, _LOWEST = 1e-12, 1e-7
 _MAX_EIGEN_COLUMNS = 1200
@@ -40,7 +40,8 @@ def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio:
         bottom = top * (1e-2 if wide else 1e-4)
     else:
         ranges = np.array([_eigenvalue_range(part) for part in parts])
-        top, bottom = _RIDGE_TOP * ranges[:, 1].max(), _RIDGE_BOTTOM * ranges[:, 0].min()
+        least = _RIDGE_BOTTOM_FOR_CLASSES if problem.loss.classifies else _RIDGE_BOTTOM
+        top, bottom = _RIDGE_TOP * ranges[:, 1].max(), least * ranges[:, 0].min()
     return np.geomspace(top, bottom if min_ratio is None else top * min_ratio, n)
 
 

@@ -15,21 +15,26 @@ from app.compute.blocks import add
 from app.compute.covariance import class_information, class_shares
 from app.compute.design import DesignBlock
 from app.compute.losses import Multinomial, OneVsRest
+from app.compute.losses.regression import Tweedie
 from app.compute.moments import cell_sums
 from app.compute.pieces import pieces, weights_of
 from app.compute.problem import Problem
 from app.compute.separation_search import Classes, search
+from app.compute.separation_zeros import columns_of_zeros
 from app.compute.whitening import GramSum, Whitening, no_grams
 
 _SAMPLE_PER_COLUMN, _MIN_SAMPLE = 50, 5000
 
 
 def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
-    """For each fold, the columns that separate its training rows' classes: none if they overlap, or for a regression.
+    """For each fold, the columns that separate its training rows' classes: none if they overlap. Under a log link,
+    those that pick out only zeros.
 
     `coefficients` (F, K, P) are unpenalised standardised fits, converged or not. Columns that separate singly are
     preferred, and else a small set that does so together. Column 0, the constant, is named only for an absent class.
     """
+    if isinstance(problem.loss, Tweedie) and problem.loss.power < 2:
+        return [columns_of_zeros(problem, fold, b[0]) for fold, b in enumerate(coefficients)]
     if not problem.loss.classifies:
         return [np.empty(0, int) for _ in problem.folds]
     return [_in_fold(problem, fold, b) for fold, b in enumerate(coefficients)]

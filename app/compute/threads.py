@@ -40,7 +40,7 @@ class Threads:
                 for item in items:
                     # The context carries the caller's np.errstate.
                     pending.append(self._pool.submit(contextvars.copy_context().run, function, item))
-                    if len(pending) == 2 * self._count:
+                    if len(pending) > self._count:
                         yield pending.popleft().result()
                 while pending:
                     yield pending.popleft().result()

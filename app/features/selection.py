@@ -6,7 +6,8 @@ from collections.abc import Collection
 from app.errors import Notice
 from app.spec.columns import ColumnProfile, TableProfile
 
-_ID_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "identifier", "rowid", "rownames", "pk"}
+_ID_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "identifier", "rowid", "rownames", "pk", "no", "nr"}
+_RUN_TOGETHER = re.compile(r"(customer|client|user|member|account|order|product|item|record|patient|employee|case|p)id")
 _SMALL_TABLE = 20
 
 
@@ -45,4 +46,8 @@ def _is_id(column: ColumnProfile, n_rows: int) -> bool:
         return False
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)]
     named_like_one = bool(words) and (words[-1] in _ID_WORDS or words[0] == "id" or "".join(words) in _ID_WORDS)
-    return named_like_one or (column.counter and n_rows > _SMALL_TABLE)
+    if named_like_one or _RUN_TOGETHER.fullmatch("".join(words)):
+        return True
+    # Labels that never repeat tell a model nothing. Years count up too, but they are a trend.
+    years = column.type == "numeric" and 1500 <= float(column.min or 0) <= float(column.max or 0) <= 2200
+    return n_rows - column.n_missing > _SMALL_TABLE and (column.type == "categorical" or (column.counter and not years))

@@ -117,7 +117,7 @@ class Binder:
                     cells[index] = convert(cell, self._names[index % width], index // width)
         numbers = np.empty((1 + width, len(picked)))
         numbers[0] = 1
-        numbers[1:].T.flat = cells
+        numbers[1:].T.flat[:] = cells
         for row, variable in self._dated:
             numbers[row] = numbers_of(variable, numbers[row])
         return numbers

@@ -29,7 +29,9 @@ class ReadOptions(Strict):
     fold_case: bool | None = Field(None, description="Whether to merge levels that differ only in case.")
     columns: list[str] | None = Field(None, min_length=1, description="Names for a file with no header.")
     types: dict[str, ColumnType] | None = Field(None, description="The type to give each named column.")
-    na_values: list[str] | None = Field(None, description="The words that mean a missing value.")
+    na_values: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(
+        None, description="The words or numbers that mean a missing value."
+    )
 
     @field_validator("delimiter")
     @classmethod

@@ -28,19 +28,22 @@ def diagnose(experiment: Experiment, fitted: Refit, fit: Fit, metrics: MetricSet
 
 
 def _separation(fitted: Refit) -> Iterator[Notice]:
-    remedy = "Add a penalty such as 'ridge'"
+    remedy = (
+        "Add a penalty such as 'ridge'" if not fitted.batch.candidate.penalised else "Give it a penalty factor above 0"
+    )
+    what = "the classes" if fitted.batch.candidate.spec.task == "classification" else "zeros from the other values"
     if (names := fitted.final.outcome.separated) is not None:
         cause = (
             f"{listed(names)} {'separates' if len(names) == 1 else 'separate'}" if names else "An absent class splits"
         )
         message = (
-            f"{cause} the classes, wholly or in part, so the coefficients have no finite best value and no standard "
+            f"{cause} {what}, wholly or in part, so the coefficients have no finite best value and no standard "
             f"errors. {remedy}, or leave out a column that gives the target away."
         )
         yield from (Notice(code="separation", message=message, column=name or None) for name in names or [""])
     for name in dict.fromkeys(name for names in fitted.separated.values() for name in names or [""]):
         folds = [fold for fold, names in fitted.separated.items() if name in (names or [""])]
-        cause = f"{name!r} helps to separate the classes in" if name else "A class is absent from"
+        cause = f"{name!r} helps to separate {what} in" if name else "A class is absent from"
         message = (
             f"{cause} the training rows of fold {listed(sorted(folds))}, whose scores are overconfident. {remedy}."
         )

@@ -94,8 +94,7 @@ class LinearFitter(Fitter):
     def _outcomes(
         self, folds: list[int], problem: Problem, strength: Floats, coefficients: Floats, converged: list[bool]
     ) -> list[FoldFit]:
-        nothing: list[Ints] = [np.empty(0, int)] * len(folds)
-        separating = nothing if strength.any() else separated_columns(problem, coefficients)
+        separating = _separating_spared(problem) if strength.any() else separated_columns(problem, coefficients)
         return [
             FoldFit(
                 self._predictor(fold, own[None]), done, self.batch.inputs_of(fold, columns) if len(columns) else None
@@ -120,6 +119,20 @@ class LinearFitter(Fitter):
             detail = f"`solver.initial` has {len(given)} values, and the model has {needed} coefficients."
             raise Invalid("invalid_value", detail, field="solver.initial")
         return np.tile((values + [0.0] * self.problem.size)[: self.problem.size], (outputs, 1))
+
+
+def _separating_spared(problem: Problem) -> list[Ints]:
+    """A penalty keeps its own columns finite, but not those whose factor is 0."""
+    spared = [np.flatnonzero(fold.factors == 0) for fold in problem.folds]
+    if max(map(len, spared)) == 1 or problem.loss.link == "identity":
+        return [np.empty(0, int)] * len(spared)
+    folds = [
+        replace(f, columns=f.columns[:, own], factors=f.factors[own])
+        for f, own in zip(problem.folds, spared, strict=True)
+    ]
+    alone = Problem(problem.design, folds, problem.loss, intercept=problem.intercept, standardize=True)
+    found = separated_columns(alone, solve(alone, np.zeros((1, 2)), Options()).coefficients[:, 0])
+    return [own[columns] for own, columns in zip(spared, found, strict=True)]
 
 
 @dataclass(frozen=True)

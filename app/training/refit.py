@@ -135,7 +135,7 @@ class _Refitting:
 
     def _check(self, index: int, fit: FoldFit, rows: str) -> None:
         if fit.separated is not None and self._candidates[index].trying_without_penalty:
-            by = f"the classes in {rows} are separated by {listed(fit.separated)}" if fit.separated else None
+            by = f"{rows} are separated by {listed(fit.separated)}" if fit.separated else None
             raise SeparatedError(by or f"a class is absent from {rows}")
 
     def _sink(self, pick: Pick, repeat: int, fit: FoldFit) -> Floats:

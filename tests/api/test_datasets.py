@@ -81,3 +81,8 @@ def test_limits_are_listed_and_enforced(start_service):
 def test_a_target_of_two_labels_can_be_correlated(service, churn):
     ranking = service.get(f"/datasets/{churn['dataset']}/correlations", target="churned", method="spearman")["ranking"]
     assert {item["column"]: item["r"] > 0 for item in ranking[:2]} == {"tenure": False, "support_calls": True}
+
+
+def test_a_number_may_stand_for_a_missing_value(sqlite_service):
+    dataset = sqlite_service.post("/datasets", rows=[{"x": -999}, {"x": 1}], na_values=[-999])
+    assert dataset["columns"][0]["n_missing"] == 1

@@ -110,3 +110,7 @@ def test_a_failure_in_the_job_is_the_reply_and_stays_on_the_model(service):
     failed = problem(service.http.post("/models", json=spec), 422, "diverged")
     assert service.get(f"/models/{failed['id']}")["error"]["code"] == "diverged"
     problem(service.http.post("/predict", json={"model": failed["id"], "rows": []}), 409, "not_ready")
+
+
+def test_a_class_that_is_never_predicted_lowers_the_macro_precision(sqlite_service):
+    assert sqlite_service.post("/evaluate", y_true=list("aabbcc"), y_pred=list("aabbbb"))["metrics"]["precision"] == 0.5

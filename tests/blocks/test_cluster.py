@@ -29,6 +29,14 @@ def test_workers_share_the_blocks_and_the_items(dask, stored):
         assert set(source.spread(table.process_id, range(12))) == workers
 
 
+@pytest.mark.parametrize("size", [20_000, 200_000])
+def test_each_pass_gets_its_own_large_arguments(dask, stored, size):
+    with on(dask.cluster, stored) as source:
+        blocks = blocks_of(source)
+        for value in range(4):
+            assert set(blocks.map(lambda _, values: values[-1], np.full(size, value))) == {value}
+
+
 def test_workers_drop_blocks_that_nothing_refers_to(dask, stored):
     with on(dask.cluster, stored) as source:
         has_what = source.scheduler._client.has_what

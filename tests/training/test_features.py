@@ -118,3 +118,19 @@ def test_a_spec_that_makes_no_sense_is_refused_with_its_cause(fit, spec, code, w
     with pytest.raises(Invalid) as refusal:
         fit(messy(), **{"features": FEATURES} | spec)
     assert (refusal.value.code, words in refusal.value.detail) == (code, True), refusal.value.detail
+
+
+def test_separation_is_found_in_counts_and_in_columns_that_a_penalty_spares(fit):
+    table = {"g": np.repeat(list("abc"), 12), "x": np.arange(36) % 5}
+    for counts in ([0] * 12 + [1, 2, 0, 4] * 6, [1, 2, 0, 4] * 6 + [0] * 12):
+        assert ("separation", "g") in warned(fit(table | {"y": counts}, **PLAIN, model={"loss": "poisson"}))
+        assert ("penalty_added", None) in warned(fit(table | {"y": counts}, model={"loss": "poisson"}))
+    wide_apart = table | {"y": np.round(np.exp(2 * table["x"]) / 50)}
+    assert "separation" not in dict(warned(fit(wide_apart, **PLAIN, model={"loss": "poisson"})))
+    penalty = {"type": "ridge", "lambda": 0.1, "factors": {"g": 0}}
+    assert ("separation", "g") in warned(fit(table | {"y": [0, 1] * 12 + [1] * 12}, penalty=penalty))
+
+
+def test_codes_that_never_repeat_are_ids_and_years_are_not(fit):
+    table = {"year": np.arange(1990, 2020), "parcel": [f"0{i * 7}" for i in range(30)], "customerid": np.arange(30) * 3}
+    assert fit(table | {"y": np.arange(30) % 7 * 0.5}).report.spec.features == ["year"]

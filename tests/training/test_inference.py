@@ -130,3 +130,17 @@ def test_rows_without_a_target_are_left_out(fit):
     gappy = fit(table | {"y": np.where(np.arange(40) < 35, table["y"], None)}, **PLAIN)
     np.testing.assert_allclose(column(gappy, "estimate"), column(fit(take(table, slice(35)), **PLAIN), "estimate"))
     assert [(notice.code, notice.rows) for notice in gappy.report.warnings] == [("rows_left_out", [35, 36, 37, 38, 39])]
+
+
+def test_log_cosh_on_large_numbers_has_the_errors_of_a_median(fit):
+    table = numeric(201, 3)
+    table["y"] = table["y"] * 1e5
+    ours, median = (column(fit(table, **PLAIN, model={"loss": loss}), "std_error") for loss in ("log_cosh", "absolute"))
+    np.testing.assert_allclose(ours, median, rtol=0.05)
+
+
+def test_a_level_wholly_in_hubers_tails_costs_only_its_own_error(fit):
+    table = numeric(60, 3) | {"g": np.repeat(["a", "b"], [58, 2])}
+    table["y"][-2:] = -50, 50
+    errors = column(fit(table, **PLAIN | {"features": ["x0", "g"]}, model={"loss": "huber"}), "std_error")
+    assert [error is None for error in errors] == [False, False, True]
