@@ -36,7 +36,7 @@ def streamed(fit: Fit, most_reads: int | None, run: Run) -> Iterator[Row]:
 
 
 def dask_workers(run: Run) -> Iterator[Row]:
-    fit = LOGISTIC.but(rows=2_000_000).resized(run)
+    fit = LOGISTIC.but(rows=1_000_000).resized(run)
     if not find_spec("distributed"):
         yield Row(fit.work, "skipped: Dask distributed is not installed")
         return
@@ -45,7 +45,7 @@ def dask_workers(run: Run) -> Iterator[Row]:
     with ExitStack() as stack:
         modes = {
             "in memory": {},
-            "streamed": {"job_memory": 800 * MB},
+            "streamed": {"job_memory": 650 * MB},
             "one worker": {"dask_scheduler": stack.enter_context(_cluster(run, 1)).scheduler_address},
             "two workers": {"dask_scheduler": stack.enter_context(_cluster(run, 2)).scheduler_address},
         }

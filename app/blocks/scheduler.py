@@ -1,6 +1,7 @@
 """One job's connection to a Dask scheduler. Nothing here waits for ever on a cluster that has gone."""
 
 import asyncio
+import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,8 @@ _LARGE_CALL = 2**20
 class Scheduler:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        # A client that failed to connect closes when it is collected, under a lock that a starting client holds.
+        gc.collect()
         try:
             self._client = Client(
                 cluster.scheduler, security=_security(cluster), timeout=cluster.timeout, set_as_default=False

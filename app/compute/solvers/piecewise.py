@@ -92,7 +92,7 @@ class _Run:
     def solve(self, guess: Floats | None, null: Floats, on_gap: Callable[[float], None]) -> tuple[Floats, Floats]:
         """The coefficients, and each row's slope."""
         rows, n_rows = self._rows, len(self._rows.kinks)
-        count = int(max(_FEW_ROWS, (n_rows * np.sqrt(self._basis.shape[1])) ** (2 / 3), 10 * self._basis.shape[1]))
+        count = int(max(_FEW_ROWS, 2 * (n_rows * np.sqrt(self._basis.shape[1])) ** (2 / 3), 10 * self._basis.shape[1]))
         if 3 * count > n_rows:
             return self._minimise(rows, null if guess is None else guess, self._goal, on_gap)
         if guess is None:
