@@ -5,6 +5,7 @@ import psutil
 from tests.servers import wait_until
 from tests.service import ok
 
+QUICK = {"target": "churned", "features": ["tenure"], "cv": "none"}
 SLOW = {"target": "churned", "model": {"type": "forest", "n_trees": 300}, "cv": "none"}
 """Long enough to be caught running."""
 ENDLESS = {"target": "churned", "solver": {"type": "sgd", "max_iterations": 10**6, "learning_rate": 0.01}}

@@ -7,9 +7,18 @@ from contextlib import contextmanager
 import httpx
 import sqlalchemy as sa
 
-from tests.servers import wait_until
+from tests.servers import answers, wait_until
 from tests.service import CHURN, ok, problem
-from tests.thorough.support import ENDLESS, SLOW, busiest_job, stored_files, submit, wait_for_death, wait_for_fitting
+from tests.thorough.support import (
+    ENDLESS,
+    QUICK,
+    SLOW,
+    busiest_job,
+    stored_files,
+    submit,
+    wait_for_death,
+    wait_for_fitting,
+)
 
 
 def kill_alone(service):
@@ -93,10 +102,16 @@ def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
     dataset = first.upload(CHURN)["id"]
     long = submit(first, dataset, ENDLESS)
     wait_for_fitting(first, long)
-    short = submit(first, dataset, SLOW | {"model": {"type": "forest", "n_trees": 40}})
-    wait_until(lambda: first.get(f"/models/{short}")["status"] != "queued", "the short job to start")
-    children = first.children()
+    # Until the fork servers resume, the short job has been claimed and cannot begin.
+    fork_servers, children = first.process.children(), first.children()
+    for fork_server in fork_servers:
+        fork_server.suspend()
+    short = submit(first, dataset, QUICK)
+    wait_until(lambda: first.get(f"/models/{short}")["status"] == "running", "the short job to be claimed")
     first.process.terminate()
+    wait_until(lambda: not answers(f"{first.url}/ready"), "the drain to begin")
+    for fork_server in fork_servers:
+        fork_server.resume()
     second = start(training_workers=0, upload_workers=0)
     first.process.wait(60)
     wait_for_death(children)

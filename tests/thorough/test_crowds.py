@@ -12,9 +12,7 @@ import httpx
 
 from tests.servers import wait_until
 from tests.service import CHURN, CHURN_ROW, ok
-from tests.thorough.support import ENDLESS, submit
-
-QUICK = {"target": "churned", "features": ["tenure"], "cv": "none"}
+from tests.thorough.support import ENDLESS, QUICK, submit
 
 
 def test_two_servers_share_a_new_database_its_jobs_and_its_aliases(start):
