@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
+# Each server and job process would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-thorough check bench constraints
 
 run: .venv/.run
@@ -11,7 +14,7 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-thorough: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 tests/thorough
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/thorough
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import importlib.util
 import os
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from pyarrow.fs import S3FileSystem
@@ -19,17 +20,15 @@ def postgres():
         yield server
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgres"])
-def new_database(request):
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine_name(request):
+    return request.param
+
+
+@pytest.fixture
+def new_database(request, engine_name):
     """Makes the URL of an empty database, which for SQLite is the default."""
-    return request.getfixturevalue("postgres").new_database if request.param == "postgres" else lambda: None
-
-
-@pytest.fixture(scope="session")
-def service(new_database, tmp_path_factory):
-    """A running server on each database, shared by the tests that leave it as they found it."""
-    with Service(tmp_path_factory.mktemp("service"), database_url=new_database()) as running:
-        yield running
+    return request.getfixturevalue("postgres").new_database if engine_name == "postgres" else lambda: None
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +39,27 @@ def sqlite_service(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def postgres_service(postgres, tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("service"), database_url=postgres.new_database()) as running:
+        yield running
+
+
+@pytest.fixture
+def service(request, engine_name):
+    """A running server on each database, shared by the tests that leave it as they found it.
+
+    A session fixture with parameters would be restarted whenever the parameter changes.
+    """
+    return request.getfixturevalue(f"{engine_name}_service")
+
+
+@pytest.fixture
 def churn(service):
+    return _churn_on(service)
+
+
+@cache
+def _churn_on(service):
     return service.train(CHURN, target="churned", name="churn")
 
 

@@ -15,12 +15,13 @@ from tests.service import as_csv
 from tests.simulated import FEATURES, messy
 
 PATH = {"type": "elastic_net", "n_lambdas": 6}
+DEGREES = {"preprocess.degree": [1, 2]}
 SPECS = {
     "least squares": ("regression", {"penalty": "none", "inference": {"covariance": "hc3"}, "split": {"test": 0.2}}),
     "nested path": ("regression", {"penalty": PATH, "preprocess": {"missing": "median"}, "cv": {"folds": 3}}),
     "huber": ("regression", {"model": {"loss": "huber"}, "cv": "none"}),
     "logistic path": ("binary", {"penalty": PATH, "tune": {"metric": "auc"}, "cv": {"nested": False}}),
-    "grid": ("multiclass", {"tune": {"grid": {"preprocess.degree": [1, 2]}}, "cv": {"nested": False, "folds": 2}}),
+    "grid": ("multiclass", {"penalty": {"l2": 0.1}, "tune": {"grid": DEGREES}, "cv": {"nested": False, "folds": 2}}),
 }
 
 

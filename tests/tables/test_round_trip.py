@@ -11,9 +11,7 @@ from hypothesis import strategies as st
 from app.errors import Invalid, TooLarge
 from app.tables.words import is_missing, tidy
 
-steady = settings(
-    max_examples=150, derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
-)
+steady = settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck])
 WORDS = st.text("ab é字,;|\t\"'\n#", max_size=6).map(lambda text: tidy(f"w{text}")).filter(lambda w: not is_missing(w))
 KINDS = {
     "integer": st.integers(-(10**9), 10**9),

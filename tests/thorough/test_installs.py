@@ -30,7 +30,7 @@ def test_the_images_commands_install_serve_and_pass_the_health_check(tmp_path):
     for line in instructions("RUN"):
         if "/opt/betahat" in line:
             command = line.replace("/opt/betahat", str(prefix)).replace("python ", f"{sys.executable} ")
-            subprocess.run(command, shell=True, cwd=source, check=True, env=os.environ | {"PIP_NO_COMPILE": "1"})
+            subprocess.run(command, shell=True, cwd=source, check=True, env=os.environ | {"PIP_COMPILE": "0"})
     shutil.rmtree(source)
 
     settings = {"BETAHAT_PORT": str(port), "BETAHAT_DATA_DIR": str(tmp_path / "data"), "BETAHAT_API_KEY": "secret"}

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.service import problem
-from tests.web.tables import LONG, MONEY, NON_LATIN, SCRIPT, wide
+from tests.thorough.web.tables import LONG, MONEY, NON_LATIN, SCRIPT, wide
 
 CURVES = ["roc", "confusion-matrix", "precision-recall", "calibration", "lift"]
 

@@ -4,7 +4,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.service import ok
-from tests.web.tables import AWKWARD_INPUTS, IMAGE, SCRIPT
+from tests.thorough.web.tables import AWKWARD_INPUTS, IMAGE, SCRIPT
 
 
 def test_it_opens_in_plain_words_and_stands_alone(sqlite_service, awkward_dataset, visit):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from tests.service import CHURN, CHURN_ROW, as_csv, problem, require
-from tests.web.tables import IMAGE, SCRIPT, SHELL, awkward
+from tests.thorough.web.tables import IMAGE, SCRIPT, SHELL, awkward
 
 
 def card(page, heading):

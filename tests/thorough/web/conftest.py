@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.service import CHURN, Service, require
-from tests.web.tables import AWKWARD_INPUTS, awkward
+from tests.thorough.web.tables import AWKWARD_INPUTS, awkward
 
 expect.set_options(timeout=60_000)
 
