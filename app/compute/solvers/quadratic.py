@@ -88,7 +88,9 @@ def _minimise(quadratic: _Quadratic, roots: Floats, factor: _Factor, b: Floats, 
             noise += 4 * _EPSILON * roots[j] * abs(b[j])
         if _is_optimal(quadratic, roots, b, pull, tolerance, noise):
             return done
-        _sweep(quadratic, roots, b, pull, noise)
+        # On a path the old coefficients move first. A sweep before that lets in many that must leave again.
+        if done or patience:
+            _sweep(quadratic, roots, b, pull, noise)
         if done >= patience:
             _match_factor(quadratic, factor, b)
             while _newton_step(quadratic, roots, factor, b, pull, tolerance, noise):
