@@ -10,6 +10,9 @@ from pyarrow.fs import FileSystem
 
 from app.features.frame import Column, Frame, from_arrow
 
+# Each column being read has a decoder of about 10 kB, which in a wide table outweighs its values.
+_COLUMNS_AT_ONCE = 500
+
 
 class RowGroups:
     """A Parquet file of flat columns, which several threads may read at once."""
@@ -40,12 +43,14 @@ class RowGroups:
         return bisect_right(self._starts, row) - 1
 
     def read(self, group: int, names: Sequence[str]) -> Frame:
-        if not names:
-            return {}
-        positions = {name: self._positions[name] for name in names}
+        distinct = list(dict.fromkeys(names))
+        frame: dict[str, Column] = {}
         with self._reader() as reader:
-            table = reader.read_row_group(group, list(positions.values()), use_threads=False)
-        return dict(zip(positions, map(from_arrow, table.columns), strict=True))
+            for start in range(0, len(distinct), _COLUMNS_AT_ONCE):
+                some = distinct[start : start + _COLUMNS_AT_ONCE]
+                table = reader.read_row_group(group, [self._positions[name] for name in some], use_threads=False)
+                frame.update(zip(some, map(from_arrow, table.columns), strict=True))
+        return frame
 
     def column(self, name: str) -> Column:
         with self._reader() as reader:

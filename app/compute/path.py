@@ -61,7 +61,7 @@ def _gradient_with_nothing_kept(problem: Problem) -> Floats:
     b = path.coefficients[:, 0]
     if isinstance(problem.loss, PiecewiseLinear):
         assert path.duals is not None
-        return path.duals[0] @ problem.rows(0).columns.T
+        return problem.column_sums(0, problem.rows(0, np.array([0])), path.duals[0])
     if uses_moments(problem.loss, problem.n_rows, problem.size):
         moments = merge(problem.design, problem.folds[0].train, problem.scalings[0])
         return b[0] @ moments.xx - problem.design.y_shift * moments.x - moments.xt

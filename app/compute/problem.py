@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from app.compute import products
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.blocks import MemoryBlocks
 from app.compute.design import Design, DesignBlock, Fold
@@ -29,6 +30,8 @@ class Rows:
     weights: Floats
     """Class weights included, and summing to 1."""
     offset: Floats
+    numbers: Ints
+    """Each row's number in the dataset."""
 
 
 class Problem:
@@ -90,26 +93,33 @@ class Problem:
         base = self.scalings[fold].to_base @ coefficients.reshape(-1, self.size).T
         return np.ascontiguousarray(base.T).reshape(*coefficients.shape[:-1], -1)
 
-    def rows(self, fold: int) -> Rows:
+    def rows(self, fold: int, chosen: Ints | None = None) -> Rows:
+        """With all the columns, or only the `chosen` ones."""
+        to_base = self.scalings[fold].to_base
+        from_base = (to_base if chosen is None else to_base[:, chosen]).T
         train, class_weights = self.folds[fold].train, self.folds[fold].class_weights
         capacity = int(self.design.cell_rows[train].sum())
-        columns: Floats = np.empty((self.size, capacity))
-        vectors, filled = np.empty((3, capacity)), 0
-        for block_columns, block_vectors in self.design.blocks.map(
-            _training_rows, train, self.scalings[fold].to_base.T
-        ):
+        columns: Floats = np.empty((from_base.shape[0], capacity))
+        vectors, filled = np.empty((4, capacity)), 0
+        for block_columns, block_vectors in self.design.blocks.map(_training_rows, train, from_base):
             place = slice(filled, filled + block_columns.shape[1])
             if block_columns.shape[1] == capacity:
                 columns = block_columns
             else:
                 columns[:, place] = block_columns
             vectors[:, place], filled = block_vectors, place.stop
-        y, weights, offset = vectors[:, :filled]
+        y, weights, offset, numbers = vectors[:, :filled]
         if class_weights is not None:
             weights = weights * class_weights[y.astype(int)]
         if self.positive is not None:
             y = (y == self.positive).astype(float)
-        return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset)
+        return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers.astype(int))
+
+    def column_sums(self, fold: int, rows: Rows, values: Floats) -> Floats:
+        """(m, n) values for `rows` times all the fold's columns, giving (m, P), without forming those columns."""
+        by_number = np.zeros((len(values), rows.numbers.max() + 2))
+        by_number[:, rows.numbers] = values
+        return (self.scalings[fold].to_base.T @ self.design.blocks.total(_column_sums, by_number).T).T
 
     def of_rows(self, rows: Rows, factors: Floats, scale: Floats | None = None) -> "Problem":
         """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
@@ -148,13 +158,18 @@ def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tu
     weights = np.ones(size) if block.weights is None else block.weights
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
     columns, from_dense = np.empty((from_base.shape[0], len(keep))), from_base[:, :width]
-    step = max(_PIECE_NUMBERS // width, 16)
-    for start in range(0, len(keep), step):
-        columns[:, start : start + step] = from_dense @ block.dense.take(keep[start : start + step], axis=1)
+    step = max(_PIECE_NUMBERS // size, 1)
+    for start in range(0, len(columns), step):
+        columns[start : start + step] = (from_dense[start : start + step] @ block.dense).take(keep, axis=1)
     if len(block.codes):
         codes = block.codes[:, keep]
         values = np.ones(codes.shape) if block.values is None else block.values[:, keep]
         places = codes.ravel(), np.tile(np.arange(len(keep)), len(codes))
         columns += (from_base @ csr_array((values.ravel(), places), (block.width, len(keep)))).toarray()
     offset = np.zeros(size) if block.offset is None else block.offset
-    return columns, np.stack([block.y[keep], weights[keep], offset[keep]])
+    return columns, np.stack([block.y[keep], weights[keep], offset[keep], block.rows[keep]])
+
+
+def _column_sums(block: DesignBlock, by_number: Floats) -> Floats:
+    """Rows past the last of `by_number` take its value, which is 0."""
+    return products.column_sums(block, by_number.take(block.rows, axis=1, mode="clip"))

@@ -11,7 +11,8 @@ ALL = slice(None)
 _CHUNK = 1 << 17
 _FEW_COLUMNS = 64
 _LOCKED_RESULT = 501
-UNPACKED_PRODUCT = 750_000
+# BLAS does a product of up to this many multiplications without first repacking it, which halves the time.
+_UNPACKED_PRODUCT = 750_000
 
 
 def part(block: DesignBlock, rows: slice) -> DesignBlock:
@@ -122,8 +123,12 @@ def _over_rows(left: Floats, right: Floats) -> Floats:
     """left @ right.T, for many rows. With a small result NumPy would hold the interpreter's lock, and stall the other
     threads. A stack of shorter products has a larger one, and each is small enough for BLAS not to repack it."""
     n_rows, size = left.shape[1], len(left) * len(right)
-    count = max(-(-_LOCKED_RESULT // size), -(-size * n_rows // UNPACKED_PRODUCT))
+    count = max(-(-_LOCKED_RESULT // size), -(-size * n_rows // _UNPACKED_PRODUCT))
     length = n_rows // count
+    if len(right) > 2 * n_rows > 0 and (step := _UNPACKED_PRODUCT // left.size) >= 64:
+        # A wide block divides by its columns instead.
+        by_row = np.ascontiguousarray(left.T)
+        return np.concatenate([right[start : start + step] @ by_row for start in range(0, len(right), step)]).T
     if length < 128 or size > 8 * _LOCKED_RESULT:
         return left @ right.T
     stacks = [each[:, : count * length].reshape(len(each), count, length).swapaxes(0, 1) for each in (left, right)]

@@ -10,10 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.losses import Huber
+from app.compute.losses import Huber, Loss
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem, Rows
-from app.compute.products import UNPACKED_PRODUCT
 from app.compute.solution import Options, Path
 
 Solver = Callable[[Problem, Floats, Options], Path]
@@ -26,12 +25,14 @@ _NULL = 1e-13
 
 
 def by_working_set(narrow: Solver, problem: Problem, strengths: Floats, options: Options) -> Path:
-    rows, unit = problem.rows(0), problem.unit_penalty().select(0)
+    unit = problem.unit_penalty().select(0)
     spared = problem.scalings[0].free & (unit.l1[0] == 0)
     spared[0] = True
-    fit = _Narrowed(narrow, problem, rows)
-    null = fit.on(np.flatnonzero(spared), strengths[:1], replace(options, final=False, start=None))
-    b, gradient = null.coefficients[0, 0], loss_gradients(problem, rows, null)[0]
+    cold = replace(options, final=False, start=None)
+    null, (gradient,) = _fit_on(np.flatnonzero(spared), narrow, problem, strengths[:1], cold)
+    coefficients = np.zeros((len(strengths), *gradient.shape))
+    b = np.zeros(gradient.shape)
+    b[:, spared] = null.coefficients[0, 0]
     if options.start is not None:
         b = options.start[0]
     parts: list[Path] = []
@@ -39,20 +40,19 @@ def by_working_set(narrow: Solver, problem: Problem, strengths: Floats, options:
     while done < len(strengths):
         stretch = strengths[done : done + _STRETCH]
         chosen |= _likeliest(gradient, unit, stretch[-1], chosen, max(_LEAST_ADDED, chosen.sum() // 2))
-        path = fit.on(
-            np.flatnonzero(chosen), stretch, replace(options.for_share(done / len(strengths), 0), start=b[None])
-        )
-        gradients = loss_gradients(problem, rows, path)
+        warm = replace(options.for_share(done / len(strengths), 0), start=b[None])
+        path, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, stretch, warm)
         missed = (np.abs(gradients).max(axis=1) > np.outer(stretch[:, 0] * (1 + 1e-12), unit.l1)) & ~chosen
         sound = int(np.append(missed.any(axis=1), True).argmax())
         if sound:
-            parts.append(path.at(slice(sound)))
-            done, b = done + sound, path.coefficients[0, sound - 1]
-            chosen = spared | path.coefficients[0, sound - 1 :].any(axis=(0, 1))
+            coefficients[done : done + sound, :, chosen] = path.coefficients[0, :sound]
+            parts.append(replace(path, coefficients=path.coefficients[..., :0], original=None).at(slice(sound)))
+            done, b = done + sound, coefficients[done + sound - 1]
+            chosen[chosen] = path.coefficients[0, sound - 1 :].any(axis=(0, 1)) | spared[chosen]
         gradient = gradients[min(sound, len(stretch) - 1)]
         if sound < len(stretch):
-            chosen |= _likeliest(gradient, unit, stretch[sound], chosen | ~missed[sound], len(rows.y))
-    path = replace(Path.of_strengths(parts), solver="working_set")
+            chosen |= _likeliest(gradient, unit, stretch[sound], chosen | ~missed[sound], problem.n_rows)
+    path = replace(Path.of_strengths(parts), solver="working_set", coefficients=coefficients[None])
     return path if options.keep_duals else replace(path, duals=None)
 
 
@@ -78,20 +78,25 @@ def in_row_space(narrow: Solver, problem: Problem, strengths: Floats, options: O
     return path
 
 
-def loss_gradients(problem: Problem, rows: Rows, path: Path) -> Floats:
-    """(L, K, P), for one fold. Where the loss has a kink, the subgradient that the solver certified."""
-    b = path.coefficients[0]
+def _fit_on(chosen: Ints, narrow: Solver, problem: Problem, strengths: Floats, options: Options) -> tuple[Path, Floats]:
+    """The fit of the `chosen` columns alone, and the loss's gradients there for all columns, (L, K, P)."""
+    rows = problem.rows(0, chosen)
+    scale = np.ones(len(chosen)) if problem.standardize else problem.scalings[0].scale[chosen]
+    start = None if options.start is None else options.start[..., chosen]
+    narrowed = problem.of_rows(rows, problem.folds[0].factors[chosen], scale)
+    path = narrow(narrowed, strengths, replace(options, start=start, keep_duals=True))
+    gradients = problem.column_sums(0, rows, _slopes(problem.loss, rows, path).reshape(-1, len(rows.y)))
+    return path, gradients.reshape(len(strengths), -1, problem.size)
+
+
+def _slopes(loss: Loss, rows: Rows, path: Path) -> Floats:
+    """Each row's weighted slope. Where the loss has a kink, the subgradient that the solver certified."""
     if path.duals is not None:
-        return -(path.duals[0] @ rows.columns.T)[:, None]
-    loss = problem.loss if path.delta is None else Huber(path.delta[0, :, None, None])
-    used = np.flatnonzero(b.any(axis=(0, 1)))
-    slopes = loss.gradient(rows.y, b[..., used] @ rows.columns[used] + rows.offset) * rows.weights
-    by_row, result = np.ascontiguousarray(slopes.reshape(-1, len(rows.y)).T), np.empty((problem.size, b[..., 0].size))
-    # BLAS does a small product without first repacking it, which halves the time.
-    step = max(UNPACKED_PRODUCT // by_row.size, 64)
-    for start in range(0, problem.size, step):
-        np.dot(rows.columns[start : start + step], by_row, out=result[start : start + step])
-    return np.ascontiguousarray(result.T).reshape(b.shape)
+        return -path.duals[0]
+    loss = loss if path.delta is None else Huber(path.delta[0, :, None, None])
+    b = path.coefficients[0]
+    scores = (b.reshape(-1, b.shape[-1]) @ rows.columns).reshape(*b.shape[:2], -1)
+    return loss.gradient(rows.y, scores + rows.offset) * rows.weights
 
 
 def _likeliest(gradient: Floats, unit: Penalty, strength: Floats, taken: Bools, most: int) -> Bools:
@@ -99,19 +104,3 @@ def _likeliest(gradient: Floats, unit: Penalty, strength: Floats, taken: Bools, 
     pull = np.where(taken, 0, np.abs(gradient).max(axis=0) / np.where(taken | (unit.l1[0] == 0), np.inf, unit.l1[0]))
     cutoff = np.partition(pull, -most - 1)[-most - 1] if most < len(pull) else 0
     return (pull >= cutoff) & (pull > 0.7 * strength[0])
-
-
-class _Narrowed:
-    def __init__(self, solver: Solver, problem: Problem, rows: Rows) -> None:
-        self._solver, self._problem, self._rows = solver, problem, rows
-
-    def on(self, chosen: Ints, strengths: Floats, options: Options) -> Path:
-        """The fit of the `chosen` columns alone, with coefficients for all."""
-        problem, rows = self._problem, replace(self._rows, columns=self._rows.columns[chosen])
-        scale = np.ones(len(chosen)) if problem.standardize else problem.scalings[0].scale[chosen]
-        narrow = problem.of_rows(rows, problem.folds[0].factors[chosen], scale)
-        start = None if options.start is None else options.start[..., chosen]
-        path = self._solver(narrow, strengths, replace(options, start=start, keep_duals=True))
-        b = np.zeros((*path.coefficients.shape[:-1], problem.size))
-        b[..., chosen] = path.coefficients
-        return replace(path, coefficients=b, original=None)

@@ -87,6 +87,20 @@ def test_wide_fit_meets_the_optimality_conditions(name, strength):
     assert violation(loss, x, y, rows, path.coefficients[0, 0], strength) < 1e-6
 
 
+@pytest.mark.parametrize(("name", "classes"), [("squared", 2), ("quantile", 2), ("logistic", 3)])
+def test_a_wide_fold_is_optimal_all_along_its_path(name, classes):
+    loss = loss_named(name, n_classes=classes)
+    x, y, rows = table(loss, n=45, p=300)
+    cells = np.arange(len(y)) % 3
+    problem = make_problem(x, y, loss, cells=cells, block_rows=16, **rows)
+    strengths = np.outer(lambda_path(problem, 3, 1, 25, 0.05), [1, 0])
+    path, kept = solve(problem.select([2]), strengths, Options(tolerance=1e-9)), cells != 2
+    own = {key: values[kept] for key, values in rows.items()}
+    assert path.solver == "working_set"
+    for b, strength in zip(path.coefficients[0], strengths, strict=True):
+        assert violation(loss, x[kept], y[kept], own, b, strength) < 1e-6
+
+
 @every_penalty
 @pytest.mark.parametrize("multiclass", ["multinomial", "one_vs_rest"])
 def test_multiclass_fit_meets_the_optimality_conditions(multiclass, strength):
