@@ -15,6 +15,8 @@ from benchmarks.harness import MB, Row, Run, alternate, at_least, at_most, memor
 from benchmarks.service import Json, betahat
 
 _JOB_MEMORY = 1500 * MB
+# As the manual's scaling page advises.
+_WORKER_HEAP = {"MALLOC_MMAP_THRESHOLD_": 32 * 2**20, "MALLOC_TRIM_THRESHOLD_": 256 * 2**20}
 
 
 def streamed(fit: Fit, most_reads: int | None, run: Run) -> Iterator[Row]:
@@ -42,20 +44,25 @@ def dask_workers(run: Run) -> Iterator[Row]:
         return
     path = write_parquet(run.scratch / "table.parquet", chunks(fit.shape))
     lambdas = fit.lambdas(next(chunks(fit.shape)))
-    with ExitStack() as stack:
-        modes = {
-            "in memory": {},
-            "streamed": {"job_memory": 650 * MB},
-            "one worker": {"dask_scheduler": stack.enter_context(_cluster(run, 1)).scheduler_address},
-            "two workers": {"dask_scheduler": stack.enter_context(_cluster(run, 2)).scheduler_address},
-        }
-        sides, estimates = {}, []
-        for mode, settings in modes.items():
+    estimates = []
+
+    def timed(workers: int = 0, **settings: object) -> float:
+        """Each mode runs alone, since even an idle cluster takes a share of the cores."""
+        with ExitStack() as stack:
+            if workers:
+                settings["dask_scheduler"] = stack.enter_context(_cluster(run, workers)).scheduler_address
             service = stack.enter_context(betahat(run.scratch, **settings))
             spec = fit.spec(service.register(path), lambdas)
-            estimates.append(_estimates(service.train(spec)))
-            sides[mode] = partial(seconds, service.train, spec)
-        times = alternate(sides, run.repeats)
+            service.train(spec | {"penalty": {"type": "lasso", "lambda": lambdas[0]}, "cv": "none"})
+            return seconds(lambda: estimates.append(_estimates(service.train(spec))))
+
+    modes = {
+        "in memory": partial(timed),
+        "streamed": partial(timed, job_memory=650 * MB),
+        "one worker": partial(timed, 1),
+        "two workers": partial(timed, 2),
+    }
+    times = alternate(modes, run.repeats)
     two = times.pop("two workers")
     yield Row(
         f"{fit.work}, on two one-thread Dask workers",
@@ -67,8 +74,10 @@ def dask_workers(run: Run) -> Iterator[Row]:
 
 
 def _cluster(run: Run, workers: int) -> Any:
+    import dask
     from distributed import LocalCluster
 
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in _WORKER_HEAP.items()})
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -91,7 +91,10 @@ services:
     profiles: [cluster]
     deploy: {replicas: 2}
     command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
-    environment: *s3-keys
+    environment:
+      <<: *s3-keys
+      MALLOC_MMAP_THRESHOLD_: "33554432"
+      MALLOC_TRIM_THRESHOLD_: "268435456"
 
   s3:
     image: chrislusf/seaweedfs
