@@ -98,7 +98,12 @@ def test_an_interrupt_cancels_the_training(sqlite_service, tmp_path):
         models = sqlite_service.get("/models", name="interrupted")["items"]
         return models and f"/models/{models[0]['id']}" in sqlite_service.log.read_text()
 
-    with subprocess.Popen([*command, "--url", sqlite_service.url], env=sqlite_service.environment) as process:
+    def as_in_a_terminal():
+        """A shell's background jobs ignore SIGINT, and so would their children."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command += ["--url", sqlite_service.url]
+    with subprocess.Popen(command, env=sqlite_service.environment, preexec_fn=as_in_a_terminal) as process:
         try:
             wait_until(is_followed, "the client")
         finally:
