@@ -1,7 +1,6 @@
 """Processes that die, stop or overrun. Nothing acknowledged is lost, and no job stays running."""
 
 import socket
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
@@ -118,15 +117,23 @@ def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
     assert [second.get(f"/models/{model}")["status"] for model in (short, long)] == ["ready", "queued"]
 
 
-def test_a_job_over_its_time_or_memory_fails_alone_and_a_full_queue_says_so(start):
-    service = start(job_seconds=4, job_memory="300MB", max_queued_jobs=2, training_workers=1)
+def test_a_job_over_its_time_fails_alone(start):
+    service = start(job_seconds=6, training_workers=1)
+    dataset = service.upload(CHURN)["id"]
+    slow, quick = submit(service, dataset, ENDLESS), submit(service, dataset, QUICK)
+    assert service.get(f"/models/{slow}", wait=100)["error"]["code"] == "job_timed_out"
+    assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"
+
+
+def test_a_job_over_its_memory_fails_alone_and_a_full_queue_says_so(start):
+    service = start(job_memory="300MB", max_queued_jobs=2, training_workers=1)
     dataset = service.upload(CHURN)["id"]
     greedy = {"target": "churned", "model": {"type": "mlp", "hidden": [2048] * 8}}
     slow = submit(service, dataset, ENDLESS)
     wait_for_fitting(service, slow)
-    large, modest = submit(service, dataset, greedy), submit(service, dataset, {"target": "churned"})
+    large, quick = submit(service, dataset, greedy), submit(service, dataset, QUICK)
     refused = service.http.post("/models?wait=0", json={"dataset": dataset, "target": "churned"})
     assert problem(refused, 429, "queue_full") and refused.headers["retry-after"]
-    with ThreadPoolExecutor() as pool:
-        ends = list(pool.map(lambda model: service.get(f"/models/{model}", wait=60), (slow, large, modest)))
-    assert [end["error"] and end["error"]["code"] for end in ends] == ["job_timed_out", "job_out_of_memory", None]
+    service.http.post(f"/models/{slow}/cancel").raise_for_status()
+    assert service.get(f"/models/{large}", wait=100)["error"]["code"] == "job_out_of_memory"
+    assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"
