@@ -158,7 +158,7 @@ def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tu
     weights = np.ones(size) if block.weights is None else block.weights
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
     columns, from_dense = np.empty((from_base.shape[0], len(keep))), from_base[:, :width]
-    step = max(_PIECE_NUMBERS // size, 1)
+    step = max(_PIECE_NUMBERS // max(size, 1), 1)
     for start in range(0, len(columns), step):
         columns[start : start + step] = (from_dense[start : start + step] @ block.dense).take(keep, axis=1)
     if len(block.codes):

@@ -1,12 +1,16 @@
 """Every registered loss, against finite differences and against optimality conditions worked out here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
+from app.compute.blocks import MemoryBlocks
 from app.compute.losses import LOSSES, make_loss
 from app.compute.optimisers import OPTIMISERS
 from app.compute.path import lambda_path
+from app.compute.products import part
 from app.compute.solution import Options
 from app.compute.solvers.solve import solve
 from app.errors import Invalid
@@ -99,6 +103,18 @@ def test_a_wide_fold_is_optimal_all_along_its_path(name, classes):
     assert path.solver == "working_set"
     for b, strength in zip(path.coefficients[0], strengths, strict=True):
         assert violation(loss, x[kept], y[kept], own, b, strength) < 1e-6
+
+
+@pytest.mark.parametrize(("name", "p"), [("quantile", 5), ("squared", 300)])
+def test_a_block_without_rows_changes_nothing(name, p):
+    """As when a split by time leaves a whole row group to the test rows."""
+    loss = loss_named(name)
+    x, y, rows = table(loss, n=40, p=p)
+    problem = make_problem(x, y, loss, **rows)
+    expected = solve(problem, [(0.08, 0)], FINAL).coefficients
+    (block,) = problem.design.blocks.map(lambda block: block)
+    problem.design = replace(problem.design, blocks=MemoryBlocks([block, part(block, slice(0, 0))]))
+    np.testing.assert_allclose(solve(problem, [(0.08, 0)], FINAL).coefficients, expected, atol=1e-12)
 
 
 @every_penalty
