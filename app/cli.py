@@ -157,7 +157,7 @@ def import_(
     from rich.console import Console
     from rich.progress import Progress
 
-    from app.services.importing import import_table
+    from app.services.datasets.importing import import_table
     from app.spec.reading import ReadOptions
 
     console = Console(stderr=True)

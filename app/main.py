@@ -23,7 +23,7 @@ from app.api.problems import handle_failures
 from app.api.serving import Shortcut
 from app.services.context import open_context
 from app.services.keys import Keyring
-from app.services.model_cache import ModelCache
+from app.services.models.cache import ModelCache
 from app.settings import Settings
 from app.worker import STOP_SIGNALS, working
 

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 
 from app import logs
 from app.jobs.runner import Runner
-from app.services import analyses, datasets, training
+from app.services.analyses import analyses
 from app.services.context import Context
+from app.services.datasets import datasets
 from app.services.operations import cleaning_up
+from app.services.training import training
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 

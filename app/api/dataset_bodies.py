@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from app.api.bodies import parse_json, validate
 from app.api.uploads import Upload
 from app.errors import Invalid
-from app.services.datasets import ReceivedFile
+from app.services.datasets.datasets import ReceivedFile
 from app.spec.reading import ReadOptions
 
 _SOURCES = ("rows", "data", "sample", "from")

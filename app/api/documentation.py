@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode
 
 from app.api.access import role_needed
-from app.api.responses import PROBLEM_JSON, Problem
+from app.api.responses import PROBLEM_JSON, ProblemDetails
 
 Document = dict[str, Any]
 EXAMPLES = Path(__file__).with_name("examples.json")
@@ -70,7 +70,9 @@ def _complete(operation: Document, method: str, path: str) -> None:
         error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
         content = {"application/json": {"schema": error}}
     else:
-        content = {PROBLEM_JSON: {"schema": {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(Problem)}}}}
+        content = {
+            PROBLEM_JSON: {"schema": {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(ProblemDetails)}}}
+        }
     responses.setdefault("4XX", {"description": "The request is at fault.", "content": content})
     responses.setdefault("503", {"description": "The database, storage or a worker is away.", "content": content})
     if role := role_needed(method, path):

@@ -12,7 +12,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.api.responses import Encoded, problem
+from app.api.responses import EncodedJson, problem
 from app.errors import Conflict
 from app.services.context import Context
 from app.services.work import UNFINISHED, Idempotency, Paging, View
@@ -103,7 +103,7 @@ def created(view: View, collection: str) -> Response:
         return failed(view.error, headers, id=view.id)
     if view.status == "cancelled":
         raise Conflict("cancelled", f"{view.id} was cancelled.")
-    return Encoded(view.json, 201 if view.status == "ready" else 202, headers)
+    return EncodedJson(view.json, 201 if view.status == "ready" else 202, headers)
 
 
 def failed(error: dict[str, Any], headers: dict[str, str] | None = None, **more: str) -> Response:

@@ -24,7 +24,7 @@ def _plain(value: Any) -> Any:
     return orjson.Fragment(value.model_dump_json()) if isinstance(value, BaseModel) else value.tolist()
 
 
-class Encoded(Response):
+class EncodedJson(Response):
     """JSON that is already text."""
 
     media_type = "application/json"
@@ -35,7 +35,7 @@ class FieldError(BaseModel):
     message: str
 
 
-class Problem(BaseModel):
+class ProblemDetails(BaseModel, title="Problem"):
     title: str = Field(examples=["Unprocessable Entity"])
     status: int = Field(examples=[422])
     code: str = Field(description="Stable, and listed in the manual.", examples=["unknown_column"])

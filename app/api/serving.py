@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.routing import new_router
-from app.scoring.prediction import Predictor
-from app.services.model_cache import Served
+from app.scoring.requests.prediction import LoadedModel
+from app.services.models.cache import Served
 
 Result = TypeVar("Result")
 
@@ -59,7 +59,7 @@ async def served_model(request: Request, ref: str) -> Served:
     return cache.peek(ref) or await run_in_threadpool(cache.load, ref)
 
 
-def is_quick(predictor: Predictor, body: bytes) -> bool:
+def is_quick(predictor: LoadedModel, body: bytes) -> bool:
     """Whether answering takes a millisecond or two at most, which is cheaper done at once than handed to a thread."""
     most_rows = 1 + body.count(b",") // max(1, len(predictor.model.inputs))
     return len(body) <= _SMALL_BODY and most_rows * predictor.steps_a_row <= _FEW_STEPS

@@ -16,7 +16,7 @@ from starlette.datastructures import MultiDict
 from app.api.bodies import Bounded, header, parse_json, validate
 from app.api.routing import context_of
 from app.errors import Invalid, TooLarge, suggest
-from app.services.datasets import ReceivedFile
+from app.services.datasets.datasets import ReceivedFile
 from app.settings import Settings
 from app.spec.reading import ReadOptions
 

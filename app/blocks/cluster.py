@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from app.blocks import tasks
 from app.blocks.local import LocalSource
 from app.blocks.scheduler import Scheduler
-from app.compute.blocks import Blocks, add_up
+from app.compute.design.blocks import Blocks, add_up
 from app.features.frame import Column, Frame, Source
 
 Built = TypeVar("Built")
@@ -28,7 +28,7 @@ _LONGEST_RUN = 32
 @dataclass(frozen=True)
 class ClusterBlocks:
     scheduler: Scheduler
-    runs: list[Future[tasks.Run]]
+    runs: list[Future[tasks.HeldBlocks]]
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         return chain.from_iterable(self._each_run(tasks.map_run, function, arguments))

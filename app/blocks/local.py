@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pyarrow.fs import FileSystem
 
 from app.blocks.parquet import RowGroups
-from app.compute.blocks import Blocks, MemoryBlocks, add_up
-from app.compute.threads import Threads
+from app.compute.design.blocks import Blocks, MemoryBlocks, add_up
+from app.compute.design.threads import Threads
 from app.features.frame import Column, Frame, Source, take_rows
 
 Built = TypeVar("Built")

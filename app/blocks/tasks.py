@@ -13,7 +13,7 @@ from pyarrow.fs import FileSystem
 
 from app.blocks.local import LocalSource
 from app.blocks.parquet import RowGroups
-from app.compute.blocks import MemoryBlocks
+from app.compute.design.blocks import MemoryBlocks
 from app.errors import Unavailable
 
 
@@ -25,7 +25,7 @@ class StoredTable:
 
 
 @dataclass(frozen=True)
-class Run:
+class HeldBlocks:
     """Consecutive blocks that one worker holds."""
 
     blocks: MemoryBlocks[Any]
@@ -36,24 +36,24 @@ class Run:
         return 8 * self.n_values
 
 
-def build_run(order: bytes) -> Run:
+def build_run(order: bytes) -> HeldBlocks:
     table, names, build, slices_by_group = pickle.loads(order)
     with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
         rows = {group: groups.rows(group) for group in slices_by_group}
         blocks = [build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows]
-    return Run(MemoryBlocks(blocks), (len(names) + 1) * sum(span.stop - span.start for span in rows.values()))
+    return HeldBlocks(MemoryBlocks(blocks), (len(names) + 1) * sum(span.stop - span.start for span in rows.values()))
 
 
-def confirm_run(run: Run, _: bytes) -> None:
+def confirm_run(run: HeldBlocks, _: bytes) -> None:
     """Fails if building did, without sending the blocks back."""
 
 
-def map_run(run: Run, call: bytes) -> bytes:
+def map_run(run: HeldBlocks, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps(list(run.blocks.map(function, *arguments)))
 
 
-def total_run(run: Run, call: bytes) -> bytes:
+def total_run(run: HeldBlocks, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps(run.blocks.total(function, *arguments))
 

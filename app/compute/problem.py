@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from app.compute import products
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.blocks import MemoryBlocks
-from app.compute.design import Design, DesignBlock, Fold
+from app.compute.design import products
+from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.matrix import Design, DesignBlock, Fold
+from app.compute.design.moments import cell_sums
+from app.compute.design.scaling import Scaling, standardise
 from app.compute.losses import Loss, OneVsRest
-from app.compute.moments import cell_sums
 from app.compute.penalties import Penalty
-from app.compute.scaling import Scaling, standardise
 from app.compute.solvers.choice import uses_moments
 
 _PIECE_NUMBERS = 1 << 19
 
 
 @dataclass(frozen=True)
-class Rows:
+class FoldRows:
     """One fold's training rows, at hand. Rows without weight are left out."""
 
     columns: Floats
@@ -93,7 +93,7 @@ class Problem:
         base = self.scalings[fold].to_base @ coefficients.reshape(-1, self.size).T
         return np.ascontiguousarray(base.T).reshape(*coefficients.shape[:-1], -1)
 
-    def rows(self, fold: int, chosen: Ints | None = None) -> Rows:
+    def rows(self, fold: int, chosen: Ints | None = None) -> FoldRows:
         """With all the columns, or only the `chosen` ones."""
         to_base = self.scalings[fold].to_base
         from_base = (to_base if chosen is None else to_base[:, chosen]).T
@@ -113,15 +113,17 @@ class Problem:
             weights = weights * class_weights[y.astype(int)]
         if self.positive is not None:
             y = (y == self.positive).astype(float)
-        return Rows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers.astype(int))
+        return FoldRows(
+            np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers.astype(int)
+        )
 
-    def column_sums(self, fold: int, rows: Rows, values: Floats) -> Floats:
+    def column_sums(self, fold: int, rows: FoldRows, values: Floats) -> Floats:
         """(m, n) values for `rows` times all the fold's columns, giving (m, P), without forming those columns."""
         by_number = np.zeros((len(values), rows.numbers.max() + 2))
         by_number[:, rows.numbers] = values
         return (self.scalings[fold].to_base.T @ self.design.blocks.total(_column_sums, by_number).T).T
 
-    def of_rows(self, rows: Rows, factors: Floats, scale: Floats | None = None) -> "Problem":
+    def of_rows(self, rows: FoldRows, factors: Floats, scale: Floats | None = None) -> "Problem":
         """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
         size, n_rows = rows.columns.shape
         free = np.count_nonzero(rows.columns, axis=1) > 0

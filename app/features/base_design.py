@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from app.compute.arrays import Floats, Ints
-from app.compute.design import Design, DesignBlock
+from app.compute.design.matrix import Design, DesignBlock
 from app.compute.resampling import Cells
 from app.errors import Invalid
 from app.features.encoder import Encoded, Encoder, Variables

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import Floats, Ints
-from app.compute.exact import multiply
+from app.compute.design.exact import multiply
 from app.features.encoding import Encoding, Factor, Term, Variable
 from app.features.frame import Frame
 from app.features.variables import SlotMap, labels_of, numbers_of

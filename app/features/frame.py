@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.blocks import Blocks
+from app.compute.design.blocks import Blocks
 from app.spec.base import Label
 
 Built = TypeVar("Built")

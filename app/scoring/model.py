@@ -6,8 +6,8 @@ from pydantic import Field
 
 from app.compute.links import Link
 from app.features.encoding import Encoding, Stored
-from app.scoring.forest import Forest
-from app.scoring.network import Network
+from app.scoring.predictors.forest import Forest
+from app.scoring.predictors.network import Network
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.spec.training import Task

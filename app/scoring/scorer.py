@@ -14,8 +14,8 @@ from app.features.encoding import Variable
 from app.features.expansion import expansion
 from app.features.frame import Frame, Labels
 from app.features.variables import numbers_of
-from app.scoring.forest import Forest
 from app.scoring.model import Linear, Model
+from app.scoring.predictors.forest import Forest
 
 _CELLS_AT_ONCE = 1 << 21
 

@@ -20,7 +20,10 @@ from app.store.migrate import migrate
 from app.store.scratch import Scratch
 from app.store.tables import installation
 
-_WARM_UPS: dict[Lane, str] = {"upload": "app.services.reading:warm_up", "training": "app.services.fitting:warm_up"}
+_WARM_UPS: dict[Lane, str] = {
+    "upload": "app.services.datasets.job:warm_up",
+    "training": "app.services.training.job:warm_up",
+}
 
 
 @dataclass(frozen=True)

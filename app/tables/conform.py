@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from app.errors import Invalid, Notice, suggest
 from app.spec.columns import ColumnSchema, match_columns
 from app.spec.reading import ReadOptions, TableLimits
-from app.tables.cells import Cells
-from app.tables.convert import convert
-from app.tables.dates import is_day_first
-from app.tables.decide import agreed, ambiguous_dates, commonest_date_format
-from app.tables.formats import TableFile
-from app.tables.survey import Survey
-from app.tables.values import wrong_kind
-from app.tables.words import tidy
+from app.tables.columns.convert import convert
+from app.tables.columns.dates import is_day_first
+from app.tables.columns.decide import agreed, ambiguous_dates, commonest_date_format
+from app.tables.columns.raw_column import RawColumn
+from app.tables.columns.survey import Survey
+from app.tables.columns.values import wrong_kind
+from app.tables.columns.words import tidy
+from app.tables.formats.detection import TableFile
 
 
 @dataclass
@@ -76,7 +76,7 @@ def read_conformed(
             if len(rows):
                 held.bad.append(BadCells(column.name, rows, wrong_kind(column, cells.text_at(rows[0]))))
         for name, position in kept_places.items():
-            held.kept[name] = [blank if cell is None else cell for cell in Cells(by_position[position]).as_typed()]
+            held.kept[name] = [blank if cell is None else cell for cell in RawColumn(by_position[position]).as_typed()]
     if held:
         yield with_news(held)
 
@@ -104,10 +104,10 @@ class _Input:
         self.column, self.position = _respelled(column, missing_words=words), position
         self.survey = Survey(options.date_format or column.spelling.date_format if column.type == "datetime" else None)
 
-    def cells(self, array: pa.ChunkedArray) -> Cells:
-        return Cells(array, self.column.spelling.missing_words)
+    def cells(self, array: pa.ChunkedArray) -> RawColumn:
+        return RawColumn(array, self.column.spelling.missing_words)
 
-    def look_at(self, cells: Cells) -> None:
+    def look_at(self, cells: RawColumn) -> None:
         if self.column.type in ("numeric", "datetime") and not pa.types.is_primitive(cells.array.type):
             self.survey.add(cells)
 
@@ -131,7 +131,7 @@ class _Speller:
         self._file, self._inputs, self._options = file, inputs, options
         self._seen_all = False
 
-    def spell(self, batch: Sequence[Cells]) -> list[ColumnSchema]:
+    def spell(self, batch: Sequence[RawColumn]) -> list[ColumnSchema]:
         if not self._seen_all:
             for one, cells in zip(self._inputs, batch, strict=True):
                 one.look_at(cells)

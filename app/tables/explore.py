@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.errors import Invalid, TooLarge
 from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
-from app.tables.cells import as_texts
+from app.tables.columns.raw_column import as_texts
 
 Floats = NDArray[np.float64]
 MAX_CORRELATED = 2000

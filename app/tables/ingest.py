@@ -8,12 +8,12 @@ from typing import Any
 from app.errors import Invalid, Notice
 from app.spec.columns import ColumnProfile, TableProfile, find_column, match_columns
 from app.spec.reading import ReadOptions, TableLimits
-from app.tables.dates import is_day_first
-from app.tables.decide import agreed
-from app.tables.formats import TableFile
+from app.tables.columns.dates import is_day_first
+from app.tables.columns.decide import agreed
+from app.tables.columns.words import quoted, tidy
+from app.tables.formats.detection import TableFile
 from app.tables.profile import Progress, profile_columns
 from app.tables.storing import Output, Storing
-from app.tables.words import quoted, tidy
 
 _SMALL_TABLE = 20
 _FEWEST_SUMMED = 5

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from app.spec.columns import ColumnProfile, ColumnSchema, Histogram, LevelCount
-from app.tables.cells import as_texts
-from app.tables.convert import TIMESTAMP
+from app.tables.columns.convert import TIMESTAMP
+from app.tables.columns.raw_column import as_texts
+from app.tables.columns.shapes import bytes_of
 from app.tables.parallel import in_threads
-from app.tables.shapes import bytes_of
 
 Progress = Callable[[float, str], None]
 Figures = dict[str, Any]

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.spec.reading import ReadOptions
-from app.tables.cells import Cells
-from app.tables.convert import convert
-from app.tables.decide import Decision, decide
-from app.tables.formats import TableFile
+from app.tables.columns.convert import convert
+from app.tables.columns.decide import Decision, decide
+from app.tables.columns.raw_column import RawColumn
+from app.tables.columns.survey import Survey
+from app.tables.formats.detection import TableFile
+from app.tables.formats.raw_table import no_rows
 from app.tables.parallel import in_threads, read_ahead
 from app.tables.profile import Progress
-from app.tables.source import no_rows
-from app.tables.survey import Survey
 
 _LISTED_ROWS = 100
 _ROWS_WORTH_A_THREAD = 20_000
@@ -40,7 +40,7 @@ class Output:
     """The first cells of the wrong kind, by row."""
     last: Any = None
 
-    def convert(self, cells: Cells, first_row: int) -> pa.Array:
+    def convert(self, cells: RawColumn, first_row: int) -> pa.Array:
         array, bad_rows = convert(cells, self.decision.column)
         self.n_bad += len(bad_rows)
         for row in bad_rows[: _LISTED_ROWS - len(self.bad)].tolist():
@@ -84,10 +84,10 @@ class Storing:
             if self._file.headers[position].strip() or survey.n_filled or survey.missing_words
         ]
 
-    def _batches(self, survey: bool) -> Iterator[list[Cells]]:
-        def look_at(position_and_array: tuple[int, pa.ChunkedArray]) -> Cells:
+    def _batches(self, survey: bool) -> Iterator[list[RawColumn]]:
+        def look_at(position_and_array: tuple[int, pa.ChunkedArray]) -> RawColumn:
             position, array = position_and_array
-            cells = Cells(array, self._options.na_values or ())
+            cells = RawColumn(array, self._options.na_values or ())
             if survey:
                 self._surveys[position].add(cells)
             return cells
@@ -95,7 +95,7 @@ class Storing:
         for arrays in self._file.batches(range(len(self._surveys))):
             yield list(in_threads(look_at, enumerate(arrays), len(arrays[0]) > _ROWS_WORTH_A_THREAD))
 
-    def _write(self, batches: Iterable[list[Cells]], outputs: Sequence[Output]) -> tuple[int, bool]:
+    def _write(self, batches: Iterable[list[RawColumn]], outputs: Sequence[Output]) -> tuple[int, bool]:
         """The number of rows, and whether all were written. They are not once integers turn out to be floats."""
         names, n_rows, complete = [output.decision.column.name for output in outputs], 0, bool(outputs)
         writer, start = None, self._share
@@ -113,7 +113,7 @@ class Storing:
         return n_rows, complete
 
 
-def _after(first: list[Cells], rest: Iterator[list[Cells]]) -> Iterator[list[Cells]]:
+def _after(first: list[RawColumn], rest: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
     yield first
     first.clear()
     yield from read_ahead(rest)

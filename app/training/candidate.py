@@ -13,7 +13,7 @@ from app.features.terms import parse_term
 from app.spec.columns import ColumnProfile, find_column
 from app.spec.results import Params
 from app.spec.training import PenaltySpec, PenaltyType, Preprocess, TrainingSpec
-from app.training.target import Target, task_of_loss
+from app.training.plan.target import Target, task_of_loss
 
 Section = TypeVar("Section", bound=BaseModel)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from app.compute.scores import Scores
+from app.compute.metrics.scores import Scores
 from app.scoring.model import Model
 from app.spec.results import CvReport, History, ModelReport, PathReport, ScoredRows
 

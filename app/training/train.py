@@ -3,26 +3,26 @@
 import time
 from dataclasses import replace
 
-from app.compute.metrics import MetricOptions, baseline, evaluate
-from app.compute.scores import Scores
+from app.compute.metrics.scores import Scores
+from app.compute.metrics.summary import MetricOptions, baseline, evaluate
 from app.compute.solvers import solve
 from app.errors import Notice
 from app.features.frame import Source
 from app.spec.results import MetricSets, ModelReport, ScoredRows
-from app.training.assembly import assemble, final_encoding, inputs_of
-from app.training.cv_report import cv_report, path_report, pooled_metrics
-from app.training.diagnostics import diagnose
-from app.training.experiment import Experiment, set_up
-from app.training.leakage import leakage_notices
-from app.training.measuring import constant_prediction, metric_options
+from app.training.cv.final import Refit, SeparatedError, refit
+from app.training.cv.select import Tuning, edge_notices, params_of, tune
+from app.training.data.observations import read_rows
+from app.training.data.splits import split_rows
 from app.training.outcome import Progress, Tick, Trained
-from app.training.plan import Plan
-from app.training.refit import Refit, SeparatedError, refit
-from app.training.rows import read_rows
-from app.training.splits import split_rows
-from app.training.stored_spec import stored_spec
-from app.training.testing import score_rows
-from app.training.tuning import Tuning, edge_notices, params_of, tune
+from app.training.plan.experiment import Experiment, set_up
+from app.training.plan.metric import constant_prediction, metric_options
+from app.training.plan.plan import Plan
+from app.training.report.cv import cv_report, path_report, pooled_metrics
+from app.training.report.leakage import leakage_notices
+from app.training.report.model import assemble, final_encoding, inputs_of
+from app.training.report.stored_spec import stored_spec
+from app.training.report.test_rows import score_rows
+from app.training.report.warnings import diagnose
 
 
 def warm_up() -> None:

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from app.compute import exact
-from app.compute.blocks import MemoryBlocks
+from app.compute.design import exact
+from app.compute.design.blocks import MemoryBlocks
 from app.compute.losses import make_loss
 from app.compute.problem import Problem
 from tests.compute.support import make_design, make_folds

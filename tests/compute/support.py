@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csc_array, eye_array
 
-from app.compute.blocks import MemoryBlocks
-from app.compute.design import Design, DesignBlock, Fold
+from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.matrix import Design, DesignBlock, Fold
 from app.compute.problem import Problem
 
 

@@ -88,9 +88,9 @@ def tables(tmp_path_factory):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Makes a file of a few hundred rows take the route of a large one."""
-    monkeypatch.setattr("app.tables.text.BLOCK_BYTES", 64)
-    monkeypatch.setattr("app.tables.delimited.BLOCK_BYTES", 64)
-    monkeypatch.setattr("app.tables.formats.rows_per_group", lambda n_columns: 50)
+    monkeypatch.setattr("app.tables.formats.text.BLOCK_BYTES", 64)
+    monkeypatch.setattr("app.tables.formats.delimited.BLOCK_BYTES", 64)
+    monkeypatch.setattr("app.tables.formats.detection.rows_per_group", lambda n_columns: 50)
     monkeypatch.setattr("app.tables.storing._ROWS_WORTH_A_THREAD", 10)
     monkeypatch.setattr("app.tables.profile._SLICE", 16)
     monkeypatch.setattr("app.tables.profile._VALUES_IN_MEMORY", 100)

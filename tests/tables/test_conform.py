@@ -7,7 +7,7 @@ import pytest
 
 from app.errors import Invalid
 from app.spec.columns import ColumnSchema, Spelling, match_columns
-from app.tables.values import converter
+from app.tables.columns.values import converter
 
 
 def column(kind, name="x", **spelling):

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.errors import Invalid, TooLarge
-from app.tables.words import is_missing, tidy
+from app.tables.columns.words import is_missing, tidy
 
 steady = settings(max_examples=80, derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck])
 WORDS = st.text("ab é字,;|\t\"'\n#", max_size=6).map(lambda text: tidy(f"w{text}")).filter(lambda w: not is_missing(w))

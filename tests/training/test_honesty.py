@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.scoring.prediction import Prediction, Predictor
+from app.scoring.requests.prediction import LoadedModel, Prediction
 from app.spec.prediction import PredictOptions
 from tests.simulated import FEATURES, as_rows, messy, numeric, take
 
@@ -30,7 +30,7 @@ CASES = {
 
 
 def predict(trained, table):
-    predictor = Predictor("", trained.model)
+    predictor = LoadedModel("", trained.model)
     batch = predictor.binder.bind_objects(as_rows(table), ())
     return Prediction(predictor, PredictOptions(), "rows").screened(batch)[0].predicted
 

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
-from app.scoring.prediction import Prediction, Predictor
+from app.scoring.requests.prediction import LoadedModel, Prediction
 from app.spec.prediction import PredictOptions
 from tests.simulated import as_rows, numeric, take
 
@@ -55,7 +55,7 @@ def test_least_squares_statistics_and_prediction_intervals(fit):
     assert list(column(ours, "vif")[1:]) == pytest.approx(
         [variance_inflation_factor(matrix(table), j) for j in (1, 2, 3)]
     )
-    predictor = Predictor("", ours.model)
+    predictor = LoadedModel("", ours.model)
     answer = Prediction(predictor, PredictOptions(interval=0.95), "rows").answer(
         predictor.binder.bind_objects(as_rows(table), ())
     )

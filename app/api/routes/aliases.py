@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from app.api.long_work import Page, PageQuery
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
-from app.services import aliases
+from app.services.models import aliases
 from app.spec.base import Strict
 from app.spec.training import Name
 

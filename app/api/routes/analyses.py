@@ -18,9 +18,9 @@ from app.api.long_work import (
     idempotency,
     settle,
 )
-from app.api.responses import Encoded, Json
+from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
-from app.services import analyses
+from app.services.analyses import analyses
 from app.spec.analyses import AnalysisRequest
 from app.spec.analysis_results import AnalysisResult
 
@@ -57,13 +57,13 @@ def list_analyses(context: AppContext, ref: Ref, paging: PageQuery) -> Json:
 
 @router.get("/analyses/{id}", summary="Get an analysis and its result", response_model=Analysis)
 async def get_analysis(context: AppContext, analysis: AnalysisId, wait: Wait = 0) -> Response:
-    return Encoded((await settle(context, analyses.show, analysis, wait)).json)
+    return EncodedJson((await settle(context, analyses.show, analysis, wait)).json)
 
 
 @router.post("/analyses/{id}/cancel", summary="Stop an analysis", response_model=Analysis)
 def cancel_analysis(context: AppContext, analysis: AnalysisId) -> Response:
     """Does nothing to one that has finished."""
-    return Encoded(analyses.cancel(context, analysis).json)
+    return EncodedJson(analyses.cancel(context, analysis).json)
 
 
 @router.delete("/analyses/{id}", summary="Delete an analysis", status_code=204, response_class=Response)

@@ -6,7 +6,7 @@ from fastapi import Query
 
 from app.api.responses import Json
 from app.api.routing import AppContext, Ref, new_router
-from app.services.curves import Reading
+from app.services.evaluation.curves import Reading
 from app.spec.metrics import (
     Calibration,
     CalibrationQuery,

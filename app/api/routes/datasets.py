@@ -23,12 +23,12 @@ from app.api.long_work import (
     idempotency,
     settle,
 )
-from app.api.responses import Encoded, Json
+from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, new_router
 from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_type, receive_upload
 from app.errors import Notice
-from app.services import datasets
 from app.services.context import Context
+from app.services.datasets import datasets
 from app.spec.columns import ColumnProfile, Correlations
 
 router = new_router("Datasets")
@@ -95,7 +95,7 @@ def list_datasets(context: AppContext, paging: PageQuery, status: Status | None 
 
 @router.get("/datasets/{id}", summary="Get a dataset's status and profile", response_model=Dataset)
 async def get_dataset(context: AppContext, dataset: DatasetId, wait: Wait = 0) -> Response:
-    return Encoded((await settle(context, datasets.show, dataset, wait)).json)
+    return EncodedJson((await settle(context, datasets.show, dataset, wait)).json)
 
 
 @router.get("/datasets/{id}/rows", summary="Get a page of rows", response_model=Page[dict[str, Any]])
@@ -124,7 +124,7 @@ async def get_correlations(
 @router.post("/datasets/{id}/cancel", summary="Stop reading a dataset", response_model=Dataset)
 def cancel_dataset(context: AppContext, dataset: DatasetId) -> Response:
     """Does nothing to one that has finished."""
-    return Encoded(datasets.cancel(context, dataset).json)
+    return EncodedJson(datasets.cancel(context, dataset).json)
 
 
 @router.delete("/datasets/{id}", summary="Delete a dataset", status_code=204, response_class=Response)

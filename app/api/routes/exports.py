@@ -7,11 +7,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 
 from app.api.long_work import created
-from app.api.responses import Encoded
+from app.api.responses import EncodedJson
 from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, Ref, new_router
 from app.scoring.sql.dialects import DialectName
-from app.services import exports, models
+from app.services.models import exports, models
 from app.spec.training import Name
 
 router = new_router("Models")
@@ -33,7 +33,7 @@ def export_model(
 ) -> Response:
     """JSON is complete, and `POST /models/import` takes it. SQL is one SELECT, preprocessing included."""
     if format == "json":
-        return Encoded(exports.as_json(context, ref))
+        return EncodedJson(exports.as_json(context, ref))
     return PlainTextResponse(exports.as_sql(context, ref, dialect, table, keep))
 
 

@@ -12,10 +12,10 @@ from app.api.responses import Json
 from app.api.routing import context_of
 from app.api.serving import direct_router, is_quick, served_model
 from app.errors import Invalid
-from app.scoring.tensors import input_tensors, output_tensors
-from app.services.model_cache import Served
+from app.scoring.requests.tensors import input_tensors, output_tensors
+from app.services.models.cache import Served
 from app.services.operations import check_ready
-from app.services.predictions import score_tensors
+from app.services.predictions.predictions import score_tensors
 from app.spec.inference_protocol import (
     InferRequest,
     InferResponse,

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api.long_work import Page, PageQuery, Status, Wait, Work, settle
-from app.api.responses import Encoded, Json
+from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
 from app.errors import Notice
-from app.scoring.csv_text import csv_bytes
-from app.services import models
+from app.scoring.requests.csv_text import csv_bytes
+from app.services.models import models
 from app.spec.base import Label
 from app.spec.results import Coefficient, CvReport, Fit, History, Input, MetricSets, Params, PathReport
 from app.spec.training import Task
@@ -61,13 +61,13 @@ def list_models(
 @router.get("/models/{ref}", summary="Get a model", response_model=ModelReply)
 async def get_model(context: AppContext, ref: Ref, wait: Wait = 0) -> Response:
     model = await run_in_threadpool(models.find_id, context, ref)
-    return Encoded((await settle(context, models.show, model, wait)).json)
+    return EncodedJson((await settle(context, models.show, model, wait)).json)
 
 
 @router.post("/models/{ref}/cancel", summary="Stop training a model", response_model=ModelReply)
 def cancel_model(context: AppContext, ref: Ref) -> Response:
     """Does nothing to one that has finished."""
-    return Encoded(models.cancel(context, ref).json)
+    return EncodedJson(models.cancel(context, ref).json)
 
 
 @router.delete("/models/{ref}", summary="Delete a model", status_code=204, response_class=Response)
@@ -96,16 +96,16 @@ def get_coefficients(
 
 @router.get("/models/{ref}/cv", summary="Get the folds and the tuning candidates", response_model=CvReport)
 def get_cv(context: AppContext, ref: Ref) -> Response:
-    return Encoded(models.document_json(context, ref, "cv"))
+    return EncodedJson(models.document_json(context, ref, "cv"))
 
 
 @router.get(
     "/models/{ref}/path", summary="Get the coefficients and scores along the lambda path", response_model=PathReport
 )
 def get_path(context: AppContext, ref: Ref) -> Response:
-    return Encoded(models.document_json(context, ref, "path"))
+    return EncodedJson(models.document_json(context, ref, "path"))
 
 
 @router.get("/models/{ref}/history", summary="Get the solver's progress at each iteration", response_model=History)
 def get_history(context: AppContext, ref: Ref) -> Response:
-    return Encoded(models.document_json(context, ref, "history"))
+    return EncodedJson(models.document_json(context, ref, "history"))

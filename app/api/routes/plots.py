@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api.responses import Json
 from app.api.routing import AppContext, Ref, new_router
-from app.services.datasets import find_ready
+from app.services.datasets.datasets import find_ready
 from app.spec.plots import DatasetPlot, DatasetPlotQuery, PlotLink, PlotList, PlotQuery
 from app.web.plots import catalog, datasets
 from app.web.plots.canvas import Drawing, ImageFormat, render
@@ -41,7 +41,7 @@ def _image(drawing: Drawing, image_format: ImageFormat) -> Response:
 @router.get("/models/{ref}/plots", summary="List a model's plots", response_model=PlotList)
 def list_plots(context: AppContext, request: Request, ref: Ref, query: Annotated[PlotQuery, Query()]) -> Json:
     """Those that can be drawn with this query, which their paths repeat."""
-    subject = catalog.Subject(context, ref, query)
+    subject = catalog.PlottedModel(context, ref, query)
 
     def path(name: str, image_format: ImageFormat) -> str:
         route = request.app.url_path_for("get_plot", ref=subject.model.id, name=name, format=image_format)
@@ -62,7 +62,7 @@ def get_plot(
     format: ImageFormat,
     query: Annotated[PlotQuery, Query()],
 ) -> Response:
-    return _image(catalog.prepare(catalog.Subject(context, ref, query), name), format)
+    return _image(catalog.prepare(catalog.PlottedModel(context, ref, query), name), format)
 
 
 @router.get("/datasets/{id}/plots/{name}.{format}", summary="Draw a dataset's plot", **_IMAGE)
@@ -81,5 +81,5 @@ async def get_dataset_plot(
 )
 def get_report(context: AppContext, ref: Ref) -> Response:
     """One self-contained page that can be mailed or printed."""
-    html = page.page(catalog.Subject(context, ref, PlotQuery()))
+    html = page.page(catalog.PlottedModel(context, ref, PlotQuery()))
     return HTMLResponse(html, headers={"Content-Security-Policy": page.POLICY})

@@ -14,16 +14,17 @@ from starlette.responses import StreamingResponse
 from app.api.bodies import header, parse_json, read_body, validate
 from app.api.dataset_bodies import json_object
 from app.api.documentation import schema_of
-from app.api.responses import Encoded
+from app.api.responses import EncodedJson
 from app.api.routing import context_of
 from app.api.serving import direct_router, is_quick, served_model, while_connected
 from app.api.uploads import BINARY, form_schema, is_multipart, media_type, receive_upload
 from app.errors import Forbidden, Invalid
-from app.services import datasets, predictions
 from app.services.context import table_limits
+from app.services.datasets import datasets
 from app.services.keys import Role
-from app.services.model_cache import Served
-from app.services.model_inputs import Rows, SentFile, StoredDataset
+from app.services.models.cache import Served
+from app.services.predictions import predictions
+from app.services.predictions.inputs import InputRows, SentFile, StoredDataset
 from app.spec.prediction import Predictions, PredictOptions, PredictRequest
 
 router = direct_router("Predicting")
@@ -92,14 +93,14 @@ async def _from_json(request: Request, document: Any, body: bytes | None) -> Res
         reply = predictions.score_json(served.predictor, asked, limit, as_csv=as_csv)
     else:
         reply = await run_in_threadpool(predictions.score_json, served.predictor, asked, limit, as_csv=as_csv)
-    return Response(reply, media_type=_CSV) if as_csv else Encoded(reply)
+    return Response(reply, media_type=_CSV) if as_csv else EncodedJson(reply)
 
 
 async def _from_table(
     request: Request,
     served: Served,
     options: PredictOptions,
-    rows: Rows,
+    rows: InputRows,
     scratch: Path,
     *,
     only_unlabelled: bool = False,
@@ -112,7 +113,7 @@ async def _from_table(
     # An open file outlives the scratch folder, and goes with its handle however the reply ends.
     file = reply.open("rb")
     headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
-    return StreamingResponse(_chunks(file), headers=headers, media_type=_CSV if as_csv else Encoded.media_type)
+    return StreamingResponse(_chunks(file), headers=headers, media_type=_CSV if as_csv else EncodedJson.media_type)
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

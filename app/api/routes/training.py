@@ -20,8 +20,11 @@ from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, new_router
 from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
 from app.errors import Invalid
-from app.services import datasets, models, training, work
+from app.services import work
 from app.services.context import Context
+from app.services.datasets import datasets
+from app.services.models import models
+from app.services.training import training
 from app.spec.training import TrainingSpec
 
 router = new_router("Models")

@@ -7,16 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from app.compute import products
 from app.compute.arrays import Floats
-from app.compute.blocks import MemoryBlocks
+from app.compute.design import products
+from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.threads import Threads, blas_threads
 from app.compute.losses import OneVsRest
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
-from app.compute.solvers import gradient, lbfgs, least_squares, piecewise, smooth, wide
+from app.compute.solvers import first_order as gradient
+from app.compute.solvers import working_set as wide
 from app.compute.solvers.choice import choose, choose_narrow
-from app.compute.solvers.newton import Newton
-from app.compute.threads import Threads, blas_threads
+from app.compute.solvers.least_squares import from_moments as least_squares
+from app.compute.solvers.nonsmooth import piecewise
+from app.compute.solvers.smooth import lbfgs
+from app.compute.solvers.smooth import path as smooth
+from app.compute.solvers.smooth.newton import Newton
 
 # Folds go in step as far as their working memory stays within this.
 _IN_STEP_BYTES = 2**29

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from app.errors import Invalid
 from app.features.encoding import Encoding, Term, spell
-from app.scoring.forest import Bounds, Forest, Tree, leaf_paths
 from app.scoring.model import Linear, Model
+from app.scoring.predictors.forest import Bounds, Forest, Tree, leaf_paths
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName, case, combine, identifier
 from app.scoring.sql.variables import SOURCE, SqlVariables, source_column

@@ -5,19 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from app.compute.metrics import tunable
+from app.compute.metrics.summary import tunable
 from app.errors import Invalid, NotFound, suggest
-from app.services import models
-from app.services.analysis_results import drawable_results
+from app.services.analyses.results import drawable_results
 from app.services.context import Context
-from app.services.curves import Reading
-from app.services.fitted_curve import fitted_curve, has_fitted_curve
+from app.services.evaluation.curves import Reading
+from app.services.evaluation.fitted_curve import fitted_curve, has_fitted_curve
+from app.services.models import models
 from app.spec.analysis_results import DrawableResult
 from app.spec.base import Label
 from app.spec.metrics import Residuals
 from app.spec.plots import PlotQuery
 from app.spec.results import CvReport, History, PathReport
-from app.web.plots import analyses, classification, fitting, regression
+from app.web.plots import analyses, classification, regression
+from app.web.plots import fits as fitting
 from app.web.plots.canvas import Drawing, drawing
 
 Curve = TypeVar("Curve")
@@ -27,7 +28,7 @@ _DOTS = 1500
 _MAX_CLASS_LINES = 12
 
 
-class Subject(Reading):
+class PlottedModel(Reading):
     """A model to be drawn. What several plots share is read once."""
 
     def __init__(self, context: Context, ref: str, query: PlotQuery) -> None:
@@ -69,7 +70,7 @@ class Subject(Reading):
 
 @dataclass(frozen=True)
 class Need:
-    met: Callable[[Subject], Any]
+    met: Callable[[PlottedModel], Any]
     words: str
 
 
@@ -79,9 +80,9 @@ class Plot:
     caption: str
     """How to read it, for someone who is not a statistician."""
     need: Need
-    prepare: Callable[[Subject], Drawing]
+    prepare: Callable[[PlottedModel], Drawing]
     """Does the reading and the arithmetic, so that only the drawing waits for its turn at Matplotlib."""
-    telling: Callable[[Subject], Any] = lambda _: True
+    telling: Callable[[PlottedModel], Any] = lambda _: True
     """Whether it is worth showing to someone who has not asked for it by name."""
 
 
@@ -90,7 +91,7 @@ def _analysis(kind: str, title: str, caption: str) -> Plot:
     return Plot(title, caption, need, lambda s: drawing(analyses.analysis, s.analyses[kind]))
 
 
-def _cv_curve(subject: Subject) -> Drawing:
+def _cv_curve(subject: PlottedModel) -> Drawing:
     cv, classes = subject.cv, subject.report.classes
     if cv and any(not name.endswith("lambda") for one in cv.candidates for name in one.params):
         return drawing(fitting.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
@@ -205,11 +206,11 @@ PLOTS = {
 }
 
 
-def available(subject: Subject) -> dict[str, Plot]:
+def available(subject: PlottedModel) -> dict[str, Plot]:
     return {name: plot for name, plot in PLOTS.items() if plot.need.met(subject) and plot.telling(subject)}
 
 
-def prepare(subject: Subject, name: str) -> Drawing:
+def prepare(subject: PlottedModel, name: str) -> Drawing:
     plot = PLOTS.get(name.replace("_", "-"))
     if plot is None:
         raise NotFound("unknown_plot", f"There is no plot {name[:100]!r}.{suggest(name, PLOTS)}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.errors import Invalid
 from app.services.context import Context
-from app.services.datasets import ReadyDataset, correlate, full_profile
+from app.services.datasets.datasets import ReadyDataset, correlate, full_profile
 from app.spec.columns import ColumnProfile, find_column
 from app.spec.plots import DatasetPlot, DatasetPlotQuery
 from app.web.plots.canvas import (

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from app.compute.metrics import tunable
+from app.compute.metrics.summary import tunable
 from app.features.encoding import spell
 from app.spec.results import Coefficient, ModelReport
 from app.web.plots import catalog
 from app.web.plots.canvas import number, render
-from app.web.plots.fitting import INTERCEPT, by_size
+from app.web.plots.fits import INTERCEPT, by_size
 from app.web.report import summary
 from app.web.templates import template
 
@@ -49,7 +49,7 @@ class Table:
     """How many of the first columns are words rather than numbers."""
 
 
-def page(subject: catalog.Subject) -> str:
+def page(subject: catalog.PlottedModel) -> str:
     report, model = subject.report, subject.model
     plots = [
         (plot, base64.b64encode(render(plot.prepare(subject), "svg")).decode())

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
-from app.compute.blocks import MemoryBlocks
+from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.products import part
 from app.compute.losses import LOSSES, make_loss
 from app.compute.optimisers import OPTIMISERS
-from app.compute.path import lambda_path
-from app.compute.products import part
 from app.compute.solution import Options
+from app.compute.solvers.lambda_path import lambda_path
 from app.compute.solvers.solve import solve
 from app.errors import Invalid
 from tests.compute.support import make_problem

@@ -7,7 +7,7 @@ from sklearn.linear_model import ElasticNet
 from app.compute.losses import make_loss
 from app.compute.problem import Problem
 from app.compute.solution import Options
-from app.compute.solvers.least_squares import solve
+from app.compute.solvers.least_squares.from_moments import solve
 from tests.compute.rational import ILL_CONDITIONED, digits, exact_fit, fractions, polynomial_problem, powers
 from tests.compute.support import make_design, make_folds, make_problem, one_hot
 

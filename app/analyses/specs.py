@@ -1,0 +1,42 @@
+"""A stored model's spec, with what tuning chose held fixed and at most one thing varied."""
+
+from typing import Any
+
+from app.errors import Invalid
+from app.spec.analyses import AlongAxis, Axis, BiasVarianceRequest, Refitting
+from app.spec.results import ModelReport
+from app.spec.training import CvSpec, TrainingSpec, TuneSpec
+from app.training.candidate import changed
+from app.training.plan.grid import as_selected
+
+AXIS_PATHS = {"degree": "preprocess.degree", "max_depth": "model.max_depth"}
+_DEFAULT_VALUES = {"degree": [1, 2, 3, 4, 5, 6], "max_depth": [1, 2, 3, 4, 6, 8, 12]}
+_N_LAMBDAS = 20
+
+
+def axis_of(request: AlongAxis, report: ModelReport) -> Axis:
+    kind = as_selected(report.spec, report.selected).model.type
+    suited: dict[Axis, bool] = {"lambda": kind == "linear", "max_depth": kind in ("tree", "forest"), "degree": True}
+    axis = request.axis or ("lambda" if report.fit.lambda_ else "max_depth" if suited["max_depth"] else "degree")
+    if not suited[axis]:
+        raise Invalid("unsupported_combination", f"A model of type {kind!r} has no {axis} to vary.", field="axis")
+    return axis
+
+
+def variant_spec(request: Refitting, report: ModelReport) -> TrainingSpec:
+    """The fixed choices form a grid of single values, in which settings meant for other candidates are passed over."""
+    spec = report.spec
+    grid: dict[str, list[Any]] = {path: [value] for path, value in (report.selected or {}).items()}
+    if isinstance(request, AlongAxis):
+        axis = axis_of(request, report)
+        if axis == "lambda":
+            ratio = report.fit.l1_ratio or 0
+            penalty = {"type": "elastic_net", "l1_ratio": ratio, "l1": None, "l2": None, "n_lambdas": _N_LAMBDAS}
+            grid = {path: values for path, values in grid.items() if not path.startswith("penalty")}
+            grid["penalty"] = [penalty | {"lambda": request.values}]
+        else:
+            grid[AXIS_PATHS[axis]] = list(dict.fromkeys(request.values or _DEFAULT_VALUES[axis]))
+    # Leave-one-out would multiply every point of a curve by the number of rows.
+    cv = CvSpec() if spec.cv.type in ("none", "loo") else changed(spec.cv, repeats=1)
+    metric = (None if isinstance(request, BiasVarianceRequest) else request.metric) or spec.tune.metric
+    return changed(spec, cv=changed(cv, nested=False), tune=TuneSpec(metric=metric, grid=grid))

@@ -1,0 +1,1 @@
+"""The rows that solvers see, and the sums that are taken over them."""

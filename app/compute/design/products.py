@@ -1,0 +1,187 @@
+"""Products with one block's base columns Z. Categorical terms stay codes, and are gathered or counted."""
+
+import numpy as np
+from numba import njit
+
+from app.compute.arrays import Floats, Ints
+from app.compute.design.matrix import DesignBlock
+
+ALL = slice(None)
+# Weighted copies of this many numbers stay in the processor's cache.
+_CHUNK = 1 << 17
+_FEW_COLUMNS = 64
+_LOCKED_RESULT = 501
+# BLAS does a product of up to this many multiplications without first repacking it, which halves the time.
+_UNPACKED_PRODUCT = 750_000
+
+
+def part(block: DesignBlock, rows: slice) -> DesignBlock:
+    """A view of some of a block's rows. The slice may have a step."""
+    chosen = range(len(block.y))[rows]
+    if len(chosen) == len(block.y):
+        return block
+    return DesignBlock(
+        dense=block.dense[:, rows],
+        codes=block.codes[:, rows],
+        values=None if block.values is None else block.values[:, rows],
+        width=block.width,
+        y=block.y[rows],
+        weights=None if block.weights is None else block.weights[rows],
+        offset=None if block.offset is None else block.offset[rows],
+        bounds=np.minimum(np.maximum(-((chosen.start - block.bounds) // chosen.step), 0), len(chosen)),
+        rows=block.rows[rows],
+    )
+
+
+def scores(block: DesignBlock, coefficients: Floats) -> Floats:
+    """(m, q) coefficients times Z', giving (m, n)."""
+    dense = coefficients[:, : len(block.dense)]
+    used = np.flatnonzero(dense.any(axis=0))
+    # Along much of a lasso path, copying the few columns in use is cheaper than multiplying by the zeros.
+    result = dense[:, used] @ block.dense[used] if 3 * len(used) < len(block.dense) else dense @ block.dense
+    if len(block.codes):
+        _gather(*_coded(block), np.ascontiguousarray(coefficients), result)
+    return result
+
+
+def scores_keeping_ties(block: DesignBlock, coefficients: Floats) -> Floats:
+    """As `scores`, but equal rows get equal scores. BLAS rounds a row by its place, which would move an AUC."""
+    result, coefficients = np.zeros((len(coefficients), len(block.y))), np.ascontiguousarray(coefficients)
+    _accumulate(block.dense, coefficients, result)
+    if len(block.codes):
+        _gather(*_coded(block), coefficients, result)
+    return result
+
+
+def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False) -> Floats:
+    """(m, n) values times Z, or times its squares, giving (m, q): the transpose of `scores`."""
+    result = np.zeros((len(row_values), block.width))
+    result[:, : len(block.dense)] = _over_rows(row_values, block.dense**2 if squared else block.dense)
+    if len(block.codes):
+        codes, values = _coded(block)
+        _scatter(codes, values**2 if squared else values, np.ascontiguousarray(row_values), result)
+    return result
+
+
+def gram(block: DesignBlock, row_weights: Floats | None = None, rows: slice = ALL) -> Floats:
+    """Z'WZ over `rows`, (q, q). There is one weight, not negative, for each row of the whole block."""
+    dense = block.dense[:, rows]
+    weights = None if row_weights is None else np.require(row_weights[rows], float, ("C", "W"))
+    if len(dense) == block.width:
+        return dense_gram(dense, weights)
+    result = np.zeros((block.width, block.width))
+    counted = np.ones(dense.shape[1]) if weights is None else weights
+    _count_pairs(*_coded(block, rows), np.require(dense.T, float, ("C", "W")), counted, result)
+    result += result.T
+    result[: len(dense), : len(dense)] = dense_gram(dense, weights)
+    return result
+
+
+def grams(block: DesignBlock, row_weights: Floats) -> Floats:
+    """(m, q, q): Z'WZ for each of m rows of weights."""
+    if len(block.codes) or block.width > _FEW_COLUMNS or len(row_weights) < block.width / 4:
+        return np.array([gram(block, weights) for weights in row_weights])
+    # With few columns and many weights, the products of each pair of columns are worth writing out.
+    result = np.empty((len(row_weights), block.width, block.width))
+    for j, column in enumerate(block.dense):
+        result[:, j, j:] = result[:, j:, j] = row_weights @ (block.dense[j:] * column).T
+    return result
+
+
+def row_norms(block: DesignBlock, units: Floats) -> Floats:
+    """Each row's sum of squares, with the columns measured in (q,) `units`."""
+    scales = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+    coded = scales[block.codes] if block.values is None else scales[block.codes] * block.values
+    norms = (coded**2).sum(axis=0)
+    for column, scale in zip(block.dense, scales, strict=False):
+        norms += (column * scale) ** 2
+    return norms
+
+
+def dense_gram(columns: Floats, row_weights: Floats | None) -> Floats:
+    """X'WX for (p, n) columns. NumPy takes a matrix times its own transpose to `syrk`, which halves the work."""
+    if row_weights is None:
+        return columns @ columns.T
+    roots = np.sqrt(row_weights)
+    step = max(_CHUNK // max(len(columns), 1), 2048)
+    result = np.zeros((len(columns), len(columns)))
+    for start in range(0, len(roots), step):
+        weighted = columns[:, start : start + step] * roots[start : start + step]
+        result += weighted @ weighted.T
+    return result
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from their cache."""
+    codes, one = np.zeros((1, 1), np.uint32), np.ones((1, 1))
+    _gather(codes, one, one, one.copy())
+    _scatter(codes, one, one, one.copy())
+    _count_pairs(codes, one, one, one[0], one.copy())
+
+
+def _over_rows(left: Floats, right: Floats) -> Floats:
+    """left @ right.T, for many rows. With a small result NumPy would hold the interpreter's lock, and stall the other
+    threads. A stack of shorter products has a larger one, and each is small enough for BLAS not to repack it."""
+    n_rows, size = left.shape[1], len(left) * len(right)
+    count = max(-(-_LOCKED_RESULT // size), -(-size * n_rows // _UNPACKED_PRODUCT))
+    length = n_rows // count
+    if len(right) > 2 * n_rows > 0 and (step := _UNPACKED_PRODUCT // left.size) >= 64:
+        # A wide block divides by its columns instead.
+        by_row = np.ascontiguousarray(left.T)
+        return np.concatenate([right[start : start + step] @ by_row for start in range(0, len(right), step)]).T
+    if length < 128 or size > 8 * _LOCKED_RESULT:
+        return left @ right.T
+    stacks = [each[:, : count * length].reshape(len(each), count, length).swapaxes(0, 1) for each in (left, right)]
+    return (stacks[0] @ stacks[1].swapaxes(1, 2)).sum(axis=0) + left[:, count * length :] @ right[:, count * length :].T
+
+
+def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
+    """Codes and values in the one layout that the kernels are compiled for; no values stands for all 1."""
+    values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, ("C", "W"))
+    return np.require(block.codes[:, rows], np.int32, ("C", "W")).view(np.uint32), values
+
+
+@njit("void(float64[:, :], float64[:, ::1], float64[:, ::1])", nogil=True, cache=True)
+def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
+    for start in range(0, dense.shape[1], 2048):
+        for column in range(len(dense)):
+            # This is a view. The call tells the compiler that it has no gaps.
+            values = np.ascontiguousarray(dense[column, start : start + 2048])
+            for fit in range(len(coefficients)):
+                target, coefficient = result[fit, start : start + 2048], coefficients[fit, column]
+                for row in range(len(values) if coefficient else 0):
+                    target[row] += coefficient * values[row]
+
+
+@njit(nogil=True, cache=True)
+def _gather(codes: Ints, values: Floats, coefficients: Floats, result: Floats) -> None:
+    for fit in range(len(coefficients)):
+        source, target = coefficients[fit], result[fit]
+        for term in range(len(codes)):
+            for row, code in enumerate(codes[term]):
+                target[row] += source[code] * values[term, row] if len(values) else source[code]
+
+
+@njit(nogil=True, cache=True)
+def _scatter(codes: Ints, values: Floats, row_values: Floats, result: Floats) -> None:
+    for fit in range(len(row_values)):
+        source, target = row_values[fit], result[fit]
+        for term in range(len(codes)):
+            for row, code in enumerate(codes[term]):
+                target[code] += source[row] * values[term, row] if len(values) else source[row]
+
+
+@njit(nogil=True, cache=True)
+def _count_pairs(codes: Ints, values: Floats, dense_rows: Floats, weights: Floats, result: Floats) -> None:
+    """Adds each product with a coded column on one side of the diagonal, and half of those on it."""
+    for term in range(len(codes)):
+        own = codes[term]
+        weighted = weights * values[term] if len(values) else weights
+        for row, code in enumerate(own):
+            weight = weighted[row]
+            for column in range(dense_rows.shape[1]):
+                result[code, column] += weight * dense_rows[row, column]
+            result[code, code] += weight * (values[term, row] if len(values) else 1.0) / 2
+        for other in range(term):
+            for row, code in enumerate(codes[other]):
+                result[own[row], code] += weighted[row] * values[other, row] if len(values) else weighted[row]

@@ -1,0 +1,210 @@
+"""The covariance of an unpenalised fit, in terms of its whitened columns u.
+
+With s the derivative of a row's loss in its m scores and I the information that the row holds about them, the bread
+is the sum of w I ⊗ uu' and the meat the sum of w² ss' ⊗ uu'. A likelihood needs only the bread.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import ndtri
+
+from app.compute.arrays import Bools, Floats
+from app.compute.design import products
+from app.compute.design.blocks import Blocks, add
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.pieces import pieces, scores_with_offset, weights_of
+from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.losses import Loss, Multinomial, PiecewiseLinear
+from app.compute.losses.regression import Tweedie
+
+LIKELIHOODS = ("squared", "poisson", "gamma", "tweedie", "logistic")
+PEARSON_DISPERSION = ("gamma", "tweedie")
+
+# A leverage this close to 1 is 1: the row decides a coefficient alone.
+_LONE = 1e-8
+
+_SHARP = 4
+"""How many times narrower than the kernel a robust loss's bend must be to count as a kink."""
+
+_Grams = tuple[GramSum, ...]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One fit, as its blocks need to know it."""
+
+    loss: Loss
+    train: Bools
+    base: Floats
+    """(m, q). For a multinomial model, each later class less the first."""
+    positive: int | None
+    whitening: Whitening
+    unit: float
+    """Multiplies the weights."""
+    frequency: bool
+    bandwidth: float = 0.0
+    """Of the kernel that estimates the residuals' density, for a loss with a kink or a bend as sharp."""
+
+    def derivatives(self, piece: DesignBlock) -> tuple[Floats, Floats]:
+        """Each row's s (m, n) and I (m, m, n)."""
+        loss = self.loss
+        if isinstance(loss, Multinomial):
+            shares = class_shares(products.scores(piece, self.base))
+            return (shares - loss.response(piece.y))[1:], class_information(shares)
+        y = piece.y if self.positive is None else (piece.y == self.positive).astype(float)
+        z = scores_with_offset(piece, self.base)
+        if isinstance(loss, PiecewiseLinear):
+            kink, lower, upper = loss.pieces(y)
+            return np.sqrt(-lower * upper)[None], ((upper - lower) * self._density(kink - z))[None]
+        if self.bandwidth:
+            return loss.gradient(y, z), (2 * _steepest(loss) * self._density(y - z))[None]
+        expected = np.exp((2 - loss.power) * z) if isinstance(loss, Tweedie) else loss.curvature(y, z)
+        return loss.gradient(y, z), expected[None]
+
+    def _density(self, residuals: Floats) -> Floats:
+        return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
+
+
+def _steepest(loss: Loss) -> float:
+    """A robust loss's slope in its tails, which is also about the width of its bend."""
+    return float(loss.gradient(np.zeros(1), np.full((1, 1), 1e300)).item())
+
+
+@dataclass(frozen=True)
+class Covariance:
+    matrix: Floats
+    """(m r, m r); NaN if the data do not determine it."""
+    unknown: Floats | None = None
+    """Directions with no estimate: where the loss is flat, or under HC3 where a row has leverage 1."""
+
+
+def class_shares(against_first: Floats) -> Floats:
+    """(m + 1, n) probabilities, from the (m, n) scores of the later classes."""
+    return Multinomial.probabilities(np.vstack([np.zeros(against_first.shape[1]), against_first]))
+
+
+def class_information(shares: Floats) -> Floats:
+    """diag(p) - pp' for the later classes. Summing the other shares, unlike 1 - p, is accurate when p is near 1."""
+    later = np.arange(len(shares) - 1)
+    information = -shares[1:, None] * shares[1:]
+    information[later, later] = shares[1:] * ((1 - np.eye(len(shares))[1:]) @ shares)
+    return information
+
+
+def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, hc3: bool) -> Covariance:
+    """`size` is the number of observations. Classical least squares needs none of this."""
+    outputs, rank = len(estimate.base), len(estimate.whitening.base)
+    undetermined = Covariance(np.full((outputs * rank, outputs * rank), np.nan))
+    if isinstance(estimate.loss, PiecewiseLinear):
+        estimate = replace(estimate, bandwidth=_bandwidth(blocks, estimate, size))
+        if not estimate.bandwidth > 0:
+            return undetermined
+    elif estimate.loss.robust and (bandwidth := _bandwidth(blocks, estimate, size)) > _SHARP * _steepest(estimate.loss):
+        # Only the few rows that the fit passes through would lie in so narrow a bend, and they overstate it.
+        estimate = replace(estimate, bandwidth=bandwidth)
+    inverse, flat, pearson = _inverse_bread(blocks, estimate, size)
+    if inverse is None:
+        return undetermined
+    if estimate.loss.name in LIKELIHOODS and not hc3:
+        return Covariance(inverse * (pearson / (size - rank) if estimate.loss.name in PEARSON_DISPERSION else 1))
+    meat, lone = blocks.total(_meat, estimate, inverse if hc3 else None)
+    matrix = inverse @ estimate.whitening.gram(meat, outputs) @ inverse
+    if all(np.isscalar(part.base) and np.isscalar(part.inner) for part in lone):
+        return Covariance(matrix, None if flat is None else flat * np.trace(matrix))
+    alone = inverse @ estimate.whitening.gram(lone, outputs) @ inverse
+    return Covariance(matrix, (alone / np.trace(inverse) + (0 if flat is None else flat)) * np.trace(matrix))
+
+
+def _inverse_bread(
+    blocks: Blocks[DesignBlock], estimate: Estimate, size: float
+) -> tuple[Floats | None, Floats | None, float]:
+    """The inverse, a projection onto the directions in which the loss is flat, and Pearson's statistic.
+
+    A robust loss is flat along a level whose rows all lie in its tails. For any other, there is then no inverse.
+    """
+    if estimate.loss.name == "squared":
+        return np.eye(len(estimate.whitening.base)) / size, None, 0.0
+    sums, pearson = blocks.total(_bread, estimate)
+    bread = estimate.whitening.gram(sums, len(estimate.base))
+    upper, failed = lapack.dpotrf(bread)
+    if not failed and upper.diagonal().min() >= 1e-7 * upper.diagonal().max():
+        root = lapack.dtrtri(upper)[0]
+        return root @ root.T, None, pearson
+    values, vectors = np.linalg.eigh(bread)
+    bent = values > 1e-12 * values[-1]
+    if not estimate.loss.robust or not bent.any():
+        return None, None, pearson
+    return vectors[:, bent] / values[bent] @ vectors[:, bent].T, vectors[:, ~bent] @ vectors[:, ~bent].T, pearson
+
+
+def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
+    outputs = len(estimate.base)
+    sums, pearson = no_grams(outputs), 0.0
+    for piece in pieces(block, estimate.train, outputs**2):
+        weights = estimate.unit * weights_of(piece)
+        slope, information = estimate.derivatives(piece)
+        sums = add(sums, estimate.whitening.block_grams(piece, information * weights))
+        if estimate.loss.name in PEARSON_DISPERSION:
+            pearson += float(weights @ (slope[0] ** 2 / information[0, 0]))
+    return sums, pearson
+
+
+def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) -> tuple[_Grams, _Grams]:
+    """The meat, and the bread of the rows with leverage 1. Given the inverse bread, the meat is HC3's."""
+    outputs, whitening = len(estimate.base), estimate.whitening
+    meat = lone_bread = no_grams(outputs)
+    for piece in pieces(block, estimate.train, outputs**2 + len(whitening.base) * (inverse_bread is not None)):
+        weights = estimate.unit * weights_of(piece)
+        # A frequency weight stands for that many rows, each of weight 1.
+        own = 1.0 if estimate.frequency else weights
+        slope, information = estimate.derivatives(piece)
+        if inverse_bread is not None:
+            slope, lone = _left_out(products.scores(piece, whitening.base), slope, information * own, inverse_bread)
+            if lone.any():
+                lone_bread = add(lone_bread, whitening.block_grams(piece, information * (weights * lone)))
+        meat = add(meat, whitening.block_grams(piece, slope[:, None] * slope * (weights * own)))
+    return meat, lone_bread
+
+
+def _left_out(columns: Floats, slope: Floats, information: Floats, inverse_bread: Floats) -> tuple[Floats, Bools]:
+    """Each row's s had it been left out of the fit, s / (1 - leverage), and where the leverage is 1."""
+    outputs, rank = len(slope), len(columns)
+    parts = inverse_bread.reshape(outputs, rank, outputs, rank).swapaxes(1, 2)
+    spread = np.array([[np.einsum("rn,rn->n", part @ columns, columns) for part in row] for row in parts])
+    rest = np.eye(outputs) - np.einsum("abn,bcn->nac", information, spread)
+    lone = np.linalg.det(rest) < _LONE
+    rest[lone] = np.eye(outputs)
+    return np.linalg.solve(rest, slope.T[..., None])[..., 0].T * ~lone, lone
+
+
+def _bandwidth(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> float:
+    """Hall and Sheather's width in probability, on the scale of the residuals, for Powell's kernel estimate."""
+    level = 0.5
+    if isinstance(estimate.loss, PiecewiseLinear):
+        _, lower, upper = estimate.loss.pieces(np.zeros(1))
+        level = float(upper[0] / (upper[0] - lower[0]))
+    normal = ndtri(level)
+    width = (ndtri(0.975) ** 2 * 1.5 * np.exp(-(normal**2)) / (2 * np.pi) / (2 * normal**2 + 1) / size) ** (1 / 3)
+    while width >= min(level, 1 - level):
+        width /= 2
+
+    residuals, weights = np.hstack(list(blocks.map(_residuals, estimate)))
+    variance = weights @ (residuals - weights @ residuals / size) ** 2 / (size - 1)
+    order = np.argsort(residuals)
+    places = (size - 1) * np.array([0.25, 0.75])
+    neighbours = np.searchsorted(weights[order].cumsum()[:-1], [places // 1, places // 1 + 1], "right")
+    below, above = residuals[order[neighbours]]
+    first, third = below + (places % 1) * (above - below)
+    # With most residuals tied, the quartiles differ by the solver's error alone and there is no density to estimate.
+    spread = min(np.sqrt(variance), (third - first) / 1.34) if third - first > 1e-7 * np.sqrt(variance) else 0.0
+    return float((ndtri(level + width) - ndtri(level - width)) * spread)
+
+
+def _residuals(block: DesignBlock, estimate: Estimate) -> Floats:
+    parts = [
+        np.array([piece.y - scores_with_offset(piece, estimate.base)[0], estimate.unit * weights_of(piece)])
+        for piece in pieces(block, estimate.train)
+    ]
+    return np.hstack([np.empty((2, 0)), *parts])

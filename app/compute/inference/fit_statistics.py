@@ -1,0 +1,239 @@
+"""Figures that describe a whole fit: its deviance, likelihood and information criteria, counted as R counts them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, fdtrc, gammaln, log_wright_bessel, xlogy
+
+from app.compute import collinearity as rank
+from app.compute.arrays import Bools, Floats
+from app.compute.design import products
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.moments import cell_sums, mean_gram, sample_size
+from app.compute.design.pieces import pieces, scores_with_offset, weights_of
+from app.compute.inference.covariance import LIKELIHOODS
+from app.compute.inference.held_out import squared_error
+from app.compute.losses import Loss, Multinomial
+from app.compute.losses.regression import Tweedie
+from app.compute.problem import Problem
+from app.compute.solution import Path
+
+_EPSILON = float(np.finfo(float).eps)
+_MAX_NULL_STEPS = 100
+
+
+@dataclass(frozen=True)
+class _Counts:
+    size: float
+    """The number of observations."""
+    unit: float
+    """Makes the weights add up to `size`."""
+    frequency: bool
+    rank: float
+    """NaN where it is not known, or is not the number of parameters."""
+
+
+def statistics(
+    problem: Problem, path: Path, *, penalised: bool, frequency: bool = False
+) -> dict[str, int | float | None]:
+    """For the last fold of `problem` and the last fit of `path`; `frequency` says that a weight counts rows.
+
+    A penalty leaves the deviances and the log-likelihood, and None for all that counts parameters. Least squares reads
+    the rows once, for the Breusch-Pagan test, and not at all if it is penalised.
+    """
+    loss, fold = problem.loss, problem.folds[-1]
+    known = not penalised and rank.is_affordable(problem)
+    size, unit = sample_size(problem.design, fold.train, frequency=frequency)
+    counts = _Counts(size, unit, frequency, rank.dependence(problem, -1).rank if known else np.nan)
+    found = {"rank": counts.rank, "df_residual": size - counts.rank}
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        if loss.name == "squared":
+            found |= _least_squares(problem, path, counts, penalised=penalised)
+        elif loss.name in LIKELIHOODS:
+            found |= _generalised(problem, path, counts)
+    return {name: _reported(value, whole=name in ("rank", "df_residual")) for name, value in found.items()}
+
+
+def _reported(value: float, *, whole: bool) -> int | float | None:
+    if not np.isfinite(value):
+        return None
+    return int(value) if whole and value == int(value) else float(value)
+
+
+def _criteria(log_likelihood: float, parameters: float, size: float) -> dict[str, float]:
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * parameters - 2 * log_likelihood,
+        "bic": np.log(size) * parameters - 2 * log_likelihood,
+    }
+
+
+def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: bool) -> dict[str, float]:
+    design, train, size = problem.design, problem.folds[-1].train, counts.size
+    b = path.coefficients[-1, -1]
+    mean_square = np.float64(_mean_square(problem, b) if penalised else 2 * path.objective[-1, -1])
+    null_square = _null_mean_square(problem)
+    df, model_df = np.float64(size - counts.rank), np.float64(counts.rank - problem.intercept)
+    variance = mean_square * size / df if df > 0 else np.float64(np.nan)
+    f_statistic = max(null_square - mean_square, 0) * size / model_df / variance if null_square else np.nan
+    log_weights = cell_sums(design, gram=False).log_weight[train].sum() + size * np.log(counts.unit)
+    log_likelihood = ((0 if counts.frequency else log_weights) - size * (np.log(2 * np.pi * mean_square) + 1)) / 2
+    testable = df > 0 and model_df > 0 and mean_square > (16 * _EPSILON) ** 2 * (null_square + design.y_shift**2)
+    return {
+        "deviance": size * mean_square,
+        "null_deviance": size * null_square,
+        **_criteria(log_likelihood, counts.rank + 1, size),
+        "residual_std_error": np.sqrt(variance),
+        "adjusted_r2": 1 - variance / (null_square * size / (size - problem.intercept)) if df > 0 else np.nan,
+        "f_statistic": f_statistic,
+        "f_p_value": fdtrc(model_df, df, f_statistic),
+        "breusch_pagan_p": _breusch_pagan(problem, b, counts, mean_square) if testable else np.nan,
+    }
+
+
+def _mean_square(problem: Problem, b: Floats) -> float:
+    train = problem.folds[-1].train
+    from_moments = squared_error(problem, -1, train, b)
+    if from_moments is not None:
+        return float(from_moments[0])
+    weight, total, *_ = problem.design.blocks.total(_loss_sums, train, problem.loss, problem.to_base(-1, b))
+    return float(2 * total / weight)
+
+
+def _null_mean_square(problem: Problem) -> float:
+    design, train = problem.design, problem.folds[-1].train
+    if cell_sums(design, gram=False).gram is None:
+        weight, first, second = design.blocks.total(_target_sums, train, design.y_shift)
+        mean, square = first / weight, second / weight
+    else:
+        gram = mean_gram(design, train)[1]
+        mean, square = gram[0, -1], gram[-1, -1]
+    return float(max(square - mean**2, 0) + (0 if problem.intercept else (mean + design.y_shift) ** 2))
+
+
+def _target_sums(block: DesignBlock, train: Bools, shift: float) -> Floats:
+    sums = np.zeros(3)
+    for piece in pieces(block, train):
+        target = (piece.y if piece.offset is None else piece.y - piece.offset) - shift
+        sums += np.vander(target, 3, increasing=True).T @ weights_of(piece)
+    return sums
+
+
+def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: float) -> float:
+    """Koenker's form: the observations times the R² of the squared residuals on the columns and a constant."""
+    train, whitening = problem.folds[-1].train, rank.dependence(problem, -1).whitening
+    # Weights that are not frequencies claim to even out the variances, so it is the weighted residuals that are tested.
+    unit = None if counts.frequency else counts.unit
+    sums, square = problem.design.blocks.total(_excess_sums, train, problem.to_base(-1, b), unit, mean_square)
+    share = counts.unit / counts.size
+    mean, along = sums[0] * share, whitening.base @ sums * share
+    explained, df = along @ along, counts.rank - 1
+    if not problem.intercept:
+        constant = whitening.base @ cell_sums(problem.design, gram=False).first[train].sum(axis=0) * share
+        if (outside := 1 - constant @ constant) > 1e-9:
+            explained, df = explained + (mean - constant @ along) ** 2 / outside, df + 1
+    variance = square * share - mean**2
+    if df < 1 or variance <= 1e-20:
+        return np.nan
+    return float(chdtrc(df, counts.size * max(explained - mean**2, 0) / variance))
+
+
+def _excess_sums(
+    block: DesignBlock, train: Bools, base: Floats, unit: float | None, mean_square: float
+) -> tuple[Floats, float]:
+    """How far each squared residual is from their mean, relatively: times the base columns, and squared."""
+    sums, square = np.zeros(block.width), 0.0
+    for piece in pieces(block, train):
+        excess = (piece.y - scores_with_offset(piece, base)[0]) ** 2 / mean_square
+        if piece.weights is not None and unit is not None:
+            excess *= piece.weights * unit
+        excess -= 1
+        weighted = excess if piece.weights is None else excess * piece.weights
+        sums += products.column_sums(piece, weighted[None])[0]
+        square += float(weighted @ excess)
+    return sums, square
+
+
+def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, float]:
+    loss, fold, blocks = problem.loss, problem.folds[-1], problem.design.blocks
+    base = problem.to_base(-1, path.coefficients[-1, -1])
+    weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, base)
+    deviance = np.float64(2 * total * counts.unit)
+    null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
+
+    estimated = loss.name in ("gamma", "tweedie")
+    dispersion = deviance / counts.size if estimated else 1.0
+    log_likelihood = -deviance / 2 / dispersion
+    if isinstance(loss, Tweedie):
+        log_likelihood += counts.unit * blocks.total(_saturated, fold.train, loss.power, dispersion)
+    parameters = counts.rank * (loss.outputs - isinstance(loss, Multinomial)) + estimated
+    return {
+        "deviance": deviance,
+        "null_deviance": 2 * null_loss * counts.unit,
+        # With class weights the fit does not maximise this likelihood.
+        **_criteria(log_likelihood, parameters if fold.class_weights is None else np.nan, counts.size),
+    }
+
+
+def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tuple[float, float, Floats, float]:
+    """The weight, and the weighted sums of the loss, the response and the offset."""
+    weight = total = offset = 0.0
+    response = np.zeros(loss.outputs)
+    for piece in pieces(block, train, 8 * loss.outputs):
+        weights = weights_of(piece)
+        weight += weights.sum()
+        total += float(loss.value(piece.y, scores_with_offset(piece, base)) @ weights)
+        response += loss.response(piece.y) @ weights
+        offset += 0 if piece.offset is None else float(piece.offset @ weights)
+    return weight, total, response, offset
+
+
+def _null_loss(problem: Problem, guess: Floats) -> float:
+    """Of the model with only the offset and the intercept. Without an offset, `guess` is its optimum already."""
+    intercept = guess * problem.intercept
+    for _ in range(_MAX_NULL_STEPS):
+        total, slope, bend = problem.design.blocks.total(_null_sums, problem.folds[-1].train, problem.loss, intercept)
+        step = np.divide(-slope, bend, out=np.zeros(len(bend)), where=bend > 0)
+        if not problem.intercept or -slope @ step <= _EPSILON * total or np.abs(step).max() < 1e-12:
+            break
+        # These losses' third derivatives are bounded by their second, so a step this short cannot overshoot.
+        intercept = intercept + np.sign(step) * np.log1p(np.abs(step))
+    return float(total)
+
+
+def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) -> tuple[float, Floats, Floats]:
+    total, (slope, bend) = 0.0, np.zeros((2, loss.outputs))
+    for piece in pieces(block, train, 8 * loss.outputs):
+        y, weights = piece.y, weights_of(piece)
+        if loss.classifies and piece.offset is None:
+            weights = np.bincount(y.astype(int), weights).astype(float)
+            y = np.arange(len(weights), dtype=float)
+        z = intercept[:, None] + (np.zeros(len(y)) if piece.offset is None else piece.offset)
+        terms, derivative = loss.evaluate(y, z)
+        total += terms.sum(axis=0) @ weights
+        slope += derivative @ weights
+        bend += loss.curvature(y, z) @ weights
+    return total, slope, bend
+
+
+def _saturated(block: DesignBlock, train: Bools, power: float, dispersion: float) -> float:
+    """The log-likelihood of a model that predicts every row exactly."""
+    return sum(float(weights_of(piece) @ _log_density(piece.y, power, dispersion)) for piece in pieces(block, train))
+
+
+def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
+    """At y, of the Tweedie distribution whose mean is y."""
+    if power == 1:
+        return xlogy(y, y) - y - gammaln(y + 1)
+    if power == 2:
+        shape = 1 / dispersion
+        return shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y)
+    if not 1 < power < 2:
+        return np.full(len(y), np.nan)
+    # A Poisson number of gamma terms: `count` of them on average, each of this shape.
+    positive, shape = y[y > 0], (2 - power) / (power - 1)
+    count = positive ** (2 - power) / (dispersion * (2 - power))
+    series = log_wright_bessel(shape, 0, count * (count * shape) ** shape) - count * (1 + shape)
+    density = np.zeros(len(y))
+    density[y > 0] = series - np.log(positive)
+    return density

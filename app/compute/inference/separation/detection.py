@@ -1,0 +1,114 @@
+"""Whether some direction raises a fit's likelihood without end, and which columns it takes.
+
+Classes are separated, completely or in part, if some coefficients score no row's own class below another class, and
+some row's above. By Stiemke's theorem they are not if and only if some positive probabilities for the other classes
+give a gradient of 0. A converged fit all but supplies those, so ordinary data are cleared in one pass and a Newton step
+on a sample. Only the rest are searched.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from app.compute import collinearity as rank
+from app.compute.arrays import Floats, Ints
+from app.compute.design import products
+from app.compute.design.blocks import add
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.moments import cell_sums
+from app.compute.design.pieces import pieces, weights_of
+from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.inference.covariance import class_information, class_shares
+from app.compute.inference.separation.search import Classes, search
+from app.compute.inference.separation.zeros import columns_of_zeros
+from app.compute.losses import Multinomial, OneVsRest
+from app.compute.losses.regression import Tweedie
+from app.compute.problem import Problem
+
+_SAMPLE_PER_COLUMN, _MIN_SAMPLE = 50, 5000
+
+
+def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
+    """For each fold, the columns that separate its training rows' classes: none if they overlap. Under a log link,
+    those that pick out only zeros.
+
+    `coefficients` (F, K, P) are unpenalised standardised fits, converged or not. Columns that separate singly are
+    preferred, and else a small set that does so together. Column 0, the constant, is named only for an absent class.
+    """
+    if isinstance(problem.loss, Tweedie) and problem.loss.power < 2:
+        return [columns_of_zeros(problem, fold, b[0]) for fold, b in enumerate(coefficients)]
+    if not problem.loss.classifies:
+        return [np.empty(0, int) for _ in problem.folds]
+    return [_in_fold(problem, fold, b) for fold, b in enumerate(coefficients)]
+
+
+def _in_fold(problem: Problem, fold: int, b: Floats) -> Ints:
+    train = problem.folds[fold].train
+    weights = problem.folds[fold].class_weights
+    if isinstance(problem.loss, OneVsRest):
+        fits = [(Classes(train, 2, weights, positive), row[None]) for positive, row in enumerate(b)]
+    elif isinstance(problem.loss, Multinomial):
+        fits = [(Classes(train, len(b), weights, None), b[1:] - b[0])]
+    else:
+        fits = [(Classes(train, 2, weights, None), b)]
+    found = [search(problem, fold, *fit) for fit in fits if not _overlap_is_proven(problem, fold, *fit)]
+    return np.unique(np.concatenate([np.empty(0, int), *found]))
+
+
+def _overlap_is_proven(problem: Problem, fold: int, classes: Classes, b: Floats) -> bool:
+    if b.size > rank.MAX_SIDE or problem.size > problem.n_rows:
+        return False
+    found, blocks = rank.dependence(problem, fold), problem.design.blocks
+    if not found.rank:
+        return True
+    base, whitening = problem.to_base(fold, b), found.whitening
+    weight = cell_sums(problem.design, gram=False).weight[classes.train].sum()
+    # An odd stride is less likely to keep time with a pattern in the rows.
+    sparse = problem.n_rows // max(_SAMPLE_PER_COLUMN * problem.size, _MIN_SAMPLE) | 1
+    for stride in sorted({sparse, 1}, reverse=True):
+        gradient, sums = blocks.total(_newton_sums, classes, base, whitening, stride)
+        hessian = whitening.gram(sums, len(b)) / weight
+        # Less its rounding error, which must not pass for curvature.
+        upper, failed = lapack.dpotrf(hessian - max(found.error, 1e-13) * np.eye(len(hessian)))
+        if failed:
+            continue
+        step = -lapack.dpotrs(upper, (gradient @ whitening.base.T).ravel() / weight)[0]
+        if not blocks.total(_count_vanishing, classes, base, step.reshape(len(b), -1) @ whitening.base, stride):
+            return True
+    return False
+
+
+def _newton_sums(
+    block: DesignBlock, classes: Classes, base: Floats, whitening: Whitening, stride: int
+) -> tuple[Floats, tuple[GramSum, ...]]:
+    """The logistic loss's gradient on all rows, and its Hessian on every `stride`th."""
+    gradient, hessian = np.zeros(base.shape), no_grams(len(base))
+    for piece in pieces(block, classes.train, classes.count**2):
+        own, shares = classes.own(piece), _shares(piece, classes, base)
+        others = shares * ~own
+        slope = (others - own * others.sum(axis=0))[1:]
+        gradient += products.column_sums(piece, slope * _weights(piece, classes))
+    for piece in pieces(products.part(block, slice(None, None, stride)), classes.train, classes.count**2):
+        information = class_information(_shares(piece, classes, base))
+        hessian = add(hessian, whitening.block_grams(piece, information * _weights(piece, classes)))
+    return gradient, hessian
+
+
+def _count_vanishing(block: DesignBlock, classes: Classes, base: Floats, step: Floats, stride: int) -> int:
+    """How many probabilities of other classes the step would, to first order, cut by half or more."""
+    count = 0
+    for piece in pieces(products.part(block, slice(None, None, stride)), classes.train, classes.count):
+        change = np.vstack([np.zeros(len(piece.y)), products.scores(piece, step)])
+        change -= (_shares(piece, classes, base) * change).sum(axis=0)
+        count += int(np.count_nonzero(~(change > -0.5) & ~classes.own(piece)))
+    return count
+
+
+def _shares(piece: DesignBlock, classes: Classes, base: Floats) -> Floats:
+    scores = products.scores(piece, base)
+    # An offset moves all of a multinomial model's scores alike.
+    return class_shares(scores if piece.offset is None or classes.count > 2 else scores + piece.offset)
+
+
+def _weights(piece: DesignBlock, classes: Classes) -> Floats:
+    weights = weights_of(piece)
+    return weights if classes.weights is None else weights * classes.weights[piece.y.astype(int)]

@@ -1,0 +1,1 @@
+"""From predictions beside the truth to metrics, curves and comparisons."""

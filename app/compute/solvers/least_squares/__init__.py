@@ -1,0 +1,1 @@
+"""The squared loss, solved from the columns' moments."""

@@ -1,0 +1,162 @@
+"""Minimises  weighted mean of (y - z)² / 2 + sum(l1 |b|) + sum(l2 b²) / 2  for every fold, from its moments alone.
+
+Only an unpenalised fit that would lose digits this way reads the rows again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.collinearity import dependence
+from app.compute.design.moments import Moments, merge
+from app.compute.penalties import Penalty
+from app.compute.problem import Problem
+from app.compute.solution import Options, Path, Step
+from app.compute.solvers.least_squares import refinement as least_squares_refinement
+from app.compute.solvers.quadratic import minimise_along_path
+
+_EPSILON = float(np.finfo(float).eps)
+# The quadratic solver's last digits come almost free, so it aims this far below the tolerance.
+_MARGIN = 1e-3
+# From this many ridge strengths, one eigendecomposition beats a Cholesky factor for each.
+_SPECTRAL_PATH = 4
+# A final fit on this many numbers, or fewer, is always refined.
+_SMALL = 200_000
+_FINAL_ERROR, _FOLD_ERROR = 1e-12, 1e-9
+
+
+def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
+    """`strengths` is (L, 2): rows of (l1, l2), best given from the strongest down."""
+    strengths = np.asarray(strengths, float)
+    path = Path.blank("least_squares", (len(problem.folds), len(strengths), 1, problem.size))
+    unpenalised, to_refine = np.zeros(path.objective.shape, bool), {}
+    for fold in range(len(problem.folds)):
+        unit_l1, unit_l2 = problem.penalty_weights(fold, 1, 1)
+        penalty = Penalty(strengths[:, :1, None] * unit_l1, strengths[:, 1:, None] * unit_l2)
+        unpenalised[fold] = ~(penalty.l1 + penalty.l2).any(axis=(1, 2))
+        if _solve_fold(problem, fold, penalty, unpenalised[fold], options, path):
+            to_refine[fold] = path.coefficients[fold, unpenalised[fold].argmax(), 0]
+        options.progress((fold + 1) / len(problem.folds))
+    if to_refine:
+        _refine(problem, to_refine, unpenalised, path)
+    path.converged = path.optimality <= options.tolerance_for(exact=True)
+    if options.final:
+        path.history = [replace(path.history[-1], objective=float(path.objective[-1, -1]))]
+    return path
+
+
+def warm_up() -> None:
+    """Compiles the kernels, or loads them from their cache."""
+    one = np.ones((1, 1))
+    minimise_along_path(one, one[0], one, one, one[0], 0)
+    least_squares_refinement.warm_up()
+
+
+def _solve_fold(
+    problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
+) -> bool:
+    """Fills in one fold of `path`, and says whether its unpenalised fit needs refining."""
+    moments = merge(problem.design, problem.folds[fold].train, problem.scalings[fold])
+    if not problem.intercept:
+        moments = _unshifted(moments, problem.design.y_shift)
+    null_model = np.eye(1, problem.size)[0] * moments.x[0] * moments.t
+    null_gradient = float(np.abs(moments.xt - moments.xx @ null_model).max())
+
+    b, rounds = path.coefficients[fold], path.iterations[fold]
+    rounding: Floats = np.zeros(problem.size)
+    if unpenalised.any():
+        found = dependence(problem, fold, moments)
+        b[unpenalised], rounds[unpenalised], rounding = found.root @ (moments.xt @ found.root), 1, found.rounding
+    if not unpenalised.all():
+        chosen, tolerance = np.flatnonzero(~unpenalised), _MARGIN * options.tolerance_for(exact=True) * null_gradient
+        start = null_model if options.start is None else np.append(null_model[0], options.start[fold, 0, 1:])
+        b[chosen, 0], rounds[chosen] = _penalised(moments, penalty.select(chosen), start, tolerance)
+
+    mean_square = np.maximum(moments.tt + np.vecdot(b, b @ moments.xx - 2 * moments.xt), 0)
+    violation = _violation(moments, penalty, b, rounding * np.sqrt(mean_square[..., None]))
+    path.objective[fold] = mean_square[:, 0] / 2 + penalty.value(b)
+    path.optimality[fold] = violation / max(null_gradient, _EPSILON * np.sqrt(moments.tt), np.finfo(float).tiny)
+    if options.final:
+        slope = penalty.select(-1).slope(b[-1], b[-1] @ moments.xx - moments.xt)
+        path.history = [Step(0, float(np.linalg.norm(slope)))]
+
+    first = unpenalised.argmax()
+    inexact = unpenalised.any() and _is_inexact(problem, fold, moments, b[first, 0], mean_square[first, 0], options)
+    b[..., 0] += problem.intercept * problem.design.y_shift
+    return bool(inexact)
+
+
+def _unshifted(moments: Moments, shift: float) -> Moments:
+    """With no intercept to absorb the target's shift, it goes back into the target."""
+    tt = max(moments.tt + shift * (2 * moments.t + shift), 0)
+    return replace(moments, xt=moments.xt + shift * moments.x, tt=tt, t=moments.t + shift)
+
+
+def _penalised(moments: Moments, penalty: Penalty, start: Floats, tolerance: float) -> tuple[Floats, Ints]:
+    l1, l2 = penalty.l1[:, 0], penalty.l2[:, 0]
+    if l1.any() or len(l2) < _SPECTRAL_PATH:
+        b, rounds = minimise_along_path(moments.xx, moments.xt, l1, l2, start, tolerance)
+        return b, np.maximum(rounds, 1)
+    b, rounds = _ridge_path(moments, l2), np.ones(len(l2), int)
+    # Unstandardised columns of very different sizes blur the small eigenvalues.
+    blurred = _violation(moments, penalty, b[:, None], 0) > tolerance
+    if blurred.any():
+        b[blurred], rounds[blurred] = minimise_along_path(
+            moments.xx, moments.xt, l1[blurred], l2[blurred], start, tolerance
+        )
+    return b, rounds
+
+
+def _ridge_path(moments: Moments, l2: Floats) -> Floats:
+    """The rows of `l2` are multiples of one another. Columns that they spare are solved for, and then eliminated."""
+    free, pattern = moments.xx.diagonal() > 0, l2[0]
+    spared, shrunk = np.flatnonzero(free & (pattern == 0)), np.flatnonzero(free & (pattern > 0))
+    system = np.column_stack([moments.xx[:, shrunk], moments.xt])
+    on_spared = np.linalg.lstsq(moments.xx[np.ix_(spared, spared)], system[spared], rcond=1e-13)[0]
+    reduced = system[shrunk] - system[spared, :-1].T @ on_spared
+
+    units = 1 / np.sqrt(pattern[shrunk])
+    values, vectors = np.linalg.eigh(reduced[:, :-1] * np.outer(units, units))
+    vectors *= units[:, None]
+    multiples = l2.max(axis=1, keepdims=True) / pattern.max()
+    b = np.zeros(l2.shape)
+    b[:, shrunk] = (reduced[:, -1] @ vectors / (np.maximum(values, 0) + multiples)) @ vectors.T
+    b[:, spared] = on_spared[:, -1] - b[:, shrunk] @ on_spared[:, :-1].T
+    return b
+
+
+def _violation(moments: Moments, penalty: Penalty, b: Floats, data_rounding: Floats | float) -> Floats:
+    """For (L, 1, P) coefficients, the largest violation of an optimality condition that rounding cannot explain."""
+    slope = np.abs(penalty.slope(b, (b[:, 0] @ moments.xx - moments.xt)[:, None]))
+    terms = moments.reach * (np.abs(b) @ moments.reach + np.sqrt(moments.tt))[..., None]
+    return np.where(slope <= 16 * _EPSILON * terms + data_rounding, 0, slope).max(axis=(1, 2))
+
+
+def _is_inexact(problem: Problem, fold: int, moments: Moments, b: Floats, mean_square: float, options: Options) -> bool:
+    """Whether rounding in the moments shows: in a fold's predictions, or in a final fit's coefficients."""
+    found, scaling = dependence(problem, fold), problem.scalings[fold]
+    terms = float(np.linalg.norm(moments.reach * b)) + np.sqrt(moments.tt)
+    score_error = _EPSILON * terms * np.linalg.norm(moments.reach[:, None] * found.root)
+    if not options.final:
+        return score_error > _FOLD_ERROR * np.sqrt(mean_square)
+    if problem.n_rows * problem.size <= _SMALL or _EPSILON * terms**2 > _FOLD_ERROR * mean_square:
+        return True
+    # A coefficient near 0 is judged beside the size of one that matters, or noise columns would always fail.
+    original = scaling.to_original(b)
+    original[0] += problem.intercept * problem.design.y_shift
+    sizes = np.maximum(np.abs(original), np.sqrt(max(moments.tt - moments.t**2, 0)) / scaling.scale)
+    sensitivity = scaling.to_original((moments.reach[:, None] * found.root) @ found.root.T)
+    return bool((_EPSILON * terms * np.linalg.norm(sensitivity, axis=0) > _FINAL_ERROR * sizes).any())
+
+
+def _refine(problem: Problem, starts: dict[int, Floats], unpenalised: Bools, path: Path) -> None:
+    scalings = problem.scalings
+    path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
+    for fold, fit in least_squares_refinement.refine(problem, starts).items():
+        original, points = fit.original[0], unpenalised[fold]
+        path.original[fold, points], path.coefficients[fold, points] = (
+            original,
+            scalings[fold].to_standardised(original),
+        )
+        path.objective[fold, points], path.iterations[fold, points] = fit.mean_square / 2, 1 + fit.passes

@@ -1,0 +1,111 @@
+"""A model of each fold's curvature, and the policy for measuring it again.
+
+The model only proposes steps, so it may be stale, sampled and shared among folds. The exact gradient certifies the
+answer. Measuring costs some number of passes, and is done once a poor model has wasted that many.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.penalties import Penalty
+from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.passes import HessianPlan
+
+# With this many rows for each column, folds have much the same Hessian.
+_ROWS_TO_SHARE = 40
+_MIN_SAMPLE_ROWS = 8
+"""For each column."""
+_GRAM_PASSES = 6
+"""What the Gram matrices may cost before the rows are sampled."""
+# Scores that moved less than this leave the curvature as it was.
+_SMALL_MOVE = 0.05
+
+
+class Curvature(ABC):
+    """Methods take the positions of some folds, and arrays for those folds alone."""
+
+    name: str
+    exact: bool
+    """Whether it counts as an exact method, which has the tighter default tolerance."""
+    max_iterations: int
+
+    def __init__(self, objective: Objective, *, coupled: bool) -> None:
+        self.objective = objective
+        count, outputs, size = self.shape = objective.shape
+        n_rows = objective.problem.n_rows
+        self._matrices = outputs * (outputs - 1) // 2 if coupled else outputs
+        self.plan = HessianPlan(coupled, shared=count > 1 and n_rows >= _ROWS_TO_SHARE * size, sampled=1)
+        sampled = max(_GRAM_PASSES / self._gram_passes(count), _MIN_SAMPLE_ROWS * size / n_rows)
+        if sampled < 0.5 and not objective.loss.robust:
+            self.plan = replace(self.plan, sampled=sampled)
+        self._wasted = np.full(count, np.inf)
+        self._measured_at = np.full(self.shape, np.inf)
+        self._radius = np.full(count, np.inf)
+
+    @abstractmethod
+    def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
+        """The minimiser of the penalty plus the quadratic model around b, to within `tolerance`."""
+
+    @abstractmethod
+    def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None: ...
+
+    @abstractmethod
+    def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
+        """Makes the model agree that `step` changes the gradient by `change`."""
+
+    def refresh(self, folds: Ints, point: Point, nearly_done: Bools) -> None:
+        """Measures the curvature again, where that is worth its price."""
+        wasted = self._wasted[folds]
+        if not ((wasted >= self._price(len(folds))) & (~nearly_done | np.isinf(wasted))).any():
+            return
+        self._wasted[folds] = 0
+        moved = lengths(point.b - self._measured_at[folds]).max() > _SMALL_MOVE
+        if not moved and not self.objective.loss.robust and np.isfinite(wasted).all() and not self._sharpen():
+            return
+        typical_residual = 2 * point.value / np.sqrt(np.maximum(point.square, 1e-300))
+        self._radius[folds] = np.minimum(self._radius[folds], typical_residual)
+        self._measured_at[folds] = point.b
+        self._measure(folds, point.b, self._radius[folds])
+
+    def learn(self, folds: Ints, old: Point, new: Point) -> None:
+        step, change = new.b - old.b, new.gradient - old.gradient
+        bend = dots(step, change)
+        sound = (bend > 1e-8 * lengths(step) * lengths(change)) & (lengths(change) > 1e-13 * np.sqrt(old.square))
+        if sound.any():
+            self._update(folds[sound], step[sound], change[sound])
+
+    def charge(self, folds: Ints, passes: float = 1) -> None:
+        self._wasted[folds] += passes
+
+    def adapt_radius(self, folds: Ints, step: Floats, shortened: Bools) -> None:
+        """How far scores may move: further when a step had to be shortened, since it met rows that were not counted."""
+        radius, length = self._radius[folds], lengths(step)
+        self._radius[folds] = np.where(shortened, np.maximum(2 * radius, length), np.minimum(radius / 3, length))
+
+    def _sharpen(self) -> bool:
+        """When measuring the same way would give the same model. Says whether to measure all the same."""
+        self.plan = replace(self.plan, shared=False, sampled=min(1, 3 * self.plan.sampled))
+        return True
+
+    def _price(self, count: int) -> float:
+        # Updates keep a model nearly as good as a new one, so most of the passes charged to it would be needed anyway.
+        return 1 + 3 * self.plan.sampled * self._gram_passes(count)
+
+    def _gram_passes(self, count: int) -> float:
+        """The time for the Gram matrices over that for a gradient. The weights are rough nanoseconds for a row."""
+        dense, coded = self.objective.row_entries
+        gram = 5 * dense + dense**2 / 45 + coded * (dense + coded)
+        gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * coded)
+        return (1 if self.plan.shared else count) * self._matrices * gram / gradient
+
+
+def dots(left: Floats, right: Floats) -> Floats:
+    """Of (F, K, P) arrays, fold by fold."""
+    return np.vecdot(left.reshape(len(left), -1), right.reshape(len(right), -1))
+
+
+def lengths(values: Floats) -> Floats:
+    return np.sqrt(dots(values, values))

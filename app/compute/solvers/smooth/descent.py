@@ -1,0 +1,117 @@
+"""Minimises a smooth loss plus a penalty for all folds in step: each pass over the rows tries one point for each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.penalties import Penalty
+from app.compute.solvers.smooth.curvature import Curvature, dots, lengths
+from app.compute.solvers.smooth.objective import Point
+
+_SUFFICIENT_DECREASE = 1e-4
+# A change in the objective below this share of it may be rounding error.
+_UNRESOLVED = 1e-9
+_PATIENCE = 30
+"""Passes without progress after which a fold gives up."""
+_LONGEST_STEP = 10.0
+"""On a log scale, and beyond the length of the coefficients themselves."""
+
+
+class Descent:
+    """One run at one penalty. It moves `point`, which holds every fold."""
+
+    def __init__(self, curvature: Curvature, point: Point, penalty: Penalty, goal: Floats) -> None:
+        """`goal` is the violation of the optimality conditions at which each fold stops."""
+        self._curvature, self._objective = curvature, curvature.objective
+        self._point, self._penalty, self._goal = point, penalty, goal
+        count = len(goal)
+        self.violation = self._objective.violation(self._objective.folds, point, penalty)
+        self.iterations = np.zeros(count, int)
+        self._target = point.b.copy()
+        self._share = np.ones(count)
+        """How much of the way to the target to try next."""
+        self._searching = np.zeros(count, bool)
+        self._rate = np.ones(count)
+        """What the last step multiplied the violation by."""
+        self._least = np.full(count, np.inf)
+        self._idle = np.zeros(count, int)
+
+    def leap(self, b: Floats, gradient: Floats) -> None:
+        """Tries a step from a point that was foreseen rather than evaluated, and keeps it where it is better."""
+        folds = np.flatnonzero(self.violation > self._goal)
+        if not len(folds):
+            return
+        here, penalty = self._point.select(folds), self._penalty.select(folds)
+        self._curvature.refresh(folds, here, np.zeros(len(folds), bool))
+        target = self._curvature.target(folds, b[folds], gradient[folds], penalty, self._goal[folds] / 4)
+        trial = self._objective.evaluate(folds, target)
+        self.iterations[folds] += 1
+        better = _change(here, trial, penalty) < 0
+        self._move(folds[better], here.select(better), trial.select(better))
+
+    def run(self, max_iterations: int, on_step: Callable[["Descent"], None] | None = None) -> None:
+        while True:
+            going = (self.violation > self._goal) & (self.iterations < max_iterations) & (self._idle < _PATIENCE)
+            if not going.any():
+                return
+            self._aim(np.flatnonzero(going & ~self._searching))
+            self._try(np.flatnonzero(going))
+            if on_step:
+                on_step(self)
+
+    def _aim(self, folds: Ints) -> None:
+        if not len(folds):
+            return
+        here, violation, goal = self._point.select(folds), self.violation[folds], self._goal[folds]
+        self._curvature.refresh(folds, here, nearly_done=violation * self._rate[folds] <= goal)
+        tolerance = np.maximum(goal / 4, violation * (1e-3 if self._curvature.exact else 0.03))
+        target = self._curvature.target(folds, here.b, here.gradient, self._penalty.select(folds), tolerance)
+        self._target[folds], self._share[folds] = target, 1
+        if self._objective.loss.link != "identity":
+            longest = _LONGEST_STEP + lengths(here.b)
+            self._share[folds] = longest / np.maximum(lengths(target - here.b), longest)
+
+    def _try(self, folds: Ints) -> None:
+        here, penalty, share = self._point.select(folds), self._penalty.select(folds), self._share[folds]
+        target = self._target[folds]
+        trial = self._objective.evaluate(folds, target + (1 - share)[:, None, None] * (here.b - target))
+        promised = dots(here.gradient, trial.b - here.b) + penalty.change(here.b, trial.b)
+        change = _change(here, trial, penalty)
+        accepted: Bools = change <= _SUFFICIENT_DECREASE * np.minimum(promised, 0)
+        # One step at each strength is owed even to a perfect model.
+        self._curvature.charge(folds[self.iterations[folds] > 0])
+        self.iterations[folds] += 1
+        self._idle[folds] = np.where(change < -1e-13 * here.value, 0, self._idle[folds] + 1)
+
+        # A step that promises nothing comes from a broken model, and no shorter one would do better.
+        broken = ~(promised < 0)
+        self._curvature.charge(folds[broken], np.inf)
+        self._searching[folds] = ~accepted & ~broken
+        if not accepted.all():
+            with np.errstate(all="ignore"):
+                parabola_minimum = np.nan_to_num(promised / (2 * (promised - change)))
+            self._share[folds] = share * np.clip(parabola_minimum, 0.1, 0.5)
+            folds, here, trial, share = folds[accepted], here.select(accepted), trial.select(accepted), share[accepted]
+        if self._objective.loss.robust and len(folds):
+            self._curvature.adapt_radius(folds, trial.b - here.b, share < 1)
+        self._move(folds, here, trial)
+
+    def _move(self, folds: Ints, here: Point, there: Point) -> None:
+        if not len(folds):
+            return
+        self._curvature.learn(folds, here, there)
+        self._point.put(folds, there)
+        violation = self._objective.violation(folds, there, self._penalty.select(folds))
+        self._rate[folds], self.violation[folds] = violation / self.violation[folds], violation
+        record = violation < 0.9 * self._least[folds]
+        self._least[folds[record]], self._idle[folds[record]] = violation[record], 0
+
+
+def _change(here: Point, there: Point, penalty: Penalty) -> Floats:
+    """In the objective. Near the optimum the values differ by rounding alone, but the gradients still tell."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        measured = there.value - here.value
+        from_gradients = dots(here.gradient + there.gradient, there.b - here.b) / 2
+        change = np.where(np.abs(measured) <= _UNRESOLVED * here.value, from_gradients, measured)
+        return np.where(np.isfinite(change + there.square), change + penalty.change(here.b, there.b), np.inf)

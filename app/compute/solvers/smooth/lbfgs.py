@@ -1,0 +1,165 @@
+"""Limited-memory BFGS steps, for models whose whole Hessian is too large.
+
+The updates start from a Hessian for each class where that is affordable, and from the Hessian's diagonal otherwise.
+"""
+
+from collections import deque
+
+import numpy as np
+from numba import njit
+from scipy.linalg import lapack
+
+from app.compute.arrays import Floats, Ints
+from app.compute.penalties import Penalty
+from app.compute.solvers.choice import has_block_preconditioner
+from app.compute.solvers.smooth.curvature import Curvature
+from app.compute.solvers.smooth.objective import Objective
+
+_MEMORY = 20
+# Added to the diagonal, beside its mean, so that flat directions get steps of a finite length.
+_DAMPING = 1e-6
+_MAX_SWEEPS = 50
+
+
+class _FoldModel:
+    def __init__(self) -> None:
+        self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+        """Steps, and the changes in the loss's gradient over them."""
+        self.reset(np.empty((0, 0)), np.empty((0, 0, 0)))
+
+    def reset(self, diagonal: Floats, blocks: Floats) -> None:
+        """(K, P) and (K, P, P); the blocks are empty where the diagonal has to do."""
+        self._diagonal, self._blocks = diagonal, blocks
+        self._factors: list[Floats] = []
+        self._factored_l2: Floats = np.zeros(1)
+
+    def smooth_step(self, slope: Floats, l2: Floats, *, centred: bool) -> Floats:
+        """The two-loop recursion. With `centred`, the step adds up to 0 over the classes, as the optimum does."""
+
+        def precondition(values: Floats) -> Floats:
+            solved = self._solve_base(values, l2)
+            return solved - solved.mean(axis=0) if centred else solved
+
+        pairs = [(step, change + l2 * step) for step, change in self.pairs]
+        result, shares = slope.copy(), []
+        for step, change in reversed(pairs):
+            shares.append(np.vdot(step, result) / np.vdot(step, change))
+            result -= shares[-1] * change
+        result = precondition(result)
+        if pairs:
+            step, change = pairs[-1]
+            result *= np.vdot(step, change) / np.vdot(change, precondition(change))
+        for (step, change), share in zip(pairs, reversed(shares), strict=True):
+            result += (share - np.vdot(change, result) / np.vdot(step, change)) * step
+        return -result
+
+    def sparse_target(self, b: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: float) -> Floats:
+        """Coordinate descent on the model, written as the base plus a sum of signed squares."""
+        vectors, signs = np.zeros((2 * len(self.pairs), b.size)), np.tile([1.0, -1.0], len(self.pairs))
+        for index, (step, change) in enumerate(self.pairs):
+            expected = np.matvec(self._blocks, step) if self._blocks.size else self._diagonal * step
+            expected = expected.ravel() + (signs * (vectors @ step.ravel())) @ vectors
+            bends = np.vdot(step, change), np.vdot(step, expected)
+            if min(bends) > 1e-6 * max(bends):
+                vectors[2 * index : 2 * index + 2] = np.array([change.ravel(), expected]) / np.sqrt(bends)[:, None]
+        by_coefficient = np.ascontiguousarray(vectors.T).reshape(*b.shape, len(signs))
+        target = b.copy()
+        _descend(self._diagonal, self._blocks, by_coefficient, signs, gradient.copy(), l1, l2, target, tolerance)
+        return target
+
+    def _solve_base(self, values: Floats, l2: Floats) -> Floats:
+        if not self._blocks.size:
+            return values / (self._diagonal + l2)
+        # Factors made with a slightly different l2 still give good steps.
+        if not self._factors or (np.abs(l2 - self._factored_l2) > 0.5 * np.maximum(l2, self._factored_l2)).any():
+            self._factors = [lapack.dpotrf((block + np.diag(l2)).T, overwrite_a=True)[0] for block in self._blocks]
+            self._factored_l2 = l2
+        return np.array([lapack.dpotrs(factor, row)[0] for factor, row in zip(self._factors, values, strict=True)])
+
+
+class LimitedMemory(Curvature):
+    name = "lbfgs"
+    exact = False
+    max_iterations = 2000
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__(objective, coupled=False)
+        self._has_blocks = has_block_preconditioner(objective.loss, self.shape[2])
+        self._models = [_FoldModel() for _ in objective.folds]
+
+    def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
+        result = np.empty(b.shape)
+        for i, fold in enumerate(folds):
+            model, l1, l2 = self._models[fold], penalty.l1[i, 0], penalty.l2[i, 0]
+            if l1.any():
+                result[i] = model.sparse_target(b[i], gradient[i], l1, l2, float(tolerance[i]))
+            else:
+                result[i] = b[i] + model.smooth_step(gradient[i] + l2 * b[i], l2, centred=self.shape[1] > 1)
+        return result * self.objective.free[folds]
+
+    def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None:
+        if self._has_blocks:
+            blocks = self.objective.hessians(folds, b, radius, self.plan)
+            diagonals = np.einsum("fkjj->fkj", blocks)
+        else:
+            blocks = np.empty((len(folds), 0, 0, 0))
+            diagonals = self.objective.hessian_diagonal(folds, b, radius)
+        diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + 1e-300
+        for fold, diagonal, own_blocks in zip(folds, diagonals, blocks, strict=True):
+            self._models[fold].reset(diagonal.copy(), own_blocks)
+
+    def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
+        for fold, pair in zip(folds, zip(step, change, strict=True), strict=True):
+            self._models[fold].pairs.append(pair)
+
+    def _sharpen(self) -> bool:
+        return False
+
+    def _price(self, count: int) -> float:
+        return super()._price(count) if self._has_blocks else 4
+
+
+def warm_up() -> None:
+    model, one = _FoldModel(), np.ones((1, 1))
+    model.reset(one, one[None])
+    model.sparse_target(one, one, one[0], one[0], 0.0)
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _descend(
+    diagonal: Floats,
+    blocks: Floats,
+    vectors: Floats,
+    signs: Floats,
+    slope: Floats,
+    l1: Floats,
+    l2: Floats,
+    b: Floats,
+    tolerance: float,
+) -> None:
+    """Moves b. `slope` follows the base's part of the model's gradient, and `moved` the rest."""
+    moved = np.zeros(len(signs))
+    for _ in range(_MAX_SWEEPS):
+        worst = 0.0
+        for k in range(b.shape[0]):
+            for j in range(b.shape[1]):
+                gradient, bend = slope[k, j], diagonal[k, j]
+                for m in range(len(signs)):
+                    gradient += vectors[k, j, m] * moved[m]
+                    bend += signs[m] * vectors[k, j, m] ** 2
+                bend = max(bend, 1e-9 * diagonal[k, j])
+                pull = bend * b[k, j] - gradient
+                value = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / (bend + l2[j])
+                step, b[k, j] = value - b[k, j], value
+                if step == 0:
+                    continue
+                worst = max(worst, abs(step) * (bend + l2[j]))
+                for m in range(len(signs)):
+                    moved[m] += signs[m] * vectors[k, j, m] * step
+                if blocks.size:
+                    for other in range(b.shape[1]):
+                        slope[k, other] += step * blocks[k, j, other]
+                else:
+                    slope[k, j] += step * diagonal[k, j]
+        if worst <= tolerance:
+            return

@@ -1,0 +1,158 @@
+"""The weighted mean loss of all folds at once, as a function of their standardised coefficients (F, K, P)."""
+
+import math
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csc_array, eye_array
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.design.moments import cell_sums
+from app.compute.losses import Loss
+from app.compute.penalties import Penalty
+from app.compute.problem import Problem
+from app.compute.solvers.smooth import passes
+
+# Each of a gradient's terms passes through a few roundings.
+_ROUNDING = 8 * np.finfo(float).eps
+
+
+@dataclass
+class Point:
+    """Coefficients, and the loss there without the penalty. The first axis is the fold."""
+
+    b: Floats
+    value: Floats
+    gradient: Floats
+    square: Floats
+    """The mean squared derivative of the loss in z."""
+
+    def select(self, folds: Ints | Bools) -> "Point":
+        return Point(self.b[folds], self.value[folds], self.gradient[folds], self.square[folds])
+
+    def put(self, folds: Ints, other: "Point") -> None:
+        self.b[folds], self.value[folds] = other.b, other.value
+        self.gradient[folds], self.square[folds] = other.gradient, other.square
+
+
+class Objective:
+    """Methods take the positions of some folds, and arrays for those folds alone. Each reads the rows once."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.folds = np.arange(len(problem.folds))
+        self.free = np.array([scaling.free for scaling in problem.scalings])[:, None]
+        """(F, 1, P)."""
+        self._blocks = problem.design.blocks
+        self._set_map(_diagonal_blocks([scaling.to_base for scaling in problem.scalings]))
+        offcentre = np.array([(scaling.mean - scaling.centre) / scaling.scale for scaling in problem.scalings])
+        self.column_sizes = np.hypot(offcentre, [scaling.std > 0 for scaling in problem.scalings])[:, None]
+        """(F, 1, P): the root mean square of each standardised column."""
+
+        train = np.array([fold.train for fold in problem.folds], float)
+        fits = passes.Fits(problem.loss, train, _class_weights(problem), problem.positive)
+        weight, response, offset, entries = self._blocks.total(passes.survey, fits)
+        self.row_entries = entries / problem.n_rows
+        """How many dense columns and coded terms a row has."""
+        self._fits = replace(fits, shares=train / weight[:, None])
+        self._response = response / weight[:, None]
+        self._mean_offset, self._offset_size = offset.T / weight
+        self._best_score = self.loss.guess_intercept(self._response)
+        typical = self.loss.curvature(self._response[:, :1, None], self._best_score[..., None])
+        self._typical_curvature = np.abs(typical).max(axis=(1, 2))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.folds), self.loss.outputs, self.free.shape[-1]
+
+    @property
+    def loss(self) -> Loss:
+        return self._fits.loss
+
+    @loss.setter
+    def loss(self, loss: Loss) -> None:
+        self._fits = replace(self._fits, loss=loss)
+
+    def intercept_only(self) -> "Objective":
+        """The same objective over coefficients (F, K, 1). Its passes skip the other columns."""
+        narrow = copy(self)
+        narrow.free, narrow.column_sizes = self.free[..., :1], self.column_sizes[..., :1]
+        narrow.row_entries = np.array([1.0, 0.0])
+        narrow._set_map(csc_array(eye_array(len(self.folds))))
+        return narrow
+
+    def first_guess(self) -> Floats:
+        b = np.zeros(self.shape)
+        b[..., 0] = self._best_score - self._mean_offset[:, None]
+        return b * self.free
+
+    def evaluate(self, folds: Ints, b: Floats) -> Point:
+        value, gradient, square = self._blocks.total(passes.evaluate, *self._task(folds, b))
+        return Point(b, value, self._apply(self._from_base, folds, gradient), square)
+
+    def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
+        """(folds, m, P, P); see `passes.hessians`."""
+        sums = cell_sums(self.problem.design, gram=False)
+        units = np.sqrt(sums.second.sum(axis=0) / sums.weight.sum())
+        grams = self._blocks.total(passes.hessians, *self._task(folds, b), radius[:, None, None], plan, units)
+        half = self._apply(self._from_base, folds, grams)
+        return self._apply(self._from_base, folds, half.swapaxes(-1, -2))
+
+    def hessian_diagonal(self, folds: Ints, b: Floats, radius: Floats) -> Floats:
+        first, second = self._blocks.total(passes.curvature_sums, *self._task(folds, b), radius[:, None, None])
+        # A column is a constant plus parts that are never non-zero in the same row.
+        total = first[..., :1].copy()
+        constant = self._apply(self._from_base, folds, np.eye(1, first.shape[-1])[None])
+        first[..., 0] = second[..., 0] = 0
+        cross = 2 * constant * self._apply(self._from_base, folds, first)
+        return np.maximum(self._apply(self._from_base.power(2), folds, second) + cross + constant**2 * total, 0)
+
+    def residual_sizes(self, folds: Ints, b: Floats) -> Floats:
+        return np.concatenate(list(self._blocks.map(passes.residual_sizes, *self._task(folds, b))), axis=-1)
+
+    def violation(self, folds: Ints, point: Point, penalty: Penalty) -> Floats:
+        """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
+        slope = np.abs(penalty.slope(point.b, point.gradient))
+        return np.where(slope <= self._rounding(folds, point), 0, slope).max(axis=(1, 2))
+
+    def _rounding(self, folds: Ints, point: Point) -> Floats:
+        """(folds, 1, P): how far rounding may have moved the gradient, through its terms and through the scores."""
+        sizes = self.column_sizes[folds]
+        scores = (np.abs(point.b) * sizes).sum(axis=2).max(axis=1) + self._offset_size[folds]
+        # A robust loss bends far less on average than at its minimum; this ratio is 1 for a parabola.
+        overall = point.square / np.maximum(2 * point.value, 1e-300 * (1 + point.square))
+        curvature = np.where(point.square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
+        # Class labels, and counts that are all 0, are known on a scale of 1.
+        unit = self.loss.classifies | ((self.loss.link == "log") & (self._response[folds, 0] == 0))
+        return _ROUNDING * sizes * (np.sqrt(point.square) + curvature * scores + unit)[:, None, None]
+
+    def _task(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:
+        return self._fits.select(folds), self._apply(self._to_base, folds, b)
+
+    def _set_map(self, to_base: csc_array) -> None:
+        self._to_base, self._from_base = to_base, to_base.T
+
+    def _apply(self, matrix: csc_array, folds: Ints, values: Floats) -> Floats:
+        """Maps the last axis of (folds, ..., n) values, each fold by its own diagonal block of `matrix`."""
+        count, inner = len(self.folds), values.shape[1:-1]
+        stacked = np.zeros((count, values.shape[-1], math.prod(inner)))
+        stacked[folds] = values.reshape(len(values), -1, values.shape[-1]).swapaxes(1, 2)
+        mapped = (matrix @ stacked.reshape(matrix.shape[1], -1)).reshape(count, -1, stacked.shape[-1])
+        return np.ascontiguousarray(mapped[folds].swapaxes(1, 2)).reshape(len(folds), *inner, -1)
+
+
+def _diagonal_blocks(blocks: list[csc_array]) -> csc_array:
+    """As `scipy.sparse.block_diag` for blocks of one shape, in a fraction of its time."""
+    height, width = blocks[0].shape
+    data = np.concatenate([block.data for block in blocks])
+    rows = np.concatenate([block.indices + height * index for index, block in enumerate(blocks)])
+    starts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum()
+    return csc_array((data, rows, starts), (height * len(blocks), width * len(blocks)))
+
+
+def _class_weights(problem: Problem) -> Floats | None:
+    given = [fold.class_weights for fold in problem.folds if fold.class_weights is not None]
+    if not given:
+        return None
+    return np.array([np.ones_like(given[0]) if f.class_weights is None else f.class_weights for f in problem.folds])

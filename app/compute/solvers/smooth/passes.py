@@ -1,0 +1,189 @@
+"""What the smooth solvers ask of one block, for F folds at once. Every result is a sum over rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from app.compute.arrays import Floats, Ints
+from app.compute.design import products
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.pieces import scores_with_offset, take
+from app.compute.losses import Loss, Multinomial
+
+# Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
+_SCORES = 1 << 16
+_SUMMING: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": {"reassoc", "contract"}}
+
+
+@dataclass(frozen=True)
+class Fits:
+    """How each fold weighs and scores a row."""
+
+    loss: Loss
+    shares: Floats
+    """(F, C): multiplies the weights in each cell; 0 where the fold does not train."""
+    class_weights: Floats | None
+    """(F, classes)."""
+    positive: int | None
+
+    def select(self, folds: Ints) -> "Fits":
+        class_weights = None if self.class_weights is None else self.class_weights[folds]
+        return Fits(self.loss.select(folds), self.shares[folds], class_weights, self.positive)
+
+    def weights(self, block: DesignBlock) -> Floats:
+        """(F, 1, n)."""
+        weights = _by_row(self.shares, block.bounds)
+        if block.weights is not None:
+            weights *= block.weights
+        if self.class_weights is not None:
+            weights *= self.class_weights[:, block.y.astype(int)]
+        return weights[:, None]
+
+    def target(self, block: DesignBlock) -> Floats:
+        return np.asarray(block.y if self.positive is None else block.y == self.positive, float)
+
+
+@dataclass(frozen=True)
+class HessianPlan:
+    coupled: bool
+    """Whether to include the terms between classes."""
+    shared: bool
+    """Whether one mean Hessian serves all the folds."""
+    sampled: float
+    """The share of the rows to use."""
+
+
+def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each fold's weight (F,), and its weighted sums of the response (F, K) and of the offset and its size (F, 2).
+
+    Last come the numbers of dense and of coded entries in the block.
+    """
+    count = len(fits.shares)
+    weight, response, offset = np.zeros(count), np.zeros((count, fits.loss.outputs)), np.zeros((count, 2))
+    for piece in _pieces(block, count):
+        weights = fits.weights(piece)[:, 0]
+        weight += weights.sum(axis=1)
+        response += weights @ fits.loss.response(fits.target(piece)).T
+        if piece.offset is not None:
+            offset += weights @ np.stack([piece.offset, np.abs(piece.offset)], axis=1)
+    return weight, response, offset, np.array([block.dense.size, block.codes.size], float)
+
+
+def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
+    """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,)."""
+    count, outputs, width = base.shape
+    value, gradient, square = np.zeros(count), np.zeros(base.shape), np.zeros(count)
+    # A step that is too long may overflow; the line search then shortens it.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for piece in _pieces(_narrow(block, width), count * outputs):
+            terms, slopes = fits.loss.evaluate(fits.target(piece), _scores(piece, base))
+            _weigh(terms, slopes, fits.weights(piece)[:, 0], value, square)
+            gradient += products.column_sums(piece, slopes.reshape(count * outputs, -1)).reshape(base.shape)
+    return value, gradient, square
+
+
+def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan: HessianPlan, units: Floats) -> Floats:
+    """(F, m, q, q) Gram matrices, or their mean over the folds (1, m, q, q) if they are shared.
+
+    There is one for each output, weighted by its curvature; or, if coupled, one for each pair of classes in the
+    order of `np.triu_indices`, weighted by the product of their probabilities. `units` are the base columns' sizes.
+    """
+    count, outputs, width = base.shape
+    first, second = np.triu_indices(outputs, 1)
+    result = np.zeros((1 if plan.shared else count, len(first) if plan.coupled else outputs, width, width))
+    grams = result.reshape(-1, width, width)
+    for piece in _pieces(_narrow(block, width), count * result.shape[1], at_least=int(4 * width / plan.sampled)):
+        y, z, weights = _score(piece, fits, base)
+        if plan.coupled:
+            shares = Multinomial.probabilities(z)
+            curvature = shares[:, first] * shares[:, second] * weights
+        else:
+            curvature = fits.loss.curvature_near(y, z, radius) * weights
+        curvature = curvature.mean(axis=0) if plan.shared else curvature.reshape(len(grams), -1)
+        if plan.sampled == 1:
+            grams += products.grams(piece, curvature)
+            continue
+        norms = products.row_norms(piece, units)
+        for gram, row_weights in zip(grams, curvature, strict=True):
+            rows, chances = _sample(row_weights * norms, plan.sampled)
+            gram += products.gram(take(piece, rows), row_weights[rows] / chances)
+    return result
+
+
+def _sample(importance: Floats, share: float) -> tuple[Ints, Floats]:
+    """Rows at even steps through their importance, and their chances. A plain sample would miss rare values."""
+    chances = np.minimum(importance * (share / max(importance.mean(), 1e-300)), 1)
+    rows = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
+    return rows, chances[rows]
+
+
+def curvature_sums(block: DesignBlock, fits: Fits, base: Floats, radius: Floats) -> Floats:
+    """(2, F, K, q): sums of the base columns and of their squares, weighted by curvature."""
+    count, outputs, width = base.shape
+    result = np.zeros((2, count * outputs, width))
+    for piece in _pieces(block, count * outputs):
+        y, z, weights = _score(piece, fits, base)
+        curvature = (fits.loss.curvature_near(y, z, radius) * weights).reshape(count * outputs, -1)
+        result[0] += products.column_sums(piece, curvature)
+        result[1] += products.column_sums(piece, curvature, squared=True)
+    return result.reshape(2, *base.shape)
+
+
+def residual_sizes(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
+    """(2, F, n): each row's absolute residual and its weight. The one result that is not a sum: a median needs it."""
+    y, z, weights = _score(_narrow(block, base.shape[-1]), fits, base)
+    return np.stack([np.abs(z - y), weights])[:, :, 0]
+
+
+def _scores(block: DesignBlock, base: Floats) -> Floats:
+    return scores_with_offset(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
+
+
+def _score(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
+    weights, z = fits.weights(block), _scores(block, base)
+    # A held-out row's loss may be infinite, which a weight of 0 would not cancel.
+    np.copyto(z, 0, where=weights == 0)
+    return fits.target(block), z, weights
+
+
+# NumPy's forms of the next two hold the interpreter's lock, which stalls the threads that work on other blocks.
+@njit("float64[:, ::1](float64[:, :], int64[:])", nogil=True, cache=True)
+def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
+    result = np.empty((len(by_cell), bounds[-1]))
+    for fold in range(len(by_cell)):
+        for cell in range(len(bounds) - 1):
+            result[fold, bounds[cell] : bounds[cell + 1]] = by_cell[fold, cell]
+    return result
+
+
+@njit("void(float64[:, :, ::1], float64[:, :, ::1], float64[:, ::1], float64[::1], float64[::1])", **_SUMMING)
+def _weigh(terms: Floats, slopes: Floats, weights: Floats, value: Floats, square: Floats) -> None:
+    """Weights `slopes` in place, and adds to each fold's sums. A row without weight counts 0, even if infinite."""
+    for fold, own in enumerate(weights):
+        for output in range(terms.shape[1]):
+            term, total = terms[fold, output], 0.0
+            for row in range(len(own)):
+                total += own[row] * term[row] if own[row] else 0.0
+            value[fold] += total
+        for output in range(slopes.shape[1]):
+            slope, total = slopes[fold, output], 0.0
+            for row in range(len(own)):
+                plain = slope[row] if own[row] else 0.0
+                slope[row] = own[row] * plain
+                total += own[row] * plain * plain
+            square[fold] += total
+
+
+def _narrow(block: DesignBlock, width: int) -> DesignBlock:
+    """The constant column alone, when the coefficients are those of an intercept-only model."""
+    if width == block.width:
+        return block
+    return replace(block, dense=block.dense[:1], codes=block.codes[:0], values=None, width=1)
+
+
+def _pieces(block: DesignBlock, scores_per_row: int, at_least: int = 256) -> Iterator[DesignBlock]:
+    step = max(_SCORES // scores_per_row, at_least)
+    return (products.part(block, slice(start, start + step)) for start in range(0, len(block.y), step))

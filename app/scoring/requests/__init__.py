@@ -1,0 +1,1 @@
+"""From a request's rows to its reply."""

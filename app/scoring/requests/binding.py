@@ -1,0 +1,182 @@
+"""Binds rows to a model's inputs by name. JSON rows never become a table, since one must cost microseconds."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from app.compute.arrays import Floats, Ints
+from app.errors import Invalid, suggest
+from app.features.encoder import Variables
+from app.features.encoding import LabelVariable, Variable
+from app.features.frame import from_arrow
+from app.features.variables import labels_of, numbers_of
+from app.scoring.requests.screening import Batch, Finding
+from app.scoring.scorer import Scorer
+from app.spec.columns import ColumnSchema, match_columns
+from app.tables.columns.values import converter
+from app.tables.conform import Conformed
+
+Picker = Callable[[Any], Sequence[Any]]
+_NUMBERS = frozenset({int, float})
+_NUMERAL = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
+_ABSENT = object()
+"""The value of an input that a row lacks."""
+
+
+class Binder:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, model = scorer, scorer.model
+        self._labels, self._slot_maps = model.encoding.labels, scorer.encoder.slot_maps
+        self._has_offset = model.offset is not None
+        numbers = [*model.encoding.numbers, *([Variable(column=model.offset)] if model.offset is not None else [])]
+        self._dated = [(row, variable) for row, variable in enumerate(numbers, 1) if variable.part]
+        self._names = [variable.column for variable in [*numbers, *self._labels]]
+        """The column of each cell that is picked from a row: the numbers, the offset, then the labels."""
+        self._pick = _picker(self._names)
+        inputs = {column.name: column for column in model.inputs}
+        self._converters = {name: converter(column) for name, column in inputs.items()}
+        self._as_given = [_takes_numbers_as_given(inputs[variable.column]) for variable in numbers]
+        self._all_as_given = all(self._as_given)
+
+    def bind_objects(self, rows: Sequence[Any], keep: Sequence[str]) -> Batch:
+        for number, row in enumerate(rows):
+            if type(row) is not dict:
+                detail = f"Row {number} is not an object. Send objects as `rows`, or lists as `data` with `columns`."
+                raise Invalid("invalid_rows", detail, field=f"rows.{number}")
+        try:
+            picked = list(map(self._pick, rows))
+        except KeyError:
+            picked = _pick_loosely(rows, self._names)
+        batch = self._bind(picked)
+        if keep:
+            batch.kept = _keep_from_objects(rows, keep)
+        return batch
+
+    def bind_lists(self, columns: Sequence[str], data: Sequence[Any], keep: Sequence[str]) -> Batch:
+        for number, row in enumerate(data):
+            if not isinstance(row, list | tuple) or len(row) != len(columns):
+                detail = f"Row {number} is not a list of {len(columns)} value(s), one for each of `columns`."
+                raise Invalid("invalid_rows", detail, field=f"data.{number}")
+        if len(set(columns)) < len(columns):
+            repeated = Counter(columns).most_common(1)[0][0]
+            raise Invalid("duplicate_column", f"The column {repeated!r:.100} is given twice.", field="columns")
+        batch = self._bind(list(map(_picker(_find(self._names, columns, "columns")), data)))
+        if keep:
+            kept = list(zip(keep, _find(keep, columns, "keep"), strict=True))
+            batch.kept = [{name: row[place] for name, place in kept} for row in data]
+        return batch
+
+    def bind_table(self, table: Conformed) -> Batch:
+        frame = {name: from_arrow(table.columns[name]) for name in self._converters}
+
+        def label_at(variable: LabelVariable, row: int) -> Any:
+            labels = labels_of(variable, frame[variable.column])
+            return labels.levels[labels.codes[row]]
+
+        bad = [cells for cells in table.bad if cells.column in frame]
+        unreadable = [Finding(cells.rows, cells.column, Invalid("invalid_value", cells.detail)) for cells in bad]
+        kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
+        return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable, kept)
+
+    def _bind(self, picked: Sequence[Sequence[Any]]) -> Batch:
+        refused: dict[tuple[str, str], tuple[Invalid, list[int]]] = {}
+
+        def convert(cell: Any, name: str, row: int) -> Any:
+            try:
+                if cell is _ABSENT:
+                    raise Invalid(
+                        "missing_input", f"The input {name!r} is absent. Give a value, or null if it is missing."
+                    )
+                return self._converters[name](cell)
+            except Invalid as error:
+                refused.setdefault((name, error.code), (error, []))[1].append(row)
+                return None
+
+        numbers, offset = self._numbers(picked, convert), None
+        if self._has_offset:
+            numbers, offset = numbers[:-1], numbers[-1]
+        batch = Batch(Variables(numbers, self._slots(picked, convert)), offset, partial(self._label_at, picked))
+        for (name, _), (error, rows) in refused.items():
+            batch.unreadable.append(Finding(np.unique(rows), name, error))
+        return batch
+
+    def _numbers(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Floats:
+        width = len(self._as_given)
+        cells: list[Any] = []
+        for given in picked:
+            cells += given[:width]
+        if not (self._all_as_given and _NUMBERS.issuperset(map(type, cells))):
+            for index, cell in enumerate(cells):
+                if type(cell) not in _NUMBERS or not self._as_given[index % width]:
+                    cells[index] = convert(cell, self._names[index % width], index // width)
+        numbers = np.empty((1 + width, len(picked)))
+        numbers[0] = 1
+        numbers[1:].T.flat[:] = cells
+        for row, variable in self._dated:
+            numbers[row] = numbers_of(variable, numbers[row])
+        return numbers
+
+    def _slots(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Ints:
+        slots = np.empty((len(self._labels), len(picked)), np.int32)
+        if not self._labels:
+            return slots
+        for index, (variable, slot_map) in enumerate(zip(self._labels, self._slot_maps, strict=True)):
+            column, place = variable.column, len(self._as_given) + index
+            if variable.part:
+                days = np.array([convert(row[place], column, number) for number, row in enumerate(picked)], float)
+                slots[index] = slot_map.slots_of(labels_of(variable, days))
+                continue
+            # Text that is already one of the levels needs no conversion.
+            known = slot_map.slots
+            slots[index] = [
+                known[cell]
+                if type(cell := row[place]) is str and cell in known
+                else slot_map.slot(_nan_as_none(convert(cell, column, number)))
+                for number, row in enumerate(picked)
+            ]
+        return slots
+
+    def _label_at(self, picked: Sequence[Sequence[Any]], variable: LabelVariable, row: int) -> Any:
+        return picked[row][self._names.index(variable.column)]
+
+
+def _takes_numbers_as_given(column: ColumnSchema) -> bool:
+    """Not where a number, such as -999, may stand for a missing value."""
+    return column.type == "numeric" and not any(map(_NUMERAL.fullmatch, column.spelling.missing_words))
+
+
+def _nan_as_none(value: Any) -> Any:
+    return None if value != value else value
+
+
+def _picker(keys: Sequence[Any]) -> Picker:
+    return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
+
+
+def _pick_loosely(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> list[Sequence[Any]]:
+    """For rows that spell an input's name otherwise, or lack it."""
+    matched = lru_cache(partial(match_columns, names))
+    return [[_ABSENT if key is None else row[key] for key in matched(tuple(row))] for row in rows]
+
+
+def _find(names: Sequence[str], columns: Sequence[str], field: str) -> list[int]:
+    places, found = {name: place for place, name in enumerate(columns)}, []
+    for name, column in zip(names, match_columns(names, columns), strict=True):
+        if column is None:
+            detail = f"The rows have no column {name!r:.100}.{suggest(name, places.keys() - set(names))}"
+            raise Invalid("unknown_column" if field == "keep" else "missing_input", detail, field=field)
+        found.append(places[column])
+    return found
+
+
+def _keep_from_objects(rows: Sequence[Mapping[str, Any]], keep: Sequence[str]) -> list[dict[str, Any]]:
+    """A row may lack a kept field, as long as some row has it."""
+    fields = list(dict.fromkeys(chain.from_iterable(rows)))
+    found = _find(keep, fields, "keep") if rows else []
+    return [{name: row.get(fields[place]) for name, place in zip(keep, found, strict=True)} for row in rows]

@@ -1,0 +1,192 @@
+"""A request's predictions, a batch of rows at a time. JSON, files, datasets and tensors all come through here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.errors import Invalid, Notice
+from app.features.encoder import Encoded
+from app.scoring.model import Linear, Model
+from app.scoring.predictors.explain import Explainer
+from app.scoring.predictors.forest import Forest
+from app.scoring.requests.binding import Binder
+from app.scoring.requests.screening import Batch, Finding, Screen, Warnings
+from app.scoring.scorer import Predicted, Scorer
+from app.spec.prediction import PredictOptions
+
+_STEPS_A_TREE = 200
+"""About how many multiplications take as long as one row's descent of one tree."""
+
+
+class LoadedModel:
+    """All that can be worked out before a model's first row. Threads may share it."""
+
+    def __init__(self, model_id: str, model: Model) -> None:
+        self.id, self.model = model_id, model
+        self.scorer = Scorer(model)
+        self.binder = Binder(self.scorer)
+        self.screen = Screen(model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoadedModel, (self.id, self.model)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        assert isinstance(self.model.predictor, Linear)
+        return Explainer(self.scorer, self.model.predictor)
+
+    @cached_property
+    def steps_a_row(self) -> int:
+        """Roughly, the multiplications that a row costs at most."""
+        predictor, width = self.model.predictor, self.scorer.expansion.shape[1]
+        if isinstance(predictor, Linear):
+            return width * (width if predictor.interval else len(predictor.intercepts))
+        if isinstance(predictor, Forest):
+            return width + _STEPS_A_TREE * len(predictor.trees)
+        return sum(len(layer.weights) * len(layer.weights[0]) for layer in predictor.layers)
+
+
+@dataclass(slots=True)
+class Answer:
+    fields: dict[str, list[Any]]
+    """The per-row fields of `Predictions`."""
+    notices: list[tuple[Notice, Ints]]
+    """Each with its rows in this batch."""
+
+
+class Prediction:
+    """One request. `place` is the request's field that holds the rows."""
+
+    def __init__(self, predictor: LoadedModel, options: PredictOptions, place: str) -> None:
+        _check_options(predictor.model, options)
+        self.predictor, self.options, self.place = predictor, options, place
+        self.warnings = Warnings()
+        self._model = predictor.model
+        self._threshold = self._model.threshold if options.threshold is None else options.threshold
+        self._rows_done = 0
+
+    def head(self) -> dict[str, Any]:
+        """The reply's fields that do not depend on the rows."""
+        if (classes := self._model.classes) is None:
+            return {"model": self.predictor.id}
+        threshold = self._threshold if len(classes) == 2 else None
+        return {"model": self.predictor.id, "classes": classes, "threshold": threshold}
+
+    def answer(self, batch: Batch) -> Answer:
+        """Raises Invalid at the first bad row, unless those are skipped."""
+        scorer, screen = self.predictor.scorer, self.predictor.screen
+        findings = screen.inputs(batch)
+        encoded = scorer.encoder.encode(batch.variables)
+        predicted = scorer.score(encoded, batch.offset).predicted
+        if self._model.classes is None:
+            fields, numbers = self._values(predicted, encoded)
+            decided = None
+        else:
+            fields, decided = self._classes(predicted)
+            numbers = predicted
+        if self.options.explain:
+            fields["explanations"] = self._explanations(encoded, batch.offset, decided)
+        finite = np.isfinite(numbers)
+        notices: list[tuple[Notice, Ints]] = []
+        if findings or np.count_nonzero(finite) < finite.size:
+            notices, void = self._judge(batch, findings, _failed(numbers))
+            for row in void.nonzero()[0].tolist():
+                for values in fields.values():
+                    values[row] = None
+        if self.options.keep:
+            fields["kept"] = batch.kept
+        if batch.dataset_rows is not None:
+            fields["rows"] = batch.dataset_rows.tolist()
+        self._rows_done += len(predicted)
+        return Answer(fields, notices)
+
+    def screened(self, batch: Batch) -> tuple[Predicted, Bools]:
+        """Raw scores under the same policy as `answer`, and which rows have one."""
+        scorer, findings = self.predictor.scorer, self.predictor.screen.inputs(batch)
+        predicted = scorer.score(scorer.encoder.encode(batch.variables), batch.offset)
+        return predicted, ~self._judge(batch, findings, _failed(predicted.predicted))[1]
+
+    def _values(self, predicted: Floats, encoded: Encoded) -> tuple[dict[str, list[Any]], Floats]:
+        """A regression's fields, and all their numbers by row."""
+        fields, parts = {"predictions": predicted.tolist()}, [predicted]
+        if self._model.smearing is not None:
+            with np.errstate(over="ignore"):
+                parts.append(np.exp(predicted) * self._model.smearing)
+            fields["back_transformed"] = parts[-1].tolist()
+        if self.options.interval is not None:
+            margins = self.predictor.scorer.margins(encoded, self.options.interval)
+            with np.errstate(all="ignore"):
+                parts.append(predicted[:, None] + np.outer(margins, (-1, 1)))
+            fields["intervals"] = parts[-1].tolist()
+        return fields, np.column_stack(parts) if len(parts) > 1 else predicted
+
+    def _classes(self, predicted: Floats) -> tuple[dict[str, list[Any]], Ints | None]:
+        """A classifier's fields, and beyond two classes the index of each row's."""
+        classes, probabilities = self._model.classes or [], predicted.tolist()
+        if predicted.ndim == 1:
+            labels = [classes[p >= self._threshold] for p in probabilities]
+            return {"predictions": labels, "probabilities": [(1 - p, p) for p in probabilities]}, None
+        decided = predicted.argmax(axis=1)
+        return {"predictions": [classes[i] for i in decided.tolist()], "probabilities": probabilities}, decided
+
+    def _explanations(self, encoded: Encoded, offset: Floats | None, decided: Ints | None) -> list[Any]:
+        explainer = self.predictor.explainer
+        outputs = np.zeros(encoded.dense.shape[1], np.intp) if decided is None else decided
+        bases, contributions = explainer.explain(encoded, offset, outputs)
+        explanations = [
+            {"base": base, "contributions": dict(zip(explainer.inputs, row, strict=True))}
+            for base, row in zip(bases.tolist(), contributions.T.tolist(), strict=True)
+        ]
+        if decided is not None:
+            for explanation, index in zip(explanations, decided.tolist(), strict=True):
+                explanation["class"] = (self._model.classes or [])[index]
+        return explanations
+
+    def _judge(self, batch: Batch, findings: list[Finding], failed: Bools) -> tuple[list[tuple[Notice, Ints]], Bools]:
+        """Records the batch's warnings. Returns them, and which rows get no prediction."""
+        numbering = self._rows_done + np.arange(len(failed)) if batch.dataset_rows is None else batch.dataset_rows
+        void = np.zeros_like(failed)
+        for finding in findings:
+            if finding.voids:
+                void[finding.rows] = True
+        if (unexplained := failed & ~void).any():
+            findings = [*findings, *self.predictor.screen.failures(batch.variables.numbers, unexplained)]
+        errors = [(finding, finding.about) for finding in findings if isinstance(finding.about, Invalid)]
+        if errors and not self.options.skip_bad_rows:
+            finding, error = min(errors, key=lambda pair: pair[0].rows[0])
+            row = numbering[finding.rows[0]]
+            field = ".".join(filter(None, [self.place, str(row), finding.column]))
+            raise Invalid(error.code, f"Row {row}: {error.detail} `skip_bad_rows` passes over such rows.", field=field)
+        void |= failed
+        notices = []
+        for finding in sorted(findings, key=lambda finding: finding.rows[0]):
+            # That a row was filled in or is far out of range says nothing once it has no prediction.
+            rows = finding.rows if finding.voids else finding.rows[~void[finding.rows]]
+            if len(rows):
+                notices.append((finding.notice, rows))
+                self.warnings.add(finding.notice, numbering[rows], numbering[finding.rows[0]])
+        return notices, void
+
+
+def _failed(numbers: Floats) -> Bools:
+    return np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
+
+
+def _check_options(model: Model, options: PredictOptions) -> None:
+    predictor = model.predictor
+    if options.threshold is not None and len(model.classes or ()) != 2:
+        raise Invalid("option_not_applicable", "`threshold` is for a model of two classes.", field="threshold")
+    if options.explain and not isinstance(predictor, Linear):
+        detail = (
+            "`explain` is for linear models. A tree has `rules`, and any model a `permutation_importance` analysis."
+        )
+        raise Invalid("option_not_applicable", detail, field="explain")
+    if options.interval is not None and not (isinstance(predictor, Linear) and predictor.interval):
+        detail = (
+            "`interval` is for least squares that has standard errors: train with `penalty: none` and more rows than"
+            " coefficients. Two `quantile` models give an interval without those."
+        )
+        raise Invalid("option_not_applicable", detail, field="interval")

@@ -1,0 +1,96 @@
+"""Writes a prediction's reply, as JSON or CSV, holding one batch at a time."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import orjson
+
+from app.errors import Invalid
+from app.features.encoding import spell
+from app.scoring.requests.csv_text import csv_bytes
+from app.scoring.requests.prediction import Answer, Prediction
+
+
+def json_reply(prediction: Prediction, answer: Answer) -> bytes:
+    """For a request of one batch."""
+    return orjson.dumps({**prediction.head(), **answer.fields, "warnings": prediction.warnings.as_json()})
+
+
+def write_json(prediction: Prediction, answers: Iterable[Answer], reply: IO[bytes], scratch: Path) -> None:
+    """The same reply for any number of batches. Each per-row field grows in a file of its own until the last."""
+    with ExitStack() as stack:
+        parts: dict[str, IO[bytes]] = {}
+        for answer in answers:
+            for name, values in answer.fields.items():
+                if name not in parts:
+                    parts[name] = stack.enter_context(TemporaryFile(dir=scratch))
+                if values:
+                    parts[name].write(b"," * bool(parts[name].tell()) + orjson.dumps(values)[1:-1])
+        reply.write(orjson.dumps(prediction.head())[:-1])
+        for name, part in parts.items():
+            reply.write(f',"{name}":['.encode())
+            part.seek(0)
+            shutil.copyfileobj(part, reply)
+            reply.write(b"]")
+    reply.write(b',"warnings":%b}' % orjson.dumps(prediction.warnings.as_json()))
+
+
+def csv_reply(prediction: Prediction, answers: Iterable[Answer]) -> Iterator[bytes]:
+    for number, answer in enumerate(answers):
+        columns = list(_csv_columns(prediction, answer))
+        if number == 0:
+            yield csv_bytes([check_distinct([name for name, _ in columns])])
+        yield csv_bytes(zip(*(values for _, values in columns), strict=True))
+
+
+def check_distinct(names: list[str]) -> list[str]:
+    """`names` head the columns of a table of predictions, the kept ones among them."""
+    seen = set()
+    for name in names:
+        if name in seen:
+            detail = f"There would be two columns called {name!r}. Rename that column, or take it out of `keep`."
+            raise Invalid("duplicate_column", detail, field="keep")
+        seen.add(name)
+    return names
+
+
+def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:
+    model, fields = prediction.predictor.model, answer.fields
+    if "rows" in fields:
+        yield "row", fields["rows"]
+    for name in dict.fromkeys(prediction.options.keep):
+        yield name, _part(fields["kept"], name)
+    yield "prediction", fields["predictions"]
+    for index, label in enumerate(model.classes or ()):
+        yield f"probability_{spell(label)}", _part(fields["probabilities"], index)
+    if "back_transformed" in fields:
+        yield "back_transformed", fields["back_transformed"]
+    if "intervals" in fields:
+        yield "interval_low", _part(fields["intervals"], 0)
+        yield "interval_high", _part(fields["intervals"], 1)
+    if "explanations" in fields:
+        yield "base", _part(fields["explanations"], "base")
+        contributions = _part(fields["explanations"], "contributions")
+        for column in model.inputs:
+            yield f"contribution_{column.name}", _part(contributions, column.name)
+    yield "warnings", _marks(answer)
+
+
+def _part(rows: Sequence[Any], key: int | str) -> list[Any]:
+    return [None if row is None else row[key] for row in rows]
+
+
+def _marks(answer: Answer) -> list[str | None]:
+    marks: list[str | None] = [None] * len(answer.fields["predictions"])
+    listed: dict[int, dict[str, None]] = {}
+    for notice, rows in answer.notices:
+        mark = f"{notice.code}({notice.column})" if notice.column else notice.code
+        for row in rows.tolist():
+            listed.setdefault(row, {})[mark] = None
+    for row, own in listed.items():
+        marks[row] = " ".join(own)
+    return marks

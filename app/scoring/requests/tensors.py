@@ -1,0 +1,89 @@
+"""A model's inputs and outputs as the tensors of the Open Inference Protocol."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from app.errors import Invalid, suggest
+from app.scoring.model import Model
+from app.scoring.requests.prediction import Answer
+from app.spec.columns import match_column
+from app.spec.inference_protocol import Datatype, Tensor, TensorMetadata
+
+_INPUT_TYPES: dict[str, Datatype] = {"numeric": "FP64", "boolean": "BOOL"}
+_LABEL_TYPES: dict[type, Datatype] = {bool: "BOOL", int: "INT64", str: "BYTES"}
+_FIELDS = {"predict": "predictions", "predict_proba": "probabilities", "back_transformed": "back_transformed"}
+
+
+def input_tensors(model: Model) -> list[TensorMetadata]:
+    return [
+        TensorMetadata(name=column.name, datatype=_INPUT_TYPES.get(column.type, "BYTES"), shape=[-1])
+        for column in model.inputs
+    ]
+
+
+def output_tensors(model: Model) -> list[TensorMetadata]:
+    if model.classes is None:
+        names = ["predict"] if model.smearing is None else ["predict", "back_transformed"]
+        return [TensorMetadata(name=name, datatype="FP64", shape=[-1]) for name in names]
+    kinds = set(map(type, model.classes))
+    datatype = _LABEL_TYPES.get(kinds.pop(), "FP64") if len(kinds) == 1 else "FP64"
+    return [
+        TensorMetadata(name="predict", datatype=datatype, shape=[-1]),
+        TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(model.classes)]),
+    ]
+
+
+def as_table(model: Model, tensors: Sequence[Tensor]) -> tuple[list[str], list[Sequence[Any]]]:
+    """Column names and rows, from a tensor for each column or from one that holds them all."""
+    inputs, first = [column.name for column in model.inputs], tensors[0]
+    if len(tensors) == 1 and inputs and (len(inputs) == 1 or match_column(first.name, inputs) is None):
+        return inputs, _matrix_rows(first, inputs)
+    for tensor in tensors:
+        if tensor.shape not in (first.shape[:1], [first.shape[0], 1]):
+            raise _misshapen(
+                tensor, f"a column of {first.shape[0]} rows has [{first.shape[0]}] or [{first.shape[0]}, 1]"
+            )
+    return [tensor.name for tensor in tensors], list(zip(*map(_flat, tensors), strict=True))
+
+
+def _matrix_rows(tensor: Tensor, inputs: Sequence[str]) -> list[Sequence[Any]]:
+    width = len(inputs)
+    if (tensor.shape[1:] or [1]) != [width]:
+        raise _misshapen(tensor, f"one tensor for all inputs has [rows, {width}], in the order of the model's metadata")
+    values = _flat(tensor)
+    return [values[start : start + width] for start in range(0, len(values), width)]
+
+
+def _flat(tensor: Tensor) -> list[Any]:
+    values = tensor.data
+    if len(tensor.shape) == 2 and values and isinstance(values[0], list):
+        if not all(isinstance(row, list) and len(row) == tensor.shape[1] for row in values):
+            raise _misshapen(tensor, f"not every row of its data has {tensor.shape[1]} value(s)")
+        values = list(itertools.chain.from_iterable(values))
+    if len(values) != math.prod(tensor.shape):
+        raise _misshapen(tensor, f"its data has {len(values):,} value(s)")
+    return values
+
+
+def _misshapen(tensor: Tensor, conflict: str) -> Invalid:
+    return Invalid("invalid_tensor", f"The input {tensor.name!r:.100} has shape {tensor.shape}, but {conflict}.")
+
+
+def as_tensors(model: Model, answer: Answer, wanted: Sequence[str]) -> list[dict[str, Any]]:
+    """The `wanted` outputs, or all if none is named."""
+    for notice, places in answer.notices:
+        if notice.code == "not_predicted":
+            raise Invalid("missing_value", f"Row {places[0]}: {notice.message} A tensor cannot leave a row out.")
+    outputs = {output.name: output for output in output_tensors(model)}
+    tensors = []
+    for name in dict.fromkeys(wanted or outputs):
+        if name not in outputs:
+            raise Invalid("invalid_tensor", f"The model has no output {name!r:.100}.{suggest(name, outputs)}")
+        rows, row_shape = answer.fields[_FIELDS[name]], outputs[name].shape[1:]
+        data = list(itertools.chain.from_iterable(rows)) if row_shape else rows
+        tensors.append(
+            {"name": name, "datatype": outputs[name].datatype, "shape": [len(rows), *row_shape], "data": data}
+        )
+    return tensors

@@ -1,0 +1,1 @@
+"""Analyses, and the job that runs them."""

@@ -1,0 +1,1 @@
+"""Datasets, and the job that reads them."""

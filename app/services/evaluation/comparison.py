@@ -1,0 +1,92 @@
+"""Which of two models does better on the rows that both have scored."""
+
+import math
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.compute.metrics.comparison import Contender, compare
+from app.compute.metrics.scores import Scores
+from app.compute.metrics.summary import MetricOptions, plain, tunable
+from app.errors import Invalid, suggest
+from app.services.context import Context
+from app.services.evaluation.curves import Reading
+from app.spec.metrics import CompareRequest, Comparison
+from app.spec.results import ScoredRows
+
+
+def compare_models(context: Context, request: CompareRequest) -> Comparison:
+    first, second = (Reading(context, ref) for ref in request.models)
+    options = _shared_options(first, second)
+    metric, higher_is_better = _metric(request.metric, options)
+    on = request.on or _shared_rows(first, second)
+    first.on, second.on = (on, on) if isinstance(on, str) else on
+    _require_same_rows(first, second)
+    a, b = (Contender(one.stored.scores, replace(options, threshold=one.options.threshold)) for one in (first, second))
+    result = compare(metric, a, b, request.confidence)
+    ids = [first.model.id, second.model.id]
+    defined = all(map(math.isfinite, result.ci))
+    decided = defined and not result.ci[0] <= 0 <= result.ci[1]
+    return Comparison(
+        models=ids,
+        metric=metric,
+        on=on,
+        n=len(a.scores.rows),
+        values=plain(list(result.values)),
+        difference=plain(result.difference),
+        std_error=plain(result.std_error),
+        ci=result.ci if defined else None,
+        p_value=result.p_value if defined else None,
+        method=result.method,
+        better=ids[(result.difference > 0) != higher_is_better] if decided else None,
+    )
+
+
+def _shared_options(first: Reading, second: Reading) -> MetricOptions:
+    """Losses are comparable only at one delta, quantile or power: the first model's, where it has its own."""
+    if first.report.classes != second.report.classes:
+        a, b = (
+            "a number" if one.report.classes is None else f"the classes {one.report.classes[:10]}"
+            for one in (first, second)
+        )
+        detail = f"The first model predicts {a} and the second {b}. They need the same target and positive class."
+        raise Invalid("rows_differ", detail, field="models")
+    return replace(first.options, deviance_power=first.options.deviance_power or second.options.deviance_power)
+
+
+def _metric(name: str | None, options: MetricOptions) -> tuple[str, bool]:
+    metrics = tunable(None if options.classes is None else len(options.classes))
+    if options.deviance_power is None:
+        metrics.pop("deviance", None)
+    name = name or ("mse" if options.classes is None else "auc")
+    if name not in metrics:
+        detail = f"These models have no metric {name[:100]!r}.{suggest(name, metrics)} They have {', '.join(metrics)}."
+        raise Invalid("unknown_metric", detail, field="metric")
+    return name, metrics[name]
+
+
+def _shared_rows(first: Reading, second: Reading) -> str:
+    """An imported model has none, and reading its scores then says so."""
+    return next((on for on in get_args(ScoredRows) if on in first.model.scored and on in second.model.scored), "")
+
+
+def _require_same_rows(first: Reading, second: Reading) -> None:
+    """Judged by row numbers and targets, so that two uploads of one file count as the same rows."""
+    a, b = first.stored.scores, second.stored.scores
+    if not np.array_equal(a.rows, b.rows):
+        shared = len(np.intersect1d(a.rows, b.rows, assume_unique=True))
+        cause = f"scored different rows: {len(a.rows):,} and {len(b.rows):,}, with {shared:,} in common"
+    elif not np.array_equal(a.actual, b.actual):
+        cause = f"have different targets, first at row {a.rows[np.argmax(a.actual != b.actual)]}"
+    elif not np.allclose(_relative_weights(a), _relative_weights(b)):
+        cause = "weight the rows differently"
+    else:
+        return
+    way_out = "Train both with the same dataset, target, weight, split and seed, or evaluate both on one dataset."
+    raise Invalid("rows_differ", f"On {first.stored.on!r} the models {cause}. {way_out}", field="models")
+
+
+def _relative_weights(scores: Scores) -> Floats | float:
+    return 1.0 if scores.weights is None else scores.weights / scores.weights.mean()

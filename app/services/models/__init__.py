@@ -1,0 +1,1 @@
+"""Stored models: refs, aliases, exports and the cache that serves them."""

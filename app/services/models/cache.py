@@ -1,0 +1,117 @@
+"""The models that this process serves, held in memory so that a prediction needs no database."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from app.errors import NotFound, Unavailable
+from app.scoring.requests.prediction import LoadedModel
+from app.services.context import Context
+from app.services.models import models
+from app.store import tables
+
+
+@dataclass(eq=False, slots=True)
+class Served:
+    id: str
+    name: str | None
+    version: int | None
+    predictor: LoadedModel
+    used_at: float = 0
+
+
+class ModelCache:
+    """Holds the `model_cache_size` most recently used models, and what each ref to them means."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._fixed: dict[str, Served] = {}
+        """By id and by `name:version`, which never come to mean another model."""
+        self._moving: dict[str, Served] = {}
+        """By `name` and by `name@alias`."""
+        self._changes_seen = 0
+        self._editing, self._loading = threading.Lock(), threading.Lock()
+        context.changes.subscribe(self._refresh)
+
+    def peek(self, ref: str) -> Served | None:
+        """Never blocks. None means that `load` must be asked."""
+        served = self._fixed.get(ref) or (self._moving.get(ref) if self._context.changes.trusted else None)
+        if served:
+            served.used_at = time.monotonic()
+        return served
+
+    def load(self, ref: str) -> Served:
+        """Raises NotFound, Conflict when the model is not ready, or Unavailable."""
+        changes_seen = self._changes_seen
+        try:
+            return self._remember(ref, models.find_ready(self._context, ref), changes_seen)
+        except NotFound:
+            if changes_seen == self._changes_seen:
+                raise
+            # An alias may have moved, and its old model gone, between finding that model and reading it.
+            return self.load(ref)
+
+    def versions(self, served: Served) -> list[int]:
+        """The ready versions of its name; while the database is away, those that are loaded."""
+        if served.name is None:
+            return []
+        query = sa.select(tables.models.c.version).filter_by(name=served.name, status="ready")
+        try:
+            with self._context.database.read() as connection:
+                return sorted(connection.scalars(query))
+        except Unavailable:
+            with self._editing:
+                return sorted({m.version for m in self._fixed.values() if m.name == served.name and m.version})
+
+    def _remember(self, ref: str, ready: models.ReadyModel, changes_seen: int) -> Served:
+        # Requests that miss together, as they do when an alias moves, parse the model once.
+        with self._loading:
+            served = self._fixed.get(ready.id) or self._read(ready)
+            served.used_at = time.monotonic()
+            with self._editing:
+                # After a change, what was found may already be out of date, and no refresh would come to say so.
+                if changes_seen == self._changes_seen:
+                    self._fixed[served.id] = served
+                    if served.name:
+                        self._fixed[f"{served.name}:{served.version}"] = served
+                    if ref not in self._fixed:
+                        self._moving[ref] = served
+                    by_recency = sorted(set(self._fixed.values()), key=lambda model: -model.used_at)
+                    self._drop({model.id for model in by_recency[self._context.settings.model_cache_size :]})
+        return served
+
+    def _read(self, ready: models.ReadyModel) -> Served:
+        model = models.load_scoring_model(self._context, ready)
+        return Served(ready.id, ready.name, ready.version, LoadedModel(ready.id, model))
+
+    def _refresh(self) -> None:
+        with self._editing:
+            self._changes_seen += 1
+            loaded, moving = {served.id for served in self._fixed.values()}, dict(self._moving)
+        if not loaded:
+            return
+        with self._context.database.read() as connection:
+            ids = tables.models.c.id
+            deleted = loaded - set(connection.scalars(sa.select(ids).where(ids.in_(loaded))))
+            meanings = {ref: _meaning(connection, ref) for ref in moving}
+        with self._editing:
+            for ref, model_id in meanings.items():
+                if model_id in self._fixed:
+                    self._moving[ref] = self._fixed[model_id]
+                else:
+                    self._moving.pop(ref, None)
+            self._drop(deleted)
+
+    def _drop(self, ids: set[str]) -> None:
+        for refs in (self._fixed, self._moving):
+            for ref in [ref for ref, served in refs.items() if served.id in ids]:
+                del refs[ref]
+
+
+def _meaning(connection: sa.Connection, ref: str) -> str:
+    try:
+        return models.resolve(connection, ref).id
+    except NotFound:
+        return ""

@@ -1,0 +1,57 @@
+"""Models leaving as JSON or SQL, and coming back as JSON."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from app.errors import Invalid
+from app.scoring.model import Model
+from app.scoring.scorer import Scorer
+from app.scoring.sql.dialects import DialectName
+from app.scoring.sql.select import export_sql
+from app.scoring.validation import check_model
+from app.services.context import Context
+from app.services.models import models
+from app.spec.base import Strict
+from app.spec.results import ModelReport
+from app.spec.training import Name
+
+
+class ModelExport(Strict):
+    format: Literal["betahat-model"]
+    name: Name | None = Field(None, description="An import becomes the next version of this name.")
+    model: Model = Field(description="All that a prediction needs: inputs, transforms and coefficients.")
+    report: ModelReport = Field(description="What training reported.")
+
+
+def as_json(context: Context, ref: str) -> str:
+    ready = models.find_ready(context, ref)
+    model, report = models.load_scoring_model(context, ready), models.load_report(context, ready)
+    return ModelExport(format="betahat-model", name=ready.name, model=model, report=report).model_dump_json()
+
+
+def as_sql(context: Context, ref: str, dialect: DialectName, table: str, keep: Sequence[str]) -> str:
+    model = models.load_scoring_model(context, models.find_ready(context, ref))
+    return export_sql(Scorer(model), dialect, table, keep)
+
+
+def import_model(context: Context, export: ModelExport, name: str | None) -> str:
+    """Returns the new model's id. `name` replaces the export's."""
+    model, report = export.model, export.report
+    check_model(model, context.settings.max_terms)
+    facts = {
+        "task": (report.task, model.task),
+        "classes": (report.classes, model.classes),
+        "inputs": ([column.name for column in report.inputs], [column.name for column in model.inputs]),
+    }
+    for fact, (reported, actual) in facts.items():
+        if reported != actual:
+            detail = f"The report and the model disagree on the {fact}. Import an export as it was saved."
+            raise Invalid("invalid_model", detail, field=f"report.{fact}")
+    name = name or export.name
+    # The dataset's id means nothing on this server.
+    spec = report.spec.model_copy(update={"name": name, "dataset": None})
+    return models.add_imported(
+        context, name, model, report.model_copy(update={"spec": spec, "threshold": model.threshold})
+    )

@@ -1,0 +1,1 @@
+"""Predictions for rows, files and datasets."""

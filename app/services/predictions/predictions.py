@@ -1,0 +1,96 @@
+"""Scores JSON rows and tensors in memory, and files and stored datasets in a child process, batch by batch."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.errors import Invalid, TooLarge
+from app.scoring.requests import replies, tensors
+from app.scoring.requests.prediction import Answer, LoadedModel, Prediction
+from app.scoring.requests.screening import Batch
+from app.services.predictions.inputs import InputRows
+from app.spec.inference_protocol import InferRequest
+from app.spec.prediction import PredictOptions, PredictRequest
+from app.tables.conform import Conformed
+
+
+def check_source(request: PredictRequest) -> None:
+    if (request.rows is None) + (request.data is None) + (request.dataset is None) != 2:
+        detail = "Give exactly one of `rows`, `data` (with `columns`) and `dataset`, or send a file."
+        raise Invalid("invalid_rows", detail, field="rows")
+    if (request.data is None) != (request.columns is None):
+        raise Invalid("invalid_rows", "`columns` and `data` go together.", field="columns")
+    if request.only_unlabelled and request.dataset is None:
+        raise Invalid("option_not_applicable", "`only_unlabelled` is for a `dataset`.", field="only_unlabelled")
+
+
+def score_json(predictor: LoadedModel, request: PredictRequest, most_rows: int, *, as_csv: bool) -> bytes:
+    prediction = Prediction(predictor, request, "rows" if request.data is None else "data")
+    _check_count(len(request.rows or request.data or ()), most_rows)
+    if request.data is None:
+        batch = predictor.binder.bind_objects(request.rows or [], request.keep)
+    else:
+        batch = predictor.binder.bind_lists(request.columns or [], request.data, request.keep)
+    answer = prediction.answer(batch)
+    return b"".join(replies.csv_reply(prediction, [answer])) if as_csv else replies.json_reply(prediction, answer)
+
+
+def score_tensors(predictor: LoadedModel, request: InferRequest, most_rows: int) -> dict[str, Any]:
+    """The `parameters` and `outputs` of the protocol's reply."""
+    _check_count(request.inputs[0].shape[0], most_rows)
+    options = PredictOptions(threshold=request.parameters.threshold if request.parameters else None)
+    prediction = Prediction(predictor, options, "inputs")
+    answer = prediction.answer(predictor.binder.bind_lists(*tensors.as_table(predictor.model, request.inputs), ()))
+    outputs = tensors.as_tensors(predictor.model, answer, [output.name for output in request.outputs or ()])
+    parameters = {"model": predictor.id}
+    if warnings := prediction.warnings.as_json():
+        parameters["warnings"] = orjson.dumps(warnings).decode()
+    return {"parameters": parameters, "outputs": outputs}
+
+
+def score_table(
+    predictor: LoadedModel,
+    options: PredictOptions,
+    rows: InputRows,
+    reply: Path,
+    *,
+    as_csv: bool,
+    only_unlabelled: bool,
+) -> None:
+    """Writes the whole reply to a file, so that a bad row is met before the first byte is sent."""
+    prediction = Prediction(predictor, options, "rows")
+    answers = _answers(prediction, rows, only_unlabelled=only_unlabelled)
+    with reply.open("wb") as file:
+        if as_csv:
+            file.writelines(replies.csv_reply(prediction, answers))
+        else:
+            replies.write_json(prediction, answers, file, reply.parent)
+
+
+def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) -> Iterator[Answer]:
+    model, binder = prediction.predictor.model, prediction.predictor.binder
+    expected = [*model.inputs, *[model.target] * only_unlabelled]
+    for table in rows.read(expected, prediction.options.keep, optional=[model.target.name]):
+        prediction.warnings.note_file(table.warnings)
+        batch = binder.bind_table(table)
+        yield prediction.answer(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
+
+
+def _unlabelled(batch: Batch, table: Conformed, target: str) -> Batch:
+    """A dataset without the target's column has no labelled row."""
+    lacking = np.ones(table.n_rows, bool)
+    if target in table.columns:
+        lacking = np.array(table.columns[target].is_null(nan_is_null=True))
+        for cells in table.bad:
+            lacking[cells.rows] &= cells.column != target
+    return replace(batch.take(lacking), dataset_rows=table.first_row + np.flatnonzero(lacking))
+
+
+def _check_count(count: int, limit: int) -> None:
+    if count > limit:
+        detail = f"The request has {count:,} rows; the limit is {limit:,} (max_prediction_rows). Send them as a file."
+        raise TooLarge("too_many_rows", detail)

@@ -1,0 +1,1 @@
+"""Training requests, and the job that fits them."""

@@ -1,0 +1,57 @@
+"""What a training job does in its child process. The solvers are imported there only: they are slow to load."""
+
+import hashlib
+from contextlib import AbstractContextManager
+
+import pyarrow as pa
+
+from app.blocks.source import Cluster, open_source
+from app.features.frame import Source, from_arrow
+from app.jobs.kinds import Attempt, Columns
+from app.services.datasets.datasets import ReadyDataset
+from app.services.evaluation.stored_scores import save_scores
+from app.services.models.models import stored_columns
+from app.settings import Settings
+from app.spec.training import TrainingSpec
+from app.training.outcome import Budget
+from app.training.plan.review import review
+
+
+def budget(settings: Settings) -> Budget:
+    return Budget(memory=int(settings.job_memory), max_terms=settings.max_terms)
+
+
+def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> AbstractContextManager[Source]:
+    settings, files = attempt.settings, attempt.files
+    tls = settings.dask_tls_ca_file, settings.dask_tls_cert, settings.dask_tls_key
+    cluster = Cluster(settings.dask_scheduler, *tls) if settings.dask_scheduler else None
+    path = files.path(dataset.table)
+    return open_source(files.filesystem, path, streamed=streamed, threads=attempt.threads, cluster=cluster)
+
+
+def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
+    from app.training.train import train
+
+    # Reviewed again here, since this worker may have another memory limit than the server that took the request.
+    reviewed = review(spec, dataset.profile, budget(attempt.settings))
+    with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
+        trained = train(reviewed.plan, source, attempt.progress)
+    for on, scores in trained.scores.items():
+        save_scores(attempt, on, scores)
+    test = trained.scores.get("test")
+    documents = {"cv": trained.cv, "path": trained.path, "history": trained.history}
+    return {
+        **stored_columns(trained.model, trained.report),
+        **{name: document and document.model_dump_json() for name, document in documents.items()},
+        "scored": list(trained.scores),
+        # By content, so that uploading the same file again does not hide that its test rows are being reused.
+        "test_rows": test and hashlib.sha256(dataset.sha256.encode() + test.rows.astype("<i8").tobytes()).hexdigest(),
+    }
+
+
+def warm_up() -> None:
+    from app.training import train
+
+    train.warm_up()
+    # PyArrow imports what it needs for this on first use, which each child would otherwise repeat.
+    from_arrow(pa.chunked_array([[0.5]]))

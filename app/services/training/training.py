@@ -1,0 +1,94 @@
+"""Training as long work: checking a spec, queueing it, and storing the model."""
+
+from contextlib import suppress
+from functools import partial
+
+import orjson
+import sqlalchemy as sa
+
+from app.errors import BetahatError, Invalid, Notice
+from app.jobs.kinds import Columns, Kind, Task
+from app.services import work
+from app.services.context import Context
+from app.services.datasets import datasets
+from app.services.models.models import next_version
+from app.services.training import job as fitting
+from app.spec.training import TrainingSpec
+from app.store.ids import new_id
+from app.store.tables import models
+from app.training.plan.review import review
+
+# Characters of a dataset's outline: about 4,000 columns. Checking more would keep predictions waiting.
+_QUICKLY_REVIEWED = 2**20
+
+
+def submit(context: Context, spec: TrainingSpec, idempotency: work.Idempotency | None) -> str:
+    """A spec whose dataset is still being read, or is very wide, is checked when its job starts."""
+    if first := work.repeated(context, idempotency):
+        return first
+    if spec.dataset is None:
+        detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
+        raise Invalid("no_dataset", detail, field="dataset")
+    if (dataset := datasets.find(context, spec.dataset)) and len(dataset.outline) <= _QUICKLY_REVIEWED:
+        review(spec, dataset.profile, fitting.budget(context.settings))
+    # Only what was given is stored, since training tells a default from the same value asked for.
+    columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
+
+    def create(connection: sa.Connection) -> str:
+        model, version = new_id("mdl"), next_version(context, connection, spec.name)
+        work.add(context, connection, models, spec.dataset, id=model, version=version, **columns)
+        return model
+
+    return work.submit(context, idempotency, create)
+
+
+def submit_upload(context: Context, spec: TrainingSpec, idempotency: work.Idempotency | None) -> str:
+    """For a dataset that came with the spec: it is deleted again unless a new model comes of it."""
+    dataset = spec.dataset or ""
+    try:
+        if error := datasets.failure(context, dataset):
+            raise error
+        model = submit(context, spec, idempotency)
+    except BetahatError:
+        with suppress(BetahatError):
+            datasets.delete(context, dataset)
+        raise
+    if idempotency and _request(context, model).dataset != dataset:
+        datasets.delete(context, dataset)
+    return model
+
+
+def kind(context: Context) -> Kind:
+    # A new ready version changes what its name means, so caches must hear of it.
+    return Kind(models, "training", partial(_prepare, context), _warn_of_reuse, context.changes.write)
+
+
+def _request(context: Context, model: str) -> work.Row:
+    with context.database.read() as connection:
+        row = connection.execute(sa.select(models.c.dataset, models.c.request).where(models.c.id == model)).first()
+    if row is None:
+        raise work.not_found("model", model)
+    return row
+
+
+def _prepare(context: Context, model: str) -> Task:
+    row = _request(context, model)
+    if error := datasets.failure(context, row.dataset):
+        raise error
+    return partial(
+        fitting.run, TrainingSpec.model_validate_json(row.request), datasets.find_ready(context, row.dataset)
+    )
+
+
+def _warn_of_reuse(connection: sa.Connection, columns: Columns) -> Columns:
+    if columns["test_rows"] is None:
+        return columns
+    earlier = connection.scalar(sa.select(sa.func.count()).where(models.c.test_rows == columns["test_rows"]))
+    if not earlier:
+        return columns
+    notice = Notice(
+        code="test_set_reused",
+        message=f"{earlier:,} earlier {'model was' if earlier == 1 else 'models were'} scored on these same test rows. "
+        "Choosing among them by their test scores makes the winner's too hopeful: choose by cross-validation.",
+    )
+    return columns | {"warnings": orjson.dumps([*orjson.loads(columns["warnings"]), notice.model_dump()]).decode()}

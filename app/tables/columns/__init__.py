@@ -1,0 +1,1 @@
+"""What cells mean: from untyped cells to a typed column."""

@@ -1,0 +1,100 @@
+"""Turns cells into the array that is stored for a column of known type and spelling."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from app.spec.columns import ColumnSchema, Spelling
+from app.tables.columns.dates import is_day_first
+from app.tables.columns.numerals import numbers_among
+from app.tables.columns.raw_column import Mask, RawColumn, is_number, mask_of
+from app.tables.columns.shapes import NO_TIME
+from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, labeller
+
+TIMESTAMP = pa.timestamp("us")
+_NO_ROWS = np.empty(0, np.intp)
+_EXACT_IN_A_FLOAT = 2**53
+
+
+class Converted(NamedTuple):
+    array: pa.Array
+    bad_rows: NDArray[np.intp] = _NO_ROWS
+    """The cells of the wrong kind, which are null in `array`."""
+
+
+def convert(cells: RawColumn, column: ColumnSchema) -> Converted:
+    """Numbers come out as int64 if all are whole, else as float64."""
+    converters = {"numeric": _numbers, "datetime": _dates, "boolean": _booleans}
+    return converters.get(column.type, _labels)(cells, column.spelling)
+
+
+def _numbers(cells: RawColumn, spelling: Spelling) -> Converted:
+    bad_rows = _NO_ROWS
+    if cells.plain is not None and (spelling.decimal == "." or is_number(cells.array.type)):
+        numbers = _narrowed(cells.plain, cells.array)
+    else:
+        texts = pc.if_else(cells.missing, None, cells.shapes.numbers(spelling.decimal, spelling.unit))
+        numbers = _narrowed(texts.cast(pa.float64()), texts).take(cells.codes)
+        unread = mask_of(texts.is_null()) & ~cells.missing
+        if cells.true_numbers is not None:
+            merged = pc.coalesce(cells.true_numbers, numbers.cast(pa.float64(), safe=False))
+            numbers = _narrowed(merged, merged)
+            bad_rows = np.flatnonzero(unread[cells.codes] & mask_of(cells.true_numbers.is_null()))
+        else:
+            bad_rows = _rows(cells, unread)
+    for stand_in in numbers_among(spelling.missing_words, spelling.decimal):
+        numbers = pc.if_else(numbers.to_numpy(zero_copy_only=False) == stand_in, None, numbers)
+    return Converted(numbers, bad_rows)
+
+
+def _narrowed(numbers: pa.Array, written: pa.Array) -> pa.Array:
+    """Without NaN and infinities, and as integers if that loses nothing."""
+    if pa.types.is_integer(numbers.type):
+        return numbers
+    values = numbers.to_numpy(zero_copy_only=False)
+    finite = np.isfinite(values)
+    if np.count_nonzero(finite) < len(values) - numbers.null_count:
+        numbers = pa.array(values, mask=~finite)
+    if numbers.null_count:
+        values = values[finite]
+    if any((some != np.floor(some)).any() for some in (values[:16], values)):
+        return numbers
+    if np.abs(values).max(initial=0) < _EXACT_IN_A_FLOAT:
+        return numbers.cast(pa.int64(), safe=False)
+    try:
+        # Long ids differ in digits that a float does not hold.
+        return written.cast(pa.int64()) if written.type == pa.string() else numbers
+    except pa.ArrowInvalid:
+        return numbers
+
+
+def _dates(cells: RawColumn, spelling: Spelling) -> Converted:
+    if pa.types.is_timestamp(cells.array.type):
+        return Converted(cells.array)
+    times = cells.dates(is_day_first(spelling.date_format) is not False, spelling.date_format).times
+    dates = pa.array(times, TIMESTAMP, mask=(times == NO_TIME) | cells.missing)
+    return Converted(dates.take(cells.codes), _rows(cells, (times == NO_TIME) & ~cells.missing))
+
+
+def _booleans(cells: RawColumn, spelling: Spelling) -> Converted:
+    if pa.types.is_boolean(cells.array.type):
+        return Converted(cells.array)
+    places = pc.index_in(cells.lower, pa.array(list(TRUTHS)))
+    truths = pc.if_else(cells.missing, None, pa.array(list(TRUTHS.values())).take(places))
+    return Converted(truths.take(cells.codes), _rows(cells, mask_of(places.is_null()) & ~cells.missing))
+
+
+def _labels(cells: RawColumn, spelling: Spelling) -> Converted:
+    if spelling.labels or spelling.fold_case:
+        labels = pa.array(list(map(labeller(spelling), cells.texts.to_pylist())), pa.string())
+    else:
+        labels = pc.if_else(cells.among([*ALWAYS_MISSING, *spelling.missing_words], cells.texts), None, cells.texts)
+    encoded = pc.if_else(cells.counts > 0, labels, None).dictionary_encode()
+    return Converted(pa.DictionaryArray.from_arrays(encoded.indices.take(cells.codes), encoded.dictionary, safe=False))
+
+
+def _rows(cells: RawColumn, chosen: Mask) -> NDArray[np.intp]:
+    return np.flatnonzero(chosen[cells.codes]) if chosen.any() else _NO_ROWS

@@ -1,0 +1,107 @@
+"""Converts single JSON values by the rules that files follow, without building a table."""
+
+import math
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+from app.errors import Invalid
+from app.spec.columns import ColumnSchema
+from app.tables.columns.dates import fields_of, is_day_first, match_date
+from app.tables.columns.numerals import OTHER_MARK, numbers_among, read_numeral, unit_fits
+from app.tables.columns.words import TRUTHS, as_text, is_missing, labeller, tidy
+
+Converter = Callable[[Any], Any]
+MICROSECONDS_A_DAY = 86_400_000_000
+_EPOCH = date(1970, 1, 1).toordinal()
+_WANTED = {"numeric": "a number", "datetime": "a date such as 2024-01-31", "boolean": "true or false"}
+
+
+def converter(column: ColumnSchema) -> Converter:
+    """Numbers and dates (days since 1970) become floats, NaN if missing. The rest become labels, None if missing."""
+    makers = {"numeric": _to_number, "datetime": _to_days, "boolean": _to_boolean}
+    return makers.get(column.type, _to_label)(column)
+
+
+def wrong_kind(column: ColumnSchema, value: Any) -> str:
+    wanted = _WANTED.get(column.type, "a label")
+    return f"The column {column.name!r} takes {wanted}, not {value!r:.80}. Correct it, or leave it empty if missing."
+
+
+def _text(column: ColumnSchema, value: Any) -> str:
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return ""
+    if not isinstance(value, str | int | float):
+        raise Invalid("invalid_value", wrong_kind(column, value))
+    return tidy(as_text(value))
+
+
+def _to_number(column: ColumnSchema) -> Converter:
+    spelling = column.spelling
+    stand_ins = numbers_among(spelling.missing_words, spelling.decimal)
+
+    def convert(value: Any) -> float:
+        if type(value) is float:
+            number = value
+        else:
+            text = _text(column, value)
+            if is_missing(text) or text in spelling.missing_words:
+                return math.nan
+            numeral = read_numeral(text)
+            if numeral is None or not unit_fits(numeral.unit, spelling.unit):
+                raise Invalid("invalid_value", wrong_kind(column, value))
+            number = float(numeral.plain.get(spelling.decimal) or numeral.plain[OTHER_MARK[spelling.decimal]])
+        return number if math.isfinite(number) and number not in stand_ins else math.nan
+
+    return convert
+
+
+def _to_days(column: ColumnSchema) -> Converter:
+    date_format = column.spelling.date_format
+    remembered = is_day_first(date_format)
+
+    def convert(value: Any) -> float:
+        text = _text(column, value)
+        if is_missing(text) or text in column.spelling.missing_words:
+            return math.nan
+        usual = _days(text, bool(remembered), date_format)
+        if usual is not None and remembered is not None:
+            return usual
+        readings = {days for days in (usual, _days(text, not remembered, date_format)) if days is not None}
+        if len(readings) > 1:
+            detail = f"The date {text!r} in {column.name!r} reads both day-first and month-first. Write it year-first."
+            raise Invalid("invalid_value", detail)
+        if not readings:
+            raise Invalid("invalid_value", wrong_kind(column, value))
+        return readings.pop()
+
+    return convert
+
+
+def _days(text: str, day_first: bool, date_format: str | None) -> float | None:
+    found = match_date(text, day_first, date_format)
+    if found is None:
+        return None
+    fields = fields_of(found[1], lambda start, end: int(text[start:end]))
+    try:
+        days = date(fields.year, fields.month, fields.day).toordinal() - _EPOCH
+    except ValueError:
+        return None
+    return float(days * MICROSECONDS_A_DAY + fields.microseconds) / MICROSECONDS_A_DAY if fields.valid_time else None
+
+
+def _to_boolean(column: ColumnSchema) -> Converter:
+    def convert(value: Any) -> bool | None:
+        text = _text(column, value)
+        if is_missing(text) or text in column.spelling.missing_words:
+            return None
+        if text.lower() not in TRUTHS:
+            raise Invalid("invalid_value", wrong_kind(column, value))
+        return TRUTHS[text.lower()]
+
+    return convert
+
+
+def _to_label(column: ColumnSchema) -> Converter:
+    label = labeller(column.spelling)
+    return lambda value: label(_text(column, value))

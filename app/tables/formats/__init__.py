@@ -1,0 +1,1 @@
+"""From a file's bytes to named columns of untyped cells."""

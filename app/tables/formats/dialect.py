@@ -1,0 +1,81 @@
+"""Finds the delimiter from a file's first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from app.tables.columns.numerals import read_numeral
+from app.tables.columns.words import tidy
+
+WHITESPACE = "whitespace"
+_USUAL = ("\t", ";", "|", ",")
+_SPACED_FIELD = re.compile(r'(?:"(?:[^"]|"")*+"|[^ \t\n])++')
+_SCORED_CHARACTERS = 2**15
+
+# Cells have a limit of their own, with a better message.
+csv.field_size_limit(2**31 - 1)
+
+
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, after the number of lines above it."""
+    if delimiter == WHITESPACE:
+        lines, delimiter = (" ".join(_SPACED_FIELD.findall(line)) + "\n" for line in lines), " "
+    reader, above = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "), 0
+    for row in reader:
+        yield above, row
+        above = reader.line_num
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    filled = [line.replace("\0", "") for line in lines if line.strip()]
+    lines = [line for line in filled if not line.startswith("# ")] or filled
+    text = "".join(lines)
+    regularity = {found: _regularity(lines, found) for found in _USUAL if found in text}
+    best = max(regularity.values(), default=0)
+    if _is_one_column_of_numbers(lines):
+        return ";"
+    if best < 0.9 and _regularity(lines, WHITESPACE) > max(best, 0.6) and _is_spaced_table(lines):
+        return WHITESPACE
+    if not best:
+        return ","
+    leaders = [found for found, score in regularity.items() if score == best]
+    return leaders[0] if len(leaders) == 1 else _most_plausible(text[:_SCORED_CHARACTERS], leaders)
+
+
+def _regularity(lines: Sequence[str], delimiter: str) -> float:
+    """The share of rows that split into the commonest number of fields; less if the first row does not split."""
+    widths = [len(row) for _, row in split_rows(lines, delimiter)]
+    counts = Counter(width for width in widths if width > 1)
+    if not counts or (widths[0] == 1 and counts.total() * 4 < len(widths)):
+        return 0
+    return (max(counts.values()) + counts.total() - (widths[0] == 1) / 2) / (2 * len(widths))
+
+
+def _most_plausible(text: str, delimiters: list[str]) -> str:
+    """Of delimiters that split the rows equally well, the one whose cells look most like values."""
+    # Few files get this far, and the import takes longer than reading them.
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
+    detector = ConsistencyDetector()
+    return max(delimiters, key=lambda found: detector.compute_type_score(text, SimpleDialect(found, '"', "")))
+
+
+def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
+    """A name without a comma, above numbers with them."""
+    if len(lines) < 2 or any(found in lines[0] for found in _USUAL) or not any("," in line for line in lines):
+        return False
+    return all(read_numeral(tidy(line)) for line in lines[1:])
+
+
+def _is_spaced_table(lines: Sequence[str]) -> bool:
+    """Names, addresses and dates also split on spaces, but seldom into a column of numbers under a matching header."""
+    rows = [row for _, row in split_rows(lines, WHITESPACE)]
+    last, width = rows[-5:], Counter(map(len, rows)).most_common(1)[0][0]
+    has_header = any(len(row) == width and not any(map(read_numeral, row)) for row in rows)
+    if not (has_header or len(rows[0]) == width or lines[0].startswith('"')):
+        return False
+    if all((numeral := read_numeral(tidy(line))) and numeral.unit for line in lines[1:]):
+        return False
+    return any(sum(bool(read_numeral(cell)) for cell in cells) * 2 >= len(last) for cells in zip(*last, strict=False))

@@ -1,0 +1,105 @@
+"""Reads a Parquet file of any origin."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from app.errors import Invalid, Notice
+from app.spec.reading import TableLimits
+from app.tables.columns.convert import TIMESTAMP
+from app.tables.formats.raw_table import RawTable, Report, check_unpacked, check_width, rows_per_group
+
+_FRAME_INDEX = "__index_level_"
+_BATCH_BYTES = 2**26
+_YEARS_1_TO_9999 = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)
+
+
+@contextmanager
+def _reader(path: Path, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, buffer_size=buffer_size, pre_buffer=False) as file:
+            yield file
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise Invalid("unreadable_file", f"The Parquet file cannot be read ({str(error)[:200]}).") from None
+
+
+def open_parquet(path: Path, limits: TableLimits, report: Report) -> RawTable:
+    with _reader(path) as file:
+        footer, fields = file.metadata, list(file.schema_arrow)
+        n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
+    check_width(len(fields), limits)
+    # Runs of one value take next to no room in the file, but a byte or more each once read.
+    check_unpacked(max(n_bytes, footer.num_rows * len(fields)), limits)
+    headers, leaves, leaf = [], [], 0
+    for field in fields:
+        if pa.types.is_nested(_stored_type(field.type)):
+            message = f"{field.name!r} holds lists or records and was left out. Flatten it into columns to use it."
+            report.warn(Notice(code="nested_column", message=message, column=field.name))
+        elif not field.name.startswith(_FRAME_INDEX):
+            headers.append(field.name)
+            leaves.append(leaf)
+        leaf += _count_leaves(field.type)
+
+    def read(positions: Sequence[int]) -> Iterator[pa.Table]:
+        size = min(rows_per_group(len(positions)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), 512))
+        # Without a buffer, each column of a row group is read whole, however large.
+        with _reader(path, buffer_size=max(2**25 // len(positions), 2**12)) as file:
+            n_rows, wanted = 0, [leaves[place] for place in positions]
+            for group in range(footer.num_row_groups):
+                for batch in file.reader.iter_batches(size, [group], wanted, use_threads=False):
+                    n_rows += len(batch)
+                    report.share_read = n_rows / max(footer.num_rows, n_rows, 1)
+                    yield pa.table(list(map(_simplified, batch.columns)), list(map(str, positions)))
+
+    return RawTable(headers, read)
+
+
+def _stored_type(kind: pa.DataType) -> pa.DataType:
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
+
+
+def _count_leaves(kind: pa.DataType) -> int:
+    kind = _stored_type(kind)
+    return sum(_count_leaves(kind.field(place).type) for place in range(kind.num_fields)) or 1
+
+
+def _simplified(array: pa.Array) -> pa.Array:
+    kind, types = array.type, pa.types
+    if isinstance(kind, pa.BaseExtensionType):
+        return _simplified(array.storage)
+    if types.is_dictionary(kind):
+        values = _simplified(array.dictionary)
+        return (
+            pa.DictionaryArray.from_arrays(array.indices, values)
+            if values.type == pa.string()
+            else values.take(array.indices)
+        )
+    if types.is_boolean(kind):
+        return array
+    if types.is_floating(kind):
+        return array.cast(pa.float64())
+    if types.is_decimal(kind) or (types.is_uint64(kind) and (pc.max(array).as_py() or 0) >= 2**63):
+        # By way of the digits, since a direct cast is not correctly rounded.
+        return array.cast(pa.string()).cast(pa.float64())
+    if types.is_integer(kind):
+        return array.cast(pa.int64())
+    if types.is_timestamp(kind) or types.is_date(kind):
+        times = array.cast(TIMESTAMP, safe=False)
+        ticks, (first, end) = times.cast(pa.int64()), _YEARS_1_TO_9999
+        return pc.if_else(pc.and_(pc.greater_equal(ticks, first), pc.less(ticks, end)), times, None)
+    if types.is_duration(kind):
+        ticks_a_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
+        return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), ticks_a_second)
+    try:
+        texts = array.cast(pa.string())
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        cells = array.cast(pa.large_binary()).to_pylist()
+        return pa.array([cell and cell.hex() for cell in cells], pa.string())
+    return texts

@@ -1,0 +1,1 @@
+"""Fitting the folds, and choosing among candidates by their held-out scores."""

@@ -1,0 +1,48 @@
+"""From a model's raw outputs to the scores that metrics and curves read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.links import Link
+from app.compute.metrics.platt import fit_sigmoid
+from app.compute.metrics.scores import Scores
+from app.features.base_design import Response
+from app.training.models.fold_model import predictions
+
+Calibration = list[tuple[float, float]]
+"""For each output, the slope and intercept that turn it into log-odds."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    link: Link | None
+    rows: Ints
+    """Ascending."""
+    z: Floats
+    """(outputs, n)."""
+
+    @classmethod
+    def among(cls, link: Link | None, z: Floats, chosen: Bools) -> "Outputs":
+        """From outputs that have a place for every row of the table."""
+        rows: Ints = np.arange(len(chosen), dtype=np.int32)
+        return cls(link, rows, z) if chosen.all() else cls(link, rows[chosen], z.compress(chosen, axis=1))
+
+    def calibration(self, response: Response) -> Calibration:
+        y, weights = self._truth(response)
+        positives = [1] if len(self.z) == 1 else range(len(self.z))
+        return [fit_sigmoid(z, y == positive, weights) for z, positive in zip(self.z, positives, strict=True)]
+
+    def scores(self, response: Response, calibration: Calibration | None = None) -> Scores:
+        z = self.z
+        if calibration is not None:
+            slopes, intercepts = np.array(calibration).T[:, :, None]
+            z = slopes * z + intercepts
+        y, weights = self._truth(response)
+        predicted, log_odds = predictions(self.link, z)
+        return Scores(self.rows, y, predicted, weights, log_odds)
+
+    def _truth(self, response: Response) -> tuple[Floats, Floats | None]:
+        rows = slice(None) if len(self.rows) == len(response.y) else self.rows
+        return response.y[rows], None if response.weights is None else response.weights[rows]

@@ -1,0 +1,1 @@
+"""The target, the split, the folds and their designs."""

@@ -1,0 +1,1 @@
+"""Linear models under any loss and the elastic net."""

@@ -1,0 +1,1 @@
+"""From the final fit to the stored model and its report."""

@@ -1,0 +1,46 @@
+"""Scores the test rows with the finished model, exactly as `/predict` would. Nothing else reads them."""
+
+from functools import partial
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.metrics.scores import Scores
+from app.errors import Invalid
+from app.features.base_design import Response
+from app.features.frame import Frame, Source, take_rows
+from app.scoring.model import Model
+from app.scoring.scorer import Predicted, Scorer
+
+
+def score_rows(model: Model, source: Source, chosen: Bools, response: Response) -> Scores:
+    names = [column.name for column in model.inputs]
+    blocks = source.blocks(names, partial(_predict, Scorer(model)), {"chosen": chosen})
+    parts = [part for part in blocks.map(_itself) if part is not None]
+    rows = np.flatnonzero(chosen)
+    predicted = np.concatenate([part.predicted for part in parts])
+    _refuse_undefined(predicted, rows)
+    log_odds = [part.log_odds for part in parts if part.log_odds is not None]
+    weights = None if response.weights is None else response.weights[rows]
+    return Scores(rows, response.y[rows], predicted, weights, np.concatenate(log_odds) if log_odds else None)
+
+
+def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:
+    if not chosen.any():
+        return None
+    return scorer.predict(take_rows(frame, chosen), int(chosen.sum()))
+
+
+def _itself(predicted: Predicted | None) -> Predicted | None:
+    return predicted
+
+
+def _refuse_undefined(predicted: Floats, rows: Ints) -> None:
+    undefined = ~np.isfinite(predicted.reshape(len(rows), -1)).all(axis=1)
+    if undefined.any():
+        raise Invalid(
+            "invalid_value",
+            f"The model has no prediction for row {rows[undefined.argmax()]}: a term is undefined or overflows there, "
+            "as the log of a value of 0 or less is. Change the term or the data.",
+            field="features",
+        )
