@@ -13,7 +13,7 @@ import dask
 from distributed import Client, Future, KilledWorker, Security
 from distributed.client import ClosedClientError
 
-from app.blocks.source import Cluster
+from app.blocks.connection import Cluster
 from app.errors import Unavailable
 
 Result = TypeVar("Result")

@@ -2,24 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 from pyarrow.fs import FileSystem
 
+from app.blocks.connection import Cluster
 from app.blocks.local import LocalSource
 from app.features.frame import Source
 
-
-@dataclass(frozen=True)
-class Cluster:
-    scheduler: str
-    """`tcp://host:port`, or `tls://host:port` with the files below."""
-    tls_ca_file: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    timeout: float = 10
-    """Seconds to wait for the scheduler's answer, or for a worker when it has none."""
+__all__ = ["Cluster", "open_source"]
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from pyarrow.fs import LocalFileSystem
 
-from app.blocks.source import Cluster, open_source
+from app.blocks.connection import Cluster
+from app.blocks.source import open_source
 from app.errors import Unavailable
 from tests.blocks import table
 from tests.blocks.table import NAMES, WEIGHTS, Block
