@@ -1,8 +1,6 @@
 """The ASGI application: `uvicorn app.main:app`."""
 
 import gc
-import importlib
-import pkgutil
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -15,11 +13,25 @@ from fastapi.routing import APIRoute
 from starlette.middleware.cors import CORSMiddleware
 
 from app import logs
-from app.api import routes
 from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
 from app.api.problems import handle_failures
+from app.api.routes import (
+    aliases,
+    analyses,
+    console,
+    curves,
+    datasets,
+    evaluation,
+    exports,
+    inference_protocol,
+    models,
+    operations,
+    plots,
+    predict,
+    training,
+)
 from app.api.serving import Shortcut
 from app.services.context import open_context
 from app.services.keys import Keyring
@@ -27,13 +39,32 @@ from app.services.models.cache import ModelCache
 from app.settings import Settings
 from app.worker import STOP_SIGNALS, working
 
+# Routes are tried in order, and predictions are what must be quick.
+_ROUTE_MODULES = (
+    predict,
+    aliases,
+    analyses,
+    console,
+    curves,
+    datasets,
+    evaluation,
+    exports,
+    inference_protocol,
+    models,
+    operations,
+    plots,
+    training,
+)
+
 
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         logs.configure(settings.log_level)
         with open_context(settings) as context:
-            app.state.context, app.state.keys, app.state.models = context, Keyring(context), ModelCache(context)
+            app.state.context = context
+            app.state.keys = Keyring(context)
+            app.state.models = ModelCache(context)
             with context.changes.following(), working(context) as runner:
 
                 def drain() -> None:
@@ -56,9 +87,8 @@ def create_app(settings: Settings) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # Routes are tried in order, and predictions are what must be quick.
-    for name in sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key="predict".__ne__):
-        app.router.routes.extend(importlib.import_module(f"{routes.__name__}.{name}").router.routes)
+    for module in _ROUTE_MODULES:
+        app.router.routes.extend(module.router.routes)
     handle_failures(app)
     document(app)
     app.add_middleware(Shortcut, route=next(r for r in app.routes if isinstance(r, APIRoute) and r.path == "/predict"))
@@ -76,7 +106,10 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def _on_stop_signal(action: Callable[[], None]) -> None:
-    """Uvicorn tells an app to stop only after its last request, and a request may wait ten minutes for a job."""
+    """Runs `action` in a thread at SIGTERM or SIGINT, besides the handlers that are already set.
+
+    Uvicorn tells an app to stop only after its last request, and a request may wait ten minutes for a job.
+    """
     if threading.current_thread() is not threading.main_thread():
         return
     handlers = {stop: signal.getsignal(stop) for stop in STOP_SIGNALS}

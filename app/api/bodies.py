@@ -27,7 +27,7 @@ def header(request: Request, name: bytes) -> bytes:
     return b""
 
 
-class Bounded:
+class BoundedBody:
     """The body's chunks. A declared length over the limit is refused before any is read."""
 
     def __init__(self, request: Request, limit: int, setting: str) -> None:
@@ -50,16 +50,13 @@ class Bounded:
             raise TooLarge("body_too_large", f"The body is larger than {self._limit:,} bytes ({self._setting}).")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, settings: Settings) -> bytes:
     """A whole body of at most `max_json_bytes`."""
-    body, chunks = Bounded(request, request.scope["app"].state["context"].settings.max_json_bytes, "max_json_bytes"), []
+    body = BoundedBody(request, settings.max_json_bytes, "max_json_bytes")
+    chunks = []
     while body.more:
         chunks.append(await body.next_chunk())
     return b"".join(chunks)
-
-
-async def read_json(request: Request) -> Any:
-    return parse_json(await read_body(request), request.app.state.context.settings)
 
 
 def parse_json(text: bytes, settings: Settings, field: str = "body") -> Any:

@@ -1,5 +1,6 @@
 """What every router is built from. Each module in `routes/` has a `router` made by `new_router`."""
 
+import inspect
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from fastapi.routing import APIRoute
 from app.api.bodies import parse_json, read_body
 from app.api.responses import Json
 from app.services.context import Context
+from app.settings import Settings
 
 
 def context_of(request: Request) -> Context:
@@ -27,12 +29,12 @@ Ref = Annotated[str, Path(description="A model id, `name:3`, `name@alias` or `na
 class _ParsedRequest(Request):
     """Hands FastAPI a body that has been read under this service's limits."""
 
-    def __init__(self, request: Request, body: bytes) -> None:
+    def __init__(self, request: Request, body: bytes, settings: Settings) -> None:
         headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
         self._text = body
-        self._parsed = parse_json(body, context_of(request).settings) if body else None
+        self._parsed = parse_json(body, settings) if body else None
 
     async def body(self) -> bytes:
         return self._text
@@ -43,10 +45,15 @@ class _ParsedRequest(Request):
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        # A handler that takes only the request is called as it is, and so must be `async` and return a Response.
+        # FastAPI's search for arguments costs more than a prediction.
+        if list(inspect.signature(self.endpoint).parameters) == [self.dependant.request_param_name]:
+            return self.endpoint
         handle = super().get_route_handler()
 
         async def handle_json(request: Request) -> Response:
-            return await handle(_ParsedRequest(request, await read_body(request)))
+            settings = context_of(request).settings
+            return await handle(_ParsedRequest(request, await read_body(request, settings), settings))
 
         return handle_json if self.body_field else handle
 

@@ -1,35 +1,22 @@
 """What the prediction routes share: finding the loaded model, and keeping long work off the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api.routing import new_router
 from app.scoring.requests.prediction import LoadedModel
-from app.services.models.cache import Served
+from app.services.models.cache import CachedModel
 
 Result = TypeVar("Result")
 
-_SMALL_BODY = 2**15
-_FEW_STEPS = 2**21
-
-
-class _Direct(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
-
-
-def direct_router(tag: str) -> APIRouter:
-    """Its handlers take the request and nothing else. FastAPI's search for arguments costs more than a prediction."""
-    router = new_router(tag)
-    router.route_class = _Direct
-    return router
+_QUICK_BYTES = 2**15
+_QUICK_STEPS = 2**21
 
 
 class Shortcut:
@@ -54,20 +41,21 @@ class Shortcut:
         return await response(scope, receive, send)
 
 
-async def served_model(request: Request, ref: str) -> Served:
+async def cached_model(request: Request, ref: str) -> CachedModel:
     cache = request.scope["app"].state["models"]
     return cache.peek(ref) or await run_in_threadpool(cache.load, ref)
 
 
-def is_quick(predictor: LoadedModel, body: bytes) -> bool:
+def is_quick(loaded: LoadedModel, body: bytes) -> bool:
     """Whether answering takes a millisecond or two at most, which is cheaper done at once than handed to a thread."""
-    most_rows = 1 + body.count(b",") // max(1, len(predictor.model.inputs))
-    return len(body) <= _SMALL_BODY and most_rows * predictor.steps_a_row <= _FEW_STEPS
+    most_rows = 1 + body.count(b",") // max(1, len(loaded.model.inputs))
+    return len(body) <= _QUICK_BYTES and most_rows * loaded.steps_a_row <= _QUICK_STEPS
 
 
 async def while_connected(request: Request, work: Awaitable[Result]) -> Result:
     """Cancels `work` if the caller hangs up. The body must have been read."""
-    working, hung_up = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+    working = asyncio.ensure_future(work)
+    hung_up = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, hung_up], return_when=asyncio.FIRST_COMPLETED)
         if not working.done():

@@ -13,7 +13,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.datastructures import MultiDict
 
-from app.api.bodies import Bounded, header, parse_json, validate
+from app.api.bodies import BoundedBody, header, parse_json, validate
 from app.api.routing import context_of
 from app.errors import Invalid, TooLarge, suggest
 from app.services.datasets.datasets import ReceivedFile
@@ -82,7 +82,7 @@ def is_multipart(request: Request) -> bool:
 async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     """Any body that is not multipart is the file itself, whatever content type it claims."""
     context = context_of(request)
-    chunks = Bounded(request, context.settings.max_upload_bytes, "max_upload_bytes")
+    chunks = BoundedBody(request, context.settings.max_upload_bytes, "max_upload_bytes")
     with context.scratch.folder() as folder:
         with (folder / "upload").open("wb") as file:
             body = _Form(file, request, context.settings) if is_multipart(request) else _Raw(file)
@@ -189,7 +189,7 @@ def _malformed(reason: str) -> Invalid:
     return Invalid("invalid_form", f"The multipart form cannot be read: {reason}.")
 
 
-async def _pump(chunks: Bounded, body: _Raw) -> None:
+async def _pump(chunks: BoundedBody, body: _Raw) -> None:
     """A thread parses, hashes and writes each batch while the next arrives."""
     batch: list[bytes] = []
     size = 0

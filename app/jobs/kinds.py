@@ -45,7 +45,7 @@ class Attempt:
         self.files.put(local, file_name(self.resource, self.token, what))
 
 
-Task = Callable[[Attempt], Columns]
+JobFunction = Callable[[Attempt], Columns]
 """Runs in a child process, so it must pickle and has no database. Returns values for the resource's row."""
 
 
@@ -54,10 +54,10 @@ def _unchanged(connection: sa.Connection, columns: Columns) -> Columns:
 
 
 @dataclass(frozen=True)
-class Kind:
+class JobKind:
     table: sa.Table
     lane: Lane
-    prepare: Callable[[str], Task]
+    prepare: Callable[[str], JobFunction]
     """From the resource's id. Runs in the worker, where it may read the database."""
     complete: Callable[[sa.Connection, Columns], Columns] = _unchanged
     """Runs in the transaction that stores the result, and may amend it."""

@@ -15,7 +15,7 @@ import pyarrow as pa
 from app.errors import BetahatError, Unavailable
 from app.jobs import queue
 from app.jobs.children import Children, Progress, crashed
-from app.jobs.kinds import Attempt, Columns, Kind, Lane, Task
+from app.jobs.kinds import Attempt, Columns, JobFunction, JobKind, Lane
 from app.jobs.leftovers import remove_dead_attempts
 from app.jobs.signals import Signals
 from app.outages import internal_error, storage_failure
@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Workshop:
+class JobContext:
     """What running a job takes."""
 
     settings: Settings
@@ -53,17 +53,17 @@ class _Stopping(Exception):
     """This process has run out of time to drain."""
 
 
-class Run:
-    def __init__(self, workshop: Workshop, kind: Kind, held: queue.Claim, must_stop: Callable[[], bool]) -> None:
-        self._workshop = workshop
-        self._database = workshop.database
+class JobRun:
+    def __init__(self, context: JobContext, kind: JobKind, claim: queue.Claim, must_stop: Callable[[], bool]) -> None:
+        self._context = context
+        self._database = context.database
         self._kind = kind
-        self._held = held
+        self._claim = claim
         self._must_stop = must_stop
         self._started = self._last_beat = time.monotonic()
 
     def execute(self) -> None:
-        held = self._held
+        claim = self._claim
         try:
             outcome = self._attempt()
         except _Withdrawn:
@@ -73,18 +73,20 @@ class Run:
             with suppress(Unavailable):
                 self._release(counts=False, delay=0)
         if outcome not in ("requeued", "retried", "withdrawn"):
-            self._workshop.signals.finished(held.id)
-        if outcome != "ready" or held.number > 1:
+            self._context.signals.finished(claim.id)
+        if outcome != "ready" or claim.number > 1:
             with suppress(Unavailable, OSError):
-                remove_dead_attempts(self._database, self._workshop.files, self._kind.table, held.id)
+                remove_dead_attempts(self._database, self._context.files, self._kind.table, claim.id)
         seconds = round(time.monotonic() - self._started, 3)
-        logger.info("job", extra={"resource": held.id, "attempt": held.number, "outcome": outcome, "seconds": seconds})
+        logger.info(
+            "job", extra={"resource": claim.id, "attempt": claim.number, "outcome": outcome, "seconds": seconds}
+        )
 
     def _attempt(self) -> str:
         try:
-            if self._held.number > queue.MAX_ATTEMPTS:
+            if self._claim.number > queue.MAX_ATTEMPTS:
                 raise crashed()
-            columns = self._compute(self._patiently(partial(self._kind.prepare, self._held.id)))
+            columns = self._compute(self._patiently(partial(self._kind.prepare, self._claim.id)))
             self._patiently(partial(self._succeed, columns))
             return "ready"
         except (_Withdrawn, _Stopping):
@@ -92,15 +94,15 @@ class Run:
         except BetahatError as error:
             return self._give_up(error)
         except Exception as error:
-            logger.exception("A job could not be run", extra={"resource": self._held.id})
+            logger.exception("A job could not be run", extra={"resource": self._claim.id})
             return self._give_up(storage_failure(error) if isinstance(error, OSError) else internal_error())
 
-    def _compute(self, task: Task) -> Columns:
-        settings, files = self._workshop.settings, self._workshop.files
-        threads = max(1, (settings.job_cores or _cores()) // self._held.sharing)
-        with self._workshop.scratch.folder() as scratch:
-            call = partial(_perform, task, self._held, settings, files, scratch, threads)
-            return self._workshop.children[self._kind.lane].run(call, threads, self._beat)
+    def _compute(self, task: JobFunction) -> Columns:
+        settings, files = self._context.settings, self._context.files
+        threads = max(1, (settings.job_cores or _cores()) // self._claim.sharing)
+        with self._context.scratch.folder() as scratch:
+            call = partial(_perform, task, self._claim, settings, files, scratch, threads)
+            return self._context.children[self._kind.lane].run(call, threads, self._beat)
 
     def _beat(self, progress: float, stage: str) -> None:
         if self._must_stop():
@@ -109,34 +111,34 @@ class Run:
             return
         # The job goes on through an outage. If another worker takes it meanwhile, the token keeps this one out.
         with suppress(Unavailable), self._database.write(durable=False) as connection:
-            until = self._database.clock + self._workshop.settings.lease_seconds
-            if not queue.renew(connection, self._held, until, progress, stage):
+            until = self._database.clock + self._context.settings.lease_seconds
+            if not queue.renew(connection, self._claim, until, progress, stage):
                 raise _Withdrawn
         self._last_beat = time.monotonic()
 
     def _succeed(self, columns: Columns) -> None:
         with (self._kind.transaction or self._database.write)() as connection:
-            if not queue.close(connection, self._held):
+            if not queue.close(connection, self._claim):
                 raise _Withdrawn
-            queue.succeed(connection, self._held, self._kind.complete(connection, columns))
+            queue.succeed(connection, self._claim, self._kind.complete(connection, columns))
 
     def _give_up(self, error: BetahatError) -> str:
         may_pass = isinstance(error, Unavailable) and error.code != "disk_full"
-        if may_pass and self._held.number < queue.MAX_ATTEMPTS:
-            self._patiently(partial(self._release, counts=True, delay=_RETRY_SECONDS * (self._held.number - 0.5)))
+        if may_pass and self._claim.number < queue.MAX_ATTEMPTS:
+            self._patiently(partial(self._release, counts=True, delay=_RETRY_SECONDS * (self._claim.number - 0.5)))
             return "retried"
         self._patiently(partial(self._fail, error), through="disk_full")
         return error.code
 
     def _release(self, *, counts: bool, delay: float) -> None:
         with self._database.write() as connection:
-            queue.release(connection, self._held, self._database.clock + delay, counts=counts)
+            queue.release(connection, self._claim, self._database.clock + delay, counts=counts)
 
     def _fail(self, error: BetahatError) -> None:
         with self._database.write() as connection:
-            if not queue.close(connection, self._held):
+            if not queue.close(connection, self._claim):
                 raise _Withdrawn
-            queue.fail(connection, self._held, error)
+            queue.fail(connection, self._claim, error)
 
     def _patiently(self, step: Callable[[], Result], through: str = "") -> Result:
         """Repeats a step until the database is back, so that an outage costs no finished work."""
@@ -156,7 +158,13 @@ def _cores() -> int:
 
 
 def _perform(
-    task: Task, held: queue.Claim, settings: Settings, files: Files, scratch: Path, threads: int, progress: Progress
+    task: JobFunction,
+    claim: queue.Claim,
+    settings: Settings,
+    files: Files,
+    scratch: Path,
+    threads: int,
+    progress: Progress,
 ) -> Columns:
     pa.set_cpu_count(threads)
-    return task(Attempt(held.id, held.token, settings, files, scratch, threads, progress))
+    return task(Attempt(claim.id, claim.token, settings, files, scratch, threads, progress))

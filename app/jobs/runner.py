@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from app.errors import Unavailable
 from app.jobs import queue
-from app.jobs.kinds import Kind, Lane
-from app.jobs.run import Run, Workshop
+from app.jobs.kinds import JobKind, Lane
+from app.jobs.run import JobContext, JobRun
 
 _POLL_SECONDS = 0.2
 
@@ -17,11 +17,11 @@ logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, workshop: Workshop, kinds: Sequence[Kind]) -> None:
-        self._workshop = workshop
+    def __init__(self, context: JobContext, kinds: Sequence[JobKind]) -> None:
+        self._context = context
         self._kinds = {kind.table.name: kind for kind in kinds}
         self._deadline = math.inf
-        settings = workshop.settings
+        settings = context.settings
         workers: dict[Lane, int] = {"upload": settings.upload_workers, "training": settings.training_workers}
         self._wakers = {lane: threading.Event() for lane, count in workers.items() if count}
         self._dispatchers = [
@@ -30,14 +30,14 @@ class Runner:
         ]
 
     def start(self) -> None:
-        self._workshop.signals.workers.append(self._wake)
+        self._context.signals.workers.append(self._wake)
         for lane, dispatcher in zip(self._wakers, self._dispatchers, strict=True):
-            self._workshop.children[lane].start()
+            self._context.children[lane].start()
             dispatcher.start()
 
     def drain(self) -> None:
         """Takes no more jobs. Returns once those running have ended, or been queued again after `drain_seconds`."""
-        self._deadline = min(self._deadline, time.monotonic() + self._workshop.settings.drain_seconds)
+        self._deadline = min(self._deadline, time.monotonic() + self._context.settings.drain_seconds)
         self._wake()
         for dispatcher in self._dispatchers:
             dispatcher.join()
@@ -60,7 +60,7 @@ class Runner:
                 waker.wait(_POLL_SECONDS)
 
     def _claim(self, kinds: list[str], running: list[str]) -> queue.Claim | None:
-        database = self._workshop.database
+        database = self._context.database
         candidates = queue.next_job(database.clock, kinds, running)
         try:
             # Looking takes no write lock, so idle workers do not hold up SQLite's one writer.
@@ -68,7 +68,7 @@ class Runner:
                 if connection.execute(candidates).first() is None:
                     return None
             with database.write(durable=False) as connection:
-                return queue.claim(connection, candidates, database.clock, self._workshop.settings.lease_seconds)
+                return queue.claim(connection, candidates, database.clock, self._context.settings.lease_seconds)
         except Unavailable:
             return None
         except Exception:
@@ -77,7 +77,7 @@ class Runner:
 
     def _run(self, held: queue.Claim, free: Callable[[str], None]) -> None:
         try:
-            Run(self._workshop, self._kinds[held.kind], held, lambda: time.monotonic() > self._deadline).execute()
+            JobRun(self._context, self._kinds[held.kind], held, lambda: time.monotonic() > self._deadline).execute()
         except Exception:
             logger.exception("Could not record a job's end; it runs again", extra={"resource": held.id})
         finally:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, fields
 import sqlalchemy as sa
 
 from app.jobs.children import Children
-from app.jobs.errands import Errands
 from app.jobs.kinds import Lane
-from app.jobs.run import Workshop
+from app.jobs.run import JobContext
 from app.jobs.signals import Signals
+from app.jobs.tasks import TaskPool
 from app.services.changes import Changes
 from app.settings import Settings
 from app.spec.reading import TableLimits
@@ -27,9 +27,9 @@ _WARM_UPS: dict[Lane, str] = {
 
 
 @dataclass(frozen=True)
-class Context(Workshop):
+class Context(JobContext):
     changes: Changes
-    errands: Errands
+    tasks: TaskPool
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def open_context(settings: Settings) -> Iterator[Context]:
             signals=Signals(database),
             children=children,
             changes=Changes(database, settings.cache_grace_seconds),
-            errands=Errands(children["upload"], settings.scoring_workers),
+            tasks=TaskPool(children["upload"], settings.scoring_workers),
         )
 
 

@@ -20,7 +20,7 @@ metadata = sa.MetaData(
 )
 
 
-class Word(sa.TypeDecorator[str]):
+class SafeText(sa.TypeDecorator[str]):
     """Text that may come from a caller. PostgreSQL refuses NUL, even in a look-up."""
 
     impl = sa.String
@@ -30,7 +30,7 @@ class Word(sa.TypeDecorator[str]):
         return value and value.replace("\0", "\N{REPLACEMENT CHARACTER}").encode(errors="replace").decode()
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """Comes back in UTC from both databases."""
 
     impl = sa.DateTime(timezone=True)
@@ -41,20 +41,20 @@ class Moment(sa.TypeDecorator[datetime]):
 
 
 def _created_at() -> Column[datetime]:
-    return Column("created_at", Moment, nullable=False, default=lambda: datetime.now(UTC))
+    return Column("created_at", UtcDateTime, nullable=False, default=lambda: datetime.now(UTC))
 
 
 def _long_work() -> list[Column[Any]]:
     """What every resource that a job produces has."""
     return [
-        Column("id", Word, primary_key=True),
+        Column("id", SafeText, primary_key=True),
         _created_at(),
-        Column("status", Word, nullable=False, default="queued", index=True),
+        Column("status", SafeText, nullable=False, default="queued", index=True),
         Column("progress", sa.Float, nullable=False, default=0),
-        Column("stage", Word),
+        Column("stage", SafeText),
         Column("error", sa.Text),
         # The token of the attempt that is running or that succeeded. The resource's files are named after it.
-        Column("attempt", Word),
+        Column("attempt", SafeText),
     ]
 
 
@@ -62,8 +62,8 @@ datasets = sa.Table(
     "datasets",
     metadata,
     *_long_work(),
-    Column("name", Word),
-    Column("sha256", Word),
+    Column("name", SafeText),
+    Column("sha256", SafeText),
     Column("n_bytes", sa.BigInteger),
     Column("n_rows", sa.BigInteger),
     Column("n_columns", sa.Integer),
@@ -77,11 +77,11 @@ models = sa.Table(
     "models",
     metadata,
     *_long_work(),
-    Column("name", Word),
+    Column("name", SafeText),
     Column("version", sa.Integer),
     # Not a foreign key: a model outlives its dataset.
-    Column("dataset", Word, index=True),
-    Column("test_rows", Word, index=True),
+    Column("dataset", SafeText, index=True),
+    Column("test_rows", SafeText, index=True),
     Column("scored", sa.JSON, nullable=False, default=[]),
     Column("request", sa.Text),
     Column("summary", sa.Text),
@@ -98,9 +98,9 @@ analyses = sa.Table(
     "analyses",
     metadata,
     *_long_work(),
-    Column("model", Word, sa.ForeignKey("models.id"), nullable=False, index=True),
-    Column("type", Word, nullable=False),
-    Column("dataset", Word),
+    Column("model", SafeText, sa.ForeignKey("models.id"), nullable=False, index=True),
+    Column("type", SafeText, nullable=False),
+    Column("dataset", SafeText),
     Column("has_scores", sa.Boolean, nullable=False, default=False),
     Column("request", sa.Text, nullable=False),
     Column("result", sa.Text),
@@ -109,17 +109,17 @@ analyses = sa.Table(
 aliases = sa.Table(
     "aliases",
     metadata,
-    Column("name", Word, primary_key=True),
-    Column("alias", Word, primary_key=True),
-    Column("id", Word, nullable=False),
-    Column("model", Word, sa.ForeignKey("models.id"), nullable=False, index=True),
+    Column("name", SafeText, primary_key=True),
+    Column("alias", SafeText, primary_key=True),
+    Column("id", SafeText, nullable=False),
+    Column("model", SafeText, sa.ForeignKey("models.id"), nullable=False, index=True),
     _created_at(),
 )
 
 versions = sa.Table(
     "versions",
     metadata,
-    Column("name", Word, primary_key=True),
+    Column("name", SafeText, primary_key=True),
     Column("last", sa.Integer, nullable=False),
 )
 
@@ -127,41 +127,41 @@ versions = sa.Table(
 jobs = sa.Table(
     "jobs",
     metadata,
-    Column("id", Word, primary_key=True),
-    Column("kind", Word, nullable=False),
+    Column("id", SafeText, primary_key=True),
+    Column("kind", SafeText, nullable=False),
     Column("queued_at", sa.Float, nullable=False),
     # The dataset that the job reads: it waits while that is being read, and keeps it from being deleted.
-    Column("needs", Word, index=True),
+    Column("needs", SafeText, index=True),
     Column("attempts", sa.Integer, nullable=False, default=0),
-    Column("token", Word),
-    Column("host", Word),
+    Column("token", SafeText),
+    Column("host", SafeText),
     Column("lease_until", sa.Float, nullable=False, default=0),
 )
 
 api_keys = sa.Table(
     "api_keys",
     metadata,
-    Column("id", Word, primary_key=True),
+    Column("id", SafeText, primary_key=True),
     _created_at(),
-    Column("name", Word),
-    Column("role", Word, nullable=False),
-    Column("sha256", Word, nullable=False, unique=True),
-    Column("revoked_at", Moment),
+    Column("name", SafeText),
+    Column("role", SafeText, nullable=False),
+    Column("sha256", SafeText, nullable=False, unique=True),
+    Column("revoked_at", UtcDateTime),
 )
 
 idempotency = sa.Table(
     "idempotency",
     metadata,
-    Column("key", Word, primary_key=True),
+    Column("key", SafeText, primary_key=True),
     _created_at(),
-    Column("fingerprint", Word, nullable=False),
-    Column("resource", Word, nullable=False, index=True),
+    Column("fingerprint", SafeText, nullable=False),
+    Column("resource", SafeText, nullable=False, index=True),
 )
 
 # One row. `id` names this database's folder in storage; `revision` rises whenever cached keys or refs go stale.
 installation = sa.Table(
     "installation",
     metadata,
-    Column("id", Word, primary_key=True),
+    Column("id", SafeText, primary_key=True),
     Column("revision", sa.BigInteger, nullable=False),
 )

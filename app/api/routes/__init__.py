@@ -1,1 +1,1 @@
-"""One module per resource. The app serves the `router` of every module here."""
+"""One module per resource. Each has a `router`, which `main.py` lists."""

@@ -118,7 +118,7 @@ async def get_correlations(
 ) -> Json:
     """Each pair uses the rows that have both values."""
     ready = await run_in_threadpool(datasets.find_ready, context, dataset)
-    return Json(await context.errands.run(partial(datasets.correlate, context.files, ready, method, target)))
+    return Json(await context.tasks.run(partial(datasets.correlate, context.files, ready, method, target)))
 
 
 @router.post("/datasets/{id}/cancel", summary="Stop reading a dataset", response_model=Dataset)

@@ -9,11 +9,11 @@ from starlette.concurrency import run_in_threadpool
 from app.api.bodies import parse_json, read_body, validate
 from app.api.documentation import schema_of
 from app.api.responses import Json
-from app.api.routing import context_of
-from app.api.serving import direct_router, is_quick, served_model
+from app.api.routing import context_of, new_router
+from app.api.serving import cached_model, is_quick
 from app.errors import Invalid
 from app.scoring.requests.tensors import input_tensors, output_tensors
-from app.services.models.cache import Served
+from app.services.models.cache import CachedModel
 from app.services.operations import check_ready
 from app.services.predictions.predictions import score_tensors
 from app.spec.inference_protocol import (
@@ -26,7 +26,7 @@ from app.spec.inference_protocol import (
     ServerReady,
 )
 
-router = direct_router("Open Inference Protocol")
+router = new_router("Open Inference Protocol")
 
 _TENSOR = {"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": [3, 29.0]}
 _BODY = {
@@ -79,11 +79,11 @@ async def get_server_ready(request: Request) -> Response:
 
 @_model_route("GET", "", "Get a model's inputs and outputs", ModelMetadata)
 async def get_model_metadata(request: Request) -> Response:
-    served = await _model(request)
-    model, versions = served.predictor.model, await run_in_threadpool(request.app.state.models.versions, served)
+    cached = await _model(request)
+    model, versions = cached.loaded.model, await run_in_threadpool(request.app.state.models.versions, cached)
     return Json(
         ModelMetadata(
-            name=served.name or served.id,
+            name=cached.name or cached.id,
             versions=list(map(str, versions)),
             platform=f"betahat_{model.predictor.type}",
             inputs=input_tensors(model),
@@ -94,8 +94,8 @@ async def get_model_metadata(request: Request) -> Response:
 
 @_model_route("GET", "/ready", "Check that a model is ready", ModelReady)
 async def get_model_ready(request: Request) -> Response:
-    served = await _model(request)
-    return Json({"name": served.name or served.id, "ready": True})
+    cached = await _model(request)
+    return Json({"name": cached.name or cached.id, "ready": True})
 
 
 @_model_route("POST", "/infer", "Predict from tensors", InferResponse, requestBody=_BODY)
@@ -103,18 +103,20 @@ async def infer(request: Request) -> Response:
     """One input for each column, or one [n, p] tensor in the order of the model's metadata."""
     if "inference-header-content-length" in request.headers:
         raise Invalid("invalid_tensor", "Binary tensors are not supported. In Triton's client, set binary_data=False.")
-    served, body, settings = await _model(request), await read_body(request), context_of(request).settings
+    cached = await _model(request)
+    settings = context_of(request).settings
+    body = await read_body(request, settings)
     asked = validate(InferRequest, parse_json(body, settings))
-    arguments = served.predictor, asked, settings.max_prediction_rows
-    quick = is_quick(served.predictor, body)
+    arguments = cached.loaded, asked, settings.max_prediction_rows
+    quick = is_quick(cached.loaded, body)
     reply = score_tensors(*arguments) if quick else await run_in_threadpool(score_tensors, *arguments)
     head = {
-        "model_name": served.name or served.id,
-        "model_version": served.version and str(served.version),
+        "model_name": cached.name or cached.id,
+        "model_version": cached.version and str(cached.version),
         "id": asked.id,
     }
     return Json({name: value for name, value in head.items() if value is not None} | reply)
 
 
-async def _model(request: Request) -> Served:
-    return await served_model(request, ":".join(request.path_params.values()))
+async def _model(request: Request) -> CachedModel:
+    return await cached_model(request, ":".join(request.path_params.values()))

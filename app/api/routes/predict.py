@@ -15,19 +15,19 @@ from app.api.bodies import header, parse_json, read_body, validate
 from app.api.dataset_bodies import json_object
 from app.api.documentation import schema_of
 from app.api.responses import EncodedJson
-from app.api.routing import context_of
-from app.api.serving import direct_router, is_quick, served_model, while_connected
+from app.api.routing import context_of, new_router
+from app.api.serving import cached_model, is_quick, while_connected
 from app.api.uploads import BINARY, form_schema, is_multipart, media_type, receive_upload
 from app.errors import Forbidden, Invalid
 from app.services.context import table_limits
 from app.services.datasets import datasets
 from app.services.keys import Role
-from app.services.models.cache import Served
+from app.services.models.cache import CachedModel
 from app.services.predictions import predictions
 from app.services.predictions.inputs import InputRows, SentFile, StoredDataset
 from app.spec.prediction import Predictions, PredictOptions, PredictRequest
 
-router = direct_router("Predicting")
+router = new_router("Predicting")
 
 _CSV = "text/csv; charset=utf-8"
 _OPTIONS = schema_of(PredictOptions)["properties"]
@@ -60,8 +60,9 @@ _REF = {"name": "ref", "in": "path", "required": True, "schema": {"type": "strin
 async def predict(request: Request) -> Response:
     """Options go in the JSON body, the form or the query. `Accept: text/csv` gives CSV."""
     if media_type(request) == "application/json":
-        body = await read_body(request)
-        return await _from_json(request, parse_json(body, context_of(request).settings), body)
+        settings = context_of(request).settings
+        body = await read_body(request, settings)
+        return await _from_json(request, parse_json(body, settings), body)
     async with receive_upload(request) as upload:
         file = upload.require_file()
         if not is_multipart(request) and (document := json_object(upload, ("rows", "data", "dataset"))):
@@ -80,25 +81,25 @@ async def _from_json(request: Request, document: Any, body: bytes | None) -> Res
         document = _as_options(request.query_params) | document
     asked = validate(PredictRequest, document)
     predictions.check_source(asked)
-    served, context = await _model(request, asked), context_of(request)
+    cached, context = await _model(request, asked), context_of(request)
     if asked.dataset is not None:
         if request.scope["role"] == Role.PREDICT:
             raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
         dataset = await run_in_threadpool(datasets.find_ready, context, asked.dataset)
         with context.scratch.folder() as scratch:
             rows = StoredDataset(dataset, context.files, scratch, table_limits(context.settings))
-            return await _from_table(request, served, asked, rows, scratch, only_unlabelled=asked.only_unlabelled)
+            return await _from_table(request, cached, asked, rows, scratch, only_unlabelled=asked.only_unlabelled)
     as_csv, limit = _wants_csv(request), context.settings.max_prediction_rows
-    if body is not None and is_quick(served.predictor, body):
-        reply = predictions.score_json(served.predictor, asked, limit, as_csv=as_csv)
+    if body is not None and is_quick(cached.loaded, body):
+        reply = predictions.score_json(cached.loaded, asked, limit, as_csv=as_csv)
     else:
-        reply = await run_in_threadpool(predictions.score_json, served.predictor, asked, limit, as_csv=as_csv)
+        reply = await run_in_threadpool(predictions.score_json, cached.loaded, asked, limit, as_csv=as_csv)
     return Response(reply, media_type=_CSV) if as_csv else EncodedJson(reply)
 
 
 async def _from_table(
     request: Request,
-    served: Served,
+    cached: CachedModel,
     options: PredictOptions,
     rows: InputRows,
     scratch: Path,
@@ -106,9 +107,9 @@ async def _from_table(
     only_unlabelled: bool = False,
 ) -> Response:
     reply, as_csv = scratch / "reply", _wants_csv(request)
-    score = partial(predictions.score_table, served.predictor, options, rows, reply)
+    score = partial(predictions.score_table, cached.loaded, options, rows, reply)
     await while_connected(
-        request, context_of(request).errands.run(partial(score, as_csv=as_csv, only_unlabelled=only_unlabelled))
+        request, context_of(request).tasks.run(partial(score, as_csv=as_csv, only_unlabelled=only_unlabelled))
     )
     # An open file outlives the scratch folder, and goes with its handle however the reply ends.
     file = reply.open("rb")
@@ -121,16 +122,16 @@ def _chunks(file: BinaryIO) -> Iterator[bytes]:
         yield from iter(partial(file.read, 2**20), b"")
 
 
-async def _model(request: Request, options: PredictOptions) -> Served:
+async def _model(request: Request, options: PredictOptions) -> CachedModel:
     ref = request.scope["path_params"].get("ref")
     if ref is None and options.model is None:
         raise Invalid(
             "no_model", 'Name the model: give `model`, such as {"model": "churn", "rows": [...]}.', field="model"
         )
-    served = await served_model(request, ref or options.model or "")
-    if ref and options.model not in (None, ref) and (await served_model(request, options.model or "")).id != served.id:
+    cached = await cached_model(request, ref or options.model or "")
+    if ref and options.model not in (None, ref) and (await cached_model(request, options.model or "")).id != cached.id:
         raise Invalid("invalid_request", "The path and `model` name different models. Give only one.", field="model")
-    return served
+    return cached
 
 
 def _as_options(fields: ImmutableMultiDict[str, Any]) -> dict[str, Any]:

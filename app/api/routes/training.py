@@ -5,7 +5,7 @@ import time
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.bodies import parse_json, read_json, validate
+from app.api.bodies import parse_json, read_body, validate
 from app.api.documentation import schema_of
 from app.api.long_work import (
     DEFAULT_WAIT,
@@ -54,7 +54,8 @@ async def create_model(
     if is_multipart(request):
         model, wait = await _upload_and_submit(request, context, wait, idempotency_key)
     else:
-        spec = validate(TrainingSpec, await read_json(request))
+        body = await read_body(request, context.settings)
+        spec = validate(TrainingSpec, parse_json(body, context.settings))
         once = idempotency(request, idempotency_key, spec.model_dump())
         model = await run_in_threadpool(training.submit, context, spec, once)
     return created(await settle(context, models.show, model, wait), "/models")

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from app.errors import Conflict, NotFound
-from app.jobs.kinds import Kind, Task
+from app.jobs.kinds import JobFunction, JobKind
 from app.services import work
 from app.services.analyses import job as analysing
 from app.services.context import Context
 from app.services.datasets import datasets
-from app.services.evaluation.stored_scores import locate_scores
 from app.services.models import models
+from app.services.models.scores import locate_scores
 from app.services.training import job as fitting
 from app.spec.analyses import AnalysisRequest, EvaluationRequest, ImportanceRequest
 from app.store.ids import new_id
@@ -45,8 +45,8 @@ def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: wo
         raise work.not_found("model", ref) from None
 
 
-def kind(context: Context) -> Kind:
-    def prepare(analysis: str) -> Task:
+def kind(context: Context) -> JobKind:
+    def prepare(analysis: str) -> JobFunction:
         row = _row(context, analysis, "model", "dataset", "request")
         if error := datasets.failure(context, row.dataset):
             raise error
@@ -54,7 +54,7 @@ def kind(context: Context) -> Kind:
         subject = _subject(context, models.find_ready(context, row.model), request)
         return partial(analysing.run, request, subject, datasets.find_ready(context, row.dataset))
 
-    return Kind(analyses, "training", prepare)
+    return JobKind(analyses, "training", prepare)
 
 
 def _subject(context: Context, model: models.ReadyModel, request: AnalysisRequest) -> analysing.AnalysedModel:

@@ -16,9 +16,9 @@ from app.scoring.requests.prediction import LoadedModel
 from app.scoring.requests.screening import Warnings
 from app.services.context import table_limits
 from app.services.datasets.datasets import ReadyDataset
-from app.services.evaluation.stored_scores import read_scores, save_scores
+from app.services.evaluation.labelled_rows import LabelledRows
+from app.services.models.scores import read_scores, save_scores
 from app.services.predictions.inputs import StoredDataset
-from app.services.predictions.labelled_rows import LabelledRows
 from app.services.training import job as fitting
 from app.spec.analyses import (
     AnalysisRequest,
@@ -116,7 +116,7 @@ class _Job:
         chosen[np.random.default_rng(request.seed).permutation(eligible)[: request.max_rows]] = True
         rows = self._labelled()
         sample = rows.joined(chosen)
-        shuffler = Shuffler(rows.predictor.scorer, sample.variables, sample.offset, sample.scores)
+        shuffler = Shuffler(rows.loaded.scorer, sample.variables, sample.offset, sample.scores)
         metric = request.metric or self._subject.report.spec.tune.metric or ""
         known_metric(metric, self._options, "metric")
         score, inputs = shuffler.importances(metric, self._options, request.repeats, request.seed, self._tick)

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import BetahatError, Conflict, Invalid, suggest
-from app.jobs.kinds import Kind, Task, file_name
+from app.jobs.kinds import JobFunction, JobKind, file_name
 from app.services import work
 from app.services.context import Context
 from app.services.datasets import job as reading
@@ -101,11 +101,11 @@ def _submit(
     return stored
 
 
-def kind(context: Context) -> Kind:
-    def prepare(dataset: str) -> Task:
+def kind(context: Context) -> JobKind:
+    def prepare(dataset: str) -> JobFunction:
         return partial(reading.run, reading.Request.model_validate_json(_row(context, dataset, "request").request))
 
-    return Kind(datasets, "upload", prepare)
+    return JobKind(datasets, "upload", prepare)
 
 
 def _row(context: Context, dataset: str, *columns: str) -> work.Row:
@@ -169,7 +169,7 @@ def rows(context: Context, dataset: str, start: int, limit: int) -> dict[str, An
 
 
 def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Correlations:
-    """Takes memory in the square of the columns, so run it as an errand."""
+    """Takes memory in the square of the columns, so run it as a task."""
     with files.open(dataset.table) as file:
         return correlations(file, dataset.profile, method, target)
 

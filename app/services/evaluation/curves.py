@@ -15,8 +15,8 @@ from app.compute.metrics.summary import MetricOptions, decisions, plain
 from app.errors import Invalid, suggest
 from app.features.encoding import OTHER, spell
 from app.services.context import Context
-from app.services.evaluation.stored_scores import StoredScores, load_scores
 from app.services.models import models
+from app.services.models.scores import StoredScores, load_scores
 from app.spec.base import Label
 from app.spec.columns import match_label
 from app.spec.metrics import Calibration, ConfusionMatrix, Lift, PrecisionRecall, Residuals, Roc, Thresholds

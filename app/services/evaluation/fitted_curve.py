@@ -17,8 +17,8 @@ from app.features.variables import numbers_of
 from app.scoring.scorer import Scorer
 from app.services.datasets import datasets
 from app.services.evaluation.curves import Reading
-from app.services.evaluation.stored_scores import load_scores
 from app.services.models import models
+from app.services.models.scores import load_scores
 from app.spec.base import Label
 from app.spec.columns import find_column
 from app.spec.plots import FittedCurve

@@ -14,11 +14,11 @@ from app.store import tables
 
 
 @dataclass(eq=False, slots=True)
-class Served:
+class CachedModel:
     id: str
     name: str | None
     version: int | None
-    predictor: LoadedModel
+    loaded: LoadedModel
     used_at: float = 0
 
 
@@ -27,22 +27,22 @@ class ModelCache:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._fixed: dict[str, Served] = {}
+        self._fixed: dict[str, CachedModel] = {}
         """By id and by `name:version`, which never come to mean another model."""
-        self._moving: dict[str, Served] = {}
+        self._moving: dict[str, CachedModel] = {}
         """By `name` and by `name@alias`."""
         self._changes_seen = 0
         self._editing, self._loading = threading.Lock(), threading.Lock()
         context.changes.subscribe(self._refresh)
 
-    def peek(self, ref: str) -> Served | None:
+    def peek(self, ref: str) -> CachedModel | None:
         """Never blocks. None means that `load` must be asked."""
-        served = self._fixed.get(ref) or (self._moving.get(ref) if self._context.changes.trusted else None)
-        if served:
-            served.used_at = time.monotonic()
-        return served
+        cached = self._fixed.get(ref) or (self._moving.get(ref) if self._context.changes.trusted else None)
+        if cached:
+            cached.used_at = time.monotonic()
+        return cached
 
-    def load(self, ref: str) -> Served:
+    def load(self, ref: str) -> CachedModel:
         """Raises NotFound, Conflict when the model is not ready, or Unavailable."""
         changes_seen = self._changes_seen
         try:
@@ -53,43 +53,43 @@ class ModelCache:
             # An alias may have moved, and its old model gone, between finding that model and reading it.
             return self.load(ref)
 
-    def versions(self, served: Served) -> list[int]:
+    def versions(self, cached: CachedModel) -> list[int]:
         """The ready versions of its name; while the database is away, those that are loaded."""
-        if served.name is None:
+        if cached.name is None:
             return []
-        query = sa.select(tables.models.c.version).filter_by(name=served.name, status="ready")
+        query = sa.select(tables.models.c.version).filter_by(name=cached.name, status="ready")
         try:
             with self._context.database.read() as connection:
                 return sorted(connection.scalars(query))
         except Unavailable:
             with self._editing:
-                return sorted({m.version for m in self._fixed.values() if m.name == served.name and m.version})
+                return sorted({m.version for m in self._fixed.values() if m.name == cached.name and m.version})
 
-    def _remember(self, ref: str, ready: models.ReadyModel, changes_seen: int) -> Served:
+    def _remember(self, ref: str, ready: models.ReadyModel, changes_seen: int) -> CachedModel:
         # Requests that miss together, as they do when an alias moves, parse the model once.
         with self._loading:
-            served = self._fixed.get(ready.id) or self._read(ready)
-            served.used_at = time.monotonic()
+            cached = self._fixed.get(ready.id) or self._read(ready)
+            cached.used_at = time.monotonic()
             with self._editing:
                 # After a change, what was found may already be out of date, and no refresh would come to say so.
                 if changes_seen == self._changes_seen:
-                    self._fixed[served.id] = served
-                    if served.name:
-                        self._fixed[f"{served.name}:{served.version}"] = served
+                    self._fixed[cached.id] = cached
+                    if cached.name:
+                        self._fixed[f"{cached.name}:{cached.version}"] = cached
                     if ref not in self._fixed:
-                        self._moving[ref] = served
+                        self._moving[ref] = cached
                     by_recency = sorted(set(self._fixed.values()), key=lambda model: -model.used_at)
                     self._drop({model.id for model in by_recency[self._context.settings.model_cache_size :]})
-        return served
+        return cached
 
-    def _read(self, ready: models.ReadyModel) -> Served:
+    def _read(self, ready: models.ReadyModel) -> CachedModel:
         model = models.load_scoring_model(self._context, ready)
-        return Served(ready.id, ready.name, ready.version, LoadedModel(ready.id, model))
+        return CachedModel(ready.id, ready.name, ready.version, LoadedModel(ready.id, model))
 
     def _refresh(self) -> None:
         with self._editing:
             self._changes_seen += 1
-            loaded, moving = {served.id for served in self._fixed.values()}, dict(self._moving)
+            loaded, moving = {cached.id for cached in self._fixed.values()}, dict(self._moving)
         if not loaded:
             return
         with self._context.database.read() as connection:
@@ -106,7 +106,7 @@ class ModelCache:
 
     def _drop(self, ids: set[str]) -> None:
         for refs in (self._fixed, self._moving):
-            for ref in [ref for ref, served in refs.items() if served.id in ids]:
+            for ref in [ref for ref, cached in refs.items() if cached.id in ids]:
                 del refs[ref]
 
 

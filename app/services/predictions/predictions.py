@@ -28,32 +28,32 @@ def check_source(request: PredictRequest) -> None:
         raise Invalid("option_not_applicable", "`only_unlabelled` is for a `dataset`.", field="only_unlabelled")
 
 
-def score_json(predictor: LoadedModel, request: PredictRequest, most_rows: int, *, as_csv: bool) -> bytes:
-    prediction = Prediction(predictor, request, "rows" if request.data is None else "data")
+def score_json(loaded: LoadedModel, request: PredictRequest, most_rows: int, *, as_csv: bool) -> bytes:
+    prediction = Prediction(loaded, request, "rows" if request.data is None else "data")
     _check_count(len(request.rows or request.data or ()), most_rows)
     if request.data is None:
-        batch = predictor.binder.bind_objects(request.rows or [], request.keep)
+        batch = loaded.binder.bind_objects(request.rows or [], request.keep)
     else:
-        batch = predictor.binder.bind_lists(request.columns or [], request.data, request.keep)
+        batch = loaded.binder.bind_lists(request.columns or [], request.data, request.keep)
     answer = prediction.answer(batch)
     return b"".join(replies.csv_reply(prediction, [answer])) if as_csv else replies.json_reply(prediction, answer)
 
 
-def score_tensors(predictor: LoadedModel, request: InferRequest, most_rows: int) -> dict[str, Any]:
+def score_tensors(loaded: LoadedModel, request: InferRequest, most_rows: int) -> dict[str, Any]:
     """The `parameters` and `outputs` of the protocol's reply."""
     _check_count(request.inputs[0].shape[0], most_rows)
     options = PredictOptions(threshold=request.parameters.threshold if request.parameters else None)
-    prediction = Prediction(predictor, options, "inputs")
-    answer = prediction.answer(predictor.binder.bind_lists(*tensors.as_table(predictor.model, request.inputs), ()))
-    outputs = tensors.as_tensors(predictor.model, answer, [output.name for output in request.outputs or ()])
-    parameters = {"model": predictor.id}
+    prediction = Prediction(loaded, options, "inputs")
+    answer = prediction.answer(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
+    outputs = tensors.as_tensors(loaded.model, answer, [output.name for output in request.outputs or ()])
+    parameters = {"model": loaded.id}
     if warnings := prediction.warnings.as_json():
         parameters["warnings"] = orjson.dumps(warnings).decode()
     return {"parameters": parameters, "outputs": outputs}
 
 
 def score_table(
-    predictor: LoadedModel,
+    loaded: LoadedModel,
     options: PredictOptions,
     rows: InputRows,
     reply: Path,
@@ -62,7 +62,7 @@ def score_table(
     only_unlabelled: bool,
 ) -> None:
     """Writes the whole reply to a file, so that a bad row is met before the first byte is sent."""
-    prediction = Prediction(predictor, options, "rows")
+    prediction = Prediction(loaded, options, "rows")
     answers = _answers(prediction, rows, only_unlabelled=only_unlabelled)
     with reply.open("wb") as file:
         if as_csv:

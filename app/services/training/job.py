@@ -9,8 +9,8 @@ from app.blocks.source import Cluster, open_source
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, Columns
 from app.services.datasets.datasets import ReadyDataset
-from app.services.evaluation.stored_scores import save_scores
 from app.services.models.models import stored_columns
+from app.services.models.scores import save_scores
 from app.settings import Settings
 from app.spec.training import TrainingSpec
 from app.training.outcome import Budget

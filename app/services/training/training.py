@@ -7,7 +7,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.errors import BetahatError, Invalid, Notice
-from app.jobs.kinds import Columns, Kind, Task
+from app.jobs.kinds import Columns, JobFunction, JobKind
 from app.services import work
 from app.services.context import Context
 from app.services.datasets import datasets
@@ -58,9 +58,9 @@ def submit_upload(context: Context, spec: TrainingSpec, idempotency: work.Idempo
     return model
 
 
-def kind(context: Context) -> Kind:
+def kind(context: Context) -> JobKind:
     # A new ready version changes what its name means, so caches must hear of it.
-    return Kind(models, "training", partial(_prepare, context), _warn_of_reuse, context.changes.write)
+    return JobKind(models, "training", partial(_prepare, context), _warn_of_reuse, context.changes.write)
 
 
 def _request(context: Context, model: str) -> work.Row:
@@ -71,7 +71,7 @@ def _request(context: Context, model: str) -> work.Row:
     return row
 
 
-def _prepare(context: Context, model: str) -> Task:
+def _prepare(context: Context, model: str) -> JobFunction:
     row = _request(context, model)
     if error := datasets.failure(context, row.dataset):
         raise error

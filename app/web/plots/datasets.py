@@ -38,7 +38,7 @@ _MAX_LEVELS = 6
 
 async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, query: DatasetPlotQuery) -> Drawing:
     if name == "correlations":
-        found = await context.errands.run(partial(correlate, context.files, dataset, query.method, None))
+        found = await context.tasks.run(partial(correlate, context.files, dataset, query.method, None))
         if len(found.columns) < 2:
             raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
         return drawing(correlations, found.columns, found.matrix, query.method)

@@ -29,9 +29,9 @@ class Labelled:
 class LabelledRows:
     """Rows follow the policy of `/predict` with `skip_bad_rows`: whatever is left out has a warning."""
 
-    def __init__(self, predictor: LoadedModel, rows: InputRows) -> None:
-        self.predictor, self._model, self._rows = predictor, predictor.model, rows
-        self._prediction = Prediction(predictor, PredictOptions(skip_bad_rows=True), "rows")
+    def __init__(self, loaded: LoadedModel, rows: InputRows) -> None:
+        self.loaded, self._model, self._rows = loaded, loaded.model, rows
+        self._prediction = Prediction(loaded, PredictOptions(skip_bad_rows=True), "rows")
         self.n_read = 0
 
     def batches(self, chosen: Bools | None = None) -> Iterator[Labelled]:
@@ -66,7 +66,7 @@ class LabelledRows:
             name = self._model.target.name
             message = f"{name!r} is missing or unreadable, so the row is not scored."
             warnings.add(Notice(code="rows_left_out", message=message, column=name), lacking, lacking[0])
-        batch = replace(self.predictor.binder.bind_table(table).take(wanted), dataset_rows=rows[wanted])
+        batch = replace(self.loaded.binder.bind_table(table).take(wanted), dataset_rows=rows[wanted])
         # Encoding fills missing values in place, and shuffling needs them as they came.
         variables = Variables(batch.variables.numbers.copy(), batch.variables.slots)
         predicted, sound = self._prediction.screened(batch)

@@ -12,10 +12,10 @@ from app.jobs.children import Children, Progress
 Result = TypeVar("Result")
 
 
-class Errands:
+class TaskPool:
     def __init__(self, children: Children, at_once: int) -> None:
         self._children = children
-        self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="errand")
+        self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="task")
 
     async def run(self, call: Callable[[], Result]) -> Result:
         """Runs `call` in a child, under a job's limits. Waiting holds no thread, and cancelling kills the child."""
