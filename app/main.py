@@ -9,7 +9,6 @@ from importlib.metadata import version
 from types import FrameType
 
 from fastapi import FastAPI
-from fastapi.routing import APIRoute
 from starlette.middleware.cors import CORSMiddleware
 
 from app import logs
@@ -32,7 +31,6 @@ from app.api.routes import (
     predict,
     training,
 )
-from app.api.serving import Shortcut
 from app.services.context import open_context
 from app.services.keys import Keyring
 from app.services.models.cache import ModelCache
@@ -91,7 +89,6 @@ def create_app(settings: Settings) -> FastAPI:
         app.router.routes.extend(module.router.routes)
     handle_failures(app)
     document(app)
-    app.add_middleware(Shortcut, route=next(r for r in app.routes if isinstance(r, APIRoute) and r.path == "/predict"))
     app.add_middleware(Access)
     if settings.cors_origins:
         app.add_middleware(

@@ -5,10 +5,8 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 from fastapi import Request
-from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.scoring.requests.prediction import LoadedModel
 from app.services.models.cache import CachedModel
@@ -17,28 +15,6 @@ Result = TypeVar("Result")
 
 _QUICK_BYTES = 2**15
 _QUICK_STEPS = 2**21
-
-
-class Shortcut:
-    """Calls one direct route without FastAPI's routing and its layers, which would add a third to a prediction."""
-
-    def __init__(self, app: ASGIApp, route: APIRoute) -> None:
-        self._app, self._route = app, route
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != self._route.path or scope.get("method") != "POST":
-            return await self._app(scope, receive, send)
-        scope["route"], scope["path_params"] = self._route, {}
-        request = Request(scope, receive)
-        try:
-            response = await self._route.endpoint(request)
-        except Exception as error:
-            handlers = scope["app"].exception_handlers
-            known = next((kind for kind in type(error).__mro__ if kind in handlers), None)
-            if known is None:
-                raise
-            response = await handlers[known](request, error)
-        return await response(scope, receive, send)
 
 
 async def cached_model(request: Request, ref: str) -> CachedModel:
