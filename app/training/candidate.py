@@ -56,8 +56,7 @@ class Candidate:
     def loss(self, n_classes: int | None) -> Loss:
         model = self.spec.model
         assert model.loss is not None
-        parameters = model.model_dump(include={"delta", "quantile", "power", "gamma"})
-        return make_loss(model.loss, n_classes=n_classes, multiclass=model.multiclass or "multinomial", **parameters)
+        return make_loss(model.loss, dict(model), n_classes=n_classes, multiclass=model.multiclass)
 
     def deciding_auto(self, decision: PenaltyType) -> "Candidate":
         if self.spec.penalty.type != "auto":

@@ -9,7 +9,7 @@ from app.compute import collinearity as rank
 from app.compute.arrays import Floats
 from app.compute.design.moments import sample_size
 from app.compute.inference.covariance import Covariance, Estimate, covariance
-from app.compute.losses import Huber, Multinomial, OneVsRest
+from app.compute.losses import Multinomial, OneVsRest
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -60,16 +60,16 @@ def infer(
     found, scaling = rank.dependence(problem, -1), problem.scalings[-1]
     size, _ = sample_size(problem.design, fold.train, frequency=frequency)
     df = size - found.rank
-    known_dispersion = loss.classifies or loss.name == "poisson"
+    known_dispersion = loss.dispersion == "fixed"
 
     variance, prediction = np.full(path.coefficients.shape[2:], np.nan), None
-    if loss.name == "squared" and df > 0:
+    if loss.least_squares and df > 0:
         sigma, width = float(np.sqrt(2 * path.objective[-1, -1] * size / df)), fold.columns.shape[1]
         root = (found.root.T / scaling.scale)[:, :width] / np.sqrt(size)
         prediction = PredictionSpread(sigma, df, scaling.centre[1:width], root)
     if prediction and not hc3:
         variance[0] = prediction.sigma**2 / size * np.square(scaling.to_original(found.root.T)).sum(axis=0)
-    elif found.rank and (df > 0 or known_dispersion) and fold.class_weights is None and loss.name != "hinge":
+    elif found.rank and (df > 0 or known_dispersion) and fold.class_weights is None and loss.has_std_errors:
         variance = _variances(problem, path, frequency=frequency, hc3=hc3)
     variance[:, found.inestimable] = np.nan
 
@@ -98,7 +98,7 @@ def _variances(problem: Problem, path: Path, *, frequency: bool, hc3: bool) -> F
     size, unit = sample_size(problem.design, train, frequency=frequency)
     base = problem.to_base(-1, path.coefficients[-1, -1])
     if path.delta is not None:
-        loss = Huber(float(path.delta[-1, -1]))
+        loss = loss.with_estimate(float(path.delta[-1, -1]))
 
     def variances(coefficients: Floats, positive: int | None = None) -> Floats:
         own = loss.binary if isinstance(loss, OneVsRest) else loss

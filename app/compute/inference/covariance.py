@@ -17,10 +17,6 @@ from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, scores_with_offset, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.losses import Loss, Multinomial, PiecewiseLinear
-from app.compute.losses.regression import Tweedie
-
-LIKELIHOODS = ("squared", "poisson", "gamma", "tweedie", "logistic")
-PEARSON_DISPERSION = ("gamma", "tweedie")
 
 # A leverage this close to 1 is 1: the row decides a coefficient alone.
 _LONE = 1e-8
@@ -60,8 +56,7 @@ class Estimate:
             return np.sqrt(-lower * upper)[None], ((upper - lower) * self._density(kink - z))[None]
         if self.bandwidth:
             return loss.gradient(y, z), (2 * _steepest(loss) * self._density(y - z))[None]
-        expected = np.exp((2 - loss.power) * z) if isinstance(loss, Tweedie) else loss.curvature(y, z)
-        return loss.gradient(y, z), expected[None]
+        return loss.gradient(y, z), loss.information(y, z)[None]
 
     def _density(self, residuals: Floats) -> Floats:
         return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
@@ -107,8 +102,8 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, 
     inverse, flat, pearson = _inverse_bread(blocks, estimate, size)
     if inverse is None:
         return undetermined
-    if estimate.loss.name in LIKELIHOODS and not hc3:
-        return Covariance(inverse * (pearson / (size - rank) if estimate.loss.name in PEARSON_DISPERSION else 1))
+    if estimate.loss.has_likelihood and not hc3:
+        return Covariance(inverse * (pearson / (size - rank) if estimate.loss.dispersion == "estimated" else 1))
     meat, lone = blocks.total(_meat, estimate, inverse if hc3 else None)
     matrix = inverse @ estimate.whitening.gram(meat, outputs) @ inverse
     if all(np.isscalar(part.base) and np.isscalar(part.inner) for part in lone):
@@ -124,7 +119,7 @@ def _inverse_bread(
 
     A robust loss is flat along a level whose rows all lie in its tails. For any other, there is then no inverse.
     """
-    if estimate.loss.name == "squared":
+    if estimate.loss.least_squares:
         return np.eye(len(estimate.whitening.base)) / size, None, 0.0
     sums, pearson = blocks.total(_bread, estimate)
     bread = estimate.whitening.gram(sums, len(estimate.base))
@@ -146,7 +141,7 @@ def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
         weights = estimate.unit * weights_of(piece)
         slope, information = estimate.derivatives(piece)
         sums = add(sums, estimate.whitening.block_grams(piece, information * weights))
-        if estimate.loss.name in PEARSON_DISPERSION:
+        if estimate.loss.has_likelihood and estimate.loss.dispersion == "estimated":
             pearson += float(weights @ (slope[0] ** 2 / information[0, 0]))
     return sums, pearson
 

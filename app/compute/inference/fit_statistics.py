@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, gammaln, log_wright_bessel, xlogy
+from scipy.special import chdtrc, fdtrc
 
 from app.compute import collinearity as rank
 from app.compute.arrays import Bools, Floats
@@ -11,10 +11,8 @@ from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import cell_sums, mean_gram, sample_size
 from app.compute.design.pieces import pieces, scores_with_offset, weights_of
-from app.compute.inference.covariance import LIKELIHOODS
 from app.compute.inference.held_out import squared_error
 from app.compute.losses import Loss, Multinomial
-from app.compute.losses.regression import Tweedie
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -47,9 +45,9 @@ def statistics(
     counts = _Counts(size, unit, frequency, rank.dependence(problem, -1).rank if known else np.nan)
     found = {"rank": counts.rank, "df_residual": size - counts.rank}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        if loss.name == "squared":
+        if loss.least_squares:
             found |= _least_squares(problem, path, counts, penalised=penalised)
-        elif loss.name in LIKELIHOODS:
+        elif loss.has_likelihood:
             found |= _generalised(problem, path, counts)
     return {name: _reported(value, whole=name in ("rank", "df_residual")) for name, value in found.items()}
 
@@ -161,11 +159,12 @@ def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, flo
     deviance = np.float64(2 * total * counts.unit)
     null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
 
-    estimated = loss.name in ("gamma", "tweedie")
+    estimated = loss.dispersion == "estimated"
     dispersion = deviance / counts.size if estimated else 1.0
     log_likelihood = -deviance / 2 / dispersion
-    if isinstance(loss, Tweedie):
-        log_likelihood += counts.unit * blocks.total(_saturated, fold.train, loss.power, dispersion)
+    # A classifier that predicts every row exactly has a log-likelihood of 0.
+    if not loss.classifies:
+        log_likelihood += counts.unit * blocks.total(_saturated, fold.train, loss, dispersion)
     parameters = counts.rank * (loss.outputs - isinstance(loss, Multinomial)) + estimated
     return {
         "deviance": deviance,
@@ -216,24 +215,5 @@ def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) 
     return total, slope, bend
 
 
-def _saturated(block: DesignBlock, train: Bools, power: float, dispersion: float) -> float:
-    """The log-likelihood of a model that predicts every row exactly."""
-    return sum(float(weights_of(piece) @ _log_density(piece.y, power, dispersion)) for piece in pieces(block, train))
-
-
-def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
-    """At y, of the Tweedie distribution whose mean is y."""
-    if power == 1:
-        return xlogy(y, y) - y - gammaln(y + 1)
-    if power == 2:
-        shape = 1 / dispersion
-        return shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y)
-    if not 1 < power < 2:
-        return np.full(len(y), np.nan)
-    # A Poisson number of gamma terms: `count` of them on average, each of this shape.
-    positive, shape = y[y > 0], (2 - power) / (power - 1)
-    count = positive ** (2 - power) / (dispersion * (2 - power))
-    series = log_wright_bessel(shape, 0, count * (count * shape) ** shape) - count * (1 + shape)
-    density = np.zeros(len(y))
-    density[y > 0] = series - np.log(positive)
-    return density
+def _saturated(block: DesignBlock, train: Bools, loss: Loss, dispersion: float) -> float:
+    return sum(loss.saturated_log_likelihood(piece.y, weights_of(piece), dispersion) for piece in pieces(block, train))

@@ -1,60 +1,29 @@
-"""The losses, by name. Adding one to `LOSSES` enrols it in the solvers' tests."""
+"""The losses, by name. An entry in `LOSSES` is offered by the API and enrolled in the tests."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import inspect
+from collections.abc import Mapping
+from typing import Any
 
-from app.compute.losses.base import Loss, PiecewiseLinear
+from app.compute.losses.base import Loss, Multiclass, PiecewiseLinear
 from app.compute.losses.classification import Exponential, Focal, Hinge, Logistic, Multinomial, OneVsRest
-from app.compute.losses.regression import Absolute, Gamma, Huber, LogCosh, Poisson, Quantile, Squared, Tweedie
-from app.errors import Invalid
+from app.compute.losses.log_link import Gamma, Poisson, Tweedie
+from app.compute.losses.regression import Absolute, Huber, LogCosh, Quantile, Squared
 
 __all__ = ["LOSSES", "Huber", "Loss", "Multinomial", "OneVsRest", "PiecewiseLinear", "make_loss"]
 
-
-@dataclass(frozen=True)
-class Parameters:
-    delta: float | None
-    quantile: float
-    power: float
-    gamma: float
-
-
-LOSSES: dict[str, Callable[[Parameters], Loss]] = {
-    "squared": lambda _: Squared(),
-    "absolute": lambda _: Absolute(),
-    "huber": lambda given: Huber(given.delta),
-    "log_cosh": lambda _: LogCosh(),
-    "quantile": lambda given: Quantile(given.quantile),
-    "poisson": lambda _: Poisson(),
-    "gamma": lambda _: Gamma(),
-    "tweedie": lambda given: Tweedie(given.power),
-    "logistic": lambda _: Logistic(),
-    "focal": lambda given: Focal(given.gamma),
-    "exponential": lambda _: Exponential(),
-    "hinge": lambda _: Hinge(),
-}
+_REGRESSION = (Squared, Absolute, Huber, LogCosh, Quantile, Poisson, Gamma, Tweedie)
+_CLASSIFICATION = (Logistic, Focal, Exponential, Hinge)
+LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in _REGRESSION + _CLASSIFICATION}
 
 
 def make_loss(
-    name: str,
-    *,
-    n_classes: int | None = None,
-    multiclass: str = "multinomial",
-    delta: float | None = None,
-    quantile: float = 0.5,
-    power: float = 1.5,
-    gamma: float = 2.0,
+    name: str, parameters: Mapping[str, Any] = {}, *, n_classes: int | None = None, multiclass: Multiclass | None = None
 ) -> Loss:
-    loss = LOSSES[name](Parameters(delta, quantile, power, gamma))
+    """Takes from `parameters` those that the loss declares, and ignores the rest."""
+    declared = inspect.signature(LOSSES[name]).parameters
+    loss = LOSSES[name](**{key: value for key, value in parameters.items() if key in declared})
     if not loss.classifies or n_classes is None or n_classes <= 2:
         return loss
-    if multiclass == "one_vs_rest":
+    if (multiclass or loss.default_multiclass) == "one_vs_rest":
         return OneVsRest(loss, n_classes)
-    if name != "logistic":
-        raise Invalid(
-            "unsupported_combination",
-            f"The {name} loss has no multinomial form, and the target has {n_classes} classes. "
-            "Set model.multiclass to 'one_vs_rest', or use the logistic loss.",
-            field="model.multiclass",
-        )
-    return Multinomial(n_classes)
+    return loss.multinomial(n_classes)

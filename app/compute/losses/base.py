@@ -1,23 +1,68 @@
-"""What a solver may ask of a loss. Scores z have the shape (..., outputs, n) and targets y the shape (n,)."""
+"""All that the package may ask of a loss. Scores z have the shape (..., outputs, n) and targets y the shape (n,)."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.links import Link
+from app.errors import Invalid
+
+Multiclass = Literal["multinomial", "one_vs_rest"]
 
 # Stands in for a share or a mean of 0, whose logarithm would be infinite.
 NEGLIGIBLE = 1e-17
 
 
+@dataclass(frozen=True)
+class Domain:
+    """The targets that a loss accepts."""
+
+    rule: str
+    """Completes "The loss needs the target to be"."""
+    excludes: Callable[[Floats], Bools]
+    needs_positive: bool = False
+    """Whether some row must be above 0."""
+
+
+ANY_NUMBER = Domain("a number", np.isnan)
+
+
 class Loss(ABC):
+    """A subclass must state each attribute that has no value here.
+
+    One with parameters is a dataclass, whose fields are named as in the spec's `model`.
+    """
+
     name: str
+    description: str
+    """Completes "This is", in a report."""
+    task: Literal["regression", "classification"]
     link: Link
+    domain: Domain
+    metric: str
+    """The metric to tune on by default."""
+    has_likelihood: bool
+    """Whether it is half a deviance. Other losses have sandwich standard errors, and no AIC."""
+    dispersion: Literal["fixed", "estimated"]
+    """Coefficients get z tests where it is fixed, and t tests where it is estimated."""
+    separation: Literal["classes", "zeros"] | None
+    """What the columns may pick out perfectly, so that coefficients grow without end."""
+
     outputs: int = 1
     smooth: bool = True
     robust: bool = False
     """Whether it is smooth but straight in its tails, so that its curvature at one point says little about the next."""
+    least_squares: bool = False
+    """Whether fits, leave-one-out errors and prediction intervals have closed forms."""
+    has_std_errors: bool = True
+    odds_ratios: bool = False
+    needs_calibration: bool = False
+    """Whether its scores need a fitted sigmoid to become log-odds."""
+    default_multiclass: Multiclass = "multinomial"
 
     @abstractmethod
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
@@ -38,6 +83,14 @@ class Loss(ABC):
         """The curvature for Newton's method to use when scores may move by `radius`. Never negative."""
         return np.maximum(self.curvature(y, z), 0)
 
+    def information(self, y: Floats, z: Floats) -> Floats:
+        """The curvature that standard errors use: its expectation over y, where that is known."""
+        return self.curvature(y, z)
+
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+        """Of a model that predicts every row exactly. A regression with a likelihood must give it."""
+        raise NotImplementedError
+
     def response(self, y: Floats) -> Floats:
         """(outputs, n): what the predictions estimate."""
         return y[None]
@@ -53,9 +106,34 @@ class Loss(ABC):
         """The loss for these folds, where it has a parameter for each."""
         return self
 
+    def multinomial(self, n_classes: int) -> "Loss":
+        raise Invalid(
+            "unsupported_combination",
+            f"The {self.name} loss has no multinomial form, and the target has {n_classes} classes. "
+            "Set model.multiclass to 'one_vs_rest', or use the logistic loss.",
+            field="model.multiclass",
+        )
+
+    def metric_parameters(self) -> dict[str, Any]:
+        """The fields of `MetricOptions` at which `metric` measures this loss."""
+        return {}
+
+    def estimand(self, target: str) -> str:
+        """What a regression predicts, in words."""
+        return target
+
+    @property
+    def estimated_parameter(self) -> str | None:
+        """The name of a parameter that was not given, and that each fit estimates for itself."""
+        return None
+
+    def with_estimate(self, value: float | Floats) -> "Loss":
+        """The loss with a value for its `estimated_parameter`."""
+        raise NotImplementedError
+
     @property
     def classifies(self) -> bool:
-        return self.link not in ("identity", "log")
+        return self.task == "classification"
 
 
 class PiecewiseLinear(Loss):

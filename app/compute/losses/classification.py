@@ -1,17 +1,37 @@
 """Losses for a target that is a class index."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.links import sigmoid
-from app.compute.losses.base import Loss, PiecewiseLinear
+from app.compute.links import Link, sigmoid
+from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
 
 
-class Logistic(Loss):
+class ClassLoss(Loss):
+    task = "classification"
+    link: Link = "logit"
+    domain = ANY_NUMBER
+    dispersion = "fixed"
+    separation = "classes"
+
+
+class MarginLoss(ClassLoss):
+    """A loss for two classes whose scores rank the rows, but are not log-odds."""
+
+    has_likelihood = False
+    needs_calibration = True
+    default_multiclass = "one_vs_rest"
+
+
+class Logistic(ClassLoss):
     name = "logistic"
-    link = "logit"
+    description = "a logistic regression"
+    metric = "log_loss"
+    has_likelihood = True
+    odds_ratios = True
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         # The hottest loop of a logistic fit, hence the work in place.
@@ -29,14 +49,19 @@ class Logistic(Loss):
         odds = np.exp(-np.abs(z))
         return odds / (1 + odds) ** 2
 
+    def multinomial(self, n_classes: int) -> Loss:
+        return Multinomial(n_classes)
+
 
 @dataclass
-class Focal(Loss):
+class Focal(MarginLoss):
     """Not convex: the curvature is negative for rows that are badly wrong."""
 
     name = "focal"
-    link = "logit"
-    gamma: float
+    description = "a linear classifier with the focal loss"
+    metric = "focal"
+
+    gamma: float = 2.0
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         right, wrong, surprise = self._terms(y, z)
@@ -48,15 +73,19 @@ class Focal(Loss):
         bend = self.gamma * surprise * (self.gamma * right - wrong) + (2 * self.gamma + 1) * wrong
         return wrong**self.gamma * right * bend
 
+    def metric_parameters(self) -> dict[str, Any]:
+        return {"gamma": self.gamma}
+
     @staticmethod
     def _terms(y: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
         margin = (2 * y - 1) * z
         return sigmoid(margin), sigmoid(-margin), np.logaddexp(0, -margin)
 
 
-class Exponential(Loss):
+class Exponential(MarginLoss):
     name = "exponential"
-    link = "logit"
+    description = "a linear classifier with the exponential loss"
+    metric = "exponential"
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         value = self.curvature(y, z)
@@ -69,19 +98,20 @@ class Exponential(Loss):
         return super().guess_intercept(mean) / 2
 
 
-class Hinge(PiecewiseLinear):
+class Hinge(MarginLoss, PiecewiseLinear):
     name = "hinge"
-    link = "logit"
+    description = "a linear support vector machine"
+    metric = "hinge"
+    has_std_errors = False
 
     def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         return 2.0 * y - 1, y - 1.0, y + 0.0
 
 
 @dataclass
-class Multinomial(Loss):
+class Multinomial(Logistic):
     """The Hessian in one row's scores is diag(p) - pp'; `curvature` is its diagonal."""
 
-    name = "logistic"
     link = "softmax"
     outputs: int
 
@@ -107,16 +137,25 @@ class Multinomial(Loss):
         return shares / shares.sum(axis=-2, keepdims=True)
 
 
-class OneVsRest(Loss):
+class OneVsRest(ClassLoss):
     """The sum of one two-class loss for each class. Solvers fit the classes one by one."""
 
     link = "one_vs_rest"
 
     def __init__(self, binary: Loss, outputs: int) -> None:
         self.binary = binary
-        self.name = binary.name
-        self.smooth = binary.smooth
         self.outputs = outputs
+        self.name = binary.name
+        self.description = binary.description
+        self.metric = binary.metric
+        self.has_likelihood = binary.has_likelihood
+        self.smooth = binary.smooth
+        self.has_std_errors = binary.has_std_errors
+        self.odds_ratios = binary.odds_ratios
+        self.needs_calibration = binary.needs_calibration
+
+    def metric_parameters(self) -> dict[str, Any]:
+        return self.binary.metric_parameters()
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         return self.binary.evaluate(self.response(y), z)

@@ -1,16 +1,29 @@
-"""Losses for a numeric target."""
+"""Losses of the residual y - z."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.compute.losses.base import Loss, PiecewiseLinear
+from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
 
 
-class Squared(Loss):
-    name = "squared"
+class ResidualLoss(Loss):
+    task = "regression"
     link = "identity"
+    domain = ANY_NUMBER
+    has_likelihood = False
+    dispersion = "estimated"
+    separation = None
+
+
+class Squared(ResidualLoss):
+    name = "squared"
+    description = "a linear regression"
+    metric = "mse"
+    has_likelihood = True
+    least_squares = True
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         error = z - y
@@ -20,30 +33,41 @@ class Squared(Loss):
         return np.ones_like(z)
 
 
-class Absolute(PiecewiseLinear):
+class Absolute(ResidualLoss, PiecewiseLinear):
     name = "absolute"
-    link = "identity"
+    description = "a median regression"
+    metric = "mae"
 
     def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         return y, np.full(len(y), -1.0), np.ones(len(y))
 
 
 @dataclass
-class Quantile(PiecewiseLinear):
+class Quantile(ResidualLoss, PiecewiseLinear):
     name = "quantile"
-    link = "identity"
-    quantile: float
+    description = "a quantile regression"
+    metric = "quantile"
+
+    quantile: float = 0.5
 
     def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         return y, np.full(len(y), self.quantile - 1), np.full(len(y), self.quantile)
 
+    def metric_parameters(self) -> dict[str, Any]:
+        return {"quantile": self.quantile}
+
+    def estimand(self, target: str) -> str:
+        return f"the {self.quantile:g} quantile of {target}"
+
 
 @dataclass
-class Huber(Loss):
+class Huber(ResidualLoss):
     name = "huber"
-    link = "identity"
+    description = "a robust (Huber) regression"
+    metric = "huber"
     robust = True
-    delta: float | Floats | None
+
+    delta: float | Floats | None = None
     """None asks the solver to estimate it, and reads as 1 until then. An array is (folds, 1, 1)."""
 
     @property
@@ -62,12 +86,23 @@ class Huber(Loss):
         return np.maximum(self.curvature(y, z), _spread_kink(z - y, self._width, radius))
 
     def select(self, folds: Ints) -> Loss:
-        return replace(self, delta=self.delta[folds]) if isinstance(self.delta, np.ndarray) else self
+        return Huber(self.delta[folds]) if isinstance(self.delta, np.ndarray) else self
+
+    def metric_parameters(self) -> dict[str, Any]:
+        return {"delta": self._width}
+
+    @property
+    def estimated_parameter(self) -> str | None:
+        return "delta" if self.delta is None else None
+
+    def with_estimate(self, value: float | Floats) -> Loss:
+        return Huber(value)
 
 
-class LogCosh(Loss):
+class LogCosh(ResidualLoss):
     name = "log_cosh"
-    link = "identity"
+    description = "a robust (log-cosh) regression"
+    metric = "log_cosh"
     robust = True
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
@@ -82,47 +117,6 @@ class LogCosh(Loss):
 
     def curvature_near(self, y: Floats, z: Floats, radius: Floats) -> Floats:
         return np.maximum(self.curvature(y, z), _spread_kink(z - y, 1.0, radius))
-
-
-@dataclass
-class Tweedie(Loss):
-    """Half the unit deviance under a log link. Power 1 is Poisson and power 2 is gamma."""
-
-    name = "tweedie"
-    link = "log"
-    power: float
-
-    def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
-        fitted, observed = self._terms(y, z)
-        # Written in log(mean / y), which cancels neither near a perfect fit nor near the two limiting powers.
-        excess = z - np.log(np.where(y > 0, y, 1))
-        value = y ** (2 - self.power) * (_growth(excess, 2 - self.power) - _growth(excess, 1 - self.power))
-        if self.power < 2:
-            value = np.where(y > 0, value, fitted / (2 - self.power))
-        return value, fitted - observed
-
-    def curvature(self, y: Floats, z: Floats) -> Floats:
-        fitted, observed = self._terms(y, z)
-        return (2 - self.power) * fitted + (self.power - 1) * observed
-
-    def _terms(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
-        return np.exp((2 - self.power) * z), y * np.exp(np.minimum((1 - self.power) * z, 700))
-
-
-@dataclass
-class Poisson(Tweedie):
-    name = "poisson"
-    power: float = 1.0
-
-
-@dataclass
-class Gamma(Tweedie):
-    name = "gamma"
-    power: float = 2.0
-
-
-def _growth(x: Floats, rate: float) -> Floats:
-    return np.expm1(rate * x) / rate if rate else x
 
 
 def _spread_kink(error: Floats, slope: float | Floats, radius: Floats) -> Floats:

@@ -23,7 +23,7 @@ every_penalty = pytest.mark.parametrize("strength", PENALTIES.values(), ids=PENA
 
 
 def loss_named(name, **more):
-    return make_loss(name, **{"delta": 0.8, "quantile": 0.7} | more)
+    return make_loss(name, {"delta": 0.8, "quantile": 0.7}, **more)
 
 
 def table(loss, n=200, p=5, seed=0):
@@ -201,7 +201,7 @@ def test_estimated_huber_delta_is_a_fixed_point():
     columns, delta = standardised(x, None), path.delta[0, 0]
     residuals = y - columns @ path.coefficients[0, 0, 0]
     assert delta == pytest.approx(1.345 * np.median(np.abs(residuals)) / 0.6745, rel=1e-7)
-    general = minimize(lambda b: make_loss("huber", delta=delta).value(y, b[None] @ columns.T).mean(), np.zeros(6))
+    general = minimize(lambda b: make_loss("huber", {"delta": delta}).value(y, b[None] @ columns.T).mean(), np.zeros(6))
     assert path.objective[0, 0] == pytest.approx(general.fun, rel=1e-7)
 
 

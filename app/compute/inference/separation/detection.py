@@ -21,7 +21,6 @@ from app.compute.inference.covariance import class_information, class_shares
 from app.compute.inference.separation.search import Classes, search
 from app.compute.inference.separation.zeros import columns_of_zeros
 from app.compute.losses import Multinomial, OneVsRest
-from app.compute.losses.regression import Tweedie
 from app.compute.problem import Problem
 
 _SAMPLE_PER_COLUMN, _MIN_SAMPLE = 50, 5000
@@ -34,9 +33,9 @@ def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
     `coefficients` (F, K, P) are unpenalised standardised fits, converged or not. Columns that separate singly are
     preferred, and else a small set that does so together. Column 0, the constant, is named only for an absent class.
     """
-    if isinstance(problem.loss, Tweedie) and problem.loss.power < 2:
+    if problem.loss.separation == "zeros":
         return [columns_of_zeros(problem, fold, b[0]) for fold, b in enumerate(coefficients)]
-    if not problem.loss.classifies:
+    if problem.loss.separation is None:
         return [np.empty(0, int) for _ in problem.folds]
     return [_in_fold(problem, fold, b) for fold, b in enumerate(coefficients)]
 
