@@ -67,7 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
 
                 def drain() -> None:
                     runner.drain()
-                    context.signals.close()
+                    context.notifier.close()
 
                 _on_stop_signal(drain)
                 # Otherwise each full collection walks every module's objects while predictions wait.

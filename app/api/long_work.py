@@ -15,7 +15,8 @@ from starlette.concurrency import run_in_threadpool
 from app.api.responses import EncodedJson, problem
 from app.errors import Conflict
 from app.services.context import Context
-from app.services.work import UNFINISHED, Idempotency, Paging, View
+from app.services.lifecycle import Idempotency
+from app.services.records import UNFINISHED, Paging, View
 
 Item = TypeVar("Item")
 Show = Callable[[Context, str], View]
@@ -86,7 +87,7 @@ def _digest(value: Any) -> str:
 
 async def settle(context: Context, show: Show, resource: str, wait: float) -> View:
     """The resource once its work has ended, or as it is after `wait` seconds."""
-    with context.signals.watching(resource) as ended:
+    with context.notifier.watching(resource) as ended:
         view = await run_in_threadpool(show, context, resource)
         if view.status not in UNFINISHED or not wait:
             return view

@@ -30,7 +30,7 @@ def crashed() -> Unavailable:
     return Unavailable("job_crashed", detail)
 
 
-class Children:
+class ChildPool:
     def __init__(self, warm_up: str, settings: Settings) -> None:
         """`warm_up` names a function, as `module:name`, that runs once before any child is forked."""
         self._warm_up = warm_up

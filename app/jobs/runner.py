@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from app.errors import Unavailable
 from app.jobs import queue
 from app.jobs.kinds import JobKind, Lane
-from app.jobs.run import JobContext, JobRun
+from app.jobs.supervisor import JobContext, Supervisor
 
 _POLL_SECONDS = 0.2
 
@@ -30,7 +30,7 @@ class Runner:
         ]
 
     def start(self) -> None:
-        self._context.signals.workers.append(self._wake)
+        self._context.notifier.workers.append(self._wake)
         for lane, dispatcher in zip(self._wakers, self._dispatchers, strict=True):
             self._context.children[lane].start()
             dispatcher.start()
@@ -77,7 +77,7 @@ class Runner:
 
     def _run(self, held: queue.Claim, free: Callable[[str], None]) -> None:
         try:
-            JobRun(self._context, self._kinds[held.kind], held, lambda: time.monotonic() > self._deadline).execute()
+            Supervisor(self._context, self._kinds[held.kind], held, lambda: time.monotonic() > self._deadline).execute()
         except Exception:
             logger.exception("Could not record a job's end; it runs again", extra={"resource": held.id})
         finally:

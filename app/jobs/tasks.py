@@ -7,13 +7,13 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from app.jobs.children import Children, Progress
+from app.jobs.children import ChildPool, Progress
 
 Result = TypeVar("Result")
 
 
 class TaskPool:
-    def __init__(self, children: Children, at_once: int) -> None:
+    def __init__(self, children: ChildPool, at_once: int) -> None:
         self._children = children
         self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="task")
 

@@ -1,1 +1,1 @@
-"""Use cases and job handlers; the one owner of transactions."""
+"""Use cases, and the one owner of transactions. Each resource's `job.py` is what runs in a child process."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
-from app.jobs.children import Children
+from app.jobs.children import ChildPool
 from app.jobs.kinds import Lane
-from app.jobs.run import JobContext
-from app.jobs.signals import Signals
+from app.jobs.notifier import Notifier
+from app.jobs.supervisor import JobContext
 from app.jobs.tasks import TaskPool
-from app.services.changes import Changes
+from app.services.change_feed import ChangeFeed
 from app.settings import Settings
 from app.spec.reading import TableLimits
 from app.store.database import Database
@@ -28,7 +28,7 @@ _WARM_UPS: dict[Lane, str] = {
 
 @dataclass(frozen=True)
 class Context(JobContext):
-    changes: Changes
+    changes: ChangeFeed
     tasks: TaskPool
 
 
@@ -43,15 +43,15 @@ def open_context(settings: Settings) -> Iterator[Context]:
         with database.read() as connection:
             folder = connection.execute(sa.select(installation.c.id)).scalar_one()
         scratch = stack.enter_context(closing(Scratch(settings.data_dir)))
-        children = {lane: stack.enter_context(closing(Children(name, settings))) for lane, name in _WARM_UPS.items()}
+        children = {lane: stack.enter_context(closing(ChildPool(name, settings))) for lane, name in _WARM_UPS.items()}
         yield Context(
             settings=settings,
             database=database,
             files=Files(settings.storage_url or str(settings.data_dir.resolve() / "files"), folder),
             scratch=scratch,
-            signals=Signals(database),
+            notifier=Notifier(database),
             children=children,
-            changes=Changes(database, settings.cache_grace_seconds),
+            changes=ChangeFeed(database, settings.cache_grace_seconds),
             tasks=TaskPool(children["upload"], settings.scoring_workers),
         )
 

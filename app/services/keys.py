@@ -9,7 +9,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from app.errors import Unavailable
-from app.services import work
+from app.services import records
 from app.services.context import Context
 from app.store.ids import new_id
 from app.store.tables import api_keys
@@ -39,7 +39,7 @@ def create(context: Context, role: Role, name: str | None) -> tuple[str, str]:
     return key_id, key
 
 
-def list_keys(context: Context) -> list[work.Row]:
+def list_keys(context: Context) -> list[records.Record]:
     with context.database.read() as connection:
         return list(connection.execute(api_keys.select().order_by(api_keys.c.id)))
 
@@ -49,7 +49,7 @@ def revoke(context: Context, key_id: str) -> None:
     revoked = sa.func.coalesce(api_keys.c.revoked_at, datetime.now(UTC))
     with context.changes.write() as connection:
         if not connection.execute(api_keys.update().where(api_keys.c.id == key_id).values(revoked_at=revoked)).rowcount:
-            raise work.not_found("key", key_id)
+            raise records.not_found("key", key_id)
 
 
 class Keyring:

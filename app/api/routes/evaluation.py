@@ -3,7 +3,7 @@
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
 from app.services.evaluation.comparison import compare_models
-from app.services.evaluation.stateless import evaluate_outputs
+from app.services.evaluation.given_outputs import evaluate_outputs
 from app.spec.metrics import CompareRequest, Comparison, EvaluateRequest, Evaluation
 
 router = new_router("Evaluation")

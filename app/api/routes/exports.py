@@ -11,7 +11,7 @@ from app.api.responses import EncodedJson
 from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, Ref, new_router
 from app.scoring.sql.dialects import DialectName
-from app.services.models import exports, models
+from app.services.models import exports, registry
 from app.spec.training import Name
 
 router = new_router("Models")
@@ -45,4 +45,4 @@ async def import_model(
 ) -> Response:
     """It predicts as the original does. Its scores, and so its curves, stay behind."""
     model = await run_in_threadpool(exports.import_model, context, export, name)
-    return created(await run_in_threadpool(models.show, context, model), "/models")
+    return created(await run_in_threadpool(registry.show, context, model), "/models")

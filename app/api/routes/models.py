@@ -11,7 +11,7 @@ from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
 from app.errors import Notice
 from app.scoring.requests.csv_text import csv_bytes
-from app.services.models import models
+from app.services.models import documents, registry
 from app.spec.base import Label
 from app.spec.results import Coefficient, CvReport, Fit, History, Input, MetricSets, Params, PathReport
 from app.spec.training import Task
@@ -55,25 +55,25 @@ def list_models(
     dataset: str | None = None,
     status: Status | None = None,
 ) -> Json:
-    return Json(models.list_models(context, paging, {"name": name, "dataset": dataset, "status": status}))
+    return Json(registry.list_models(context, paging, {"name": name, "dataset": dataset, "status": status}))
 
 
 @router.get("/models/{ref}", summary="Get a model", response_model=ModelReply)
 async def get_model(context: AppContext, ref: Ref, wait: Wait = 0) -> Response:
-    model = await run_in_threadpool(models.find_id, context, ref)
-    return EncodedJson((await settle(context, models.show, model, wait)).json)
+    model = await run_in_threadpool(registry.find_id, context, ref)
+    return EncodedJson((await settle(context, registry.show, model, wait)).json)
 
 
 @router.post("/models/{ref}/cancel", summary="Stop training a model", response_model=ModelReply)
 def cancel_model(context: AppContext, ref: Ref) -> Response:
     """Does nothing to one that has finished."""
-    return EncodedJson(models.cancel(context, ref).json)
+    return EncodedJson(registry.cancel(context, ref).json)
 
 
 @router.delete("/models/{ref}", summary="Delete a model", status_code=204, response_class=Response)
 def delete_model(context: AppContext, ref: Ref) -> None:
     """Its analyses go with it. While an alias points to it, the reply is 409."""
-    models.delete(context, ref)
+    registry.delete(context, ref)
 
 
 @router.get(
@@ -86,7 +86,7 @@ def get_coefficients(
     context: AppContext, ref: Ref, accept: Annotated[str, Header(include_in_schema=False)] = ""
 ) -> Response:
     """On the original scale. `Accept: text/csv` gives CSV, with `ci` as `ci_low` and `ci_high`."""
-    items = models.load_report_fields(context, models.find_ready(context, ref))["coefficients"]
+    items = documents.load_report_fields(context, registry.find_ready(context, ref))["coefficients"]
     if "text/csv" not in accept:
         return Json({"items": items})
     fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name != "ci"]
@@ -96,16 +96,16 @@ def get_coefficients(
 
 @router.get("/models/{ref}/cv", summary="Get the folds and the tuning candidates", response_model=CvReport)
 def get_cv(context: AppContext, ref: Ref) -> Response:
-    return EncodedJson(models.document_json(context, ref, "cv"))
+    return EncodedJson(documents.document_json(context, ref, "cv"))
 
 
 @router.get(
     "/models/{ref}/path", summary="Get the coefficients and scores along the lambda path", response_model=PathReport
 )
 def get_path(context: AppContext, ref: Ref) -> Response:
-    return EncodedJson(models.document_json(context, ref, "path"))
+    return EncodedJson(documents.document_json(context, ref, "path"))
 
 
 @router.get("/models/{ref}/history", summary="Get the solver's progress at each iteration", response_model=History)
 def get_history(context: AppContext, ref: Ref) -> Response:
-    return EncodedJson(models.document_json(context, ref, "history"))
+    return EncodedJson(documents.document_json(context, ref, "history"))

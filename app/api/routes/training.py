@@ -20,10 +20,10 @@ from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, new_router
 from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
 from app.errors import Invalid
-from app.services import work
+from app.services import lifecycle
 from app.services.context import Context
 from app.services.datasets import datasets
-from app.services.models import models
+from app.services.models import registry
 from app.services.training import training
 from app.spec.training import TrainingSpec
 
@@ -58,7 +58,7 @@ async def create_model(
         spec = validate(TrainingSpec, parse_json(body, context.settings))
         once = idempotency(request, idempotency_key, spec.model_dump())
         model = await run_in_threadpool(training.submit, context, spec, once)
-    return created(await settle(context, models.show, model, wait), "/models")
+    return created(await settle(context, registry.show, model, wait), "/models")
 
 
 async def _upload_and_submit(request: Request, context: Context, wait: float, key: str | None) -> tuple[str, float]:
@@ -67,7 +67,7 @@ async def _upload_and_submit(request: Request, context: Context, wait: float, ke
         options = upload.read_options([*_FORM_FIELDS, "wait"])
         file, spec = upload.require_file(), _form_spec(upload)
         once = idempotency(request, key, file.sha256, options.model_dump(), spec.model_dump())
-        if once and (first := await run_in_threadpool(work.repeated, context, once)):
+        if once and (first := await run_in_threadpool(lifecycle.find_repeat, context, once)):
             return first, wait
         dataset = await run_in_threadpool(datasets.add_file, context, file, None, options, None)
     deadline = time.monotonic() + wait

@@ -19,7 +19,7 @@ from app.services.datasets.datasets import ReadyDataset
 from app.services.evaluation.labelled_rows import LabelledRows
 from app.services.models.scores import read_scores, save_scores
 from app.services.predictions.inputs import StoredDataset
-from app.services.training import job as fitting
+from app.services.training.job import job_budget, open_rows
 from app.spec.analyses import (
     AnalysisRequest,
     BiasVarianceRequest,
@@ -95,7 +95,7 @@ class _Job:
         assert training is not None
         labelled = {variable.column for variable in model.encoding.labels if variable.part is None}
         rows, comparisons, warnings = self._scores("train").rows, {}, Warnings()
-        with fitting.open_rows(self._attempt, training, streamed=True) as source:
+        with open_rows(self._attempt, training, streamed=True) as source:
             for name in (column.name for column in model.inputs):
                 column = take_rows({name: source.column(name)}, rows)[name]
                 comparisons[name] = InputComparison(name, column, labelled=name in labelled)
@@ -128,9 +128,9 @@ class _Job:
         from app.analyses.refit_curves import complexity_curve, learning_curve
         from app.analyses.variants import Variants
 
-        report, budget = self._subject.report, fitting.budget(self._attempt.settings)
+        report, budget = self._subject.report, job_budget(self._attempt.settings)
         reviewed = review(variant_spec(request, report), self._table, budget)
-        with fitting.open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source:
+        with open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source:
             variants = Variants.of(reviewed.plan, source)
             if isinstance(request, LearningCurveRequest):
                 return learning_curve(variants, request, source, self._tick)

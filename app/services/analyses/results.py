@@ -4,9 +4,9 @@ from typing import get_args
 
 import sqlalchemy as sa
 
-from app.services import work
+from app.services import records
 from app.services.context import Context
-from app.services.models.models import ReadyModel
+from app.services.models.registry import ReadyModel
 from app.spec.analysis_results import DrawableResult
 from app.store.tables import analyses
 
@@ -22,9 +22,9 @@ def drawable_results(context: Context, model: ReadyModel, analysis: str | None =
             wanted: sa.ColumnElement[bool] = analyses.c.id.in_(newest.group_by(analyses.c.type))
         else:
             wanted = analyses.c.id == analysis
-        rows = connection.execute(work.head(analyses, "type", "result").where(own, wanted)).all()
+        rows = connection.execute(records.select(analyses, "type", "result").where(own, wanted)).all()
     if analysis is not None:
         if not rows:
-            raise work.not_found("analysis of this model with the id", analysis)
-        work.require_ready("analysis", rows[0])
+            raise records.not_found("analysis of this model with the id", analysis)
+        records.require_ready("analysis", rows[0])
     return {row.type: _SHAPES[row.type].model_validate_json(row.result) for row in rows if row.type in _SHAPES}

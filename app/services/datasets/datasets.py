@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.errors import BetahatError, Conflict, Invalid, suggest
+from app.errors import Conflict, Invalid, suggest
 from app.jobs.kinds import JobFunction, JobKind, file_name
-from app.services import work
+from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets import job as reading
+from app.services.datasets import job
 from app.spec.columns import Correlations, TableProfile
 from app.spec.reading import ReadOptions
 from app.store.files import Files
@@ -49,85 +49,83 @@ class ReadyDataset:
 
 
 def add_file(
-    context: Context, file: ReceivedFile, name: str | None, options: ReadOptions, idempotency: work.Idempotency | None
+    context: Context,
+    file: ReceivedFile,
+    name: str | None,
+    options: ReadOptions,
+    idempotency: lifecycle.Idempotency | None,
 ) -> str:
     dataset = new_id("ds")
     columns = {"name": name or file.name, "sha256": file.sha256, "n_bytes": file.size}
-    with work.files_ahead(context, dataset):
-        context.files.put(file.path, reading.source_name(dataset))
-        return _submit(context, dataset, reading.Request(options=options), columns, idempotency)
+    with lifecycle.staging_files(context, dataset):
+        context.files.put(file.path, job.source_name(dataset))
+        return _submit(context, dataset, job.Request(options=options), columns, idempotency)
 
 
 def add_sample(
-    context: Context, sample: str, name: str | None, options: ReadOptions, idempotency: work.Idempotency | None
+    context: Context, sample: str, name: str | None, options: ReadOptions, idempotency: lifecycle.Idempotency | None
 ) -> str:
     if sample not in SAMPLES:
         detail = f"There is no sample {sample[:100]!r}.{suggest(sample, SAMPLES)} There are: {', '.join(SAMPLES)}."
         raise Invalid("unknown_sample", detail, field="sample")
-    request = reading.Request(options=options, sample=sample, uploaded=False)
+    request = job.Request(options=options, sample=sample, uploaded=False)
     return _submit(context, new_id("ds"), request, {"name": name or sample}, idempotency)
 
 
 def add_again(
-    context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: work.Idempotency | None
+    context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: lifecycle.Idempotency | None
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
-    row = _row(context, earlier, *_SHOWN, "request", "attempt")
-    before = reading.Request.model_validate_json(row.request)
+    row = records.find(context, datasets, earlier, *_SHOWN, "request", "attempt")
+    before = job.Request.model_validate_json(row.request)
     if not before.uploaded:
-        work.require_ready("dataset", row)
+        records.require_ready("dataset", row)
     merged = before.options.model_copy(update=options.model_dump(exclude_unset=True))
     dataset = new_id("ds")
     columns = {"name": name or row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
-    with work.files_ahead(context, dataset):
-        context.files.copy(_source(row, before), reading.source_name(dataset))
-        return _submit(context, dataset, reading.Request(options=merged), columns, idempotency)
+    with lifecycle.staging_files(context, dataset):
+        context.files.copy(_source(row, before), job.source_name(dataset))
+        return _submit(context, dataset, job.Request(options=merged), columns, idempotency)
 
 
 def _submit(
     context: Context,
     dataset: str,
-    request: reading.Request,
+    request: job.Request,
     columns: dict[str, Any],
-    idempotency: work.Idempotency | None,
+    idempotency: lifecycle.Idempotency | None,
 ) -> str:
     def create(connection: sa.Connection) -> str:
-        work.add(context, connection, datasets, None, id=dataset, request=request.model_dump_json(), **columns)
+        lifecycle.add(context, connection, datasets, None, id=dataset, request=request.model_dump_json(), **columns)
         return dataset
 
-    stored = work.submit(context, idempotency, create)
+    stored = lifecycle.submit(context, idempotency, create)
     if stored != dataset:
-        work.forget(context, [dataset])
+        lifecycle.discard_files(context, [dataset])
     return stored
 
 
 def kind(context: Context) -> JobKind:
     def prepare(dataset: str) -> JobFunction:
-        return partial(reading.run, reading.Request.model_validate_json(_row(context, dataset, "request").request))
+        return partial(
+            job.run, job.Request.model_validate_json(records.find(context, datasets, dataset, "request").request)
+        )
 
     return JobKind(datasets, "upload", prepare)
 
 
-def _row(context: Context, dataset: str, *columns: str) -> work.Row:
-    with context.database.read() as connection:
-        row = connection.execute(work.head(datasets, *columns).where(datasets.c.id == dataset)).first()
-    if row is None:
-        raise work.not_found("dataset", dataset)
-    return row
-
-
-def _source(row: work.Row, request: reading.Request) -> str:
-    return reading.source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, reading.TABLE)
+def _source(row: records.Record, request: job.Request) -> str:
+    return job.source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, job.TABLE)
 
 
 def find(context: Context, dataset: str) -> ReadyDataset | None:
     """None while it is being read. Raises NotFound, or Conflict when it has failed or been cancelled."""
-    row = _row(context, dataset, "sha256", "attempt", "request", "outline")
-    if row.status in work.UNFINISHED:
+    row = records.find(context, datasets, dataset, "sha256", "attempt", "request", "outline")
+    if row.status in records.UNFINISHED:
         return None
-    work.require_ready("dataset", row)
-    request = reading.Request.model_validate_json(row.request)
-    table = file_name(row.id, row.attempt, reading.TABLE)
+    records.require_ready("dataset", row)
+    request = job.Request.model_validate_json(row.request)
+    table = file_name(row.id, row.attempt, job.TABLE)
     return ReadyDataset(row.id, row.sha256, table, _source(row, request), request.options, row.outline)
 
 
@@ -138,32 +136,34 @@ def find_ready(context: Context, dataset: str) -> ReadyDataset:
 
 
 def full_profile(context: Context, dataset: ReadyDataset) -> TableProfile:
-    return TableProfile.model_validate_json(_row(context, dataset.id, "profile").profile)
+    return TableProfile.model_validate_json(records.find(context, datasets, dataset.id, "profile").profile)
 
 
-def failure(context: Context, dataset: str) -> BetahatError | None:
-    return work.stored_error(_row(context, dataset))
+def raise_if_failed(context: Context, dataset: str) -> None:
+    records.raise_if_failed(records.find(context, datasets, dataset))
 
 
-def show(context: Context, dataset: str) -> work.View:
-    row = _row(context, dataset, *_SHOWN, "profile")
+def show(context: Context, dataset: str) -> records.View:
+    row = records.find(context, datasets, dataset, *_SHOWN, "profile")
     unread: dict[str, Any] = {} if row.profile else {"n_rows": None, "columns": [], "read_as": None, "warnings": []}
-    return work.view(work.fields(row, *_SHOWN) | unread, row.profile)
+    return records.view(records.fields(row, *_SHOWN) | unread, row.profile)
 
 
-def show_status(context: Context, dataset: str) -> work.View:
-    return work.view(work.fields(_row(context, dataset)))
+def show_status(context: Context, dataset: str) -> records.View:
+    return records.view(records.fields(records.find(context, datasets, dataset)))
 
 
-def list_datasets(context: Context, paging: work.Paging, status: str | None) -> dict[str, Any]:
-    query = work.head(datasets, *_SHOWN, "n_rows").where(*([datasets.c.status == status] if status else []))
-    return work.page(context, query, paging, lambda row: work.view(work.fields(row, *_SHOWN, "n_rows")))
+def list_datasets(context: Context, paging: records.Paging, status: str | None) -> dict[str, Any]:
+    query = records.select(datasets, *_SHOWN, "n_rows")
+    if status:
+        query = query.where(datasets.c.status == status)
+    return records.page(context, query, paging, lambda row: records.fields(row, *_SHOWN, "n_rows"))
 
 
 def rows(context: Context, dataset: str, start: int, limit: int) -> dict[str, Any]:
-    row = _row(context, dataset, "attempt", "n_rows")
-    work.require_ready("dataset", row)
-    with context.files.open(file_name(dataset, row.attempt, reading.TABLE)) as file:
+    row = records.find(context, datasets, dataset, "attempt", "n_rows")
+    records.require_ready("dataset", row)
+    with context.files.open(file_name(dataset, row.attempt, job.TABLE)) as file:
         items = read_rows(file, start, limit)
     return {"items": items, "next_cursor": str(start + limit) if start + limit < row.n_rows else None}
 
@@ -174,8 +174,8 @@ def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | No
         return correlations(file, dataset.profile, method, target)
 
 
-def cancel(context: Context, dataset: str) -> work.View:
-    work.cancel(context, datasets, dataset)
+def cancel(context: Context, dataset: str) -> records.View:
+    lifecycle.cancel(context, datasets, dataset)
     return show(context, dataset)
 
 
@@ -184,8 +184,8 @@ def delete(context: Context, dataset: str) -> None:
         # Its own job is locked first, as a worker would, and then its row, which holds off new users.
         connection.execute(sa.select(jobs.c.id).where(jobs.c.id == dataset).with_for_update())
         if connection.scalar(sa.select(datasets.c.id).where(datasets.c.id == dataset).with_for_update()) is None:
-            raise work.not_found("dataset", dataset)
+            raise records.not_found("dataset", dataset)
         if user := connection.scalar(sa.select(jobs.c.id).where(jobs.c.needs == dataset).limit(1)):
             raise Conflict("in_use", f"{user} is still working on this dataset. Wait for it, or cancel it.")
-        work.remove(connection, datasets, dataset)
-    work.forget(context, [dataset])
+        lifecycle.remove(connection, datasets, dataset)
+    lifecycle.discard_files(context, [dataset])

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 from app.errors import Invalid
 from app.jobs.children import Progress
 from app.jobs.kinds import file_name
-from app.services import work
+from app.services import lifecycle
 from app.services.context import Context
-from app.services.datasets import job as reading
+from app.services.datasets import job
 from app.spec.reading import ReadOptions
 from app.store.ids import new_id
 from app.store.tables import datasets
@@ -23,12 +23,12 @@ def import_table(context: Context, path: Path, name: str, options: ReadOptions, 
     settings = context.settings.model_copy(update={"max_unpacked_bytes": 2**62})
     with context.scratch.folder() as scratch:
         source = _join_parts(path, scratch / "source") if path.is_dir() else path
-        table = scratch / reading.TABLE
-        columns = reading.read(source, table, options, settings, progress) | reading.describe_source(source)
-        dataset, request = new_id("ds"), reading.Request(options=options, uploaded=False).model_dump_json()
+        table = scratch / job.TABLE
+        columns = job.read(source, table, options, settings, progress) | job.describe_source(source)
+        dataset, request = new_id("ds"), job.Request(options=options, uploaded=False).model_dump_json()
         row = {"id": dataset, "name": name, "status": "ready", "progress": 1, "attempt": _ATTEMPT, "request": request}
-        with work.files_ahead(context, dataset):
-            context.files.put(table, file_name(dataset, _ATTEMPT, reading.TABLE))
+        with lifecycle.staging_files(context, dataset):
+            context.files.put(table, file_name(dataset, _ATTEMPT, job.TABLE))
             with context.database.write() as connection:
                 connection.execute(datasets.insert(), row | columns)
     return dataset

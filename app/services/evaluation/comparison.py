@@ -12,13 +12,13 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, plain, tunable
 from app.errors import Invalid, suggest
 from app.services.context import Context
-from app.services.evaluation.curves import Reading
+from app.services.evaluation.scored_model import ScoredModel
 from app.spec.metrics import CompareRequest, Comparison
 from app.spec.results import ScoredRows
 
 
 def compare_models(context: Context, request: CompareRequest) -> Comparison:
-    first, second = (Reading(context, ref) for ref in request.models)
+    first, second = (ScoredModel(context, ref) for ref in request.models)
     options = _shared_options(first, second)
     metric, higher_is_better = _metric(request.metric, options)
     on = request.on or _shared_rows(first, second)
@@ -44,7 +44,7 @@ def compare_models(context: Context, request: CompareRequest) -> Comparison:
     )
 
 
-def _shared_options(first: Reading, second: Reading) -> MetricOptions:
+def _shared_options(first: ScoredModel, second: ScoredModel) -> MetricOptions:
     """Losses are comparable only at one delta, quantile or power: the first model's, where it has its own."""
     if first.report.classes != second.report.classes:
         a, b = (
@@ -67,12 +67,12 @@ def _metric(name: str | None, options: MetricOptions) -> tuple[str, bool]:
     return name, metrics[name]
 
 
-def _shared_rows(first: Reading, second: Reading) -> str:
+def _shared_rows(first: ScoredModel, second: ScoredModel) -> str:
     """An imported model has none, and reading its scores then says so."""
     return next((on for on in get_args(ScoredRows) if on in first.model.scored and on in second.model.scored), "")
 
 
-def _require_same_rows(first: Reading, second: Reading) -> None:
+def _require_same_rows(first: ScoredModel, second: ScoredModel) -> None:
     """Judged by row numbers and targets, so that two uploads of one file count as the same rows."""
     a, b = first.stored.scores, second.stored.scores
     if not np.array_equal(a.rows, b.rows):

@@ -16,8 +16,8 @@ from app.features.encoding import Variable, spell
 from app.features.variables import numbers_of
 from app.scoring.scorer import Scorer
 from app.services.datasets import datasets
-from app.services.evaluation.curves import Reading
-from app.services.models import models
+from app.services.evaluation.scored_model import ScoredModel
+from app.services.models import documents
 from app.services.models.scores import load_scores
 from app.spec.base import Label
 from app.spec.columns import find_column
@@ -36,8 +36,11 @@ class _Sample:
     offset: Floats | None
 
 
-def has_fitted_curve(reading: Reading) -> bool:
-    if reading.model.dataset is None or not models.load_scoring_model(reading.context, reading.model).encoding.numbers:
+def has_fitted_curve(reading: ScoredModel) -> bool:
+    if (
+        reading.model.dataset is None
+        or not documents.load_scoring_model(reading.context, reading.model).encoding.numbers
+    ):
         return False
     try:
         datasets.find_ready(reading.context, reading.model.dataset)
@@ -46,9 +49,9 @@ def has_fitted_curve(reading: Reading) -> bool:
     return True
 
 
-def fitted_curve(reading: Reading, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
+def fitted_curve(reading: ScoredModel, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
     """A line for each of `classes`, or one for a regression."""
-    scorer = Scorer(models.load_scoring_model(reading.context, reading.model))
+    scorer = Scorer(documents.load_scoring_model(reading.context, reading.model))
     sample, numbers = _sample(reading, scorer), scorer.model.encoding.numbers
     names = [variable.name for variable in numbers]
     index = _strongest(sample) if feature is None else names.index(find_column(feature, names, "feature"))
@@ -73,7 +76,7 @@ def fitted_curve(reading: Reading, feature: str | None, classes: Sequence[Label 
     )
 
 
-def _sample(reading: Reading, scorer: Scorer) -> _Sample:
+def _sample(reading: ScoredModel, scorer: Scorer) -> _Sample:
     context, model = reading.context, scorer.model
     scores = load_scores(context, reading.model, "train").scores.weighted_rows()
     dataset = datasets.find_ready(context, reading.model.dataset or "")

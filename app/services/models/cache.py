@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from app.errors import NotFound, Unavailable
 from app.scoring.requests.prediction import LoadedModel
 from app.services.context import Context
-from app.services.models import models
-from app.store import tables
+from app.services.models import documents, registry
+from app.store.tables import models
 
 
 @dataclass(eq=False, slots=True)
@@ -46,7 +46,7 @@ class ModelCache:
         """Raises NotFound, Conflict when the model is not ready, or Unavailable."""
         changes_seen = self._changes_seen
         try:
-            return self._remember(ref, models.find_ready(self._context, ref), changes_seen)
+            return self._remember(ref, registry.find_ready(self._context, ref), changes_seen)
         except NotFound:
             if changes_seen == self._changes_seen:
                 raise
@@ -57,7 +57,7 @@ class ModelCache:
         """The ready versions of its name; while the database is away, those that are loaded."""
         if cached.name is None:
             return []
-        query = sa.select(tables.models.c.version).filter_by(name=cached.name, status="ready")
+        query = sa.select(models.c.version).filter_by(name=cached.name, status="ready")
         try:
             with self._context.database.read() as connection:
                 return sorted(connection.scalars(query))
@@ -65,7 +65,7 @@ class ModelCache:
             with self._editing:
                 return sorted({m.version for m in self._fixed.values() if m.name == cached.name and m.version})
 
-    def _remember(self, ref: str, ready: models.ReadyModel, changes_seen: int) -> CachedModel:
+    def _remember(self, ref: str, ready: registry.ReadyModel, changes_seen: int) -> CachedModel:
         # Requests that miss together, as they do when an alias moves, parse the model once.
         with self._loading:
             cached = self._fixed.get(ready.id) or self._read(ready)
@@ -82,8 +82,8 @@ class ModelCache:
                     self._drop({model.id for model in by_recency[self._context.settings.model_cache_size :]})
         return cached
 
-    def _read(self, ready: models.ReadyModel) -> CachedModel:
-        model = models.load_scoring_model(self._context, ready)
+    def _read(self, ready: registry.ReadyModel) -> CachedModel:
+        model = documents.load_scoring_model(self._context, ready)
         return CachedModel(ready.id, ready.name, ready.version, LoadedModel(ready.id, model))
 
     def _refresh(self) -> None:
@@ -93,7 +93,7 @@ class ModelCache:
         if not loaded:
             return
         with self._context.database.read() as connection:
-            ids = tables.models.c.id
+            ids = models.c.id
             deleted = loaded - set(connection.scalars(sa.select(ids).where(ids.in_(loaded))))
             meanings = {ref: _meaning(connection, ref) for ref in moving}
         with self._editing:
@@ -112,6 +112,6 @@ class ModelCache:
 
 def _meaning(connection: sa.Connection, ref: str) -> str:
     try:
-        return models.resolve(connection, ref).id
+        return registry.resolve(connection, ref).id
     except NotFound:
         return ""

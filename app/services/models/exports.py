@@ -12,10 +12,12 @@ from app.scoring.sql.dialects import DialectName
 from app.scoring.sql.select import export_sql
 from app.scoring.validation import check_model
 from app.services.context import Context
-from app.services.models import models
+from app.services.models import documents, registry
 from app.spec.base import Strict
 from app.spec.results import ModelReport
 from app.spec.training import Name
+from app.store.ids import new_id
+from app.store.tables import models
 
 
 class ModelExport(Strict):
@@ -26,13 +28,13 @@ class ModelExport(Strict):
 
 
 def as_json(context: Context, ref: str) -> str:
-    ready = models.find_ready(context, ref)
-    model, report = models.load_scoring_model(context, ready), models.load_report(context, ready)
+    ready = registry.find_ready(context, ref)
+    model, report = documents.load_scoring_model(context, ready), documents.load_report(context, ready)
     return ModelExport(format="betahat-model", name=ready.name, model=model, report=report).model_dump_json()
 
 
 def as_sql(context: Context, ref: str, dialect: DialectName, table: str, keep: Sequence[str]) -> str:
-    model = models.load_scoring_model(context, models.find_ready(context, ref))
+    model = documents.load_scoring_model(context, registry.find_ready(context, ref))
     return export_sql(Scorer(model), dialect, table, keep)
 
 
@@ -52,6 +54,10 @@ def import_model(context: Context, export: ModelExport, name: str | None) -> str
     name = name or export.name
     # The dataset's id means nothing on this server.
     spec = report.spec.model_copy(update={"name": name, "dataset": None})
-    return models.add_imported(
-        context, name, model, report.model_copy(update={"spec": spec, "threshold": model.threshold})
-    )
+    columns = documents.stored_columns(model, report.model_copy(update={"spec": spec, "threshold": model.threshold}))
+    model_id = new_id("mdl")
+    with context.changes.write() as connection:
+        version = registry.next_version(context, connection, name)
+        row = {"id": model_id, "name": name, "version": version, "status": "ready", "progress": 1}
+        connection.execute(models.insert(), row | columns)
+    return model_id

@@ -12,9 +12,9 @@ import pyarrow as pa
 from app.compute.metrics.scores import Scores
 from app.errors import Invalid
 from app.jobs.kinds import Attempt, file_name
-from app.services import work
+from app.services import records
 from app.services.context import Context
-from app.services.models.models import ReadyModel
+from app.services.models.registry import ReadyModel
 from app.spec.results import ScoredRows
 from app.store.files import Files
 from app.store.tables import analyses
@@ -60,12 +60,12 @@ def read_scores(files: Files, name: str) -> Scores:
     return Scores(**{name: _to_numpy(batch[name]) for name in batch.column_names})
 
 
-def _scored_analysis(context: Context, model: ReadyModel, on: str, available: list[str]) -> work.Row:
-    query = work.head(analyses, "attempt", "dataset", "has_scores").where(analyses.c.model == model.id)
+def _scored_analysis(context: Context, model: ReadyModel, on: str, available: list[str]) -> records.Record:
+    query = records.select(analyses, "attempt", "dataset", "has_scores").where(analyses.c.model == model.id)
     with context.database.read() as connection:
         analysis = connection.execute(query.where(analyses.c.id == on)).first()
     if analysis:
-        work.require_ready("analysis", analysis)
+        records.require_ready("analysis", analysis)
         if analysis.has_scores:
             return analysis
     lacking = f"has no scores on {on[:100]!r}" if on else "was imported without scores"

@@ -9,7 +9,7 @@ from app.blocks.source import Cluster, open_source
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, Columns
 from app.services.datasets.datasets import ReadyDataset
-from app.services.models.models import stored_columns
+from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
 from app.settings import Settings
 from app.spec.training import TrainingSpec
@@ -17,7 +17,7 @@ from app.training.outcome import Budget
 from app.training.plan.review import review
 
 
-def budget(settings: Settings) -> Budget:
+def job_budget(settings: Settings) -> Budget:
     return Budget(memory=int(settings.job_memory), max_terms=settings.max_terms)
 
 
@@ -33,7 +33,7 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
     from app.training.train import train
 
     # Reviewed again here, since this worker may have another memory limit than the server that took the request.
-    reviewed = review(spec, dataset.profile, budget(attempt.settings))
+    reviewed = review(spec, dataset.profile, job_budget(attempt.settings))
     with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
         trained = train(reviewed.plan, source, attempt.progress)
     for on, scores in trained.scores.items():

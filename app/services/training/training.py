@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from app.errors import BetahatError, Invalid, Notice
 from app.jobs.kinds import Columns, JobFunction, JobKind
-from app.services import work
+from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import datasets
-from app.services.models.models import next_version
-from app.services.training import job as fitting
+from app.services.models.registry import next_version
+from app.services.training import job
 from app.spec.training import TrainingSpec
 from app.store.ids import new_id
 from app.store.tables import models
@@ -22,38 +22,37 @@ from app.training.plan.review import review
 _QUICKLY_REVIEWED = 2**20
 
 
-def submit(context: Context, spec: TrainingSpec, idempotency: work.Idempotency | None) -> str:
+def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempotency | None) -> str:
     """A spec whose dataset is still being read, or is very wide, is checked when its job starts."""
-    if first := work.repeated(context, idempotency):
+    if first := lifecycle.find_repeat(context, idempotency):
         return first
     if spec.dataset is None:
         detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
         raise Invalid("no_dataset", detail, field="dataset")
     if (dataset := datasets.find(context, spec.dataset)) and len(dataset.outline) <= _QUICKLY_REVIEWED:
-        review(spec, dataset.profile, fitting.budget(context.settings))
+        review(spec, dataset.profile, job.job_budget(context.settings))
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 
     def create(connection: sa.Connection) -> str:
         model, version = new_id("mdl"), next_version(context, connection, spec.name)
-        work.add(context, connection, models, spec.dataset, id=model, version=version, **columns)
+        lifecycle.add(context, connection, models, spec.dataset, id=model, version=version, **columns)
         return model
 
-    return work.submit(context, idempotency, create)
+    return lifecycle.submit(context, idempotency, create)
 
 
-def submit_upload(context: Context, spec: TrainingSpec, idempotency: work.Idempotency | None) -> str:
+def submit_upload(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempotency | None) -> str:
     """For a dataset that came with the spec: it is deleted again unless a new model comes of it."""
     dataset = spec.dataset or ""
     try:
-        if error := datasets.failure(context, dataset):
-            raise error
+        datasets.raise_if_failed(context, dataset)
         model = submit(context, spec, idempotency)
     except BetahatError:
         with suppress(BetahatError):
             datasets.delete(context, dataset)
         raise
-    if idempotency and _request(context, model).dataset != dataset:
+    if idempotency and records.find(context, models, model, "dataset").dataset != dataset:
         datasets.delete(context, dataset)
     return model
 
@@ -63,21 +62,10 @@ def kind(context: Context) -> JobKind:
     return JobKind(models, "training", partial(_prepare, context), _warn_of_reuse, context.changes.write)
 
 
-def _request(context: Context, model: str) -> work.Row:
-    with context.database.read() as connection:
-        row = connection.execute(sa.select(models.c.dataset, models.c.request).where(models.c.id == model)).first()
-    if row is None:
-        raise work.not_found("model", model)
-    return row
-
-
 def _prepare(context: Context, model: str) -> JobFunction:
-    row = _request(context, model)
-    if error := datasets.failure(context, row.dataset):
-        raise error
-    return partial(
-        fitting.run, TrainingSpec.model_validate_json(row.request), datasets.find_ready(context, row.dataset)
-    )
+    row = records.find(context, models, model, "dataset", "request")
+    datasets.raise_if_failed(context, row.dataset)
+    return partial(job.run, TrainingSpec.model_validate_json(row.request), datasets.find_ready(context, row.dataset))
 
 
 def _warn_of_reuse(connection: sa.Connection, columns: Columns) -> Columns:

@@ -9,9 +9,9 @@ from app.compute.metrics.summary import tunable
 from app.errors import Invalid, NotFound, suggest
 from app.services.analyses.results import drawable_results
 from app.services.context import Context
-from app.services.evaluation.curves import Reading
 from app.services.evaluation.fitted_curve import fitted_curve, has_fitted_curve
-from app.services.models import models
+from app.services.evaluation.scored_model import ScoredModel
+from app.services.models import documents
 from app.spec.analysis_results import DrawableResult
 from app.spec.base import Label
 from app.spec.metrics import Residuals
@@ -28,7 +28,7 @@ _DOTS = 1500
 _MAX_CLASS_LINES = 12
 
 
-class PlottedModel(Reading):
+class PlottedModel(ScoredModel):
     """A model to be drawn. What several plots share is read once."""
 
     def __init__(self, context: Context, ref: str, query: PlotQuery) -> None:
@@ -37,15 +37,15 @@ class PlottedModel(Reading):
 
     @cached_property
     def cv(self) -> CvReport | None:
-        return models.load_cv(self.context, self.model)
+        return documents.load_cv(self.context, self.model)
 
     @cached_property
     def path(self) -> PathReport | None:
-        return models.load_path(self.context, self.model)
+        return documents.load_path(self.context, self.model)
 
     @cached_property
     def history(self) -> History | None:
-        return models.load_history(self.context, self.model)
+        return documents.load_history(self.context, self.model)
 
     @cached_property
     def analyses(self) -> dict[str, DrawableResult]:

@@ -22,7 +22,7 @@ def announce(connection: sa.Connection) -> None:
     connection.execute(installation.update().values(revision=installation.c.revision + 1))
 
 
-class Changes:
+class ChangeFeed:
     def __init__(self, database: Database, grace_seconds: float) -> None:
         self._database = database
         self._grace_seconds = grace_seconds

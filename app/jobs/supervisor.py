@@ -14,10 +14,10 @@ import pyarrow as pa
 
 from app.errors import BetahatError, Unavailable
 from app.jobs import queue
-from app.jobs.children import Children, Progress, crashed
+from app.jobs.children import ChildPool, Progress, crashed
 from app.jobs.kinds import Attempt, Columns, JobFunction, JobKind, Lane
 from app.jobs.leftovers import remove_dead_attempts
-from app.jobs.signals import Signals
+from app.jobs.notifier import Notifier
 from app.outages import internal_error, storage_failure
 from app.settings import Settings
 from app.store.database import Database
@@ -41,8 +41,8 @@ class JobContext:
     database: Database
     files: Files
     scratch: Scratch
-    signals: Signals
-    children: Mapping[Lane, Children]
+    notifier: Notifier
+    children: Mapping[Lane, ChildPool]
 
 
 class _Withdrawn(Exception):
@@ -53,7 +53,7 @@ class _Stopping(Exception):
     """This process has run out of time to drain."""
 
 
-class JobRun:
+class Supervisor:
     def __init__(self, context: JobContext, kind: JobKind, claim: queue.Claim, must_stop: Callable[[], bool]) -> None:
         self._context = context
         self._database = context.database
@@ -73,7 +73,7 @@ class JobRun:
             with suppress(Unavailable):
                 self._release(counts=False, delay=0)
         if outcome not in ("requeued", "retried", "withdrawn"):
-            self._context.signals.finished(claim.id)
+            self._context.notifier.finished(claim.id)
         if outcome != "ready" or claim.number > 1:
             with suppress(Unavailable, OSError):
                 remove_dead_attempts(self._database, self._context.files, self._kind.table, claim.id)

@@ -1,33 +1,20 @@
-"""What datasets, models and analyses share: submission, idempotency, status, lists, cancellation and removal."""
+"""Submitting datasets, models and analyses, once for each idempotency key, and cancelling and deleting them."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
-from app.errors import BetahatError, Conflict, Invalid, NotFound, TooMany
+from app.errors import BetahatError, Invalid, TooMany
 from app.jobs import queue
 from app.services.context import Context
+from app.services.records import not_found
 from app.store import tables
 
-UNFINISHED = ("queued", "running")
-Row = sa.Row[*tuple[Any, ...]]
-
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class View:
-    """A resource as its route returns it."""
-
-    id: str
-    status: str
-    error: dict[str, Any] | None
-    json: bytes
 
 
 @dataclass(frozen=True)
@@ -38,18 +25,12 @@ class Idempotency:
     """A digest of the request."""
 
 
-@dataclass(frozen=True)
-class Paging:
-    limit: int
-    cursor: str | None
-
-
 class _Repeated(Exception):
     """Rolls back a submission whose idempotency key another has just taken."""
 
 
 def submit(context: Context, idempotency: Idempotency | None, create: Callable[[sa.Connection], str]) -> str:
-    """Runs `create`, which calls `add` and returns the new id, in a transaction; or returns a repeat's first id."""
+    """The id that `create` returns, having called `add`; or, for a repeated request, the first one's id."""
     try:
         with context.database.write() as connection:
             if first := _first_resource(connection, idempotency):
@@ -63,7 +44,7 @@ def submit(context: Context, idempotency: Idempotency | None, create: Callable[[
                     raise _Repeated
     except _Repeated:
         return submit(context, idempotency, create)
-    context.signals.queued()
+    context.notifier.queued()
     return resource
 
 
@@ -79,18 +60,18 @@ def add(context: Context, connection: sa.Connection, table: sa.Table, needs: str
 
 
 @contextmanager
-def files_ahead(context: Context, resource: str) -> Iterator[None]:
-    """For files that are stored before their row: they go again if the row is refused."""
+def staging_files(context: Context, resource: str) -> Iterator[None]:
+    """Files are stored before their resource's row. This deletes them if the row is then refused."""
     try:
         yield
     except (BetahatError, OSError) as error:
-        # A commit that got no answer may still have happened. Clean-up will know.
+        # A commit that got no answer may still have happened. If it did not, clean-up removes the files.
         if getattr(error, "code", None) != "database_unavailable":
-            forget(context, [resource])
+            discard_files(context, [resource])
         raise
 
 
-def repeated(context: Context, idempotency: Idempotency | None) -> str | None:
+def find_repeat(context: Context, idempotency: Idempotency | None) -> str | None:
     """The resource that an earlier request with this key created."""
     if idempotency is None:
         return None
@@ -114,77 +95,23 @@ def _check_queue(context: Context, connection: sa.Connection) -> None:
         raise TooMany("queue_full", f"{limit:,} jobs are already waiting (max_queued_jobs). Try again shortly.")
 
 
-def head(table: sa.Table, *more: str) -> sa.Select[*tuple[Any, ...]]:
-    """Selects what every resource has, and the named columns."""
-    return sa.select(*(table.c[name] for name in ("id", "created_at", "status", "progress", "stage", "error", *more)))
-
-
-def fields(row: Row, *more: str) -> dict[str, Any]:
-    """A row from `head` as reply fields."""
-    named = {name: row._mapping[name] for name in ("id", *more, "created_at", "status", "progress", "stage")}
-    return {**named, "error": row.error and orjson.loads(row.error)}
-
-
-def view(shown: Mapping[str, Any], document: str | None = None) -> View:
-    """`shown` followed by the members of a stored JSON object, which can be large and is not parsed."""
-    json = orjson.dumps(shown, option=orjson.OPT_UTC_Z)
-    if document:
-        json = b"%b,%b" % (json[:-1], document.encode()[1:])
-    return View(shown["id"], shown["status"], shown["error"], json)
-
-
-def page(
-    context: Context, query: sa.Select[*tuple[Any, ...]], paging: Paging, show: Callable[[Row], View]
-) -> dict[str, Any]:
-    """`{items, next_cursor}`, newest first."""
-    identifier = query.selected_columns.id
-    if paging.cursor:
-        query = query.where(identifier < paging.cursor)
-    with context.database.read() as connection:
-        rows = connection.execute(query.order_by(identifier.desc()).limit(paging.limit + 1)).all()
-    items = [orjson.Fragment(show(row).json) for row in rows[: paging.limit]]
-    return {"items": items, "next_cursor": rows[-2].id if len(rows) > paging.limit else None}
-
-
-def not_found(noun: str, name: str) -> NotFound:
-    return NotFound("not_found", f"There is no {noun} {name[:200]!r}.")
-
-
-def stored_error(row: Row) -> BetahatError | None:
-    """Why the work failed, as it was raised."""
-    if row.error is None:
-        return None
-    stored = orjson.loads(row.error)
-    kinds = {kind.status: kind for kind in BetahatError.__subclasses__()}
-    return kinds.get(stored["status"], BetahatError)(stored["code"], stored["detail"], field=stored["field"])
-
-
-def require_ready(noun: str, row: Row) -> None:
-    if row.status == "ready":
-        return
-    if row.status in UNFINISHED:
-        raise Conflict("not_ready", f"The {noun} {row.id} is still {row.status}. Wait for it with ?wait=.")
-    outcome = f"failed: {orjson.loads(row.error)['detail']}" if row.error else "was cancelled."
-    raise Conflict("not_ready", f"The {noun} {row.id} {outcome}")
-
-
 def cancel(context: Context, table: sa.Table, resource: str) -> None:
     with context.database.write() as connection:
         queue.cancel(connection, table, resource)
-    context.signals.finished(resource)
+    context.notifier.finished(resource)
 
 
 def remove(connection: sa.Connection, table: sa.Table, resource: str) -> None:
-    """Deletes a resource's rows, stopping its job. Call `forget` once that is committed."""
+    """Deletes a resource's rows, stopping its job. Call `discard_files` once that is committed."""
     queue.cancel(connection, table, resource)
     connection.execute(table.delete().where(table.c.id == resource))
     connection.execute(tables.idempotency.delete().where(tables.idempotency.c.resource == resource))
 
 
-def forget(context: Context, resources: Iterable[str]) -> None:
+def discard_files(context: Context, resources: Iterable[str]) -> None:
     """Wakes those who wait for deleted resources, and deletes their files."""
     for resource in resources:
-        context.signals.finished(resource)
+        context.notifier.finished(resource)
         try:
             context.files.delete_all(resource)
         except OSError:

@@ -15,7 +15,7 @@ from app.compute.metrics.summary import MetricOptions, decisions, plain
 from app.errors import Invalid, suggest
 from app.features.encoding import OTHER, spell
 from app.services.context import Context
-from app.services.models import models
+from app.services.models import documents, registry
 from app.services.models.scores import StoredScores, load_scores
 from app.spec.base import Label
 from app.spec.columns import match_label
@@ -50,13 +50,13 @@ def tabulate(
     )
 
 
-class Reading:
+class ScoredModel:
     """One model on one set of rows. Its scores are read once, when first needed."""
 
     def __init__(self, context: Context, ref: str, on: str | None = None) -> None:
         self.context = context
-        self.model = models.find_ready(context, ref)
-        self.report = models.load_report(context, self.model)
+        self.model = registry.find_ready(context, ref)
+        self.report = documents.load_report(context, self.model)
         self.options = reported_options(self.report)
         self.on = on
 

@@ -11,7 +11,7 @@ from app.store.database import Database
 _POLL_SECONDS = 0.1
 
 
-class Signals:
+class Notifier:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiters: dict[str, set[asyncio.Event]] = {}

@@ -13,7 +13,7 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, evaluate, in_order
 from app.errors import Invalid, Notice
 from app.features.encoding import OTHER, spell
-from app.services.evaluation.curves import find_class, tabulate
+from app.services.evaluation.scored_model import find_class, tabulate
 from app.spec.base import Label
 from app.spec.metrics import EvaluateRequest, Evaluation, Roc
 

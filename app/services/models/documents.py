@@ -1,0 +1,74 @@
+"""The JSON documents in a ready model's row."""
+
+from typing import Any, Literal
+
+import orjson
+
+from app.errors import NotFound
+from app.jobs.kinds import Columns
+from app.scoring.model import Model
+from app.services import records
+from app.services.context import Context
+from app.services.models.registry import ReadyModel, find_ready, show
+from app.spec.results import CvReport, History, ModelReport, PathReport
+from app.store.tables import models
+
+Document = Literal["cv", "path", "history"]
+
+_SUMMARY = {"task", "classes", "positive_class", "threshold", "fit", "metrics"}
+_WHY_ABSENT: dict[Document, str] = {
+    "cv": "it was not cross-validated. Train it with a `cv` other than `none`",
+    "path": "no lambda was tuned. Train it with a `penalty` that has no single `lambda`",
+    "history": "its solver does not iterate. Train it with a gradient `solver`",
+}
+
+
+def stored_columns(model: Model, report: ModelReport) -> Columns:
+    """What a ready model's row holds. The warnings stand apart, since one is added as the row is written."""
+    return {
+        "scoring": model.model_dump_json(),
+        "report": report.model_dump_json(exclude={"warnings"}),
+        "summary": report.model_dump_json(include=_SUMMARY),
+        "warnings": orjson.dumps([warning.model_dump() for warning in report.warnings]).decode(),
+    }
+
+
+def load_report(context: Context, model: ReadyModel) -> ModelReport:
+    return ModelReport.model_validate_json(show(context, model.id).json)
+
+
+def load_report_fields(context: Context, model: ReadyModel) -> dict[str, Any]:
+    """The report without its warnings, as plain JSON values: far cheaper than `load_report` for a wide model."""
+    return orjson.loads(_text(context, model, "report"))
+
+
+def load_scoring_model(context: Context, model: ReadyModel) -> Model:
+    return Model.model_validate_json(_text(context, model, "scoring"))
+
+
+def load_cv(context: Context, model: ReadyModel) -> CvReport | None:
+    text = _text(context, model, "cv")
+    return CvReport.model_validate_json(text) if text else None
+
+
+def load_path(context: Context, model: ReadyModel) -> PathReport | None:
+    text = _text(context, model, "path")
+    return PathReport.model_validate_json(text) if text else None
+
+
+def load_history(context: Context, model: ReadyModel) -> History | None:
+    text = _text(context, model, "history")
+    return History.model_validate_json(text) if text else None
+
+
+def document_json(context: Context, ref: str, document: Document) -> str:
+    model = find_ready(context, ref)
+    if text := _text(context, model, document):
+        return text
+    reason = _WHY_ABSENT[document] if model.dataset else "it was imported"
+    raise NotFound("not_recorded", f"The model {model.id} has no {document}: {reason}.")
+
+
+def _text(context: Context, model: ReadyModel, column: str) -> str:
+    """Empty if the model has no such document."""
+    return records.find(context, models, model.id, column)._mapping[column] or ""
