@@ -70,6 +70,7 @@ class Encoder:
         self.numbers, self.labels, self.slot_maps = numbers, labels, slot_maps
         self.dense_terms = [term for term in terms if not term.labels]
         self.coded_terms = [term for term in terms if term.labels]
+        self.terms = self.dense_terms + self.coded_terms
         sizes = [math.prod(slot_maps[index].size for index in term.labels) for term in self.coded_terms]
         self.starts: list[int] = np.cumsum([1 + len(self.dense_terms), *sizes]).tolist()
         """Each coded term's first base column, then the number of base columns."""

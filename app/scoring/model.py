@@ -4,36 +4,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from app.compute.links import Link
 from app.features.encoding import Encoding, Stored
 from app.scoring.predictors.forest import Forest
+from app.scoring.predictors.linear import Linear
 from app.scoring.predictors.network import Network
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.spec.training import Task
 
-
-class IntervalBasis(Stored):
-    """A prediction's variance is sigma² (1 + |root @ (1, x - centre)|²), x being the model's columns."""
-
-    sigma: float
-    df: float
-    centre: list[float]
-    root: list[list[float]]
-
-
-class Linear(Stored):
-    """z = intercepts + coefficients @ x + offset, with a row of coefficients for each output."""
-
-    type: Literal["linear"] = "linear"
-    link: Link
-    intercepts: list[float]
-    coefficients: list[list[float]]
-    means: list[float]
-    """Of each model column over the training rows."""
-    calibration: list[tuple[float, float]] | None = None
-    """For each output, the slope and intercept that turn z into log-odds."""
-    interval: IntervalBasis | None = None
+StoredPredictor = Linear | Forest | Network
 
 
 class Model(Stored):
@@ -49,4 +28,8 @@ class Model(Stored):
     offset: str | None = None
     weight: ColumnSchema | None = None
     encoding: Encoding
-    predictor: Linear | Forest | Network = Field(discriminator="type")
+    predictor: StoredPredictor = Field(discriminator="type")
+
+    @property
+    def n_classes(self) -> int | None:
+        return None if self.classes is None else len(self.classes)

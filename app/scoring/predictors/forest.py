@@ -8,10 +8,17 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from app.compute.arrays import Floats, Ints
+from app.compute.links import Link
 from app.features.encoding import Stored, spell
+from app.features.model_columns import ModelColumns
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, require, too_large_for_sql
+from app.scoring.sql.dialects import case
+from app.scoring.sql.variables import SqlVariables
 from app.spec.base import Label
 
 _PATHS_AT_ONCE = 1 << 15
+_TREE_COST = 200
+"""About how many multiplications take as long as one row's descent of one tree."""
 
 
 class Tree(Stored):
@@ -43,31 +50,47 @@ class Tree(Stored):
         return self
 
 
-class Forest(Stored):
+class Forest(MatrixPredictor):
     """Predicts the mean of its trees' leaves."""
 
     type: Literal["forest"] = "forest"
     trees: list[Tree] = Field(min_length=1)
 
-    def check(self, n_columns: int, n_classes: int | None) -> None:
-        """Raises ValueError unless it fits a model with that many columns and classes."""
-        outputs = n_classes if n_classes and n_classes > 2 else 1
-        for tree in self.trees:
-            if tree.columns and not 0 <= min(tree.columns) <= max(tree.columns) < n_columns:
-                raise ValueError(f"a tree splits on a column that is not among the model's {n_columns}")
-            if set(map(len, tree.values)) != {outputs}:
-                raise ValueError(f"each leaf must hold {outputs} value(s)")
-            if n_classes and not _are_probabilities(np.array(tree.values)):
-                raise ValueError("each leaf must hold probabilities")
+    def output_link(self, n_classes: int | None) -> Link | None:
+        return None if n_classes else "identity"
 
-    def predict(self, x: Floats) -> Floats:
-        """From model columns (n, p) to the shape of `Scores.predicted`."""
+    def outputs(self, x: Floats) -> Floats:
         nodes = self._nodes
-        predicted = np.empty((len(x), nodes.values.shape[1]))
+        means = np.empty((len(x), nodes.values.shape[1]))
         step = max(1, _PATHS_AT_ONCE // len(self.trees))
         for start in range(0, len(x), step):
-            predicted[start : start + step] = nodes.values[nodes.leaves(x[start : start + step])].mean(axis=0)
-        return predicted[:, 0] if predicted.shape[1] == 1 else predicted
+            rows = slice(start, start + step)
+            means[rows] = nodes.values[nodes.leaves(x[rows])].mean(axis=0)
+        return means.T
+
+    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
+        """One flat CASE for each output: nested ones overflow SQLite's parser."""
+        if len(self.trees) > 1:
+            raise too_large_for_sql()
+        tree = self.trees[0]
+        values = variables.model_columns(set(tree.columns))
+        *branches, (_, last) = [(_upper_limits(bounds, values), tree.values[leaf]) for leaf, bounds in leaf_paths(tree)]
+        return [
+            case("", [(f"{condition}\n   ", repr(leaf[output])) for condition, leaf in branches], repr(otherwise))
+            for output, otherwise in enumerate(last)
+        ]
+
+    def check(self, n_columns: int, n_classes: int | None) -> None:
+        outputs = count_outputs(n_classes)
+        for tree in self.trees:
+            known = not tree.columns or 0 <= min(tree.columns) <= max(tree.columns) < n_columns
+            require(known, f"a tree splits on a column that is not among the model's {n_columns}")
+            require(set(map(len, tree.values)) == {outputs}, f"each leaf must hold {outputs} value(s)")
+            if n_classes:
+                require(_are_probabilities(np.array(tree.values)), "each leaf must hold probabilities")
+
+    def row_cost(self, n_columns: int) -> int:
+        return n_columns + _TREE_COST * len(self.trees)
 
     @cached_property
     def _nodes(self) -> "_Nodes":
@@ -141,6 +164,11 @@ def leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
         low, high = bounds.get(column, (-np.inf, np.inf))
         pending.append((tree.right[node], bounds | {column: (max(threshold, low), high)}))
         pending.append((tree.left[node], bounds | {column: (low, min(threshold, high))}))
+
+
+def _upper_limits(bounds: Bounds, values: dict[int, str]) -> str:
+    """Leaves are tried from left to right, so the earlier ones have taken every row below the lower limits."""
+    return " AND ".join(f"{values[column]} <= {high!r}" for column, (_, high) in bounds.items() if high < np.inf)
 
 
 def _condition(name: str, low: float, high: float) -> str:

@@ -8,8 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from app.compute.arrays import Floats
-from app.compute.links import respond, sigmoid
+from app.compute.links import Link, sigmoid
 from app.features.encoding import Stored
+from app.features.model_columns import ModelColumns
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, require, too_large_for_sql
+from app.scoring.sql.variables import SqlVariables
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda z: np.maximum(z, 0),
@@ -27,20 +30,15 @@ class Layer(Stored):
     biases: list[float] = Field(min_length=1)
 
     @cached_property
-    def apply(self) -> "_Affine":
-        return _Affine(self)
+    def _arrays(self) -> tuple[Floats, Floats]:
+        return np.array(self.weights), np.array(self.biases)[:, None]
+
+    def apply(self, inputs: Floats) -> Floats:
+        weights, biases = self._arrays
+        return weights @ inputs + biases
 
 
-class _Affine:
-    def __init__(self, layer: Layer) -> None:
-        self.weights = np.array(layer.weights)
-        self.biases = np.array(layer.biases)[:, None]
-
-    def __call__(self, inputs: Floats) -> Floats:
-        return self.weights @ inputs + self.biases
-
-
-class Network(Stored):
+class Network(MatrixPredictor):
     """Takes the model's columns on their original scale. `activation` follows every layer but the last."""
 
     type: Literal["network"] = "network"
@@ -48,19 +46,10 @@ class Network(Stored):
     activation: Literal["relu", "tanh", "logistic", "identity"]
     layers: list[Layer] = Field(min_length=1)
 
-    def check(self, n_columns: int, n_classes: int | None) -> None:
-        """Raises ValueError unless it fits a model with that many columns and classes."""
-        width = n_columns
-        for number, layer in enumerate(self.layers):
-            if len(layer.weights) != len(layer.biases) or set(map(len, layer.weights)) != {width}:
-                raise ValueError(f"layer {number} must have a row of {width} weights for each bias")
-            width = len(layer.biases)
-        expected = ("identity", 1) if n_classes is None else ("logit", 1) if n_classes == 2 else ("softmax", n_classes)
-        if (self.link, width) != expected:
-            raise ValueError(f"the link must be {expected[0]!r}, after a layer of {expected[1]} output(s)")
+    def output_link(self, n_classes: int | None) -> Link:
+        return self.link
 
-    def scores(self, x: Floats) -> Floats:
-        """From model columns (n, p) to the last layer's outputs (outputs, n)."""
+    def outputs(self, x: Floats) -> Floats:
         z = np.empty((len(self.layers[-1].biases), len(x)))
         activate = _ACTIVATIONS[self.activation]
         for start in range(0, len(x), _ROWS_AT_ONCE):
@@ -70,6 +59,19 @@ class Network(Stored):
             z[:, start : start + _ROWS_AT_ONCE] = self.layers[-1].apply(units)
         return z
 
-    def predict(self, x: Floats) -> Floats:
-        """From model columns (n, p) to the shape of `Scores.predicted`."""
-        return respond(self.link, self.scores(x))
+    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
+        raise too_large_for_sql()
+
+    def check(self, n_columns: int, n_classes: int | None) -> None:
+        width = n_columns
+        for number, layer in enumerate(self.layers):
+            fits = len(layer.weights) == len(layer.biases) and set(map(len, layer.weights)) == {width}
+            require(fits, f"layer {number} must have a row of {width} weights for each bias")
+            width = len(layer.biases)
+        link = {None: "identity", 2: "logit"}.get(n_classes, "softmax")
+        outputs = count_outputs(n_classes)
+        fits = self.link == link and width == outputs
+        require(fits, f"the link must be {link!r}, after a layer of {outputs} output(s)")
+
+    def row_cost(self, n_columns: int) -> int:
+        return sum(len(layer.weights) * len(layer.weights[0]) for layer in self.layers)

@@ -9,16 +9,13 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
-from app.scoring.model import Linear, Model
-from app.scoring.predictors.explain import Explainer
-from app.scoring.predictors.forest import Forest
+from app.scoring.explain import Explainer
+from app.scoring.model import Model
+from app.scoring.predictors.base import MarginFunction
 from app.scoring.requests.binding import Binder
 from app.scoring.requests.screening import Batch, Finding, Screen, Warnings
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
-
-_STEPS_A_TREE = 200
-"""About how many multiplications take as long as one row's descent of one tree."""
 
 
 class LoadedModel:
@@ -34,19 +31,17 @@ class LoadedModel:
         return LoadedModel, (self.id, self.model)
 
     @cached_property
-    def explainer(self) -> Explainer:
-        assert isinstance(self.model.predictor, Linear)
-        return Explainer(self.scorer, self.model.predictor)
+    def explainer(self) -> Explainer | None:
+        effects = self.model.predictor.explain(self.scorer.columns)
+        return None if effects is None else Explainer(self.scorer, effects)
+
+    @cached_property
+    def margins(self) -> MarginFunction | None:
+        return self.model.predictor.margins(self.scorer.columns)
 
     @cached_property
     def steps_a_row(self) -> int:
-        """Roughly, the multiplications that a row costs at most."""
-        predictor, width = self.model.predictor, self.scorer.expansion.shape[1]
-        if isinstance(predictor, Linear):
-            return width * (width if predictor.interval else len(predictor.intercepts))
-        if isinstance(predictor, Forest):
-            return width + _STEPS_A_TREE * len(predictor.trees)
-        return sum(len(layer.weights) * len(layer.weights[0]) for layer in predictor.layers)
+        return self.model.predictor.row_cost(self.scorer.columns.column_map.shape[1])
 
 
 @dataclass(slots=True)
@@ -61,7 +56,7 @@ class Prediction:
     """One request. `place` is the request's field that holds the rows."""
 
     def __init__(self, predictor: LoadedModel, options: PredictOptions, place: str) -> None:
-        _check_options(predictor.model, options)
+        _check_options(predictor, options)
         self.predictor, self.options, self.place = predictor, options, place
         self.warnings = Warnings()
         self._model = predictor.model
@@ -117,8 +112,9 @@ class Prediction:
                 parts.append(np.exp(predicted) * self._model.smearing)
             fields["back_transformed"] = parts[-1].tolist()
         if self.options.interval is not None:
-            margins = self.predictor.scorer.margins(encoded, self.options.interval)
+            assert self.predictor.margins
             with np.errstate(all="ignore"):
+                margins = self.predictor.margins(encoded, self.options.interval)
                 parts.append(predicted[:, None] + np.outer(margins, (-1, 1)))
             fields["intervals"] = parts[-1].tolist()
         return fields, np.column_stack(parts) if len(parts) > 1 else predicted
@@ -134,6 +130,7 @@ class Prediction:
 
     def _explanations(self, encoded: Encoded, offset: Floats | None, decided: Ints | None) -> list[Any]:
         explainer = self.predictor.explainer
+        assert explainer
         outputs = np.zeros(encoded.dense.shape[1], np.intp) if decided is None else decided
         bases, contributions = explainer.explain(encoded, offset, outputs)
         explanations = [
@@ -175,16 +172,15 @@ def _failed(numbers: Floats) -> Bools:
     return np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
 
 
-def _check_options(model: Model, options: PredictOptions) -> None:
-    predictor = model.predictor
-    if options.threshold is not None and len(model.classes or ()) != 2:
+def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:
+    if options.threshold is not None and loaded.model.n_classes != 2:
         raise Invalid("option_not_applicable", "`threshold` is for a model of two classes.", field="threshold")
-    if options.explain and not isinstance(predictor, Linear):
+    if options.explain and loaded.explainer is None:
         detail = (
             "`explain` is for linear models. A tree has `rules`, and any model a `permutation_importance` analysis."
         )
         raise Invalid("option_not_applicable", detail, field="explain")
-    if options.interval is not None and not (isinstance(predictor, Linear) and predictor.interval):
+    if options.interval is not None and loaded.margins is None:
         detail = (
             "`interval` is for least squares that has standard errors: train with `penalty: none` and more rows than"
             " coefficients. Two `quantile` models give an interval without those."

@@ -1,1 +1,1 @@
-"""A model as one SELECT statement, preprocessing included."""
+"""The pieces that predictors write their SQL with."""

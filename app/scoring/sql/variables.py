@@ -1,9 +1,13 @@
 """The encoder's work in SQL: from a table's columns to variables, and from those to the factors of terms."""
 
+import itertools
+from collections.abc import Iterable, Sequence
+
 from app.features.encoding import Factor, LabelVariable, Term, Variable
+from app.features.model_columns import ModelColumns
 from app.features.variables import ABSENT
-from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import Dialect, case, identifier
+from app.spec.columns import ColumnSchema
 
 SOURCE = "source"
 """The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
@@ -13,9 +17,14 @@ _BOOLEANS = {"true": 1, "t": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, 
 class SqlVariables:
     """Hands out expressions over variables, and collects in `selected` the variables that they use."""
 
-    def __init__(self, scorer: Scorer, dialect: Dialect) -> None:
-        self._encoding, self._slot_maps, self._dialect = scorer.model.encoding, scorer.encoder.slot_maps, dialect
-        self._inputs = {column.name: column for column in scorer.model.inputs}
+    def __init__(
+        self, columns: ModelColumns, inputs: Sequence[ColumnSchema], offset: str | None, dialect: Dialect
+    ) -> None:
+        self._encoding = columns.encoding
+        self._slot_maps = columns.encoder.slot_maps
+        self._inputs = {column.name: column for column in inputs}
+        self._offset = offset
+        self._dialect = dialect
         self._fills = self._encoding.missing in ("mean", "median")
         self.selected: dict[str, str] = {}
 
@@ -26,7 +35,7 @@ class SqlVariables:
         if not self._fills:
             required += map(self._number, range(len(encoding.numbers)))
         if not self._fills or encoding.unseen == "error":
-            required += map(self.slot, range(len(encoding.labels)))
+            required += map(self._slot, range(len(encoding.labels)))
         factors = [factor for term in encoding.terms for factor in term.factors if factor.function in ("log", "sqrt")]
         required += map(self._before_power, factors)
         return [f"{value} IS NOT NULL" for value in dict.fromkeys(required)]
@@ -37,16 +46,40 @@ class SqlVariables:
             for factor in term.factors
         ]
 
-    def slot(self, index: int) -> str:
+    def combined_slot(self, term: Term) -> str:
+        """Which of a coded term's base columns the row falls in."""
+        first, *others = term.labels
+        combined = self._slot(first)
+        for index in others:
+            combined = f"({combined} * {self._slot_maps[index].size} + {self._slot(index)})"
+        return combined
+
+    def model_columns(self, indices: Iterable[int]) -> dict[int, str]:
+        encoding = self._encoding
+        columns = [(term, slots) for term in encoding.terms for slots in itertools.product(*encoding.kept_slots(term))]
+        return {index: self._model_column(*columns[index]) for index in indices}
+
+    def offset(self) -> list[str]:
+        """What the offset adds to a sum: nothing if the model has none."""
+        if self._offset is None:
+            return []
+        self.selected["offset_value"] = self._read_number(Variable(column=self._offset))
+        return ["offset_value"]
+
+    def _model_column(self, term: Term, slots: Sequence[int]) -> str:
+        factors = self.factors(term)
+        for index, slot in zip(term.labels, slots, strict=True):
+            shares = self._encoding.labels[index].shares
+            average = len(shares)
+            factors.append(case(self._slot(index), [(str(slot), "1.0"), (str(average), repr(shares[slot]))], "0.0"))
+        return " * ".join(factors)
+
+    def _slot(self, index: int) -> str:
         """A label variable's slot. It is null where the model refuses the value."""
         name = f"slot_{index}"
         if name not in self.selected:
             self.selected[name] = self._read_slot(self._encoding.labels[index], index)
         return name
-
-    def offset(self, column: str) -> str:
-        self.selected["offset_value"] = self._read_number(Variable(column=column))
-        return "offset_value"
 
     def _number(self, index: int) -> str:
         self.selected[f"x_{index}"] = self._read_number(self._encoding.numbers[index])

@@ -9,7 +9,7 @@ from app.errors import Invalid
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DialectName
-from app.scoring.sql.select import export_sql
+from app.scoring.sql_export import export_sql
 from app.scoring.validation import check_model
 from app.services.context import Context
 from app.services.models import documents, registry

@@ -8,9 +8,7 @@ from typing import Protocol
 from app.compute.arrays import Floats
 from app.errors import Notice
 from app.features.encoding import Encoding
-from app.scoring.model import Linear
-from app.scoring.predictors.forest import Forest
-from app.scoring.predictors.network import Network
+from app.scoring.model import StoredPredictor
 from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
@@ -29,7 +27,7 @@ class FoldFit:
 
 @dataclass(frozen=True)
 class Description:
-    predictor: Linear | Forest | Network
+    predictor: StoredPredictor
     fit: Fit
     coefficients: list[Coefficient] = field(default_factory=list)
     statistics: dict[str, int | float | None] = field(default_factory=dict)

@@ -13,8 +13,7 @@ from app.compute.design.matrix import Design, DesignBlock
 from app.compute.links import Link, respond
 from app.compute.metrics.summary import MetricOptions, row_losses
 from app.features.encoder import Encoded
-from app.scoring.predictors.forest import Forest
-from app.scoring.predictors.network import Network
+from app.scoring.predictors.base import MatrixPredictor, count_outputs
 
 # Scores are turned into losses this many at a time, which stay in the processor's cache.
 _PIECE_NUMBERS = 1 << 16
@@ -64,28 +63,25 @@ class LinearPredictor:
 
 @dataclass(frozen=True)
 class EstimatorPredictor:
-    estimator: Forest | Network
+    estimator: MatrixPredictor
     n_classes: int | None
     columns: csc_array
     shift: Floats
 
     @property
     def link(self) -> Link | None:
-        if isinstance(self.estimator, Network):
-            return self.estimator.link
-        return None if self.n_classes else "identity"
+        return self.estimator.output_link(self.n_classes)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return 1, self.n_classes if self.n_classes and self.n_classes > 2 else 1
+        return 1, count_outputs(self.n_classes)
 
     def at(self, points: slice) -> "EstimatorPredictor":
         return self
 
     def __call__(self, block: DesignBlock) -> Floats:
         x = model_columns(block, self.columns, self.shift)
-        z = self.estimator.scores(x) if isinstance(self.estimator, Network) else self.estimator.predict(x).T
-        return z.reshape(*self.shape, -1)
+        return self.estimator.outputs(x).reshape(*self.shape, -1)
 
 
 def model_columns(block: DesignBlock, columns: csc_array, shift: Floats) -> Floats:

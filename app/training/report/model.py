@@ -7,7 +7,8 @@ from app.compute.metrics.scores import Scores
 from app.features.encoding import Encoding
 from app.features.frame import Source
 from app.features.learning import Learner
-from app.scoring.model import Linear, Model
+from app.scoring.model import Model
+from app.scoring.predictors.linear import Linear
 from app.spec.columns import ColumnSchema
 from app.spec.results import Input
 from app.training.cv.final import Refit

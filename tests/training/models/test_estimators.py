@@ -4,6 +4,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from app.scoring.predictors.forest import tree_rules
+from app.scoring.scorer import Predicted
 from app.spec.training import ModelSpec
 from app.training.models.trees import fit_estimator, train_perceptron
 
@@ -17,6 +18,10 @@ def sample(n_classes, n=150, seed=0):
     if n_classes:
         y = np.digitize(y, np.quantile(y, np.linspace(0, 1, n_classes + 1)[1:-1])).astype(float)
     return x, y
+
+
+def predict(predictor, x, n_classes):
+    return Predicted.of(predictor.output_link(n_classes), predictor.outputs(x)).predicted
 
 
 def reference_predictions(estimator, x, n_classes):
@@ -43,7 +48,9 @@ def test_trees_predict_as_scikit_learn_does(kind, n_classes):
     predictor.check(3, n_classes)
     fresh = sample(n_classes, n=5000, seed=1)[0]
     fresh[::2, 1] += 0.05  # On the thresholds, where single and double precision disagree.
-    np.testing.assert_allclose(predictor.predict(fresh), reference_predictions(reference, fresh, n_classes), atol=1e-12)
+    np.testing.assert_allclose(
+        predict(predictor, fresh, n_classes), reference_predictions(reference, fresh, n_classes), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(("n_classes", "activation"), [(None, "relu"), (2, "tanh"), (3, "logistic"), (2, "identity")])
@@ -58,7 +65,9 @@ def test_a_network_takes_raw_columns_and_predicts_as_scikit_learn_does(n_classes
     predictor = fit_estimator(spec, x, y, None, n_classes, seed=1).predictor
 
     predictor.check(3, n_classes)
-    np.testing.assert_allclose(predictor.predict(x), expected if n_classes else expected * y.std() + y.mean(), 1e-7)
+    np.testing.assert_allclose(
+        predict(predictor, x, n_classes), expected if n_classes else expected * y.std() + y.mean(), 1e-7
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -67,7 +76,7 @@ def test_defaults_learn_a_curve_in_any_units(kind, scale, shift):
     x = np.linspace(-1, 1, 200)[:, None]
     y = x[:, 0] ** 2
     fitted = fit_estimator(ModelSpec(type=kind, n_trees=5), x * scale + shift, y * scale + shift, None, None, seed=0)
-    predicted = (fitted.predictor.predict(x * scale + shift) - shift) / scale
+    predicted = (predict(fitted.predictor, x * scale + shift, None) - shift) / scale
     assert fitted.converged
     assert np.mean((predicted - y) ** 2) < 0.05 * y.var()
 
@@ -77,7 +86,7 @@ def test_defaults_learn_a_curve_in_any_units(kind, scale, shift):
 def test_a_class_without_rows_gets_no_probability(kind, present):
     y = np.repeat(present, 10).astype(float)
     predictor = fit_estimator(ModelSpec(type=kind, n_trees=5), y[:, None], y, None, 4, seed=0).predictor
-    probabilities = predictor.predict(y[:, None])
+    probabilities = predict(predictor, y[:, None], 4)
     predictor.check(1, 4)
     assert (probabilities.argmax(axis=1) == y).all()
     assert (np.delete(probabilities, present, axis=1) == 0).all()
@@ -89,7 +98,7 @@ def test_without_columns_the_prediction_is_the_weighted_mean(kind, n_classes):
     y, weights = np.array([0.0, 1, 1]), np.array([3.0, 1, 0])
     predictor = fit_estimator(ModelSpec(type=kind), np.empty((3, 0)), y, weights, n_classes, seed=0).predictor
     predictor.check(0, n_classes)
-    assert predictor.predict(np.empty((2, 0))) == pytest.approx([0.25, 0.25])
+    assert predict(predictor, np.empty((2, 0)), n_classes) == pytest.approx([0.25, 0.25])
 
 
 def test_a_tree_reads_as_rules():

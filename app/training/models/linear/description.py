@@ -13,7 +13,7 @@ from app.compute.problem import Problem
 from app.compute.solution import Path
 from app.errors import Notice
 from app.features.encoding import Encoding
-from app.scoring.model import IntervalBasis, Linear
+from app.scoring.predictors.linear import IntervalBasis, Linear
 from app.spec.base import Label
 from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign

@@ -1,0 +1,36 @@
+"""Splits a score among a model's inputs, exactly.
+
+A term of several inputs is shared equally among them. The offset contributes itself.
+"""
+
+import numpy as np
+from scipy.sparse import dok_array
+
+from app.compute.arrays import Floats, Ints
+from app.features.encoder import Encoded
+from app.scoring.predictors.base import EffectFunction
+from app.scoring.scorer import Scorer
+
+
+class Explainer:
+    def __init__(self, scorer: Scorer, effects: EffectFunction) -> None:
+        model, terms = scorer.model, scorer.encoder.terms
+        self.inputs = [column.name for column in model.inputs]
+        self._effects = effects
+        positions = {name: position for position, name in enumerate(self.inputs)}
+        self._offset = None if model.offset is None else positions[model.offset]
+        shares = dok_array((len(self.inputs), len(terms)))
+        for index, term in enumerate(terms):
+            names = model.encoding.term_inputs(term)
+            for name in names:
+                shares[positions[name], index] = 1 / len(names)
+        self._shares = shares.tocsr()
+
+    @np.errstate(all="ignore")
+    def explain(self, encoded: Encoded, offset: Floats | None, outputs: Ints) -> tuple[Floats, Floats]:
+        """Each row's base (n,) and contributions (inputs, n), for the score that `outputs` picks for that row."""
+        bases, effects = self._effects(encoded, outputs)
+        contributions = self._shares @ effects
+        if offset is not None:
+            contributions[self._offset] += offset
+        return bases, contributions

@@ -1,0 +1,137 @@
+"""A linear model as its coefficients."""
+
+import math
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from scipy.special import stdtrit
+
+from app.compute.arrays import Floats, Ints
+from app.compute.links import Link
+from app.features.encoder import Encoded
+from app.features.encoding import Stored
+from app.features.model_columns import ModelColumns
+from app.scoring.predictors.base import EffectFunction, MarginFunction, Predictor, ScoreFunction, count_outputs, require
+from app.scoring.sql.dialects import case, combine
+from app.scoring.sql.variables import SqlVariables
+
+
+class IntervalBasis(Stored):
+    """A prediction's variance is sigma² (1 + |root @ (1, x - centre)|²), x being the model's columns."""
+
+    sigma: float
+    df: float
+    centre: list[float]
+    root: list[list[float]]
+
+    def check(self, n_columns: int) -> None:
+        require(self.sigma >= 0 and self.df > 0, "the interval needs a sigma of 0 or more and a positive df")
+        fits = len(self.centre) == n_columns and all(len(row) == 1 + n_columns for row in self.root)
+        require(fits, f"the interval's centre and root must fit {n_columns} column(s)")
+
+
+class Linear(Predictor):
+    """z = intercepts + coefficients @ x + offset, with a row of coefficients for each output."""
+
+    takes_offset = True
+
+    type: Literal["linear"] = "linear"
+    link: Link
+    intercepts: list[float]
+    coefficients: list[list[float]]
+    means: list[float]
+    """Of each model column over the training rows."""
+    calibration: list[tuple[float, float]] | None = None
+    """For each output, the slope and intercept that turn z into log-odds."""
+    interval: IntervalBasis | None = None
+
+    def output_link(self, n_classes: int | None) -> Link:
+        return self.link
+
+    def scores(self, columns: ModelColumns) -> ScoreFunction:
+        calibration = np.array(self.calibration).T[:, :, None] if self.calibration else None
+        return partial(_scores, self._base_coefficients(columns), calibration)
+
+    def explain(self, columns: ModelColumns) -> EffectFunction:
+        """A term's effect is its value less its training mean, so the base is the mean training score."""
+        terms = columns.encoding.terms
+        widths = [math.prod(map(len, columns.encoding.kept_slots(term))) for term in terms]
+        term_of_column = np.repeat(np.arange(len(terms)), widths)
+        at_means = np.multiply(self.coefficients, self.means)
+        term_means = np.array([np.bincount(term_of_column, row, len(terms)) for row in at_means])
+        bases = np.add(self.intercepts, term_means.sum(axis=1))
+        dense_first = sorted(range(len(terms)), key=lambda index: bool(terms[index].labels))
+        return partial(_effects, self._base_coefficients(columns), bases, term_means[:, dense_first])
+
+    def margins(self, columns: ModelColumns) -> MarginFunction | None:
+        basis = self.interval
+        if basis is None:
+            return None
+        centre = np.array(basis.centre)
+        root = np.reshape(basis.root, (-1, 1 + len(centre)))
+
+        def margins(encoded: Encoded, level: float) -> Floats:
+            leverages = [
+                np.square(root[:, 0] + (x - centre) @ root[:, 1:].T).sum(axis=1) for x in columns.matrices(encoded)
+            ]
+            return -stdtrit(basis.df, (1 - level) / 2) * basis.sigma * np.sqrt(1 + np.concatenate(leverages))
+
+        return margins
+
+    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
+        encoder = columns.encoder
+        scores = []
+        for output, coefficients in enumerate(self._base_coefficients(columns).tolist()):
+            parts = [repr(coefficients[0])]
+            for term, coefficient in zip(encoder.dense_terms, coefficients[1:], strict=False):
+                if coefficient:
+                    parts.append(" * ".join([repr(coefficient), *variables.factors(term)]))
+            for term, start, end in zip(encoder.coded_terms, encoder.starts, encoder.starts[1:], strict=False):
+                if effects := [(str(code), repr(value)) for code, value in enumerate(coefficients[start:end]) if value]:
+                    effect = case(variables.combined_slot(term), effects, "0.0")
+                    parts.append(" * ".join([effect, *variables.factors(term)]))
+            score = combine(parts + variables.offset(), "\n    + ")
+            if self.calibration:
+                slope, intercept = self.calibration[output]
+                score = f"{slope!r} * {score} + {intercept!r}"
+            scores.append(score)
+        return scores
+
+    def check(self, n_columns: int, n_classes: int | None) -> None:
+        links = {None: ["identity", "log"], 2: ["logit"]}.get(n_classes, ["softmax", "one_vs_rest"])
+        require(self.link in links, f"the link must be {' or '.join(links)}")
+        outputs = count_outputs(n_classes)
+        require(len(self.intercepts) == len(self.coefficients) == outputs, f"it needs {outputs} output(s)")
+        lengths = {len(row) for row in [*self.coefficients, self.means]}
+        require(lengths == {n_columns}, f"coefficients and means must have {n_columns} value(s) each")
+        if self.calibration is not None:
+            require(n_classes and len(self.calibration) == outputs, "calibration needs a pair for each class score")
+        if self.interval is not None:
+            require(self.link == "identity", "only least squares has prediction intervals")
+            self.interval.check(n_columns)
+
+    def row_cost(self, n_columns: int) -> int:
+        return n_columns * (n_columns if self.interval else len(self.intercepts))
+
+    def _base_coefficients(self, columns: ModelColumns) -> Floats:
+        """(outputs, base columns), so that labels are scored from their codes."""
+        coefficients = np.column_stack([self.intercepts, self.coefficients])
+        return np.ascontiguousarray((columns.column_map @ coefficients.T).T)
+
+
+def _scores(coefficients: Floats, calibration: Floats | None, encoded: Encoded, offset: Floats | None) -> Floats:
+    z = encoded.times(coefficients)
+    if offset is not None:
+        z += offset
+    return z if calibration is None else calibration[0] * z + calibration[1]
+
+
+def _effects(
+    coefficients: Floats, bases: Floats, term_means: Floats, encoded: Encoded, outputs: Ints
+) -> tuple[Floats, Floats]:
+    dense = coefficients[outputs, 1 : len(encoded.dense)].T * encoded.dense[1:]
+    coded = coefficients[outputs, encoded.codes]
+    if encoded.values is not None:
+        coded *= encoded.values
+    return bases[outputs], np.vstack([dense, coded]) - term_means[outputs].T
