@@ -18,6 +18,7 @@ class Cells:
     count: int
 
     def rows_in(self, cells: Bools) -> Bools:
+        # The appended entry is the one that -1 finds.
         return np.append(cells, False)[self.of_row]
 
     def tally(self, kinds: Ints | int = 0, n_kinds: int = 1, weights: Floats | None = None) -> Floats:
@@ -70,7 +71,9 @@ class DealtFolds(Folds):
     """Cell i is tested in fold i mod k, and likewise within each fold's training cells."""
 
     def __init__(self, n_cells: int, count: int, inner_count: int) -> None:
-        self.n_cells, self.count, self._inner_count = n_cells, count, inner_count
+        self.n_cells = n_cells
+        self.count = count
+        self._inner_count = inner_count
 
     def fold_of_cell(self) -> Ints:
         return np.arange(self.n_cells) % self.count
@@ -85,8 +88,10 @@ class DealtFolds(Folds):
     def inner(self, fold: int) -> list[Part]:
         train = self.outer(fold).train
         count = min(self._inner_count, int(train.sum()))
+        if count < 2:
+            return []
         dealt = (np.cumsum(train) - 1) % count
-        return [Part(train & (dealt != index), train & (dealt == index)) for index in range(count)] if count > 1 else []
+        return [Part(train & (dealt != index), train & (dealt == index)) for index in range(count)]
 
 
 class ForwardFolds(Folds):
@@ -120,7 +125,7 @@ class ForwardFolds(Folds):
 
 
 def _forward_spans(n_times: int, count: int, gap: int) -> list[tuple[int, int, int]]:
-    """Test blocks are of one size, and the first block takes the remainder."""
+    """Each fold's (train end, test start, test end). The first block takes the remainder of the times."""
     if count < 1:
         return []
     size = n_times // (count + 1)
@@ -129,7 +134,7 @@ def _forward_spans(n_times: int, count: int, gap: int) -> list[tuple[int, int, i
 
 def deal_rows(n_rows: int, n_cells: int, strata: Ints | None, random: np.random.Generator) -> Ints:
     """A random cell for each row. Cells differ by at most one row, in all and within each stratum."""
-    dealt = np.tile(np.arange(n_cells, dtype=np.int32), -(-n_rows // n_cells))[:n_rows]
+    dealt = np.tile(np.arange(n_cells, dtype=np.int32), n_rows // n_cells + 1)[:n_rows]
     if strata is None:
         random.shuffle(dealt)
         return dealt
@@ -150,6 +155,7 @@ def hold_out_at_random(n_rows: int, count: int, strata: Ints | None, random: np.
     sizes = np.bincount(strata)
     due = sizes * count / n_rows
     taken = np.floor(due).astype(int)
+    # The largest remainders get the rows still to be taken.
     claims = np.where(taken + 1 < sizes, due - taken, due - taken - 1)
     taken[np.argsort(-claims, kind="stable")[: count - taken.sum()]] += 1
     held = np.zeros(n_rows, bool)

@@ -61,7 +61,7 @@ def _uncertainty(metric: str, first: Contender, second: Contender) -> tuple[Meth
     if one is None or other is None:
         std_error, df = _bootstrap(metric, first, second)
         return "bootstrap", std_error, min(df, size - 1)
-    weights = np.ones(len(one)) if first.scores.weights is None else first.scores.weights
+    weights = first.scores.weights_or_ones
     deviations = one - other - np.average(one - other, weights=weights)
     mass = weights if first.options.frequency else weights**2
     variance = mass @ deviations**2 / (weights.sum() ** 2 - mass.sum())
@@ -78,11 +78,11 @@ def _effective_rows(contender: Contender) -> float:
 def _bootstrap(metric: str, first: Contender, second: Contender) -> tuple[float, float]:
     """Resamples by Poisson counts, which reweight the rows rather than copy them."""
     n = len(first.scores.actual)
-    weights = np.ones(n) if first.scores.weights is None else first.scores.weights
+    weights = first.scores.weights_or_ones
     random = np.random.default_rng(0)
     differences = np.empty(int(np.clip(_BOOTSTRAP_BUDGET // n, 30, 1000)))
     for index in range(len(differences)):
-        drawn = random.poisson(weights) * 1.0 if first.options.frequency else random.poisson(1, n) * weights
+        drawn = random.poisson(weights).astype(float) if first.options.frequency else random.poisson(1, n) * weights
         a, b = (measure(metric, replace(one.scores, weights=drawn), one.options) for one in (first, second))
         differences[index] = a - b
     defined = differences[np.isfinite(differences)]

@@ -42,7 +42,8 @@ def decision_metrics(matrix: Floats) -> dict[str, float]:
     by_class = class_rates(matrix)
     if len(matrix) > 2:
         # Skipping a class that occurs but is never predicted would reward a model for giving up on it.
-        by_class["precision"] = np.where(np.isnan(by_class["precision"]), 0 * by_class["recall"], by_class["precision"])
+        never_predicted = np.isnan(by_class["precision"]) & ~np.isnan(by_class["recall"])
+        by_class["precision"][never_predicted] = 0
     right = float(np.trace(matrix))
     wrong = float((matrix - np.diag(np.diag(matrix))).sum())
     return {
@@ -54,10 +55,10 @@ def decision_metrics(matrix: Floats) -> dict[str, float]:
     }
 
 
-def macro(values: Floats) -> float:
+def macro(by_class: Floats | list[float]) -> float:
     """The mean over the classes for which a value is defined."""
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if len(defined) else math.nan
+    defined = [value for value in by_class if not math.isnan(value)]
+    return float(np.mean(defined)) if defined else math.nan
 
 
 def _matthews(shares: Floats) -> float:

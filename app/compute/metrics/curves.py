@@ -56,7 +56,8 @@ def lift(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
     """Taking rows from the highest score down: the `fraction` taken, the share of positives found, and their ratio."""
     scores, ranking = _ranked(scores)
     _, tp, fp = points = ranking.thinned(max_points)
-    fraction, gain = (tp + fp) / (tp[-1] + fp[-1]), tp / tp[-1]
+    fraction = (tp + fp) / (tp[-1] + fp[-1])
+    gain = tp / tp[-1]
     return plain(
         {
             "prevalence": tp[-1] / (tp[-1] + fp[-1]),
@@ -73,7 +74,7 @@ def calibration(
 ) -> dict[str, Any]:
     """The observed rate against the mean probability in each bin that holds a row. Equal scores share a bin."""
     scores = scores.weighted_rows()
-    weights = np.ones(len(scores.actual)) if scores.weights is None else scores.weights
+    weights = scores.weights_or_ones
     edges: Floats = np.arange(1, bins) / bins
     if strategy == "quantile":
         edges = _quantiles(scores.predicted, scores.weights, edges)
@@ -84,7 +85,8 @@ def calibration(
         return np.bincount(index, values)[counts > 0].astype(np.float64)
 
     weight = totals(weights)
-    predicted, observed = totals(weights * scores.predicted) / weight, totals(weights * scores.actual) / weight
+    predicted = totals(weights * scores.predicted) / weight
+    observed = totals(weights * scores.actual) / weight
     low, high = _wilson_interval(observed, weight if frequency else weight**2 / totals(weights**2))
     return plain(
         {
@@ -108,26 +110,25 @@ def threshold_table(
     def table(points: Points) -> dict[str, Any]:
         counts = _counts(ranking, points)
         tp, fp, fn, tn = counts.values()
-        return (
-            {name: count.astype(np.int64) if scores.weights is None else count for name, count in counts.items()}
-            | rates(**counts)
-            | {"accuracy": (tp + tn) / (tp + fp + fn + tn), "youden": _youden(**counts)}
-            | {"cost": cost_fp * fp + cost_fn * fn}
-        )
+        return {
+            **{name: count.astype(np.int64) if scores.weights is None else count for name, count in counts.items()},
+            **rates(**counts),
+            "accuracy": (tp + tn) / (tp + fp + fn + tn),
+            "youden": _youden(**counts),
+            "cost": cost_fp * fp + cost_fn * fn,
+        }
 
-    def best(merit: Merit, *, or_none_positive: bool = False) -> dict[str, Any] | None:
-        if (point := _best(ranking, merit, or_none_positive=or_none_positive)) is None:
+    def best(merit: Merit, *, with_origin: bool = False) -> dict[str, Any] | None:
+        point = _best(ranking, merit, with_origin=with_origin)
+        if point is None:
             return None
         row = {"threshold": _thresholds(scores, ranking, point)} | table(point)
         return {name: column.item() for name, column in row.items()}
 
-    cheapest = best(lambda tp, fp, fn, tn: -cost_fp * fp - cost_fn * fn, or_none_positive=True)
+    cheapest = best(lambda tp, fp, fn, tn: -cost_fp * fp - cost_fn * fn, with_origin=True)
     points = join([ORIGIN, ranking.thinned(max_points - 1)])
-    return plain(
-        {"best": {rule: best(merit) for rule, merit in _RULES.items()} | {"cost": cheapest}}
-        | {"thresholds": _thresholds(scores, ranking, points)}
-        | table(points)
-    )
+    best_rows = {rule: best(merit) for rule, merit in _RULES.items()} | {"cost": cheapest}
+    return plain({"best": best_rows, "thresholds": _thresholds(scores, ranking, points), **table(points)})
 
 
 @np.errstate(all="ignore")
@@ -168,7 +169,7 @@ def residuals(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
 
 def _ranked(scores: Scores) -> tuple[Scores, Ranking]:
     scores = scores.weighted_rows()
-    return scores, rank(scores.ranked_by, scores.actual == 1, scores.weights)
+    return scores, rank(scores)
 
 
 def _ranked_by_probability(scores: Scores) -> tuple[Scores, Ranking]:
@@ -182,7 +183,7 @@ def _thresholds(scores: Scores, ranking: Ranking, points: Points) -> Floats:
 
 
 def _counts(ranking: Ranking, points: Points) -> dict[str, Floats]:
-    positives, negatives = ranking.summary[:2]
+    positives, negatives, _, _ = ranking.summary
     return {"tp": points.tp, "fp": points.fp, "fn": positives - points.tp, "tn": negatives - points.fp}
 
 
@@ -193,7 +194,7 @@ def _youden(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
 _RULES: dict[str, Merit] = {"f1": f1, "youden": _youden}
 
 
-def _best(ranking: Ranking, merit: Merit, *, or_none_positive: bool = False) -> Points | None:
+def _best(ranking: Ranking, merit: Merit, *, with_origin: bool = False) -> Points | None:
     """The first point that is within rounding of the greatest merit; None if that is undefined."""
 
     def winner(points: Points) -> Points:
@@ -201,7 +202,8 @@ def _best(ranking: Ranking, merit: Merit, *, or_none_positive: bool = False) -> 
         top = merits.max()
         return points.at(np.flatnonzero(merits >= top - 1e-14 * abs(top))[:1])
 
-    finalists = join(winner(stretch.at(slice(0 if or_none_positive else 1, None))) for stretch in ranking.sweep())
+    first = 0 if with_origin else 1
+    finalists = join(winner(stretch.at(slice(first, None))) for stretch in ranking.sweep())
     return winner(finalists) if len(finalists.taken) else None
 
 
@@ -213,9 +215,9 @@ def _quantiles(values: Floats, weights: Floats | None, levels: Floats) -> Floats
 
 
 def _wilson_interval(rate: Floats, n: Floats) -> tuple[Floats, Floats]:
-    pull = NORMAL_95**2 / n
-    centre = (rate + pull / 2) / (1 + pull)
-    margin = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    shrinkage = NORMAL_95**2 / n
+    centre = (rate + shrinkage / 2) / (1 + shrinkage)
+    margin = np.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4) / (1 + shrinkage)
     return np.clip(centre - margin, 0, rate), np.clip(centre + margin, rate, 1)
 
 

@@ -73,13 +73,9 @@ class RowErrors:
         return log_odds * (2 * self.actual - 1)
 
     @cached_property
-    def true_probability(self) -> Floats:
-        return self.predicted[..., np.arange(len(self.actual)), self.actual.astype(np.intp)]
-
-    @cached_property
     def log_loss(self) -> Floats:
         if self.options.multiclass:
-            return -_floored_log(self.true_probability)
+            return -_floored_log(self.predicted[..., np.arange(len(self.actual)), self.actual.astype(np.intp)])
         # Several times faster than logaddexp, and as safe from overflow.
         return np.log1p(np.exp(-np.abs(self.margin))) - np.minimum(self.margin, 0)
 

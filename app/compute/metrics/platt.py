@@ -15,7 +15,8 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = No
     still give a finite slope. The weights' scale does not matter.
     """
     weights = np.ones(len(z)) if weights is None else weights * (np.count_nonzero(weights) / weights.sum())
-    n_positive, n_negative = weights @ positive, weights @ np.logical_not(positive)
+    n_positive = weights @ positive
+    n_negative = weights @ np.logical_not(positive)
     target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     shares = weights / weights.sum()
     rate = shares @ target
@@ -24,7 +25,8 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = No
         return 0.0, prior
     centre = shares @ z
     scale = math.sqrt(shares @ np.square(z - centre))
-    slope, intercept = _newton(np.stack([(z - centre) / scale, np.ones(len(z))]), target, shares, np.array([0, prior]))
+    design = np.stack([(z - centre) / scale, np.ones(len(z))])
+    slope, intercept = _newton(design, target, shares, np.array([0, prior]))
     return float(slope / scale), float(intercept - slope * centre / scale)
 
 

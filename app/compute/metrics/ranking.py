@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.metrics.scores import chunks
+from app.compute.metrics.scores import Scores, chunks
 
 NORMAL_95 = 1.959963984540054
 
@@ -57,7 +57,8 @@ class Ranking:
 
     def sweep(self) -> Iterator[Points]:
         """A point per distinct score, in stretches. Each starts with the point before it, the first with the origin."""
-        previous, tp_so_far, fp_so_far = ORIGIN, 0.0, 0.0
+        previous = ORIGIN
+        tp_so_far = fp_so_far = 0.0
         for rows in chunks(len(self.order)):
             positive = self.positive[rows]
             taken = np.arange(rows.start + 1, rows.start + 1 + len(positive))
@@ -66,12 +67,13 @@ class Ranking:
                 fp = taken - tp
             else:
                 positives = self.weights[rows] * positive
-                tp, fp = tp_so_far + np.cumsum(positives), fp_so_far + np.cumsum(self.weights[rows] - positives)
-            tp_so_far, fp_so_far, last = tp[-1], fp[-1], self.last[rows]
+                tp = tp_so_far + np.cumsum(positives)
+                fp = fp_so_far + np.cumsum(self.weights[rows] - positives)
+            tp_so_far, fp_so_far = tp[-1], fp[-1]
+            last = self.last[rows]
             if last.any():
-                stretch = join(
-                    [previous, Points(taken, tp, fp).at(slice(None) if last.all() else np.flatnonzero(last))]
-                )
+                points = Points(taken, tp, fp)
+                stretch = join([previous, points if last.all() else points.at(np.flatnonzero(last))])
                 previous = stretch.at(slice(-1, None))
                 yield stretch
 
@@ -80,8 +82,8 @@ class Ranking:
     def summary(self) -> Summary:
         area = precisions = np.float64(0)
         for _, tp, fp in self.sweep():
-            area += _dot(np.diff(fp), tp[1:] + tp[:-1]) / 2
-            precisions += _dot(np.diff(tp), tp[1:] / (tp[1:] + fp[1:]))
+            area += dot(np.diff(fp), tp[1:] + tp[:-1]) / 2
+            precisions += dot(np.diff(tp), tp[1:] / (tp[1:] + fp[1:]))
         auc, average_precision = np.minimum([area / tp[-1] / fp[-1], precisions / tp[-1]], 1).tolist()
         return Summary(float(tp[-1]), float(fp[-1]), auc, average_precision)
 
@@ -89,8 +91,9 @@ class Ranking:
         """At most `count` points, ending with the last and evenly spaced along the curve, so a rare class shows."""
         if np.count_nonzero(self.last) <= count:
             return join(stretch.at(slice(1, None)) for stretch in self.sweep())
-        positives, negatives = self.summary[:2]
-        marks = np.linspace(0, (positives > 0) + (negatives > 0), count)[:-1]
+        positives, negatives, _, _ = self.summary
+        # Along the curve, the rate of each class that is present rises from 0 to 1.
+        marks = np.linspace(0, np.count_nonzero([positives, negatives]), count)[:-1]
         parts = []
         for stretch in self.sweep():
             travelled = stretch.tp[1:] / (positives or 1) + stretch.fp[1:] / (negatives or 1)
@@ -106,7 +109,7 @@ class Ranking:
         masses = None if by_mass is self else by_mass.sweep()
         for stretch, of_positive, of_negative in self._placements(by_mass):
             _, tp, fp = stretch if masses is None else next(masses)
-            variance += _dot(np.diff(tp), np.square(of_positive)) + _dot(np.diff(fp), np.square(of_negative))
+            variance += dot(np.diff(tp), np.square(of_positive)) + dot(np.diff(fp), np.square(of_negative))
         return variance
 
     def add_influence(self, influence: Floats, frequency: bool) -> None:
@@ -116,7 +119,8 @@ class Ranking:
         """
         by_mass = self._by_mass(frequency)
         for stretch, *by_class in self._placements(by_mass):
-            rows, sizes = slice(stretch.taken[0], stretch.taken[-1]), np.diff(stretch.taken)
+            rows = slice(stretch.taken[0], stretch.taken[-1])
+            sizes = np.diff(stretch.taken)
             terms = np.where(self.positive[rows], *(np.repeat(placements, sizes) for placements in by_class))
             influence[self.order[rows]] += terms if by_mass.weights is None else terms * np.sqrt(by_mass.weights[rows])
 
@@ -125,7 +129,7 @@ class Ranking:
         return self if frequency or self.weights is None else replace(self, weights=np.square(self.weights))
 
     def _placements(self, by_mass: "Ranking") -> Iterator[tuple[Points, Floats, Floats]]:
-        """How far a positive and a negative row at each score would pull the AUC; NaN without two of each class."""
+        """The influence on the AUC of a positive and of a negative row at each score; NaN without two of each."""
         positives, negatives, auc, _ = self.summary
         positive_scale = _standard_error_scale(positives, by_mass.summary.positives)
         negative_scale = _standard_error_scale(negatives, by_mass.summary.negatives)
@@ -135,14 +139,15 @@ class Ranking:
             yield stretch, (below_positive - auc) * positive_scale, (above_negative - auc) * negative_scale
 
 
-def rank(score: Floats, positive: Bools, weights: Floats | None) -> Ranking:
-    """There must be a row at least, and no weight of zero."""
+def rank(scores: Scores) -> Ranking:
+    """Of two classes. There must be a row at least, and no weight of zero."""
+    score, weights = scores.ranked_by, scores.weights
     order = np.argsort(score)[::-1]
     last = np.ones(len(order), np.bool_)
     for rows in chunks(len(order) - 1):
         ordered = score[order[rows.start : rows.stop + 1]]
         last[rows] = ordered[1:] != ordered[:-1]
-    return Ranking(order, positive[order], last, None if weights is None else weights[order])
+    return Ranking(order, (scores.actual == 1)[order], last, None if weights is None else weights[order])
 
 
 def auc_interval(auc: float, variance: float) -> list[float] | None:
@@ -151,12 +156,12 @@ def auc_interval(auc: float, variance: float) -> list[float] | None:
     return [max(auc - margin, 0.0), min(auc + margin, 1.0)] if math.isfinite(auc + margin) else None
 
 
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
     # BLAS would wake its threads for every stretch.
     return np.einsum("i,i", a, b)
 
 
 def _standard_error_scale(total: float, mass: float) -> float:
     """1 / sqrt(n (n - 1)) for n rows of unit weight."""
-    room = total * total - mass
-    return 1 / math.sqrt(room) if room > 1e-12 * mass else math.nan
+    pairs = total * total - mass
+    return 1 / math.sqrt(pairs) if pairs > 1e-12 * mass else math.nan

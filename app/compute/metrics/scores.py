@@ -54,12 +54,16 @@ class Scores:
         return Scores(self.rows, actual, 1 - self.predicted, self.weights, log_odds)
 
     @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self.actual)) if self.weights is None else self.weights
+
+    @property
     def ranked_by(self) -> Floats:
         return self.predicted if self.log_odds is None else self.log_odds
 
 
 def pool(parts: Sequence[Scores]) -> Scores:
-    """Scores of different rows as one set. What any part lacks, the whole lacks."""
+    """Scores of different rows as one set. Weights and log-odds are kept only if every part has them."""
     if len(parts) == 1:
         return parts[0]
     columns = [[getattr(part, field.name) for part in parts] for field in fields(Scores)]

@@ -10,7 +10,7 @@ from app.compute.arrays import Floats
 from app.compute.metrics.confusion import DECISION_METRICS, class_rates, confusion_matrix, decision_metrics, macro
 from app.compute.metrics.per_row import MetricOptions as MetricOptions
 from app.compute.metrics.per_row import RowErrors, decide, row_metrics
-from app.compute.metrics.ranking import Ranking, Summary, auc_interval, rank
+from app.compute.metrics.ranking import Ranking, Summary, auc_interval, dot, rank
 from app.compute.metrics.scores import Scores
 
 _REGRESSION = ("mse", "rmse", "mae", "r2", "correlation", "huber", "log_cosh", "quantile", "deviance")
@@ -21,11 +21,11 @@ PROBABILITY_METRICS = _PROBABILITY + _MARGIN
 _HIGHER_IS_BETTER = {"r2", "correlation", *_RANKING, *DECISION_METRICS} - {"zero_one"}
 
 
-def tunable(classes_count: int | None) -> dict[str, bool]:
+def tunable(n_classes: int | None) -> dict[str, bool]:
     """Each scalar metric, and whether higher is better. `deviance` is defined only given a `deviance_power`."""
-    names: Iterable[str] = _REGRESSION
-    if classes_count is not None:
-        names = DECISION_METRICS + _RANKING + _PROBABILITY + (_MARGIN if classes_count == 2 else ())
+    names: tuple[str, ...] = _REGRESSION if n_classes is None else DECISION_METRICS + _RANKING + _PROBABILITY
+    if n_classes == 2:
+        names += _MARGIN
     return {name: name in _HIGHER_IS_BETTER for name in names}
 
 
@@ -52,7 +52,7 @@ def measure(name: str, scores: Scores, options: MetricOptions) -> float:
     if options.classes is None:
         return _from_moments(_row_means(["mse"], scores, options)["mse"], scores, options)[name]
     if name in _RANKING:
-        return macro(np.array([getattr(ranking.summary, name) for ranking in _rankings(scores, options)]))
+        return macro([getattr(ranking.summary, name) for ranking in _rankings(scores, options)])
     return decision_metrics(confusion(scores, options))[name]
 
 
@@ -105,7 +105,8 @@ def decisions(matrix: Floats, options: MetricOptions) -> dict[str, Any]:
 @np.errstate(all="ignore")
 def auc_with_influence(scores: Scores, options: MetricOptions) -> tuple[list[Summary], Floats]:
     """A summary of each class that is ranked, and each row's influence on their mean AUC."""
-    summaries, influence = [], np.zeros(len(scores.actual))
+    summaries = []
+    influence = np.zeros(len(scores.actual))
     for ranking in _rankings(scores, options):
         summaries.append(ranking.summary)
         if math.isfinite(ranking.summary.auc):
@@ -121,7 +122,9 @@ def in_order(values: dict[str, Any], options: MetricOptions) -> dict[str, Any]:
         names.insert(names.index("auc") + 1, "auc_ci")
     elif options.deviance_power is None:
         names.remove("deviance")
-    return {name: plain(values.get(name)) for name in names + ["per_class"] * options.multiclass}
+    if options.multiclass:
+        names.append("per_class")
+    return {name: plain(values.get(name)) for name in names}
 
 
 def plain(value: Any) -> Any:
@@ -146,25 +149,25 @@ def _classification(scores: Scores, options: MetricOptions) -> dict[str, Any]:
     values = decisions(confusion(scores, options), options)
     if options.multiclass:
         summaries, influence = auc_with_influence(scores, options)
-        variance = _total(influence, influence)
+        variance = dot(influence, influence)
         for of_class, summary in zip(values["per_class"], summaries, strict=True):
             of_class.update(auc=summary.auc, average_precision=summary.average_precision)
     else:
         (ranking,) = _rankings(scores, options)
-        summaries, variance = [ranking.summary], ranking.auc_variance(options.frequency)
-    values |= {name: macro(np.array([getattr(summary, name) for summary in summaries])) for name in _RANKING}
+        summaries = [ranking.summary]
+        variance = ranking.auc_variance(options.frequency)
+    values |= {name: macro([getattr(summary, name) for summary in summaries]) for name in _RANKING}
     values["auc_ci"] = auc_interval(values["auc"], variance)
     return values | _row_means([name for name in row_metrics(options) if name not in values], scores, options)
 
 
 def _rankings(scores: Scores, options: MetricOptions) -> Iterator[Ranking]:
     for index in range(scores.predicted.shape[1]) if options.multiclass else [1]:
-        one = scores.against_rest(index)
-        yield rank(one.ranked_by, one.actual == 1, one.weights)
+        yield rank(scores.against_rest(index))
 
 
 def _total(values: Floats, weights: Floats | None) -> float:
-    return values.sum() if weights is None else np.einsum("i,i", values, weights)
+    return values.sum() if weights is None else dot(values, weights)
 
 
 def _total_weight(scores: Scores) -> float:
@@ -205,6 +208,6 @@ def _from_moments(mse: float, scores: Scores, options: MetricOptions) -> dict[st
 
 
 def _explained(mse: float, variance: float) -> float:
-    """Predicting the mean explains exactly nothing, whatever the rounding."""
+    """R², rounded so that predicting the mean gives exactly 0."""
     share = float(1 - mse / variance)
     return 0.0 if abs(share) < 1e-13 else share
