@@ -1,6 +1,6 @@
 """From the linear score z to a prediction."""
 
-from typing import Literal
+from typing import Literal, assert_never
 
 import numpy as np
 from scipy.special import expit
@@ -10,8 +10,13 @@ from app.compute.arrays import Floats
 Link = Literal["identity", "log", "logit", "softmax", "one_vs_rest"]
 
 
-def sigmoid(z: Floats) -> Floats:
-    return expit(z)
+sigmoid = expit
+
+
+def softmax(z: Floats) -> Floats:
+    """Class probabilities from scores (..., classes, n)."""
+    shares = np.exp(z - z.max(axis=-2, keepdims=True))
+    return shares / shares.sum(axis=-2, keepdims=True)
 
 
 def respond(link: Link, z: Floats) -> Floats:
@@ -23,7 +28,9 @@ def respond(link: Link, z: Floats) -> Floats:
             return np.exp(z[0])
     if link == "logit":
         return sigmoid(z[0])
+    if link == "softmax":
+        return softmax(z).T
     if link == "one_vs_rest":
-        z = -np.logaddexp(0, -z)
-    shares = np.exp(z - z.max(axis=0))
-    return (shares / shares.sum(axis=0)).T
+        # The classes' sigmoids, scaled to sum to 1. Their logarithms do not underflow.
+        return softmax(-np.logaddexp(0, -z)).T
+    assert_never(link)

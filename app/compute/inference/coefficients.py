@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from app.compute import collinearity as rank
 from app.compute.arrays import Floats
+from app.compute.collinearity import MAX_SIDE, dependence
 from app.compute.design.moments import sample_size
 from app.compute.inference.covariance import Covariance, Estimate, covariance
-from app.compute.losses import Multinomial, OneVsRest
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -50,70 +49,58 @@ def infer(
 ) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
-    `frequency` says that a weight counts rows. The result is None for more than `rank.MAX_SIDE` coefficients. Class
-    weights and the hinge loss leave only `vif`. Classical least squares reads no row.
+    `frequency` says that a weight counts rows. The result is None for more than `MAX_SIDE` coefficients. Class
+    weights, or a loss without standard errors, leave only `vif`. Classical least squares reads no row.
     """
-    loss, fold = problem.loss, problem.folds[-1]
-    coupled = loss.outputs - 1 if isinstance(loss, Multinomial) else 1
-    if coupled * problem.size > rank.MAX_SIDE:
+    loss, fold, scaling = problem.loss, problem.folds[-1], problem.scalings[-1]
+    coupled_outputs = loss.outputs - 1 if loss.link == "softmax" else 1
+    if coupled_outputs * problem.size > MAX_SIDE:
         return None
-    found, scaling = rank.dependence(problem, -1), problem.scalings[-1]
-    size, _ = sample_size(problem.design, fold.train, frequency=frequency)
-    df = size - found.rank
-    known_dispersion = loss.dispersion == "fixed"
+    found = dependence(problem, -1)
+    size, unit = sample_size(problem.design, fold.train, frequency=frequency)
+    df = np.inf if loss.dispersion == "fixed" else size - found.rank
+    directions = scaling.to_original(found.root.T)
 
-    variance, prediction = np.full(path.coefficients.shape[2:], np.nan), None
+    prediction = None
     if loss.least_squares and df > 0:
-        sigma, width = float(np.sqrt(2 * path.objective[-1, -1] * size / df)), fold.columns.shape[1]
+        sigma = float(np.sqrt(2 * path.objective[-1, -1] * size / df))
+        width = fold.columns.shape[1]
         root = (found.root.T / scaling.scale)[:, :width] / np.sqrt(size)
         prediction = PredictionSpread(sigma, df, scaling.centre[1:width], root)
+
+    variance = np.full(path.coefficients.shape[2:], np.nan)
     if prediction and not hc3:
-        variance[0] = prediction.sigma**2 / size * np.square(scaling.to_original(found.root.T)).sum(axis=0)
-    elif found.rank and (df > 0 or known_dispersion) and fold.class_weights is None and loss.has_std_errors:
-        variance = _variances(problem, path, frequency=frequency, hc3=hc3)
+        variance[0] = prediction.sigma**2 / size * np.square(directions).sum(axis=0)
+    elif found.rank and df > 0 and fold.class_weights is None and loss.has_std_errors:
+        if path.delta is not None:
+            loss = loss.with_estimate(float(path.delta[-1, -1]))
+        rows: list[Floats] = []
+        for own_loss, positive, base in loss.independent_fits(problem.to_base(-1, path.coefficients[-1, -1])):
+            fit = Estimate(own_loss, fold.train, base, positive, found.whitening, unit, frequency)
+            rows.extend(_variances(directions, covariance(problem.design.blocks, fit, size, hc3=hc3)))
+        variance[-len(rows) :] = rows
     variance[:, found.inestimable] = np.nan
 
     estimate = scaling.to_original(path.coefficients[-1, -1]) if path.original is None else path.original[-1, -1]
-    if isinstance(loss, Multinomial):
+    if loss.link == "softmax":
         estimate = estimate - estimate[0]
-    tests = _tests(estimate, np.sqrt(variance), np.inf if known_dispersion else df, confidence)
-    return Inference(*tests, _variance_inflation(problem), prediction)
-
-
-def _tests(
-    estimate: Floats, std_error: Floats, df: float, confidence: float
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    std_error = np.sqrt(variance)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
     margin = -stdtrit(df, (1 - confidence) / 2) * std_error
-    p_value = 2 * stdtr(df, -np.abs(statistic))
-    return std_error, np.where(np.isinf(statistic), np.nan, statistic), p_value, estimate - margin, estimate + margin
+    return Inference(
+        std_error=std_error,
+        statistic=np.where(np.isinf(statistic), np.nan, statistic),
+        p_value=2 * stdtr(df, -np.abs(statistic)),
+        low=estimate - margin,
+        high=estimate + margin,
+        vif=_variance_inflation(problem),
+        prediction=prediction,
+    )
 
 
-def _variances(problem: Problem, path: Path, *, frequency: bool, hc3: bool) -> Floats:
-    """(K, P)."""
-    loss, train = problem.loss, problem.folds[-1].train
-    found = rank.dependence(problem, -1)
-    directions = problem.scalings[-1].to_original(found.root.T)
-    size, unit = sample_size(problem.design, train, frequency=frequency)
-    base = problem.to_base(-1, path.coefficients[-1, -1])
-    if path.delta is not None:
-        loss = loss.with_estimate(float(path.delta[-1, -1]))
-
-    def variances(coefficients: Floats, positive: int | None = None) -> Floats:
-        own = loss.binary if isinstance(loss, OneVsRest) else loss
-        estimate = Estimate(own, train, coefficients, positive, found.whitening, unit, frequency)
-        return _along(directions, covariance(problem.design.blocks, estimate, size, hc3=hc3))
-
-    if isinstance(loss, OneVsRest):
-        return np.vstack([variances(row[None], positive) for positive, row in enumerate(base)])
-    if isinstance(loss, Multinomial):
-        return np.vstack([np.full(problem.size, np.nan), variances(base[1:] - base[0])])
-    return variances(base)
-
-
-def _along(directions: Floats, whitened: Covariance) -> Floats:
-    """(m, P) variances. Each row of `directions` is a whitened column's original coefficients."""
+def _variances(directions: Floats, whitened: Covariance) -> Floats:
+    """(m, P). Each row of `directions` is a whitened column's original coefficients."""
 
     def diagonal(matrix: Floats) -> Floats:
         outputs = [slice(start, start + len(directions)) for start in range(0, len(matrix), len(directions))]
@@ -127,7 +114,7 @@ def _along(directions: Floats, whitened: Covariance) -> Floats:
 
 def _variance_inflation(problem: Problem) -> Floats:
     """1 / (1 - R²) of each column on the others, uncentred if there is no intercept."""
-    found, scaling = rank.dependence(problem, -1), problem.scalings[-1]
+    found, scaling = dependence(problem, -1), problem.scalings[-1]
     mean_square = (np.hypot(scaling.std, scaling.mean - scaling.centre) / scaling.scale) ** 2
     vif = np.where(found.inestimable, np.nan, np.maximum(np.vecdot(found.root, found.root) * mean_square, 1))
     vif[0] = np.nan

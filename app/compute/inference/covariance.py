@@ -16,13 +16,14 @@ from app.compute.design.blocks import Blocks, add
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, scores_with_offset, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
-from app.compute.losses import Loss, Multinomial, PiecewiseLinear
+from app.compute.links import softmax
+from app.compute.losses import Loss, PiecewiseLinear
 
 # A leverage this close to 1 is 1: the row decides a coefficient alone.
 _LONE = 1e-8
 
+# A robust loss counts as a kink when its curved part is this many times narrower than the kernel.
 _SHARP = 4
-"""How many times narrower than the kernel a robust loss's bend must be to count as a kink."""
 
 _Grams = tuple[GramSum, ...]
 
@@ -36,17 +37,18 @@ class Estimate:
     base: Floats
     """(m, q). For a multinomial model, each later class less the first."""
     positive: int | None
+    """In one-vs-rest, the class that the loss sees as 1."""
     whitening: Whitening
     unit: float
     """Multiplies the weights."""
     frequency: bool
     bandwidth: float = 0.0
-    """Of the kernel that estimates the residuals' density, for a loss with a kink or a bend as sharp."""
+    """Of the kernel that estimates the residuals' density, for a loss that counts as a kink."""
 
     def derivatives(self, piece: DesignBlock) -> tuple[Floats, Floats]:
         """Each row's s (m, n) and I (m, m, n)."""
         loss = self.loss
-        if isinstance(loss, Multinomial):
+        if loss.link == "softmax":
             shares = class_shares(products.scores(piece, self.base))
             return (shares - loss.response(piece.y))[1:], class_information(shares)
         y = piece.y if self.positive is None else (piece.y == self.positive).astype(float)
@@ -55,15 +57,15 @@ class Estimate:
             kink, lower, upper = loss.pieces(y)
             return np.sqrt(-lower * upper)[None], ((upper - lower) * self._density(kink - z))[None]
         if self.bandwidth:
-            return loss.gradient(y, z), (2 * _steepest(loss) * self._density(y - z))[None]
+            return loss.gradient(y, z), (2 * _tail_slope(loss) * self._density(y - z))[None]
         return loss.gradient(y, z), loss.information(y, z)[None]
 
     def _density(self, residuals: Floats) -> Floats:
         return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
 
 
-def _steepest(loss: Loss) -> float:
-    """A robust loss's slope in its tails, which is also about the width of its bend."""
+def _tail_slope(loss: Loss) -> float:
+    """A robust loss's slope in its tails, which is also about the width of its curved part."""
     return float(loss.gradient(np.zeros(1), np.full((1, 1), 1e300)).item())
 
 
@@ -77,7 +79,7 @@ class Covariance:
 
 def class_shares(against_first: Floats) -> Floats:
     """(m + 1, n) probabilities, from the (m, n) scores of the later classes."""
-    return Multinomial.probabilities(np.vstack([np.zeros(against_first.shape[1]), against_first]))
+    return softmax(np.vstack([np.zeros(against_first.shape[1]), against_first]))
 
 
 def class_information(shares: Floats) -> Floats:
@@ -90,26 +92,30 @@ def class_information(shares: Floats) -> Floats:
 
 def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, hc3: bool) -> Covariance:
     """`size` is the number of observations. Classical least squares needs none of this."""
-    outputs, rank = len(estimate.base), len(estimate.whitening.base)
+    loss, whitening = estimate.loss, estimate.whitening
+    outputs, rank = len(estimate.base), len(whitening.base)
     undetermined = Covariance(np.full((outputs * rank, outputs * rank), np.nan))
-    if isinstance(estimate.loss, PiecewiseLinear):
-        estimate = replace(estimate, bandwidth=_bandwidth(blocks, estimate, size))
-        if not estimate.bandwidth > 0:
+    if loss.robust or not loss.smooth:
+        bandwidth = _bandwidth(blocks, estimate, size)
+        # A narrow curved part holds only the few rows that the fit passes through, which overstate the curvature.
+        kink_width = _SHARP * _tail_slope(loss) if loss.smooth else 0
+        if bandwidth > kink_width:
+            estimate = replace(estimate, bandwidth=bandwidth)
+        elif not loss.smooth:
             return undetermined
-    elif estimate.loss.robust and (bandwidth := _bandwidth(blocks, estimate, size)) > _SHARP * _steepest(estimate.loss):
-        # Only the few rows that the fit passes through would lie in so narrow a bend, and they overstate it.
-        estimate = replace(estimate, bandwidth=bandwidth)
     inverse, flat, pearson = _inverse_bread(blocks, estimate, size)
     if inverse is None:
         return undetermined
-    if estimate.loss.has_likelihood and not hc3:
-        return Covariance(inverse * (pearson / (size - rank) if estimate.loss.dispersion == "estimated" else 1))
-    meat, lone = blocks.total(_meat, estimate, inverse if hc3 else None)
-    matrix = inverse @ estimate.whitening.gram(meat, outputs) @ inverse
-    if all(np.isscalar(part.base) and np.isscalar(part.inner) for part in lone):
-        return Covariance(matrix, None if flat is None else flat * np.trace(matrix))
-    alone = inverse @ estimate.whitening.gram(lone, outputs) @ inverse
-    return Covariance(matrix, (alone / np.trace(inverse) + (0 if flat is None else flat)) * np.trace(matrix))
+    if loss.has_likelihood and not hc3:
+        dispersion = pearson / (size - rank) if loss.dispersion == "estimated" else 1
+        return Covariance(inverse * dispersion)
+    meat, lone_bread = blocks.total(_meat, estimate, inverse if hc3 else None)
+    matrix = inverse @ whitening.gram(meat, outputs) @ inverse
+    unknown = flat
+    if any(np.ndim(part.base) or np.ndim(part.inner) for part in lone_bread):
+        lone = inverse @ whitening.gram(lone_bread, outputs) @ inverse / np.trace(inverse)
+        unknown = lone if flat is None else lone + flat
+    return Covariance(matrix, None if unknown is None else unknown * np.trace(matrix))
 
 
 def _inverse_bread(
@@ -128,15 +134,17 @@ def _inverse_bread(
         root = lapack.dtrtri(upper)[0]
         return root @ root.T, None, pearson
     values, vectors = np.linalg.eigh(bread)
-    bent = values > 1e-12 * values[-1]
-    if not estimate.loss.robust or not bent.any():
+    curved = values > 1e-12 * values[-1]
+    if not estimate.loss.robust or not curved.any():
         return None, None, pearson
-    return vectors[:, bent] / values[bent] @ vectors[:, bent].T, vectors[:, ~bent] @ vectors[:, ~bent].T, pearson
+    kept, flat = vectors[:, curved], vectors[:, ~curved]
+    return kept / values[curved] @ kept.T, flat @ flat.T, pearson
 
 
 def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
     outputs = len(estimate.base)
-    sums, pearson = no_grams(outputs), 0.0
+    sums = no_grams(outputs)
+    pearson = 0.0
     for piece in pieces(block, estimate.train, outputs**2):
         weights = estimate.unit * weights_of(piece)
         slope, information = estimate.derivatives(piece)
@@ -150,16 +158,19 @@ def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) 
     """The meat, and the bread of the rows with leverage 1. Given the inverse bread, the meat is HC3's."""
     outputs, whitening = len(estimate.base), estimate.whitening
     meat = lone_bread = no_grams(outputs)
-    for piece in pieces(block, estimate.train, outputs**2 + len(whitening.base) * (inverse_bread is not None)):
+    whitened_columns = 0 if inverse_bread is None else len(whitening.base)
+    for piece in pieces(block, estimate.train, outputs**2 + whitened_columns):
         weights = estimate.unit * weights_of(piece)
         # A frequency weight stands for that many rows, each of weight 1.
-        own = 1.0 if estimate.frequency else weights
+        row_weights = 1.0 if estimate.frequency else weights
         slope, information = estimate.derivatives(piece)
         if inverse_bread is not None:
-            slope, lone = _left_out(products.scores(piece, whitening.base), slope, information * own, inverse_bread)
+            slope, lone = _left_out(
+                products.scores(piece, whitening.base), slope, information * row_weights, inverse_bread
+            )
             if lone.any():
                 lone_bread = add(lone_bread, whitening.block_grams(piece, information * (weights * lone)))
-        meat = add(meat, whitening.block_grams(piece, slope[:, None] * slope * (weights * own)))
+        meat = add(meat, whitening.block_grams(piece, slope[:, None] * slope * (weights * row_weights)))
     return meat, lone_bread
 
 
@@ -168,10 +179,10 @@ def _left_out(columns: Floats, slope: Floats, information: Floats, inverse_bread
     outputs, rank = len(slope), len(columns)
     parts = inverse_bread.reshape(outputs, rank, outputs, rank).swapaxes(1, 2)
     spread = np.array([[np.einsum("rn,rn->n", part @ columns, columns) for part in row] for row in parts])
-    rest = np.eye(outputs) - np.einsum("abn,bcn->nac", information, spread)
-    lone = np.linalg.det(rest) < _LONE
-    rest[lone] = np.eye(outputs)
-    return np.linalg.solve(rest, slope.T[..., None])[..., 0].T * ~lone, lone
+    complement = np.eye(outputs) - np.einsum("abn,bcn->nac", information, spread)
+    lone = np.linalg.det(complement) < _LONE
+    complement[lone] = np.eye(outputs)
+    return np.linalg.solve(complement, slope.T[..., None])[..., 0].T * ~lone, lone
 
 
 def _bandwidth(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> float:

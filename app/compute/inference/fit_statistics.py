@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from app.compute import collinearity as rank
 from app.compute.arrays import Bools, Floats
+from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import cell_sums, mean_gram, sample_size
 from app.compute.design.pieces import pieces, scores_with_offset, weights_of
 from app.compute.inference.held_out import squared_error
-from app.compute.losses import Loss, Multinomial
+from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -40,10 +40,10 @@ def statistics(
     the rows once, for the Breusch-Pagan test, and not at all if it is penalised.
     """
     loss, fold = problem.loss, problem.folds[-1]
-    known = not penalised and rank.is_affordable(problem)
+    rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
     size, unit = sample_size(problem.design, fold.train, frequency=frequency)
-    counts = _Counts(size, unit, frequency, rank.dependence(problem, -1).rank if known else np.nan)
-    found = {"rank": counts.rank, "df_residual": size - counts.rank}
+    counts = _Counts(size, unit, frequency, rank)
+    found = {"rank": rank, "df_residual": size - rank}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if loss.least_squares:
             found |= _least_squares(problem, path, counts, penalised=penalised)
@@ -71,18 +71,22 @@ def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: 
     b = path.coefficients[-1, -1]
     mean_square = np.float64(_mean_square(problem, b) if penalised else 2 * path.objective[-1, -1])
     null_square = _null_mean_square(problem)
-    df, model_df = np.float64(size - counts.rank), np.float64(counts.rank - problem.intercept)
+    intercepts = int(problem.intercept)
+    df = np.float64(size - counts.rank)
+    model_df = np.float64(counts.rank - intercepts)
     variance = mean_square * size / df if df > 0 else np.float64(np.nan)
     f_statistic = max(null_square - mean_square, 0) * size / model_df / variance if null_square else np.nan
-    log_weights = cell_sums(design, gram=False).log_weight[train].sum() + size * np.log(counts.unit)
-    log_likelihood = ((0 if counts.frequency else log_weights) - size * (np.log(2 * np.pi * mean_square) + 1)) / 2
+    log_weights = 0.0
+    if not counts.frequency:
+        log_weights = cell_sums(design, gram=False).log_weight[train].sum() + size * np.log(counts.unit)
+    log_likelihood = (log_weights - size * (np.log(2 * np.pi * mean_square) + 1)) / 2
     testable = df > 0 and model_df > 0 and mean_square > (16 * _EPSILON) ** 2 * (null_square + design.y_shift**2)
     return {
         "deviance": size * mean_square,
         "null_deviance": size * null_square,
         **_criteria(log_likelihood, counts.rank + 1, size),
         "residual_std_error": np.sqrt(variance),
-        "adjusted_r2": 1 - variance / (null_square * size / (size - problem.intercept)) if df > 0 else np.nan,
+        "adjusted_r2": 1 - variance / (null_square * size / (size - intercepts)) if df > 0 else np.nan,
         "f_statistic": f_statistic,
         "f_p_value": fdtrc(model_df, df, f_statistic),
         "breusch_pagan_p": _breusch_pagan(problem, b, counts, mean_square) if testable else np.nan,
@@ -106,7 +110,8 @@ def _null_mean_square(problem: Problem) -> float:
     else:
         gram = mean_gram(design, train)[1]
         mean, square = gram[0, -1], gram[-1, -1]
-    return float(max(square - mean**2, 0) + (0 if problem.intercept else (mean + design.y_shift) ** 2))
+    variance = max(square - mean**2, 0)
+    return float(variance if problem.intercept else variance + (mean + design.y_shift) ** 2)
 
 
 def _target_sums(block: DesignBlock, train: Bools, shift: float) -> Floats:
@@ -119,17 +124,22 @@ def _target_sums(block: DesignBlock, train: Bools, shift: float) -> Floats:
 
 def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: float) -> float:
     """Koenker's form: the observations times the R² of the squared residuals on the columns and a constant."""
-    train, whitening = problem.folds[-1].train, rank.dependence(problem, -1).whitening
+    train, whitening = problem.folds[-1].train, dependence(problem, -1).whitening
     # Weights that are not frequencies claim to even out the variances, so it is the weighted residuals that are tested.
     unit = None if counts.frequency else counts.unit
     sums, square = problem.design.blocks.total(_excess_sums, train, problem.to_base(-1, b), unit, mean_square)
     share = counts.unit / counts.size
-    mean, along = sums[0] * share, whitening.base @ sums * share
-    explained, df = along @ along, counts.rank - 1
+    mean = sums[0] * share
+    projection = whitening.base @ sums * share
+    explained = projection @ projection
+    df = counts.rank - 1
     if not problem.intercept:
+        # Add the part of the constant that the columns do not span.
         constant = whitening.base @ cell_sums(problem.design, gram=False).first[train].sum(axis=0) * share
-        if (outside := 1 - constant @ constant) > 1e-9:
-            explained, df = explained + (mean - constant @ along) ** 2 / outside, df + 1
+        outside = 1 - constant @ constant
+        if outside > 1e-9:
+            explained += (mean - constant @ projection) ** 2 / outside
+            df += 1
     variance = square * share - mean**2
     if df < 1 or variance <= 1e-20:
         return np.nan
@@ -139,8 +149,9 @@ def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: fl
 def _excess_sums(
     block: DesignBlock, train: Bools, base: Floats, unit: float | None, mean_square: float
 ) -> tuple[Floats, float]:
-    """How far each squared residual is from their mean, relatively: times the base columns, and squared."""
-    sums, square = np.zeros(block.width), 0.0
+    """With e = residual² / mean square - 1: the weighted sums of e times each base column, and of e²."""
+    sums = np.zeros(block.width)
+    square = 0.0
     for piece in pieces(block, train):
         excess = (piece.y - scores_with_offset(piece, base)[0]) ** 2 / mean_square
         if piece.weights is not None and unit is not None:
@@ -165,7 +176,8 @@ def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, flo
     # A classifier that predicts every row exactly has a log-likelihood of 0.
     if not loss.classifies:
         log_likelihood += counts.unit * blocks.total(_saturated, fold.train, loss, dispersion)
-    parameters = counts.rank * (loss.outputs - isinstance(loss, Multinomial)) + estimated
+    free_outputs = loss.outputs - 1 if loss.link == "softmax" else loss.outputs
+    parameters = counts.rank * free_outputs + int(estimated)
     return {
         "deviance": deviance,
         "null_deviance": 2 * null_loss * counts.unit,
@@ -183,17 +195,20 @@ def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tu
         weight += weights.sum()
         total += float(loss.value(piece.y, scores_with_offset(piece, base)) @ weights)
         response += loss.response(piece.y) @ weights
-        offset += 0 if piece.offset is None else float(piece.offset @ weights)
+        if piece.offset is not None:
+            offset += float(piece.offset @ weights)
     return weight, total, response, offset
 
 
 def _null_loss(problem: Problem, guess: Floats) -> float:
     """Of the model with only the offset and the intercept. Without an offset, `guess` is its optimum already."""
-    intercept = guess * problem.intercept
+    intercept = guess if problem.intercept else np.zeros_like(guess)
     for _ in range(_MAX_NULL_STEPS):
-        total, slope, bend = problem.design.blocks.total(_null_sums, problem.folds[-1].train, problem.loss, intercept)
-        step = np.divide(-slope, bend, out=np.zeros(len(bend)), where=bend > 0)
-        if not problem.intercept or -slope @ step <= _EPSILON * total or np.abs(step).max() < 1e-12:
+        total, gradient, curvature = problem.design.blocks.total(
+            _null_sums, problem.folds[-1].train, problem.loss, intercept
+        )
+        step = np.divide(-gradient, curvature, out=np.zeros(len(curvature)), where=curvature > 0)
+        if not problem.intercept or -gradient @ step <= _EPSILON * total or np.abs(step).max() < 1e-12:
             break
         # These losses' third derivatives are bounded by their second, so a step this short cannot overshoot.
         intercept = intercept + np.sign(step) * np.log1p(np.abs(step))
@@ -201,18 +216,20 @@ def _null_loss(problem: Problem, guess: Floats) -> float:
 
 
 def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) -> tuple[float, Floats, Floats]:
-    total, (slope, bend) = 0.0, np.zeros((2, loss.outputs))
+    total = 0.0
+    gradient, curvature = np.zeros((2, loss.outputs))
     for piece in pieces(block, train, 8 * loss.outputs):
         y, weights = piece.y, weights_of(piece)
         if loss.classifies and piece.offset is None:
+            # One row stands for each class, since its rows all have the same loss.
             weights = np.bincount(y.astype(int), weights).astype(float)
             y = np.arange(len(weights), dtype=float)
         z = intercept[:, None] + (np.zeros(len(y)) if piece.offset is None else piece.offset)
         terms, derivative = loss.evaluate(y, z)
         total += terms.sum(axis=0) @ weights
-        slope += derivative @ weights
-        bend += loss.curvature(y, z) @ weights
-    return total, slope, bend
+        gradient += derivative @ weights
+        curvature += loss.curvature(y, z) @ weights
+    return total, gradient, curvature
 
 
 def _saturated(block: DesignBlock, train: Bools, loss: Loss, dispersion: float) -> float:

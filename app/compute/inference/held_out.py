@@ -57,9 +57,8 @@ def leave_one_out(problem: Problem, fold: int, path: Path) -> LeftOut:
     found, train = dependence(problem, fold), problem.folds[fold].train
     weight = cell_sums(problem.design, gram=False).weight[train].sum()
     base = np.vstack([problem.to_base(fold, path.coefficients[fold, 0]), found.whitening.base / np.sqrt(weight)])
-    rows, values = (
-        np.concatenate(parts, axis=-1) for parts in zip(*problem.design.blocks.map(_fit_rows, train, base), strict=True)
-    )
+    parts = list(problem.design.blocks.map(_fit_rows, train, base))
+    rows, values = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
     order = np.argsort(rows, kind="stable")
     y, residual, leverage = values[:, order]
     holds = 1 - leverage > np.clip(1e5 * found.error, 1e-8, 1e-2)
@@ -75,6 +74,7 @@ def _fit_rows(block: DesignBlock, train: Bools, base: Floats) -> tuple[Ints, Flo
         scores = products.scores(products.part(block, rows), base)
         fitted[rows], leverage[rows] = scores[0], np.einsum("kn,kn->n", scores[1:], scores[1:])
     residual = (block.y if block.offset is None else block.y - block.offset) - fitted
-    leverage = leverage if block.weights is None else leverage * block.weights
+    if block.weights is not None:
+        leverage *= block.weights
     kept = np.repeat(train, np.diff(block.bounds))
     return block.rows[kept], np.array([block.y, residual, leverage])[:, kept]

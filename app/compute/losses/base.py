@@ -93,7 +93,13 @@ class Loss(ABC):
 
     def response(self, y: Floats) -> Floats:
         """(outputs, n): what the predictions estimate."""
-        return y[None]
+        if self.outputs == 1:
+            return y[None]
+        return (y == np.arange(self.outputs)[:, None]).astype(float)
+
+    def independent_fits(self, coefficients: Floats) -> list[tuple["Loss", int | None, Floats]]:
+        """The fits that make up a model: each one's loss, the class that it sees as 1, and its free coefficients."""
+        return [(self, None, coefficients)]
 
     def guess_intercept(self, mean: Floats) -> Floats:
         """The best constant score, or one near it, from the mean response (..., outputs)."""

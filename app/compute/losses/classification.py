@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.links import Link, sigmoid
+from app.compute.links import Link, sigmoid, softmax
 from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
 
 
@@ -35,14 +35,14 @@ class Logistic(ClassLoss):
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         # The hottest loop of a logistic fit, hence the work in place.
-        flip = 1 - 2 * y
-        against = z * flip
-        odds = np.minimum(against, 40)
+        sign = 1 - 2 * y
+        log_odds = z * sign  # Of the wrong class. Beyond 40 they equal the loss to the last digit.
+        odds = np.minimum(log_odds, 40)
         np.exp(odds, out=odds)
         value = np.log1p(odds)
-        np.maximum(value, against, out=value)
-        odds /= np.add(odds, 1, out=against)
-        odds *= flip
+        np.maximum(value, log_odds, out=value)
+        odds /= np.add(odds, 1, out=log_odds)
+        odds *= sign
         return value, odds
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
@@ -64,20 +64,21 @@ class Focal(MarginLoss):
     gamma: float = 2.0
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
-        right, wrong, surprise = self._terms(y, z)
+        right, wrong, log_loss = self._terms(y, z)
         focus = wrong**self.gamma
-        return focus * surprise, (1 - 2 * y) * focus * (self.gamma * right * surprise + wrong)
+        return focus * log_loss, (1 - 2 * y) * focus * (self.gamma * right * log_loss + wrong)
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        right, wrong, surprise = self._terms(y, z)
-        bend = self.gamma * surprise * (self.gamma * right - wrong) + (2 * self.gamma + 1) * wrong
-        return wrong**self.gamma * right * bend
+        right, wrong, log_loss = self._terms(y, z)
+        factor = self.gamma * log_loss * (self.gamma * right - wrong) + (2 * self.gamma + 1) * wrong
+        return wrong**self.gamma * right * factor
 
     def metric_parameters(self) -> dict[str, Any]:
         return {"gamma": self.gamma}
 
     @staticmethod
     def _terms(y: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
+        """The probabilities of the right class and of the wrong one, and the log loss."""
         margin = (2 * y - 1) * z
         return sigmoid(margin), sigmoid(-margin), np.logaddexp(0, -margin)
 
@@ -105,7 +106,7 @@ class Hinge(MarginLoss, PiecewiseLinear):
     has_std_errors = False
 
     def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
-        return 2.0 * y - 1, y - 1.0, y + 0.0
+        return 2.0 * y - 1, y - 1.0, y.astype(float)
 
 
 @dataclass
@@ -125,16 +126,11 @@ class Multinomial(Logistic):
         return np.log(total) - (shifted * truth).sum(axis=-2, keepdims=True), shares
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        shares = self.probabilities(z)
+        shares = softmax(z)
         return shares * (1 - shares)
 
-    def response(self, y: Floats) -> Floats:
-        return (y == np.arange(self.outputs)[:, None]).astype(float)
-
-    @staticmethod
-    def probabilities(z: Floats) -> Floats:
-        shares = np.exp(z - z.max(axis=-2, keepdims=True))
-        return shares / shares.sum(axis=-2, keepdims=True)
+    def independent_fits(self, coefficients: Floats) -> list[tuple[Loss, int | None, Floats]]:
+        return [(self, None, coefficients[1:] - coefficients[0])]
 
 
 class OneVsRest(ClassLoss):
@@ -163,5 +159,5 @@ class OneVsRest(ClassLoss):
     def curvature(self, y: Floats, z: Floats) -> Floats:
         return self.binary.curvature(self.response(y), z)
 
-    def response(self, y: Floats) -> Floats:
-        return (y == np.arange(self.outputs)[:, None]).astype(float)
+    def independent_fits(self, coefficients: Floats) -> list[tuple[Loss, int | None, Floats]]:
+        return [(self.binary, positive, row[None]) for positive, row in enumerate(coefficients)]

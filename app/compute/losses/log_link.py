@@ -25,8 +25,8 @@ class PowerVariance(Loss):
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         fitted, observed = self._terms(y, z)
         # Written in log(mean / y), which cancels neither near a perfect fit nor near the two limiting powers.
-        excess = z - np.log(np.where(y > 0, y, 1))
-        value = y ** (2 - self.power) * (_growth(excess, 2 - self.power) - _growth(excess, 1 - self.power))
+        log_ratio = z - np.log(np.where(y > 0, y, 1))
+        value = y ** (2 - self.power) * (_box_cox(log_ratio, 2 - self.power) - _box_cox(log_ratio, 1 - self.power))
         if self.power < 2:
             value = np.where(y > 0, value, fitted / (2 - self.power))
         return value, fitted - observed
@@ -80,8 +80,8 @@ class Tweedie(PowerVariance):
         self.separation = like.separation
 
 
-def _growth(x: Floats, rate: float) -> Floats:
-    return np.expm1(rate * x) / rate if rate else x
+def _box_cox(log_x: Floats, power: float) -> Floats:
+    return np.expm1(power * log_x) / power if power else log_x
 
 
 def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
@@ -92,7 +92,8 @@ def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
         shape = 1 / dispersion
         return shape * (np.log(shape) - 1) - gammaln(shape) - np.log(y)
     # A Poisson number of gamma terms: `count` of them on average, each of this shape.
-    positive, shape = y[y > 0], (2 - power) / (power - 1)
+    positive = y[y > 0]
+    shape = (2 - power) / (power - 1)
     count = positive ** (2 - power) / (dispersion * (2 - power))
     series = log_wright_bessel(shape, 0, count * (count * shape) ** shape) - count * (1 + shape)
     density = np.zeros(len(y))

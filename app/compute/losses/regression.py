@@ -120,5 +120,5 @@ class LogCosh(ResidualLoss):
 
 
 def _spread_kink(error: Floats, slope: float | Floats, radius: Floats) -> Floats:
-    """From afar a robust loss is a kink between straight lines. This lends its bend to the rows that may reach it."""
+    """A robust loss curves only near 0. This spreads that curvature over the rows within about `radius` of it."""
     return 0.5 * slope * radius / (error**2 + radius**2 + slope**2)

@@ -9,8 +9,8 @@ on a sample. Only the rest are searched.
 import numpy as np
 from scipy.linalg import lapack
 
-from app.compute import collinearity as rank
 from app.compute.arrays import Floats, Ints
+from app.compute.collinearity import MAX_SIDE, dependence
 from app.compute.design import products
 from app.compute.design.blocks import add
 from app.compute.design.matrix import DesignBlock
@@ -20,10 +20,10 @@ from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.inference.covariance import class_information, class_shares
 from app.compute.inference.separation.search import Classes, search
 from app.compute.inference.separation.zeros import columns_of_zeros
-from app.compute.losses import Multinomial, OneVsRest
 from app.compute.problem import Problem
 
-_SAMPLE_PER_COLUMN, _MIN_SAMPLE = 50, 5000
+_SAMPLE_PER_COLUMN = 50
+_MIN_SAMPLE = 5000
 
 
 def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
@@ -33,40 +33,35 @@ def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
     `coefficients` (F, K, P) are unpenalised standardised fits, converged or not. Columns that separate singly are
     preferred, and else a small set that does so together. Column 0, the constant, is named only for an absent class.
     """
-    if problem.loss.separation == "zeros":
-        return [columns_of_zeros(problem, fold, b[0]) for fold, b in enumerate(coefficients)]
     if problem.loss.separation is None:
         return [np.empty(0, int) for _ in problem.folds]
-    return [_in_fold(problem, fold, b) for fold, b in enumerate(coefficients)]
+    find = {"classes": _columns_of_classes, "zeros": columns_of_zeros}[problem.loss.separation]
+    return [find(problem, fold, b) for fold, b in enumerate(coefficients)]
 
 
-def _in_fold(problem: Problem, fold: int, b: Floats) -> Ints:
-    train = problem.folds[fold].train
-    weights = problem.folds[fold].class_weights
-    if isinstance(problem.loss, OneVsRest):
-        fits = [(Classes(train, 2, weights, positive), row[None]) for positive, row in enumerate(b)]
-    elif isinstance(problem.loss, Multinomial):
-        fits = [(Classes(train, len(b), weights, None), b[1:] - b[0])]
-    else:
-        fits = [(Classes(train, 2, weights, None), b)]
-    found = [search(problem, fold, *fit) for fit in fits if not _overlap_is_proven(problem, fold, *fit)]
-    return np.unique(np.concatenate([np.empty(0, int), *found]))
+def _columns_of_classes(problem: Problem, fold: int, coefficients: Floats) -> Ints:
+    columns: Ints = np.empty(0, int)
+    for _, positive, b in problem.loss.independent_fits(coefficients):
+        classes = Classes(problem.folds[fold].train, len(b) + 1, problem.folds[fold].class_weights, positive)
+        if not _overlap_is_proven(problem, fold, classes, b):
+            columns = np.union1d(columns, search(problem, fold, classes, b))
+    return columns
 
 
 def _overlap_is_proven(problem: Problem, fold: int, classes: Classes, b: Floats) -> bool:
-    if b.size > rank.MAX_SIDE or problem.size > problem.n_rows:
+    if b.size > MAX_SIDE or problem.size > problem.n_rows:
         return False
-    found, blocks = rank.dependence(problem, fold), problem.design.blocks
+    found, blocks = dependence(problem, fold), problem.design.blocks
     if not found.rank:
         return True
     base, whitening = problem.to_base(fold, b), found.whitening
     weight = cell_sums(problem.design, gram=False).weight[classes.train].sum()
-    # An odd stride is less likely to keep time with a pattern in the rows.
-    sparse = problem.n_rows // max(_SAMPLE_PER_COLUMN * problem.size, _MIN_SAMPLE) | 1
-    for stride in sorted({sparse, 1}, reverse=True):
+    # An odd stride is less likely to coincide with a pattern in the rows.
+    sample_stride = problem.n_rows // max(_SAMPLE_PER_COLUMN * problem.size, _MIN_SAMPLE) | 1
+    for stride in sorted({sample_stride, 1}, reverse=True):
         gradient, sums = blocks.total(_newton_sums, classes, base, whitening, stride)
         hessian = whitening.gram(sums, len(b)) / weight
-        # Less its rounding error, which must not pass for curvature.
+        # Rounding error must not pass for curvature.
         upper, failed = lapack.dpotrf(hessian - max(found.error, 1e-13) * np.eye(len(hessian)))
         if failed:
             continue

@@ -44,13 +44,13 @@ class Classes:
 
 def search(problem: Problem, fold: int, classes: Classes, b: Floats) -> Ints:
     """The separating columns. `b` (count - 1, P) is the fit."""
-    blocks, to_base = problem.design.blocks, problem.scalings[fold].to_base.copy()
+    to_base = problem.scalings[fold].to_base.copy()
     if problem.intercept:
         # Without centring the columns span the same space, and those of levels stay sparse.
         to_base.data[1:][to_base.indices[1:] == 0] = 0
         to_base.eliminate_zeros()
-    ranges = list(blocks.map(_class_ranges, classes, to_base))
-    least, most = np.min([part[0] for part in ranges], axis=0), np.max([part[1] for part in ranges], axis=0)
+    lows, highs = zip(*problem.design.blocks.map(_class_ranges, classes, to_base), strict=True)
+    least, most = np.min(lows, axis=0), np.max(highs, axis=0)
     single = _split_classes(least, most, problem.intercept) | _split_classes(-most, -least, problem.intercept)
     if single.any():
         return np.flatnonzero(single)
@@ -80,7 +80,8 @@ def _split_classes(least: Floats, most: Floats, intercept: bool) -> Bools:
 
 def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_array) -> tuple[Floats, Floats]:
     """(count, P): each column's least and greatest value in each class."""
-    least, most = np.full((2, classes.count, to_base.shape[1]), [[[np.inf]], [[-np.inf]]])
+    least = np.full((classes.count, to_base.shape[1]), np.inf)
+    most = -least
     width = len(block.dense)
     coded = np.diff(to_base[width:].indptr) > 0
     plain_map, coded_map = to_base[:width, ~coded].T, to_base[:, coded]
@@ -88,13 +89,15 @@ def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_arra
         for label, rows in enumerate(classes.own(piece)):
             if not rows.any():
                 continue
-            members, low, high = take(piece, np.flatnonzero(rows)), *np.empty((2, len(coded)))
+            members = take(piece, np.flatnonzero(rows))
+            low, high = np.empty((2, len(coded)))
             plain = plain_map @ members.dense
             low[~coded], high[~coded] = plain.min(axis=1), plain.max(axis=1)
             if coded.any():
                 levels = (_sparse_rows(members, 1) @ coded_map).tocsc()
                 low[coded], high[coded] = levels.min(axis=0).toarray(), levels.max(axis=0).toarray()
-            least[label], most[label] = np.minimum(least[label], low), np.maximum(most[label], high)
+            least[label] = np.minimum(least[label], low)
+            most[label] = np.maximum(most[label], high)
     return least, most
 
 
@@ -115,6 +118,7 @@ def _smallest_direction(
 
     totals, count = problem.design.blocks.total(_margin_totals, classes)
     mean = (totals @ to_base).ravel() / count
+    # The unknowns are the positive parts of the coefficients, then the negative parts.
     cost = np.tile(np.r_[1e-3, np.ones(problem.size - 1)], 2 * (classes.count - 1))
     for _ in range(_MAX_ROUNDS):
         bounded = sparse.hstack([-constraints, constraints])
@@ -131,7 +135,8 @@ def _smallest_direction(
 
 def _margin_totals(block: DesignBlock, classes: Classes) -> tuple[Floats, int]:
     """The sum of all margins as a function of base coefficients (count - 1, q), and how many there are."""
-    totals, count = np.zeros((classes.count - 1, block.width)), 0
+    totals = np.zeros((classes.count - 1, block.width))
+    count = 0
     for piece in pieces(block, classes.train, classes.count):
         totals += products.column_sums(piece, classes.count * classes.own(piece)[1:] - 1.0)
         count += len(piece.y) * (classes.count - 1)
@@ -143,15 +148,19 @@ def _worst_margins(
 ) -> tuple[Floats, sparse.csr_array]:
     """The smallest margins at `base`, and each as a function of the coefficients."""
     limit = min(4 * len(base) * problem.size + 100, 5000)
-    margins, signs, rows = np.empty(0), np.empty((0, len(base))), sparse.csr_array((0, problem.design.width))
-    for found in problem.design.blocks.map(_block_margins, classes, base, limit):
-        if found is not None:
-            kept = np.argsort(np.r_[margins, found[0]], kind="stable")[:limit]
-            margins, signs = np.r_[margins, found[0]][kept], np.vstack([signs, found[1]])[kept]
-            rows = sparse.vstack([rows, found[2]], "csr")[kept]
+    margins = np.empty(0)
+    signs = np.empty((0, len(base)))
+    rows = sparse.csr_array((0, problem.design.width))
+    for new_margins, new_signs, new_rows in filter(
+        None, problem.design.blocks.map(_block_margins, classes, base, limit)
+    ):
+        margins = np.r_[margins, new_margins]
+        kept = np.argsort(margins, kind="stable")[:limit]
+        margins = margins[kept]
+        signs = np.vstack([signs, new_signs])[kept]
+        rows = sparse.vstack([rows, new_rows], "csr")[kept]
     columns = rows @ to_base
-    constraints = sparse.hstack([sparse.diags_array(sign) @ columns for sign in signs.T], "csr")
-    return margins, constraints
+    return margins, sparse.hstack([sparse.diags_array(sign) @ columns for sign in signs.T], "csr")
 
 
 def _block_margins(

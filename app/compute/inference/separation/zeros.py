@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.compute import collinearity as rank
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
 from app.compute.design.blocks import add
 from app.compute.design.matrix import DesignBlock
@@ -12,20 +12,21 @@ from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.problem import Problem
 
 _NONE = np.empty(0, int)
-# A fit that has stopped on its way to minus infinity is at least this far below the typical score.
-_FAR_DOWN = 5
+# The scores of a fit that was heading for minus infinity span at least this range.
+_MIN_RANGE = 5
 
 
-def columns_of_zeros(problem: Problem, fold: int, b: Floats) -> Ints:
-    """The fit has already gone far along such a direction, so its part that no positive row sees is the candidate."""
+def columns_of_zeros(problem: Problem, fold: int, coefficients: Floats) -> Ints:
+    """A fit goes far along such a direction, so the candidate is its part that moves no positive row's score."""
+    (b,) = coefficients
     blocks, train = problem.design.blocks, problem.folds[fold].train
     lowest, highest = _score_range(problem, train, problem.to_base(fold, b))
-    if highest - lowest < _FAR_DOWN or not rank.is_affordable(problem):
+    if highest - lowest < _MIN_RANGE or not is_affordable(problem):
         return _NONE
-    found = rank.dependence(problem, fold)
+    found = dependence(problem, fold)
     values, vectors = np.linalg.eigh(found.whitening.gram(blocks.total(_on_positive_rows, train, found.whitening), 1))
-    unseen = vectors[:, values < 1e-11 * values[-1]]
-    direction = found.root @ unseen @ (np.linalg.lstsq(found.root, b)[0] @ unseen)
+    null_space = vectors[:, values < 1e-11 * values[-1]]
+    direction = found.root @ null_space @ (np.linalg.lstsq(found.root, b)[0] @ null_space)
     lowest, highest = _score_range(problem, train, problem.to_base(fold, direction))
     if lowest > -1 or highest > -1e-6 * lowest:
         return _NONE

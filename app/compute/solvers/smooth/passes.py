@@ -11,7 +11,8 @@ from app.compute.arrays import Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import scores_with_offset, take
-from app.compute.losses import Loss, Multinomial
+from app.compute.links import softmax
+from app.compute.losses import Loss
 
 # Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
 _SCORES = 1 << 16
@@ -98,7 +99,7 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
     for piece in _pieces(_narrow(block, width), count * result.shape[1], at_least=int(4 * width / plan.sampled)):
         y, z, weights = _score(piece, fits, base)
         if plan.coupled:
-            shares = Multinomial.probabilities(z)
+            shares = softmax(z)
             curvature = shares[:, first] * shares[:, second] * weights
         else:
             curvature = fits.loss.curvature_near(y, z, radius) * weights
