@@ -1,6 +1,5 @@
 """Binds rows to a model's inputs by name. JSON rows never become a table, since one must cost microseconds."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
@@ -18,13 +17,12 @@ from app.features.frame import from_arrow
 from app.features.variables import labels_of, numbers_of
 from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
-from app.spec.columns import ColumnSchema, match_columns
-from app.tables.columns.values import converter
+from app.spec.columns import match_columns
+from app.tables.columns.values import converter, takes_numbers_as_given
 from app.tables.conform import Conformed
 
 Picker = Callable[[Any], Sequence[Any]]
 _NUMBERS = frozenset({int, float})
-_NUMERAL = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
 _ABSENT = object()
 """The value of an input that a row lacks."""
 
@@ -41,7 +39,7 @@ class Binder:
         self._pick = _picker(self._names)
         inputs = {column.name: column for column in model.inputs}
         self._converters = {name: converter(column) for name, column in inputs.items()}
-        self._as_given = [_takes_numbers_as_given(inputs[variable.column]) for variable in numbers]
+        self._as_given = [takes_numbers_as_given(inputs[variable.column]) for variable in numbers]
         self._all_as_given = all(self._as_given)
 
     def bind_objects(self, rows: Sequence[Any], keep: Sequence[str]) -> Batch:
@@ -144,11 +142,6 @@ class Binder:
 
     def _label_at(self, picked: Sequence[Sequence[Any]], variable: LabelVariable, row: int) -> Any:
         return picked[row][self._names.index(variable.column)]
-
-
-def _takes_numbers_as_given(column: ColumnSchema) -> bool:
-    """Not where a number, such as -999, may stand for a missing value."""
-    return column.type == "numeric" and not any(map(_NUMERAL.fullmatch, column.spelling.missing_words))
 
 
 def _nan_as_none(value: Any) -> Any:

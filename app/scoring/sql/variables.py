@@ -8,10 +8,11 @@ from app.features.model_columns import ModelColumns
 from app.features.variables import ABSENT
 from app.scoring.sql.dialects import Dialect, case, identifier
 from app.spec.columns import ColumnSchema
+from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, YES_NO
 
 SOURCE = "source"
 """The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
-_BOOLEANS = {"true": 1, "t": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "no": 0, "0": 0, "0.0": 0}
+_BOOLEANS = {word: int(truth) for word, truth in TRUTHS.items() if word not in ("y", "n")}
 
 
 class SqlVariables:
@@ -125,9 +126,9 @@ class SqlVariables:
         in_any_case = [
             (f"LOWER({literal(word)})", slot)
             for word, slot in words.items()
-            if slot_map.fold_case or word.lower() in ("yes", "no")
+            if slot_map.fold_case or word.lower() in YES_NO
         ]
-        words |= dict.fromkeys(["", "?", *schema.spelling.missing_words], missing)
+        words |= dict.fromkeys([*ALWAYS_MISSING, *schema.spelling.missing_words], missing)
         exact = [(literal(word), slot) for word, slot in words.items()]
         return case(text, exact, case(f"LOWER({text})", in_any_case, unseen))
 

@@ -11,7 +11,7 @@ from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
 from app.tables.columns.numerals import Mark, is_currency_symbol
 from app.tables.columns.survey import Survey
-from app.tables.columns.words import listed, quoted
+from app.tables.columns.words import YES_NO, listed, quoted
 
 Vote = TypeVar("Vote")
 _STRAY_SHARE = 0.05
@@ -178,7 +178,7 @@ def _spell_labels(decision: Decision, survey: Survey, options: ReadOptions, used
             spellings[level.casefold()].append(level)
     spelling.fold_case = bool(options.fold_case)
     # Without a yes, NO may be Norway.
-    answers = {"yes", "no"} if "yes" in spellings or spellings.keys() == {"no"} else set()
+    answers = set(YES_NO) if "yes" in spellings or spellings.keys() == {"no"} else set()
     # JSON's true should find the level True.
     answers |= {key for key in ("true", "false") if len(spellings.get(key, ())) == 1}
     spelling.labels = {key: found[0] for key, found in spellings.items() if spelling.fold_case or key in answers}

@@ -1,6 +1,7 @@
 """Converts single JSON values by the rules that files follow, without building a table."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import date
 from typing import Any
@@ -14,6 +15,7 @@ from app.tables.columns.words import TRUTHS, as_text, is_missing, labeller, tidy
 Converter = Callable[[Any], Any]
 MICROSECONDS_A_DAY = 86_400_000_000
 _EPOCH = date(1970, 1, 1).toordinal()
+_BARE_NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
 _WANTED = {"numeric": "a number", "datetime": "a date such as 2024-01-31", "boolean": "true or false"}
 
 
@@ -21,6 +23,11 @@ def converter(column: ColumnSchema) -> Converter:
     """Numbers and dates (days since 1970) become floats, NaN if missing. The rest become labels, None if missing."""
     makers = {"numeric": _to_number, "datetime": _to_days, "boolean": _to_boolean}
     return makers.get(column.type, _to_label)(column)
+
+
+def takes_numbers_as_given(column: ColumnSchema) -> bool:
+    """Not where a number, such as -999, may stand for a missing value."""
+    return column.type == "numeric" and not any(map(_BARE_NUMBER.fullmatch, column.spelling.missing_words))
 
 
 def wrong_kind(column: ColumnSchema, value: Any) -> str:

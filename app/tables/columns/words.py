@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from app.spec.columns import Spelling
 
-ALWAYS_MISSING = frozenset({"", "?"})
+ALWAYS_MISSING = ("", "?")
 _NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
@@ -17,6 +17,8 @@ TRUTHS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
 """What a column already known to be boolean may hold. Only `true` and `false` make a column boolean."""
+YES_NO = ("yes", "no")
+"""Labels that match in any case."""
 
 PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200C)))
 
@@ -40,7 +42,8 @@ def as_text(value: bool | int | float | str) -> str:
 
 def labeller(spelling: Spelling) -> Callable[[str], str | None]:
     """From tidy text to the label that is stored for it."""
-    missing, stored, fold_case = ALWAYS_MISSING.union(spelling.missing_words), spelling.labels, spelling.fold_case
+    missing = {*ALWAYS_MISSING, *spelling.missing_words}
+    stored, fold_case = spelling.labels, spelling.fold_case
 
     def label(text: str) -> str | None:
         if text in missing:
