@@ -18,6 +18,7 @@ from app.compute.design.pieces import pieces, scores_with_offset, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.links import softmax
 from app.compute.losses import Loss, PiecewiseLinear
+from app.compute.quantiles import WeightedValues
 
 # A leverage this close to 1 is 1: the row decides a coefficient alone.
 _LONE = 1e-8
@@ -198,10 +199,8 @@ def _bandwidth(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> 
 
     residuals, weights = np.hstack(list(blocks.map(_residuals, estimate)))
     variance = weights @ (residuals - weights @ residuals / size) ** 2 / (size - 1)
-    order = np.argsort(residuals)
     places = (size - 1) * np.array([0.25, 0.75])
-    neighbours = np.searchsorted(weights[order].cumsum()[:-1], [places // 1, places // 1 + 1], "right")
-    below, above = residuals[order[neighbours]]
+    below, above = WeightedValues(residuals, weights).at(np.array([places // 1, places // 1 + 1]), "right")
     first, third = below + (places % 1) * (above - below)
     # With most residuals tied, the quartiles differ by the solver's error alone and there is no density to estimate.
     spread = min(np.sqrt(variance), (third - first) / 1.34) if third - first > 1e-7 * np.sqrt(variance) else 0.0

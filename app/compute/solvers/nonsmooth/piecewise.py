@@ -14,6 +14,7 @@ from app.compute import collinearity as rank
 from app.compute.arrays import Bools, Floats
 from app.compute.losses import PiecewiseLinear
 from app.compute.problem import FoldRows, Problem
+from app.compute.quantiles import WeightedValues
 from app.compute.solution import Options, Path, Step
 from app.compute.solvers.nonsmooth.interior_point import MAX_ITERATIONS, Kinked, minimise_kinked
 
@@ -65,9 +66,7 @@ def null_model(rows: Kinked, *, intercept: bool) -> Floats:
     """The best constant is the kink at which the objective's slope changes sign."""
     b = np.zeros(len(rows.columns))
     if intercept:
-        order = np.argsort(rows.kinks)
-        passed = (rows.upper - rows.lower)[order].cumsum()
-        b[0] = rows.kinks[order[min(int(np.searchsorted(passed, rows.upper.sum())), len(order) - 1)]]
+        b[0] = WeightedValues(rows.kinks, rows.upper - rows.lower).at(rows.upper.sum())
     return b
 
 

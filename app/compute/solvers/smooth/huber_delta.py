@@ -4,6 +4,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats
 from app.compute.losses import Huber, Loss
+from app.compute.quantiles import WeightedValues
 from app.compute.solvers.smooth.objective import Objective
 
 _PER_MEDIAN = 1.345 / 0.6745
@@ -68,6 +69,5 @@ def _median(values: Floats, weights: Floats) -> float:
         middle = [(len(values) - 1) // 2, len(values) // 2]
         values.partition(middle)
         return float(values[middle].sum() / 2)
-    order = np.argsort(values)
-    reached = weights[order].cumsum()
-    return float(values[order[np.searchsorted(reached, reached[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))]].mean())
+    weighted = WeightedValues(values, weights)
+    return float(weighted.at(weighted.total / 2 * np.array([1 - 1e-12, 1 + 1e-12])).mean())
