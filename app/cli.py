@@ -28,7 +28,7 @@ cli.add_typer(keys_cli, name="keys")
 
 def _option(setting: str) -> Any:
     field = Settings.model_fields[setting]
-    return typer.Option(help=field.description, show_default=field.default is not None and str(field.default))
+    return typer.Option(help=field.description, show_default=False if field.default is None else str(field.default))
 
 
 DataDir = Annotated[Path | None, _option("data_dir")]
@@ -233,11 +233,11 @@ def _reported() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        places = (".".join(map(str, each["loc"])) for each in error.errors())
-        messages = (f"{place}: {each['msg']}" for place, each in zip(places, error.errors(), strict=True))
+        messages = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
         raise _failure(*(message.removeprefix(": ") for message in messages)) from None
     except BetahatError as error:
-        raise _failure(error.detail, *str(getattr(error.__cause__, "orig", "")).splitlines()) from None
+        driver_message = str(getattr(error.__cause__, "orig", ""))
+        raise _failure(error.detail, *driver_message.splitlines()) from None
     except (OSError, UnicodeDecodeError) as error:
         raise _failure(str(error)) from None
 

@@ -18,16 +18,21 @@ from rich.text import Text
 
 from app.errors import BetahatError, Unavailable
 
-Document = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _POLL_SECONDS = 0.5
 _SHOWN_ROWS = 20
-_ROW_SETS = {"test": "Test", "cv": "Cross-validated", "validation": "Validation", "train": "Training"}
+_ROW_SETS = {
+    "test": "Test",
+    "cv": "Cross-validated",
+    "validation": "Validation",
+    "train": "Training",
+    "baseline": "Baseline",
+}
 _SHOWN_METRICS = {
     "classification": ("n", "auc", "accuracy", "precision", "recall", "f1", "log_loss"),
     "regression": ("n", "r2", "rmse", "mae"),
 }
-_COEFFICIENT_COLUMNS = {"estimate": "Estimate", "std_error": "Std. error", "p_value": "p-value"}
 
 
 def train(url: str, file: Path, fields: dict[str, str], *, as_json: bool) -> None:
@@ -41,14 +46,16 @@ def train(url: str, file: Path, fields: dict[str, str], *, as_json: bool) -> Non
         _show_model(model)
 
 
-def predict(url: str, file: Path, fields: Document, *, as_json: bool, as_csv: bool) -> None:
+def predict(url: str, file: Path, fields: JsonObject, *, as_json: bool, as_csv: bool) -> None:
     """`fields` are those of the form that `POST /predict` takes."""
     with _service(url) as service, _progress() as bar:
         reply = _upload(service, bar, "/predict", file, fields, headers={"Accept": "text/csv"} if as_csv else {})
     if as_csv:
-        # A file gets the cells exactly. A terminal would obey the control characters in them.
-        lines = map(printable, reply.text.splitlines())
-        sys.stdout.buffer.write("\n".join([*lines, ""]).encode() if sys.stdout.isatty() else reply.content)
+        content = reply.content
+        if sys.stdout.isatty():
+            # A terminal would obey the control characters in the cells.
+            content = "".join(f"{printable(line)}\n" for line in reply.text.splitlines()).encode()
+        sys.stdout.buffer.write(content)
     elif as_json:
         print(json.dumps(reply.json()))
     else:
@@ -93,14 +100,15 @@ def _progress() -> Progress:
 
 
 def _upload(
-    service: httpx.Client, bar: Progress, path: str, file: Path, fields: Document, **request: Any
+    service: httpx.Client, bar: Progress, path: str, file: Path, fields: JsonObject, **request: Any
 ) -> httpx.Response:
     with bar.open(file, "rb", description="uploading") as body:
         return service.post(path, data=fields, files={"file": (file.name, body)}, **request)
 
 
-def _follow(service: httpx.Client, bar: Progress, model: Document) -> Document:
-    path, task = f"/models/{model['id']}", bar.add_task("queued", total=1)
+def _follow(service: httpx.Client, bar: Progress, model: JsonObject) -> JsonObject:
+    path = f"/models/{model['id']}"
+    task = bar.add_task("queued", total=1)
     try:
         while model["status"] in ("queued", "running"):
             bar.update(task, completed=model["progress"], description=printable(model["stage"] or model["status"]))
@@ -115,14 +123,14 @@ def _follow(service: httpx.Client, bar: Progress, model: Document) -> Document:
     return model
 
 
-def _show_model(model: Document) -> None:
+def _show_model(model: JsonObject) -> None:
     ref = f"{model['name']}:{model['version']}" if model["name"] else model["id"]
     spec, fit, metrics = model["spec"], model["fit"], model["metrics"]
     kind = f"linear, {spec['model']['loss']} loss" if spec["model"]["type"] == "linear" else spec["model"]["type"]
     penalty = f", {spec['penalty']['type']} with lambda {_cell(fit['lambda'])}" if fit["lambda"] else ""
     _say(f"Trained {ref}" + (f" ({model['id']})" if model["name"] else ""), "bold")
     _say(f"{model['task'].capitalize()} of {spec['target']} on {fit['n_rows']:,} rows: {kind}{penalty}.")
-    sets = {title: metrics[rows] for rows, title in (_ROW_SETS | {"baseline": "Baseline"}).items() if metrics[rows]}
+    sets = {title: metrics[rows] for rows, title in _ROW_SETS.items() if metrics[rows]}
     names = _SHOWN_METRICS[model["task"]]
     _show_table(["Metric"], sets, ([name, *(values.get(name) for values in sets.values())] for name in names))
     if model["coefficients"]:
@@ -131,20 +139,23 @@ def _show_model(model: Document) -> None:
     _say(f"Next: betahat predict {ref} FILE", "dim")
 
 
-def _show_coefficients(coefficients: list[Document]) -> None:
+def _show_coefficients(coefficients: list[JsonObject]) -> None:
     ranked = sorted(coefficients, key=lambda one: (one["term"] == "(intercept)", -abs(one["standardized"] or 0)))
     shown = ranked[:_SHOWN_ROWS]
-    words, figures = (
-        {field: title for field, title in columns.items() if any(one[field] is not None for one in shown)}
-        for columns in ({"term": "Term", "class": "Class"}, _COEFFICIENT_COLUMNS)
-    )
+
+    def filled(columns: dict[str, str]) -> dict[str, str]:
+        return {field: title for field, title in columns.items() if any(one[field] is not None for one in shown)}
+
+    words = filled({"term": "Term", "class": "Class"})
+    figures = filled({"estimate": "Estimate", "std_error": "Std. error", "p_value": "p-value"})
     _show_table(words.values(), figures.values(), ([one[field] for field in words | figures] for one in shown))
     if len(shown) < len(coefficients):
         _say(f"These are the largest {len(shown)} of {len(coefficients):,} coefficients. --json gives them all.", "dim")
 
 
-def _show_predictions(reply: Document) -> None:
-    predictions, classes = reply["predictions"], reply.get("classes")
+def _show_predictions(reply: JsonObject) -> None:
+    predictions = reply["predictions"]
+    classes = reply.get("classes")
     made = [one for one in predictions if one is not None]
     _say(f"Predicted {len(made):,} of {len(predictions):,} rows with {reply['model']}", "bold")
     if classes:
@@ -180,7 +191,7 @@ def _show_table(words: Iterable[str], figures: Iterable[str], rows: Iterable[lis
     Console().print("", table, sep="\n")
 
 
-def _show_warnings(warnings: list[Document]) -> None:
+def _show_warnings(warnings: list[JsonObject]) -> None:
     print()
     for warning in warnings:
         _say(f"Warning ({warning['code']}): {warning['message']}", "yellow")

@@ -21,11 +21,13 @@ def configure(level: str) -> None:
     logging.captureWarnings(True)
     for name in ("app", "uvicorn", "uvicorn.error"):
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [], True
+        logger.handlers = []
+        logger.propagate = True
         logger.setLevel(level.upper())
     # Uvicorn's access log would repeat ours, and add each query string.
     access = logging.getLogger("uvicorn.access")
-    access.handlers, access.propagate = [], False
+    access.handlers = []
+    access.propagate = False
 
 
 def write(level: str, message: str, fields: dict[str, Any]) -> None:
@@ -34,6 +36,11 @@ def write(level: str, message: str, fields: dict[str, Any]) -> None:
     # One write a line keeps processes from interleaving, and a log on a full disk must not fail the request.
     with suppress(OSError):
         os.write(_STANDARD_ERROR, orjson.dumps(entry, str, orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE))
+
+
+def encodable(text: str) -> str:
+    """A message may quote a lone surrogate, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 class _Handler(logging.Handler):
@@ -47,5 +54,4 @@ class _Handler(logging.Handler):
             frames = traceback.extract_tb(error.__traceback__)
             fields["exception"] = repr(error) if self._quote_errors else type(error).__name__
             fields["traceback"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
-        message = record.getMessage().encode(errors="backslashreplace").decode()
-        write(record.levelname.lower(), message, {"logger": record.name, **fields})
+        write(record.levelname.lower(), encodable(record.getMessage()), {"logger": record.name, **fields})

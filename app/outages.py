@@ -19,3 +19,7 @@ def storage_failure(error: OSError) -> NotFound | Unavailable:
 
 def internal_error() -> BetahatError:
     return BetahatError("internal_error", "Betahat failed unexpectedly. The server's log has the traceback.")
+
+
+def unforeseen(error: Exception) -> BetahatError:
+    return storage_failure(error) if isinstance(error, OSError) else internal_error()

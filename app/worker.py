@@ -18,7 +18,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 @contextmanager
 def working(context: Context) -> Iterator[Runner]:
-    """Runs jobs and clean-up meanwhile, and drains at the end."""
+    """Runs jobs and clean-up until the block ends, and then drains."""
     runner = Runner(context, [datasets.kind(context), training.kind(context), analyses.kind(context)])
     runner.start()
     try:

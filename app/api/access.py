@@ -13,8 +13,8 @@ from app.services.keys import Caller, Keyring, Role
 
 _OPEN = re.compile(r"/(health|ready|v2/health/(live|ready)|openapi\.json|docs(/.*)?|console(/.*)?)?")
 _PREDICTING = re.compile(r"/predict|/models/[^/]+/predict|/v2(/.*)?")
-_STORING_NOTHING = ("/evaluate", "/compare")
-_GRANTS = {role: set(list(Role)[: rank + 1]) for rank, role in enumerate(Role)}
+_READ_ONLY_POSTS = ("/evaluate", "/compare")
+_RANKS = {role: rank for rank, role in enumerate(Role)}
 _HOST = re.compile(r"(?:\[(?P<v6>.*)\]|(?P<name>[^:]*))(?::\d*)?")
 _LOCAL = Caller("local", Role.WRITE)
 _GET_A_KEY = "Set BETAHAT_API_KEY or run `betahat keys create`, and send `Authorization: Bearer <key>`."
@@ -28,7 +28,7 @@ def role_needed(method: str, path: str) -> Role | None:
         return None
     if _PREDICTING.fullmatch(path):
         return Role.PREDICT
-    return Role.READ if reading or path in _STORING_NOTHING else Role.WRITE
+    return Role.READ if reading or path in _READ_ONLY_POSTS else Role.WRITE
 
 
 class Access:
@@ -59,9 +59,10 @@ async def _admit(scope: Scope) -> None:
         caller = _LOCAL
     else:
         caller = await _identify(scope, keys, headers.get(b"authorization", b""))
-    if needed not in _GRANTS[caller.role]:
+    if _RANKS[caller.role] < _RANKS[needed]:
         raise Forbidden("role_too_low", f"This needs a key with the role `{needed}`, and yours has `{caller.role}`.")
-    scope["caller"], scope["role"] = caller.id, caller.role
+    scope["caller"] = caller.id
+    scope["role"] = caller.role
 
 
 async def _identify(scope: Scope, keys: Keyring, authorization: bytes) -> Caller:
@@ -70,7 +71,7 @@ async def _identify(scope: Scope, keys: Keyring, authorization: bytes) -> Caller
         raise Unauthorized("key_required", "Send an API key as `Authorization: Bearer <key>`.")
     if caller := keys.identify(key.strip()):
         return caller
-    # It may have been created a moment ago.
+    # Another process may have just created the key.
     await run_in_threadpool(scope["app"].state.context.changes.catch_up)
     if caller := keys.identify(key.strip()):
         return caller
@@ -79,7 +80,7 @@ async def _identify(scope: Scope, keys: Keyring, authorization: bytes) -> Caller
 
 def _require_local(scope: Scope, headers: dict[bytes, bytes], *, is_open: bool) -> None:
     host = headers.get(b"host", b"")
-    if b"forwarded" in headers or b"\nx-forwarded-" in b"\n".join([b"", *headers]):
+    if b"forwarded" in headers or any(name.startswith(b"x-forwarded-") for name in headers):
         refused = "requests that came through a proxy"
     elif not (scope.get("client") and _is_loopback(scope["client"][0])):
         refused = "callers on other machines"

@@ -1,6 +1,7 @@
 """JSON bodies: bounded, strict, and read as JSON whatever content type they claim."""
 
 import re
+from codecs import BOM_UTF8
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from app.errors import Invalid, TooLarge
 from app.settings import Settings
 
-Model = TypeVar("Model", bound=BaseModel)
+Body = TypeVar("Body", bound=BaseModel)
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPE = re.compile(rb"\\.")
@@ -21,8 +22,8 @@ _ESCAPE = re.compile(rb"\\.")
 
 def header(request: Request, name: bytes) -> bytes:
     """Empty if absent. Starlette's mapping costs several times as much."""
-    for own, value in request.scope["headers"]:
-        if own == name:
+    for given, value in request.scope["headers"]:
+        if given == name:
             return value
     return b""
 
@@ -31,7 +32,9 @@ class BoundedBody:
     """The body's chunks. A declared length over the limit is refused before any is read."""
 
     def __init__(self, request: Request, limit: int, setting: str) -> None:
-        self._request, self._limit, self._setting = request, limit, setting
+        self._request = request
+        self._limit = limit
+        self._setting = setting
         self._size = 0
         self.more = True
         self._check(int(header(request, b"content-length") or 0))
@@ -40,7 +43,8 @@ class BoundedBody:
         message = await self._request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunk, self.more = message.get("body", b""), message.get("more_body", False)
+        chunk = message.get("body", b"")
+        self.more = message.get("more_body", False)
         self._size += len(chunk)
         self._check(self._size)
         return chunk
@@ -60,11 +64,11 @@ async def read_body(request: Request, settings: Settings) -> bytes:
 
 
 def parse_json(text: bytes, settings: Settings, field: str = "body") -> Any:
-    if nests_deeper(text, settings.max_json_depth):
+    if _nests_deeper(text, settings.max_json_depth):
         detail = f"`{field}` is nested more than {settings.max_json_depth} levels deep (max_json_depth)."
         raise Invalid("json_too_deep", detail, field=field)
     try:
-        return orjson.loads(text.removeprefix(b"\xef\xbb\xbf"))
+        return orjson.loads(text.removeprefix(BOM_UTF8))
     except orjson.JSONDecodeError as error:
         near = error.doc[max(error.pos - 30, 0) : error.pos + 20]
         place = f" at line {error.lineno}, column {error.colno}, near {near!r}" if near else ""
@@ -72,17 +76,18 @@ def parse_json(text: bytes, settings: Settings, field: str = "body") -> Any:
         raise Invalid("invalid_json", f"`{field}` is not valid JSON: {error.msg}{place}.{hint}", field=field) from None
 
 
-def nests_deeper(text: bytes, limit: int) -> bool:
+def _nests_deeper(text: bytes, limit: int) -> bool:
     if text.count(b"[") + text.count(b"{") <= limit:
         return False
     marks = np.frombuffer(_ESCAPE.sub(b"", text).translate(None, _NOT_STRUCTURE), np.uint8)
     quotes = marks == ord('"')
-    brackets = marks[~(np.logical_xor.accumulate(quotes) | quotes)]
+    in_string = np.logical_xor.accumulate(quotes) | quotes
+    brackets = marks[~in_string]
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
     return bool(steps.cumsum(dtype=np.int32).max(initial=0) > limit)
 
 
-def validate(model: type[Model], data: Any) -> Model:
+def validate(model: type[Body], data: Any) -> Body:
     """For a body that a route reads itself. Fails with the same 422 as one that FastAPI reads."""
     try:
         return model.model_validate(data)

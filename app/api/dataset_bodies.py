@@ -47,8 +47,8 @@ def json_request(upload: Upload, *, declared: bool) -> DatasetRequest | None:
     return None if document is None else validate(DatasetRequest, upload.options() | document)
 
 
-def json_object(upload: Upload, telling: Collection[str], *, declared: bool = False) -> dict[str, Any] | None:
-    """A raw body as a JSON object, if it is one and is `declared` to be or has one of the `telling` keys."""
+def json_object(upload: Upload, keys: Collection[str], *, declared: bool = False) -> dict[str, Any] | None:
+    """A raw body as a JSON object, if it is one and is `declared` to be or has one of the `keys`."""
     file = upload.require_file()
     with file.path.open("rb") as body:
         opening = body.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
@@ -60,7 +60,7 @@ def json_object(upload: Upload, telling: Collection[str], *, declared: bool = Fa
         if declared:
             raise
         return None
-    return document if declared or not document.keys().isdisjoint(telling) else None
+    return document if declared or document.keys() & keys else None
 
 
 def rows_as_file(request: DatasetRequest, body: ReceivedFile) -> ReceivedFile:

@@ -14,7 +14,7 @@ from pydantic.json_schema import JsonSchemaMode
 from app.api.access import role_needed
 from app.api.responses import PROBLEM_JSON, ProblemDetails
 
-Document = dict[str, Any]
+JsonObject = dict[str, Any]
 EXAMPLES = Path(__file__).with_name("examples.json")
 """A real reply of each operation, shortened. `python -m tests.api.record_examples` records them again."""
 _FIRST_TAGS = ("Models", "Predicting", "Datasets", "Evaluation", "Analyses", "Plots", "Aliases")
@@ -32,14 +32,14 @@ def document(app: FastAPI) -> None:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
     )
 
-    def openapi() -> Document:
+    def openapi() -> JsonObject:
         app.openapi_schema = app.openapi_schema or _describe(app)
         return app.openapi_schema
 
     app.openapi = openapi  # type: ignore[method-assign]
 
 
-def _describe(app: FastAPI) -> Document:
+def _describe(app: FastAPI) -> JsonObject:
     described = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     described["tags"] = [{"name": name} for name in _FIRST_TAGS]
     schemas = described["components"]["schemas"]
@@ -50,19 +50,24 @@ def _describe(app: FastAPI) -> Document:
     for path, operations in described["paths"].items():
         for method, operation in operations.items():
             if example := examples.get(operation["operationId"]):
-                next(iter(operation["responses"].values()))["content"]["application/json"]["example"] = example
-            _complete(operation, method.upper(), path)
+                success = next(iter(operation["responses"].values()))
+                success["content"]["application/json"]["example"] = example
+            _add_errors_and_role(operation, method.upper(), path)
     _hoist_definitions(described["paths"], schemas)
     _simplify_pairs(described)
     return described
 
 
-def schema_of(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> Document:
+def schema_of(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> JsonObject:
     """For `openapi_extra`, where a route reads its own body."""
     return model.model_json_schema(mode=mode, ref_template=_SCHEMAS + "{model}")
 
 
-def _complete(operation: Document, method: str, path: str) -> None:
+def path_parameter(name: str, example: str) -> JsonObject:
+    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
+
+
+def _add_errors_and_role(operation: JsonObject, method: str, path: str) -> None:
     responses = operation["responses"]
     if "HTTPValidationError" in str(responses.get("422")):
         del responses["422"]
@@ -70,9 +75,8 @@ def _complete(operation: Document, method: str, path: str) -> None:
         error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
         content = {"application/json": {"schema": error}}
     else:
-        content = {
-            PROBLEM_JSON: {"schema": {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(ProblemDetails)}}}
-        }
+        error = {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(ProblemDetails)}}
+        content = {PROBLEM_JSON: {"schema": error}}
     responses.setdefault("4XX", {"description": "The request is at fault.", "content": content})
     responses.setdefault("503", {"description": "The database, storage or a worker is away.", "content": content})
     if role := role_needed(method, path):
@@ -82,7 +86,7 @@ def _complete(operation: Document, method: str, path: str) -> None:
         )
 
 
-def _hoist_definitions(node: Any, schemas: Document) -> None:
+def _hoist_definitions(node: Any, schemas: JsonObject) -> None:
     """Moves the `$defs` of schemas that routes gave themselves to where their references point."""
     if isinstance(node, dict):
         for name, schema in node.pop("$defs", {}).items():
@@ -101,4 +105,6 @@ def _simplify_pairs(node: Any) -> None:
 
 
 def _children(node: Any) -> Iterable[Any]:
-    return node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    if isinstance(node, dict):
+        return node.values()
+    return node if isinstance(node, list) else ()

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import orjson
 from fastapi import Depends, Header, Query, Request, Response
@@ -16,11 +16,9 @@ from app.api.responses import EncodedJson, problem
 from app.errors import Conflict
 from app.services.context import Context
 from app.services.lifecycle import Idempotency
-from app.services.records import UNFINISHED, Paging, View
+from app.services.records import UNFINISHED, Paging, Status, View
 
 Item = TypeVar("Item")
-Show = Callable[[Context, str], View]
-Status = Literal["queued", "running", "ready", "failed", "cancelled"]
 
 Wait = Annotated[float, Query(ge=0, le=600, description="The most seconds to wait for the work to end.")]
 DEFAULT_WAIT = 30
@@ -78,14 +76,14 @@ def idempotency(request: Request, key: str | None, *content: Any) -> Idempotency
     """`content` is what the request means, as JSON values: a retry may differ in its boundary or its `wait`."""
     if not key:
         return None
-    return Idempotency(_digest([request.scope["caller"], request.scope["path"], key]), _digest(content))
+    return Idempotency(key=_digest([request.scope["caller"], request.scope["path"], key]), fingerprint=_digest(content))
 
 
 def _digest(value: Any) -> str:
     return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
-async def settle(context: Context, show: Show, resource: str, wait: float) -> View:
+async def settle(context: Context, show: Callable[[Context, str], View], resource: str, wait: float) -> View:
     """The resource once its work has ended, or as it is after `wait` seconds."""
     with context.notifier.watching(resource) as ended:
         view = await run_in_threadpool(show, context, resource)
@@ -101,12 +99,7 @@ def created(view: View, collection: str) -> Response:
     """The reply to the POST that started the work: 201, 202, or the problem that ended it."""
     headers = {"Location": f"{collection}/{view.id}"}
     if view.error:
-        return failed(view.error, headers, id=view.id)
+        return problem(view.error, headers=headers, id=view.id)
     if view.status == "cancelled":
         raise Conflict("cancelled", f"{view.id} was cancelled.")
     return EncodedJson(view.json, 201 if view.status == "ready" else 202, headers)
-
-
-def failed(error: dict[str, Any], headers: dict[str, str] | None = None, **more: str) -> Response:
-    errors = [(error["field"], error["detail"])] if error["field"] else []
-    return problem(error["status"], error["code"], error["detail"], errors, headers, **more)

@@ -42,15 +42,17 @@ class Monitoring:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status, request_id = time.perf_counter(), 0, _request_id(scope)
+        started = time.perf_counter()
+        status = 0
+        request_id = _request_id(scope)
         logs.request_id.set(request_id.decode())
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                own = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
-                message["headers"] = [*message.get("headers", ()), *own]
+                added = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
         try:
@@ -84,8 +86,8 @@ def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
     return _requests.labels(method, route, status), _seconds.labels(method, route)
 
 
-class _Stored(Collector):
-    """Read from the database, so they cover every server and worker. They are left out while it is away."""
+class _Gauges(Collector):
+    """Gauges read from the database, so that they cover every server and worker."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -110,5 +112,5 @@ def exposition(context: Context) -> bytes:
     else:
         registry.register(_requests)
         registry.register(_seconds)
-    registry.register(_Stored(context))
+    registry.register(_Gauges(context))
     return generate_latest(registry)

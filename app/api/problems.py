@@ -11,9 +11,10 @@ from starlette.requests import ClientDisconnect
 
 from app.api.responses import Json, problem
 from app.errors import BetahatError, Invalid, NotFound
+from app.logs import encodable
 from app.outages import storage_failure
 
-_MOST_ERRORS = 20
+_MAX_ERRORS = 20
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +25,10 @@ class MethodNotAllowed(BetahatError):
 
 def reply(path: str, error: BetahatError, errors: Sequence[tuple[str, str]] = (), **headers: str) -> Response:
     """The Open Inference Protocol has its own form of error."""
-    errors = errors or ([(error.field, error.detail)] if error.field else [])
-    answer = problem(error.status, error.code, error.detail, errors, headers)
+    answer = problem(error, errors, headers)
     if path == "/v2" or path.startswith("/v2/"):
         kept = {name: value for name, value in answer.headers.items() if not name.startswith("content-")}
-        return Json({"error": error.detail.encode(errors="backslashreplace").decode()}, error.status, kept)
+        return Json({"error": encodable(error.detail)}, error.status, kept)
     return answer
 
 
@@ -42,11 +42,15 @@ def handle_failures(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
         # A field that takes several types fails once for each. The failure that got past the type says the most.
-        ranked = sorted(error.errors()[:_MOST_ERRORS], key=lambda each: each["type"].endswith("_type"))
+        ranked = sorted(error.errors()[:_MAX_ERRORS], key=lambda each: each["type"].endswith("_type"))
         by_field: dict[str, str] = {}
         for field, message in map(_field_error, ranked):
             by_field.setdefault(field, message)
-        errors = [item for item in by_field.items() if not any(other.startswith(f"{item[0]}.") for other in by_field)]
+        errors = [
+            (field, message)
+            for field, message in by_field.items()
+            if not any(inner.startswith(f"{field}.") for inner in by_field)
+        ]
         detail = " ".join(f"{field}: {message}" for field, message in errors[:3])
         return reply(request.scope["path"], Invalid("invalid_request", detail), errors)
 
@@ -80,7 +84,10 @@ def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
     if error["type"] == "unknown_field":
         place.append(error["ctx"]["field"])
     message = error["msg"].removeprefix("Value error, ")
-    return ".".join(place[1:] or place)[:200], message if message.endswith((".", "?")) else f"{message}."
+    if not message.endswith((".", "?")):
+        message += "."
+    # A place starts with `body`, `query` or `path`.
+    return ".".join(place[1:] or place)[:200], message
 
 
 def _names_a_type(part: str | int) -> bool:

@@ -8,6 +8,9 @@ import orjson
 from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
+from app.errors import BetahatError
+from app.logs import encodable
+
 PROBLEM_JSON = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "5"}}
 
@@ -45,19 +48,13 @@ class ProblemDetails(BaseModel, title="Problem"):
 
 
 def problem(
-    status: int,
-    code: str,
-    detail: str,
-    errors: Sequence[tuple[str, str]] = (),
-    headers: Mapping[str, str] | None = None,
-    **more: str,
+    error: BetahatError, errors: Sequence[tuple[str, str]] = (), headers: Mapping[str, str] | None = None, **more: str
 ) -> Json:
-    body: dict[str, Any] = {"title": HTTPStatus(status).phrase, "status": status, "code": code, "detail": _safe(detail)}
+    """`errors` are pairs of a field and its message: by default the error's own."""
+    status = error.status
+    body = {"title": HTTPStatus(status).phrase, "status": status, "code": error.code, "detail": encodable(error.detail)}
+    if error.field and not errors:
+        errors = [(error.field, error.detail)]
     if errors:
-        body["errors"] = [{"field": _safe(field), "message": _safe(message)} for field, message in errors]
+        body["errors"] = [{"field": encodable(field), "message": encodable(message)} for field, message in errors]
     return Json(body | more, status, {**_HEADERS.get(status, {}), **(headers or {})}, PROBLEM_JSON)
-
-
-def _safe(text: str) -> str:
-    """A message may quote a lone surrogate, which UTF-8 cannot hold."""
-    return text.encode(errors="backslashreplace").decode()

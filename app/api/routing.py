@@ -1,4 +1,4 @@
-"""What every router is built from. Each module in `routes/` has a `router` made by `new_router`."""
+"""What every router is built from."""
 
 import inspect
 from collections.abc import Callable, Coroutine
@@ -45,8 +45,8 @@ class _ParsedRequest(Request):
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        # A handler that takes only the request is called as it is, and so must be `async` and return a Response.
-        # FastAPI's search for arguments costs more than a prediction.
+        # FastAPI's search for a handler's arguments costs more than a prediction. One that takes only the request
+        # is spared it, and so must be `async` and return a Response.
         if list(inspect.signature(self.endpoint).parameters) == [self.dependant.request_param_name]:
             return self.endpoint
         handle = super().get_route_handler()

@@ -24,8 +24,8 @@ async def cached_model(request: Request, ref: str) -> CachedModel:
 
 def is_quick(loaded: LoadedModel, body: bytes) -> bool:
     """Whether answering takes a millisecond or two at most, which is cheaper done at once than handed to a thread."""
-    most_rows = 1 + body.count(b",") // max(1, len(loaded.model.inputs))
-    return len(body) <= _QUICK_BYTES and most_rows * loaded.steps_a_row <= _QUICK_STEPS
+    max_rows = 1 + body.count(b",") // max(1, len(loaded.model.inputs))
+    return len(body) <= _QUICK_BYTES and max_rows * loaded.steps_a_row <= _QUICK_STEPS
 
 
 async def while_connected(request: Request, work: Awaitable[Result]) -> Result:

@@ -20,10 +20,10 @@ from app.services.datasets.datasets import ReceivedFile
 from app.settings import Settings
 from app.spec.reading import ReadOptions
 
-JSON_OPTIONS = ("columns", "types", "na_values")
+_JSON_OPTIONS = ("columns", "types", "na_values")
 BINARY = {"type": "string", "format": "binary"}
 _BATCH_BYTES = 4 * 2**20
-_MOST_FIELDS = 100
+_MAX_FIELDS = 100
 
 
 @dataclass(frozen=True)
@@ -52,21 +52,18 @@ class Upload:
         """The fields, with those that hold JSON parsed."""
         # A browser's form sends its blank inputs too.
         given = {name: text for name, text in self.fields.items() if name not in without and text != ""}
-        return given | {
-            name: parse_json(given[name].encode(), self.settings, name) for name in JSON_OPTIONS if name in given
-        }
+        for name in _JSON_OPTIONS:
+            if name in given:
+                given[name] = parse_json(given[name].encode(), self.settings, name)
+        return given
 
 
 def form_schema(**fields: Any) -> dict[str, Any]:
     """For OpenAPI: a form with a file, the route's own fields and the reading options."""
-    options = {
-        name: {
-            "type": "string",
-            "description": f"{field.description}{' As JSON.' * (name in JSON_OPTIONS)}",
-            "examples": [""],
-        }
-        for name, field in ReadOptions.model_fields.items()
-    }
+    options = {}
+    for name, field in ReadOptions.model_fields.items():
+        description = f"{field.description} As JSON." if name in _JSON_OPTIONS else field.description
+        options[name] = {"type": "string", "description": description, "examples": [""]}
     return {"type": "object", "properties": {"file": BINARY, **fields, **options}, "required": ["file"]}
 
 
@@ -85,13 +82,13 @@ async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     chunks = BoundedBody(request, context.settings.max_upload_bytes, "max_upload_bytes")
     with context.scratch.folder() as folder:
         with (folder / "upload").open("wb") as file:
-            body = _Form(file, request, context.settings) if is_multipart(request) else _Raw(file)
+            body = _FormBody(file, request, context.settings) if is_multipart(request) else _RawBody(file)
             await _pump(chunks, body)
         fields = MultiDict([*request.query_params.multi_items(), *body.fields])
         yield Upload(body.received(), fields, context.settings)
 
 
-class _Raw:
+class _RawBody:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._digest = hashlib.sha256()
@@ -113,13 +110,14 @@ class _Raw:
         self._size += len(data)
 
 
-class _Form(_Raw):
+class _FormBody(_RawBody):
     """Starlette's parser would spool the file elsewhere first, to be copied and hashed in a second pass."""
 
     def __init__(self, file: BinaryIO, request: Request, settings: Settings) -> None:
         super().__init__(file)
         self._field_limit = settings.max_cell_bytes
-        self._header, self._value = bytearray(), bytearray()
+        self._header = bytearray()
+        self._value = bytearray()
         self._disposition: dict[bytes, bytes] = {}
         self._complete = False
         callbacks: Any = {
@@ -160,8 +158,8 @@ class _Form(_Raw):
         self._value.clear()
 
     def _begin_data(self) -> None:
-        if len(self.fields) >= _MOST_FIELDS:
-            raise _malformed(f"it has more than {_MOST_FIELDS} fields")
+        if len(self.fields) >= _MAX_FIELDS:
+            raise _malformed(f"it has more than {_MAX_FIELDS} fields")
         if self._name == "file":
             if self._filename is not None:
                 raise _malformed("it has more than one `file`. Send one file a request")
@@ -189,7 +187,7 @@ def _malformed(reason: str) -> Invalid:
     return Invalid("invalid_form", f"The multipart form cannot be read: {reason}.")
 
 
-async def _pump(chunks: BoundedBody, body: _Raw) -> None:
+async def _pump(chunks: BoundedBody, body: _RawBody) -> None:
     """A thread parses, hashes and writes each batch while the next arrives."""
     batch: list[bytes] = []
     size = 0
@@ -202,13 +200,14 @@ async def _pump(chunks: BoundedBody, body: _Raw) -> None:
                 if writing:
                     await writing
                 writing = asyncio.ensure_future(asyncio.to_thread(_feed, body, batch))
-                batch, size = [], 0
+                batch = []
+                size = 0
     finally:
         if writing:
             await writing
     await asyncio.to_thread(_feed, body, batch)
 
 
-def _feed(body: _Raw, batch: list[bytes]) -> None:
+def _feed(body: _RawBody, batch: list[bytes]) -> None:
     for chunk in batch:
         body.feed(chunk)

@@ -90,7 +90,8 @@ class ChildPool:
         with self._lock:
             server = self._running_server()
             while self._idle:
-                if (child := self._idle.pop()).is_waiting():
+                child = self._idle.pop()
+                if child.is_waiting():
                     return child
                 child.kill()
             return _Child(server)

@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 
 from app import logs
 from app.errors import BetahatError
-from app.outages import internal_error, storage_failure
+from app.outages import unforeseen
 
 _REPORT_SECONDS = 0.1
 
@@ -45,17 +45,18 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
     gc.set_threshold(200_000)
     parent = socket.socket(fileno=int(descriptor))
     try:
+        # Each request for a child brings the descriptor of that child's pipe.
         while pipes := socket.recv_fds(parent, 1, 1)[1]:
             if os.fork() == 0:
                 parent.close()
-                _be_child(Connection(pipes[0]), libraries)
+                _run_child(Connection(pipes[0]), libraries)
             os.close(pipes[0])
     finally:
         # The socket closes however the parent ends. This process group holds this process and its children.
         os.killpg(0, signal.SIGKILL)
 
 
-def _be_child(pipe: Connection, libraries: ThreadpoolController) -> None:
+def _run_child(pipe: Connection, libraries: ThreadpoolController) -> None:
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         with suppress(OSError):
@@ -79,7 +80,7 @@ def _outcome(pipe: Connection, request: bytes, libraries: ThreadpoolController) 
         return "out_of_memory", None
     except Exception as error:
         logger.exception("A job raised an exception")
-        return "raised", storage_failure(error) if isinstance(error, OSError) else internal_error()
+        return "raised", unforeseen(error)
 
 
 class _Reporter:
@@ -88,12 +89,14 @@ class _Reporter:
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self._lock = threading.Lock()
-        self._stage, self._due = "", 0.0
+        self._stage = ""
+        self._due = 0.0
 
     def __call__(self, share: float, stage: str) -> None:
         if stage != self._stage or time.monotonic() > self._due:
             with self._lock:
-                self._stage, self._due = stage, time.monotonic() + _REPORT_SECONDS
+                self._stage = stage
+                self._due = time.monotonic() + _REPORT_SECONDS
                 self._pipe.send(("progress", (min(1.0, max(0.0, float(share))), stage)))
 
 

@@ -1,4 +1,4 @@
-"""What a kind of job must provide, and what its task is given."""
+"""What a kind of job must provide, and what its function is given."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -15,11 +15,12 @@ from app.store.files import Files
 Lane = Literal["upload", "training"]
 """Each lane has its own workers, so training can never occupy those that uploads need."""
 Columns = dict[str, Any]
+"""Values for a resource's row."""
 
 
-def file_name(resource: str, attempt: str, what: str) -> str:
+def file_name(resource: str, attempt: str, suffix: str) -> str:
     """Attempts never share a name, so one that has lost its lease cannot overwrite its successor's files."""
-    return f"{resource}/{attempt}.{what}"
+    return f"{resource}/{attempt}.{suffix}"
 
 
 def attempt_of(name: str) -> str | None:
@@ -40,13 +41,13 @@ class Attempt:
     threads: int
     progress: Progress
 
-    def keep(self, local: Path, what: str) -> None:
+    def keep(self, local: Path, suffix: str) -> None:
         """Stores a file from `scratch` as part of the result."""
-        self.files.put(local, file_name(self.resource, self.token, what))
+        self.files.put(local, file_name(self.resource, self.token, suffix))
 
 
 JobFunction = Callable[[Attempt], Columns]
-"""Runs in a child process, so it must pickle and has no database. Returns values for the resource's row."""
+"""Runs in a child process, so it must pickle and has no database."""
 
 
 def _unchanged(connection: sa.Connection, columns: Columns) -> Columns:
@@ -58,7 +59,7 @@ class JobKind:
     table: sa.Table
     lane: Lane
     prepare: Callable[[str], JobFunction]
-    """From the resource's id. Runs in the worker, where it may read the database."""
+    """Takes the resource's id. It runs in the worker, and so may read the database."""
     complete: Callable[[sa.Connection, Columns], Columns] = _unchanged
     """Runs in the transaction that stores the result, and may amend it."""
     transaction: Callable[[], AbstractContextManager[sa.Connection]] | None = None

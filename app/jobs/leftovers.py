@@ -15,7 +15,7 @@ from app.store.tables import analyses, datasets, models
 def remove_dead_attempts(database: Database, files: Files, table: sa.Table, resource: str) -> None:
     names = files.names(resource)
     with database.read() as connection:
-        row = connection.execute(sa.select(table.c.attempt).where(table.c.id == resource)).first()
+        row = connection.execute(sa.select(table.c.attempt).filter_by(id=resource)).first()
     if row is None:
         files.delete_all(resource)
     else:

@@ -18,7 +18,7 @@ from app.store.tables import jobs, metadata
 MAX_ATTEMPTS = 3
 Clock = sa.ColumnElement[float]
 
-_earlier = jobs.alias("earlier")
+_needed = jobs.alias("needed")
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Claim:
     id: str
     kind: str
     token: str
-    number: int
-    """Which attempt this is, from 1."""
-    sharing: int
-    """How many jobs, this one included, run on this machine as it starts."""
+    attempt: int
+    """Counted from 1."""
+    jobs_on_host: int
+    """As it starts, itself included."""
 
 
 def enqueue(connection: sa.Connection, clock: Clock, table: sa.Table, resource: str, needs: str | None) -> None:
@@ -46,66 +46,69 @@ def unfinished(connection: sa.Connection, resources: Collection[str]) -> set[str
 
 def next_job(clock: Clock, kinds: Collection[str], running_here: Collection[str]) -> sa.Select[Any]:
     """The oldest job that is new or whose worker has gone silent, and whose dataset has been read."""
-    blocked = sa.exists().where(_earlier.c.id == jobs.c.needs)
+    blocked = sa.exists().where(_needed.c.id == jobs.c.needs)
     free = [jobs.c.kind.in_(kinds), jobs.c.lease_until < clock, jobs.c.id.not_in(running_here), ~blocked]
     return (
         sa.select(jobs.c.id, jobs.c.kind, jobs.c.attempts).where(*free).order_by(jobs.c.queued_at, jobs.c.id).limit(1)
     )
 
 
-def claim(connection: sa.Connection, candidates: sa.Select[Any], clock: Clock, seconds: float) -> Claim | None:
+def take(connection: sa.Connection, candidates: sa.Select[Any], clock: Clock, seconds: float) -> Claim | None:
     job = connection.execute(candidates.with_for_update(skip_locked=True, of=jobs)).first()
     if job is None:
         return None
     host = socket.gethostname()
     others = sa.select(sa.func.count()).where(jobs.c.host == host, jobs.c.lease_until > clock)
-    taken = Claim(job.id, job.kind, secrets.token_hex(6), job.attempts + 1, connection.scalars(others).one() + 1)
-    lease = {"token": taken.token, "attempts": taken.number, "host": host}
-    connection.execute(jobs.update().where(jobs.c.id == job.id).values(lease_until=clock + seconds), lease)
-    _set(connection, job.kind, job.id, status="running", attempt=taken.token, progress=0, stage="starting")
-    return taken
+    token = secrets.token_hex(6)
+    claim = Claim(job.id, job.kind, token, attempt=job.attempts + 1, jobs_on_host=connection.scalars(others).one() + 1)
+    lease = {"token": token, "attempts": claim.attempt, "host": host, "lease_until": clock + seconds}
+    connection.execute(jobs.update().filter_by(id=job.id).values(lease))
+    _set(connection, job.kind, job.id, status="running", attempt=token, progress=0, stage="starting")
+    return claim
 
 
-def renew(connection: sa.Connection, held: Claim, until: Clock, progress: float, stage: str) -> bool:
+def renew(connection: sa.Connection, claim: Claim, until: Clock, progress: float, stage: str) -> bool:
     """False when the job has been cancelled, deleted or given to another worker."""
-    if not connection.execute(jobs.update().where(_is(held)).values(lease_until=until)).rowcount:
+    if not connection.execute(jobs.update().where(_held_by(claim)).values(lease_until=until)).rowcount:
         return False
-    _set(connection, held.kind, held.id, progress=progress, stage=stage)
+    _set(connection, claim.kind, claim.id, progress=progress, stage=stage)
     return True
 
 
-def release(connection: sa.Connection, held: Claim, not_before: Clock, *, counts: bool) -> None:
-    """Puts the job back in the queue."""
-    attempts = held.number if counts else held.number - 1
-    freed = jobs.update().where(_is(held)).values(token=None, host=None, lease_until=not_before, attempts=attempts)
+def release(connection: sa.Connection, claim: Claim, not_before: Clock, *, counts: bool) -> None:
+    """Puts the job back in the queue. The attempt is given back unless it `counts`."""
+    attempts = claim.attempt if counts else claim.attempt - 1
+    freed = (
+        jobs.update().where(_held_by(claim)).values(token=None, host=None, lease_until=not_before, attempts=attempts)
+    )
     if connection.execute(freed).rowcount:
-        _set(connection, held.kind, held.id, status="queued", attempt=None, progress=0, stage=None)
+        _set(connection, claim.kind, claim.id, status="queued", attempt=None, progress=0, stage=None)
 
 
-def close(connection: sa.Connection, held: Claim) -> bool:
+def close(connection: sa.Connection, claim: Claim) -> bool:
     """Takes the job off the queue, if it is still held. `succeed` or `fail` must then follow."""
-    return bool(connection.execute(jobs.delete().where(_is(held))).rowcount)
+    return bool(connection.execute(jobs.delete().where(_held_by(claim))).rowcount)
 
 
-def succeed(connection: sa.Connection, held: Claim, columns: dict[str, Any]) -> None:
-    _set(connection, held.kind, held.id, status="ready", progress=1, stage=None, **columns)
+def succeed(connection: sa.Connection, claim: Claim, columns: dict[str, Any]) -> None:
+    _set(connection, claim.kind, claim.id, status="ready", progress=1, stage=None, **columns)
 
 
-def fail(connection: sa.Connection, held: Claim, error: BetahatError) -> None:
+def fail(connection: sa.Connection, claim: Claim, error: BetahatError) -> None:
     stored = {"status": error.status, "code": error.code, "detail": error.detail, "field": error.field}
-    _set(connection, held.kind, held.id, status="failed", attempt=None, error=orjson.dumps(stored).decode())
+    _set(connection, claim.kind, claim.id, status="failed", attempt=None, error=orjson.dumps(stored).decode())
 
 
 def cancel(connection: sa.Connection, table: sa.Table, resource: str) -> None:
     """Does nothing to finished work. A worker stops once it cannot renew its lease."""
-    if connection.execute(jobs.delete().where(jobs.c.id == resource, jobs.c.kind == table.name)).rowcount:
+    if connection.execute(jobs.delete().filter_by(id=resource, kind=table.name)).rowcount:
         _set(connection, table.name, resource, status="cancelled", attempt=None, stage=None)
 
 
-def _is(held: Claim) -> sa.ColumnElement[bool]:
-    return (jobs.c.id == held.id) & (jobs.c.token == held.token)
+def _held_by(claim: Claim) -> sa.ColumnElement[bool]:
+    return (jobs.c.id == claim.id) & (jobs.c.token == claim.token)
 
 
 def _set(connection: sa.Connection, kind: str, resource: str, /, **columns: Any) -> None:
     table = metadata.tables[kind]
-    connection.execute(table.update().where(table.c.id == resource), columns)
+    connection.execute(table.update().filter_by(id=resource), columns)

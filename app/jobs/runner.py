@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from app.errors import Unavailable
 from app.jobs import queue
@@ -42,6 +42,10 @@ class Runner:
         for dispatcher in self._dispatchers:
             dispatcher.join()
 
+    @property
+    def _draining(self) -> bool:
+        return self._deadline < math.inf
+
     def _wake(self) -> None:
         for waker in self._wakers.values():
             waker.set()
@@ -50,12 +54,12 @@ class Runner:
         kinds = [name for name, kind in self._kinds.items() if kind.lane == lane]
         running: set[str] = set()
         waker = self._wakers[lane]
-        while self._deadline == math.inf or running:
+        while running or not self._draining:
             waker.clear()
-            free = self._deadline == math.inf and len(running) < workers
-            if free and (held := self._claim(kinds, list(running))):
-                running.add(held.id)
-                threading.Thread(target=self._run, args=(held, running.discard), name=held.id, daemon=True).start()
+            has_room = len(running) < workers and not self._draining
+            if has_room and (claim := self._claim(kinds, list(running))):
+                running.add(claim.id)
+                threading.Thread(target=self._run, args=(claim, running), name=claim.id, daemon=True).start()
             else:
                 waker.wait(_POLL_SECONDS)
 
@@ -68,19 +72,20 @@ class Runner:
                 if connection.execute(candidates).first() is None:
                     return None
             with database.write(durable=False) as connection:
-                return queue.claim(connection, candidates, database.clock, self._context.settings.lease_seconds)
+                return queue.take(connection, candidates, database.clock, self._context.settings.lease_seconds)
         except Unavailable:
             return None
         except Exception:
             logger.exception("Could not claim a job")
             return None
 
-    def _run(self, held: queue.Claim, free: Callable[[str], None]) -> None:
+    def _run(self, claim: queue.Claim, running: set[str]) -> None:
         try:
-            Supervisor(self._context, self._kinds[held.kind], held, lambda: time.monotonic() > self._deadline).execute()
+            kind = self._kinds[claim.kind]
+            Supervisor(self._context, kind, claim, must_stop=lambda: time.monotonic() > self._deadline).run()
         except Exception:
-            logger.exception("Could not record a job's end; it runs again", extra={"resource": held.id})
+            logger.exception("Could not record a job's end; it runs again", extra={"resource": claim.id})
         finally:
-            free(held.id)
+            running.discard(claim.id)
             # A worker is free, and jobs that needed this one's dataset may start.
             self._wake()

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ from app.jobs.children import ChildPool, Progress, crashed
 from app.jobs.kinds import Attempt, Columns, JobFunction, JobKind, Lane
 from app.jobs.leftovers import remove_dead_attempts
 from app.jobs.notifier import Notifier
-from app.outages import internal_error, storage_failure
+from app.outages import unforeseen
 from app.settings import Settings
 from app.store.database import Database
 from app.store.files import Files
@@ -62,7 +61,7 @@ class Supervisor:
         self._must_stop = must_stop
         self._started = self._last_beat = time.monotonic()
 
-    def execute(self) -> None:
+    def run(self) -> None:
         claim = self._claim
         try:
             outcome = self._attempt()
@@ -74,20 +73,21 @@ class Supervisor:
                 self._release(counts=False, delay=0)
         if outcome not in ("requeued", "retried", "withdrawn"):
             self._context.notifier.finished(claim.id)
-        if outcome != "ready" or claim.number > 1:
+        if outcome != "ready" or claim.attempt > 1:
             with suppress(Unavailable, OSError):
                 remove_dead_attempts(self._database, self._context.files, self._kind.table, claim.id)
         seconds = round(time.monotonic() - self._started, 3)
         logger.info(
-            "job", extra={"resource": claim.id, "attempt": claim.number, "outcome": outcome, "seconds": seconds}
+            "job", extra={"resource": claim.id, "attempt": claim.attempt, "outcome": outcome, "seconds": seconds}
         )
 
     def _attempt(self) -> str:
         try:
-            if self._claim.number > queue.MAX_ATTEMPTS:
+            if self._claim.attempt > queue.MAX_ATTEMPTS:
                 raise crashed()
-            columns = self._compute(self._patiently(partial(self._kind.prepare, self._claim.id)))
-            self._patiently(partial(self._succeed, columns))
+            function = self._retrying(partial(self._kind.prepare, self._claim.id))
+            columns = self._compute(function)
+            self._retrying(partial(self._succeed, columns))
             return "ready"
         except (_Withdrawn, _Stopping):
             raise
@@ -95,13 +95,14 @@ class Supervisor:
             return self._give_up(error)
         except Exception as error:
             logger.exception("A job could not be run", extra={"resource": self._claim.id})
-            return self._give_up(storage_failure(error) if isinstance(error, OSError) else internal_error())
+            return self._give_up(unforeseen(error))
 
-    def _compute(self, task: JobFunction) -> Columns:
-        settings, files = self._context.settings, self._context.files
-        threads = max(1, (settings.job_cores or _cores()) // self._claim.sharing)
+    def _compute(self, function: JobFunction) -> Columns:
+        settings = self._context.settings
+        threads = max(1, (settings.job_cores or _cores()) // self._claim.jobs_on_host)
         with self._context.scratch.folder() as scratch:
-            call = partial(_perform, task, self._claim, settings, files, scratch, threads)
+            attempt = partial(Attempt, self._claim.id, self._claim.token, settings, self._context.files, scratch)
+            call = partial(_perform, function, attempt, threads)
             return self._context.children[self._kind.lane].run(call, threads, self._beat)
 
     def _beat(self, progress: float, stage: str) -> None:
@@ -117,17 +118,18 @@ class Supervisor:
         self._last_beat = time.monotonic()
 
     def _succeed(self, columns: Columns) -> None:
-        with (self._kind.transaction or self._database.write)() as connection:
+        transaction = self._kind.transaction or self._database.write
+        with transaction() as connection:
             if not queue.close(connection, self._claim):
                 raise _Withdrawn
             queue.succeed(connection, self._claim, self._kind.complete(connection, columns))
 
     def _give_up(self, error: BetahatError) -> str:
-        may_pass = isinstance(error, Unavailable) and error.code != "disk_full"
-        if may_pass and self._claim.number < queue.MAX_ATTEMPTS:
-            self._patiently(partial(self._release, counts=True, delay=_RETRY_SECONDS * (self._claim.number - 0.5)))
+        transient = isinstance(error, Unavailable) and error.code != "disk_full"
+        if transient and self._claim.attempt < queue.MAX_ATTEMPTS:
+            self._retrying(partial(self._release, counts=True, delay=_RETRY_SECONDS * (self._claim.attempt - 0.5)))
             return "retried"
-        self._patiently(partial(self._fail, error), through="disk_full")
+        self._retrying(partial(self._fail, error), also="disk_full")
         return error.code
 
     def _release(self, *, counts: bool, delay: float) -> None:
@@ -140,13 +142,13 @@ class Supervisor:
                 raise _Withdrawn
             queue.fail(connection, self._claim, error)
 
-    def _patiently(self, step: Callable[[], Result], through: str = "") -> Result:
-        """Repeats a step until the database is back, so that an outage costs no finished work."""
+    def _retrying(self, step: Callable[[], Result], also: str = "") -> Result:
+        """Repeats a step while the database is away or the error code is `also`, so that no finished work is lost."""
         while True:
             try:
                 return step()
             except Unavailable as error:
-                if error.code not in ("database_unavailable", through):
+                if error.code not in ("database_unavailable", also):
                     raise
                 if self._must_stop():
                     raise _Stopping from error
@@ -157,14 +159,7 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _perform(
-    task: JobFunction,
-    claim: queue.Claim,
-    settings: Settings,
-    files: Files,
-    scratch: Path,
-    threads: int,
-    progress: Progress,
-) -> Columns:
+def _perform(function: JobFunction, attempt: Callable[..., Attempt], threads: int, progress: Progress) -> Columns:
+    """Runs in the child, which supplies `progress`."""
     pa.set_cpu_count(threads)
-    return task(Attempt(claim.id, claim.token, settings, files, scratch, threads, progress))
+    return function(attempt(threads=threads, progress=progress))

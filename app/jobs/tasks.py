@@ -1,4 +1,4 @@
-"""Work that a request waits for but that is not recorded, such as scoring a file. It needs no database."""
+"""A task is work that a request waits for, such as scoring a file. Unlike a job, it is not in the database."""
 
 import asyncio
 import threading
@@ -13,9 +13,9 @@ Result = TypeVar("Result")
 
 
 class TaskPool:
-    def __init__(self, children: ChildPool, at_once: int) -> None:
+    def __init__(self, children: ChildPool, workers: int) -> None:
         self._children = children
-        self._threads = ThreadPoolExecutor(at_once, thread_name_prefix="task")
+        self._threads = ThreadPoolExecutor(workers, thread_name_prefix="task")
 
     async def run(self, call: Callable[[], Result]) -> Result:
         """Runs `call` in a child, under a job's limits. Waiting holds no thread, and cancelling kills the child."""
@@ -26,7 +26,8 @@ class TaskPool:
                 raise CancelledError
 
         try:
-            return await asyncio.wrap_future(self._threads.submit(self._children.run, partial(_call, call), 1, watch))
+            running = self._threads.submit(self._children.run, partial(_call, call), threads=1, watch=watch)
+            return await asyncio.wrap_future(running)
         finally:
             abandoned.set()
 

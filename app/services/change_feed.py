@@ -12,14 +12,9 @@ from app.errors import Unavailable
 from app.store.database import Database
 from app.store.tables import installation
 
-POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 logger = logging.getLogger(__name__)
-
-
-def announce(connection: sa.Connection) -> None:
-    """Marks the transaction as one that caches must hear of. All such share one row, so call it last."""
-    connection.execute(installation.update().values(revision=installation.c.revision + 1))
 
 
 class ChangeFeed:
@@ -49,7 +44,8 @@ class ChangeFeed:
         """A transaction that listeners hear of."""
         with self._database.write() as connection:
             yield connection
-            announce(connection)
+            # Last, because all such transactions lock this one row.
+            connection.execute(installation.update().values(revision=installation.c.revision + 1))
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -62,11 +58,12 @@ class ChangeFeed:
                         listener()
             except Unavailable:
                 return
-            self._revision, self._confirmed_at = revision, time.monotonic()
+            self._revision = revision
+            self._confirmed_at = time.monotonic()
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Follows other processes' changes meanwhile."""
+        """Polls for other processes' changes until the block ends."""
         self.catch_up()
         threading.Thread(target=self._follow, name="changes", daemon=True).start()
         try:
@@ -75,7 +72,7 @@ class ChangeFeed:
             self._stopped.set()
 
     def _follow(self) -> None:
-        while not self._stopped.wait(POLL_SECONDS):
+        while not self._stopped.wait(_POLL_SECONDS):
             try:
                 self.catch_up()
             except Exception:

@@ -29,9 +29,13 @@ class Caller:
     role: Role
 
 
+_CONFIGURED = Caller("configured", Role.WRITE)
+
+
 def create(context: Context, role: Role, name: str | None) -> tuple[str, str]:
     """The key's id, and the key, which cannot be shown again."""
-    key_id, key = new_id("key"), f"bh_{secrets.token_urlsafe(32)}"
+    key_id = new_id("key")
+    key = f"bh_{secrets.token_urlsafe(32)}"
     with context.changes.write() as connection:
         connection.execute(
             api_keys.insert(), {"id": key_id, "name": name, "role": role, "sha256": _digest(key.encode())}
@@ -46,9 +50,10 @@ def list_keys(context: Context) -> list[records.Record]:
 
 def revoke(context: Context, key_id: str) -> None:
     """The row stays, so that revoking the last key does not open the service again."""
-    revoked = sa.func.coalesce(api_keys.c.revoked_at, datetime.now(UTC))
+    first_revoked_at = sa.func.coalesce(api_keys.c.revoked_at, datetime.now(UTC))
+    update = api_keys.update().filter_by(id=key_id).values(revoked_at=first_revoked_at)
     with context.changes.write() as connection:
-        if not connection.execute(api_keys.update().where(api_keys.c.id == key_id).values(revoked_at=revoked)).rowcount:
+        if not connection.execute(update).rowcount:
             raise records.not_found("key", key_id)
 
 
@@ -60,12 +65,12 @@ class Keyring:
         configured = context.settings.api_key
         self._configured = _digest(configured.get_secret_value().encode()) if configured else None
         self._stored: dict[str, Caller] = {}
-        self._none_ever = False
+        self._any_created = True
         context.changes.subscribe(self._reload)
 
     @property
     def keyless(self) -> bool:
-        return self._none_ever and self._configured is None
+        return not self._any_created and self._configured is None
 
     def identify(self, key: bytes) -> Caller | None:
         """Digests are compared, so the time that this takes says nothing of any key."""
@@ -83,10 +88,7 @@ class Keyring:
     def _reload(self) -> None:
         keys = list_keys(self._context)
         self._stored = {key.sha256: Caller(key.id, Role(key.role)) for key in keys if key.revoked_at is None}
-        self._none_ever = not keys
-
-
-_CONFIGURED = Caller("configured", Role.WRITE)
+        self._any_created = bool(keys)
 
 
 def _digest(key: bytes) -> str:

@@ -33,7 +33,7 @@ def submit(context: Context, idempotency: Idempotency | None, create: Callable[[
     """The id that `create` returns, having called `add`; or, for a repeated request, the first one's id."""
     try:
         with context.database.write() as connection:
-            if first := _first_resource(connection, idempotency):
+            if idempotency and (first := _first_resource(connection, idempotency)):
                 return first
             _check_queue(context, connection)
             resource = create(connection)
@@ -52,7 +52,7 @@ def add(context: Context, connection: sa.Connection, table: sa.Table, needs: str
     """A queued resource and its job. `needs` is the dataset that the job will read."""
     if needs:
         # Holds off a concurrent delete until the job is there for it to see.
-        held = sa.select(tables.datasets.c.id).where(tables.datasets.c.id == needs).with_for_update(read=True)
+        held = sa.select(tables.datasets.c.id).filter_by(id=needs).with_for_update(read=True)
         if connection.execute(held).first() is None:
             raise not_found("dataset", needs)
     connection.execute(table.insert(), columns)
@@ -79,10 +79,8 @@ def find_repeat(context: Context, idempotency: Idempotency | None) -> str | None
         return _first_resource(connection, idempotency)
 
 
-def _first_resource(connection: sa.Connection, idempotency: Idempotency | None) -> str | None:
-    if idempotency is None:
-        return None
-    first = connection.execute(tables.idempotency.select().where(tables.idempotency.c.key == idempotency.key)).first()
+def _first_resource(connection: sa.Connection, idempotency: Idempotency) -> str | None:
+    first = connection.execute(tables.idempotency.select().filter_by(key=idempotency.key)).first()
     if first and first.fingerprint != idempotency.fingerprint:
         detail = "This Idempotency-Key was first sent with a different request. Use a new key for a new request."
         raise Invalid("idempotency_key_reused", detail)
@@ -104,8 +102,8 @@ def cancel(context: Context, table: sa.Table, resource: str) -> None:
 def remove(connection: sa.Connection, table: sa.Table, resource: str) -> None:
     """Deletes a resource's rows, stopping its job. Call `discard_files` once that is committed."""
     queue.cancel(connection, table, resource)
-    connection.execute(table.delete().where(table.c.id == resource))
-    connection.execute(tables.idempotency.delete().where(tables.idempotency.c.resource == resource))
+    connection.execute(table.delete().filter_by(id=resource))
+    connection.execute(tables.idempotency.delete().filter_by(resource=resource))
 
 
 def discard_files(context: Context, resources: Iterable[str]) -> None:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 import sqlalchemy as sa
 
 from app.errors import Unavailable
 from app.jobs.leftovers import remove_orphans
 from app.services.context import Context
+from app.services.records import Status
 from app.store.tables import analyses, datasets, idempotency, installation, jobs, models
 
 logger = logging.getLogger(__name__)
@@ -32,12 +34,11 @@ def check_ready(context: Context) -> None:
 
 
 def census(context: Context) -> Census:
-    statuses = ("queued", "running", "ready", "failed", "cancelled")
     resources: dict[tuple[str, str], int] = {}
     with context.database.read() as connection:
         for table in (datasets, models, analyses):
             counts = connection.execute(sa.select(table.c.status, sa.func.count()).group_by(table.c.status))
-            resources |= {(table.name, status): 0 for status in statuses}
+            resources |= {(table.name, status): 0 for status in get_args(Status)}
             resources |= {(table.name, status): count for status, count in counts}
         waited = sa.select(context.database.clock - sa.func.min(jobs.c.queued_at)).where(jobs.c.token.is_(None))
         return Census(resources, connection.scalar(waited) or 0)
@@ -54,7 +55,7 @@ def clean_up(context: Context) -> None:
 
 @contextmanager
 def cleaning_up(context: Context) -> Iterator[None]:
-    """Cleans up now, and every `cleanup_seconds` meanwhile."""
+    """Cleans up at once, and every `cleanup_seconds` until the block ends."""
     stopped = threading.Event()
 
     def repeat() -> None:

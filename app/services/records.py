@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 import sqlalchemy as sa
@@ -10,9 +10,10 @@ import sqlalchemy as sa
 from app.errors import BetahatError, Conflict, NotFound
 from app.services.context import Context
 
+Status = Literal["queued", "running", "ready", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 Record = sa.Row[*tuple[Any, ...]]
-Query = sa.Select[*tuple[Any, ...]]
+_Query = sa.Select[*tuple[Any, ...]]
 
 _NOUNS = {"datasets": "dataset", "models": "model", "analyses": "analysis"}
 
@@ -23,7 +24,7 @@ class View:
 
     id: str
     status: str
-    error: dict[str, Any] | None
+    error: BetahatError | None
     json: bytes
 
 
@@ -33,7 +34,7 @@ class Paging:
     cursor: str | None
 
 
-def select(table: sa.Table, *more: str) -> Query:
+def select(table: sa.Table, *more: str) -> _Query:
     """The columns that every resource has, and those named."""
     return sa.select(*table.c["id", "created_at", "status", "progress", "stage", "error", *more])
 
@@ -59,15 +60,6 @@ def require_ready(noun: str, row: Record) -> None:
     raise Conflict("not_ready", f"The {noun} {row.id} {outcome}")
 
 
-def raise_if_failed(row: Record) -> None:
-    """Raises the error that the resource's job ended with."""
-    if row.error:
-        stored = orjson.loads(row.error)
-        kinds = {kind.status: kind for kind in BetahatError.__subclasses__()}
-        kind = kinds.get(stored["status"], BetahatError)
-        raise kind(stored["code"], stored["detail"], field=stored["field"])
-
-
 def fields(row: Record, *more: str) -> dict[str, Any]:
     """A row from `select` as reply fields."""
     named = {name: row._mapping[name] for name in ("id", *more, "created_at", "status", "progress", "stage")}
@@ -79,10 +71,19 @@ def view(shown: Mapping[str, Any], document: str | None = None) -> View:
     json = orjson.dumps(shown, option=orjson.OPT_UTC_Z)
     if document:
         json = b"%b,%b" % (json.removesuffix(b"}"), document.encode().removeprefix(b"{"))
-    return View(shown["id"], shown["status"], shown["error"], json)
+    return View(shown["id"], shown["status"], _as_error(shown["error"]), json)
 
 
-def page(context: Context, query: Query, paging: Paging, as_item: Callable[[Record], Any]) -> dict[str, Any]:
+def _as_error(stored: dict[str, Any] | None) -> BetahatError | None:
+    """The error that a job ended with, as it was raised."""
+    if stored is None:
+        return None
+    kinds = {kind.status: kind for kind in BetahatError.__subclasses__()}
+    kind = kinds.get(stored["status"], BetahatError)
+    return kind(stored["code"], stored["detail"], field=stored["field"])
+
+
+def page(context: Context, query: _Query, paging: Paging, as_item: Callable[[Record], Any]) -> dict[str, Any]:
     """`{items, next_cursor}`, newest first."""
     identifier = query.selected_columns.id
     if paging.cursor:

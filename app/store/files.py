@@ -78,13 +78,18 @@ class Files:
     def check(self) -> None:
         """Raises unless the directory or the bucket is there."""
         root = _connect(self.url)[1]
-        if self.filesystem.get_file_info(root if self.is_local else root.split("/")[0]).type != fs.FileType.Directory:
+        if not self.is_local:
+            root = root.partition("/")[0]
+        if self.filesystem.get_file_info(root).type != fs.FileType.Directory:
             raise Unavailable("storage_unavailable", "The storage directory or bucket does not exist.")
 
 
 @cache
 def _connect(url: str) -> tuple[fs.FileSystem, str]:
-    filesystem, root = fs.FileSystem.from_uri(url) if "://" in url else (fs.LocalFileSystem(), str(Path(url).resolve()))
+    if "://" in url:
+        filesystem, root = fs.FileSystem.from_uri(url)
+    else:
+        filesystem, root = fs.LocalFileSystem(), str(Path(url).resolve())
     if isinstance(filesystem, fs.LocalFileSystem):
         Path(root).mkdir(parents=True, exist_ok=True)
     return filesystem, root.rstrip("/")

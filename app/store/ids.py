@@ -16,4 +16,5 @@ def is_id(text: str) -> bool:
 
 
 def age_in_seconds(identifier: str) -> float:
-    return time.time() - int(identifier.partition("_")[2][:_CLOCK_DIGITS], 16) / 1e6
+    microseconds = int(identifier.partition("_")[2][:_CLOCK_DIGITS], 16)
+    return time.time() - microseconds / 1e6

@@ -37,7 +37,9 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
 
 
 def _created_at() -> Column[datetime]:
@@ -68,7 +70,7 @@ datasets = sa.Table(
     Column("n_rows", sa.BigInteger),
     Column("n_columns", sa.Integer),
     Column("request", sa.Text, nullable=False),
-    # The profile without what is only there to be looked at. Every job parses it, and a wide table's is large.
+    # The profile without histograms and warnings. Every job parses it, and a wide table's profile is large.
     Column("outline", sa.Text),
     Column("profile", sa.Text),
 )

@@ -1,1 +1,1 @@
-"""One module per resource. Each has a `router`, which `main.py` lists."""
+"""One module per resource, each with a `router` that `main.py` lists. Handlers that are not `async` run in threads."""

@@ -1,4 +1,4 @@
-"""Curves and tables from a model's stored scores. Handlers that are not `async` run off the event loop."""
+"""Curves and tables from a model's stored scores."""
 
 from typing import Annotated
 
@@ -56,9 +56,8 @@ def get_lift(context: AppContext, ref: Ref, query: Annotated[CurveQuery, Query()
 @router.get("/models/{ref}/thresholds", summary="Find the best threshold", response_model=Thresholds)
 def get_thresholds(context: AppContext, ref: Ref, query: Annotated[ThresholdsQuery, Query()]) -> Json:
     """Counts and metrics at each threshold, and the best one by F1, by Youden's J and by cost."""
-    return Json(
-        ScoredModel(context, ref, query.on).thresholds(query.class_, query.max_points, query.cost_fp, query.cost_fn)
-    )
+    model = ScoredModel(context, ref, query.on)
+    return Json(model.thresholds(query.class_, query.max_points, query.cost_fp, query.cost_fn))
 
 
 @router.get("/models/{ref}/residuals", summary="Get a regression model's residuals", response_model=Residuals)

@@ -15,7 +15,6 @@ from app.api.long_work import (
     IdempotencyKey,
     Page,
     PageQuery,
-    Status,
     Wait,
     Work,
     created,
@@ -29,6 +28,7 @@ from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_typ
 from app.errors import Notice
 from app.services.context import Context
 from app.services.datasets import datasets
+from app.services.records import Status
 from app.spec.columns import ColumnProfile, Correlations
 
 router = new_router("Datasets")
@@ -79,13 +79,16 @@ def _add(context: Context, request: Request, upload: Upload, key: str | None) ->
     file = upload.require_file()
     asked = None if is_multipart(request) else json_request(upload, declared=media_type(request) == "application/json")
     given = asked or validate(DatasetOptions, upload.options())
-    name, options = given.name, reading_options(given)
+    name = given.name
+    options = reading_options(given)
     once = idempotency(request, key, file.sha256, name, options.model_dump())
     if asked and asked.sample is not None:
         return datasets.add_sample(context, asked.sample, name, options, once)
     if asked and asked.from_ is not None:
         return datasets.add_again(context, asked.from_, name, options, once)
-    return datasets.add_file(context, rows_as_file(asked, file) if asked else file, name, options, once)
+    if asked:
+        file = rows_as_file(asked, file)
+    return datasets.add_file(context, file, name, options, once)
 
 
 @router.get("/datasets", summary="List datasets", response_model=Page[DatasetSummary])

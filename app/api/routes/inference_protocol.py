@@ -1,5 +1,6 @@
 """The Open Inference Protocol (KServe V2, REST). A model's name there is any ref."""
 
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -7,7 +8,7 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import parse_json, read_body, validate
-from app.api.documentation import schema_of
+from app.api.documentation import path_parameter, schema_of
 from app.api.responses import Json
 from app.api.routing import context_of, new_router
 from app.api.serving import cached_model, is_quick
@@ -39,19 +40,16 @@ def _model_route(method: str, suffix: str, summary: str, reply: type, **extra: A
     """Registers a handler with and without a version in its path."""
 
     def register(handler: Any) -> Any:
-        for path, examples in (
-            ("{name}", {"name": "churn"}),
-            ("{name}/versions/{version}", {"name": "churn", "version": "1"}),
+        for path, name, examples in (
+            ("{name}", handler.__name__, {"name": "churn"}),
+            ("{name}/versions/{version}", f"{handler.__name__}_version", {"name": "churn", "version": "1"}),
         ):
-            parameters = [
-                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
-                for name, example in examples.items()
-            ]
+            parameters = [path_parameter(*example) for example in examples.items()]
             router.add_api_route(
                 f"/v2/models/{path}{suffix}",
                 handler,
                 methods=[method],
-                name=handler.__name__ + "_version" * ("version" in examples),
+                name=name,
                 summary=summary,
                 response_model=reply,
                 openapi_extra={"parameters": parameters, **extra},
@@ -80,7 +78,8 @@ async def get_server_ready(request: Request) -> Response:
 @_model_route("GET", "", "Get a model's inputs and outputs", ModelMetadata)
 async def get_model_metadata(request: Request) -> Response:
     cached = await _model(request)
-    model, versions = cached.loaded.model, await run_in_threadpool(request.app.state.models.versions, cached)
+    model = cached.loaded.model
+    versions = await run_in_threadpool(request.app.state.models.versions, cached)
     return Json(
         ModelMetadata(
             name=cached.name or cached.id,
@@ -107,9 +106,8 @@ async def infer(request: Request) -> Response:
     settings = context_of(request).settings
     body = await read_body(request, settings)
     asked = validate(InferRequest, parse_json(body, settings))
-    arguments = cached.loaded, asked, settings.max_prediction_rows
-    quick = is_quick(cached.loaded, body)
-    reply = score_tensors(*arguments) if quick else await run_in_threadpool(score_tensors, *arguments)
+    score = partial(score_tensors, cached.loaded, asked, settings.max_prediction_rows)
+    reply = score() if is_quick(cached.loaded, body) else await run_in_threadpool(score)
     head = {
         "model_name": cached.name or cached.id,
         "model_version": cached.version and str(cached.version),
@@ -119,4 +117,5 @@ async def infer(request: Request) -> Response:
 
 
 async def _model(request: Request) -> CachedModel:
+    """The path gives `name` or `name:version`."""
     return await cached_model(request, ":".join(request.path_params.values()))

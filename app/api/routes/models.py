@@ -6,12 +6,13 @@ from fastapi import Header, Query, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from app.api.long_work import Page, PageQuery, Status, Wait, Work, settle
+from app.api.long_work import Page, PageQuery, Wait, Work, settle
 from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
 from app.errors import Notice
 from app.scoring.requests.csv_text import csv_bytes
 from app.services.models import documents, registry
+from app.services.records import Status
 from app.spec.base import Label
 from app.spec.results import Coefficient, CvReport, Fit, History, Input, MetricSets, Params, PathReport
 from app.spec.training import Task
@@ -55,7 +56,7 @@ def list_models(
     dataset: str | None = None,
     status: Status | None = None,
 ) -> Json:
-    return Json(registry.list_models(context, paging, {"name": name, "dataset": dataset, "status": status}))
+    return Json(registry.list_models(context, paging, name=name, dataset=dataset, status=status))
 
 
 @router.get("/models/{ref}", summary="Get a model", response_model=ModelReply)

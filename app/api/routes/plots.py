@@ -1,4 +1,4 @@
-"""Pictures and the report. Handlers that are not `async` run off the event loop."""
+"""Pictures and the report."""
 
 from typing import Annotated, Any
 
@@ -70,7 +70,8 @@ async def get_dataset_plot(
     context: AppContext, id: str, name: DatasetPlot, format: ImageFormat, query: Annotated[DatasetPlotQuery, Query()]
 ) -> Response:
     ready = await run_in_threadpool(find_ready, context, id)
-    return await run_in_threadpool(_image, await datasets.prepare(context, ready, name, query), format)
+    drawing = await datasets.prepare(context, ready, name, query)
+    return await run_in_threadpool(_image, drawing, format)
 
 
 @router.get(

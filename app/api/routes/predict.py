@@ -13,7 +13,7 @@ from starlette.responses import StreamingResponse
 
 from app.api.bodies import header, parse_json, read_body, validate
 from app.api.dataset_bodies import json_object
-from app.api.documentation import schema_of
+from app.api.documentation import path_parameter, schema_of
 from app.api.responses import EncodedJson
 from app.api.routing import context_of, new_router
 from app.api.serving import cached_model, is_quick, while_connected
@@ -34,10 +34,10 @@ _OPTIONS = schema_of(PredictOptions)["properties"]
 _ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
 
 
-def _described(*path_parameters: dict[str, Any], **named: str) -> dict[str, Any]:
-    form = {name: {"type": "string", "examples": [named.get(name, "")]} for name in PredictOptions.model_fields}
+def _described(*path_parameters: dict[str, Any], **examples: str) -> dict[str, Any]:
+    form = {name: {"type": "string", "examples": [examples.get(name, "")]} for name in PredictOptions.model_fields}
     content = {
-        "application/json": {"schema": schema_of(PredictRequest), "example": {**named, "rows": [_ROW]}},
+        "application/json": {"schema": schema_of(PredictRequest), "example": {**examples, "rows": [_ROW]}},
         "multipart/form-data": {"schema": form_schema(**form)},
         "text/csv": {"schema": BINARY},
     }
@@ -52,7 +52,7 @@ def _described(*path_parameters: dict[str, Any], **named: str) -> dict[str, Any]
     }
 
 
-_REF = {"name": "ref", "in": "path", "required": True, "schema": {"type": "string"}, "example": "churn"}
+_REF = path_parameter("ref", "churn")
 
 
 @router.post("/models/{ref}/predict", name="predict_with", summary="Predict with this model", **_described(_REF))
@@ -81,7 +81,8 @@ async def _from_json(request: Request, document: Any, body: bytes | None) -> Res
         document = _as_options(request.query_params) | document
     asked = validate(PredictRequest, document)
     predictions.check_source(asked)
-    cached, context = await _model(request, asked), context_of(request)
+    cached = await _model(request, asked)
+    context = context_of(request)
     if asked.dataset is not None:
         if request.scope["role"] == Role.PREDICT:
             raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
@@ -89,11 +90,10 @@ async def _from_json(request: Request, document: Any, body: bytes | None) -> Res
         with context.scratch.folder() as scratch:
             rows = StoredDataset(dataset, context.files, scratch, table_limits(context.settings))
             return await _from_table(request, cached, asked, rows, scratch, only_unlabelled=asked.only_unlabelled)
-    as_csv, limit = _wants_csv(request), context.settings.max_prediction_rows
-    if body is not None and is_quick(cached.loaded, body):
-        reply = predictions.score_json(cached.loaded, asked, limit, as_csv=as_csv)
-    else:
-        reply = await run_in_threadpool(predictions.score_json, cached.loaded, asked, limit, as_csv=as_csv)
+    as_csv = _wants_csv(request)
+    score = partial(predictions.score_json, cached.loaded, asked, context.settings.max_prediction_rows, as_csv=as_csv)
+    quick = body is not None and is_quick(cached.loaded, body)
+    reply = score() if quick else await run_in_threadpool(score)
     return Response(reply, media_type=_CSV) if as_csv else EncodedJson(reply)
 
 
@@ -106,12 +106,13 @@ async def _from_table(
     *,
     only_unlabelled: bool = False,
 ) -> Response:
-    reply, as_csv = scratch / "reply", _wants_csv(request)
-    score = partial(predictions.score_table, cached.loaded, options, rows, reply)
-    await while_connected(
-        request, context_of(request).tasks.run(partial(score, as_csv=as_csv, only_unlabelled=only_unlabelled))
+    reply = scratch / "reply"
+    as_csv = _wants_csv(request)
+    score = partial(
+        predictions.score_table, cached.loaded, options, rows, reply, as_csv=as_csv, only_unlabelled=only_unlabelled
     )
-    # An open file outlives the scratch folder, and goes with its handle however the reply ends.
+    await while_connected(request, context_of(request).tasks.run(score))
+    # The scratch folder is deleted before the reply is sent, but an open file can still be read.
     file = reply.open("rb")
     headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
     return StreamingResponse(_chunks(file), headers=headers, media_type=_CSV if as_csv else EncodedJson.media_type)
@@ -119,18 +120,22 @@ async def _from_table(
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
-        yield from iter(partial(file.read, 2**20), b"")
+        while chunk := file.read(2**20):
+            yield chunk
 
 
 async def _model(request: Request, options: PredictOptions) -> CachedModel:
-    ref = request.scope["path_params"].get("ref")
-    if ref is None and options.model is None:
-        raise Invalid(
-            "no_model", 'Name the model: give `model`, such as {"model": "churn", "rows": [...]}.', field="model"
-        )
-    cached = await cached_model(request, ref or options.model or "")
-    if ref and options.model not in (None, ref) and (await cached_model(request, options.model or "")).id != cached.id:
-        raise Invalid("invalid_request", "The path and `model` name different models. Give only one.", field="model")
+    ref = request.scope["path_params"].get("ref", options.model)
+    if ref is None:
+        detail = 'Name the model: give `model`, such as {"model": "churn", "rows": [...]}.'
+        raise Invalid("no_model", detail, field="model")
+    cached = await cached_model(request, ref)
+    if options.model is not None and options.model != ref:
+        other = await cached_model(request, options.model)
+        if other.id != cached.id:
+            raise Invalid(
+                "invalid_request", "The path and `model` name different models. Give only one.", field="model"
+            )
     return cached
 
 

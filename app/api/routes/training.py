@@ -65,14 +65,15 @@ async def _upload_and_submit(request: Request, context: Context, wait: float, ke
     """The model's id, and what is left of `wait`. A request that is refused leaves no dataset behind."""
     async with receive_upload(request) as upload:
         options = upload.read_options([*_FORM_FIELDS, "wait"])
-        file, spec = upload.require_file(), _form_spec(upload)
+        file = upload.require_file()
+        spec = _form_spec(upload)
         once = idempotency(request, key, file.sha256, options.model_dump(), spec.model_dump())
-        if once and (first := await run_in_threadpool(lifecycle.find_repeat, context, once)):
+        if first := await run_in_threadpool(lifecycle.find_repeat, context, once):
             return first, wait
         dataset = await run_in_threadpool(datasets.add_file, context, file, None, options, None)
     deadline = time.monotonic() + wait
     await settle(context, datasets.show_status, dataset, wait)
-    model = await run_in_threadpool(training.submit_upload, context, spec.model_copy(update={"dataset": dataset}), once)
+    model = await run_in_threadpool(training.submit_upload, context, spec, dataset, once)
     return model, max(0, deadline - time.monotonic())
 
 
@@ -80,7 +81,7 @@ def _form_spec(upload: Upload) -> TrainingSpec:
     document = parse_json((upload.fields.get("spec") or "{}").encode(), upload.settings, "spec")
     if not isinstance(document, dict):
         raise Invalid("invalid_request", '`spec` must be a JSON object, such as {"target": "price"}.', field="spec")
-    # The file takes the place of any `dataset`, so that an earlier model's spec can be sent as it is.
-    return validate(
-        TrainingSpec, document | {name: text for name in ("target", "name") if (text := upload.fields.get(name))}
-    )
+    for name in ("target", "name"):
+        if text := upload.fields.get(name):
+            document[name] = text
+    return validate(TrainingSpec, document)

@@ -84,9 +84,7 @@ def show(context: Context, analysis: str) -> records.View:
 
 
 def list_analyses(context: Context, ref: str, paging: records.Paging) -> dict[str, Any]:
-    query = records.select(analyses, *_SHOWN, "request", "result").where(
-        analyses.c.model == registry.find_id(context, ref)
-    )
+    query = records.select(analyses, *_SHOWN, "request", "result").filter_by(model=registry.find_id(context, ref))
     return records.page(context, query, paging, _fields)
 
 

@@ -10,7 +10,7 @@ from app.services.models.registry import ReadyModel
 from app.spec.analysis_results import DrawableResult
 from app.store.tables import analyses
 
-_SHAPES = {shape.model_fields["type"].default: shape for shape in get_args(DrawableResult)}
+_RESULTS = {result.model_fields["type"].default: result for result in get_args(DrawableResult)}
 
 
 def drawable_results(context: Context, model: ReadyModel, analysis: str | None = None) -> dict[str, DrawableResult]:
@@ -27,4 +27,4 @@ def drawable_results(context: Context, model: ReadyModel, analysis: str | None =
         if not rows:
             raise records.not_found("analysis of this model with the id", analysis)
         records.require_ready("analysis", rows[0])
-    return {row.type: _SHAPES[row.type].model_validate_json(row.result) for row in rows if row.type in _SHAPES}
+    return {row.type: _RESULTS[row.type].model_validate_json(row.result) for row in rows if row.type in _RESULTS}

@@ -41,6 +41,7 @@ class ReadyDataset:
     """The bytes that were uploaded. A sample or an imported table is its own source."""
     options: ReadOptions
     outline: str
+    """`profile` as JSON."""
 
     @property
     def profile(self) -> TableProfile:
@@ -59,7 +60,7 @@ def add_file(
     columns = {"name": name or file.name, "sha256": file.sha256, "n_bytes": file.size}
     with lifecycle.staging_files(context, dataset):
         context.files.put(file.path, job.source_name(dataset))
-        return _submit(context, dataset, job.Request(options=options), columns, idempotency)
+        return _submit(context, dataset, job.ReadRequest(options=options), columns, idempotency)
 
 
 def add_sample(
@@ -68,7 +69,7 @@ def add_sample(
     if sample not in SAMPLES:
         detail = f"There is no sample {sample[:100]!r}.{suggest(sample, SAMPLES)} There are: {', '.join(SAMPLES)}."
         raise Invalid("unknown_sample", detail, field="sample")
-    request = job.Request(options=options, sample=sample, uploaded=False)
+    request = job.ReadRequest(options=options, sample=sample, uploaded=False)
     return _submit(context, new_id("ds"), request, {"name": name or sample}, idempotency)
 
 
@@ -77,7 +78,7 @@ def add_again(
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
     row = records.find(context, datasets, earlier, *_SHOWN, "request", "attempt")
-    before = job.Request.model_validate_json(row.request)
+    before = job.ReadRequest.model_validate_json(row.request)
     if not before.uploaded:
         records.require_ready("dataset", row)
     merged = before.options.model_copy(update=options.model_dump(exclude_unset=True))
@@ -85,13 +86,13 @@ def add_again(
     columns = {"name": name or row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
     with lifecycle.staging_files(context, dataset):
         context.files.copy(_source(row, before), job.source_name(dataset))
-        return _submit(context, dataset, job.Request(options=merged), columns, idempotency)
+        return _submit(context, dataset, job.ReadRequest(options=merged), columns, idempotency)
 
 
 def _submit(
     context: Context,
     dataset: str,
-    request: job.Request,
+    request: job.ReadRequest,
     columns: dict[str, Any],
     idempotency: lifecycle.Idempotency | None,
 ) -> str:
@@ -107,14 +108,13 @@ def _submit(
 
 def kind(context: Context) -> JobKind:
     def prepare(dataset: str) -> JobFunction:
-        return partial(
-            job.run, job.Request.model_validate_json(records.find(context, datasets, dataset, "request").request)
-        )
+        row = records.find(context, datasets, dataset, "request")
+        return partial(job.run, job.ReadRequest.model_validate_json(row.request))
 
     return JobKind(datasets, "upload", prepare)
 
 
-def _source(row: records.Record, request: job.Request) -> str:
+def _source(row: records.Record, request: job.ReadRequest) -> str:
     return job.source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, job.TABLE)
 
 
@@ -124,7 +124,7 @@ def find(context: Context, dataset: str) -> ReadyDataset | None:
     if row.status in records.UNFINISHED:
         return None
     records.require_ready("dataset", row)
-    request = job.Request.model_validate_json(row.request)
+    request = job.ReadRequest.model_validate_json(row.request)
     table = file_name(row.id, row.attempt, job.TABLE)
     return ReadyDataset(row.id, row.sha256, table, _source(row, request), request.options, row.outline)
 
@@ -140,7 +140,8 @@ def full_profile(context: Context, dataset: ReadyDataset) -> TableProfile:
 
 
 def raise_if_failed(context: Context, dataset: str) -> None:
-    records.raise_if_failed(records.find(context, datasets, dataset))
+    if error := show_status(context, dataset).error:
+        raise error
 
 
 def show(context: Context, dataset: str) -> records.View:
@@ -156,7 +157,7 @@ def show_status(context: Context, dataset: str) -> records.View:
 def list_datasets(context: Context, paging: records.Paging, status: str | None) -> dict[str, Any]:
     query = records.select(datasets, *_SHOWN, "n_rows")
     if status:
-        query = query.where(datasets.c.status == status)
+        query = query.filter_by(status=status)
     return records.page(context, query, paging, lambda row: records.fields(row, *_SHOWN, "n_rows"))
 
 
@@ -165,7 +166,8 @@ def rows(context: Context, dataset: str, start: int, limit: int) -> dict[str, An
     records.require_ready("dataset", row)
     with context.files.open(file_name(dataset, row.attempt, job.TABLE)) as file:
         items = read_rows(file, start, limit)
-    return {"items": items, "next_cursor": str(start + limit) if start + limit < row.n_rows else None}
+    stop = start + limit
+    return {"items": items, "next_cursor": str(stop) if stop < row.n_rows else None}
 
 
 def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Correlations:
@@ -181,11 +183,11 @@ def cancel(context: Context, dataset: str) -> records.View:
 
 def delete(context: Context, dataset: str) -> None:
     with context.database.write() as connection:
-        # Its own job is locked first, as a worker would, and then its row, which holds off new users.
-        connection.execute(sa.select(jobs.c.id).where(jobs.c.id == dataset).with_for_update())
-        if connection.scalar(sa.select(datasets.c.id).where(datasets.c.id == dataset).with_for_update()) is None:
+        # Locks the job before the row, in the order that workers do. The row's lock keeps new jobs from needing it.
+        connection.execute(sa.select(jobs.c.id).filter_by(id=dataset).with_for_update())
+        if connection.scalar(sa.select(datasets.c.id).filter_by(id=dataset).with_for_update()) is None:
             raise records.not_found("dataset", dataset)
-        if user := connection.scalar(sa.select(jobs.c.id).where(jobs.c.needs == dataset).limit(1)):
+        if user := connection.scalar(sa.select(jobs.c.id).filter_by(needs=dataset).limit(1)):
             raise Conflict("in_use", f"{user} is still working on this dataset. Wait for it, or cancel it.")
         lifecycle.remove(connection, datasets, dataset)
     lifecycle.discard_files(context, [dataset])

@@ -25,7 +25,8 @@ def import_table(context: Context, path: Path, name: str, options: ReadOptions, 
         source = _join_parts(path, scratch / "source") if path.is_dir() else path
         table = scratch / job.TABLE
         columns = job.read(source, table, options, settings, progress) | job.describe_source(source)
-        dataset, request = new_id("ds"), job.Request(options=options, uploaded=False).model_dump_json()
+        dataset = new_id("ds")
+        request = job.ReadRequest(options=options, uploaded=False).model_dump_json()
         row = {"id": dataset, "name": name, "status": "ready", "progress": 1, "attempt": _ATTEMPT, "request": request}
         with lifecycle.staging_files(context, dataset):
             context.files.put(table, file_name(dataset, _ATTEMPT, job.TABLE))
@@ -45,9 +46,8 @@ def _join_parts(folder: Path, joined: Path) -> Path:
             for part in parts:
                 with pq.ParquetFile(part) as file:
                     if file.schema_arrow != writer.schema:
-                        raise Invalid(
-                            "unreadable_file", f"{part.name} has other columns or types than {parts[0].name}."
-                        )
+                        detail = f"{part.name} has other columns or types than {parts[0].name}."
+                        raise Invalid("unreadable_file", detail)
                     for group in range(file.num_row_groups):
                         writer.write_table(file.read_row_group(group))
     except pa.ArrowInvalid as error:

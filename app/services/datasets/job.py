@@ -16,10 +16,10 @@ from app.tables.ingest import ingest
 from app.tables.samples import write_sample
 
 TABLE = "table.parquet"
-_ONLY_SHOWN: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram"}}}
+_NOT_IN_OUTLINE: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram"}}}
 
 
-class Request(BaseModel):
+class ReadRequest(BaseModel):
     options: ReadOptions
     sample: str | None = None
     uploaded: bool = True
@@ -30,7 +30,7 @@ def source_name(dataset: str) -> str:
     return f"{dataset}/source"
 
 
-def run(request: Request, attempt: Attempt) -> Columns:
+def run(request: ReadRequest, attempt: Attempt) -> Columns:
     columns: Columns = {}
     if request.sample:
         source = attempt.scratch / "sample"
@@ -49,7 +49,7 @@ def read(source: Path, table: Path, options: ReadOptions, settings: Settings, pr
     return {
         "n_rows": profile.n_rows,
         "n_columns": len(profile.columns),
-        "outline": profile.model_dump_json(exclude=_ONLY_SHOWN, exclude_defaults=True),
+        "outline": profile.model_dump_json(exclude=_NOT_IN_OUTLINE, exclude_defaults=True),
         "profile": profile.model_dump_json(),
     }
 

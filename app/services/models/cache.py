@@ -32,12 +32,15 @@ class ModelCache:
         self._moving: dict[str, CachedModel] = {}
         """By `name` and by `name@alias`."""
         self._changes_seen = 0
-        self._editing, self._loading = threading.Lock(), threading.Lock()
+        self._editing = threading.Lock()
+        self._loading = threading.Lock()
         context.changes.subscribe(self._refresh)
 
     def peek(self, ref: str) -> CachedModel | None:
         """Never blocks. None means that `load` must be asked."""
-        cached = self._fixed.get(ref) or (self._moving.get(ref) if self._context.changes.trusted else None)
+        cached = self._fixed.get(ref)
+        if cached is None and self._context.changes.trusted:
+            cached = self._moving.get(ref)
         if cached:
             cached.used_at = time.monotonic()
         return cached
@@ -71,16 +74,19 @@ class ModelCache:
             cached = self._fixed.get(ready.id) or self._read(ready)
             cached.used_at = time.monotonic()
             with self._editing:
-                # After a change, what was found may already be out of date, and no refresh would come to say so.
+                # A change since `ready` was found may have made it stale, and that change's refresh has already run.
                 if changes_seen == self._changes_seen:
-                    self._fixed[cached.id] = cached
-                    if cached.name:
-                        self._fixed[f"{cached.name}:{cached.version}"] = cached
-                    if ref not in self._fixed:
-                        self._moving[ref] = cached
-                    by_recency = sorted(set(self._fixed.values()), key=lambda model: -model.used_at)
-                    self._drop({model.id for model in by_recency[self._context.settings.model_cache_size :]})
+                    self._insert(ref, cached)
         return cached
+
+    def _insert(self, ref: str, cached: CachedModel) -> None:
+        self._fixed[cached.id] = cached
+        if cached.name:
+            self._fixed[f"{cached.name}:{cached.version}"] = cached
+        if ref not in self._fixed:
+            self._moving[ref] = cached
+        newest_first = sorted(set(self._fixed.values()), key=lambda model: -model.used_at)
+        self._drop({model.id for model in newest_first[self._context.settings.model_cache_size :]})
 
     def _read(self, ready: registry.ReadyModel) -> CachedModel:
         model = documents.load_scoring_model(self._context, ready)
@@ -89,15 +95,15 @@ class ModelCache:
     def _refresh(self) -> None:
         with self._editing:
             self._changes_seen += 1
-            loaded, moving = {cached.id for cached in self._fixed.values()}, dict(self._moving)
+            loaded = {cached.id for cached in self._fixed.values()}
+            moving = list(self._moving)
         if not loaded:
             return
         with self._context.database.read() as connection:
-            ids = models.c.id
-            deleted = loaded - set(connection.scalars(sa.select(ids).where(ids.in_(loaded))))
-            meanings = {ref: _meaning(connection, ref) for ref in moving}
+            deleted = loaded - set(connection.scalars(sa.select(models.c.id).where(models.c.id.in_(loaded))))
+            targets = {ref: _resolve_id(connection, ref) for ref in moving}
         with self._editing:
-            for ref, model_id in meanings.items():
+            for ref, model_id in targets.items():
                 if model_id in self._fixed:
                     self._moving[ref] = self._fixed[model_id]
                 else:
@@ -110,7 +116,7 @@ class ModelCache:
                 del refs[ref]
 
 
-def _meaning(connection: sa.Connection, ref: str) -> str:
+def _resolve_id(connection: sa.Connection, ref: str) -> str:
     try:
         return registry.resolve(connection, ref).id
     except NotFound:

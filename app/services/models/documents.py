@@ -13,10 +13,10 @@ from app.services.models.registry import ReadyModel, find_ready, show
 from app.spec.results import CvReport, History, ModelReport, PathReport
 from app.store.tables import models
 
-Document = Literal["cv", "path", "history"]
+DocumentName = Literal["cv", "path", "history"]
 
 _SUMMARY = {"task", "classes", "positive_class", "threshold", "fit", "metrics"}
-_WHY_ABSENT: dict[Document, str] = {
+_WHY_ABSENT: dict[DocumentName, str] = {
     "cv": "it was not cross-validated. Train it with a `cv` other than `none`",
     "path": "no lambda was tuned. Train it with a `penalty` that has no single `lambda`",
     "history": "its solver does not iterate. Train it with a gradient `solver`",
@@ -24,7 +24,7 @@ _WHY_ABSENT: dict[Document, str] = {
 
 
 def stored_columns(model: Model, report: ModelReport) -> Columns:
-    """What a ready model's row holds. The warnings stand apart, since one is added as the row is written."""
+    """What a ready model's row holds. Warnings have their own column, since one may be added as it is written."""
     return {
         "scoring": model.model_dump_json(),
         "report": report.model_dump_json(exclude={"warnings"}),
@@ -61,7 +61,7 @@ def load_history(context: Context, model: ReadyModel) -> History | None:
     return History.model_validate_json(text) if text else None
 
 
-def document_json(context: Context, ref: str, document: Document) -> str:
+def document_json(context: Context, ref: str, document: DocumentName) -> str:
     model = find_ready(context, ref)
     if text := _text(context, model, document):
         return text

@@ -29,7 +29,8 @@ class ModelExport(Strict):
 
 def as_json(context: Context, ref: str) -> str:
     ready = registry.find_ready(context, ref)
-    model, report = documents.load_scoring_model(context, ready), documents.load_report(context, ready)
+    model = documents.load_scoring_model(context, ready)
+    report = documents.load_report(context, ready)
     return ModelExport(format="betahat-model", name=ready.name, model=model, report=report).model_dump_json()
 
 

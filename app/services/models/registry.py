@@ -1,7 +1,6 @@
 """Which models there are: refs, versions, lists and deletion."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,13 +35,13 @@ def resolve(connection: sa.Connection, ref: str) -> records.Record:
     query = records.select(models, *_SHOWN, "scored", "attempt")
     parts = _REF.fullmatch(ref)
     if ref.startswith("mdl_") or parts is None:
-        query = query.where(models.c.id == ref)
+        query = query.filter_by(id=ref)
     else:
-        query = query.where(models.c.name == parts["name"])
+        query = query.filter_by(name=parts["name"])
         alias = "prod" if parts["alias"] is None else parts["alias"]
         aliased = models.c.id.in_(sa.select(aliases.c.model).filter_by(name=parts["name"], alias=alias))
         if parts["version"]:
-            query = query.where(models.c.version == int(parts["version"]))
+            query = query.filter_by(version=int(parts["version"]))
         elif parts["alias"] is not None:
             query = query.where(aliased)
         else:
@@ -71,9 +70,9 @@ def show(context: Context, model_id: str) -> records.View:
     return records.view(_fields(row), row.report or f'{{"spec":{row.request}}}')
 
 
-def list_models(context: Context, paging: records.Paging, filters: Mapping[str, str | None]) -> dict[str, Any]:
-    wanted = [models.c[column] == value for column, value in filters.items() if value is not None]
-    query = records.select(models, *_SHOWN, "warnings", "summary").where(*wanted)
+def list_models(context: Context, paging: records.Paging, **filters: str | None) -> dict[str, Any]:
+    given = {column: value for column, value in filters.items() if value is not None}
+    query = records.select(models, *_SHOWN, "warnings", "summary").filter_by(**given)
     return records.page(
         context, query, paging, lambda row: orjson.Fragment(records.view(_fields(row), row.summary).json)
     )
@@ -102,10 +101,10 @@ def delete(context: Context, ref: str) -> None:
     try:
         with context.changes.write() as connection:
             model_id = resolve(connection, ref).id
-            if pointer := connection.execute(aliases.select().where(aliases.c.model == model_id)).first():
+            if pointer := connection.execute(aliases.select().filter_by(model=model_id)).first():
                 alias = f"{pointer.name}@{pointer.alias}"
                 raise Conflict("in_use", f"The alias {alias} points to this model. Move or delete the alias first.")
-            dependants = connection.scalars(sa.select(analyses.c.id).where(analyses.c.model == model_id)).all()
+            dependants = connection.scalars(sa.select(analyses.c.id).filter_by(model=model_id)).all()
             for analysis in dependants:
                 lifecycle.remove(connection, analyses, analysis)
             lifecycle.remove(connection, models, model_id)

@@ -49,27 +49,27 @@ def locate_scores(context: Context, model: ReadyModel, on: str) -> tuple[str | N
     """The dataset that was scored, and the file."""
     if on in model.scored:
         return model.dataset, file_name(model.id, model.attempt or "", f"{on}.arrow")
-    analysis = _scored_analysis(context, model, on, model.scored)
+    analysis = _scored_analysis(context, model, on)
     return analysis.dataset, file_name(on, analysis.attempt, f"{on}.arrow")
 
 
 def read_scores(files: Files, name: str) -> Scores:
-    # Mapped, a local file's pages are shared among requests, and a column that no one asks for is never read.
+    # Mapping a local file shares its pages among requests, and reads only the columns that are used.
     with pa.memory_map(files.path(name)) if files.is_local else files.open(name) as file:
         batch = pa.ipc.open_file(file).get_batch(0)
     return Scores(**{name: _to_numpy(batch[name]) for name in batch.column_names})
 
 
-def _scored_analysis(context: Context, model: ReadyModel, on: str, available: list[str]) -> records.Record:
-    query = records.select(analyses, "attempt", "dataset", "has_scores").where(analyses.c.model == model.id)
+def _scored_analysis(context: Context, model: ReadyModel, on: str) -> records.Record:
+    query = records.select(analyses, "attempt", "dataset", "has_scores").filter_by(id=on, model=model.id)
     with context.database.read() as connection:
-        analysis = connection.execute(query.where(analyses.c.id == on)).first()
+        analysis = connection.execute(query).first()
     if analysis:
         records.require_ready("analysis", analysis)
         if analysis.has_scores:
             return analysis
     lacking = f"has no scores on {on[:100]!r}" if on else "was imported without scores"
-    choices = " or ".join([*map(repr, available), "the id of one of its evaluation analyses"])
+    choices = " or ".join([*map(repr, model.scored), "the id of one of its evaluation analyses"])
     raise Invalid("no_scores", f"The model {model.id} {lacking}. Set `on` to {choices}.", field="on")
 
 

@@ -18,8 +18,8 @@ from app.store.ids import new_id
 from app.store.tables import models
 from app.training.plan.review import review
 
-# Characters of a dataset's outline: about 4,000 columns. Checking more would keep predictions waiting.
-_QUICKLY_REVIEWED = 2**20
+# About 4,000 columns. Checking a spec against a wider dataset in the server would keep predictions waiting.
+_MAX_OUTLINE_LENGTH = 2**20
 
 
 def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempotency | None) -> str:
@@ -29,25 +29,26 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
     if spec.dataset is None:
         detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
         raise Invalid("no_dataset", detail, field="dataset")
-    if (dataset := datasets.find(context, spec.dataset)) and len(dataset.outline) <= _QUICKLY_REVIEWED:
+    dataset = datasets.find(context, spec.dataset)
+    if dataset and len(dataset.outline) <= _MAX_OUTLINE_LENGTH:
         review(spec, dataset.profile, job.job_budget(context.settings))
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 
     def create(connection: sa.Connection) -> str:
-        model, version = new_id("mdl"), next_version(context, connection, spec.name)
+        model = new_id("mdl")
+        version = next_version(context, connection, spec.name)
         lifecycle.add(context, connection, models, spec.dataset, id=model, version=version, **columns)
         return model
 
     return lifecycle.submit(context, idempotency, create)
 
 
-def submit_upload(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempotency | None) -> str:
-    """For a dataset that came with the spec: it is deleted again unless a new model comes of it."""
-    dataset = spec.dataset or ""
+def submit_upload(context: Context, spec: TrainingSpec, dataset: str, idempotency: lifecycle.Idempotency | None) -> str:
+    """Trains on an uploaded `dataset` in place of the spec's own, and deletes it unless a new model comes of it."""
     try:
         datasets.raise_if_failed(context, dataset)
-        model = submit(context, spec, idempotency)
+        model = submit(context, spec.model_copy(update={"dataset": dataset}), idempotency)
     except BetahatError:
         with suppress(BetahatError):
             datasets.delete(context, dataset)
@@ -58,14 +59,14 @@ def submit_upload(context: Context, spec: TrainingSpec, idempotency: lifecycle.I
 
 
 def kind(context: Context) -> JobKind:
+    def prepare(model: str) -> JobFunction:
+        row = records.find(context, models, model, "dataset", "request")
+        datasets.raise_if_failed(context, row.dataset)
+        spec = TrainingSpec.model_validate_json(row.request)
+        return partial(job.run, spec, datasets.find_ready(context, row.dataset))
+
     # A new ready version changes what its name means, so caches must hear of it.
-    return JobKind(models, "training", partial(_prepare, context), _warn_of_reuse, context.changes.write)
-
-
-def _prepare(context: Context, model: str) -> JobFunction:
-    row = records.find(context, models, model, "dataset", "request")
-    datasets.raise_if_failed(context, row.dataset)
-    return partial(job.run, TrainingSpec.model_validate_json(row.request), datasets.find_ready(context, row.dataset))
+    return JobKind(models, "training", prepare, complete=_warn_of_reuse, transaction=context.changes.write)
 
 
 def _warn_of_reuse(connection: sa.Connection, columns: Columns) -> Columns:
@@ -79,4 +80,5 @@ def _warn_of_reuse(connection: sa.Connection, columns: Columns) -> Columns:
         message=f"{earlier:,} earlier {'model was' if earlier == 1 else 'models were'} scored on these same test rows. "
         "Choosing among them by their test scores makes the winner's too hopeful: choose by cross-validation.",
     )
-    return columns | {"warnings": orjson.dumps([*orjson.loads(columns["warnings"]), notice.model_dump()]).decode()}
+    warnings = [*orjson.loads(columns["warnings"]), notice.model_dump()]
+    return columns | {"warnings": orjson.dumps(warnings).decode()}
