@@ -77,7 +77,7 @@ def main(
         "A peer far behind the fastest is timed once.\n"
         "- Agreement: how far our objective lies above the best peer's, relative to it; "
         "for predictions and modes, the largest difference.\n"
-        f"{_setting()}"
+        f"{_environment()}"
     )
     raise typer.Exit(0 if all(passed) else 1)
 
@@ -94,7 +94,7 @@ def _report(name: str, run: Run) -> bool:
     return passed
 
 
-def _setting() -> str:
+def _environment() -> str:
     models = [line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name")]
     processor = models[0].partition(": ")[2] if models else platform.machine()
     memory = psutil.virtual_memory().total / 2**30

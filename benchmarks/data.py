@@ -52,7 +52,8 @@ class Table:
 
 def synthetic(shape: Shape, seed: int = 0) -> Table:
     """Normal features with AR(1) correlation. The true coefficients do not depend on the seed."""
-    random, truth = np.random.default_rng([1, seed]), np.random.default_rng(0)
+    random = np.random.default_rng([1, seed])
+    truth = np.random.default_rng(0)
     x = random.standard_normal((shape.columns, shape.rows))
     for j in range(1, shape.columns):
         x[j] = shape.correlation * x[j - 1] + np.sqrt(1 - shape.correlation**2) * x[j]

@@ -68,7 +68,8 @@ def real_tables(run: Run) -> Iterator[Row]:
             spec = {"dataset": dataset["id"], "target": target}
             first = service.watch(service.train, spec)
             taken = alternate({"ours": partial(seconds, service.train, spec)}, run.repeats)["ours"]
-            rows, terms = dataset["n_rows"], len(first.result["coefficients"])
+            rows = dataset["n_rows"]
+            terms = len(first.result["coefficients"])
             work = f"The default spec on {Path(file).name}, {rows:,} rows, {terms:,} coefficients"
             yield Row(work, f"{taken:.3f} s", memory=training_memory(first.peak_memory, rows * len(dataset["columns"])))
 

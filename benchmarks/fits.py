@@ -44,9 +44,9 @@ class Fit:
     def lambdas(self, table: Table) -> list[float]:
         if not self.path:
             return [self.penalty]
-        steepest = np.abs(table.x @ (table.y - table.y.mean())).max() / len(table.y)
-        top = steepest / self.l1_ratio if self.l1_ratio else 10
-        return np.geomspace(top, top * self.path[1], self.path[0]).tolist()
+        null_gradient = np.abs(table.x @ (table.y - table.y.mean())).max() / len(table.y)
+        largest = null_gradient / self.l1_ratio if self.l1_ratio else 10
+        return np.geomspace(largest, largest * self.path[1], self.path[0]).tolist()
 
     def spec(self, dataset: str, lambdas: list[float]) -> Json:
         spec: Json = {"dataset": dataset, "target": "y", "penalty": "none", "cv": "none"}
@@ -74,7 +74,8 @@ def race(fit: Fit, run: Run) -> Iterator[Row]:
     lambdas = fit.lambdas(table)
     with betahat(run.scratch) as service, ExitStack() as stack:
         spec = fit.spec(service.upload(write_parquet(run.scratch / "table.parquet", iter([table])))["id"], lambdas)
-        row, peers = Row(fit.work), {}
+        row = Row(fit.work)
+        peers = {}
         hand_over(run.scratch, table, lambdas)
         for name in () if run.ours_alone else fit.peers:
             if peer := stack.enter_context(start_peer(run, name, fit.shape.loss, fit.l1_ratio, fit.folds)):

@@ -34,7 +34,8 @@ class Peer:
     def fit(self) -> float:
         print(file=self._process.stdin, flush=True)
         numbers = np.array(self.read_line().split(), float)
-        self.chosen_lambda, self.coefficients = float(numbers[1]), numbers[2:]
+        self.chosen_lambda = float(numbers[1])
+        self.coefficients = numbers[2:]
         return float(numbers[0])
 
     def read_line(self) -> str:

@@ -110,7 +110,8 @@ class Service:
         latest = dict(before)
         start = time.perf_counter()
         with ThreadPoolExecutor(1) as pool:
-            outcome, done = pool.submit(call, *arguments), False
+            outcome = pool.submit(call, *arguments)
+            done = False
             while not done:
                 done = bool(wait([outcome], 0.1).done)
                 latest |= self._sample()
@@ -125,7 +126,8 @@ class Service:
             with suppress(psutil.Error, OSError):
                 # The kernel's own high-water mark, which no brief peak can slip past.
                 if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{child.pid}/status").read_text()):
-                    cpu, read = sum(child.cpu_times()[:2]), child.io_counters().read_chars
+                    cpu = sum(child.cpu_times()[:2])
+                    read = child.io_counters().read_chars
                     samples[child.pid] = _Sample(cpu, 1024 * int(peak[1]), read)
         return samples
 

@@ -63,7 +63,9 @@ def throughput(run: Run) -> Iterator[Row]:
 
 
 def latency_under_training(run: Run) -> Iterator[Row]:
-    fit, cores, stop = LOGISTIC.resized(run), len(os.sched_getaffinity(0)), threading.Event()
+    fit = LOGISTIC.resized(run)
+    cores = len(os.sched_getaffinity(0))
+    stop = threading.Event()
     table = synthetic(fit.shape)
     with betahat(run.scratch, training_workers=cores) as service, ThreadPoolExecutor(2 * cores) as pool:
         _train_served(service, run.scratch)
@@ -97,7 +99,8 @@ def _train_served(service: Service, scratch: Path) -> Json:
 
 def _paced_requests(port: int | None, count: int, rate: float) -> Iterator[float]:
     """Each wait counts from when the request was due, so a stall is charged to every request that it holds up."""
-    body, start = json.dumps(_PREDICT).encode(), time.perf_counter()
+    body = json.dumps(_PREDICT).encode()
+    start = time.perf_counter()
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         for due in start + np.arange(count) / rate:
             time.sleep(max(due - time.perf_counter(), 0))
@@ -133,7 +136,8 @@ def _constant_route() -> Iterator[httpx.Client]:
 @contextmanager
 def _mlserver(run: Run, model: Json) -> Iterator[httpx.Client]:
     """Serves our coefficients, tuned: no worker pool, metrics or access log."""
-    home, port = run.scratch / "mlserver", free_port()
+    home = run.scratch / "mlserver"
+    port = free_port()
     home.mkdir()
     estimates = [str(entry["estimate"]) for entry in model["coefficients"]]
     save: list[str | Path] = [

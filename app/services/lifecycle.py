@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
 from app.errors import BetahatError, Invalid, TooMany
 from app.jobs import queue
+from app.jobs.kinds import Columns
 from app.services.context import Context
 from app.services.records import not_found
 from app.store import tables
@@ -29,34 +29,43 @@ class _Repeated(Exception):
     """Rolls back a submission whose idempotency key another has just taken."""
 
 
-def submit(context: Context, idempotency: Idempotency | None, create: Callable[[sa.Connection], str]) -> str:
-    """The id that `create` returns, having called `add`; or, for a repeated request, the first one's id."""
+def submit(
+    context: Context,
+    table: sa.Table,
+    new_row: Callable[[sa.Connection], Columns],
+    needs: str | None,
+    idempotency: Idempotency | None,
+) -> str:
+    """Stores a resource and queues its job, which will read the dataset that it `needs`.
+
+    Returns its id or, for a repeated request, the first one's.
+    """
     try:
         with context.database.write() as connection:
             if idempotency and (first := _first_resource(connection, idempotency)):
                 return first
             _check_queue(context, connection)
-            resource = create(connection)
+            row = new_row(connection)
+            if needs:
+                _hold_dataset(connection, needs)
+            connection.execute(table.insert(), row)
+            queue.enqueue(connection, context.database.clock, table, row["id"], needs)
             if idempotency:
                 remember = context.database.upsert(tables.idempotency).on_conflict_do_nothing()
-                record = {"key": idempotency.key, "fingerprint": idempotency.fingerprint, "resource": resource}
+                record = {**asdict(idempotency), "resource": row["id"]}
                 if connection.execute(remember.returning(tables.idempotency.c.key), record).first() is None:
                     raise _Repeated
     except _Repeated:
-        return submit(context, idempotency, create)
+        return submit(context, table, new_row, needs, idempotency)
     context.notifier.queued()
-    return resource
+    return row["id"]
 
 
-def add(context: Context, connection: sa.Connection, table: sa.Table, needs: str | None, **columns: Any) -> None:
-    """A queued resource and its job. `needs` is the dataset that the job will read."""
-    if needs:
-        # Holds off a concurrent delete until the job is there for it to see.
-        held = sa.select(tables.datasets.c.id).filter_by(id=needs).with_for_update(read=True)
-        if connection.execute(held).first() is None:
-            raise not_found("dataset", needs)
-    connection.execute(table.insert(), columns)
-    queue.enqueue(connection, context.database.clock, table, columns["id"], needs)
+def _hold_dataset(connection: sa.Connection, dataset: str) -> None:
+    """Keeps a concurrent delete waiting until the job is there for it to see."""
+    query = sa.select(tables.datasets.c.id).filter_by(id=dataset).with_for_update(read=True)
+    if connection.scalar(query) is None:
+        raise not_found("dataset", dataset)
 
 
 @contextmanager

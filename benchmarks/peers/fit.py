@@ -79,7 +79,8 @@ def nested_ridge_cv(task: Task) -> Prepared:
     from sklearn.linear_model import RidgeCV
     from sklearn.model_selection import cross_val_score
 
-    splits, n = task.splits(), len(task.y)
+    splits = task.splits()
+    n = len(task.y)
     inner = RidgeCV(alphas=task.lambdas * len(splits[0][0]))
     final = RidgeCV(alphas=task.lambdas * n).fit(task.x, task.y)
     answer = final.alpha_ / n, final.intercept_, final.coef_
@@ -89,7 +90,8 @@ def nested_ridge_cv(task: Task) -> Prepared:
 def lbfgs(task: Task) -> Prepared:
     from sklearn.linear_model import LogisticRegression
 
-    x, penalty = np.ascontiguousarray(task.x), task.lambdas[0]
+    x = np.ascontiguousarray(task.x)
+    penalty = task.lambdas[0]
     model = LogisticRegression(C=1 / (penalty * len(x)), max_iter=10_000)
     return lambda: model.fit(x, task.y), lambda model: (penalty, model.intercept_, model.coef_)
 
@@ -98,7 +100,8 @@ def adelie(task: Task) -> Prepared:
     """Its `cv_grpnet` takes neither folds nor lambdas, so the folds are looped over here, by weight."""
     import adelie as ad
 
-    splits, n = task.splits(), len(task.y)
+    splits = task.splits()
+    n = len(task.y)
 
     def path(rows: np.ndarray, lambdas: np.ndarray) -> Any:
         weights = np.bincount(rows, minlength=n) / len(rows)

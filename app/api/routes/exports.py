@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 
 from app.api.long_work import created
@@ -38,11 +37,10 @@ def export_model(
 
 
 @router.post("/models/import", summary="Import an exported model", status_code=201, response_model=ModelReply)
-async def import_model(
+def import_model(
     context: AppContext,
     export: exports.ModelExport,
     name: Annotated[Name | None, Query(description="In place of the export's.")] = None,
 ) -> Response:
     """It predicts as the original does. Its scores, and so its curves, stay behind."""
-    model = await run_in_threadpool(exports.import_model, context, export, name)
-    return created(await run_in_threadpool(registry.show, context, model), "/models")
+    return created(registry.show(context, exports.import_model(context, export, name)), "/models")

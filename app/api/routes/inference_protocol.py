@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from app.api.bodies import parse_json, read_body, validate
 from app.api.documentation import path_parameter, schema_of
 from app.api.responses import Json
-from app.api.routing import context_of, new_router
+from app.api.routing import AppContext, context_of, new_router
 from app.api.serving import cached_model, is_quick
 from app.errors import Invalid
 from app.scoring.requests.tensors import input_tensors, output_tensors
@@ -60,18 +60,18 @@ def _model_route(method: str, suffix: str, summary: str, reply: type, **extra: A
 
 
 @router.get("/v2", summary="Get the server's metadata", response_model=ServerMetadata)
-async def get_server_metadata(request: Request) -> Response:
+async def get_server_metadata() -> Response:
     return Json({"name": "betahat", "version": version("betahat"), "extensions": []})
 
 
 @router.get("/v2/health/live", summary="Check that the server is alive", response_model=ServerLive)
-async def get_server_live(request: Request) -> Response:
+async def get_server_live() -> Response:
     return Json({"live": True})
 
 
 @router.get("/v2/health/ready", summary="Check that the server is ready", response_model=ServerReady)
-async def get_server_ready(request: Request) -> Response:
-    await run_in_threadpool(check_ready, context_of(request))
+def get_server_ready(context: AppContext) -> Response:
+    check_ready(context)
     return Json({"ready": True})
 
 

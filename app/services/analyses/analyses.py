@@ -32,14 +32,8 @@ def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: li
     job.check(request, subject, job_budget(context.settings))
     dataset = getattr(request, "dataset", None) or model.dataset
     columns = {"model": model.id, "type": request.type, "dataset": dataset, "request": request.model_dump_json()}
-
-    def create(connection: sa.Connection) -> str:
-        analysis = new_id("anl")
-        lifecycle.add(context, connection, analyses, dataset, id=analysis, **columns)
-        return analysis
-
     try:
-        return lifecycle.submit(context, idempotency, create)
+        return lifecycle.submit(context, analyses, lambda _: {"id": new_id("anl"), **columns}, dataset, idempotency)
     except sa.exc.IntegrityError:
         # The model was deleted meanwhile.
         raise records.not_found("model", ref) from None

@@ -23,6 +23,7 @@ from app.services.training.job import job_budget, open_rows
 from app.spec.analyses import (
     AnalysisRequest,
     BiasVarianceRequest,
+    ComplexityCurveRequest,
     DriftRequest,
     EvaluationRequest,
     ImportanceRequest,
@@ -74,27 +75,34 @@ def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset,
 
 class _Job:
     def __init__(self, subject: AnalysedModel, dataset: ReadyDataset, attempt: Attempt) -> None:
-        self._subject, self._dataset, self._attempt = subject, dataset, attempt
+        self._subject = subject
+        self._dataset = dataset
+        self._attempt = attempt
         self._table = dataset.profile
         self._rows = StoredDataset(dataset, attempt.files, attempt.scratch, table_limits(attempt.settings))
         self._options = reported_options(subject.report)
 
     def evaluation(self) -> NewEvaluation:
-        rows, parts = self._labelled(), []
+        rows = self._labelled()
+        parts = []
         for batch in rows.batches():
             parts.append(batch.scores)
             self._tick(rows.n_read / self._table.n_rows)
-        scores, constant = pool(parts), None
+        scores = pool(parts)
+        constant = None
         save_scores(self._attempt, self._attempt.resource, scores)
         if "train" in self._subject.scores:
             constant = baseline(scores, constant_prediction(self._scores("train"), self._options), self._options)
         return NewEvaluation(metrics=evaluate(scores, self._options), baseline=constant, warnings=rows.notices())
 
     def drift(self) -> Drift:
-        model, training = self._subject.model, self._subject.training
+        model = self._subject.model
+        training = self._subject.training
         assert training is not None
         labelled = {variable.column for variable in model.encoding.labels if variable.part is None}
-        rows, comparisons, warnings = self._scores("train").rows, {}, Warnings()
+        rows = self._scores("train").rows
+        comparisons = {}
+        warnings = Warnings()
         with open_rows(self._attempt, training, streamed=True) as source:
             for name in (column.name for column in model.inputs):
                 column = take_rows({name: source.column(name)}, rows)[name]
@@ -128,15 +136,17 @@ class _Job:
         from app.analyses.refit_curves import complexity_curve, learning_curve
         from app.analyses.variants import Variants
 
-        report, budget = self._subject.report, job_budget(self._attempt.settings)
-        reviewed = review(variant_spec(request, report), self._table, budget)
+        report = self._subject.report
+        reviewed = review(variant_spec(request, report), self._table, job_budget(self._attempt.settings))
         with open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source:
             variants = Variants.of(reviewed.plan, source)
-            if isinstance(request, LearningCurveRequest):
-                return learning_curve(variants, request, source, self._tick)
-            if isinstance(request, BiasVarianceRequest):
-                return bias_variance(variants, axis_of(request, report), request, source, self._tick)
-            return complexity_curve(variants, axis_of(request, report), source, self._tick)
+            match request:
+                case LearningCurveRequest():
+                    return learning_curve(variants, request, source, self._tick)
+                case BiasVarianceRequest():
+                    return bias_variance(variants, axis_of(request, report), request, source, self._tick)
+                case ComplexityCurveRequest():
+                    return complexity_curve(variants, axis_of(request, report), source, self._tick)
 
     def _labelled(self) -> LabelledRows:
         return LabelledRows(LoadedModel(self._subject.id, self._subject.model), self._rows)

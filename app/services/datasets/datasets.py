@@ -8,10 +8,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import Conflict, Invalid, suggest
-from app.jobs.kinds import JobFunction, JobKind, file_name
+from app.jobs.kinds import Columns, JobFunction, JobKind, file_name
 from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import job
+from app.services.lifecycle import Idempotency
 from app.spec.columns import Correlations, TableProfile
 from app.spec.reading import ReadOptions
 from app.store.files import Files
@@ -54,7 +55,7 @@ def add_file(
     file: ReceivedFile,
     name: str | None,
     options: ReadOptions,
-    idempotency: lifecycle.Idempotency | None,
+    idempotency: Idempotency | None,
 ) -> str:
     dataset = new_id("ds")
     columns = {"name": name or file.name, "sha256": file.sha256, "n_bytes": file.size}
@@ -64,7 +65,7 @@ def add_file(
 
 
 def add_sample(
-    context: Context, sample: str, name: str | None, options: ReadOptions, idempotency: lifecycle.Idempotency | None
+    context: Context, sample: str, name: str | None, options: ReadOptions, idempotency: Idempotency | None
 ) -> str:
     if sample not in SAMPLES:
         detail = f"There is no sample {sample[:100]!r}.{suggest(sample, SAMPLES)} There are: {', '.join(SAMPLES)}."
@@ -74,7 +75,7 @@ def add_sample(
 
 
 def add_again(
-    context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: lifecycle.Idempotency | None
+    context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: Idempotency | None
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
     row = records.find(context, datasets, earlier, *_SHOWN, "request", "attempt")
@@ -93,14 +94,11 @@ def _submit(
     context: Context,
     dataset: str,
     request: job.ReadRequest,
-    columns: dict[str, Any],
-    idempotency: lifecycle.Idempotency | None,
+    columns: Columns,
+    idempotency: Idempotency | None,
 ) -> str:
-    def create(connection: sa.Connection) -> str:
-        lifecycle.add(context, connection, datasets, None, id=dataset, request=request.model_dump_json(), **columns)
-        return dataset
-
-    stored = lifecycle.submit(context, idempotency, create)
+    row = {"id": dataset, "request": request.model_dump_json(), **columns}
+    stored = lifecycle.submit(context, datasets, lambda _: row, None, idempotency)
     if stored != dataset:
         lifecycle.discard_files(context, [dataset])
     return stored

@@ -26,11 +26,13 @@ def compare_models(context: Context, request: CompareRequest) -> Comparison:
     _require_same_rows(first, second)
     a, b = (Contender(one.stored.scores, replace(options, threshold=one.options.threshold)) for one in (first, second))
     result = compare(metric, a, b, request.confidence)
-    ids = [first.model.id, second.model.id]
     defined = all(map(math.isfinite, result.ci))
-    decided = defined and not result.ci[0] <= 0 <= result.ci[1]
+    better = None
+    if defined and not result.ci[0] <= 0 <= result.ci[1]:
+        first_is_higher = result.difference > 0
+        better = first.model.id if first_is_higher == higher_is_better else second.model.id
     return Comparison(
-        models=ids,
+        models=[first.model.id, second.model.id],
         metric=metric,
         on=on,
         n=len(a.scores.rows),
@@ -40,7 +42,7 @@ def compare_models(context: Context, request: CompareRequest) -> Comparison:
         ci=result.ci if defined else None,
         p_value=result.p_value if defined else None,
         method=result.method,
-        better=ids[(result.difference > 0) != higher_is_better] if decided else None,
+        better=better,
     )
 
 
@@ -68,7 +70,7 @@ def _metric(name: str | None, options: MetricOptions) -> tuple[str, bool]:
 
 
 def _shared_rows(first: ScoredModel, second: ScoredModel) -> str:
-    """An imported model has none, and reading its scores then says so."""
+    """The first set of rows that both have scored. Without one, loading the scores raises the error."""
     return next((on for on in get_args(ScoredRows) if on in first.model.scored and on in second.model.scored), "")
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
 
 import numpy as np
 
 from app.blocks.parquet import RowGroups
 from app.compute.arrays import Floats, Ints
-from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import plain
 from app.errors import NotFound
 from app.features.encoder import Variables
@@ -16,6 +14,7 @@ from app.features.encoding import Variable, spell
 from app.features.variables import numbers_of
 from app.scoring.scorer import Scorer
 from app.services.datasets import datasets
+from app.services.evaluation.labelled_rows import Sample, join_sample
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents
 from app.services.models.scores import load_scores
@@ -29,44 +28,38 @@ _AVERAGED_ROWS = 100
 _MAX_BLOCKS = 8
 
 
-@dataclass(frozen=True)
-class _Sample:
-    scores: Scores
-    variables: Variables
-    offset: Floats | None
-
-
-def has_fitted_curve(reading: ScoredModel) -> bool:
-    if (
-        reading.model.dataset is None
-        or not documents.load_scoring_model(reading.context, reading.model).encoding.numbers
-    ):
+def has_fitted_curve(scored: ScoredModel) -> bool:
+    if scored.model.dataset is None or not documents.load_scoring_model(scored.context, scored.model).encoding.numbers:
         return False
     try:
-        datasets.find_ready(reading.context, reading.model.dataset)
+        datasets.find_ready(scored.context, scored.model.dataset)
     except NotFound:
         return False
     return True
 
 
-def fitted_curve(reading: ScoredModel, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
+def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
     """A line for each of `classes`, or one for a regression."""
-    scorer = Scorer(documents.load_scoring_model(reading.context, reading.model))
-    sample, numbers = _sample(reading, scorer), scorer.model.encoding.numbers
+    scorer = Scorer(documents.load_scoring_model(scored.context, scored.model))
+    sample = _sample(scored, scorer)
+    numbers = scorer.model.encoding.numbers
     names = [variable.name for variable in numbers]
-    index = _strongest(sample) if feature is None else names.index(find_column(feature, names, "feature"))
+    index = _most_correlated(sample) if feature is None else names.index(find_column(feature, names, "feature"))
     x = sample.variables.numbers[1 + index]
     low, high = numbers[index].range or (np.nanmin(x), np.nanmax(x))
     grid = np.linspace(low, high, _GRID_POINTS)
     means = _sweep(scorer, sample, index, grid)
-    target, labels = reading.report.spec.target, reading.report.classes
+    target = scored.report.spec.target
+    labels = scored.report.classes
     actual: Floats | None = sample.scores.actual
     if labels is None:
-        quantity, lines = target, {"Model": means}
+        quantity = target
+        lines = {"Model": means}
     else:
-        shares = means if reading.options.multiclass else np.column_stack([1 - means, means])
-        drawn = [reading.class_index(label) for label in classes]
-        quantity, lines = f"Probability of {target}", {spell(labels[one]): shares[:, one] for one in drawn}
+        shares = means if scored.options.multiclass else np.column_stack([1 - means, means])
+        drawn = [scored.class_index(label) for label in classes]
+        quantity = f"Probability of {target}"
+        lines = {spell(labels[one]): shares[:, one] for one in drawn}
         actual = sample.scores.against_rest(drawn[0]).actual if len(drawn) == 1 else None
     return FittedCurve(
         feature=names[index],
@@ -76,11 +69,13 @@ def fitted_curve(reading: ScoredModel, feature: str | None, classes: Sequence[La
     )
 
 
-def _sample(reading: ScoredModel, scorer: Scorer) -> _Sample:
-    context, model = reading.context, scorer.model
-    scores = load_scores(context, reading.model, "train").scores.weighted_rows()
-    dataset = datasets.find_ready(context, reading.model.dataset or "")
-    parts, offsets = [], []
+def _sample(scored: ScoredModel, scorer: Scorer) -> Sample:
+    context = scored.context
+    model = scorer.model
+    scores = load_scores(context, scored.model, "train").scores.weighted_rows()
+    dataset = datasets.find_ready(context, scored.model.dataset or "")
+    parts = []
+    offsets = []
     with closing(RowGroups(context.files.filesystem, context.files.path(dataset.table))) as groups:
         drawn = _draw(scores.rows, groups)
         for group, picked in drawn.items():
@@ -89,18 +84,15 @@ def _sample(reading: ScoredModel, scorer: Scorer) -> _Sample:
             parts.append(scorer.encoder.read(frame, rows))
             if model.offset:
                 offsets.append(numbers_of(Variable(column=model.offset), frame[model.offset])[rows])
-    return _Sample(
-        scores.take(np.concatenate(list(drawn.values()))),
-        Variables(np.hstack([part.numbers for part in parts]), np.hstack([part.slots for part in parts])),
-        np.concatenate(offsets) if offsets else None,
-    )
+    return join_sample(parts, offsets, scores.take(np.concatenate(list(drawn.values()))))
 
 
 def _draw(rows: Ints, groups: RowGroups) -> dict[int, Ints]:
-    """Places in `rows`, by block. A few blocks, spread over a large table, stand for all of it."""
+    """Random indices into `rows`, by row group. Only a few groups, spread over the table, are used."""
     spans = {}
     for row in rows[_evenly(len(rows), _MAX_BLOCKS)]:
-        block = groups.rows(group := groups.holding(row))
+        group = groups.holding(row)
+        block = groups.rows(group)
         spans[group] = np.searchsorted(rows, [block.start, block.stop])
     share = min(1, _SHOWN_ROWS / sum(stop - start for start, stop in spans.values()))
     random = np.random.default_rng(0)
@@ -115,20 +107,23 @@ def _evenly(size: int, count: int) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _strongest(sample: _Sample) -> int:
-    """The variable that is most correlated with the predictions. One of two values has no curve, and comes last."""
-    numbers, predicted = sample.variables.numbers[1:], np.atleast_2d(sample.scores.predicted.T)
-    known = np.nan_to_num(numbers)
-    centred = np.nan_to_num(numbers - (known.sum(axis=1) / np.isfinite(numbers).sum(axis=1))[:, None])
-    strength = np.abs(centred @ predicted.T).max(axis=1) / np.linalg.norm(centred, axis=1)
+def _most_correlated(sample: Sample) -> int:
+    """With the predictions. A variable that has only two values makes no curve, so it is the last choice."""
+    numbers = sample.variables.numbers[1:]
+    predicted = np.atleast_2d(sample.scores.predicted.T)
+    means = np.nan_to_num(numbers).sum(axis=1) / np.isfinite(numbers).sum(axis=1)
+    centred = np.nan_to_num(numbers - means[:, None])
+    correlation = np.abs(centred @ predicted.T).max(axis=1) / np.linalg.norm(centred, axis=1)
     continuous = (np.diff(np.sort(numbers), axis=1) > 0).sum(axis=1) > 1
-    return int(np.lexsort((np.nan_to_num(strength), continuous))[-1])
+    return int(np.lexsort((np.nan_to_num(correlation), continuous))[-1])
 
 
-def _sweep(scorer: Scorer, sample: _Sample, index: int, grid: Floats) -> Floats:
+def _sweep(scorer: Scorer, sample: Sample, index: int, grid: Floats) -> Floats:
     rows = _evenly(len(sample.scores.rows), _AVERAGED_ROWS)
-    numbers, slots = sample.variables.numbers[:, rows], sample.variables.slots[:, rows]
-    offset, weights = None if sample.offset is None else sample.offset[rows], sample.scores.take(rows).weights
+    numbers = sample.variables.numbers[:, rows]
+    slots = sample.variables.slots[:, rows]
+    offset = None if sample.offset is None else sample.offset[rows]
+    weights = sample.scores.take(rows).weights
     means = []
     for value in grid:
         swept = numbers.copy()

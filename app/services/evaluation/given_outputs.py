@@ -39,7 +39,8 @@ def _check_shapes(request: EvaluateRequest) -> None:
     if request.y_pred is None and request.y_score is None:
         raise _refuse("y_pred", "Give `y_pred` (numbers or labels) or `y_score` (scores or probabilities).")
     for field in ("y_pred", "y_score", "weights"):
-        if (values := getattr(request, field)) is not None and len(values) != len(request.y_true):
+        values = getattr(request, field)
+        if values is not None and len(values) != len(request.y_true):
             raise _refuse(field, f"`{field}` has {len(values):,} values and `y_true` has {len(request.y_true):,}.")
     if request.weights is not None and not any(request.weights):
         raise _refuse("weights", "Every weight is 0, so there is nothing to score.")
@@ -65,7 +66,8 @@ def _regression(request: EvaluateRequest, truths: list[Any]) -> Evaluation:
     for field in _FOR_CLASSES_ONLY:
         if getattr(request, field) is not None:
             raise _refuse(field, f"`{field}` is for classification. Regression takes `y_true` and `y_pred`.")
-    actual, predicted = _numbers(request.y_true, "y_true"), _numbers(request.y_pred or [], "y_pred")
+    actual = _numbers(request.y_true, "y_true")
+    predicted = _numbers(request.y_pred or [], "y_pred")
     metrics = evaluate(_scores(request, actual, predicted), MetricOptions())
     warnings = []
     if request.task is None and len(truths) <= 10 and not (actual % 1).any():
@@ -97,16 +99,16 @@ def _classes(request: EvaluateRequest, truths: list[Any]) -> list[Label]:
 
 def _predicted_classes(request: EvaluateRequest, truths: list[Any]) -> list[Any]:
     known = set(truths)
-    strangers = [label for label in _distinct(request.y_pred or [], "y_pred") if label not in known]
-    if not strangers:
+    unseen = [label for label in _distinct(request.y_pred or [], "y_pred") if label not in known]
+    if not unseen:
         return []
-    if isinstance(strangers[0], str) != isinstance(truths[0], str):
-        examples = f"`y_true` has {truths[0]!r:.50} and `y_pred` has {strangers[0]!r:.50}"
+    if isinstance(unseen[0], str) != isinstance(truths[0], str):
+        examples = f"`y_true` has {truths[0]!r:.50} and `y_pred` has {unseen[0]!r:.50}"
         raise _refuse("y_pred", f"{examples}. Write both as text or both as numbers; scores go in `y_score`.")
-    if not isinstance(strangers[0], str) and (request.task is None or any(label % 1 for label in strangers)):
+    if not isinstance(unseen[0], str) and (request.task is None or any(label % 1 for label in unseen)):
         way_out = "Scores go in `y_score`. For regression, or to count a whole number as a further class, set `task`."
-        raise _refuse("y_pred", f"`y_pred` has {strangers[0]}, which is not a class in `y_true`. {way_out}")
-    return strangers
+        raise _refuse("y_pred", f"`y_pred` has {unseen[0]}, which is not a class in `y_true`. {way_out}")
+    return unseen
 
 
 def _with_absent_class(only: Label, request: EvaluateRequest) -> list[Label]:
@@ -121,16 +123,18 @@ def _with_absent_class(only: Label, request: EvaluateRequest) -> list[Label]:
 def _indices(labels: Sequence[Label], classes: Sequence[Label], field: str) -> Ints:
     index = {label: place for place, label in enumerate(classes)}
     indices = np.array([index.get(label, -1) for label in labels])
-    if indices[row := int(indices.argmin())] < 0:
+    row = indices.argmin()
+    if indices[row] < 0:
         raise _refuse(field, f"Row {row} of `{field}` is {labels[row]!r:.50}, which is not in `classes`.")
     return indices
 
 
 def _score_array(y_score: Sequence[Any], classes: Sequence[Label]) -> Floats:
-    for row, shares in enumerate(y_score if isinstance(y_score[0], list) else ()):
-        if len(shares) != len(classes):
-            counts = f"Row {row} of `y_score` has {len(shares)} scores, and there are {len(classes)} classes"
-            raise _refuse("y_score", f"{counts}. If `y_true` lacks a class, list them all in `classes`.")
+    if isinstance(y_score[0], list):
+        for row, shares in enumerate(y_score):
+            if len(shares) != len(classes):
+                counts = f"Row {row} of `y_score` has {len(shares)} scores, and there are {len(classes)} classes"
+                raise _refuse("y_score", f"{counts}. If `y_true` lacks a class, list them all in `classes`.")
     return np.array(y_score, dtype=np.float64)
 
 
@@ -142,8 +146,11 @@ def _classification(request: EvaluateRequest, classes: list[Label]) -> Evaluatio
         wanted = request.positive_class
         index = 1 if wanted is None else find_class(wanted, classes, "positive_class")
         classes = [classes[1 - index] if len(classes) == 2 else OTHER, classes[index]]
-        actual, decided = (actual == index) * 1, None if decided is None else decided == index
-        score = score[:, index] if score.ndim == 2 else score
+        actual = np.where(actual == index, 1, 0)
+        if decided is not None:
+            decided = decided == index
+        if score.ndim == 2:
+            score = score[:, index]
     elif request.threshold is not None or (request.y_score is not None and score.ndim == 1):
         way_out = (
             "Give `positive_class` to set one against the rest, or a list of scores for each row and no threshold."
@@ -158,8 +165,11 @@ def _score_classes(
     options = MetricOptions(classes)
     if request.threshold is not None:
         options = replace(options, threshold=request.threshold)
-    threshold = options.threshold if decided is None and not options.multiclass else None
-    confusion = tabulate(scores, decide(scores.predicted, options) if decided is None else decided, classes, threshold)
+    threshold = None
+    if decided is None:
+        decided = decide(scores.predicted, options)
+        threshold = None if options.multiclass else options.threshold
+    confusion = tabulate(scores, decided, classes, threshold)
     if request.y_score is None:
         return Evaluation(
             task="classification", metrics=in_order(confusion.metrics, options), confusion_matrix=confusion

@@ -1,6 +1,6 @@
 """A dataset's rows that have a target, with a stored model's scores for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,23 +20,32 @@ from app.tables.conform import Conformed
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Sample:
     variables: Variables
     offset: Floats | None
     scores: Scores
+
+
+def join_sample(parts: Sequence[Variables], offsets: Sequence[Floats], scores: Scores) -> Sample:
+    numbers = np.hstack([part.numbers for part in parts])
+    slots = np.hstack([part.slots for part in parts])
+    return Sample(Variables(numbers, slots), np.concatenate(offsets) if offsets else None, scores)
 
 
 class LabelledRows:
     """Rows follow the policy of `/predict` with `skip_bad_rows`: whatever is left out has a warning."""
 
     def __init__(self, loaded: LoadedModel, rows: InputRows) -> None:
-        self.loaded, self._model, self._rows = loaded, loaded.model, rows
+        self.loaded = loaded
+        self._model = loaded.model
+        self._rows = rows
         self._prediction = Prediction(loaded, PredictOptions(skip_bad_rows=True), "rows")
         self.n_read = 0
 
-    def batches(self, chosen: Bools | None = None) -> Iterator[Labelled]:
-        model, found = self._model, False
-        weight = [] if model.weight is None or model.weight in model.inputs else [model.weight]
+    def batches(self, chosen: Bools | None = None) -> Iterator[Sample]:
+        model = self._model
+        found = False
+        weight = [model.weight] if model.weight and model.weight not in model.inputs else []
         for table in self._rows.read([*model.inputs, model.target, *weight], optional=[c.name for c in weight]):
             self.n_read += table.n_rows
             labelled = self._score(table, chosen)
@@ -47,22 +56,25 @@ class LabelledRows:
             causes = "".join(f" {notice.message}" for notice in self.notices()[:3])
             raise Invalid("too_few_rows", f"No row has both a target and a prediction.{causes}", field="dataset")
 
-    def joined(self, chosen: Bools) -> Labelled:
+    def joined(self, chosen: Bools) -> Sample:
         parts = list(self.batches(chosen))
-        numbers, slots = (np.hstack([getattr(part.variables, name) for part in parts]) for name in ("numbers", "slots"))
         offsets = [part.offset for part in parts if part.offset is not None]
-        offset = np.concatenate(offsets) if offsets else None
-        return Labelled(Variables(numbers, slots), offset, pool([part.scores for part in parts]))
+        return join_sample([part.variables for part in parts], offsets, pool([part.scores for part in parts]))
 
     def notices(self) -> list[Notice]:
         return self._prediction.warnings.notices()
 
-    def _score(self, table: Conformed, chosen: Bools | None) -> Labelled:
-        rows, warnings = table.first_row + np.arange(table.n_rows), self._prediction.warnings
+    def _score(self, table: Conformed, chosen: Bools | None) -> Sample:
+        rows = table.first_row + np.arange(table.n_rows)
+        warnings = self._prediction.warnings
         warnings.note_file(table.warnings)
-        actual, weights = self._actual(table), self._weights(table)
-        wanted = ~np.isnan(actual) if chosen is None else ~np.isnan(actual) & chosen[rows]
-        if len(lacking := rows[np.isnan(actual)]):
+        actual = self._actual(table)
+        weights = self._weights(table)
+        wanted = ~np.isnan(actual)
+        lacking = rows[~wanted]
+        if chosen is not None:
+            wanted &= chosen[rows]
+        if len(lacking):
             name = self._model.target.name
             message = f"{name!r} is missing or unreadable, so the row is not scored."
             warnings.add(Notice(code="rows_left_out", message=message, column=name), lacking, lacking[0])
@@ -70,14 +82,17 @@ class LabelledRows:
         # Encoding fills missing values in place, and shuffling needs them as they came.
         variables = Variables(batch.variables.numbers.copy(), batch.variables.slots)
         predicted, sound = self._prediction.screened(batch)
-        scores = Scores(rows[wanted], actual[wanted], predicted.predicted, None, predicted.log_odds)
-        scores = replace(scores, weights=None if weights is None else weights[wanted])
+        if weights is not None:
+            weights = weights[wanted]
+        scores = Scores(rows[wanted], actual[wanted], predicted.predicted, weights, predicted.log_odds)
         kept = replace(batch, variables=variables).take(sound)
-        return Labelled(kept.variables, kept.offset, scores.take(sound))
+        return Sample(kept.variables, kept.offset, scores.take(sound))
 
     def _actual(self, table: Conformed) -> Floats:
-        name, classes = self._model.target.name, self._model.classes
-        variable, column = Variable(column=name), from_arrow(table.columns[name])
+        name = self._model.target.name
+        classes = self._model.classes
+        variable = Variable(column=name)
+        column = from_arrow(table.columns[name])
         if classes is None:
             values = numbers_of(variable, column)
             if self._model.smearing is None:
@@ -85,9 +100,12 @@ class LabelledRows:
             _refuse(values <= 0, table, f"log({name}) needs values above 0")
             return np.log(values)
         labels = labels_of(variable, column)
+        # None becomes NaN: for a level that is no class, and, at the end, for a missing label's code of -1.
         indices = np.array([*(match_label(level, classes) for level in labels.levels), None], float)[labels.codes]
-        if (strange := np.isnan(indices) & (labels.codes >= 0)).any():
-            label, row = labels.levels[labels.codes[strange.argmax()]], table.first_row + strange.argmax()
+        unknown = np.flatnonzero(np.isnan(indices) & (labels.codes >= 0))
+        if len(unknown):
+            label = labels.levels[labels.codes[unknown[0]]]
+            row = table.first_row + unknown[0]
             detail = f"Row {row} has the class {label!r:.100} in {name!r}, and the model knows only {classes[:20]}."
             raise Invalid("unknown_class", detail, field="dataset")
         return indices

@@ -37,16 +37,19 @@ def tabulate(
     scores: Scores, decided: Ints | Bools, classes: Sequence[Label], threshold: float | None, on: str | None = None
 ) -> ConfusionMatrix:
     """The confusion matrix of `decided` against `scores.actual`, with its metrics."""
-    weighed: Floats = confusion_matrix(scores.actual, decided, scores.weights, len(classes))
-    matrix = (weighed.astype(np.int64) if scores.weights is None else weighed).tolist()
-    cells = [*matrix[0], *matrix[1]] if len(classes) == 2 else [None] * 4
+    weighted: Floats = confusion_matrix(scores.actual, decided, scores.weights, len(classes))
+    matrix = (weighted.astype(np.int64) if scores.weights is None else weighted).tolist()
+    (tn, fp), (fn, tp) = matrix if len(classes) == 2 else [(None, None)] * 2
     return ConfusionMatrix(
         on=on,
         threshold=threshold,
         classes=list(classes),
         matrix=matrix,
-        metrics=plain({"n": len(decided)} | decisions(weighed, MetricOptions(classes))),
-        **dict(zip(("tn", "fp", "fn", "tp"), cells, strict=True)),
+        metrics=plain({"n": len(decided)} | decisions(weighted, MetricOptions(classes))),
+        tn=tn,
+        fp=fp,
+        fn=fn,
+        tp=tp,
     )
 
 
@@ -69,21 +72,22 @@ class ScoredModel:
 
     def confusion_matrix(self, threshold: float | None = None, class_: Label | None = None) -> ConfusionMatrix:
         classes = self._classes()
-        scores, on = self.stored.scores, self.stored.on
+        scores = self.stored.scores
+        on = self.stored.on
         if class_ is None and self.options.multiclass:
             if threshold is not None:
                 detail = f"Each row is given the likeliest of {len(classes)} classes. A threshold needs a `class`."
                 raise Invalid("threshold_needs_class", detail, field="threshold")
             return tabulate(scores, decide(scores.predicted, self.options), classes, None, on)
         index = self.class_index(class_)
-        one = scores.against_rest(index)
+        binary = scores.against_rest(index)
         if threshold is not None:
-            decided = one.predicted >= threshold
+            decided = binary.predicted >= threshold
         else:
             decided = decide(scores.predicted, self.options) == index
             threshold = self.options.threshold if not self.options.multiclass and index == 1 else None
         rest = OTHER if self.options.multiclass else classes[1 - index]
-        return tabulate(one, decided, [rest, classes[index]], threshold, on)
+        return tabulate(binary, decided, [rest, classes[index]], threshold, on)
 
     def roc(self, class_: Label | None, max_points: int) -> Roc:
         scores, head = self._against_rest(class_)
@@ -124,5 +128,6 @@ class ScoredModel:
         return len(classes) - 1 if class_ is None else find_class(class_, classes, "class")
 
     def _against_rest(self, class_: Label | None) -> tuple[Scores, dict[str, Any]]:
+        """One class's scores, and the fields that every curve's reply has."""
         index = self.class_index(class_)
         return self.stored.scores.against_rest(index), {"on": self.stored.on, "positive_class": self._classes()[index]}

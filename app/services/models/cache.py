@@ -71,7 +71,10 @@ class ModelCache:
     def _remember(self, ref: str, ready: registry.ReadyModel, changes_seen: int) -> CachedModel:
         # Requests that miss together, as they do when an alias moves, parse the model once.
         with self._loading:
-            cached = self._fixed.get(ready.id) or self._read(ready)
+            cached = self._fixed.get(ready.id)
+            if cached is None:
+                loaded = LoadedModel(ready.id, documents.load_scoring_model(self._context, ready))
+                cached = CachedModel(ready.id, ready.name, ready.version, loaded)
             cached.used_at = time.monotonic()
             with self._editing:
                 # A change since `ready` was found may have made it stale, and that change's refresh has already run.
@@ -87,10 +90,6 @@ class ModelCache:
             self._moving[ref] = cached
         newest_first = sorted(set(self._fixed.values()), key=lambda model: -model.used_at)
         self._drop({model.id for model in newest_first[self._context.settings.model_cache_size :]})
-
-    def _read(self, ready: registry.ReadyModel) -> CachedModel:
-        model = documents.load_scoring_model(self._context, ready)
-        return CachedModel(ready.id, ready.name, ready.version, LoadedModel(ready.id, model))
 
     def _refresh(self) -> None:
         with self._editing:

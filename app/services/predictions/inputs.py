@@ -33,15 +33,16 @@ class StoredDataset:
     def read(
         self, expected: Sequence[ColumnSchema], keep: Sequence[str] = (), optional: Collection[str] = ()
     ) -> Iterator[Conformed]:
-        """Its typed table serves if it was read as the model would read it. Otherwise its own bytes are read again."""
+        """From its typed table, if that has the model's types and spellings; otherwise from the uploaded bytes."""
         own = {column.name: column for column in self.dataset.profile.columns}
         found = match_columns([column.name for column in expected], list(own))
         agrees = self.dataset.source == self.dataset.table or all(
             name is None or (own[name].type, own[name].spelling) == (column.type, column.spelling)
             for column, name in zip(expected, found, strict=True)
         )
-        name, options = (self.dataset.table, ReadOptions()) if agrees else (self.dataset.source, self.dataset.options)
-        return read_conformed(self.files.fetch(name, self.scratch), expected, options, self.limits, keep, optional)
+        path = self.files.fetch(self.dataset.table if agrees else self.dataset.source, self.scratch)
+        options = ReadOptions() if agrees else self.dataset.options
+        return read_conformed(path, expected, options, self.limits, keep, optional)
 
 
 InputRows = SentFile | StoredDataset

@@ -19,7 +19,7 @@ from app.tables.conform import Conformed
 
 
 def check_source(request: PredictRequest) -> None:
-    if (request.rows is None) + (request.data is None) + (request.dataset is None) != 2:
+    if [request.rows, request.data, request.dataset].count(None) != 2:
         detail = "Give exactly one of `rows`, `data` (with `columns`) and `dataset`, or send a file."
         raise Invalid("invalid_rows", detail, field="rows")
     if (request.data is None) != (request.columns is None):
@@ -28,9 +28,9 @@ def check_source(request: PredictRequest) -> None:
         raise Invalid("option_not_applicable", "`only_unlabelled` is for a `dataset`.", field="only_unlabelled")
 
 
-def score_json(loaded: LoadedModel, request: PredictRequest, most_rows: int, *, as_csv: bool) -> bytes:
+def score_json(loaded: LoadedModel, request: PredictRequest, max_rows: int, *, as_csv: bool) -> bytes:
     prediction = Prediction(loaded, request, "rows" if request.data is None else "data")
-    _check_count(len(request.rows or request.data or ()), most_rows)
+    _check_count(len(request.rows or request.data or ()), max_rows)
     if request.data is None:
         batch = loaded.binder.bind_objects(request.rows or [], request.keep)
     else:
@@ -39,9 +39,9 @@ def score_json(loaded: LoadedModel, request: PredictRequest, most_rows: int, *, 
     return b"".join(replies.csv_reply(prediction, [answer])) if as_csv else replies.json_reply(prediction, answer)
 
 
-def score_tensors(loaded: LoadedModel, request: InferRequest, most_rows: int) -> dict[str, Any]:
+def score_tensors(loaded: LoadedModel, request: InferRequest, max_rows: int) -> dict[str, Any]:
     """The `parameters` and `outputs` of the protocol's reply."""
-    _check_count(request.inputs[0].shape[0], most_rows)
+    _check_count(request.inputs[0].shape[0], max_rows)
     options = PredictOptions(threshold=request.parameters.threshold if request.parameters else None)
     prediction = Prediction(loaded, options, "inputs")
     answer = prediction.answer(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
@@ -72,21 +72,22 @@ def score_table(
 
 
 def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) -> Iterator[Answer]:
-    model, binder = prediction.predictor.model, prediction.predictor.binder
-    expected = [*model.inputs, *[model.target] * only_unlabelled]
+    model = prediction.predictor.model
+    expected = [*model.inputs, model.target] if only_unlabelled else model.inputs
     for table in rows.read(expected, prediction.options.keep, optional=[model.target.name]):
         prediction.warnings.note_file(table.warnings)
-        batch = binder.bind_table(table)
+        batch = prediction.predictor.binder.bind_table(table)
         yield prediction.answer(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
 
 
 def _unlabelled(batch: Batch, table: Conformed, target: str) -> Batch:
-    """A dataset without the target's column has no labelled row."""
+    """The rows whose target is missing, rather than unreadable: all of them if there is no such column."""
     lacking = np.ones(table.n_rows, bool)
     if target in table.columns:
         lacking = np.array(table.columns[target].is_null(nan_is_null=True))
         for cells in table.bad:
-            lacking[cells.rows] &= cells.column != target
+            if cells.column == target:
+                lacking[cells.rows] = False
     return replace(batch.take(lacking), dataset_rows=table.first_row + np.flatnonzero(lacking))
 
 

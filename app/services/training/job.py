@@ -22,11 +22,11 @@ def job_budget(settings: Settings) -> Budget:
 
 
 def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> AbstractContextManager[Source]:
-    settings, files = attempt.settings, attempt.files
+    settings = attempt.settings
     tls = settings.dask_tls_ca_file, settings.dask_tls_cert, settings.dask_tls_key
     cluster = Cluster(settings.dask_scheduler, *tls) if settings.dask_scheduler else None
-    path = files.path(dataset.table)
-    return open_source(files.filesystem, path, streamed=streamed, threads=attempt.threads, cluster=cluster)
+    path = attempt.files.path(dataset.table)
+    return open_source(attempt.files.filesystem, path, streamed=streamed, threads=attempt.threads, cluster=cluster)
 
 
 def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
@@ -44,7 +44,7 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
         **stored_columns(trained.model, trained.report),
         **{name: document and document.model_dump_json() for name, document in documents.items()},
         "scored": list(trained.scores),
-        # By content, so that uploading the same file again does not hide that its test rows are being reused.
+        # Uses the file's digest, so that reuse of its test rows is seen even if it is uploaded again.
         "test_rows": test and hashlib.sha256(dataset.sha256.encode() + test.rows.astype("<i8").tobytes()).hexdigest(),
     }
 

@@ -35,13 +35,10 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 
-    def create(connection: sa.Connection) -> str:
-        model = new_id("mdl")
-        version = next_version(context, connection, spec.name)
-        lifecycle.add(context, connection, models, spec.dataset, id=model, version=version, **columns)
-        return model
+    def new_row(connection: sa.Connection) -> Columns:
+        return {"id": new_id("mdl"), "version": next_version(context, connection, spec.name), **columns}
 
-    return lifecycle.submit(context, idempotency, create)
+    return lifecycle.submit(context, models, new_row, spec.dataset, idempotency)
 
 
 def submit_upload(context: Context, spec: TrainingSpec, dataset: str, idempotency: lifecycle.Idempotency | None) -> str:
