@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 import psycopg
 
-from app.blocks.source import Cluster
+from app.blocks.connection import Cluster
 
 ROOT = Path(__file__).parents[1]
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "betahat", "AWS_SECRET_ACCESS_KEY": "only-for-tests"}

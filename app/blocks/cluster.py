@@ -4,21 +4,17 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 from distributed import Future
 from numpy.typing import NDArray
 
 from app.blocks import tasks
-from app.blocks.local import LocalSource
+from app.blocks.local import Built, Item, LocalSource, Result
 from app.blocks.scheduler import Scheduler
 from app.compute.design.blocks import Blocks, add_up
 from app.features.frame import Column, Frame, Source
-
-Built = TypeVar("Built")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Enough tasks to share evenly, and short enough that an abandoned one soon ends: Dask cannot stop it.
 _RUNS_A_THREAD = 3
@@ -44,7 +40,6 @@ class ClusterBlocks:
 class ClusterSource:
     scheduler: Scheduler
     local: LocalSource
-    table: tasks.StoredTable
 
     def column(self, name: str) -> Column:
         return self.local.column(name)
@@ -59,17 +54,17 @@ class ClusterSource:
         if len(groups) == 1:
             # There is nothing to share, and a round trip takes longer than a pass.
             return self.local.blocks(names, build, per_row)
-        slots = self.scheduler.slots()
+        workers = self.scheduler.workers()
         runs = []
-        for run, worker in zip(_runs(len(groups), len(slots)), cycle(slots)):
+        for run, worker in zip(_runs(len(groups), len(workers)), cycle(workers)):
             slices = {group: {key: per_row[key][groups.rows(group)] for key in per_row} for group in run}
-            order = cloudpickle.dumps((self.table, names, build, slices))
-            runs.append(self.scheduler.place(worker, tasks.build_run, order))
+            call = cloudpickle.dumps((self.local.table, names, build, slices))
+            runs.append(self.scheduler.submit(worker, tasks.build_run, call))
         list(self.scheduler.map(tasks.confirm_run, runs))
         return ClusterBlocks(self.scheduler, runs)
 
     def spread(self, function: Callable[[Source, Item], Built], items: Iterable[Item]) -> Iterator[Built]:
-        call = cloudpickle.dumps((function, self.table))
+        call = cloudpickle.dumps((function, self.local.table))
         return map(pickle.loads, self.scheduler.map(tasks.run_item, list(map(cloudpickle.dumps, items)), call=call))
 
 

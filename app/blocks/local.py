@@ -7,10 +7,8 @@ from itertools import chain, pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
-from pyarrow.fs import FileSystem
 
-from app.blocks.parquet import RowGroups
+from app.blocks.parquet import RowGroups, StoredTable
 from app.compute.design.blocks import Blocks, MemoryBlocks, add_up
 from app.compute.design.threads import Threads
 from app.features.frame import Column, Frame, Source, take_rows
@@ -21,7 +19,8 @@ Result = TypeVar("Result")
 
 # A table of up to 64 MB is decoded once, however many candidates of a grid read it.
 _KEPT_VALUES = 2**23
-_FEW_GROUPS, _LARGE_VALUES = 8, 2**21
+_FEW_GROUPS = 8
+_LARGE_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,12 @@ class ThreadedBlocks(Generic[Built]):
 
 
 class LocalSource:
-    def __init__(self, filesystem: FileSystem, path: str, *, streamed: bool, threads: int) -> None:
-        self.groups = RowGroups(filesystem, path)
-        self._streamed = streamed
+    def __init__(self, table: StoredTable, threads: int) -> None:
+        self.table = table
+        self.groups = RowGroups(table.filesystem, table.path)
         self._threads = Threads(threads)
-        self._keeps_decoded = not streamed and self.groups.n_values <= _KEPT_VALUES
-        # Cores can share a few large blocks evenly only in halves.
+        self._keeps_decoded = not table.streamed and self.groups.n_values <= _KEPT_VALUES
+        # A few large row groups are halved, to keep the cores equally busy.
         self._parts = 2 if 1 < len(self.groups) < _FEW_GROUPS and self.groups.n_values > _LARGE_VALUES else 1
         self._decoded: defaultdict[int, dict[str, Column]] = defaultdict(dict)
 
@@ -55,7 +54,7 @@ class LocalSource:
         return self.groups.rows(group).start, self._frame(group, names)
 
     def blocks(
-        self, names: Sequence[str], build: Callable[..., Built], per_row: Mapping[str, NDArray[Any]]
+        self, names: Sequence[str], build: Callable[..., Built], per_row: Mapping[str, np.ndarray]
     ) -> Blocks[Built]:
         def make(rows: slice, frame: Frame) -> Built:
             return build(frame, rows.start, **{key: per_row[key][rows] for key in per_row})
@@ -64,12 +63,13 @@ class LocalSource:
             return make(self.groups.rows(group), self._frame(group, names))
 
         def make_parts(group: int) -> list[Built]:
-            (first, end, _), frame = self.groups.rows(group).indices(2**62), self._frame(group, names)
-            edges = pairwise(np.linspace(0, end - first, self._parts + 1).astype(int).tolist())
-            return [make(slice(first + a, first + b), take_rows(frame, slice(a, b))) for a, b in edges]
+            rows = self.groups.rows(group)
+            frame = self._frame(group, names)
+            edges = pairwise(np.linspace(0, rows.stop - rows.start, self._parts + 1).astype(int).tolist())
+            return [make(slice(rows.start + a, rows.start + b), take_rows(frame, slice(a, b))) for a, b in edges]
 
         count = len(self.groups)
-        if self._streamed:
+        if self.table.streamed:
             return ThreadedBlocks(self._threads, count, make_whole)
         built = list(chain.from_iterable(self._threads.map(make_parts, range(count))))
         return MemoryBlocks(built) if len(built) == 1 else ThreadedBlocks(self._threads, len(built), built.__getitem__)

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import accumulate
 
 import pyarrow.parquet as pq
@@ -12,6 +13,13 @@ from app.features.frame import Column, Frame, from_arrow
 
 # Each column being read has a decoder of about 10 kB, which in a wide table outweighs its values.
 _COLUMNS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    filesystem: FileSystem
+    path: str
+    streamed: bool
 
 
 class RowGroups:

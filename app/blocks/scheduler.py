@@ -36,7 +36,7 @@ class Scheduler:
         except (OSError, RuntimeError, TypeError, ValueError) as error:  # The last three are faulty TLS settings.
             raise self._unavailable(f"cannot be reached ({error})") from error
 
-    def slots(self) -> list[str]:
+    def workers(self) -> list[str]:
         """Each worker's address, once for each of its threads. Waits a while for workers that are restarting."""
         deadline = time.monotonic() + self._cluster.timeout
         while not (threads := self._worker_threads()):
@@ -45,7 +45,7 @@ class Scheduler:
             time.sleep(0.1)
         return [worker for turn in range(max(threads.values())) for worker in sorted(threads) if turn < threads[worker]]
 
-    def place(self, worker: str | None, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, worker: str | None, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
         """Starts a task whose result stays on `worker`. Should that worker die, another runs the task again."""
         # Dask would have us scatter large arguments, but what is scattered cannot be recovered from a lost worker.
         with self._connected(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
@@ -54,8 +54,8 @@ class Scheduler:
     def map(self, task: Callable[..., Result], items: Sequence[Any], call: bytes = b"") -> Iterator[Result]:
         """`task(item, call)` for each item, in order. Results wait on the workers until they are nearly due."""
         with self._connected():
-            # Not as a keyword: Dask files a large one under its name alone, where calls would get each other's.
-            shared = call if len(call) < _LARGE_CALL else self.place(None, bytes, call)
+            # Not as a keyword: Dask keys a large one by its name alone, so calls would be mixed up.
+            shared = call if len(call) < _LARGE_CALL else self.submit(None, bytes, call)
             running = deque(self._client.map(task, items, [shared] * len(items), pure=False))
             fetching: deque[futures.Future[Result]] = deque()
             try:
@@ -63,7 +63,7 @@ class Scheduler:
                     while running and len(fetching) < _FETCHED_AHEAD:
                         fetching.append(self._in_background(running.popleft().result))
                     while not futures.wait([fetching[0]], _CHECK_SECONDS).done:
-                        self.slots()
+                        self.workers()  # Raises if the cluster has gone.
                     yield fetching.popleft().result()
             finally:
                 for fetch in fetching:

@@ -7,9 +7,8 @@ from pyarrow.fs import FileSystem
 
 from app.blocks.connection import Cluster
 from app.blocks.local import LocalSource
+from app.blocks.parquet import StoredTable
 from app.features.frame import Source
-
-__all__ = ["Cluster", "open_source"]
 
 
 @contextmanager
@@ -17,14 +16,13 @@ def open_source(
     filesystem: FileSystem, path: str, *, streamed: bool, threads: int, cluster: Cluster | None = None
 ) -> Iterator[Source]:
     """`streamed` says that the blocks do not fit in one job's memory. A cluster's workers hold them either way."""
-    with closing(LocalSource(filesystem, path, streamed=streamed, threads=threads)) as local:
+    with closing(LocalSource(StoredTable(filesystem, path, streamed), threads)) as local:
         if cluster is None:
             yield local
             return
         # Dask is an extra, and slow to import.
         from app.blocks.cluster import ClusterSource
         from app.blocks.scheduler import Scheduler
-        from app.blocks.tasks import StoredTable
 
         with closing(Scheduler(cluster)) as scheduler:
-            yield ClusterSource(scheduler, local, StoredTable(filesystem, path, streamed))
+            yield ClusterSource(scheduler, local)

@@ -9,8 +9,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from pyarrow.fs import FileSystem
-
 from app.blocks.local import LocalSource
 from app.blocks.parquet import RowGroups
 from app.compute.design.blocks import MemoryBlocks
@@ -18,15 +16,8 @@ from app.errors import Unavailable
 
 
 @dataclass(frozen=True)
-class StoredTable:
-    filesystem: FileSystem
-    path: str
-    streamed: bool
-
-
-@dataclass(frozen=True)
 class HeldBlocks:
-    """Consecutive blocks that one worker holds."""
+    """A run: consecutive blocks that one worker holds."""
 
     blocks: MemoryBlocks[Any]
     n_values: int
@@ -36,12 +27,13 @@ class HeldBlocks:
         return 8 * self.n_values
 
 
-def build_run(order: bytes) -> HeldBlocks:
-    table, names, build, slices_by_group = pickle.loads(order)
+def build_run(call: bytes) -> HeldBlocks:
+    table, names, build, slices_by_group = pickle.loads(call)
     with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
         rows = {group: groups.rows(group) for group in slices_by_group}
         blocks = [build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows]
-    return HeldBlocks(MemoryBlocks(blocks), (len(names) + 1) * sum(span.stop - span.start for span in rows.values()))
+    n_rows = sum(span.stop - span.start for span in rows.values())
+    return HeldBlocks(MemoryBlocks(blocks), n_values=(len(names) + 1) * n_rows)
 
 
 def confirm_run(run: HeldBlocks, _: bytes) -> None:
@@ -60,7 +52,7 @@ def total_run(run: HeldBlocks, call: bytes) -> bytes:
 
 def run_item(item: bytes, call: bytes) -> bytes:
     function, table = pickle.loads(call)
-    with _reading(), closing(LocalSource(table.filesystem, table.path, streamed=table.streamed, threads=1)) as source:
+    with _reading(), closing(LocalSource(table, threads=1)) as source:
         return pickle.dumps(function(source, pickle.loads(item)))
 
 

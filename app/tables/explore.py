@@ -1,6 +1,6 @@
 """Looks into a stored table: a page of its rows, and how its columns move together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.errors import Invalid, TooLarge
 from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
-from app.tables.columns.raw_column import as_texts
+from app.tables.columns.raw_column import Mask, iso_texts
 
 Floats = NDArray[np.float64]
 MAX_CORRELATED = 2000
@@ -19,18 +19,17 @@ _MAX_RANKED_VALUES = 2**27
 
 
 def read_rows(file: pa.NativeFile, offset: int, limit: int) -> list[dict[str, Any]]:
-    parquet, start, rows = pq.ParquetFile(file), 0, list[dict[str, Any]]()
+    parquet = pq.ParquetFile(file)
+    rows: list[dict[str, Any]] = []
+    start = 0
     for group in range(parquet.num_row_groups):
         end = start + parquet.metadata.row_group(group).num_rows
         if end > offset and len(rows) < limit:
             page = parquet.read_row_group(group, use_threads=False).slice(max(offset - start, 0), limit - len(rows))
-            rows += pa.table(list(map(_as_json, page.columns)), page.column_names).to_pylist()
+            columns = [iso_texts(column) if pa.types.is_timestamp(column.type) else column for column in page.columns]
+            rows += pa.table(columns, page.column_names).to_pylist()
         start = end
     return rows
-
-
-def _as_json(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring(as_texts(column), " ", "T") if pa.types.is_timestamp(column.type) else column
 
 
 def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: str | None) -> Correlations:
@@ -47,9 +46,12 @@ def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: 
     matrix = np.empty((0, 0))
     if chosen:
         blocks = _blocks(pq.ParquetFile(file), chosen)
-        matrix = (
-            _spearman(np.hstack(list(blocks))) if method == "spearman" else _pearson(_centred(blocks, chosen.values()))
-        )
+        if method == "spearman":
+            matrix = _spearman(np.hstack(list(blocks)))
+        else:
+            matrix = _pearson(_centred(blocks, chosen.values()))
+        np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
+        matrix = np.clip(matrix, -1, 1)
     rows = np.where(np.isnan(matrix), np.array(None), matrix).tolist()
     ranking = None
     if target is not None:
@@ -74,7 +76,9 @@ def _check(columns: Sequence[ColumnProfile], n_rows: int, method: str) -> None:
 
 def _strength(r: float | None) -> Literal["none", "weak", "moderate", "strong"]:
     size = round(abs(r or 0), 12)
-    return "strong" if size >= 0.7 else "moderate" if size >= 0.5 else "weak" if size >= 0.3 else "none"
+    if size >= 0.5:
+        return "strong" if size >= 0.7 else "moderate"
+    return "weak" if size >= 0.3 else "none"
 
 
 def _blocks(parquet: pq.ParquetFile, columns: dict[int, ColumnProfile]) -> Iterator[Floats]:
@@ -89,56 +93,55 @@ def _blocks(parquet: pq.ParquetFile, columns: dict[int, ColumnProfile]) -> Itera
         yield block
 
 
-def _centred(blocks: Iterable[Floats], columns: Iterable[ColumnProfile]) -> Iterator[Floats]:
+def _centred(blocks: Iterable[Floats], columns: Collection[ColumnProfile]) -> Iterator[Floats]:
     """Near 0 and of about unit size, so that sums of products neither cancel nor overflow."""
-    centres, scales = np.array([((column.quartiles or [0, 0])[1], column.std or 1) for column in columns]).T[..., None]
-    return ((block - centres) / scales for block in blocks)
+    medians = np.array([[column.quartiles[1] if column.quartiles else 0] for column in columns])
+    scales = np.array([[column.std or 1] for column in columns])
+    return ((block - medians) / scales for block in blocks)
 
 
 def _pearson(blocks: Iterable[Floats]) -> Floats:
     """Entry (i, j) of each sum is over the rows that have both i and j."""
-    counts: Any = 0.0
-    sums: Any = 0.0
-    squares: Any = 0.0
-    products: Any = 0.0
+    counts = sums = squares = products = np.zeros(())
     for block in blocks:
         absent = np.isnan(block)
         present = (~absent).astype(float) if absent.any() else np.ones((1, block.shape[1]))
         block = np.where(absent, 0, block)
-        counts, sums = counts + present @ present.T, sums + block @ present.T
-        squares, products = squares + np.square(block) @ present.T, products + block @ block.T
+        counts = counts + present @ present.T
+        sums = sums + block @ present.T
+        squares = squares + np.square(block) @ present.T
+        products = products + block @ block.T
     with np.errstate(all="ignore"):
         spreads = squares - sums * sums / counts
         spreads = np.sqrt(np.where(spreads > 1e-13 * squares, spreads, np.nan))
-        matrix = np.clip((products - sums * sums.T / counts) / (spreads * spreads.T), -1, 1)
-    np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
-    return matrix
+        return (products - sums * sums.T / counts) / (spreads * spreads.T)
 
 
 def _spearman(values: Floats) -> Floats:
     """Ranks depend on which rows a pair shares, so columns are grouped by the rows that they lack."""
     groups: dict[bytes, list[int]] = {}
     levels = np.empty(values.shape, np.int32)
-    for place, column in enumerate(values):
-        groups.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(place)
-        levels[place] = np.unique(column, return_inverse=True)[1]
-    matrix, members = np.empty((len(values), len(values))), list(groups.values())
+    for index, column in enumerate(values):
+        groups.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(index)
+        levels[index] = np.unique(column, return_inverse=True)[1]
+    matrix = np.empty((len(values), len(values)))
+    members = list(groups.values())
     for index, some in enumerate(members):
         for others in members[index:]:
             shared = ~(np.isnan(values[some[0]]) | np.isnan(values[others[0]]))
             left = _unit_ranks(levels, some, shared)
-            block = left @ (left if others is some else _unit_ranks(levels, others, shared)).T
-            matrix[np.ix_(some, others)] = block if shared.any() else np.nan
+            right = left if others is some else _unit_ranks(levels, others, shared)
+            matrix[np.ix_(some, others)] = left @ right.T if shared.any() else np.nan
             matrix[np.ix_(others, some)] = matrix[np.ix_(some, others)].T
-    np.fill_diagonal(matrix, np.where(np.isnan(matrix.diagonal()), np.nan, 1))
-    return np.clip(matrix, -1, 1)
+    return matrix
 
 
-def _unit_ranks(levels: NDArray[np.int32], places: list[int], rows: NDArray[np.bool_]) -> Floats:
+def _unit_ranks(levels: NDArray[np.int32], indices: list[int], rows: Mask) -> Floats:
     """Mid-ranks among `rows`, centred and of length 1; NaN for a constant column."""
-    ranks = np.empty((len(places), np.count_nonzero(rows)))
-    for ranked, place in zip(ranks, places, strict=True):
-        counts = np.bincount(chosen := levels[place][rows])
+    ranks = np.empty((len(indices), np.count_nonzero(rows)))
+    for ranked, index in zip(ranks, indices, strict=True):
+        chosen = levels[index][rows]
+        counts = np.bincount(chosen)
         ranked[:] = (np.cumsum(counts) - (counts + len(chosen)) / 2)[chosen]
         ranked /= np.linalg.norm(ranked) or np.nan
     return ranks

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from app.spec.columns import ColumnProfile, ColumnSchema, Histogram, LevelCount
 from app.tables.columns.convert import TIMESTAMP
-from app.tables.columns.raw_column import as_texts
+from app.tables.columns.raw_column import iso_texts, non_null
 from app.tables.columns.shapes import bytes_of
 from app.tables.parallel import in_threads
 
 Progress = Callable[[float, str], None]
 Figures = dict[str, Any]
-Numbers = NDArray[Any]
 N_BINS = 20
 N_TOP_LEVELS = 20
 _SLICE = 2**16
@@ -35,20 +34,20 @@ def profile_columns(path: Path, columns: Sequence[ColumnSchema], progress: Progr
     # Opening a reader takes time in proportion to the columns, so each task takes many of a wide table's.
     step = 1 + len(columns) // 16 if threaded else len(columns)
 
-    def profile_some(start: int) -> list[ColumnProfile]:
+    def profile_from(start: int) -> list[ColumnProfile]:
         with pq.ParquetFile(path, metadata=footer, pre_buffer=False) as file:
-            stored = _Stored(file, path.parent)
-            return [stored.profile(place, columns[place]) for place in range(start, min(start + step, len(columns)))]
+            profiler = _Profiler(file, path.parent)
+            return list(starmap(profiler.profile, enumerate(columns[start : start + step], start)))
 
     profiles: list[ColumnProfile] = []
     progress(0.8, "profiling")
-    for some in in_threads(profile_some, range(0, len(columns), step)):
-        profiles += some
+    for done in in_threads(profile_from, range(0, len(columns), step)):
+        profiles += done
         progress(0.8 + 0.2 * len(profiles) / len(columns), "profiling")
     return profiles
 
 
-class _Stored:
+class _Profiler:
     def __init__(self, file: pq.ParquetFile, scratch: Path) -> None:
         self._reader, self._footer, self._scratch = file.reader, file.metadata, scratch
         self._n_rows: int = self._footer.num_rows
@@ -61,8 +60,7 @@ class _Stored:
             if len(values) and column.type == "numeric":
                 figures |= _describe_numbers(values) | {"counter": counter}
             elif len(values):
-                first, last = as_texts(pa.array([int(values[0]), int(values[-1])], TIMESTAMP)).to_pylist()
-                figures |= {"min": first.replace(" ", "T"), "max": last.replace(" ", "T")}
+                figures["min"], figures["max"] = iso_texts(pa.array(values[[0, -1]], TIMESTAMP)).to_pylist()
         else:
             figures = self._describe_labels(position)
         return ColumnProfile(name=column.name, type=column.type, spelling=column.spelling, **figures)
@@ -71,11 +69,12 @@ class _Stored:
         for group in self._groups:
             yield from self._reader.read_row_group(group, [position], use_threads=False).column(0).chunks
 
-    def _sorted(self, position: int) -> tuple[Numbers, bool]:
-        """The values that are present, and whether they count the rows."""
-        values, size = None, 0
+    def _sorted(self, position: int) -> tuple[np.ndarray, bool]:
+        """The values that are present, and whether they rise by one from row to row."""
+        values = None
+        size = 0
         for chunk in self._chunks(position):
-            present = (chunk.drop_null() if chunk.null_count else chunk).to_numpy()
+            present = non_null(chunk)
             if values is None:
                 values = self._allocate(np.float64 if present.dtype.kind == "f" else np.int64)
             values[size : size + len(present)] = present.view(values.dtype)
@@ -87,14 +86,15 @@ class _Stored:
         values.sort()
         return values, counter
 
-    def _allocate(self, dtype: type) -> Numbers:
+    def _allocate(self, dtype: type) -> np.ndarray:
         if self._n_rows <= _VALUES_IN_MEMORY:
             return np.empty(self._n_rows, dtype)
         with tempfile.TemporaryFile(dir=self._scratch) as file:
             return np.memmap(file, dtype, "w+", shape=self._n_rows)
 
     def _describe_labels(self, position: int) -> Figures:
-        n_present, n_unique, top = 0, 0, []
+        n_present = n_unique = 0
+        top = []
         for counts in self._count_levels(position):
             n_present += pc.sum(counts["count"]).as_py() or 0
             n_unique += len(counts)
@@ -116,6 +116,7 @@ class _Stored:
                 found = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary))
                 chosen = found > 0
                 if n_parts > 1 and pa.types.is_dictionary(chunk.type) and chosen.any():
+                    # The sum of its bytes assigns a level to a part.
                     starts, data = bytes_of(encoded.dictionary)
                     chosen &= np.add.reduceat(data, starts[:-1], dtype=np.uint32) % n_parts == part
                 elif part:
@@ -128,25 +129,27 @@ class _Stored:
                 yield pa.table({"level": merged.dictionary, "count": totals})
 
 
-def _slices(values: Numbers, overlap: int = 0) -> Iterator[Numbers]:
+def _slices(values: np.ndarray, overlap: int = 0) -> Iterator[np.ndarray]:
     """Keeps temporary arrays small."""
     return (values[start : start + _SLICE + overlap] for start in range(0, len(values), _SLICE))
 
 
-def _count_distinct(ordered: Numbers) -> int:
-    return min(len(ordered), 1) + sum(int(np.count_nonzero(some[1:] != some[:-1])) for some in _slices(ordered, 1))
+def _count_distinct(ordered: np.ndarray) -> int:
+    n_changes = sum(np.count_nonzero(some[1:] != some[:-1]) for some in _slices(ordered, overlap=1))
+    return int(n_changes) + 1 if len(ordered) else 0
 
 
-def _describe_numbers(ordered: Numbers) -> Figures:
-    size, low, high = len(ordered), float(ordered[0]), float(ordered[-1])
+def _describe_numbers(ordered: np.ndarray) -> Figures:
+    size = len(ordered)
+    low, high = float(ordered[0]), float(ordered[-1])
     # Scaling by a power of two is exact, and keeps sums of very large or small numbers in range.
     scale = math.ldexp(1, max(math.frexp(max(-low, high))[1] - 1, -1000))
     mean = low / scale if low == high else math.fsum((some / scale).sum() for some in _slices(ordered)) / size
     squares = math.fsum(np.square(some / scale - mean).sum() for some in _slices(ordered))
     std = math.sqrt(squares / (size - 1)) * scale if size > 1 else math.inf
     quartiles = [_quantile(ordered, share) for share in (0.25, 0.5, 0.75)]
-    reach = 1.5 * (quartiles[2] - quartiles[0])
-    n_within = _rank(ordered, quartiles[2] + reach, "right") - _rank(ordered, quartiles[0] - reach, "left")
+    whisker = 1.5 * (quartiles[2] - quartiles[0])
+    n_within = _rank(ordered, quartiles[2] + whisker, "right") - _rank(ordered, quartiles[0] - whisker, "left")
     return {
         "whole": ordered.dtype.kind == "i" or all((some == np.floor(some)).all() for some in _slices(ordered)),
         "mean": min(max(mean * scale, low), high),
@@ -159,13 +162,14 @@ def _describe_numbers(ordered: Numbers) -> Figures:
     }
 
 
-def _quantile(ordered: Numbers, share: float) -> float:
-    place, fraction = divmod((len(ordered) - 1) * share, 1)
-    below, above = float(ordered[int(place)]), float(ordered[int(place) + (fraction > 0)])
+def _quantile(ordered: np.ndarray, share: float) -> float:
+    index = (len(ordered) - 1) * share
+    below, above = float(ordered[math.floor(index)]), float(ordered[math.ceil(index)])
+    fraction = index % 1
     return below if below == above else below * (1 - fraction) + above * fraction
 
 
-def _rank(ordered: Numbers, bound: float, side: Any) -> int:
+def _rank(ordered: np.ndarray, bound: float, side: Any) -> int:
     """Searches in the array's own type, since NumPy would otherwise convert all of it."""
     if ordered.dtype.kind == "i":
         if not -(2**63) <= bound < 2**63:
@@ -174,7 +178,7 @@ def _rank(ordered: Numbers, bound: float, side: Any) -> int:
     return int(ordered.searchsorted(bound, side))
 
 
-def _histogram(ordered: Numbers, low: float, high: float) -> Histogram:
+def _histogram(ordered: np.ndarray, low: float, high: float) -> Histogram:
     if ordered.dtype.kind == "i" and high - low < N_BINS and abs(low) < 2**50:
         edges = [low - 0.5 + step for step in range(int(high - low) + 2)]
     else:

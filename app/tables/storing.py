@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,58 +27,58 @@ _ROWS_WORTH_A_THREAD = 20_000
 
 
 @dataclass
-class Output:
-    """One column as it is being written."""
-
+class ColumnWriter:
     position: int
     decision: Decision
-    floats: bool
+    as_floats: bool
     """Whether a number has come up that int64 cannot hold."""
     n_bad: int = 0
-    bad: dict[int, str] = field(default_factory=dict)
+    bad_cells: dict[int, str] = field(default_factory=dict)
     """The first cells of the wrong kind, by row."""
-    last: Any = None
+    last_value: pa.Scalar = None
 
     def convert(self, cells: RawColumn, first_row: int) -> pa.Array:
         array, bad_rows = convert(cells, self.decision.column)
         self.n_bad += len(bad_rows)
-        for row in bad_rows[: _LISTED_ROWS - len(self.bad)].tolist():
-            self.bad[first_row + row] = cells.text_at(row)
-        self.floats |= pa.types.is_floating(array.type)
-        self.last = array[-1]
-        return array.cast(pa.float64(), safe=False) if self.floats and pa.types.is_integer(array.type) else array
+        for row in bad_rows[: _LISTED_ROWS - len(self.bad_cells)].tolist():
+            self.bad_cells[first_row + row] = cells.text_at(row)
+        self.as_floats |= pa.types.is_floating(array.type)
+        self.last_value = array[-1]
+        return array.cast(pa.float64(), safe=False) if self.as_floats and pa.types.is_integer(array.type) else array
 
 
-class Storing:
+class TableWriter:
     def __init__(self, file: TableFile, options: ReadOptions, destination: Path, progress: Progress) -> None:
         self._file, self._options, self._destination, self._progress = file, options, destination, progress
         self._surveys = [Survey(options.date_format) for _ in file.names]
         self._share = 0.0
 
-    def run(self) -> tuple[list[Output], int]:
+    def run(self) -> tuple[list[ColumnWriter], int]:
         """The columns that were written, and the number of rows."""
         batches = self._batches(survey=True)
         first = next(batches)
-        outputs, n_first = self._plan(()), len(first[0])
-        n_rows, complete = self._write(_after(first, batches), outputs)
-        final = self._plan(()) if n_rows > n_first else outputs
+        n_first = len(first[0])
+        columns = self._plan()
+        n_rows, complete = self._write(_chain(first, batches), columns)
+        final = self._plan() if n_rows > n_first else columns
         if not final:
             raise no_rows()
-        complete &= [output.decision.column for output in outputs] == [output.decision.column for output in final]
+        complete &= [column.decision.column for column in columns] == [column.decision.column for column in final]
         if complete:
-            for output, latest in zip(outputs, final, strict=True):
-                output.decision = latest.decision
+            # Only the whole survey's decisions have all the warnings.
+            for column, latest in zip(columns, final, strict=True):
+                column.decision = latest.decision
         while not complete:
-            outputs = self._plan(outputs)
-            _, complete = self._write(read_ahead(self._batches(survey=False)), outputs)
-        return outputs, n_rows
+            columns = self._plan(columns)
+            _, complete = self._write(read_ahead(self._batches(survey=False)), columns)
+        return columns, n_rows
 
-    def _plan(self, earlier: Sequence[Output]) -> list[Output]:
+    def _plan(self, earlier: Sequence[ColumnWriter] = ()) -> list[ColumnWriter]:
         """What to write, by the survey so far. A column with neither a name nor a cell is left out."""
-        decisions = decide(self._file.names, self._surveys, self._options, self._file.report.read_as.get("delimiter"))
-        floats = {output.position: output.decision.column for output in earlier if output.floats}
+        decisions = decide(self._file.names, self._surveys, self._options, self._file.reading.read_as.get("delimiter"))
+        floats = {column.position: column.decision.column for column in earlier if column.as_floats}
         return [
-            Output(position, decision, floats.get(position) == decision.column)
+            ColumnWriter(position, decision, as_floats=floats.get(position) == decision.column)
             for position, (decision, survey) in enumerate(zip(decisions, self._surveys, strict=True))
             if self._file.headers[position].strip() or survey.n_filled or survey.missing_words
         ]
@@ -93,29 +92,32 @@ class Storing:
             return cells
 
         for arrays in self._file.batches(range(len(self._surveys))):
-            yield list(in_threads(look_at, enumerate(arrays), len(arrays[0]) > _ROWS_WORTH_A_THREAD))
+            yield list(in_threads(look_at, arrays.items(), len(arrays[0]) > _ROWS_WORTH_A_THREAD))
 
-    def _write(self, batches: Iterable[list[RawColumn]], outputs: Sequence[Output]) -> tuple[int, bool]:
-        """The number of rows, and whether all were written. They are not once integers turn out to be floats."""
-        names, n_rows, complete = [output.decision.column.name for output in outputs], 0, bool(outputs)
-        writer, start = None, self._share
+    def _write(self, batches: Iterable[list[RawColumn]], columns: Sequence[ColumnWriter]) -> tuple[int, bool]:
+        """The number of rows, and whether all were written. Writing stops if integers turn out to be floats."""
+        names = [column.decision.column.name for column in columns]
+        n_rows = 0
+        complete = bool(columns)
+        writer = None
+        start = self._share
         with ExitStack() as closing:
             for cells in batches:
-                table = pa.table([output.convert(cells[output.position], n_rows) for output in outputs], names)
+                table = pa.table([column.convert(cells[column.position], n_rows) for column in columns], names)
                 n_rows += len(cells[0])
                 writer = writer or closing.enter_context(_open_writer(self._destination, table.schema))
                 complete = complete and table.schema == writer.schema
                 if complete:
                     writer.write_table(table, row_group_size=len(table))
-                # Each pass leaves a little of the bar for another.
-                self._share = max(self._share, start + (0.8 - start) * 0.9 * self._file.report.share_read)
+                # A pass takes nine tenths of the progress that is left, in case another follows.
+                self._share = max(self._share, start + (0.8 - start) * 0.9 * self._file.reading.share_read)
                 self._progress(self._share, "reading")
         return n_rows, complete
 
 
-def _after(first: list[RawColumn], rest: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
+def _chain(first: list[RawColumn], rest: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
     yield first
-    first.clear()
+    first.clear()  # Frees the batch, to which the caller still refers.
     yield from read_ahead(rest)
 
 

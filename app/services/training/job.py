@@ -5,7 +5,8 @@ from contextlib import AbstractContextManager
 
 import pyarrow as pa
 
-from app.blocks.source import Cluster, open_source
+from app.blocks.connection import Cluster
+from app.blocks.source import open_source
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, Columns
 from app.services.datasets.datasets import ReadyDataset

@@ -5,48 +5,52 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from app.spec.columns import ColumnSchema, Spelling
 from app.tables.columns.dates import is_day_first
 from app.tables.columns.numerals import numbers_among
-from app.tables.columns.raw_column import Mask, RawColumn, is_number, mask_of
-from app.tables.columns.shapes import NO_TIME
+from app.tables.columns.raw_column import MAX_EXACT_INTEGER, Mask, RawColumn, is_in, is_number, mask_of
+from app.tables.columns.shapes import NO_TIME, Indices
 from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, labeller
 
 TIMESTAMP = pa.timestamp("us")
 _NO_ROWS = np.empty(0, np.intp)
-_EXACT_IN_A_FLOAT = 2**53
 
 
 class Converted(NamedTuple):
     array: pa.Array
-    bad_rows: NDArray[np.intp] = _NO_ROWS
+    bad_rows: Indices = _NO_ROWS
     """The cells of the wrong kind, which are null in `array`."""
 
 
 def convert(cells: RawColumn, column: ColumnSchema) -> Converted:
     """Numbers come out as int64 if all are whole, else as float64."""
-    converters = {"numeric": _numbers, "datetime": _dates, "boolean": _booleans}
-    return converters.get(column.type, _labels)(cells, column.spelling)
+    converters = {
+        "numeric": _numbers,
+        "datetime": _dates,
+        "boolean": _booleans,
+        "categorical": _labels,
+        "text": _labels,
+    }
+    return converters[column.type](cells, column.spelling)
 
 
 def _numbers(cells: RawColumn, spelling: Spelling) -> Converted:
     bad_rows = _NO_ROWS
-    if cells.plain is not None and (spelling.decimal == "." or is_number(cells.array.type)):
-        numbers = _narrowed(cells.plain, cells.array)
+    if cells.numbers is not None and (spelling.decimal == "." or is_number(cells.array.type)):
+        numbers = _narrowed(cells.numbers, cells.array)
     else:
         texts = pc.if_else(cells.missing, None, cells.shapes.numbers(spelling.decimal, spelling.unit))
         numbers = _narrowed(texts.cast(pa.float64()), texts).take(cells.codes)
-        unread = mask_of(texts.is_null()) & ~cells.missing
-        if cells.true_numbers is not None:
-            merged = pc.coalesce(cells.true_numbers, numbers.cast(pa.float64(), safe=False))
+        invalid = mask_of(texts.is_null()) & ~cells.missing
+        if cells.typed_numbers is not None:
+            merged = pc.coalesce(cells.typed_numbers, numbers.cast(pa.float64(), safe=False))
             numbers = _narrowed(merged, merged)
-            bad_rows = np.flatnonzero(unread[cells.codes] & mask_of(cells.true_numbers.is_null()))
+            bad_rows = np.flatnonzero(invalid[cells.codes] & mask_of(cells.typed_numbers.is_null()))
         else:
-            bad_rows = _rows(cells, unread)
-    for stand_in in numbers_among(spelling.missing_words, spelling.decimal):
-        numbers = pc.if_else(numbers.to_numpy(zero_copy_only=False) == stand_in, None, numbers)
+            bad_rows = _rows_holding(cells, invalid)
+    for sentinel in numbers_among(spelling.missing_words, spelling.decimal):
+        numbers = pc.if_else(numbers.to_numpy(zero_copy_only=False) == sentinel, None, numbers)
     return Converted(numbers, bad_rows)
 
 
@@ -60,9 +64,10 @@ def _narrowed(numbers: pa.Array, written: pa.Array) -> pa.Array:
         numbers = pa.array(values, mask=~finite)
     if numbers.null_count:
         values = values[finite]
-    if any((some != np.floor(some)).any() for some in (values[:16], values)):
+    # The first few values usually settle it.
+    if any((part != np.floor(part)).any() for part in (values[:16], values)):
         return numbers
-    if np.abs(values).max(initial=0) < _EXACT_IN_A_FLOAT:
+    if np.abs(values).max(initial=0) < MAX_EXACT_INTEGER:
         return numbers.cast(pa.int64(), safe=False)
     try:
         # Long ids differ in digits that a float does not hold.
@@ -74,27 +79,29 @@ def _narrowed(numbers: pa.Array, written: pa.Array) -> pa.Array:
 def _dates(cells: RawColumn, spelling: Spelling) -> Converted:
     if pa.types.is_timestamp(cells.array.type):
         return Converted(cells.array)
-    times = cells.dates(is_day_first(spelling.date_format) is not False, spelling.date_format).times
-    dates = pa.array(times, TIMESTAMP, mask=(times == NO_TIME) | cells.missing)
-    return Converted(dates.take(cells.codes), _rows(cells, (times == NO_TIME) & ~cells.missing))
+    day_first = is_day_first(spelling.date_format) is not False
+    times = cells.dates(day_first, spelling.date_format).times
+    no_time = times == NO_TIME
+    dates = pa.array(times, TIMESTAMP, mask=no_time | cells.missing)
+    return Converted(dates.take(cells.codes), _rows_holding(cells, no_time & ~cells.missing))
 
 
 def _booleans(cells: RawColumn, spelling: Spelling) -> Converted:
     if pa.types.is_boolean(cells.array.type):
         return Converted(cells.array)
-    places = pc.index_in(cells.lower, pa.array(list(TRUTHS)))
-    truths = pc.if_else(cells.missing, None, pa.array(list(TRUTHS.values())).take(places))
-    return Converted(truths.take(cells.codes), _rows(cells, mask_of(places.is_null()) & ~cells.missing))
+    indices = pc.index_in(cells.lower, pa.array(list(TRUTHS)))
+    truths = pc.if_else(cells.missing, None, pa.array(list(TRUTHS.values())).take(indices))
+    return Converted(truths.take(cells.codes), _rows_holding(cells, mask_of(indices.is_null()) & ~cells.missing))
 
 
 def _labels(cells: RawColumn, spelling: Spelling) -> Converted:
     if spelling.labels or spelling.fold_case:
         labels = pa.array(list(map(labeller(spelling), cells.texts.to_pylist())), pa.string())
     else:
-        labels = pc.if_else(cells.among([*ALWAYS_MISSING, *spelling.missing_words], cells.texts), None, cells.texts)
+        labels = pc.if_else(is_in(cells.texts, [*ALWAYS_MISSING, *spelling.missing_words]), None, cells.texts)
     encoded = pc.if_else(cells.counts > 0, labels, None).dictionary_encode()
     return Converted(pa.DictionaryArray.from_arrays(encoded.indices.take(cells.codes), encoded.dictionary, safe=False))
 
 
-def _rows(cells: RawColumn, chosen: Mask) -> NDArray[np.intp]:
-    return np.flatnonzero(chosen[cells.codes]) if chosen.any() else _NO_ROWS
+def _rows_holding(cells: RawColumn, texts: Mask) -> Indices:
+    return np.flatnonzero(texts[cells.codes]) if texts.any() else _NO_ROWS

@@ -29,19 +29,20 @@ _DIRECTIVES = {
 }
 _TIME = r"(?:(?:T|,? +| at )%H:%M(?::%S(?:[.,]%f)?)?(?:\s?%p)? ?%z)?"
 
+MICROSECONDS_A_DAY = 86_400_000_000
 ISO = "%Y-%m-%d"
 _UNAMBIGUOUS = (
-    *(ISO, "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%b-%d", "%d %b %Y", "%d. %b %Y", "%d %b, %Y", "%d-%b-%Y"),
-    *("%d/%b/%Y", "%d%b%Y", "%d-%b-%y", "%d %b %y", "%b %d, %Y", "%b %d %Y", "%b-%d-%Y"),
-    *("%a, %d %b %Y", "%a %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y"),
-)
+    "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%b-%d", "%d %b %Y", "%d. %b %Y", "%d %b, %Y", "%d-%b-%Y",
+    "%d/%b/%Y", "%d%b%Y", "%d-%b-%y", "%d %b %y", "%b %d, %Y", "%b %d %Y", "%b-%d-%Y",
+    "%a, %d %b %Y", "%a %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y",
+)  # fmt: skip
 _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d. %m. %Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y")
 _ROUGHLY_A_DATE = re.compile(r"[0-9][-/.年] ?[0-9]{1,2}[-/.月] ?[0-9]|" + "|".join(_MONTHS), re.IGNORECASE)
 # Version and section numbers, such as 1.2.10, would otherwise pass for dates.
 _DOTTED_NUMBER = re.compile(r"(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}")
 
 
-class Fields(NamedTuple):
+class DateFields(NamedTuple):
     """Of one date as integers, or of many as arrays."""
 
     year: Any
@@ -52,10 +53,14 @@ class Fields(NamedTuple):
     valid_time: Any
 
 
-def swap_order(date_format: str) -> str:
+def _swap_order(date_format: str) -> str:
     return re.sub("%[dm]", lambda found: "%m" if found[0] == "%d" else "%d", date_format)
 
 
+_MONTH_FIRST = tuple(map(_swap_order, _DAY_FIRST))
+
+
+@lru_cache(256)
 def is_day_first(date_format: str | None) -> bool | None:
     """None for a format that says nothing about how to read 03/04/2024."""
     order = re.findall("%([dmYy])", date_format or "")[:2]
@@ -65,8 +70,10 @@ def is_day_first(date_format: str | None) -> bool | None:
 @lru_cache(256)
 def pattern_of(date_format: str) -> re.Pattern[str]:
     """A format without a time of day also takes dates that have one."""
-    escaped = "%".join(map(re.escape, date_format.replace("%F", ISO).replace("%T", "%H:%M:%S").split("%")))
-    template = escaped.replace("%\\-", "%") + ("" if re.search("%-?[HIT]", date_format) else _TIME)
+    expanded = date_format.replace("%F", ISO).replace("%T", "%H:%M:%S")
+    template = re.escape(expanded).replace(r"%\-", "%")  # %-d reads like %d.
+    if not re.search("%-?[HIT]", date_format):
+        template += _TIME
     # Where nothing separates the fields, as in 20240131, their widths must.
     widths = "{2}" if re.search("%[YydmHM]%[YydmMS]", date_format) else "{1,2}"
     try:
@@ -85,37 +92,32 @@ def match_date(text: str, day_first: bool, preferred: str | None = None) -> tupl
     """The format that fits `text`, and where its fields are. `day_first` also reorders the preferred format."""
     if preferred:
         if is_day_first(preferred) not in (None, day_first):
-            preferred = swap_order(preferred)
+            preferred = _swap_order(preferred)
         if match := pattern_of(preferred).fullmatch(text):
             return preferred, match
     if not _ROUGHLY_A_DATE.search(text) or _DOTTED_NUMBER.fullmatch(text):
         return None
-    for date_format in _usual_formats(day_first):
+    for date_format in (ISO, *(_DAY_FIRST if day_first else _MONTH_FIRST), *_UNAMBIGUOUS):
         if match := pattern_of(date_format).fullmatch(text):
             return date_format, match
     return None
 
 
-@lru_cache
-def _usual_formats(day_first: bool) -> tuple[str, ...]:
-    return (ISO, *(_DAY_FIRST if day_first else map(swap_order, _DAY_FIRST)), *_UNAMBIGUOUS[1:])
-
-
-def fields_of(match: re.Match[str], digits: Callable[[int, int], Any]) -> Fields:
+def fields_of(match: re.Match[str], digits: Callable[[int, int], Any]) -> DateFields:
     """`digits(start, end)` is the number written at that place."""
     found = {name: text for name, text in match.groupdict().items() if text}
 
     def number(name: str, default: int = 0) -> Any:
         return digits(*match.span(name)) if name in found else default
 
+    # Two-digit years run from 1969 to 2068, as in POSIX.
     year = number("Y") if "Y" in found else 1969 + (number("y") - 69) % 100
     month = _MONTHS.get(found["b"].lower(), 0) if "b" in found else number("m", 1)
     hour, minute, second = number("H"), number("M"), number("S")
     valid_time = (hour < 24) & (minute < 60) & (second < 61)
     if "p" in found:
-        hour = hour % 12 + 12 * (found["p"].lower() == "p")
+        hour = hour % 12 + (12 if found["p"].lower() == "p" else 0)
     zone = (number("zH") * 60 + number("zM")) * (-1 if found.get("sign") == "-" else 1)
     fraction = number("f") * 10 ** (6 - len(found.get("f", "")))
-    return Fields(
-        year, month, number("d", 1), ((hour * 60 + minute - zone) * 60 + second) * 10**6 + fraction, valid_time
-    )
+    seconds = (hour * 60 + minute - zone) * 60 + second
+    return DateFields(year, month, number("d", 1), seconds * 10**6 + fraction, valid_time)

@@ -11,12 +11,12 @@ from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
 from app.tables.columns.numerals import Mark, is_currency_symbol
 from app.tables.columns.survey import Survey
-from app.tables.columns.words import YES_NO, listed, quoted
+from app.tables.columns.words import LABEL_TYPES, YES_NO, listed, quoted
 
 Vote = TypeVar("Vote")
 _STRAY_SHARE = 0.05
-_NEARLY_NUMBERS = 0.75
-_KINDS = {"numeric": "numbers", "datetime": "dates", "boolean": "true or false"}
+_MOSTLY = 0.75
+_TYPE_NAMES = {"numeric": "numbers", "datetime": "dates", "boolean": "true or false"}
 
 
 @dataclass
@@ -24,27 +24,29 @@ class Decision:
     column: ColumnSchema
     notices: list[Notice] = field(default_factory=list)
     may_be_text: bool = False
-    """Whether these labels count as free text should most turn out distinct."""
+    """Whether the column is free text if most of its labels are distinct."""
 
 
 def decide(
     names: Sequence[str], surveys: Sequence[Survey], options: ReadOptions, delimiter: str | None
 ) -> list[Decision]:
     """`options.types` holds exact names."""
-    habits = _Habits(surveys, options, delimiter)
-    decisions = [habits.decide(name, survey) for name, survey in zip(names, surveys, strict=True)]
+    conventions = _Conventions(surveys, options, delimiter)
+    decisions = [conventions.decide(name, survey) for name, survey in zip(names, surveys, strict=True)]
     pairs = list(zip(decisions, surveys, strict=True))
     numeric = (survey for decision, survey in pairs if decision.column.type == "numeric" and survey.n_filled)
-    used = {word for survey in numeric for word in survey.missing_words}
+    missing_in_numbers = {word for survey in numeric for word in survey.missing_words}
     for decision, survey in pairs:
-        if decision.column.type in ("categorical", "text"):
-            _spell_labels(decision, survey, options, used)
+        if decision.column.type in LABEL_TYPES:
+            if options.na_values is None:
+                _choose_missing_words(decision, survey, missing_in_numbers)
+            _merge_cases(decision, survey, bool(options.fold_case))
     return decisions
 
 
-def agreed(votes: Iterable[Vote | None]) -> Vote | None:
-    """What all who have an opinion say."""
-    distinct = {vote for vote in votes if vote is not None}
+def consensus(votes: Iterable[Vote | None]) -> Vote | None:
+    """The vote that all share, ignoring None."""
+    distinct = set(votes) - {None}
     return distinct.pop() if len(distinct) == 1 else None
 
 
@@ -59,34 +61,38 @@ def ambiguous_dates(name: str, example: str, date_format: str) -> Notice:
 
 def commonest_date_format(survey: Survey, day_first: bool) -> str:
     """One that shows the order of day and month, if any does."""
-    formats = +survey.date_formats[day_first]
+    formats = {found: count for found, count in survey.date_formats[day_first].items() if count}
     return max(formats, key=lambda found: (is_day_first(found) is not None, formats[found]), default=ISO)
 
 
-class _Habits:
+class _Conventions:
     """What the file as a whole suggests for a column that does not settle its own spelling."""
 
     def __init__(self, surveys: Sequence[Survey], options: ReadOptions, delimiter: str | None) -> None:
         self._options, self._delimiter = options, delimiter
-        self._mark = agreed(survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled)
-        self._day_first = agreed(survey.own_day_first for survey in surveys if survey.dates.total() > survey.n_filled)
+        self._mark = consensus(survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled)
+        self._day_first = consensus(
+            survey.own_day_first for survey in surveys if survey.dates.total() > survey.n_filled
+        )
 
     def decide(self, name: str, survey: Survey) -> Decision:
-        (mark, sure_of_mark), unit, day_first = self._mark_of(survey), _unit_of(survey), self._order_of(survey)
+        mark, sure_of_mark = self._mark_of(survey)
+        unit = _unit_of(survey)
+        day_first = self._day_first_of(survey)
         counts: dict[ColumnType, int] = {
             "datetime": survey.dates[day_first],
             "numeric": survey.n_numbers(mark, unit),
             "boolean": survey.n_booleans,
         }
-        decision = Decision(ColumnSchema(name=name, type="numeric"))
-        column, stated = decision.column, (self._options.types or {}).get(name)
-        column.spelling = Spelling(missing_words=self._options.na_values or [])
-        if stated:
+        spelling = Spelling(missing_words=self._options.na_values or [])
+        column = ColumnSchema(name=name, type="numeric", spelling=spelling)
+        decision = Decision(column)
+        if stated := (self._options.types or {}).get(name):
             column.type = stated
         elif survey.n_filled:
             _choose_type(decision, survey, counts)
         if column.type == "numeric":
-            column.spelling.decimal, column.spelling.unit = mark, unit
+            spelling.decimal, spelling.unit = mark, unit
             if survey.ambiguous_number and not sure_of_mark:
                 message = (
                     f"Numbers in {name!r}, such as {quoted(survey.ambiguous_number)}, could have decimals or a "
@@ -98,10 +104,10 @@ class _Habits:
                 message = f"{unit!r} was taken off the numbers in {name!r}, which are otherwise as written."
                 decision.notices.append(Notice(code="unit_removed", message=message, column=name))
         elif column.type == "datetime":
-            date_format = column.spelling.date_format = commonest_date_format(survey, day_first)
-            told = is_day_first(self._options.date_format) is not None
-            if survey.ambiguous_date and survey.own_day_first is None and not told:
-                decision.notices.append(ambiguous_dates(name, survey.ambiguous_date, date_format))
+            spelling.date_format = commonest_date_format(survey, day_first)
+            order_stated = is_day_first(self._options.date_format) is not None
+            if survey.ambiguous_date and survey.own_day_first is None and not order_stated:
+                decision.notices.append(ambiguous_dates(name, survey.ambiguous_date, spelling.date_format))
         return decision
 
     def _mark_of(self, survey: Survey) -> tuple[Mark, bool]:
@@ -110,9 +116,9 @@ class _Habits:
             return self._options.decimal, True
         has_comma = "," in (survey.ambiguous_number or "")
         if mark := survey.own_mark:
-            # One slip of the hand, 1,5 among 1.234 and 2.345, must not multiply the rest by 1,000 in silence.
-            slight = survey.n_needing(mark) <= _STRAY_SHARE * survey.numerals.total()
-            return mark, mark == "." or has_comma or not slight
+            # One typo, 1,5 among 1.234 and 2.345, must not multiply the rest by 1,000 in silence.
+            rare = survey.n_needing(mark) <= _STRAY_SHARE * survey.numerals.total()
+            return mark, mark == "." or has_comma or not rare
         if self._mark:
             # A point is a decimal mark so often that other columns do not overrule it in silence.
             return self._mark, has_comma or self._mark == "."
@@ -120,10 +126,11 @@ class _Habits:
             return "," if has_comma else ".", False
         return ".", not has_comma
 
-    def _order_of(self, survey: Survey) -> bool:
+    def _day_first_of(self, survey: Survey) -> bool:
         for day_first in (is_day_first(self._options.date_format), survey.own_day_first, self._day_first):
             if day_first is not None:
                 return day_first
+        # Only US dates put the month first. They have slashes, and come with neither semicolons nor decimal commas.
         return self._delimiter == ";" or self._mark == "," or "/" not in (survey.ambiguous_date or "")
 
 
@@ -142,48 +149,56 @@ def _choose_type(decision: Decision, survey: Survey, counts: dict[ColumnType, in
     column = decision.column
     kind = max(counts, key=counts.__getitem__)
     n_strays = survey.n_filled - counts[kind]
-    if kind == "numeric" and survey.zero_led and not survey.fractional and counts[kind] > n_strays:
+    if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
         column.type = "categorical"
         message = f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`."
         decision.notices.append(Notice(code="leading_zeros", message=message, column=column.name))
     elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
-        column.type, decision.may_be_text = "categorical", counts[kind] < _NEARLY_NUMBERS * survey.n_filled
+        column.type = "categorical"
+        decision.may_be_text = counts[kind] < _MOSTLY * survey.n_filled
         n_values = max(counts[kind], survey.numerals.total())
         if n_values * 2 >= survey.n_filled:
-            example = f", such as {quoted(survey.word)}" if survey.word and kind == "numeric" else ""
+            example = f", such as {quoted(survey.non_number)}" if survey.non_number and kind == "numeric" else ""
             message = (
                 f"{column.name!r} is read as labels: {n_strays:,} of its {survey.n_filled:,} cells are not "
-                f"{_KINDS[kind]} written like the rest{example}. To make those cells missing, list them in "
+                f"{_TYPE_NAMES[kind]} written like the rest{example}. To make those cells missing, list them in "
                 f"`na_values`, or give the column the type {kind!r} in `types`."
             )
             decision.notices.append(Notice(code="mixed_column", message=message, column=column.name))
 
 
-def _spell_labels(decision: Decision, survey: Survey, options: ReadOptions, used_by_numbers: set[str]) -> None:
+def _choose_missing_words(decision: Decision, survey: Survey, missing_in_numbers: set[str]) -> None:
+    """Among labels, a word such as NA is missing only if the file's numeric columns use it too."""
+    column = decision.column
+    lower = {word.lower() for word in missing_in_numbers}
+    levels = {word for word in survey.missing_words if word.lower() not in lower}
+    column.spelling.missing_words = sorted(missing_in_numbers | (survey.missing_words - levels))
+    if levels:
+        message = (
+            f"{listed(sorted(levels))} is a level of {column.name!r}. If it means missing, list it in `na_values`."
+        )
+        decision.notices.append(Notice(code="na_level", message=message, column=column.name))
+
+
+def _merge_cases(decision: Decision, survey: Survey, fold_case: bool) -> None:
+    """A merged level is stored in its commonest case."""
     name, spelling = decision.column.name, decision.column.spelling
-    if options.na_values is None:
-        lower = {word.lower() for word in used_by_numbers}
-        as_levels = {word for word in survey.missing_words if word.lower() not in lower}
-        spelling.missing_words = sorted(used_by_numbers | (survey.missing_words - as_levels))
-        if as_levels:
-            message = (
-                f"{listed(sorted(as_levels))} is a level of {name!r}. If it means missing, list it in `na_values`."
-            )
-            decision.notices.append(Notice(code="na_level", message=message, column=name))
-    spellings: dict[str, list[str]] = defaultdict(list)
+    variants: dict[str, list[str]] = defaultdict(list)
     for level, _ in survey.levels.most_common():
         if level not in spelling.missing_words:
-            spellings[level.casefold()].append(level)
-    spelling.fold_case = bool(options.fold_case)
+            variants[level.casefold()].append(level)
     # Without a yes, NO may be Norway.
-    answers = set(YES_NO) if "yes" in spellings or spellings.keys() == {"no"} else set()
+    merged = set(YES_NO) if "yes" in variants or variants.keys() == {"no"} else set()
     # JSON's true should find the level True.
-    answers |= {key for key in ("true", "false") if len(spellings.get(key, ())) == 1}
-    spelling.labels = {key: found[0] for key, found in spellings.items() if spelling.fold_case or key in answers}
-    if similar := next((found for key, found in spellings.items() if found[1:] and key not in spelling.labels), None):
-        message = (
-            f"Levels of {name!r} differ only in case, such as {listed(similar[:3])}. Set `fold_case` to merge them."
-        )
-        decision.notices.append(Notice(code="similar_levels", message=message, column=name))
+    merged |= {key for key in ("true", "false") if len(variants.get(key, ())) == 1}
+    spelling.fold_case = fold_case
+    spelling.labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
+    for key, levels in variants.items():
+        if len(levels) > 1 and key not in spelling.labels:
+            message = (
+                f"Levels of {name!r} differ only in case, such as {listed(levels[:3])}. Set `fold_case` to merge them."
+            )
+            decision.notices.append(Notice(code="similar_levels", message=message, column=name))
+            break

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Mark = Literal[".", ","]
+"""A decimal mark."""
 OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
 
 _SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
@@ -16,6 +17,7 @@ _NUMERAL = re.compile(
     r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?\.?|[.,][0-9]+)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
     rf"(?P<trailing>-)?(?: ?(?P<after>{_CURRENCY}|{_MEASURE}))?(?P<close>\))?"
 )
+# Ungrouped, grouped in threes, or grouped the Indian way (12,34,567).
 _DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?P<gap>[{other}' ])[0-9]{{3}}(?:(?P=gap)[0-9]{{3}})*"
@@ -23,7 +25,7 @@ _DIGITS = {
     )
     for mark, other in OTHER_MARK.items()
 }
-_ONE_SPELLING = str.maketrans("−–\xa0\u202f\u2009’", "--   '")
+_TO_ASCII = str.maketrans("−–\xa0\u202f\u2009’", "--   '")
 _CURRENCY_SYMBOL = re.compile(_SYMBOL)
 
 
@@ -36,15 +38,19 @@ class Numeral(NamedTuple):
     def ambiguous(self) -> bool:
         return len(set(self.plain.values())) > 1
 
+    def value(self, preferred: Mark) -> float:
+        return float(self.plain.get(preferred) or self.plain[OTHER_MARK[preferred]])
+
 
 def read_numeral(text: str) -> Numeral | None:
-    match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_ONE_SPELLING))
+    match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if match is None or (match["before"] and match["after"]):
         return None
     signs = [sign for sign in match.group("open", "sign", "inner", "trailing") if sign]
     if len(signs) > 1 or ("(" in signs) != bool(match["close"]):
         return None
-    sign, digits = "-" if signs and signs != ["+"] else "", match["digits"]
+    sign = "-" if signs and signs != ["+"] else ""
+    digits = match["digits"]
     plain = {
         mark: sign + re.sub(f"[^0-9{mark}]", "", digits).replace(",", ".") + (match["exponent"] or "")
         for mark, pattern in _DIGITS.items()
@@ -64,5 +70,4 @@ def is_currency_symbol(unit: str) -> bool:
 
 def numbers_among(words: Iterable[str], mark: Mark) -> list[float]:
     """The numbers, such as -999, among the words that mean a missing value."""
-    numerals = filter(None, map(read_numeral, words))
-    return [float(numeral.plain.get(mark) or numeral.plain[OTHER_MARK[mark]]) for numeral in numerals]
+    return [numeral.value(mark) for numeral in map(read_numeral, words) if numeral]

@@ -1,6 +1,6 @@
 """One column's cells in one batch of rows, and the views of them that surveying and converting share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, PADDING, as_
 from app.tables.parallel import Lazy
 
 Mask = NDArray[np.bool_]
-_PROBE = 32
+MAX_EXACT_INTEGER = 2**53
+_PROBE_ROWS = 32
 _TO_FLOATS = pc.CastOptions(pa.float64())
 
 
-def mixed(texts: pa.Array, numbers: pa.Array) -> pa.Array:
-    """A column of a workbook or of JSON in which some cells are true numbers, which no decimal mark can affect."""
+def mixed_cells(texts: pa.Array, numbers: pa.Array) -> pa.Array:
+    """A column of a workbook or of JSON in which some cells are typed as numbers, which no decimal mark can affect."""
     if numbers.null_count == len(texts):
         return texts
     if numbers.null_count == texts.null_count:
@@ -30,12 +31,20 @@ def mask_of(flags: pa.Array) -> Mask:
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
+def is_in(texts: pa.Array, words: list[str]) -> Mask:
+    return mask_of(pc.is_in(texts, pa.array(words, pa.string())))
+
+
+def non_null(array: pa.Array) -> np.ndarray:
+    return (array.drop_null() if array.null_count else array).to_numpy()
+
+
 def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 class RawColumn:
-    """Holds text (perhaps as a dictionary), int64, float64, booleans, timestamps, or `mixed` cells."""
+    """Holds text (perhaps as a dictionary), int64, float64, booleans, timestamps, or `mixed_cells`."""
 
     def __init__(self, array: pa.Array | pa.ChunkedArray, na_values: Sequence[str] = ()) -> None:
         if isinstance(array, pa.ChunkedArray):
@@ -48,27 +57,27 @@ class RawColumn:
         return len(self.array)
 
     @Lazy
-    def plain(self) -> pa.Array | None:
+    def numbers(self) -> pa.Array | None:
         """The cells as numbers, if Arrow can read every one, as it can in most columns of most files."""
         if is_number(self.array.type):
             return self.array
         if self.array.type != pa.string():
             return None
         try:
-            # A cast that fails does so slowly, cell by cell.
-            if len(self) > _PROBE**2:
-                pc.call_function("cast", [self.array.slice(0, _PROBE)], _TO_FLOATS)
+            # A cast that fails is slow, so a few cells are tried first.
+            if len(self) > _PROBE_ROWS**2:
+                pc.call_function("cast", [self.array.slice(0, _PROBE_ROWS)], _TO_FLOATS)
             return pc.call_function("cast", [self.array], _TO_FLOATS)
         except pa.ArrowInvalid:
             return None
 
     @Lazy
-    def true_numbers(self) -> pa.Array | None:
+    def typed_numbers(self) -> pa.Array | None:
         return self.array.field("number") if pa.types.is_struct(self.array.type) else None
 
     @Lazy
     def _encoded(self) -> pa.DictionaryArray:
-        array = self.array if self.true_numbers is None else self.array.field("text")
+        array = self.array if self.typed_numbers is None else self.array.field("text")
         return array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
 
     @Lazy
@@ -76,11 +85,13 @@ class RawColumn:
         """The distinct cells as tidy text, then a blank that stands for nulls. Tidying may make some equal."""
         texts = pa.concat_arrays([as_texts(self._encoded.dictionary).fill_null(""), pa.array([""])])
         texts = pc.utf8_trim(texts, PADDING)
-        return texts if bytes_of(texts)[1].max(initial=0) < 128 else pc.utf8_normalize(texts, "NFC")
+        _, data = bytes_of(texts)
+        is_ascii = data.max(initial=0) < 128
+        return texts if is_ascii else pc.utf8_normalize(texts, "NFC")
 
     @Lazy
     def codes(self) -> NDArray[np.int32]:
-        """Each cell's place in `texts`."""
+        """Each cell's index in `texts`."""
         return np.asarray(self._encoded.indices.cast(pa.int32()).fill_null(len(self.texts) - 1))
 
     @Lazy
@@ -88,11 +99,11 @@ class RawColumn:
         return np.bincount(self.codes, minlength=len(self.texts))
 
     @Lazy
-    def written_counts(self) -> NDArray[np.int64]:
-        """Like `counts`, without the cells that are missing or true numbers."""
+    def text_counts(self) -> NDArray[np.int64]:
+        """Like `counts`, without the cells that are missing or typed as numbers."""
         counts = self.counts
-        if self.true_numbers is not None:
-            counts = np.bincount(self.codes[mask_of(self.true_numbers.is_null())], minlength=len(self.texts))
+        if self.typed_numbers is not None:
+            counts = np.bincount(self.codes[mask_of(self.typed_numbers.is_null())], minlength=len(self.texts))
         return np.where(self.missing, 0, counts)
 
     @Lazy
@@ -102,16 +113,12 @@ class RawColumn:
     @Lazy
     def blank(self) -> Mask:
         """Which of `texts` are missing whatever the column's type."""
-        return self.among([*ALWAYS_MISSING, *self._na_values], self.texts)
+        return is_in(self.texts, [*ALWAYS_MISSING, *self._na_values])
 
     @Lazy
     def missing(self) -> Mask:
         """Which of `texts` are missing unless the column holds labels."""
-        return self.blank | self.among(list(MISSING_WORDS), self.lower)
-
-    @staticmethod
-    def among(words: list[str], texts: pa.Array) -> Mask:
-        return mask_of(pc.is_in(texts, pa.array(words, pa.string())))
+        return self.blank | is_in(self.lower, list(MISSING_WORDS))
 
     @Lazy
     def shapes(self) -> Shapes:
@@ -125,26 +132,33 @@ class RawColumn:
     def text_at(self, row: int) -> str:
         return self.texts[self.codes[row]].as_py()
 
-    def as_typed(self) -> list[Any]:
+    def as_json(self) -> list[Any]:
         """The cells as JSON values, as near as can be to how they were sent."""
-        if self.true_numbers is not None:
-            pairs = zip(self.array.field("text").to_pylist(), self.true_numbers.to_pylist(), strict=True)
-            return [text if number is None else _as_json(number) for text, number in pairs]
+        if self.typed_numbers is not None:
+            pairs = zip(self.array.field("text").to_pylist(), self.typed_numbers.to_pylist(), strict=True)
+            return [text if number is None else _json_number(number) for text, number in pairs]
         if pa.types.is_floating(self.array.type):
-            numbers = pc.if_else(pc.is_finite(self.array), self.array, None).to_pylist()
-            return [None if number is None else _as_json(number) for number in numbers]
+            return _map_finite(_json_number, self.array)
         return (as_texts(self.array) if pa.types.is_timestamp(self.array.type) else self.array).to_pylist()
 
 
-def _as_json(number: float) -> float | int:
+def _json_number(number: float) -> float | int:
     """A workbook holds the id 12 as 12.0."""
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return int(number) if number.is_integer() and abs(number) < MAX_EXACT_INTEGER else number
+
+
+def _map_finite(function: Callable[[float], Any], floats: pa.Array) -> list[Any]:
+    finite = pc.if_else(pc.is_finite(floats), floats, None).to_pylist()
+    return [None if number is None else function(number) for number in finite]
+
+
+def iso_texts(times: pa.Array) -> pa.Array:
+    return pc.replace_substring(as_texts(times), " ", "T")
 
 
 def as_texts(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
-        numbers = pc.if_else(pc.is_finite(values), values, None).to_pylist()
-        return pa.array([None if number is None else as_text(number) for number in numbers], pa.string())
+        return pa.array(_map_finite(as_text, values), pa.string())
     if pa.types.is_timestamp(values.type):
         return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
     return values.cast(pa.string())

@@ -1,4 +1,4 @@
-"""Reads many cells at the price of a few, by grouping them by shape.
+"""Parses many cells at once by grouping them by shape.
 
 `$1,250.00` and `$3,999.95` share the shape `$9,999.99`. Each shape is parsed once, by the same code that reads a
 single value, and the digits of all its cells are then put in place with array operations.
@@ -21,29 +21,30 @@ from app.tables.parallel import Lazy
 
 Parsed = TypeVar("Parsed")
 Bytes = NDArray[np.uint8]
-Places = NDArray[np.intp]
+Offsets = NDArray[np.int32]
+Indices = NDArray[np.intp]
 NO_TIME = np.iinfo(np.int64).min
 _ZERO, _NINE = b"09"
-_LONGEST_VALUE = 400
-_FIRST_TIME, _END_OF_TIME = np.array(["0001-01-01", "10000-01-01"], "M8[us]").astype(np.int64)
+_MAX_LENGTH = 400
+FIRST_TIME, END_OF_TIME = np.array(["0001-01-01", "10000-01-01"], "M8[us]").astype(np.int64).tolist()
 
 _numeral_of = lru_cache(4096)(read_numeral)
 _date_of = lru_cache(4096)(match_date)
 
 
-def bytes_of(texts: pa.Array) -> tuple[NDArray[np.int32], Bytes]:
+def bytes_of(texts: pa.Array) -> tuple[Offsets, Bytes]:
     """Where each string starts (and the last ends), and the bytes that this indexes."""
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
     return starts - starts[0], np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
 
 
-def _strings(starts: NDArray[np.int32], data: Bytes) -> pa.Array:
+def _strings(starts: Offsets, data: Bytes) -> pa.Array:
     return pa.StringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(data))
 
 
-def _is_digit(data: Bytes) -> NDArray[np.bool_]:
-    return data - _ZERO < 10
+def is_digit(data: Bytes) -> NDArray[np.bool_]:
+    return data - _ZERO < 10  # Smaller bytes wrap around.
 
 
 @dataclass
@@ -58,57 +59,66 @@ class Shapes:
         """`texts` are tidy and not null."""
         self._size = len(texts)
         self._starts, self._data = bytes_of(texts)
-        digit = _is_digit(self._data)
+        digit = is_digit(self._data)
         # A zero that opens a number stays, since it tells 0,125 from a thousand and 007 from a quantity.
-        inside = np.zeros(len(digit) + 1, bool)
-        inside[1:] = digit | (self._data == ord(".")) | (self._data == ord(","))
-        inside[self._starts] = False
-        hidden = digit & (inside[:-1] | (self._data != _ZERO))
-        encoded = _strings(self._starts, self._data + hidden * (_NINE - self._data)).dictionary_encode()
+        continues = np.zeros(len(digit) + 1, bool)
+        continues[1:] = digit | (self._data == ord(".")) | (self._data == ord(","))
+        continues[self._starts] = False
+        to_nine = digit & (continues[:-1] | (self._data != _ZERO))
+        encoded = _strings(self._starts, self._data + to_nine * (_NINE - self._data)).dictionary_encode()
         codes, shapes = np.asarray(encoded.indices), encoded.dictionary
+        # NumPy sorts 16-bit integers in linear time.
         self._order = np.argsort(codes.astype(np.uint16) if len(shapes) < 2**16 else codes, kind="stable")
         self._bounds = np.concatenate([[0], np.cumsum(np.bincount(codes))])
-        useful = pc.indices_nonzero(pc.match_substring_regex(shapes, "[09]"))
-        self._shapes: dict[int, str] = dict(zip(useful.to_pylist(), shapes.take(useful).to_pylist(), strict=True))
+        with_digits = pc.indices_nonzero(pc.match_substring_regex(shapes, "[09]"))
+        self._shapes = dict(zip(with_digits.to_pylist(), shapes.take(with_digits).to_pylist(), strict=True))
 
-    def _groups(self, parse: Callable[[str], Parsed | None]) -> Iterator[tuple[str, Parsed, Places]]:
+    def _groups(self, parse: Callable[[str], Parsed | None]) -> Iterator[tuple[str, Parsed, Indices]]:
         for code, shape in self._shapes.items():
-            if len(shape) <= _LONGEST_VALUE and (parsed := parse(shape)):
+            if len(shape) <= _MAX_LENGTH and (parsed := parse(shape)):
                 yield shape, parsed, self._order[self._bounds[code] : self._bounds[code + 1]]
 
     @Lazy
-    def numerals(self) -> list[tuple[str, Numeral, Places]]:
+    def numerals(self) -> list[tuple[str, Numeral, Indices]]:
         """Each shape that is a number, how it reads, and the texts that have it."""
         return list(self._groups(_numeral_of))
 
     def numbers(self, mark: Mark, unit: str | None) -> pa.Array:
         """The texts as Arrow can cast them; null where one is not a number."""
-        pieces, source, n_done = [pa.array([], pa.string())], np.full(self._size, -1), 0
-        for shape, numeral, places in self.numerals:
+        pieces = [pa.array([], pa.string())]
+        order = np.full(self._size, -1)
+        n_done = 0
+        for shape, numeral, indices in self.numerals:
             if mark in numeral.plain and unit_fits(numeral.unit, unit):
-                plain, written = (np.frombuffer(text.encode(), np.uint8) for text in (numeral.plain[mark], shape))
-                filled, starts = np.tile(plain, (len(places), 1)), self._starts[places]
-                for to, at in zip(np.flatnonzero(_is_digit(plain)), np.flatnonzero(_is_digit(written)), strict=True):
-                    filled[:, to] = self._data[at:].take(starts)
-                pieces.append(_strings(np.arange(len(places) + 1, dtype=np.int32) * len(plain), filled.ravel()))
-                source[places] = np.arange(n_done, n_done := n_done + len(places))
-        return pa.concat_arrays(pieces).take(pa.array(source, mask=source < 0))
+                pieces.append(self._rewrite(shape, numeral.plain[mark], self._starts[indices]))
+                order[indices] = np.arange(n_done, n_done + len(indices))
+                n_done += len(indices)
+        return pa.concat_arrays(pieces).take(pa.array(order, mask=order < 0))
+
+    def _rewrite(self, old_shape: str, new_shape: str, starts: Offsets) -> pa.Array:
+        """Copies each text's digits into another shape."""
+        old, new = (np.frombuffer(shape.encode(), np.uint8) for shape in (old_shape, new_shape))
+        texts = np.tile(new, (len(starts), 1))
+        for source, target in zip(np.flatnonzero(is_digit(old)), np.flatnonzero(is_digit(new)), strict=True):
+            texts[:, target] = self._data[source:].take(starts)
+        return _strings(np.arange(len(starts) + 1, dtype=np.int32) * len(new), texts.ravel())
 
     def dates(self, day_first: bool, preferred: str | None) -> Dates:
         dates = Dates(np.full(self._size, NO_TIME), Counter())
-        for shape, (date_format, match), places in self._groups(lambda shape: _date_of(shape, day_first, preferred)):
-            fields = fields_of(match, partial(self._integers, shape, self._starts[places]))
+        for shape, (date_format, match), indices in self._groups(lambda shape: _date_of(shape, day_first, preferred)):
+            fields = fields_of(match, partial(self._integers, shape, self._starts[indices]))
             month = ((fields.year - 1970) * 12 + fields.month - 1).astype("M8[M]")
             day = month.astype("M8[D]") + (fields.day - 1)
             times = day.astype("M8[us]").astype(np.int64) + fields.microseconds
             valid = (day.astype("M8[M]") == month) & (fields.month >= 1) & (fields.month <= 12) & fields.valid_time
-            valid &= (times >= _FIRST_TIME) & (times < _END_OF_TIME)
-            dates.times[places[valid]] = times[valid]
+            valid &= (times >= FIRST_TIME) & (times < END_OF_TIME)
+            dates.times[indices[valid]] = times[valid]
             dates.formats[date_format] += int(valid.sum())
         return dates
 
-    def _integers(self, shape: str, starts: NDArray[np.int32], start: int, end: int) -> Any:
-        first, total = len(shape[:start].encode()), np.zeros(len(starts), np.int64)
-        for at in range(first, first + end - start):
-            total = total * 10 + (self._data[at:].take(starts) - _ZERO)
+    def _integers(self, shape: str, starts: Offsets, start: int, end: int) -> Any:
+        first_byte = len(shape[:start].encode())
+        total = np.zeros(len(starts), np.int64)
+        for byte in range(first_byte, first_byte + end - start):
+            total = total * 10 + (self._data[byte:].take(starts) - _ZERO)
         return total

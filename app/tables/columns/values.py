@@ -4,25 +4,28 @@ import math
 import re
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from typing import Any
 
 from app.errors import Invalid
 from app.spec.columns import ColumnSchema
-from app.tables.columns.dates import fields_of, is_day_first, match_date
-from app.tables.columns.numerals import OTHER_MARK, numbers_among, read_numeral, unit_fits
-from app.tables.columns.words import TRUTHS, as_text, is_missing, labeller, tidy
+from app.tables.columns.dates import MICROSECONDS_A_DAY, fields_of, is_day_first, match_date
+from app.tables.columns.numerals import numbers_among, read_numeral, unit_fits
+from app.tables.columns.words import LABEL_TYPES, TRUTHS, as_text, is_missing, labeller, tidy
 
-Converter = Callable[[Any], Any]
-MICROSECONDS_A_DAY = 86_400_000_000
 _EPOCH = date(1970, 1, 1).toordinal()
 _BARE_NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
 _WANTED = {"numeric": "a number", "datetime": "a date such as 2024-01-31", "boolean": "true or false"}
 
 
-def converter(column: ColumnSchema) -> Converter:
+def converter(column: ColumnSchema) -> Callable[[Any], Any]:
     """Numbers and dates (days since 1970) become floats, NaN if missing. The rest become labels, None if missing."""
-    makers = {"numeric": _to_number, "datetime": _to_days, "boolean": _to_boolean}
-    return makers.get(column.type, _to_label)(column)
+    if column.type in LABEL_TYPES:
+        label = labeller(column.spelling)
+        return lambda value: label(_text(column, value))
+    if column.type == "numeric":
+        return partial(_to_number, column, numbers_among(column.spelling.missing_words, column.spelling.decimal))
+    return partial({"datetime": _to_days, "boolean": _to_boolean}[column.type], column)
 
 
 def takes_numbers_as_given(column: ColumnSchema) -> bool:
@@ -43,53 +46,44 @@ def _text(column: ColumnSchema, value: Any) -> str:
     return tidy(as_text(value))
 
 
-def _to_number(column: ColumnSchema) -> Converter:
-    spelling = column.spelling
-    stand_ins = numbers_among(spelling.missing_words, spelling.decimal)
-
-    def convert(value: Any) -> float:
-        if type(value) is float:
-            number = value
-        else:
-            text = _text(column, value)
-            if is_missing(text) or text in spelling.missing_words:
-                return math.nan
-            numeral = read_numeral(text)
-            if numeral is None or not unit_fits(numeral.unit, spelling.unit):
-                raise Invalid("invalid_value", wrong_kind(column, value))
-            number = float(numeral.plain.get(spelling.decimal) or numeral.plain[OTHER_MARK[spelling.decimal]])
-        return number if math.isfinite(number) and number not in stand_ins else math.nan
-
-    return convert
-
-
-def _to_days(column: ColumnSchema) -> Converter:
-    date_format = column.spelling.date_format
-    remembered = is_day_first(date_format)
-
-    def convert(value: Any) -> float:
+def _to_number(column: ColumnSchema, sentinels: list[float], value: Any) -> float:
+    if type(value) is not float:
         text = _text(column, value)
         if is_missing(text) or text in column.spelling.missing_words:
             return math.nan
-        usual = _days(text, bool(remembered), date_format)
-        if usual is not None and remembered is not None:
-            return usual
-        readings = {days for days in (usual, _days(text, not remembered, date_format)) if days is not None}
-        if len(readings) > 1:
-            detail = f"The date {text!r} in {column.name!r} reads both day-first and month-first. Write it year-first."
-            raise Invalid("invalid_value", detail)
-        if not readings:
+        numeral = read_numeral(text)
+        if numeral is None or not unit_fits(numeral.unit, column.spelling.unit):
             raise Invalid("invalid_value", wrong_kind(column, value))
-        return readings.pop()
+        value = numeral.value(column.spelling.decimal)
+    return value if math.isfinite(value) and value not in sentinels else math.nan
 
-    return convert
+
+def _to_days(column: ColumnSchema, value: Any) -> float:
+    text = _text(column, value)
+    if is_missing(text) or text in column.spelling.missing_words:
+        return math.nan
+    date_format = column.spelling.date_format
+    day_first = is_day_first(date_format)
+    days = _days(text, bool(day_first), date_format)
+    if days is not None and day_first is not None:
+        return days
+    swapped = _days(text, not day_first, date_format)
+    if days is None:
+        days = swapped
+    elif swapped not in (None, days):
+        detail = f"The date {text!r} in {column.name!r} reads both day-first and month-first. Write it year-first."
+        raise Invalid("invalid_value", detail)
+    if days is None:
+        raise Invalid("invalid_value", wrong_kind(column, value))
+    return days
 
 
 def _days(text: str, day_first: bool, date_format: str | None) -> float | None:
     found = match_date(text, day_first, date_format)
     if found is None:
         return None
-    fields = fields_of(found[1], lambda start, end: int(text[start:end]))
+    _, match = found
+    fields = fields_of(match, lambda start, end: int(text[start:end]))
     try:
         days = date(fields.year, fields.month, fields.day).toordinal() - _EPOCH
     except ValueError:
@@ -97,18 +91,10 @@ def _days(text: str, day_first: bool, date_format: str | None) -> float | None:
     return float(days * MICROSECONDS_A_DAY + fields.microseconds) / MICROSECONDS_A_DAY if fields.valid_time else None
 
 
-def _to_boolean(column: ColumnSchema) -> Converter:
-    def convert(value: Any) -> bool | None:
-        text = _text(column, value)
-        if is_missing(text) or text in column.spelling.missing_words:
-            return None
-        if text.lower() not in TRUTHS:
-            raise Invalid("invalid_value", wrong_kind(column, value))
-        return TRUTHS[text.lower()]
-
-    return convert
-
-
-def _to_label(column: ColumnSchema) -> Converter:
-    label = labeller(column.spelling)
-    return lambda value: label(_text(column, value))
+def _to_boolean(column: ColumnSchema, value: Any) -> bool | None:
+    text = _text(column, value)
+    if is_missing(text) or text in column.spelling.missing_words:
+        return None
+    if text.lower() not in TRUTHS:
+        raise Invalid("invalid_value", wrong_kind(column, value))
+    return TRUTHS[text.lower()]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from app.spec.columns import Spelling
 
+LABEL_TYPES = ("categorical", "text")
 ALWAYS_MISSING = ("", "?")
 _NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
@@ -24,6 +25,7 @@ PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".j
 
 
 def tidy(text: str) -> str:
+    """The form in which cells are compared."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 

@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from app.errors import Invalid
-from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.words import quoted, tidy
 from app.tables.formats.dialect import WHITESPACE, find_delimiter, split_rows
-from app.tables.formats.header import HEAD_ROWS, Row, find_layout
-from app.tables.formats.raw_table import RawTable, cell_too_large, check_width
-from app.tables.formats.text import BLOCK_BYTES, Block, TextFile
-from app.tables.formats.trimming import Trimmer, with_places
+from app.tables.formats.header import HEAD_ROWS, Row, find_start
+from app.tables.formats.raw_table import RawTable, Reading, table_of
+from app.tables.formats.text import BLOCK_BYTES, Lines, TextFile
+from app.tables.formats.trimming import Trimmer, with_line_info
 from app.tables.parallel import in_threads
 
 _HEAD_BYTES = 2**16
@@ -27,58 +26,62 @@ _STAND_IN = "\x1f"
 """The delimiter that Arrow is given in place of one that is not a single byte."""
 
 
-def open_delimited(file: TextFile, options: ReadOptions, known: Sequence[str]) -> RawTable:
-    n_skipped = options.skip_rows or 0
+def open_delimited(file: TextFile) -> RawTable:
+    reading = file.reading
+    n_skipped = reading.options.skip_rows or 0
     lines = _head(file, n_skipped)
-    if (start := "".join(lines[:3])).count("\0") * 5 > len(start):
+    opening = "".join(lines[:3])
+    if opening.count("\0") * 5 > len(opening):  # UTF-16, or not text at all.
         raise file.undecodable("The file")
-    declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
-    if declared:
+    delimiter = reading.options.delimiter
+    if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
         lines[0] = "\n"
-    delimiter = options.delimiter or (declared[1] if declared else find_delimiter(lines))
+        delimiter = delimiter or declared[1]
+    delimiter = delimiter or find_delimiter(lines)
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
-    check_width(max((len(row.cells) for row in head), default=0), file.limits)
+    reading.check_width(max((len(row.cells) for row in head), default=0))
     quoted_lines = [number for number, line in enumerate(lines, n_skipped + 1) if line.startswith('"')]
-    layout = find_layout(head, options, known, file.report, quoted_lines if delimiter in _R_DELIMITERS else ())
-    file.report.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
+    start = find_start(head, reading, r_headers=quoted_lines if delimiter in _R_DELIMITERS else ())
+    reading.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
-    size = BLOCK_BYTES * min(1 + layout.n_fields // 1000, 4)
+    size = BLOCK_BYTES * min(1 + start.n_fields // 1000, 4)
 
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
-        blocks = (block.after(layout.first_line - 1) for block in file.blocks(size))
-        records = _whole_records(blocks, delimiter, file.limits)
-        tables = in_threads(partial(_parse, delimiter, layout.n_fields, len(layout.headers)), records)
-        for table in Trimmer(layout, options.skip_footer, file.report).trim(tables):
+        blocks = (block.after(start.data_line - 1) for block in file.blocks(size))
+        records = _whole_records(blocks, delimiter, reading)
+        tables = in_threads(partial(_parse, delimiter, start.n_fields, len(start.headers)), records)
+        for table in Trimmer(start, reading).trim(tables):
             yield table.select(positions)
 
-    return RawTable(layout.headers, read)
+    return RawTable(start.headers, read)
 
 
 def _head(file: TextFile, n_skipped: int) -> list[str]:
     lines: list[str] = []
     for block in file.blocks(_HEAD_BYTES):
-        lines += [line.decode() for line in islice(block.after(n_skipped).data.splitlines(True), HEAD_ROWS)]
+        lines += [line.decode() for line in islice(block.after(n_skipped).data.splitlines(keepends=True), HEAD_ROWS)]
         if len(lines) >= HEAD_ROWS or (len(lines) >= 10 and sum(map(len, lines[-5:])) > _HEAD_BYTES // 4):
             break
     return lines[:HEAD_ROWS]
 
 
-def _whole_records(blocks: Iterable[Block], delimiter: str, limits: TableLimits) -> Iterator[Block]:
+def _whole_records(blocks: Iterable[Lines], delimiter: str, reading: Reading) -> Iterator[Lines]:
     """Blocks that do not end inside a quoted cell, in the plain dialect that Arrow reads."""
     quoting = _Quoting(delimiter)
-    rest = Block(b"", 0)
+    rest = Lines(b"", 0)
     for block in blocks:
         data = quoting.plain(rest.data + block.data)
-        block = Block(data, rest.line if rest.data else block.line)
+        block = Lines(data, rest.line if rest.data else block.line)
         end = len(data)
         while (open_quote := quoting.first_unclosed(data, end)) < end:
             end = data.rfind(b"\n", 0, open_quote) + 1
-        rest = Block(data[end:], block.line_at(end) if end < len(data) else 0)
+        rest = Lines(data[end:], block.line_at(end) if end < len(data) else 0)
         if end:
-            yield Block(data[:end], block.line)
-        if len(rest.data) > 2 * limits.max_cell_bytes + BLOCK_BYTES:
-            if quoting.first_unclosed(rest.data + b'"\n', len(rest.data) + 2) > len(rest.data):
-                raise cell_too_large(f"that opens with a quote on line {rest.line}", limits)
+            yield Lines(data[:end], block.line)
+        if len(rest.data) > 2 * reading.limits.max_cell_bytes + BLOCK_BYTES:
+            closed = rest.data + b'"\n'
+            if quoting.first_unclosed(closed, len(closed)) > len(rest.data):
+                raise reading.cell_too_large(f"that opens with a quote on line {rest.line}")
             break
     if rest.data:
         line = quoted(rest.data.partition(b"\n")[0].decode())
@@ -91,25 +94,26 @@ class _Quoting:
         self._delimiter = delimiter
         self._byte = _as_byte(delimiter).encode()
         gap = re.escape(self._byte)
-        inside = rb'[^"]*+(?:""[^"]*+)*+"'
+        inside = rb'[^"]*+(?:""[^"]*+)*+"'  # Up to and with the closing quote.
         # Text after a closing quote is harmless on one line. Lines later, it shows that the first quote was a stray.
         closed = rb'(?<![^%b\n]")(?:%b(?= *[%b\n])|[^"\n]*+(?:""[^"\n]*+)*+")' % (gap, inside, gap)
         self._balanced = re.compile(rb'(?:[^"]*+"(?:%b|(?<=[^%b\n]")))*+[^"]*+' % (closed, gap))
-        self._padded = re.compile(rb'(?<![^%b\n]) *("%b|"[^"]*+\Z)' % (gap, inside))
+        self._padded_cell = re.compile(rb'(?<![^%b\n]) *("%b|"[^"]*+\Z)' % (gap, inside))
         written = rb"[ \t]+" if delimiter == WHITESPACE else re.escape(delimiter.encode())
-        self._foreign = re.compile(rb'("[^"\n]*+")|%b' % written)
+        self._cell_or_delimiter = re.compile(rb'("[^"\n]*+")|%b' % written)
 
     def plain(self, data: bytes) -> bytes:
+        """With a one-byte delimiter, and no spaces before an opening quote."""
         if self._delimiter == WHITESPACE:
             data = b"\n".join(line.strip(b" \t") for line in data.split(b"\n"))
         if self._byte.decode() == _STAND_IN:
-            data = self._foreign.sub(lambda found: found[1] or self._byte, data)
+            data = self._cell_or_delimiter.sub(lambda found: found[1] or self._byte, data)
         if self._byte != b" " and b'"' in data and b' "' in data:
-            data = self._padded.sub(rb"\1", data)
+            data = self._padded_cell.sub(rb"\1", data)
         return data
 
     def first_unclosed(self, data: bytes, end: int) -> int:
-        """The place of a quote that opens a cell and is not closed before `end`; `end` if there is none."""
+        """The offset of a quote that opens a cell and is not closed before `end`; `end` if there is none."""
         match = self._balanced.match(data, 0, end) if b'"' in data else None
         return match.end() if match else end
 
@@ -118,8 +122,8 @@ def _as_byte(delimiter: str) -> str:
     return delimiter if len(delimiter.encode()) == 1 else _STAND_IN
 
 
-def _parse(delimiter: str, n_fields: int, width: int, block: Block) -> pa.Table:
-    """Arrow takes the rows that have the usual number of fields, and hands back the others to be put in place."""
+def _parse(delimiter: str, n_fields: int, width: int, block: Lines) -> pa.Table:
+    """A table of `width` columns. Arrow parses the rows that have `n_fields`, and Python the others."""
     irregular: dict[int, str] = {}
 
     def set_aside(row: csv.InvalidRow) -> str:
@@ -140,27 +144,30 @@ def _parse(delimiter: str, n_fields: int, width: int, block: Block) -> pa.Table:
             check_utf8=False, column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         ),
     )
-    fields = np.full(len(table), min(n_fields, width))
+    field_counts = np.full(len(table), min(n_fields, width))
+    # Fields beyond the header count only if they are filled.
     for position in range(width, n_fields):
-        fields[np.asarray(pc.binary_length(pc.utf8_trim_whitespace(table[position])).fill_null(0)) > 0] = position + 1
+        lengths = pc.binary_length(pc.utf8_trim_whitespace(table[position])).fill_null(0)
+        field_counts[np.asarray(lengths) > 0] = position + 1
     blanks = [pa.nulls(len(table), pa.string())] * (width - n_fields)
-    table = pa.table([*table.columns[:width], *blanks], list(map(str, range(width))))
+    table = table_of(table.columns[:width] + blanks)
     if irregular:
         rows = [next(split_rows([text], _as_byte(delimiter)))[1] for text in irregular.values()]
         padded = ([cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in rows)
-        extra = pa.table([pa.array(cells, pa.string()) for cells in zip(*padded, strict=True)], table.column_names)
-        set_apart = np.zeros(len(table) + len(rows), bool)
-        set_apart[list(irregular)] = True
-        order = np.argsort(np.argsort(set_apart, kind="stable"))
-        table = pa.concat_tables([table, extra]).take(order)
-        counts = [len(row) if any(map(tidy, row[width:])) else min(len(row), width) for row in rows]
-        fields = np.concatenate([fields, counts])[order]
-    return with_places(table, _line_numbers(table, block), fields)
+        extra = table_of([pa.array(cells, pa.string()) for cells in zip(*padded, strict=True)])
+        extra_counts = [len(row) if any(map(tidy, row[width:])) else min(len(row), width) for row in rows]
+        is_irregular = np.zeros(len(table) + len(rows), bool)
+        is_irregular[list(irregular)] = True
+        file_order = np.argsort(np.argsort(is_irregular, kind="stable"))
+        table = pa.concat_tables([table, extra]).take(file_order)
+        field_counts = np.concatenate([field_counts, extra_counts])[file_order]
+    return with_line_info(table, _line_numbers(table, block), field_counts)
 
 
-def _line_numbers(table: pa.Table, block: Block) -> np.ndarray:
+def _line_numbers(table: pa.Table, block: Lines) -> np.ndarray:
     lines = block.line + np.arange(len(table))
-    if b'"' in block.data and block.line_at(len(block.data)) > block.line + len(table):
+    # Quoted cells may span lines.
+    if b'"' in block.data and block.next_line > block.line + len(table):
         breaks = sum(np.asarray(pc.count_substring(column, "\n").fill_null(0)) for column in table.columns)
         lines += np.cumsum(breaks) - breaks
     return lines

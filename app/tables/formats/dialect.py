@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import mode
 
 from app.tables.columns.numerals import read_numeral
 from app.tables.columns.words import tidy
@@ -20,8 +21,10 @@ csv.field_size_limit(2**31 - 1)
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row, after the number of lines above it."""
     if delimiter == WHITESPACE:
-        lines, delimiter = (" ".join(_SPACED_FIELD.findall(line)) + "\n" for line in lines), " "
-    reader, above = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " "), 0
+        lines = (" ".join(_SPACED_FIELD.findall(line)) + "\n" for line in lines)
+        delimiter = " "
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    above = 0
     for row in reader:
         yield above, row
         above = reader.line_num
@@ -34,7 +37,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     regularity = {found: _regularity(lines, found) for found in _USUAL if found in text}
     best = max(regularity.values(), default=0)
     if _is_one_column_of_numbers(lines):
-        return ";"
+        return ";"  # Splits nothing, and suggests a decimal comma.
     if best < 0.9 and _regularity(lines, WHITESPACE) > max(best, 0.6) and _is_spaced_table(lines):
         return WHITESPACE
     if not best:
@@ -44,12 +47,13 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
 
 def _regularity(lines: Sequence[str], delimiter: str) -> float:
-    """The share of rows that split into the commonest number of fields; less if the first row does not split."""
+    """The mean of two shares of rows: those that split, and those that split into the commonest width."""
     widths = [len(row) for _, row in split_rows(lines, delimiter)]
     counts = Counter(width for width in widths if width > 1)
     if not counts or (widths[0] == 1 and counts.total() * 4 < len(widths)):
         return 0
-    return (max(counts.values()) + counts.total() - (widths[0] == 1) / 2) / (2 * len(widths))
+    penalty = 0.5 if widths[0] == 1 else 0
+    return (max(counts.values()) + counts.total() - penalty) / (2 * len(widths))
 
 
 def _most_plausible(text: str, delimiters: list[str]) -> str:
@@ -72,10 +76,11 @@ def _is_one_column_of_numbers(lines: Sequence[str]) -> bool:
 def _is_spaced_table(lines: Sequence[str]) -> bool:
     """Names, addresses and dates also split on spaces, but seldom into a column of numbers under a matching header."""
     rows = [row for _, row in split_rows(lines, WHITESPACE)]
-    last, width = rows[-5:], Counter(map(len, rows)).most_common(1)[0][0]
+    width = mode(map(len, rows))
     has_header = any(len(row) == width and not any(map(read_numeral, row)) for row in rows)
     if not (has_header or len(rows[0]) == width or lines[0].startswith('"')):
         return False
-    if all((numeral := read_numeral(tidy(line))) and numeral.unit for line in lines[1:]):
-        return False
-    return any(sum(bool(read_numeral(cell)) for cell in cells) * 2 >= len(last) for cells in zip(*last, strict=False))
+    if all(numeral and numeral.unit for numeral in map(read_numeral, map(tidy, lines[1:]))):
+        return False  # One column of numbers such as 12 kg.
+    columns = zip(*rows[-5:], strict=False)
+    return any(sum(1 for cell in cells if read_numeral(cell)) * 2 >= len(cells) for cells in columns)

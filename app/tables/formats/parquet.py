@@ -7,15 +7,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import types
 
 from app.errors import Invalid, Notice
-from app.spec.reading import TableLimits
 from app.tables.columns.convert import TIMESTAMP
-from app.tables.formats.raw_table import RawTable, Report, check_unpacked, check_width, rows_per_group
+from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
+from app.tables.formats.raw_table import RawTable, Reading, rows_per_group, table_of
 
-_FRAME_INDEX = "__index_level_"
+_PANDAS_INDEX = "__index_level_"
 _BATCH_BYTES = 2**26
-_YEARS_1_TO_9999 = (-62_135_596_800 * 10**6, 253_402_300_800 * 10**6)
 
 
 @contextmanager
@@ -29,19 +29,21 @@ def _reader(path: Path, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
         raise Invalid("unreadable_file", f"The Parquet file cannot be read ({str(error)[:200]}).") from None
 
 
-def open_parquet(path: Path, limits: TableLimits, report: Report) -> RawTable:
-    with _reader(path) as file:
-        footer, fields = file.metadata, list(file.schema_arrow)
+def open_parquet(reading: Reading) -> RawTable:
+    with _reader(reading.path) as file:
+        footer = file.metadata
+        fields = list(file.schema_arrow)
         n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
-    check_width(len(fields), limits)
+    reading.check_width(len(fields))
     # Runs of one value take next to no room in the file, but a byte or more each once read.
-    check_unpacked(max(n_bytes, footer.num_rows * len(fields)), limits)
-    headers, leaves, leaf = [], [], 0
+    reading.check_unpacked(max(n_bytes, footer.num_rows * len(fields)))
+    headers, leaves = [], []
+    leaf = 0  # Parquet numbers the leaves of nested columns, not the columns.
     for field in fields:
-        if pa.types.is_nested(_stored_type(field.type)):
+        if types.is_nested(_stored_type(field.type)):
             message = f"{field.name!r} holds lists or records and was left out. Flatten it into columns to use it."
-            report.warn(Notice(code="nested_column", message=message, column=field.name))
-        elif not field.name.startswith(_FRAME_INDEX):
+            reading.warn(Notice(code="nested_column", message=message, column=field.name))
+        elif not field.name.startswith(_PANDAS_INDEX):
             headers.append(field.name)
             leaves.append(leaf)
         leaf += _count_leaves(field.type)
@@ -49,13 +51,14 @@ def open_parquet(path: Path, limits: TableLimits, report: Report) -> RawTable:
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
         size = min(rows_per_group(len(positions)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), 512))
         # Without a buffer, each column of a row group is read whole, however large.
-        with _reader(path, buffer_size=max(2**25 // len(positions), 2**12)) as file:
-            n_rows, wanted = 0, [leaves[place] for place in positions]
+        with _reader(reading.path, buffer_size=max(2**25 // len(positions), 2**12)) as file:
+            n_rows = 0
+            wanted = [leaves[position] for position in positions]
             for group in range(footer.num_row_groups):
                 for batch in file.reader.iter_batches(size, [group], wanted, use_threads=False):
                     n_rows += len(batch)
-                    report.share_read = n_rows / max(footer.num_rows, n_rows, 1)
-                    yield pa.table(list(map(_simplified, batch.columns)), list(map(str, positions)))
+                    reading.share_read = n_rows / max(footer.num_rows, n_rows, 1)
+                    yield table_of(list(map(_simplified, batch.columns)))
 
     return RawTable(headers, read)
 
@@ -66,20 +69,18 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
 
 def _count_leaves(kind: pa.DataType) -> int:
     kind = _stored_type(kind)
-    return sum(_count_leaves(kind.field(place).type) for place in range(kind.num_fields)) or 1
+    return sum(_count_leaves(kind.field(index).type) for index in range(kind.num_fields)) or 1
 
 
 def _simplified(array: pa.Array) -> pa.Array:
-    kind, types = array.type, pa.types
+    kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
         return _simplified(array.storage)
     if types.is_dictionary(kind):
         values = _simplified(array.dictionary)
-        return (
-            pa.DictionaryArray.from_arrays(array.indices, values)
-            if values.type == pa.string()
-            else values.take(array.indices)
-        )
+        if values.type == pa.string():
+            return pa.DictionaryArray.from_arrays(array.indices, values)
+        return values.take(array.indices)
     if types.is_boolean(kind):
         return array
     if types.is_floating(kind):
@@ -91,8 +92,8 @@ def _simplified(array: pa.Array) -> pa.Array:
         return array.cast(pa.int64())
     if types.is_timestamp(kind) or types.is_date(kind):
         times = array.cast(TIMESTAMP, safe=False)
-        ticks, (first, end) = times.cast(pa.int64()), _YEARS_1_TO_9999
-        return pc.if_else(pc.and_(pc.greater_equal(ticks, first), pc.less(ticks, end)), times, None)
+        ticks = times.cast(pa.int64())
+        return pc.if_else(pc.and_(pc.greater_equal(ticks, FIRST_TIME), pc.less(ticks, END_OF_TIME)), times, None)
     if types.is_duration(kind):
         ticks_a_second = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
         return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), ticks_a_second)

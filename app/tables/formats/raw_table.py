@@ -1,20 +1,25 @@
-"""What every format is reduced to: named columns of untyped cells, in batches, as often as asked."""
+"""What each format's reader takes (a `Reading`) and gives (a `RawTable`)."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, TooLarge
-from app.spec.reading import TableLimits
-from app.tables.columns.words import quoted, tidy
+from app.spec.reading import ReadOptions, TableLimits
 
 
 @dataclass
-class Report:
-    """What a reader has to say, complete once its last batch is read."""
+class Reading:
+    """A file and how to read it. The reader's findings are complete once its last batch is read."""
 
+    path: Path
+    options: ReadOptions
+    limits: TableLimits
+    expected: Sequence[str] = ()
+    """Names that the file should have, which help to find its header."""
     read_as: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     share_read: float = 0.0
@@ -22,52 +27,37 @@ class Report:
     def warn(self, notice: Notice) -> None:
         self.notices[notice.code, notice.column] = notice
 
+    def check_width(self, n_columns: int) -> None:
+        limit = self.limits.max_columns
+        if n_columns > limit:
+            raise TooLarge("too_many_columns", f"The table has {n_columns:,} columns. The limit is {limit:,}.")
+
+    def check_unpacked(self, n_bytes: int) -> None:
+        limit = self.limits.max_unpacked_bytes
+        if n_bytes > limit:
+            detail = f"Unpacked, the file is over the limit of {limit:,} bytes. Send a part of it."
+            raise TooLarge("unpacked_too_large", detail)
+
+    def cell_too_large(self, where: str) -> TooLarge:
+        return TooLarge("cell_too_large", f"A cell {where} is over the limit of {self.limits.max_cell_bytes:,} bytes.")
+
 
 @dataclass
 class RawTable:
     headers: Sequence[str]
     """As written; some may be blank or repeated."""
     read: Callable[[Sequence[int]], Iterator[pa.Table]]
-    """Batches of any size, holding the columns at the given positions (at least one) in forms that `Cells` takes."""
+    """Batches of any size, with the columns at the given positions (at least one) in forms that `RawColumn` takes."""
+
+
+def table_of(columns: Sequence[Any]) -> pa.Table:
+    """Columns are known by position, but Arrow needs names."""
+    return pa.table(columns, list(map(str, range(len(columns)))))
 
 
 def rows_per_group(n_columns: int) -> int:
     return min(max(2**21 // n_columns, 512), 65_536)
 
 
-def check_width(n_columns: int, limits: TableLimits) -> None:
-    if n_columns > limits.max_columns:
-        raise TooLarge("too_many_columns", f"The table has {n_columns:,} columns. The limit is {limits.max_columns:,}.")
-
-
-def check_unpacked(n_bytes: int, limits: TableLimits) -> None:
-    if n_bytes > limits.max_unpacked_bytes:
-        detail = f"Unpacked, the file is over the limit of {limits.max_unpacked_bytes:,} bytes. Send a part of it."
-        raise TooLarge("unpacked_too_large", detail)
-
-
-def cell_too_large(place: str, limits: TableLimits) -> TooLarge:
-    return TooLarge("cell_too_large", f"A cell {place} is over the limit of {limits.max_cell_bytes:,} bytes.")
-
-
 def no_rows() -> Invalid:
     return Invalid("no_rows", "The file has no rows of data. If some were skipped, check `header` and `skip_rows`.")
-
-
-def unique_names(headers: Sequence[str], report: Report) -> list[str]:
-    written = [" ".join(tidy(header).replace("\0", "").splitlines()) for header in headers]
-    taken, seen, names = set(written), set(), []
-    suffixes: dict[str, int] = {}
-    for position, header in enumerate(written, 1):
-        name = base = header or f"column_{position}"
-        if header in seen or not header:
-            while name in taken:
-                suffixes[base] = suffixes.get(base, 1) + 1
-                name = f"{base}_{suffixes[base]}"
-            if header:
-                message = f"The header {quoted(header)} is repeated, so column {position} is named {quoted(name)}."
-                report.warn(Notice(code="duplicate_column", message=message, column=name))
-        seen.add(header)
-        taken.add(name)
-        names.append(name)
-    return names

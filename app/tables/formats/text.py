@@ -1,23 +1,20 @@
-"""A text file as blocks of whole lines in UTF-8, each line ending in a line feed."""
+"""A text file as blocks of whole UTF-8 lines, each ending in a line feed."""
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from app.errors import Invalid, TooLarge
-from app.spec.reading import TableLimits
-from app.tables.formats.raw_table import Report, check_unpacked
+from app.tables.formats.raw_table import Reading
 
 BLOCK_BYTES = 2**22
 _LONGEST_LINE = 2**26
 
 
-class Block(NamedTuple):
+class Lines(NamedTuple):
     data: bytes
     line: int
     """The number of its first line, from 1."""
@@ -25,54 +22,53 @@ class Block(NamedTuple):
     def line_at(self, offset: int) -> int:
         return self.line + int(np.count_nonzero(np.frombuffer(self.data, np.uint8, offset) == ord("\n")))
 
-    def after(self, n_lines: int) -> "Block":
-        """Without the file's first lines."""
-        n_dropped = max(n_lines + 1 - self.line, 0)
-        parts = self.data.split(b"\n", n_dropped)
-        return Block(parts[-1], self.line + len(parts) - 1)
+    def after(self, line: int) -> "Lines":
+        parts = self.data.split(b"\n", max(line + 1 - self.line, 0))
+        return Lines(parts[-1], self.line + len(parts) - 1)
+
+    @property
+    def next_line(self) -> int:
+        return self.line_at(len(self.data))
 
 
-@dataclass
 class TextFile:
-    path: Path
-    gzipped: bool
-    encoding: str
-    limits: TableLimits
-    report: Report
+    def __init__(self, reading: Reading, gzipped: bool) -> None:
+        self.reading, self._gzipped = reading, gzipped
+        self.encoding = reading.options.encoding or "utf-8"
 
-    def blocks(self, size: int | None = None) -> Iterator[Block]:
-        block, rest = Block(b"", 1), b""
+    def blocks(self, size: int | None = None) -> Iterator[Lines]:
+        limits = self.reading.limits
+        block = Lines(b"", 1)
+        rest = b""
         for chunk in self.chunks(size):
             data = rest + chunk
             # A final carriage return may be half of a pair.
             end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
             rest = data[end:]
             if end:
-                block = self._lines(data[:end], block)
+                block = self._next_block(data[:end], block)
                 yield block
-            if len(rest) > max(_LONGEST_LINE, self.limits.max_json_bytes, 2 * self.limits.max_cell_bytes):
-                raise TooLarge(
-                    "line_too_long", f"The text on line {block.line_at(len(block.data))} is too long to read."
-                )
+            if len(rest) > max(_LONGEST_LINE, limits.max_json_bytes, 2 * limits.max_cell_bytes):
+                raise TooLarge("line_too_long", f"The text on line {block.next_line} is too long to read.")
         if rest:
-            yield self._lines(rest + b"\n", block)
+            yield self._next_block(rest + b"\n", block)
 
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """The text in pieces cut anywhere."""
         n_bytes = 0
         try:
-            with pa.OSFile(str(self.path)) as file:
-                unpacked = pa.CompressedInputStream(file, "gzip") if self.gzipped else file
+            with pa.OSFile(str(self.reading.path)) as file:
+                unpacked = pa.CompressedInputStream(file, "gzip") if self._gzipped else file
                 stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
                 while chunk := stream.read(size or BLOCK_BYTES):
-                    check_unpacked(n_bytes + len(chunk), self.limits)
-                    self.report.share_read = file.tell() / file.size()
+                    self.reading.check_unpacked(n_bytes + len(chunk))
+                    self.reading.share_read = file.tell() / file.size()
                     yield chunk if n_bytes else chunk.removeprefix(codecs.BOM_UTF8)
                     n_bytes += len(chunk)
         except UnicodeError:
             raise self.undecodable("The file") from None
         except OSError as error:
-            if not self.gzipped:
+            if not self._gzipped:
                 raise
             raise Invalid("unreadable_file", f"The gzip file is damaged or cut short ({error}).") from None
 
@@ -80,10 +76,10 @@ class TextFile:
         detail = f"{what} is not {self.encoding} text. Set `encoding` to how it was saved, such as cp1252 or utf-16."
         return Invalid("wrong_encoding", detail, field="encoding")
 
-    def _lines(self, data: bytes, previous: Block) -> Block:
+    def _next_block(self, data: bytes, previous: Lines) -> Lines:
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        block = Block(data, previous.line_at(len(previous.data)))
+        block = Lines(data, previous.next_line)
         try:
             if not data.isascii():
                 data.decode()
