@@ -29,20 +29,16 @@ def test_a_key_is_checked_before_the_body_and_cors_follows_its_setting(start_ser
         connection.sendall(b"POST /datasets HTTP/1.1\r\nHost: anywhere\r\nContent-Length: 1000000\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 401")
     for origin, allowed in (("http://app.test", "http://app.test"), ("http://other.test", None)):
-        assert (
-            service.http.get("/models", headers={"Origin": origin}).headers.get("access-control-allow-origin")
-            == allowed
-        )
+        reply = service.http.get("/models", headers={"Origin": origin})
+        assert reply.headers.get("access-control-allow-origin") == allowed
 
 
 def test_logs_carry_request_ids_and_no_row_data(service, churn):
     body = {"model": "churn", "rows": [CHURN_ROW | {"tenure": "a private value"}]}
-    assert (
-        service.http.post("/predict", json=body, headers={"X-Request-ID": "mine-1"}).headers["x-request-id"] == "mine-1"
-    )
+    reply = service.http.post("/predict", json=body, headers={"X-Request-ID": "mine-1"})
+    assert reply.headers["x-request-id"] == "mine-1"
     wait_until(lambda: "mine-1" in service.log.read_text(), "the log")
     entries = [json.loads(line) for line in service.log.read_text().splitlines()]
-    assert [(entry["path"], entry["status"]) for entry in entries if entry["request_id"] == "mine-1"] == [
-        ("/predict", 422)
-    ]
+    (entry,) = [entry for entry in entries if entry["request_id"] == "mine-1"]
+    assert (entry["path"], entry["status"]) == ("/predict", 422)
     assert "private" not in service.log.read_text()
