@@ -1,5 +1,6 @@
 """Builds the base columns that several folds share, and each fold's map from them to its own columns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,17 +12,17 @@ from app.compute.arrays import Floats, Ints
 from app.compute.design.matrix import Design, DesignBlock
 from app.compute.resampling import Cells
 from app.errors import Invalid
+from app.features.column_map import Coding, ColumnMapper, Entries
 from app.features.encoder import Encoded, Encoder, Variables
-from app.features.encoding import Factor, Term
-from app.features.expansion import Coding, Entries, Expander
-from app.features.frame import Frame, Labels, Source
+from app.features.encoding import Term
+from app.features.frame import Frame, Source
+from app.features.functions import FUNCTIONS
 from app.features.layout import Layout
-from app.features.learning import Learned, Levels
+from app.features.learning import ANCHOR_ROWS, Learned, Levels
 from app.features.variables import SlotMap
 
 LARGEST_VALUE = 1e100
 """Beyond this, sums of squares and their products overflow."""
-_ANCHOR_ROWS = 31
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,11 @@ def folds_can_share(layout: Layout, *, clipped: bool) -> bool:
     Filling a variable adds a multiple of its missing flag to a term of that variable alone. Clipping, and filling
     inside a product, have no such form.
     """
+    if clipped:
+        return False
     incomplete = set(layout.incomplete)
-    return not clipped and not any(
-        len(term.factors) + len(term.labels) > 1 and any(factor.variable in incomplete for factor in term.factors)
-        for term in (layout.terms if incomplete else ())
-    )
+    products = (term for term in layout.terms if len(term.factors) + len(term.labels) > 1)
+    return not any(factor.variable in incomplete for term in products for factor in term.factors)
 
 
 class BaseDesign:
@@ -51,7 +52,7 @@ class BaseDesign:
 
     def __init__(self, layout: Layout, folds: Sequence[Learned]) -> None:
         self._layout, self._folds = layout, folds
-        flags = [_flag(variable) for variable in layout.incomplete] if len(folds) > 1 else []
+        flags = list(map(Term.missing_flag, layout.incomplete)) if len(folds) > 1 else []
         listed = set(layout.terms) if flags else set()
         shared = [_shared_slots([fold.levels[index] for fold in folds]) for index in range(len(layout.labels))]
         self._representatives = [representatives for _, representatives in shared]
@@ -65,10 +66,10 @@ class BaseDesign:
         )
 
     def maps(self) -> list[tuple[csc_array, Ints]]:
-        """For each fold, its columns and how many each term has."""
-        expander = Expander(self._layout.terms, self.encoder.starts)
+        """For each fold, its column map and each term's number of columns."""
+        mapper = ColumnMapper(self._layout.terms, self.encoder.starts)
         return [
-            expander.expand(self._codings(fold), extra)
+            mapper.map(self._codings(fold), extra)
             for fold, extra in zip(self._folds, self._fill_differences(), strict=True)
         ]
 
@@ -79,11 +80,11 @@ class BaseDesign:
         ]
 
     def _fill_differences(self) -> list[Entries | None]:
-        """The base is filled as the first fold would; the others add a multiple of the missing flag."""
+        """Base columns hold the first fold's fills. Each other fold adds its difference times the missing flag."""
         if len(self._folds) == 1 or not self._layout.incomplete:
             return [None] * len(self._folds)
         row_of = {term: row for row, term in enumerate(self.encoder.dense_terms, 1)}
-        flag_row = {variable: row_of[_flag(variable)] for variable in self._layout.incomplete}
+        flag_row = {variable: row_of[Term.missing_flag(variable)] for variable in self._layout.incomplete}
         filled = [
             (index, row_of[term], flag_row[term.factors[0].variable])
             for index, term in enumerate(self._layout.terms)
@@ -101,10 +102,13 @@ class BaseDesign:
     def read(self, source: Source, cells: Cells, response: Response) -> Design:
         used = cells.of_row >= 0
         first, frame = source.block_at(int(used.argmax()), self._layout.columns)
-        sample = np.flatnonzero(used[first : first + _row_count(frame, len(used))])
-        sample = sample[:: -(-len(sample) // _ANCHOR_ROWS)]
+        block_rows = len(next(iter(frame.values()), used))
+        sample = np.flatnonzero(used[first : first + block_rows])
+        sample = sample[:: math.ceil(len(sample) / ANCHOR_ROWS)]
         shift = self._shift(self.encoder.read(frame, sample).numbers[1:])
-        targets = response.y[first + sample] - (0 if response.offset is None else response.offset[first + sample])
+        targets = response.y[first + sample]
+        if response.offset is not None:
+            targets = targets - response.offset[first + sample]
         per_row = {name: values for name, values in vars(response).items() if values is not None}
         builder = _BlockBuilder(self.encoder, shift[: self.encoder.starts[0]], cells.count)
         read = partial(source.blocks, self._layout.columns, per_row={**per_row, "cell": cells.of_row})
@@ -113,7 +117,7 @@ class BaseDesign:
         return Design(read(builder), len(shift), shift, float(np.median(targets)), cell_rows, exact_blocks)
 
     def _shift(self, sample: Floats) -> Floats:
-        """Each numeric term at a typical row. A filled value shifts to 0, so that it never overlaps its flag."""
+        """Each dense term at a typical row. A filled value shifts to 0, so that it never overlaps its flag."""
         anchors = np.sort(sample, axis=1)[:, sample.shape[1] // 2]
         anchors[self._layout.incomplete] = self._folds[0].fill[self._layout.incomplete]
         shift = np.zeros(self.encoder.starts[-1])
@@ -121,17 +125,8 @@ class BaseDesign:
         return np.where(np.isfinite(shift), shift, 0)
 
 
-def _row_count(frame: Frame, default: int) -> int:
-    column = next(iter(frame.values()), None)
-    return default if column is None else len(column.codes if isinstance(column, Labels) else column)
-
-
-def _flag(variable: int) -> Term:
-    return Term(factors=(Factor(variable=variable, function="missing"),))
-
-
 def _shared_slots(folds: Sequence[Levels]) -> tuple[SlotMap, Ints]:
-    """One base slot for all levels that every fold treats alike, and a level to stand for each slot."""
+    """One slot for all levels that every fold treats alike, and a level to stand for each slot."""
     treatments = np.array([fold.coding.slots for fold in folds])
     _, representatives, slots = np.unique(treatments, axis=1, return_index=True, return_inverse=True)
     *known, missing = slots.tolist()
@@ -157,6 +152,7 @@ class _BlockBuilder:
     ) -> DesignBlock:
         order = np.argsort(cell, kind="stable")
         bounds = np.searchsorted(cell[order], np.arange(self.n_cells + 1))
+        # Rows in no cell sort first, and are left out.
         order = order[bounds[0] :]
         encoded = self.encoder.encode(self.encoder.read(frame, order), exact=self.shift is None)
         self._refuse_impossible(encoded, first_row + order)
@@ -183,9 +179,18 @@ class _BlockBuilder:
             impossible = ~(np.abs(values) <= LARGEST_VALUE)
             if impossible.any():
                 names = ", ".join(repr(self.encoder.numbers[factor.variable].name) for factor in term.factors)
-                raise Invalid(
-                    "invalid_value",
-                    f"A term made from {names} is undefined or overflows in row {rows[impossible].min()}: log needs "
-                    "values above 0, sqrt values from 0, and high powers small values. Change the term or the data.",
-                    field="features",
+                detail = (
+                    f"A term made from {names} is undefined or overflows in row {rows[impossible].min()}: "
+                    f"{_domains()}, and high powers small values. Change the term or the data."
                 )
+                raise Invalid("invalid_value", detail, field="features")
+
+
+def _domains() -> str:
+    """As in "f needs values above 0, g values from 0"."""
+    rules = [
+        f"{name} values {'from' if function.domain.closed else 'above'} {function.domain.low}"
+        for name, function in FUNCTIONS.items()
+        if function.domain
+    ]
+    return ", ".join(rules).replace(" values", " needs values", 1)

@@ -1,11 +1,11 @@
 """Applies learned transforms. Training and serving both go through here.
 
-The result is in base columns: the constant, one for each numeric term, then one for each slot (or combination of
-slots) of each categorical term. `expansion` maps those to the model's columns.
+The result is in base columns: the constant, one for each dense term (which has no labels), then one for each slot,
+or combination of slots, of each coded term.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.exact import multiply
-from app.features.encoding import Encoding, Factor, Term, Variable
+from app.features.encoding import Factor, Term, Variable
 from app.features.frame import Frame
+from app.features.functions import FUNCTIONS, MISSING_FLAG
 from app.features.variables import SlotMap, labels_of, numbers_of
-
-_FUNCTIONS = {"log": np.log, "sqrt": np.sqrt}
 
 
 @dataclass
@@ -48,11 +47,13 @@ class Encoded:
             scores += effects if self.values is None else effects * self.values[index]
         return scores
 
-    def matrix(self, columns: csc_array) -> Floats:
-        """(n, p): the columns that `columns` makes of the base columns, without the constant."""
-        (terms, rows), columns = self.codes.shape, columns[:, 1:]
-        values = np.ones(rows * terms) if self.values is None else self.values.T.ravel()
-        coded = csr_array((values, self.codes.T.ravel(), np.arange(rows + 1) * terms), shape=(rows, columns.shape[0]))
+    def matrix(self, column_map: csc_array) -> Floats:
+        """(n, p): the model's columns, without the constant."""
+        n_terms, n_rows = self.codes.shape
+        columns = column_map[:, 1:]
+        values = np.ones(n_rows * n_terms) if self.values is None else self.values.T.ravel()
+        row_starts = np.arange(n_rows + 1) * n_terms
+        coded = csr_array((values, self.codes.T.ravel(), row_starts), shape=(n_rows, columns.shape[0]))
         return self.dense.T @ columns[: len(self.dense)] + (coded @ columns).toarray()
 
 
@@ -82,15 +83,6 @@ class Encoder:
         self._fill = None if fill is None else np.append(1, fill)[:, None]
         self._clip = None if clip is None else np.vstack([[1, 1], clip]).T[:, :, None]
         self._has_values = any(term.factors for term in self.coded_terms)
-
-    @classmethod
-    def of(cls, encoding: Encoding, fold_case: Collection[str] = ()) -> "Encoder":
-        """`fold_case` names the columns whose levels match in any case."""
-        numbers = encoding.numbers
-        slot_maps = [SlotMap.of(variable, fold_case=variable.column in fold_case) for variable in encoding.labels]
-        clipped = any(variable.clip for variable in numbers)
-        clip = np.array([variable.clip or (-np.inf, np.inf) for variable in numbers]) if clipped else None
-        return cls(numbers, encoding.labels, encoding.terms, slot_maps, np.array([v.fill for v in numbers]), clip)
 
     def read(self, frame: Frame, rows: Ints) -> Variables:
         """The variables at `rows` of the frame."""
@@ -131,14 +123,16 @@ class Encoder:
             return slots[:0]
         codes = np.empty((len(self.coded_terms), slots.shape[1]), np.int32)
         for target, term, start in zip(codes, self.coded_terms, self.starts, strict=False):
-            combined: Ints | int = 0
-            for index in term.labels:
-                size = self.slot_maps[index].size
-                # Read as unsigned, ABSENT and UNSEEN are huge, so both land in the last slot.
-                own = np.minimum(slots[index].view(np.uint32), size - 1).view(np.int32)
-                combined = own if isinstance(combined, int) else combined * size + own
+            first, *others = term.labels
+            combined = self._slots_or_average(slots, first)
+            for index in others:
+                combined = combined * self.slot_maps[index].size + self._slots_or_average(slots, index)
             np.add(combined, start, out=target)
         return codes
+
+    def _slots_or_average(self, slots: Ints, index: int) -> Ints:
+        # Read as unsigned, ABSENT and UNSEEN are huge, so both land in the last slot.
+        return np.minimum(slots[index].view(np.uint32), self.slot_maps[index].size - 1).view(np.int32)
 
 
 def _picker(rows: Ints) -> Callable[[NDArray[Any], NDArray[Any]], object]:
@@ -154,19 +148,20 @@ def _is_plain(term: Term) -> bool:
     return len(term.factors) == 1 and first.function is None and first.power == 1
 
 
-def _before_power(factor: Factor, numbers: Floats, missing: Floats | None) -> Floats:
+def _before_power(factor: Factor, numbers: Floats, missing: Bools | None) -> Floats:
     values = numbers[1 + factor.variable]
-    if factor.function == "missing":
+    if factor.function == MISSING_FLAG:
         return np.zeros_like(values) if missing is None else missing[1 + factor.variable].astype(float)
-    return _FUNCTIONS[factor.function](values) if factor.function else values
+    return FUNCTIONS[factor.function].apply(values) if factor.function else values
 
 
 @np.errstate(all="ignore")
-def _product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None) -> Floats:
-    return math.prod((_before_power(f, numbers, missing) ** f.power for f in factors), start=numbers[0])
+def _product(factors: Sequence[Factor], numbers: Floats, missing: Bools | None) -> Floats:
+    powers = (_before_power(factor, numbers, missing) ** factor.power for factor in factors)
+    return math.prod(powers, start=numbers[0])
 
 
-def _exact_product(factors: Sequence[Factor], numbers: Floats, missing: Floats | None) -> tuple[Floats, Floats]:
+def _exact_product(factors: Sequence[Factor], numbers: Floats, missing: Bools | None) -> tuple[Floats, Floats]:
     zero: Floats = np.zeros(numbers.shape[1])
     high, low = numbers[0], zero
     for factor in factors:

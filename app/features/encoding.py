@@ -4,15 +4,16 @@ A column gives one or more variables; terms are products of variables; each term
 """
 
 import itertools
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
 from app.spec.base import Label
 
-DatePart = Literal["year", "month", "weekday"]
-"""`year` is a number. `month` (1 to 12) and `weekday` (1 is Monday) are labels."""
 OTHER = "(other)"
 MISSING = "(missing)"
 
@@ -23,7 +24,7 @@ class Stored(BaseModel):
 
 class Variable(Stored):
     column: str
-    part: DatePart | None = None
+    part: Literal[*DATE_PARTS] | None = None  # type: ignore[valid-type]
 
     @property
     def name(self) -> str:
@@ -55,13 +56,18 @@ class LabelVariable(Variable):
 
     @property
     def slot_names(self) -> list[str]:
-        return [*map(spell, self.levels), *[OTHER] * bool(self.pooled), *[MISSING] * self.missing_level]
+        names = list(map(spell, self.levels))
+        if self.pooled:
+            names.append(OTHER)
+        if self.missing_level:
+            names.append(MISSING)
+        return names
 
 
 class Factor(Stored):
     variable: int = Field(ge=0)
     """An index into `Encoding.numbers`."""
-    function: Literal["log", "sqrt", "missing"] | None = None
+    function: Literal[*FUNCTIONS, MISSING_FLAG] | None = None  # type: ignore[valid-type]
     power: int = Field(1, ge=1, le=100)
 
 
@@ -71,6 +77,15 @@ class Term(Stored):
     """Indices into `Encoding.labels`."""
     complete: bool = False
     """Whether reference slots get columns too, as they must when nothing else in the model stands for them."""
+
+    @classmethod
+    def missing_flag(cls, variable: int) -> "Term":
+        return cls(factors=(Factor(variable=variable, function=MISSING_FLAG),))
+
+    def inputs(self, numbers: Sequence[Variable], labels: Sequence[Variable]) -> list[str]:
+        """The input columns that it is made from."""
+        variables = [numbers[factor.variable] for factor in self.factors] + [labels[index] for index in self.labels]
+        return list(dict.fromkeys(variable.column for variable in variables))
 
 
 class Encoding(Stored):
@@ -85,15 +100,14 @@ class Encoding(Stored):
         variables = [self.labels[index] for index in term.labels]
         return [[s for s in range(len(v.shares)) if term.complete or s != v.reference] for v in variables]
 
+    def width(self, term: Term) -> int:
+        """How many model columns the term has."""
+        return math.prod(map(len, self.kept_slots(term)))
+
     def factor_name(self, factor: Factor) -> str:
         name = self.numbers[factor.variable].name
         name = f"{factor.function}({name})" if factor.function else name
         return name if factor.power == 1 else f"{name}^{factor.power}"
-
-    def term_inputs(self, term: Term) -> list[str]:
-        """The input columns that a term is made from."""
-        variables = [*(self.numbers[f.variable] for f in term.factors), *(self.labels[i] for i in term.labels)]
-        return list(dict.fromkeys(variable.column for variable in variables))
 
     @cached_property
     def columns(self) -> list[tuple[str, Term]]:

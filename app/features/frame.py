@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks
 from app.spec.base import Label
+from app.tables.columns.values import MICROSECONDS_A_DAY
 
 Built = TypeVar("Built")
 Item = TypeVar("Item")
-
-_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,12 @@ class Labels:
     levels: Sequence[Label]
     """In any order; some may be unused."""
 
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
 
 Column = Floats | Labels
 """Numbers and dates (days since 1970) are floats with NaN for missing, and may be read-only. The rest are labels."""
@@ -33,10 +38,7 @@ Frame = Mapping[str, Column]
 
 
 def take_rows(frame: Frame, rows: Ints | Bools | slice) -> Frame:
-    return {
-        name: Labels(column.codes[rows], column.levels) if isinstance(column, Labels) else column[rows]
-        for name, column in frame.items()
-    }
+    return {name: column[rows] for name, column in frame.items()}
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
@@ -44,7 +46,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return np.asarray(array, dtype=np.float64)
     if pa.types.is_timestamp(kind):
-        return np.asarray(array.cast(pa.timestamp("us")).cast(pa.int64()), dtype=np.float64) / _MICROSECONDS_A_DAY
+        return np.asarray(array.cast(pa.timestamp("us")).cast(pa.int64()), dtype=np.float64) / MICROSECONDS_A_DAY
     encoded = array if pa.types.is_dictionary(kind) else pc.dictionary_encode(array)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()

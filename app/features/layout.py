@@ -9,13 +9,12 @@ from functools import cached_property
 
 from app.errors import Invalid
 from app.features.encoding import Factor, Term, Variable
-from app.features.terms import DATE_PARTS, FUNCTIONS, MAX_POWER, Atom, parse_term
+from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.terms import MAX_POWER, Atom, parse_term
 from app.spec.columns import ColumnProfile
 from app.spec.training import Preprocess
 
 Product = tuple[Atom, ...]
-Factors = tuple[tuple[tuple[int, str | None], int], ...]
-"""A variable and its function, then their power."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,7 @@ class Layout:
     @cached_property
     def term_columns(self) -> list[list[str]]:
         """The input columns of each term."""
-        return [
-            [*(self.numbers[f.variable].column for f in term.factors), *(self.labels[i].column for i in term.labels)]
-            for term in self.terms
-        ]
+        return [term.inputs(self.numbers, self.labels) for term in self.terms]
 
 
 def lay_out(
@@ -60,17 +56,14 @@ def lay_out(
     width = sum(math.prod(map(builder.level_count, product)) for product in products)
     _refuse_beyond(max_terms, width)
 
-    distinct = dict.fromkeys(map(builder.parts, products))
-    terms = _complete_where_needed([_term(*parts) for parts in distinct], intercept=intercept)
+    terms = _complete_where_needed(list(dict.fromkeys(map(builder.term, products))), intercept=intercept)
     imputed = preprocess.missing in ("mean", "median")
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
-        terms += [Term(factors=(Factor(variable=index, function="missing"),)) for index in incomplete]
+        terms += map(Term.missing_flag, incomplete)
         width += len(incomplete)
-    numbers, labels = (
-        [Variable(column=column, part=part) for column, part in variables]
-        for variables in (builder.numbers, builder.labels)
-    )
+    numbers = [Variable(column=column, part=part) for column, part in builder.numbers]
+    labels = [Variable(column=column, part=part) for column, part in builder.labels]
     columns = list(dict.fromkeys(atom.column for product in listed for atom in product))
     return Layout(numbers, labels, terms, columns, incomplete, width)
 
@@ -91,10 +84,13 @@ class _Builder:
         labelled = (name for name, profile in profiles.items() if profile.type not in ("numeric", "datetime"))
         self._labelled = {*preprocess.categorical, *labelled}
         self.numbers: dict[tuple[str, str | None], int] = {}
+        """The index of each variable, by its column and date part."""
         self.labels: dict[tuple[str, str | None], int] = {}
 
     def is_label(self, atom: Atom) -> bool:
-        return atom.function != "year" if atom.function in DATE_PARTS else atom.column in self._labelled
+        if atom.function in DATE_PARTS:
+            return DATE_PARTS[atom.function].n_levels is not None
+        return atom.column in self._labelled
 
     def checked(self, product: Product, text: str) -> Product:
         for atom in product:
@@ -110,9 +106,10 @@ class _Builder:
 
     def powers(self, product: Product) -> Iterable[Product]:
         atom = product[0]
+        if self._preprocess.degree <= 1 or len(product) > 1 or atom.power > 1 or self.is_label(atom):
+            return [product]
         # Every power of a two-valued column lies on the same line.
-        plain = len(product) == 1 == atom.power and self._preprocess.degree > 1 and not self.is_label(atom)
-        if not plain or self._profiles[atom.column].n_unique <= 2:
+        if self._profiles[atom.column].n_unique <= 2:
             return [product]
         return [(Atom(atom.column, atom.function, power),) for power in range(1, self._preprocess.degree + 1)]
 
@@ -120,10 +117,12 @@ class _Builder:
         if not self.is_label(atom):
             return 1
         profile = self._profiles[atom.column]
-        levels = {"month": 12, "weekday": 7}.get(atom.function or "", profile.n_unique)
-        return max(1, min(levels, self._preprocess.max_levels + 1) + bool(profile.n_missing))
+        part = DATE_PARTS.get(atom.function or "")
+        possible = part.n_levels if part and part.n_levels else profile.n_unique
+        levels = min(possible, self._preprocess.max_levels + 1)
+        return max(1, levels + 1 if profile.n_missing else levels)
 
-    def parts(self, product: Product) -> tuple[Factors, tuple[int, ...]]:
+    def term(self, product: Product) -> Term:
         powers: dict[tuple[int, str | None], int] = defaultdict(int)
         labels = []
         for atom in product:
@@ -131,15 +130,12 @@ class _Builder:
             if self.is_label(atom):
                 labels.append(self.labels.setdefault((atom.column, part), len(self.labels)))
             else:
-                powers[self.numbers.setdefault((atom.column, part), len(self.numbers)), function] += atom.power
+                variable = self.numbers.setdefault((atom.column, part), len(self.numbers))
+                powers[variable, function] += atom.power
         if any(power > MAX_POWER for power in powers.values()):
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
-        return tuple(powers.items()), tuple(dict.fromkeys(labels))
-
-
-def _term(factors: Factors, labels: tuple[int, ...]) -> Term:
-    fields = [{"variable": variable, "function": function, "power": power} for (variable, function), power in factors]
-    return Term.model_validate({"factors": fields, "labels": labels})
+        factors = (Factor(variable=index, function=name, power=power) for (index, name), power in powers.items())
+        return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
 
 
 def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:

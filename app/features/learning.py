@@ -7,8 +7,8 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.resampling import Cells
+from app.features.column_map import Coding
 from app.features.encoding import Encoding, LabelVariable, NumberVariable, Variable
-from app.features.expansion import Coding
 from app.features.frame import Source
 from app.features.layout import Layout
 from app.features.variables import in_sort_order, labels_of, numbers_of
@@ -16,10 +16,11 @@ from app.spec.base import Label
 from app.spec.columns import ColumnProfile, match_label
 from app.spec.training import Preprocess
 
-MISSING_LEVEL_ROWS = 10
+_MISSING_LEVEL_ROWS = 10
 # Stands in where a fold has no value at all. The column is then constant, and every function of 1 is defined.
 _NO_VALUE = 1.0
-_ANCHOR_ROWS = 31
+ANCHOR_ROWS = 31
+"""A typical value is the median of this many rows."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Levels:
     pooled: Ints
     missing_level: bool
     coding: Coding
-    """Its slots are indexed by level, with the missing label last."""
+    """Its `slots` are indexed by level, with the missing label last."""
 
     def stored(self, variable: Variable) -> LabelVariable:
         return LabelVariable(
@@ -68,12 +69,13 @@ class Learner:
         fills = np.full((len(trains), len(layout.numbers)), _NO_VALUE)
         clips = np.empty((len(trains), len(layout.numbers), 2))
         incomplete = set(layout.incomplete)
-        for index in incomplete if tail is None else range(len(layout.numbers)):
+        needed = incomplete if tail is None else range(len(layout.numbers))
+        for index in needed:
             values, known = self._read(layout.numbers[index])
             if index in incomplete:
                 fills[:, index] = self._fills(values, known, trains)
             if tail is not None:
-                clips[:, index] = self._quantiles(values, known, trains, sorted([tail, 1 - tail]))
+                clips[:, index] = self._fold_quantiles(values, known, trains, sorted([tail, 1 - tail]))
         levels = [self.levels(variable, trains, drop_first=drop_first) for variable in layout.labels]
         return [
             Learned(fills[fold], None if tail is None else clips[fold], [variable[fold] for variable in levels])
@@ -86,7 +88,8 @@ class Learner:
         """`learned` as it is stored. Rows to predict may lack any value, so every variable gets its fill."""
         rows = self._cells.rows_in(train)
         whole_table = self._weights is None and bool(rows.all())
-        incomplete, numbers = set(layout.incomplete), []
+        incomplete = set(layout.incomplete)
+        numbers = []
         for index, variable in enumerate(layout.numbers):
             profile = profiles[variable.column]
             if whole_table and profile.type == "numeric" and profile.n_unique:
@@ -121,21 +124,24 @@ class Learner:
 
     def _read(self, variable: Variable) -> tuple[Floats, Bools]:
         values = numbers_of(variable, self._source.column(variable.column))
-        return values, ~np.isnan(values) if self._weights is None else ~np.isnan(values) & (self._weights > 0)
+        known = ~np.isnan(values)
+        if self._weights is not None:
+            known &= self._weights > 0
+        return values, known
 
     def _among(self, values: Floats, chosen: Bools) -> tuple[Floats, Floats | None]:
         if not chosen.any():
             return np.array([_NO_VALUE]), None
         return values[chosen], None if self._weights is None else self._weights[chosen]
 
-    def _quantiles(self, values: Floats, known: Bools, trains: Sequence[Bools], shares: Sequence[float]) -> Floats:
+    def _fold_quantiles(self, values: Floats, known: Bools, trains: Sequence[Bools], shares: Sequence[float]) -> Floats:
         return np.array([_quantiles(*self._among(values, known & self._cells.rows_in(t)), shares) for t in trains])
 
     def _fills(self, values: Floats, known: Bools, trains: Sequence[Bools]) -> Floats:
         if self._preprocess.missing == "median":
-            return self._quantiles(values, known, trains, [0.5])[:, 0]
+            return self._fold_quantiles(values, known, trains, [0.5])[:, 0]
         # Summed as differences from a typical value, the mean of a constant column is exactly that constant.
-        first = np.flatnonzero(known & (self._cells.of_row >= 0))[:_ANCHOR_ROWS]
+        first = np.flatnonzero(known & (self._cells.of_row >= 0))[:ANCHOR_ROWS]
         anchor = np.sort(values[first])[len(first) // 2] if len(first) else _NO_VALUE
         weights = known.astype(float) if self._weights is None else known * self._weights
         differences = np.where(known, values - anchor, 0) * weights
@@ -145,8 +151,10 @@ class Learner:
     def levels(self, variable: Variable, trains: Sequence[Bools], *, drop_first: bool) -> list[Levels]:
         labels = in_sort_order(labels_of(variable, self._source.column(variable.column)))
         size = len(labels.levels) + 1
-        counts = self._cells.tally(labels.codes % size, size)
-        weights = counts if self._weights is None else self._cells.tally(labels.codes % size, size, self._weights)
+        # A missing label's code of -1 becomes the last.
+        codes = labels.codes % size
+        counts = self._cells.tally(codes, size)
+        weights = counts if self._weights is None else self._cells.tally(codes, size, self._weights)
         wanted = self._preprocess.reference.get(variable.name)
         reference = None if wanted is None else match_label(wanted, labels.levels)
         return [
@@ -158,16 +166,21 @@ class Learner:
         self, names: Sequence[Label], weights: Floats, missing_rows: int, reference: int | None, drop_first: bool
     ) -> Levels:
         present = np.flatnonzero(weights[:-1])
+        # The reference level is never pooled.
         commonest = present[np.lexsort((-weights[present], present != reference))]
-        kept, pooled = (np.sort(part) for part in np.split(commonest, [self._preprocess.max_levels]))
-        missing_level = bool(weights[-1]) and (missing_rows >= MISSING_LEVEL_ROWS or not len(kept))
-        count = len(kept) + bool(len(pooled)) + missing_level
-        slots = np.full(len(weights), count)
-        slots[kept], slots[pooled] = np.arange(len(kept)), len(kept)
-        slots[-1] -= missing_level
-        totals = np.bincount(slots, weights, count + 1)[:count]
-        first = int(slots[reference]) if reference is not None and weights[reference] else 0
-        coding = Coding(slots, totals / totals.sum(), first if drop_first else None)
+        kept, pooled = map(np.sort, np.split(commonest, [self._preprocess.max_levels]))
+        missing_level = bool(weights[-1]) and (missing_rows >= _MISSING_LEVEL_ROWS or not len(kept))
+        average = len(kept) + min(1, len(pooled))
+        if missing_level:
+            average += 1
+        slots = np.full(len(weights), average)
+        slots[kept] = np.arange(len(kept))
+        slots[pooled] = len(kept)
+        if missing_level:
+            slots[-1] = average - 1
+        totals = np.bincount(slots, weights, average + 1)[:average]
+        reference_slot = int(slots[reference]) if reference is not None and weights[reference] else 0
+        coding = Coding(slots, totals / totals.sum(), reference_slot if drop_first else None)
         return Levels(names, kept, pooled, missing_level, coding)
 
 

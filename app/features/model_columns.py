@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from app.compute.arrays import Floats
+from app.features.column_map import Coding, ColumnMapper
 from app.features.encoder import Encoded, Encoder
 from app.features.encoding import Encoding
-from app.features.expansion import expansion
+from app.features.variables import SlotMap
 
 _VALUES_AT_ONCE = 1 << 21
 
@@ -16,8 +19,15 @@ class ModelColumns:
     def __init__(self, encoding: Encoding, fold_case: Collection[str] = ()) -> None:
         """`fold_case` names the input columns whose levels match in any case."""
         self.encoding = encoding
-        self.encoder = Encoder.of(encoding, fold_case)
-        self.column_map = expansion(encoding, self.encoder.starts)
+        numbers, labels = encoding.numbers, encoding.labels
+        slot_maps = [SlotMap.of(label, fold_case=label.column in fold_case) for label in labels]
+        fill = np.array([number.fill for number in numbers])
+        clip = None
+        if any(number.clip for number in numbers):
+            clip = np.array([number.clip or (-np.inf, np.inf) for number in numbers])
+        self.encoder = Encoder(numbers, labels, encoding.terms, slot_maps, fill, clip)
+        codings = [Coding(np.arange(len(v.shares) + 1), np.array(v.shares), v.reference) for v in labels]
+        self.column_map, _ = ColumnMapper(encoding.terms, self.encoder.starts).map(codings)
 
     def matrices(self, encoded: Encoded) -> Iterator[Floats]:
         """(rows, p) matrices of a bounded size, however many levels there are. There is always at least one."""

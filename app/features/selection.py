@@ -45,8 +45,8 @@ def _is_id(column: ColumnProfile, n_rows: int) -> bool:
     if column.n_unique < n_rows - column.n_missing or (column.type == "numeric" and not column.whole):
         return False
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)]
-    named_like_one = bool(words) and (words[-1] in _ID_WORDS or words[0] == "id" or "".join(words) in _ID_WORDS)
-    if named_like_one or _RUN_TOGETHER.fullmatch("".join(words)):
+    joined = "".join(words)
+    if words and (words[-1] in _ID_WORDS or words[0] == "id" or joined in _ID_WORDS or _RUN_TOGETHER.fullmatch(joined)):
         return True
     # Labels that never repeat tell a model nothing. Years count up too, but they are a trend.
     years = column.type == "numeric" and 1500 <= float(column.min or 0) <= float(column.max or 0) <= 2200

@@ -1,18 +1,18 @@
-"""The term language: `x`, `x^2`, `a:b`, `log(x)`, `sqrt(x)`, `year(d)`, `month(d)`, `weekday(d)`. Never evaluated."""
+"""The term language: `x`, `x^2`, `a:b` and `function(x)`. It is parsed, never evaluated."""
 
 import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from app.errors import Invalid, suggest
+from app.features.functions import DATE_PARTS, FUNCTIONS
 from app.spec.columns import match_column
 
 MAX_POWER = 30
 _MAX_PIECES = 20
 _POWER = re.compile(r"(.+?)\s*\^\s*([0-9]{1,6})", re.DOTALL)
 _CALL = re.compile(r"(\w+)\s*\((.+)\)", re.DOTALL)
-FUNCTIONS = ("log", "sqrt")
-DATE_PARTS = ("year", "month", "weekday")
+_CALLABLE = [*FUNCTIONS, *DATE_PARTS]
 
 
 class Atom(NamedTuple):
@@ -28,6 +28,7 @@ def parse_term(text: str, columns: Collection[str], field: str = "features") -> 
     pieces = text.split(":", _MAX_PIECES)
     atoms = []
     while pieces:
+        # The longest run of pieces that reads as one atom.
         for end in range(len(pieces), 0, -1):
             if atom := _parse_atom(":".join(pieces[:end]).strip(), columns):
                 break
@@ -52,7 +53,7 @@ def _parse_call(text: str, columns: Collection[str]) -> Atom | None:
     if column := match_column(text, columns):
         return Atom(column)
     call = _CALL.fullmatch(text)
-    if call and call[1].lower() in FUNCTIONS + DATE_PARTS and (column := match_column(call[2].strip(), columns)):
+    if call and call[1].lower() in _CALLABLE and (column := match_column(call[2].strip(), columns)):
         return Atom(column, call[1].lower())
     return None
 
@@ -61,8 +62,10 @@ def _unknown(text: str, columns: Collection[str], field: str) -> Invalid:
     if power := _POWER.fullmatch(text):
         text = power[1]
     if call := _CALL.fullmatch(text):
-        if call[1].lower() not in FUNCTIONS + DATE_PARTS and match_column(call[2], columns):
-            known = ", ".join(FUNCTIONS + DATE_PARTS)
-            return Invalid("invalid_term", f"There is no function {call[1]!r}. Terms may use {known}.", field=field)
-        text = call[2] if call[1].lower() in FUNCTIONS + DATE_PARTS else text
+        function, argument = call.groups()
+        if function.lower() in _CALLABLE:
+            text = argument
+        elif match_column(argument, columns):
+            detail = f"There is no function {function!r}. Terms may use {', '.join(_CALLABLE)}."
+            return Invalid("invalid_term", detail, field=field)
     return Invalid("unknown_column", f"There is no column {text!r}.{suggest(text, columns)}", field=field)

@@ -8,7 +8,9 @@ import numpy as np
 from app.compute.arrays import Floats, Ints
 from app.features.encoding import LabelVariable, Variable
 from app.features.frame import Column, Labels
+from app.features.functions import DATE_PARTS
 from app.spec.base import Label
+from app.tables.columns.words import YES_NO
 
 ABSENT = -1
 """The slot of a missing label, where that is not a level."""
@@ -22,11 +24,7 @@ def numbers_of(variable: Variable, column: Column) -> Floats:
     if variable.part is None:
         return column
     missing = np.isnan(column)
-    days = np.floor(np.where(missing, 0, column)).astype(np.int64)
-    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-    # 1 January 1970 was a Thursday.
-    parts = {"year": months // 12 + 1970, "month": months % 12 + 1, "weekday": (days + 3) % 7 + 1}
-    return np.where(missing, np.nan, parts[variable.part])
+    return np.where(missing, np.nan, DATE_PARTS[variable.part].apply(np.where(missing, 0, column)))
 
 
 def labels_of(variable: Variable, column: Column) -> Labels:
@@ -49,7 +47,7 @@ def in_sort_order(labels: Labels) -> Labels:
 
 @dataclass(frozen=True)
 class SlotMap:
-    """The slot of each label. The last of the `size` slots is the average."""
+    """The slot of each label. In a stored model, the last of the `size` slots is the average."""
 
     slots: dict[Label, int]
     missing: int
@@ -60,13 +58,14 @@ class SlotMap:
     def of(cls, variable: LabelVariable, *, fold_case: bool = False) -> "SlotMap":
         slots = dict.fromkeys(variable.pooled, len(variable.levels))
         slots.update((level, slot) for slot, level in enumerate(variable.levels))
-        count = len(variable.shares)
-        return cls(slots, count - 1 if variable.missing_level else ABSENT, count + 1, fold_case)
+        average = len(variable.shares)
+        missing = average - 1 if variable.missing_level else ABSENT
+        return cls(slots, missing, average + 1, fold_case)
 
     @cached_property
     def _in_any_case(self) -> dict[str, int]:
         folded = {level.casefold(): slot for level, slot in self.slots.items() if isinstance(level, str)}
-        return folded if self.fold_case else {word: folded[word] for word in ("yes", "no") if word in folded}
+        return folded if self.fold_case else {word: folded[word] for word in YES_NO if word in folded}
 
     def slot(self, label: Label | None) -> int:
         if label is None:

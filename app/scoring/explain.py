@@ -21,7 +21,7 @@ class Explainer:
         self._offset = None if model.offset is None else positions[model.offset]
         shares = dok_array((len(self.inputs), len(terms)))
         for index, term in enumerate(terms):
-            names = model.encoding.term_inputs(term)
+            names = term.inputs(model.encoding.numbers, model.encoding.labels)
             for name in names:
                 shares[positions[name], index] = 1 / len(names)
         self._shares = shares.tocsr()

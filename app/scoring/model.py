@@ -1,13 +1,15 @@
 """A model is data: this is all that serving needs, and what an export holds."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+import orjson
+from pydantic import Field, ValidationError
 
 from app.features.encoding import Encoding, Stored
 from app.scoring.predictors.forest import Forest
 from app.scoring.predictors.linear import Linear
 from app.scoring.predictors.network import Network
+from app.scoring.upgrades import upgrade
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.spec.training import Task
@@ -20,7 +22,7 @@ class Model(Stored):
     task: Task
     target: ColumnSchema
     smearing: float | None = None
-    """Set when the model predicts the target's log: exp(prediction) times this is on the target's own scale."""
+    """Set when the model predicts `TARGET_FUNCTION` of the target, for that function's inverse."""
     classes: list[Label] | None = None
     threshold: float | None = None
     inputs: list[ColumnSchema]
@@ -29,6 +31,14 @@ class Model(Stored):
     weight: ColumnSchema | None = None
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")
+
+    @classmethod
+    def load(cls, text: str) -> Self:
+        """From stored JSON of any format. The present one is read directly, which takes half the time."""
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError:
+            return cls.model_validate(upgrade(orjson.loads(text)))
 
     @property
     def n_classes(self) -> int | None:

@@ -8,7 +8,7 @@ from app.scoring.model import Model
 from app.scoring.predictors.base import require
 from app.spec.columns import ColumnSchema
 
-_BASE_COLUMNS_A_COLUMN = 20
+_BASE_COLUMNS_PER_COLUMN = 20
 """Scoring adds slots for reference levels and averages. A real model stays far below this many."""
 
 
@@ -47,8 +47,8 @@ def _check_inputs(model: Model) -> None:
     for variable in [*encoding.numbers, *encoding.labels]:
         require(variable.column in inputs, f"{variable.column!r} is encoded but is not an input")
         require(not variable.part or inputs[variable.column].type == "datetime", f"{variable.name} needs a date")
-    for name in [variable.column for variable in encoding.numbers]:
-        require(_holds_numbers(inputs[name]), f"{name!r} holds labels but is encoded as a number")
+    for number in encoding.numbers:
+        require(_holds_numbers(inputs[number.column]), f"{number.column!r} holds labels but is encoded as a number")
     if model.offset is not None:
         require(model.offset in inputs and _holds_numbers(inputs[model.offset]), "the offset must be a numeric input")
 
@@ -70,7 +70,8 @@ def _check_encoding(encoding: Encoding) -> None:
 
 
 def _check_label(label: LabelVariable) -> None:
-    slots, levels = len(label.slot_names), [*label.levels, *label.pooled]
+    slots = len(label.slot_names)
+    levels = label.levels + label.pooled
     require(len(set(levels)) == len(levels), f"the levels of {label.name!r} must be distinct")
     require(len(label.shares) == slots, f"{label.name!r} needs {slots} shares")
     require(all(0 <= share <= 1 + 1e-9 for share in label.shares), f"the shares of {label.name!r} must be from 0 to 1")
@@ -81,14 +82,14 @@ def _count_columns(encoding: Encoding, max_terms: int) -> int:
     """Counts without listing them: a few small terms can stand for billions of columns."""
     base_columns = sum(math.prod(len(encoding.labels[i].shares) + 1 for i in term.labels) for term in encoding.terms)
     too_many = f"it has more than {max_terms:,} columns"
-    require(base_columns <= _BASE_COLUMNS_A_COLUMN * max_terms, too_many)
+    require(base_columns <= _BASE_COLUMNS_PER_COLUMN * max_terms, too_many)
     entries = sum(_entries(encoding, term) for term in encoding.terms)
-    require(entries <= _BASE_COLUMNS_A_COLUMN**2 * max_terms, too_many)
-    columns = sum(math.prod(map(len, encoding.kept_slots(term))) for term in encoding.terms)
+    require(entries <= _BASE_COLUMNS_PER_COLUMN**2 * max_terms, too_many)
+    columns = sum(map(encoding.width, encoding.terms))
     require(columns <= max_terms, too_many)
     return columns
 
 
 def _entries(encoding: Encoding, term: Term) -> int:
-    """The size of the term's part of the expansion: each slot appears once itself and once in the average."""
+    """The size of the term's part of the column map: each slot appears once itself and once in the average."""
     return math.prod(2 * len(encoding.labels[index].shares) for index in term.labels)

@@ -45,7 +45,7 @@ class Predictor(Stored, ABC):
         return None
 
     @abstractmethod
-    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
+    def sql(self, variables: SqlVariables) -> list[str]:
         """An expression for each score. Raises Invalid if SQL cannot hold the model."""
 
     @abstractmethod
@@ -70,6 +70,10 @@ class MatrixPredictor(Predictor):
     def explain(self, columns: ModelColumns) -> None:
         return None
 
+    def sql(self, variables: SqlVariables) -> list[str]:
+        detail = "SQL can hold a linear model or a single tree, but not a forest or a network. Export it as JSON."
+        raise Invalid("not_exportable", detail, field="format")
+
     def _scores(self, columns: ModelColumns, encoded: Encoded, offset: Floats | None) -> Floats:
         z = np.hstack([self.outputs(x) for x in columns.matrices(encoded)])
         # A tree would still send a row somewhere when one of its terms has no value.
@@ -88,8 +92,3 @@ def count_outputs(n_classes: int | None) -> int:
 def require(holds: object, message: str) -> None:
     if not holds:
         raise ValueError(message)
-
-
-def too_large_for_sql() -> Invalid:
-    detail = "SQL can hold a linear model or a single tree, but not a forest or a network. Export it as JSON."
-    return Invalid("not_exportable", detail, field="format")

@@ -10,8 +10,7 @@ from pydantic import Field, model_validator
 from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
 from app.features.encoding import Stored, spell
-from app.features.model_columns import ModelColumns
-from app.scoring.predictors.base import MatrixPredictor, count_outputs, require, too_large_for_sql
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
 from app.scoring.sql.dialects import case
 from app.scoring.sql.variables import SqlVariables
 from app.spec.base import Label
@@ -39,14 +38,12 @@ class Tree(Stored):
     @model_validator(mode="after")
     def _is_a_tree(self) -> Self:
         splits = len(self.columns)
-        if not len(self.thresholds) == len(self.left) == len(self.right) == splits:
-            raise ValueError("columns, thresholds, left and right must have the same length")
-        if not len(self.values) == len(self.rows) == splits + 1:
-            raise ValueError("there must be one more leaf than splits")
-        if sorted(self.left + self.right) != list(range(1, 2 * splits + 1)):
-            raise ValueError("every node but the root must be the child of exactly one split")
-        if (np.minimum(self.left, self.right) <= np.arange(splits)).any():
-            raise ValueError("a child must come after its parent")
+        aligned = len(self.thresholds) == len(self.left) == len(self.right) == splits
+        require(aligned, "columns, thresholds, left and right must have the same length")
+        require(len(self.values) == len(self.rows) == splits + 1, "there must be one more leaf than splits")
+        one_parent_each = sorted(self.left + self.right) == list(range(1, 2 * splits + 1))
+        require(one_parent_each, "every node but the root must be the child of exactly one split")
+        require((np.minimum(self.left, self.right) > np.arange(splits)).all(), "a child must come after its parent")
         return self
 
 
@@ -68,15 +65,16 @@ class Forest(MatrixPredictor):
             means[rows] = nodes.values[nodes.leaves(x[rows])].mean(axis=0)
         return means.T
 
-    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
+    def sql(self, variables: SqlVariables) -> list[str]:
         """One flat CASE for each output: nested ones overflow SQLite's parser."""
         if len(self.trees) > 1:
-            raise too_large_for_sql()
+            return super().sql(variables)
         tree = self.trees[0]
         values = variables.model_columns(set(tree.columns))
-        *branches, (_, last) = [(_upper_limits(bounds, values), tree.values[leaf]) for leaf, bounds in leaf_paths(tree)]
+        leaves = [(_upper_limits(bounds, values), tree.values[leaf]) for leaf, bounds in _leaf_paths(tree)]
+        _, last = leaves.pop()
         return [
-            case("", [(f"{condition}\n   ", repr(leaf[output])) for condition, leaf in branches], repr(otherwise))
+            case("", [(f"{condition}\n   ", repr(leaf[output])) for condition, leaf in leaves], repr(otherwise))
             for output, otherwise in enumerate(last)
         ]
 
@@ -112,6 +110,7 @@ class _Nodes:
             first_leaf += splits + 1
         self.roots = np.array(roots)
         self.children = np.concatenate(children)
+        """Split i's left child is at 2i, and its right child at 2i + 1."""
         self.columns = np.concatenate([np.array(tree.columns, dtype=np.intp) for tree in trees])
         self.thresholds = np.concatenate([tree.thresholds for tree in trees])
         self.values = np.concatenate([tree.values for tree in trees])
@@ -119,12 +118,13 @@ class _Nodes:
     def leaves(self, x: Floats) -> Ints:
         """(trees, n): the leaf that each row reaches in each tree."""
         n, width = x.shape
-        cells = x.ravel()
+        flat = x.ravel()
         reached = np.repeat(self.roots, n)
         paths = np.flatnonzero(reached >= 0)
-        nodes, row_starts = reached[paths], paths % n * width
+        nodes = reached[paths]
+        row_starts = paths % n * width
         while len(paths):
-            goes_right = cells[row_starts + self.columns[nodes]] > self.thresholds[nodes]
+            goes_right = flat[row_starts + self.columns[nodes]] > self.thresholds[nodes]
             nodes = self.children[2 * nodes + goes_right]
             if nodes.min() < 0:
                 reached[paths] = nodes
@@ -146,14 +146,14 @@ def tree_rules(predictor: Forest, column_names: Sequence[str], classes: Sequence
     """The first tree as one if-then rule per leaf, from left to right."""
     tree = predictor.trees[0]
     rules = []
-    for leaf, bounds in leaf_paths(tree):
+    for leaf, bounds in _leaf_paths(tree):
         outcome = _outcome(tree.values[leaf], tree.rows[leaf], classes)
         conditions = " and ".join(_condition(column_names[column], *limits) for column, limits in bounds.items())
         rules.append(f"if {conditions} then {outcome}" if conditions else f"always {outcome}")
     return rules
 
 
-def leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
+def _leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
     pending: list[tuple[int, Bounds]] = [(0, {})]
     while pending:
         node, bounds = pending.pop()
@@ -180,12 +180,16 @@ def _condition(name: str, low: float, high: float) -> str:
 
 
 def _outcome(values: list[float], rows: int, classes: Sequence[Label] | None) -> str:
-    count = f"{rows} row{'s' * (rows != 1)}"
+    count = "1 row" if rows == 1 else f"{rows} rows"
     if classes is None:
         return f"{_short(values[0])} ({count})"
-    shares = [1 - values[0], values[0]] if len(values) == 1 else values
-    # With two classes a tie goes to the positive one, as it does at the default threshold.
-    best = int(values[0] >= 0.5) if len(values) == 1 else int(np.argmax(shares))
+    if len(values) == 1:
+        shares = [1 - values[0], values[0]]
+        # A tie goes to the positive class, as it does at the default threshold.
+        best = 1 if values[0] >= 0.5 else 0
+    else:
+        shares = values
+        best = int(np.argmax(shares))
     return f"{spell(classes[best])} (probability {shares[best]:.2f}, {count})"
 
 

@@ -1,6 +1,5 @@
 """A linear model as its coefficients."""
 
-import math
 from functools import partial
 from typing import Literal
 
@@ -56,13 +55,22 @@ class Linear(Predictor):
     def explain(self, columns: ModelColumns) -> EffectFunction:
         """A term's effect is its value less its training mean, so the base is the mean training score."""
         terms = columns.encoding.terms
-        widths = [math.prod(map(len, columns.encoding.kept_slots(term))) for term in terms]
-        term_of_column = np.repeat(np.arange(len(terms)), widths)
+        term_of_column = np.repeat(np.arange(len(terms)), list(map(columns.encoding.width, terms)))
         at_means = np.multiply(self.coefficients, self.means)
         term_means = np.array([np.bincount(term_of_column, row, len(terms)) for row in at_means])
         bases = np.add(self.intercepts, term_means.sum(axis=1))
         dense_first = sorted(range(len(terms)), key=lambda index: bool(terms[index].labels))
-        return partial(_effects, self._base_coefficients(columns), bases, term_means[:, dense_first])
+        term_means = term_means[:, dense_first]
+        coefficients = self._base_coefficients(columns)
+
+        def effects(encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
+            dense = coefficients[outputs, 1 : len(encoded.dense)].T * encoded.dense[1:]
+            coded = coefficients[outputs, encoded.codes]
+            if encoded.values is not None:
+                coded *= encoded.values
+            return bases[outputs], np.vstack([dense, coded]) - term_means[outputs].T
+
+        return effects
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         basis = self.interval
@@ -79,10 +87,10 @@ class Linear(Predictor):
 
         return margins
 
-    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
-        encoder = columns.encoder
+    def sql(self, variables: SqlVariables) -> list[str]:
+        encoder = variables.columns.encoder
         scores = []
-        for output, coefficients in enumerate(self._base_coefficients(columns).tolist()):
+        for output, coefficients in enumerate(self._base_coefficients(variables.columns).tolist()):
             parts = [repr(coefficients[0])]
             for term, coefficient in zip(encoder.dense_terms, coefficients[1:], strict=False):
                 if coefficient:
@@ -125,13 +133,3 @@ def _scores(coefficients: Floats, calibration: Floats | None, encoded: Encoded, 
     if offset is not None:
         z += offset
     return z if calibration is None else calibration[0] * z + calibration[1]
-
-
-def _effects(
-    coefficients: Floats, bases: Floats, term_means: Floats, encoded: Encoded, outputs: Ints
-) -> tuple[Floats, Floats]:
-    dense = coefficients[outputs, 1 : len(encoded.dense)].T * encoded.dense[1:]
-    coded = coefficients[outputs, encoded.codes]
-    if encoded.values is not None:
-        coded *= encoded.values
-    return bases[outputs], np.vstack([dense, coded]) - term_means[outputs].T

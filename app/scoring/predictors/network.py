@@ -10,9 +10,7 @@ from pydantic import Field
 from app.compute.arrays import Floats
 from app.compute.links import Link, sigmoid
 from app.features.encoding import Stored
-from app.features.model_columns import ModelColumns
-from app.scoring.predictors.base import MatrixPredictor, count_outputs, require, too_large_for_sql
-from app.scoring.sql.variables import SqlVariables
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda z: np.maximum(z, 0),
@@ -53,14 +51,12 @@ class Network(MatrixPredictor):
         z = np.empty((len(self.layers[-1].biases), len(x)))
         activate = _ACTIVATIONS[self.activation]
         for start in range(0, len(x), _ROWS_AT_ONCE):
-            units = x[start : start + _ROWS_AT_ONCE].T
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            units = x[rows].T
             for layer in self.layers[:-1]:
                 units = activate(layer.apply(units))
-            z[:, start : start + _ROWS_AT_ONCE] = self.layers[-1].apply(units)
+            z[:, rows] = self.layers[-1].apply(units)
         return z
-
-    def sql(self, columns: ModelColumns, variables: SqlVariables) -> list[str]:
-        raise too_large_for_sql()
 
     def check(self, n_columns: int, n_classes: int | None) -> None:
         width = n_columns

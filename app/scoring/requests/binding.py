@@ -1,5 +1,6 @@
 """Binds rows to a model's inputs by name. JSON rows never become a table, since one must cost microseconds."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
@@ -29,13 +30,16 @@ _ABSENT = object()
 
 class Binder:
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, model = scorer, scorer.model
+        self._scorer = scorer
+        model = scorer.model
         self._labels, self._slot_maps = model.encoding.labels, scorer.encoder.slot_maps
         self._has_offset = model.offset is not None
-        numbers = [*model.encoding.numbers, *([Variable(column=model.offset)] if model.offset is not None else [])]
+        numbers: list[Variable] = [*model.encoding.numbers]
+        if model.offset is not None:
+            numbers.append(Variable(column=model.offset))
         self._dated = [(row, variable) for row, variable in enumerate(numbers, 1) if variable.part]
         self._names = [variable.column for variable in [*numbers, *self._labels]]
-        """The column of each cell that is picked from a row: the numbers, the offset, then the labels."""
+        """The column of each value that is picked from a row: the numbers, the offset, then the labels."""
         self._pick = _picker(self._names)
         inputs = {column.name: column for column in model.inputs}
         self._converters = {name: converter(column) for name, column in inputs.items()}
@@ -77,26 +81,26 @@ class Binder:
             labels = labels_of(variable, frame[variable.column])
             return labels.levels[labels.codes[row]]
 
-        bad = [cells for cells in table.bad if cells.column in frame]
-        unreadable = [Finding(cells.rows, cells.column, Invalid("invalid_value", cells.detail)) for cells in bad]
+        bad_inputs = (bad for bad in table.bad if bad.column in frame)
+        unreadable = [Finding(bad.rows, bad.column, Invalid("invalid_value", bad.detail)) for bad in bad_inputs]
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
         return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable, kept)
 
     def _bind(self, picked: Sequence[Sequence[Any]]) -> Batch:
         refused: dict[tuple[str, str], tuple[Invalid, list[int]]] = {}
 
-        def convert(cell: Any, name: str, row: int) -> Any:
+        def convert(value: Any, name: str, row: int) -> Any:
             try:
-                if cell is _ABSENT:
-                    raise Invalid(
-                        "missing_input", f"The input {name!r} is absent. Give a value, or null if it is missing."
-                    )
-                return self._converters[name](cell)
+                if value is _ABSENT:
+                    detail = f"The input {name!r} is absent. Give a value, or null if it is missing."
+                    raise Invalid("missing_input", detail)
+                return self._converters[name](value)
             except Invalid as error:
                 refused.setdefault((name, error.code), (error, []))[1].append(row)
                 return None
 
-        numbers, offset = self._numbers(picked, convert), None
+        numbers = self._numbers(picked, convert)
+        offset = None
         if self._has_offset:
             numbers, offset = numbers[:-1], numbers[-1]
         batch = Batch(Variables(numbers, self._slots(picked, convert)), offset, partial(self._label_at, picked))
@@ -106,16 +110,16 @@ class Binder:
 
     def _numbers(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Floats:
         width = len(self._as_given)
-        cells: list[Any] = []
+        values: list[Any] = []
         for given in picked:
-            cells += given[:width]
-        if not (self._all_as_given and _NUMBERS.issuperset(map(type, cells))):
-            for index, cell in enumerate(cells):
-                if type(cell) not in _NUMBERS or not self._as_given[index % width]:
-                    cells[index] = convert(cell, self._names[index % width], index // width)
+            values += given[:width]
+        if not (self._all_as_given and _NUMBERS.issuperset(map(type, values))):
+            for index, value in enumerate(values):
+                if type(value) not in _NUMBERS or not self._as_given[index % width]:
+                    values[index] = convert(value, self._names[index % width], index // width)
         numbers = np.empty((1 + width, len(picked)))
         numbers[0] = 1
-        numbers[1:].T.flat[:] = cells
+        numbers[1:].T.flat[:] = values
         for row, variable in self._dated:
             numbers[row] = numbers_of(variable, numbers[row])
         return numbers
@@ -125,18 +129,19 @@ class Binder:
         if not self._labels:
             return slots
         for index, (variable, slot_map) in enumerate(zip(self._labels, self._slot_maps, strict=True)):
-            column, place = variable.column, len(self._as_given) + index
+            column = variable.column
+            given = map(itemgetter(len(self._as_given) + index), picked)
             if variable.part:
-                days = np.array([convert(row[place], column, number) for number, row in enumerate(picked)], float)
+                days = np.array([convert(value, column, row) for row, value in enumerate(given)], float)
                 slots[index] = slot_map.slots_of(labels_of(variable, days))
                 continue
             # Text that is already one of the levels needs no conversion.
             known = slot_map.slots
             slots[index] = [
-                known[cell]
-                if type(cell := row[place]) is str and cell in known
-                else slot_map.slot(_nan_as_none(convert(cell, column, number)))
-                for number, row in enumerate(picked)
+                known[value]
+                if type(value) is str and value in known
+                else slot_map.slot(_nan_as_none(convert(value, column, row)))
+                for row, value in enumerate(given)
             ]
         return slots
 
@@ -145,7 +150,7 @@ class Binder:
 
 
 def _nan_as_none(value: Any) -> Any:
-    return None if value != value else value
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def _picker(keys: Sequence[Any]) -> Picker:
@@ -159,7 +164,8 @@ def _pick_loosely(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> li
 
 
 def _find(names: Sequence[str], columns: Sequence[str], field: str) -> list[int]:
-    places, found = {name: place for place, name in enumerate(columns)}, []
+    places = {name: place for place, name in enumerate(columns)}
+    found = []
     for name, column in zip(names, match_columns(names, columns), strict=True):
         if column is None:
             detail = f"The rows have no column {name!r:.100}.{suggest(name, places.keys() - set(names))}"

@@ -15,13 +15,14 @@ _WRITTEN_AS_IS = frozenset({int, float, type(None)})
 
 
 def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
-    """Cells are JSON values. Text that would start a formula gets a leading apostrophe."""
+    """The values are JSON's. Text that would start a formula gets a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows([cell if type(cell) in _WRITTEN_AS_IS else _text(cell) for cell in row] for row in rows)
+    safe = ([value if type(value) in _WRITTEN_AS_IS else _text(value) for value in row] for row in rows)
+    csv.writer(text).writerows(safe)
     return text.getvalue().encode()
 
 
-def _text(cell: Any) -> str:
-    if not isinstance(cell, str):
-        return orjson.dumps(cell).decode()
-    return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        return orjson.dumps(value).decode()
+    return f"'{value}" if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value) else value

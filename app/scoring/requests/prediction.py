@@ -9,6 +9,7 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
+from app.features.functions import TARGET_FUNCTION
 from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -16,6 +17,11 @@ from app.scoring.requests.binding import Binder
 from app.scoring.requests.screening import Batch, Finding, Screen, Warnings
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
+
+Fields = dict[str, list[Any]]
+"""The per-row fields of `Predictions`."""
+Notices = list[tuple[Notice, Ints]]
+"""Each with its rows in the batch."""
 
 
 class LoadedModel:
@@ -46,36 +52,32 @@ class LoadedModel:
 
 @dataclass(slots=True)
 class Answer:
-    fields: dict[str, list[Any]]
-    """The per-row fields of `Predictions`."""
-    notices: list[tuple[Notice, Ints]]
-    """Each with its rows in this batch."""
+    fields: Fields
+    notices: Notices
 
 
 class Prediction:
     """One request. `place` is the request's field that holds the rows."""
 
-    def __init__(self, predictor: LoadedModel, options: PredictOptions, place: str) -> None:
-        _check_options(predictor, options)
-        self.predictor, self.options, self.place = predictor, options, place
+    def __init__(self, loaded: LoadedModel, options: PredictOptions, place: str) -> None:
+        _check_options(loaded, options)
+        self.loaded, self.options, self._place = loaded, options, place
         self.warnings = Warnings()
-        self._model = predictor.model
+        self._model = loaded.model
         self._threshold = self._model.threshold if options.threshold is None else options.threshold
         self._rows_done = 0
 
     def head(self) -> dict[str, Any]:
         """The reply's fields that do not depend on the rows."""
         if (classes := self._model.classes) is None:
-            return {"model": self.predictor.id}
+            return {"model": self.loaded.id}
         threshold = self._threshold if len(classes) == 2 else None
-        return {"model": self.predictor.id, "classes": classes, "threshold": threshold}
+        return {"model": self.loaded.id, "classes": classes, "threshold": threshold}
 
     def answer(self, batch: Batch) -> Answer:
         """Raises Invalid at the first bad row, unless those are skipped."""
-        scorer, screen = self.predictor.scorer, self.predictor.screen
-        findings = screen.inputs(batch)
-        encoded = scorer.encoder.encode(batch.variables)
-        predicted = scorer.score(encoded, batch.offset).predicted
+        findings, encoded, scored = self._score(batch)
+        predicted = scored.predicted
         if self._model.classes is None:
             fields, numbers = self._values(predicted, encoded)
             decided = None
@@ -85,9 +87,9 @@ class Prediction:
         if self.options.explain:
             fields["explanations"] = self._explanations(encoded, batch.offset, decided)
         finite = np.isfinite(numbers)
-        notices: list[tuple[Notice, Ints]] = []
+        notices: Notices = []
         if findings or np.count_nonzero(finite) < finite.size:
-            notices, void = self._judge(batch, findings, _failed(numbers))
+            notices, void = self._judge(batch, findings, numbers)
             for row in void.nonzero()[0].tolist():
                 for values in fields.values():
                     values[row] = None
@@ -100,36 +102,46 @@ class Prediction:
 
     def screened(self, batch: Batch) -> tuple[Predicted, Bools]:
         """Raw scores under the same policy as `answer`, and which rows have one."""
-        scorer, findings = self.predictor.scorer, self.predictor.screen.inputs(batch)
-        predicted = scorer.score(scorer.encoder.encode(batch.variables), batch.offset)
-        return predicted, ~self._judge(batch, findings, _failed(predicted.predicted))[1]
+        findings, _, scored = self._score(batch)
+        _, void = self._judge(batch, findings, scored.predicted)
+        return scored, ~void
 
-    def _values(self, predicted: Floats, encoded: Encoded) -> tuple[dict[str, list[Any]], Floats]:
+    def _score(self, batch: Batch) -> tuple[list[Finding], Encoded, Predicted]:
+        scorer = self.loaded.scorer
+        # Screening comes first, since encoding fills the missing values in.
+        findings = self.loaded.screen.inputs(batch)
+        encoded = scorer.encoder.encode(batch.variables)
+        return findings, encoded, scorer.score(encoded, batch.offset)
+
+    def _values(self, predicted: Floats, encoded: Encoded) -> tuple[Fields, Floats]:
         """A regression's fields, and all their numbers by row."""
-        fields, parts = {"predictions": predicted.tolist()}, [predicted]
+        fields = {"predictions": predicted.tolist()}
+        parts = [predicted]
         if self._model.smearing is not None:
             with np.errstate(over="ignore"):
-                parts.append(np.exp(predicted) * self._model.smearing)
+                parts.append(TARGET_FUNCTION.inverse(predicted, self._model.smearing))
             fields["back_transformed"] = parts[-1].tolist()
         if self.options.interval is not None:
-            assert self.predictor.margins
+            assert self.loaded.margins
             with np.errstate(all="ignore"):
-                margins = self.predictor.margins(encoded, self.options.interval)
+                margins = self.loaded.margins(encoded, self.options.interval)
                 parts.append(predicted[:, None] + np.outer(margins, (-1, 1)))
             fields["intervals"] = parts[-1].tolist()
         return fields, np.column_stack(parts) if len(parts) > 1 else predicted
 
-    def _classes(self, predicted: Floats) -> tuple[dict[str, list[Any]], Ints | None]:
+    def _classes(self, predicted: Floats) -> tuple[Fields, Ints | None]:
         """A classifier's fields, and beyond two classes the index of each row's."""
-        classes, probabilities = self._model.classes or [], predicted.tolist()
+        classes = self._model.classes or []
+        probabilities = predicted.tolist()
         if predicted.ndim == 1:
-            labels = [classes[p >= self._threshold] for p in probabilities]
+            negative, positive = classes
+            labels = [positive if p >= self._threshold else negative for p in probabilities]
             return {"predictions": labels, "probabilities": [(1 - p, p) for p in probabilities]}, None
         decided = predicted.argmax(axis=1)
         return {"predictions": [classes[i] for i in decided.tolist()], "probabilities": probabilities}, decided
 
     def _explanations(self, encoded: Encoded, offset: Floats | None, decided: Ints | None) -> list[Any]:
-        explainer = self.predictor.explainer
+        explainer = self.loaded.explainer
         assert explainer
         outputs = np.zeros(encoded.dense.shape[1], np.intp) if decided is None else decided
         bases, contributions = explainer.explain(encoded, offset, outputs)
@@ -142,20 +154,21 @@ class Prediction:
                 explanation["class"] = (self._model.classes or [])[index]
         return explanations
 
-    def _judge(self, batch: Batch, findings: list[Finding], failed: Bools) -> tuple[list[tuple[Notice, Ints]], Bools]:
+    def _judge(self, batch: Batch, findings: list[Finding], numbers: Floats) -> tuple[Notices, Bools]:
         """Records the batch's warnings. Returns them, and which rows get no prediction."""
+        failed = np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
         numbering = self._rows_done + np.arange(len(failed)) if batch.dataset_rows is None else batch.dataset_rows
         void = np.zeros_like(failed)
         for finding in findings:
             if finding.voids:
                 void[finding.rows] = True
         if (unexplained := failed & ~void).any():
-            findings = [*findings, *self.predictor.screen.failures(batch.variables.numbers, unexplained)]
+            findings = [*findings, *self.loaded.screen.failures(batch.variables.numbers, unexplained)]
         errors = [(finding, finding.about) for finding in findings if isinstance(finding.about, Invalid)]
         if errors and not self.options.skip_bad_rows:
             finding, error = min(errors, key=lambda pair: pair[0].rows[0])
             row = numbering[finding.rows[0]]
-            field = ".".join(filter(None, [self.place, str(row), finding.column]))
+            field = ".".join(filter(None, [self._place, str(row), finding.column]))
             raise Invalid(error.code, f"Row {row}: {error.detail} `skip_bad_rows` passes over such rows.", field=field)
         void |= failed
         notices = []
@@ -166,10 +179,6 @@ class Prediction:
                 notices.append((finding.notice, rows))
                 self.warnings.add(finding.notice, numbering[rows], numbering[finding.rows[0]])
         return notices, void
-
-
-def _failed(numbers: Floats) -> Bools:
-    return np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
 
 
 def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:

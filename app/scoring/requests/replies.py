@@ -29,7 +29,8 @@ def write_json(prediction: Prediction, answers: Iterable[Answer], reply: IO[byte
                 if name not in parts:
                     parts[name] = stack.enter_context(TemporaryFile(dir=scratch))
                 if values:
-                    parts[name].write(b"," * bool(parts[name].tell()) + orjson.dumps(values)[1:-1])
+                    separator = b"," if parts[name].tell() else b""
+                    parts[name].write(separator + orjson.dumps(values)[1:-1])
         reply.write(orjson.dumps(prediction.head())[:-1])
         for name, part in parts.items():
             reply.write(f',"{name}":['.encode())
@@ -43,23 +44,23 @@ def csv_reply(prediction: Prediction, answers: Iterable[Answer]) -> Iterator[byt
     for number, answer in enumerate(answers):
         columns = list(_csv_columns(prediction, answer))
         if number == 0:
-            yield csv_bytes([check_distinct([name for name, _ in columns])])
+            header = [name for name, _ in columns]
+            _check_distinct(header)
+            yield csv_bytes([header])
         yield csv_bytes(zip(*(values for _, values in columns), strict=True))
 
 
-def check_distinct(names: list[str]) -> list[str]:
-    """`names` head the columns of a table of predictions, the kept ones among them."""
+def _check_distinct(names: list[str]) -> None:
     seen = set()
     for name in names:
         if name in seen:
             detail = f"There would be two columns called {name!r}. Rename that column, or take it out of `keep`."
             raise Invalid("duplicate_column", detail, field="keep")
         seen.add(name)
-    return names
 
 
 def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:
-    model, fields = prediction.predictor.model, answer.fields
+    model, fields = prediction.loaded.model, answer.fields
     if "rows" in fields:
         yield "row", fields["rows"]
     for name in dict.fromkeys(prediction.options.keep):
@@ -85,6 +86,7 @@ def _part(rows: Sequence[Any], key: int | str) -> list[Any]:
 
 
 def _marks(answer: Answer) -> list[str | None]:
+    """Each row's warnings, as one text."""
     marks: list[str | None] = [None] * len(answer.fields["predictions"])
     listed: dict[int, dict[str, None]] = {}
     for notice, rows in answer.notices:

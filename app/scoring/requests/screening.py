@@ -11,11 +11,12 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Variables
 from app.features.encoding import LabelVariable
+from app.features.functions import FUNCTIONS
 from app.features.variables import ABSENT, UNSEEN
 from app.scoring.model import Model
 from app.tables.conform import BadCells
 
-MOST_ROWS_LISTED = 10_000
+_MOST_ROWS_LISTED = 10_000
 _LARGEST = np.finfo(float).max
 
 
@@ -54,7 +55,8 @@ class Batch:
     """Each row's number in its dataset, where some were passed over."""
 
     def take(self, chosen: Bools) -> "Batch":
-        rows, places = np.flatnonzero(chosen), np.cumsum(chosen) - 1
+        rows = np.flatnonzero(chosen)
+        places = np.cumsum(chosen) - 1
         found = (replace(finding, rows=places[finding.rows[chosen[finding.rows]]]) for finding in self.unreadable)
         return Batch(
             Variables(self.variables.numbers[:, rows], self.variables.slots[:, rows]),
@@ -67,12 +69,12 @@ class Batch:
 
 class Screen:
     def __init__(self, model: Model) -> None:
-        self._model, self._encoding = model, model.encoding
+        self._encoding, self._offset = model.encoding, model.offset or ""
+        # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
         self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
 
     def inputs(self, batch: Batch) -> list[Finding]:
-        """Call it before encoding, which fills the missing values in."""
         numbers, slots = batch.variables.numbers, batch.variables.slots
         findings = list(batch.unreadable)
         # NaN fails both comparisons, so ordinary rows cost one test.
@@ -85,17 +87,20 @@ class Screen:
             for index in np.flatnonzero((slots < 0).any(axis=1)).tolist():
                 findings += self._labels(self._encoding.labels[index], slots[index], batch)
         if batch.offset is not None and len(rows := np.isnan(batch.offset).nonzero()[0]):
-            findings.append(self._missing_offset(rows))
+            findings.append(self._missing(self._offset, rows, filled_with=None))
         return findings
 
     def failures(self, encoded_numbers: Floats, failed: Bools) -> Iterator[Finding]:
         """Why the `failed` rows have no finite prediction. The numbers have been filled and clipped."""
-        factors = {factor for term in self._encoding.terms for factor in term.factors}
-        for function, index in sorted({(f.function, f.variable) for f in factors if f.function in ("log", "sqrt")}):
+        factors = (factor for term in self._encoding.terms for factor in term.factors)
+        for function, index in sorted({(f.function, f.variable) for f in factors if f.function in FUNCTIONS}):
+            domain = FUNCTIONS[function].domain
+            if domain is None:
+                continue
             variable, values = self._encoding.numbers[index], encoded_numbers[1 + index]
-            impossible = values <= 0 if function == "log" else values < 0
+            impossible = domain.excludes(values)
             if len(rows := (impossible & failed).nonzero()[0]):
-                needs = "above 0" if function == "log" else "of 0 or more"
+                needs = f"of {domain.low} or more" if domain.closed else f"above {domain.low}"
                 term = f"{function}({variable.name})"
                 detail = f"{variable.column!r} is {values[rows[0]]:g}, but {term} needs a value {needs}."
                 yield Finding(rows, variable.column, Invalid("impossible_value", detail))
@@ -105,7 +110,8 @@ class Screen:
             yield Finding(failed.nonzero()[0], None, Invalid("prediction_overflow", detail))
 
     def _numbers(self, index: int, values: Floats, odd_rows: Ints) -> Iterator[Finding]:
-        variable, missing = self._encoding.numbers[index], np.isnan(values[odd_rows])
+        variable = self._encoding.numbers[index]
+        missing = np.isnan(values[odd_rows])
         name = variable.column
         if len(rows := odd_rows[missing]):
             yield self._missing(name, rows, f"the training {self._encoding.missing}, {variable.fill:.6g}")
@@ -127,26 +133,18 @@ class Screen:
                 message = f"{cause} It got the average effect."
                 yield Finding(rows, name, Notice(code="unseen_level", message=message, column=name))
 
-    def _missing(self, name: str, rows: Ints, filled_with: str) -> Finding:
+    def _missing(self, name: str, rows: Ints, filled_with: str | None) -> Finding:
+        """`filled_with` is None for the offset, which is never filled."""
         if self._encoding.missing == "drop":
-            return _dropped(name, rows)
+            message = f"{name!r} is missing, and the model was trained with `missing: drop`, so there is no prediction."
+            return Finding(rows, name, Notice(code="not_predicted", message=message, column=name))
+        if filled_with is None:
+            return Finding(rows, name, Invalid("missing_value", f"The offset {name!r} is missing. Give a value."))
         if self._encoding.missing == "error":
             detail = f"{name!r} is missing, and the model was trained with `missing: error`. Give a value."
             return Finding(rows, name, Invalid("missing_value", detail))
-        return Finding(
-            rows, name, Notice(code="imputed", message=f"{name!r} is missing, and got {filled_with}.", column=name)
-        )
-
-    def _missing_offset(self, rows: Ints) -> Finding:
-        name = self._model.offset or ""
-        if self._encoding.missing == "drop":
-            return _dropped(name, rows)
-        return Finding(rows, name, Invalid("missing_value", f"The offset {name!r} is missing. Give a value."))
-
-
-def _dropped(name: str, rows: Ints) -> Finding:
-    message = f"{name!r} is missing, and the model was trained with `missing: drop`, so there is no prediction."
-    return Finding(rows, name, Notice(code="not_predicted", message=message, column=name))
+        message = f"{name!r} is missing, and got {filled_with}."
+        return Finding(rows, name, Notice(code="imputed", message=message, column=name))
 
 
 @dataclass(slots=True)
@@ -163,22 +161,22 @@ class Warnings:
 
     def __init__(self) -> None:
         self._of_file: dict[tuple[str, str | None], Notice] = {}
-        """What the reader had to say. These have no `rows` of ours."""
+        """The file reader's warnings, which are passed on as they are."""
         self._found: dict[tuple[str, str | None], _Gathered] = {}
 
     def add(self, notice: Notice, rows: Ints, example: int) -> None:
         found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
         merged = np.union1d(found.rows, rows) if len(found.rows) else rows
         found.count += len(merged) - len(found.rows)
-        found.rows = merged[:MOST_ROWS_LISTED]
+        found.rows = merged[:_MOST_ROWS_LISTED]
 
     def note_file(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
             self._of_file.setdefault((notice.code, notice.column), notice)
 
-    def note_unreadable(self, cells: BadCells, first_row: int) -> None:
-        notice = Notice(code="unparsed_values", message=f"{cells.detail} It counts as missing.", column=cells.column)
-        self.add(notice, first_row + cells.rows, first_row + cells.rows[0])
+    def note_unreadable(self, bad: BadCells, first_row: int) -> None:
+        notice = Notice(code="unparsed_values", message=f"{bad.detail} It counts as missing.", column=bad.column)
+        self.add(notice, first_row + bad.rows, first_row + bad.rows[0])
 
     def notices(self) -> list[Notice]:
         return [Notice(**fields) for fields in self.as_json()]
@@ -189,7 +187,7 @@ class Warnings:
             message = f"Row {found.example}: {found.notice.message}"
             if found.count > 1:
                 message += f" This warning covers {found.count:,} rows."
-            if found.count > MOST_ROWS_LISTED:
-                message += f" `rows` lists the first {MOST_ROWS_LISTED:,}; a CSV reply marks them all."
+            if found.count > _MOST_ROWS_LISTED:
+                message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
             warnings.append({"code": code, "message": message, "column": column, "rows": found.rows.tolist()})
         return warnings

@@ -37,14 +37,14 @@ def output_tensors(model: Model) -> list[TensorMetadata]:
 
 def as_table(model: Model, tensors: Sequence[Tensor]) -> tuple[list[str], list[Sequence[Any]]]:
     """Column names and rows, from a tensor for each column or from one that holds them all."""
-    inputs, first = [column.name for column in model.inputs], tensors[0]
+    inputs = [column.name for column in model.inputs]
+    first = tensors[0]
     if len(tensors) == 1 and inputs and (len(inputs) == 1 or match_column(first.name, inputs) is None):
         return inputs, _matrix_rows(first, inputs)
+    n_rows = first.shape[0]
     for tensor in tensors:
-        if tensor.shape not in (first.shape[:1], [first.shape[0], 1]):
-            raise _misshapen(
-                tensor, f"a column of {first.shape[0]} rows has [{first.shape[0]}] or [{first.shape[0]}, 1]"
-            )
+        if tensor.shape not in ([n_rows], [n_rows, 1]):
+            raise _misshapen(tensor, f"a column of {n_rows} rows has [{n_rows}] or [{n_rows}, 1]")
     return [tensor.name for tensor in tensors], list(zip(*map(_flat, tensors), strict=True))
 
 
@@ -81,9 +81,9 @@ def as_tensors(model: Model, answer: Answer, wanted: Sequence[str]) -> list[dict
     for name in dict.fromkeys(wanted or outputs):
         if name not in outputs:
             raise Invalid("invalid_tensor", f"The model has no output {name!r:.100}.{suggest(name, outputs)}")
-        rows, row_shape = answer.fields[_FIELDS[name]], outputs[name].shape[1:]
+        rows = answer.fields[_FIELDS[name]]
+        output = outputs[name]
+        row_shape = output.shape[1:]
         data = list(itertools.chain.from_iterable(rows)) if row_shape else rows
-        tensors.append(
-            {"name": name, "datatype": outputs[name].datatype, "shape": [len(rows), *row_shape], "data": data}
-        )
+        tensors.append({"name": name, "datatype": output.datatype, "shape": [len(rows), *row_shape], "data": data})
     return tensors

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from app.errors import Invalid
-from app.features.encoding import DatePart
+from app.features.functions import DATE_PARTS
 from app.spec.base import Label
 
 DialectName = Literal["postgres", "sqlite"]
 _GROUP = 50
+_EXTRACT = "CAST(EXTRACT({} FROM CAST({{0}} AS timestamp)) AS double precision)"
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Dialect:
 
     name: DialectName
     number: str
-    dates: dict[DatePart | None, str]
+    dates: dict[str | None, str]
+    """By date part. None gives days since 1970."""
     greatest: str
     least: str
     fence: str
@@ -41,10 +43,8 @@ POSTGRES = Dialect(
     name="postgres",
     number="NULLIF(CAST({0} AS double precision), 'NaN')",
     dates={
-        None: "CAST(EXTRACT(EPOCH FROM CAST({0} AS timestamp)) AS double precision) / 86400",
-        "year": "CAST(EXTRACT(YEAR FROM CAST({0} AS timestamp)) AS double precision)",
-        "month": "CAST(EXTRACT(MONTH FROM CAST({0} AS timestamp)) AS double precision)",
-        "weekday": "CAST(EXTRACT(ISODOW FROM CAST({0} AS timestamp)) AS double precision)",
+        None: _EXTRACT.format("EPOCH") + " / 86400",
+        **{name: _EXTRACT.format(part.postgres) for name, part in DATE_PARTS.items()},
     },
     greatest="GREATEST",
     least="LEAST",
@@ -56,9 +56,7 @@ SQLITE = Dialect(
     number="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
     dates={
         None: "(strftime('%s', {0}) + strftime('%f', {0}) - strftime('%S', {0})) / 86400.0",
-        "year": "CAST(strftime('%Y', {0}) AS REAL)",
-        "month": "CAST(strftime('%m', {0}) AS REAL)",
-        "weekday": "(strftime('%w', {0}) + 6) % 7 + 1.0",
+        **{name: part.sqlite for name, part in DATE_PARTS.items()},
     },
     greatest="MAX",
     least="MIN",

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from app.features.encoding import Factor, LabelVariable, Term, Variable
+from app.features.functions import FUNCTIONS, MISSING_FLAG
 from app.features.model_columns import ModelColumns
 from app.features.variables import ABSENT
 from app.scoring.sql.dialects import Dialect, case, identifier
@@ -21,6 +22,7 @@ class SqlVariables:
     def __init__(
         self, columns: ModelColumns, inputs: Sequence[ColumnSchema], offset: str | None, dialect: Dialect
     ) -> None:
+        self.columns = columns
         self._encoding = columns.encoding
         self._slot_maps = columns.encoder.slot_maps
         self._inputs = {column.name: column for column in inputs}
@@ -37,7 +39,7 @@ class SqlVariables:
             required += map(self._number, range(len(encoding.numbers)))
         if not self._fills or encoding.unseen == "error":
             required += map(self._slot, range(len(encoding.labels)))
-        factors = [factor for term in encoding.terms for factor in term.factors if factor.function in ("log", "sqrt")]
+        factors = [factor for term in encoding.terms for factor in term.factors if factor.function in FUNCTIONS]
         required += map(self._before_power, factors)
         return [f"{value} IS NOT NULL" for value in dict.fromkeys(required)]
 
@@ -87,21 +89,25 @@ class SqlVariables:
         return f"x_{index}"
 
     def _before_power(self, factor: Factor) -> str:
-        variable, raw = self._encoding.numbers[factor.variable], self._number(factor.variable)
-        if factor.function == "missing":
+        variable = self._encoding.numbers[factor.variable]
+        raw = self._number(factor.variable)
+        if factor.function == MISSING_FLAG:
             return f"CASE WHEN {raw} IS NULL THEN 1.0 ELSE 0.0 END"
         value = f"COALESCE({raw}, {variable.fill!r})"
         if variable.clip:
             low, high = variable.clip
             value = f"{self._dialect.least}({self._dialect.greatest}({value}, {low!r}), {high!r})"
-        if factor.function == "log":
-            return f"CASE WHEN {value} > 0 THEN LN({value}) END"
-        if factor.function == "sqrt":
-            return f"CASE WHEN {value} >= 0 THEN SQRT({value}) END"
-        return value
+        if factor.function is None:
+            return value
+        function = FUNCTIONS[factor.function]
+        result = function.sql.format(value)
+        if domain := function.domain:
+            return f"CASE WHEN {value} {'>=' if domain.closed else '>'} {domain.low} THEN {result} END"
+        return result
 
     def _read_number(self, variable: Variable) -> str:
-        column, kind = source_column(variable.column), self._inputs[variable.column].type
+        column = source_column(variable.column)
+        kind = self._inputs[variable.column].type
         if kind == "datetime":
             return self._dialect.dates[variable.part].format(column)
         if kind == "boolean":
@@ -110,14 +116,20 @@ class SqlVariables:
         return self._dialect.number.format(column)
 
     def _read_slot(self, variable: LabelVariable, index: int) -> str:
-        slot_map, schema, literal = self._slot_maps[index], self._inputs[variable.column], self._dialect.literal
+        slot_map = self._slot_maps[index]
+        schema = self._inputs[variable.column]
+        literal = self._dialect.literal
         average = str(slot_map.size - 1)
         unseen = average if self._encoding.unseen == "average" else "NULL"
-        missing = str(slot_map.missing) if slot_map.missing != ABSENT else average if self._fills else "NULL"
+        missing = average if self._fills else "NULL"
+        if slot_map.missing != ABSENT:
+            missing = str(slot_map.missing)
         if schema.type not in ("categorical", "text"):
             number = self._read_number(variable)
             levels = [
-                (literal(level * 1), str(slot)) for level, slot in slot_map.slots.items() if type(level) is not str
+                (literal(int(level) if isinstance(level, bool) else level), str(slot))
+                for level, slot in slot_map.slots.items()
+                if not isinstance(level, str)
             ]
             return case("", [(f"({number}) IS NULL", missing)], case(number, levels, unseen))
 

@@ -43,7 +43,7 @@ def load_report_fields(context: Context, model: ReadyModel) -> dict[str, Any]:
 
 
 def load_scoring_model(context: Context, model: ReadyModel) -> Model:
-    return Model.model_validate_json(_text(context, model, "scoring"))
+    return Model.load(_text(context, model, "scoring"))
 
 
 def load_cv(context: Context, model: ReadyModel) -> CvReport | None:

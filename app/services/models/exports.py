@@ -1,15 +1,16 @@
 """Models leaving as JSON or SQL, and coming back as JSON."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from app.errors import Invalid
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DialectName
 from app.scoring.sql_export import export_sql
+from app.scoring.upgrades import upgrade
 from app.scoring.validation import check_model
 from app.services.context import Context
 from app.services.models import documents, registry
@@ -23,7 +24,9 @@ from app.store.tables import models
 class ModelExport(Strict):
     format: Literal["betahat-model"]
     name: Name | None = Field(None, description="An import becomes the next version of this name.")
-    model: Model = Field(description="All that a prediction needs: inputs, transforms and coefficients.")
+    model: Annotated[Model, BeforeValidator(upgrade)] = Field(
+        description="All that a prediction needs: inputs, transforms and coefficients."
+    )
     report: ModelReport = Field(description="What training reported.")
 
 

@@ -72,11 +72,11 @@ def score_table(
 
 
 def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) -> Iterator[Answer]:
-    model = prediction.predictor.model
+    model = prediction.loaded.model
     expected = [*model.inputs, model.target] if only_unlabelled else model.inputs
     for table in rows.read(expected, prediction.options.keep, optional=[model.target.name]):
         prediction.warnings.note_file(table.warnings)
-        batch = prediction.predictor.binder.bind_table(table)
+        batch = prediction.loaded.binder.bind_table(table)
         yield prediction.answer(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
 
 
