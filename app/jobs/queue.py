@@ -78,10 +78,8 @@ def renew(connection: sa.Connection, claim: Claim, until: Clock, progress: float
 def release(connection: sa.Connection, claim: Claim, not_before: Clock, *, counts: bool) -> None:
     """Puts the job back in the queue. The attempt is given back unless it `counts`."""
     attempts = claim.attempt if counts else claim.attempt - 1
-    freed = (
-        jobs.update().where(_held_by(claim)).values(token=None, host=None, lease_until=not_before, attempts=attempts)
-    )
-    if connection.execute(freed).rowcount:
+    freed = {"token": None, "host": None, "lease_until": not_before, "attempts": attempts}
+    if connection.execute(jobs.update().where(_held_by(claim)).values(freed)).rowcount:
         _set(connection, claim.kind, claim.id, status="queued", attempt=None, progress=0, stage=None)
 
 

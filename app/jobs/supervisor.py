@@ -77,9 +77,8 @@ class Supervisor:
             with suppress(Unavailable, OSError):
                 remove_dead_attempts(self._database, self._context.files, self._kind.table, claim.id)
         seconds = round(time.monotonic() - self._started, 3)
-        logger.info(
-            "job", extra={"resource": claim.id, "attempt": claim.attempt, "outcome": outcome, "seconds": seconds}
-        )
+        fields = {"resource": claim.id, "attempt": claim.attempt, "outcome": outcome, "seconds": seconds}
+        logger.info("job", extra=fields)
 
     def _attempt(self) -> str:
         try:

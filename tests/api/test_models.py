@@ -14,7 +14,8 @@ def test_one_call_uploads_trains_and_serves(service):
     assert model["fit"]["optimality"] < 1e-10
     assert model["metrics"]["cv"]["log_loss"] < model["metrics"]["baseline"]["log_loss"]
     assert service.predict("first", [CHURN_ROW])["predictions"] == ["yes"]
-    roc, matrix = service.get("/models/first/roc"), service.get("/models/first/confusion-matrix", threshold=0.3)
+    roc = service.get("/models/first/roc")
+    matrix = service.get("/models/first/confusion-matrix", threshold=0.3)
     assert (roc["on"], roc["auc"], roc["thresholds"][0]) == ("cv", model["metrics"]["cv"]["auc"], None)
     assert matrix["matrix"] == [[matrix["tn"], matrix["fp"]], [matrix["fn"], matrix["tp"]]]
     assert matrix["metrics"]["recall"] > model["metrics"]["cv"]["recall"]
@@ -22,7 +23,8 @@ def test_one_call_uploads_trains_and_serves(service):
 
 def test_stored_scores_are_those_of_predict(service, churn):
     scored = service.post("/predict", model=churn["id"], dataset=churn["dataset"], keep=["churned"])
-    truth, scores = [row["churned"] for row in scored["kept"]], [pair[1] for pair in scored["probabilities"]]
+    truth = [row["churned"] for row in scored["kept"]]
+    scores = [pair[1] for pair in scored["probabilities"]]
     assert churn["metrics"]["train"]["auc"] == pytest.approx(roc_auc_score(truth, scores), abs=1e-12)
     assert service.post("/evaluate", y_true=truth, y_score=scores)["metrics"]["f1"] == churn["metrics"]["train"]["f1"]
 

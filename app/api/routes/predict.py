@@ -133,9 +133,8 @@ async def _model(request: Request, options: PredictOptions) -> CachedModel:
     if options.model is not None and options.model != ref:
         other = await cached_model(request, options.model)
         if other.id != cached.id:
-            raise Invalid(
-                "invalid_request", "The path and `model` name different models. Give only one.", field="model"
-            )
+            detail = "The path and `model` name different models. Give only one."
+            raise Invalid("invalid_request", detail, field="model")
     return cached
 
 

@@ -73,9 +73,11 @@ def show(context: Context, model_id: str) -> records.View:
 def list_models(context: Context, paging: records.Paging, **filters: str | None) -> dict[str, Any]:
     given = {column: value for column, value in filters.items() if value is not None}
     query = records.select(models, *_SHOWN, "warnings", "summary").filter_by(**given)
-    return records.page(
-        context, query, paging, lambda row: orjson.Fragment(records.view(_fields(row), row.summary).json)
-    )
+
+    def as_item(row: records.Record) -> orjson.Fragment:
+        return orjson.Fragment(records.view(_fields(row), row.summary).json)
+
+    return records.page(context, query, paging, as_item)
 
 
 def _fields(row: records.Record) -> dict[str, Any]:
