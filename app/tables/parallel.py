@@ -1,15 +1,14 @@
 """Arrow and NumPy release the interpreter lock, so a few threads keep the cores busy."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import pyarrow as pa
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from app.threads import Item, Result, map_ahead
+
 _MAX_THREADS = 4
 
 
@@ -37,16 +36,13 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], worthw
     """Like `map`, working only a few items ahead so that memory stays bounded."""
     rest = iter(items)
     first = list(islice(rest, 2))
-    if len(first) < 2 or not worthwhile:
-        yield from map(function, chain(first, rest))
+    worthwhile = worthwhile and len(first) == 2
+    # Held only through an iterator, the first items are freed after use.
+    items = chain(iter(first), rest)
+    del first
+    if not worthwhile:
+        yield from map(function, items)
         return
     n_threads = min(pa.cpu_count(), _MAX_THREADS)
     with ThreadPoolExecutor(n_threads) as pool:
-        pending: deque[Future[Result]] = deque(pool.submit(function, item) for item in first)
-        first.clear()
-        for item in rest:
-            pending.append(pool.submit(function, item))
-            if len(pending) > n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from map_ahead(pool, function, items, ahead=max(n_threads, 2))

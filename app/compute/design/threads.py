@@ -1,17 +1,13 @@
 """Runs blocks, or folds, side by side on a job's cores."""
 
-import contextvars
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from app.threads import Item, Result, map_ahead
 
 
 class Threads:
@@ -24,7 +20,6 @@ class Threads:
         self._blas_limit = ExitStack()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Results in order. Work runs only a little ahead of the caller, which bounds the memory they take."""
         if len(items) == 1 or self._count == 1:
             return (function(item) for item in items)
         return self._side_by_side(function, items)
@@ -34,28 +29,12 @@ class Threads:
         self._blas_limit.close()
 
     def _side_by_side(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        pending: deque[Future[Result]] = deque()
-        with self._one_blas_thread():
-            try:
-                for item in items:
-                    # The context carries the caller's np.errstate.
-                    pending.append(self._pool.submit(contextvars.copy_context().run, function, item))
-                    if len(pending) > self._count:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
-            finally:
-                for future in pending:
-                    future.cancel()
-
-    @contextmanager
-    def _one_blas_thread(self) -> Iterator[None]:
-        # Maps that are read in step can end in any order, so the last to end lifts the limit.
+        # BLAS is held to one thread. Several maps may be open at once, so the last to end lifts the limit.
         if not self._open_maps:
             self._blas_limit.enter_context(_blas().limit(limits=1))
         self._open_maps += 1
         try:
-            yield
+            yield from map_ahead(self._pool, function, items, ahead=self._count)
         finally:
             self._open_maps -= 1
             if not self._open_maps:
