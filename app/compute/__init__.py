@@ -1,1 +1,1 @@
-"""The numerical core: arrays in, dataclasses out."""
+"""The numerical core. `solvers` turn a `problem` (a `design`, its folds and a loss) into a `solution`."""

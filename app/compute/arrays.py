@@ -8,3 +8,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(float).eps)
+TINY = 1e-300
+"""Keeps a divisor above 0."""
+
+
+def for_kernel(array: NDArray[Any], dtype: type = float) -> NDArray[Any]:
+    """Contiguous and writeable, since Numba compiles a kernel again for each layout."""
+    return np.require(array, dtype, ("C", "W"))

@@ -11,20 +11,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import EPSILON, Bools, Floats
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.moments import Moments, merge
+from app.compute.design.moments import Moments
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.scaling import Scaling
+from app.compute.design.shape import is_wide
 from app.compute.design.whitening import Whitening, row_products
 from app.compute.problem import Problem
 
-_EPSILON = float(np.finfo(float).eps)
 # How well a cell is known, beside its size. Spreadsheets and R write 15 digits, and powers multiply the error.
 _ROUNDING = 1e-14
 # An eigenvalue this large, in a Gram matrix of columns of size 1, is good to about ten digits.
 _CLEAR = 1e-6
-# Measured combinations are also cleared of those found before them, which costs digits.
+# Measured combinations are also made orthogonal to earlier ones, which costs digits.
 _CLEAR_MEASURED = 1e-4
 
 MAX_SIDE = 2500
@@ -51,48 +51,44 @@ class Dependence:
 
 def is_affordable(problem: Problem) -> bool:
     """Whether to ask for `dependence`, whose cost is cubic in the columns, or in the rows of wide data."""
-    return (problem.n_rows if _is_wide(problem) else problem.size) <= MAX_SIDE
+    return (problem.n_rows if is_wide(problem.n_rows, problem.size) else problem.size) <= MAX_SIDE
 
 
 def dependence(problem: Problem, fold: int, moments: Moments | None = None) -> Dependence:
-    """Cached. Pass the fold's training `moments` if they are at hand."""
-    known = problem.design.cache.setdefault("dependence", {})
-    key = id(problem.scalings[fold])
-    if key not in known:
-        # The entry holds the scaling, so that no other object can take its id.
-        known[key] = problem.scalings[fold], _find(problem, fold, moments)
-    return known[key][1]
+    """From the fold's training `moments` if they are given, and otherwise by the method that suits the shape."""
+    by_rows = moments is None and is_wide(problem.n_rows, problem.size)
+    known = problem.dependences[fold]
+    if by_rows not in known:
+        known[by_rows] = _from_rows(problem, fold) if by_rows else _from_moments(problem, fold, moments)
+    return known[by_rows]
 
 
-def _is_wide(problem: Problem) -> bool:
-    return problem.size > max(2 * problem.n_rows, 100)
+def _uncentred_sizes(scaling: Scaling) -> Floats:
+    return np.hypot(scaling.mean, scaling.std) / scaling.scale
 
 
-def _find(problem: Problem, fold: int, moments: Moments | None) -> Dependence:
+def _from_moments(problem: Problem, fold: int, moments: Moments | None) -> Dependence:
     scaling = problem.scalings[fold]
-    sizes = np.hypot(scaling.mean, scaling.std) / scaling.scale
-    if moments is None and _is_wide(problem):
-        return _find_wide(problem, fold, _ROUNDING * sizes)
-    moments = moments or merge(problem.design, problem.folds[fold].train, scaling)
-    rounding = _ROUNDING * np.maximum(sizes, moments.reach)
-    sturdy, doubtful = _split_moments(moments, rounding, scaling.free)
-    delicate, null = _resolve(problem, fold, moments.weight, rounding, sturdy, doubtful)
-    sturdy = _without(null, sturdy)
-    root = np.hstack([sturdy, delicate])
+    moments = moments or problem.moments(fold)
+    rounding = _ROUNDING * np.maximum(_uncentred_sizes(scaling), moments.magnitude)
+    stable, doubtful = _split_moments(moments, rounding, scaling.free)
+    unstable, null = _resolve(problem, fold, moments.weight, rounding, stable, doubtful)
+    stable = _without(null, stable)
+    root = np.hstack([stable, unstable])
 
     inestimable = ~scaling.free
     if null.shape[1]:
-        inestimable = inestimable | _involved(scaling, root, null, rounding)
-    sturdy_size, delicate_size = (np.linalg.norm(moments.reach[:, None] * part) for part in (sturdy, delicate))
-    error = float(_EPSILON * (sturdy_size**2 + delicate_size))
-    whitening = Whitening(_to_base(scaling, root), sturdy.shape[1])
+        inestimable |= _involved(scaling, root, null, rounding)
+    stable_size, unstable_size = (np.linalg.norm(moments.magnitude[:, None] * part) for part in (stable, unstable))
+    error = float(EPSILON * (stable_size**2 + unstable_size))
+    whitening = Whitening(_to_base(scaling, root), n_stable=stable.shape[1])
     return Dependence(root.shape[1], null, inestimable, root, whitening, rounding, error)
 
 
 def _split_moments(moments: Moments, rounding: Floats, free: Bools) -> tuple[Floats, Floats]:
-    """Whitened combinations that the moments vouch for, and the combinations that they leave in doubt."""
+    """Whitened combinations that the moments determine, and the combinations that they leave in doubt."""
     # Scaled so that a clear eigenvalue is above the rounding of the data too.
-    sizes = np.maximum(moments.reach, rounding / np.sqrt(_CLEAR))[free]
+    sizes = np.maximum(moments.magnitude, rounding / np.sqrt(_CLEAR))[free]
     scaled = moments.xx[np.ix_(free, free)] / np.outer(sizes, sizes)
     doubtful: Floats = np.empty((len(sizes), 0))
     clear = _inverse_cholesky(scaled)
@@ -121,25 +117,28 @@ def _split_spectrum(gram: Floats, threshold: float) -> tuple[Floats, Floats]:
 
 
 def _resolve(
-    problem: Problem, fold: int, weight: float, rounding: Floats, sturdy: Floats, doubtful: Floats
+    problem: Problem, fold: int, weight: float, rounding: Floats, stable: Floats, doubtful: Floats
 ) -> tuple[Floats, Floats]:
     """Sorts doubtful combinations into whitened ones and an orthonormal null space, with a pass for each round."""
-    scaling, train = problem.scalings[fold], problem.folds[fold].train
-    delicate = null = doubtful[:, :0]
+    scaling = problem.scalings[fold]
+    unstable = null = doubtful[:, :0]
     while doubtful.shape[1]:
-        cross, inner = problem.design.blocks.total(_measure, train, _to_base(scaling, doubtful))
-        settled = np.hstack([sturdy, delicate])
+        cross, inner = problem.design.blocks.total(_measure, problem.folds[fold].train, _to_base(scaling, doubtful))
+        settled = np.hstack([stable, unstable])
         overlap = settled.T @ (scaling.to_base.T @ cross.T) / weight
         cleared, doubtful, vanished = _sort(doubtful - settled @ overlap, inner / weight, overlap, rounding)
-        delicate = np.hstack([delicate, cleared])
-        _, against_rounding, turn = np.linalg.svd(rounding[:, None] * delicate, full_matrices=False)
-        if vanished.shape[1] or (against_rounding >= 1).any():
-            turned = delicate @ turn.T
-            null = _orthonormal(np.hstack([null, vanished, turned[:, against_rounding >= 1]]), scaling.free)
-            # Leaving the null space disturbs a delicate combination, so those are measured again.
-            doubtful = _without(null, np.hstack([turned[:, against_rounding < 1], doubtful]))
-            sturdy, delicate = _without(null, sturdy), delicate[:, :0]
-    return delicate, null
+        unstable = np.hstack([unstable, cleared])
+        # Where the rounding of the data is as large as a whitened combination, that vanishes too.
+        _, noise, rotation = np.linalg.svd(rounding[:, None] * unstable, full_matrices=False)
+        lost = noise >= 1
+        if vanished.shape[1] or lost.any():
+            rotated = unstable @ rotation.T
+            null = _orthonormal(np.hstack([null, vanished, rotated[:, lost]]), scaling.free)
+            # Projecting out the null space disturbs an unstable combination, so those are measured again.
+            doubtful = _without(null, np.hstack([rotated[:, ~lost], doubtful]))
+            stable = _without(null, stable)
+            unstable = unstable[:, :0]
+    return unstable, null
 
 
 def _sort(combinations: Floats, inner: Floats, overlap: Floats, rounding: Floats) -> tuple[Floats, Floats, Floats]:
@@ -153,7 +152,8 @@ def _sort(combinations: Floats, inner: Floats, overlap: Floats, rounding: Floats
 
 
 def _measure(block: DesignBlock, train: Bools, combinations: Floats) -> tuple[Floats, Floats]:
-    cross, inner = np.zeros(combinations.shape), np.zeros((len(combinations), len(combinations)))
+    cross = np.zeros(combinations.shape)
+    inner = np.zeros((len(combinations), len(combinations)))
     for piece in pieces(block, train, len(combinations)):
         piece_cross, piece_inner = row_products(piece, combinations, weights_of(piece))
         cross += piece_cross
@@ -165,20 +165,22 @@ def _involved(scaling: Scaling, root: Floats, null: Floats, rounding: Floats) ->
     """The coefficients that a move within the rounding of the data could not take out of the null space."""
     null = null @ np.linalg.inv(np.linalg.qr(rounding[:, None] * null, mode="r"))
     within, outside = (np.linalg.norm(scaling.to_original(part.T), axis=0) for part in (null, root))
-    share = within / np.maximum(outside, _EPSILON * within + np.finfo(float).tiny)
+    share = within / np.maximum(outside, EPSILON * within + np.finfo(float).tiny)
     return share >= min(2, share.max() / 2)
 
 
-def _find_wide(problem: Problem, fold: int, rounding: Floats) -> Dependence:
-    """From the rows themselves, which take less room than a Gram matrix of this many columns."""
-    scaling, rows = problem.scalings[fold], problem.rows(fold)
+def _from_rows(problem: Problem, fold: int) -> Dependence:
+    """For wide data, whose rows take less room than its Gram matrix."""
+    scaling = problem.scalings[fold]
+    rows = problem.rows(fold)
+    rounding = _ROUNDING * _uncentred_sizes(scaling)
     vectors, values, _ = np.linalg.svd(rows.columns * np.sqrt(rows.weights), full_matrices=False)
     kept = values > np.maximum(np.linalg.norm(rounding[:, None] * vectors, axis=0), _ROUNDING * values[0])
     vectors, values = vectors[:, kept], values[kept]
     inestimable = np.vecdot(vectors, vectors) < 1 - 1e-9
     inestimable[0] |= inestimable[scaling.free & (scaling.centre != 0)].any()
     root = vectors / values
-    error = _EPSILON * float(np.linalg.norm(root))
+    error = EPSILON * float(np.linalg.norm(root))
     return Dependence(len(values), None, inestimable, root, Whitening(_to_base(scaling, root), 0), rounding, error)
 
 

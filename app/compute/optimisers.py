@@ -11,7 +11,8 @@ Proximal = Callable[[Floats, float | Floats], Floats]
 """Applies a penalty to a point that was reached at the given rate."""
 
 DEFAULT_MOMENTUM = 0.9
-_ADAM_MEMORY, _ADAM_FLOOR = 0.999, 1e-8
+_ADAM_BETA2 = 0.999
+_ADAM_EPSILON = 1e-8
 
 
 def _unpenalised(x: Floats, rate: float | Floats) -> Floats:
@@ -23,31 +24,33 @@ class Plain:
 
     def __init__(self, start: Floats, momentum: float = DEFAULT_MOMENTUM, proximal: Proximal = _unpenalised) -> None:
         self.x = self._before = np.array(start, float)
-        self._momentum, self._proximal = momentum, proximal
+        self._momentum = momentum
+        self._proximal = proximal
 
     def step(self, gradient: Gradient, rate: float) -> None:
-        target, rates = self._aim(gradient, rate)
-        self._before, self.x = self.x, self._proximal(target, rates)
+        target, rates = self._propose(gradient, rate)
+        self._before = self.x
+        self.x = self._proximal(target, rates)
 
-    def _aim(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
+    def _propose(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
         return self.x - rate * gradient(self.x), rate
 
-    def _coast(self) -> Floats:
+    def _look_ahead(self) -> Floats:
         return self.x + self._momentum * (self.x - self._before)
 
 
 class Momentum(Plain):
     """Adds a share of the last move."""
 
-    def _aim(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
-        return self._coast() - rate * gradient(self.x), rate
+    def _propose(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
+        return self._look_ahead() - rate * gradient(self.x), rate
 
 
 class Nesterov(Plain):
     """Momentum, with the gradient taken where it leads."""
 
-    def _aim(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
-        ahead = self._coast()
+    def _propose(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
+        ahead = self._look_ahead()
         return ahead - rate * gradient(ahead), rate
 
 
@@ -58,12 +61,12 @@ class Adam(Plain):
     _mean: Floats | float = 0.0
     _square: Floats | float = 0.0
 
-    def _aim(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
+    def _propose(self, gradient: Gradient, rate: float) -> tuple[Floats, float | Floats]:
         slope = gradient(self.x)
         self._steps += 1
         self._mean = self._momentum * self._mean + (1 - self._momentum) * slope
-        self._square = _ADAM_MEMORY * self._square + (1 - _ADAM_MEMORY) * slope**2
-        rates = rate / (np.sqrt(self._square / (1 - _ADAM_MEMORY**self._steps)) + _ADAM_FLOOR)
+        self._square = _ADAM_BETA2 * self._square + (1 - _ADAM_BETA2) * slope**2
+        rates = rate / (np.sqrt(self._square / (1 - _ADAM_BETA2**self._steps)) + _ADAM_EPSILON)
         return self.x - rates * self._mean / (1 - self._momentum**self._steps), rates
 
 

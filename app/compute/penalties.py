@@ -14,12 +14,13 @@ class Penalty:
     l1: Floats
     l2: Floats
 
-    def at(self, strength: Floats) -> "Penalty":
-        return Penalty(strength[0] * self.l1, strength[1] * self.l2)
+    def at(self, lambda_: Floats) -> "Penalty":
+        """Times a pair (l1, l2)."""
+        return Penalty(lambda_[0] * self.l1, lambda_[1] * self.l2)
 
-    def along(self, strengths: Floats) -> "Penalty":
-        """One fold's penalty at each of (L, 2) strengths, with weights (L, 1, P)."""
-        return self.at(strengths.T[..., None, None])
+    def along(self, lambdas: Floats) -> "Penalty":
+        """One fold's penalty at each of (L, 2) lambdas, with weights (L, 1, P)."""
+        return self.at(lambdas.T[..., None, None])
 
     def select(self, folds: Ints | Bools | int) -> "Penalty":
         return Penalty(self.l1[folds], self.l2[folds])
@@ -31,14 +32,14 @@ class Penalty:
         """value(new) - value(b), accurate however small the move."""
         return (self.l1 * (np.abs(new) - np.abs(b)) + self.l2 * (new - b) * (new + b) / 2).sum(axis=(-2, -1))
 
-    def slope(self, b: Floats, gradient: Floats) -> Floats:
-        """The smallest subgradient of loss plus penalty, from the loss's gradient. It is 0 exactly at an optimum."""
-        return np.where(b == 0, _shrink(gradient, self.l1), gradient + self.l2 * b + self.l1 * np.sign(b))
+    def subgradient(self, b: Floats, gradient: Floats) -> Floats:
+        """The smallest of loss plus penalty, from the loss's gradient. It is 0 exactly at an optimum."""
+        return np.where(b == 0, _soft_threshold(gradient, self.l1), gradient + self.l2 * b + self.l1 * np.sign(b))
 
     def proximal_step(self, b: Floats, rate: float | Floats) -> Floats:
         """The point that minimises the penalty plus its squared distance from b over twice the rate."""
-        return _shrink(b, rate * self.l1) / (1 + rate * self.l2)
+        return _soft_threshold(b, rate * self.l1) / (1 + rate * self.l2)
 
 
-def _shrink(values: Floats, by: Floats) -> Floats:
+def _soft_threshold(values: Floats, by: Floats) -> Floats:
     return values - np.minimum(np.maximum(values, -by), by)

@@ -1,8 +1,9 @@
-"""A design, its folds and a loss: everything that a solver needs but the penalty's strength."""
+"""A design, its folds and a loss: everything that a solver needs but the lambdas."""
 
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
@@ -11,18 +12,19 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design import products
 from app.compute.design.blocks import MemoryBlocks
 from app.compute.design.matrix import Design, DesignBlock, Fold
-from app.compute.design.moments import cell_sums
+from app.compute.design.moments import Moments, cell_sums, merge
+from app.compute.design.pieces import weights_of
 from app.compute.design.scaling import Scaling, standardise
+from app.compute.design.shape import suits_moments
 from app.compute.losses import Loss, OneVsRest
 from app.compute.penalties import Penalty
-from app.compute.solvers.choice import uses_moments
 
 _PIECE_NUMBERS = 1 << 19
 
 
 @dataclass(frozen=True)
 class FoldRows:
-    """One fold's training rows, at hand. Rows without weight are left out."""
+    """One fold's training rows, in memory. Rows without weight are left out."""
 
     columns: Floats
     """(P, n), standardised. A column that is not free is 0."""
@@ -48,6 +50,8 @@ class Problem:
         self.size: int = max(fold.columns.shape[1] for fold in folds)
         """P. Narrower folds are padded with columns that are not free."""
         self.scalings = self._standardise()
+        self.dependences: list[dict[bool, Any]] = [{} for _ in folds]
+        """What `collinearity` has found for each fold. Selections share it."""
         self._units = [np.ones(self.size) if standardize else scaling.scale for scaling in self.scalings]
         self.positive: int | None = None
         """In one-vs-rest, the class that the loss sees as 1."""
@@ -61,6 +65,7 @@ class Problem:
         chosen = self.with_loss(self.loss.select(np.asarray(folds)))
         chosen.folds = [self.folds[fold] for fold in folds]
         chosen.scalings = [self.scalings[fold] for fold in folds]
+        chosen.dependences = [self.dependences[fold] for fold in folds]
         chosen._units = [self._units[fold] for fold in folds]
         return chosen
 
@@ -75,18 +80,16 @@ class Problem:
         binary.positive = positive
         return binary
 
-    def unit_penalty(self) -> Penalty:
-        """Every fold's penalty at strength (1, 1), with weights (F, 1, P)."""
-        weights = np.array([self.penalty_weights(fold, 1, 1) for fold in range(len(self.folds))])
-        return Penalty(weights[:, :1], weights[:, 1:])
-
-    def penalty_weights(self, fold: int, l1: float, l2: float) -> tuple[Floats, Floats]:
-        """The penalty is sum(l1_j |b_j|) + sum(l2_j b_j²) / 2, for these (P,) vectors."""
+    def penalty(self, fold: int, l1: float = 1, l2: float = 1) -> Penalty:
+        """With weights (P,), which allow for each column's factor and for the scale that the penalty sees."""
         given = self.folds[fold].factors
         factors = np.zeros(self.size)
         factors[1 : len(given)] = given[1:]
         unit = self._units[fold]
-        return l1 * factors / unit, l2 * factors / unit**2
+        return Penalty(l1 * factors / unit, l2 * factors / unit**2)
+
+    def moments(self, fold: int) -> Moments:
+        return merge(self.design, self.folds[fold].train, self.scalings[fold])
 
     def to_base(self, fold: int, coefficients: Floats) -> Floats:
         """(..., P) coefficients as (..., q) coefficients of the blocks' base columns."""
@@ -97,19 +100,21 @@ class Problem:
         """With all the columns, or only the `chosen` ones."""
         to_base = self.scalings[fold].to_base
         from_base = (to_base if chosen is None else to_base[:, chosen]).T
-        train, class_weights = self.folds[fold].train, self.folds[fold].class_weights
+        train = self.folds[fold].train
         capacity = int(self.design.cell_rows[train].sum())
         columns: Floats = np.empty((from_base.shape[0], capacity))
-        vectors, filled = np.empty((4, capacity)), 0
+        vectors = np.empty((4, capacity))
+        filled = 0
         for block_columns, block_vectors in self.design.blocks.map(_training_rows, train, from_base):
-            place = slice(filled, filled + block_columns.shape[1])
-            if block_columns.shape[1] == capacity:
-                columns = block_columns
+            count = block_columns.shape[1]
+            if count == capacity:
+                columns = block_columns  # Saves a copy.
             else:
-                columns[:, place] = block_columns
-            vectors[:, place], filled = block_vectors, place.stop
+                columns[:, filled : filled + count] = block_columns
+            vectors[:, filled : filled + count] = block_vectors
+            filled += count
         y, weights, offset, numbers = vectors[:, :filled]
-        if class_weights is not None:
+        if (class_weights := self.folds[fold].class_weights) is not None:
             weights = weights * class_weights[y.astype(int)]
         if self.positive is not None:
             y = (y == self.positive).astype(float)
@@ -123,14 +128,17 @@ class Problem:
         by_number[:, rows.numbers] = values
         return (self.scalings[fold].to_base.T @ self.design.blocks.total(_column_sums, by_number).T).T
 
-    def of_rows(self, rows: FoldRows, factors: Floats, scale: Floats | None = None) -> "Problem":
+    def subproblem(self, rows: FoldRows, factors: Floats, scale: Floats | None = None) -> "Problem":
         """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
         size, n_rows = rows.columns.shape
         free = np.count_nonzero(rows.columns, axis=1) > 0
         dense = np.vstack([np.ones(n_rows), rows.columns[1:]])
-        codes, bounds = np.empty((0, n_rows), np.int32), np.array([0, n_rows])
-        block = DesignBlock(dense, codes, None, size, rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))
-        zeros, ones, y_shift = np.zeros(size), np.ones(size), float(rows.weights @ (rows.y - rows.offset))
+        no_codes = np.empty((0, n_rows), np.int32)
+        bounds = np.array([0, n_rows])
+        block = DesignBlock(dense, no_codes, None, size, rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))
+        zeros, ones = np.zeros(size), np.ones(size)
+        constant = np.eye(1, size)[0]
+        y_shift = float(rows.weights @ (rows.y - rows.offset))
         identity = csc_array((free.astype(float), np.arange(size), np.arange(size + 1)), (size, size))
 
         def exact_blocks() -> MemoryBlocks[DesignBlock]:
@@ -139,12 +147,16 @@ class Problem:
         other = copy(self)
         other.design = Design(MemoryBlocks([block]), size, zeros, y_shift, bounds[1:], exact_blocks)
         other.folds = [Fold(np.array([True]), np.array([False]), identity, factors)]
-        other.scalings = [Scaling(np.eye(1, size)[0], np.append(0, ones[1:]), zeros, ones, free, identity)]
-        other.size, other.positive, other._units = size, None, [ones if scale is None else scale]
+        other.scalings = [Scaling(constant, std=ones - constant, centre=zeros, scale=ones, free=free, to_base=identity)]
+        other.dependences = [{}]
+        other._units = [ones if scale is None else scale]
+        other.size = size
+        other.positive = None
         return other
 
     def _standardise(self) -> list[Scaling]:
-        sums = cell_sums(self.design, gram=uses_moments(self.loss, self.n_rows, self.size))
+        # Least squares will need the Gram matrices, which come from the same pass.
+        sums = cell_sums(self.design, gram=self.loss.least_squares and suits_moments(self.n_rows, self.size))
         scalings = []
         for fold in self.folds:
             share = fold.train / (fold.train @ sums.weight)
@@ -156,10 +168,12 @@ class Problem:
 
 
 def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tuple[Floats, Floats]:
-    size, width = len(block.y), len(block.dense)
-    weights = np.ones(size) if block.weights is None else block.weights
+    """The standardised columns, and a stack of the other fields of `FoldRows`."""
+    size = len(block.y)
+    weights = weights_of(block)
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
-    columns, from_dense = np.empty((from_base.shape[0], len(keep))), from_base[:, :width]
+    columns = np.empty((from_base.shape[0], len(keep)))
+    from_dense = from_base[:, : len(block.dense)]
     step = max(_PIECE_NUMBERS // max(size, 1), 1)
     for start in range(0, len(columns), step):
         columns[start : start + step] = (from_dense[start : start + step] @ block.dense).take(keep, axis=1)

@@ -1,19 +1,13 @@
-"""What a solver is told, and what it returns. F folds, L strengths, K outputs, P columns."""
+"""What a solver is told, and what it returns. F folds, L lambdas, K outputs, P columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-
-_PER_FOLD = "coefficients", "objective", "optimality", "converged", "iterations", "delta"
-_ARRAYS = *_PER_FOLD, "original", "duals"
-
-
-def _ignore(_: float) -> None:
-    return None
+from app.compute.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class Options:
     """(F, K, P) standardised coefficients to warm-start from."""
     seed: int = 0
     keep_duals: bool = False
-    progress: Callable[[float], None] = _ignore
+    progress: Callable[[float], None] = lambda _: None
 
     def tolerance_for(self, *, exact: bool) -> float:
         if self.tolerance is not None:
@@ -45,6 +39,9 @@ class Options:
     def for_share(self, done: float, share: float) -> "Options":
         """For a piece of the work, whose progress from 0 to 1 is a `share` of the whole, after `done`."""
         return replace(self, progress=lambda fraction: self.progress(done + share * fraction))
+
+    def for_part(self, index: int, count: int) -> "Options":
+        return self.for_share(index / count, 1 / count)
 
 
 @dataclass(frozen=True)
@@ -74,37 +71,22 @@ class Path:
     """(F, L, n), on request, for a loss with a kink: minus the weighted slope that certifies each of a fold's rows."""
 
     @classmethod
-    def blank(cls, solver: str, shape: tuple[int, int, int, int]) -> "Path":
-        """To be filled in; `shape` is (F, L, K, P)."""
-        grid = shape[:2]
-        return cls(solver, np.zeros(shape), np.zeros(grid), np.zeros(grid), np.zeros(grid, bool), np.zeros(grid, int))
+    def blank(cls, solver: str, problem: Problem, lambdas: Floats) -> "Path":
+        grid = len(problem.folds), len(lambdas)
+        coefficients = np.zeros((*grid, problem.loss.outputs, problem.size))
+        return cls(solver, coefficients, np.zeros(grid), np.zeros(grid), np.zeros(grid, bool), np.zeros(grid, int))
 
-    def at(self, strengths: slice) -> "Path":
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        return replace(self, **{name: array[:, strengths] for name, array in arrays.items() if array is not None})
+    def put(self, place: Any, part: "Path") -> None:
+        """Copies in the (F, L) arrays of some folds or lambdas, and takes their history."""
+        self.objective[place] = part.objective
+        self.optimality[place] = part.optimality
+        self.converged[place] = part.converged
+        self.iterations[place] = part.iterations
+        self.history = part.history
+        if part.delta is not None:
+            if self.delta is None:
+                self.delta = np.zeros(self.objective.shape)
+            self.delta[place] = part.delta
 
-    @classmethod
-    def of_strengths(cls, parts: Sequence["Path"]) -> "Path":
-        """The history is the last part's."""
 
-        def joined(name: str) -> Any:
-            arrays = [getattr(part, name) for part in parts]
-            return None if any(array is None for array in arrays) else np.concatenate(arrays, 1)
-
-        return replace(parts[-1], **{name: joined(name) for name in _ARRAYS})
-
-    @classmethod
-    def of_folds(cls, parts: Iterator["Path"], count: int) -> "Path":
-        """Each part is copied in as it comes, since a wide path is large."""
-        whole: dict[str, Any] = {}
-        done = 0
-        for part in parts:
-            if len(part.objective) == count:
-                return part
-            for name in _PER_FOLD:
-                if (array := getattr(part, name)) is not None:
-                    if name not in whole:
-                        whole[name] = np.empty((count, *array.shape[1:]), array.dtype)
-                    whole[name][done : done + len(array)] = array
-            done += len(part.objective)
-        return cls(part.solver, history=part.history, **whole)
+Solver = Callable[[Problem, Floats, Options], Path]

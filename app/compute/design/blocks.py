@@ -36,7 +36,8 @@ def add_up(parts: Iterable[Result]) -> Result:
     partial_sums: list[Result] = []
     for count, part in enumerate(parts, start=1):
         while count % 2 == 0:
-            part, count = add(partial_sums.pop(), part), count // 2
+            part = add(partial_sums.pop(), part)
+            count //= 2
         partial_sums.append(part)
     total = partial_sums.pop()
     while partial_sums:

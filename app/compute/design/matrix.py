@@ -9,10 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csc_array
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks
+
+_ROW_ARRAYS = "dense", "codes", "values", "y", "weights", "offset", "rows", "low"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,22 @@ class DesignBlock:
     """Each row's number in the dataset."""
     low: Floats | None = None
     """(d, n), in exact blocks only: what rounding took from `dense`."""
+
+    def take(self, rows: slice | Ints) -> "DesignBlock":
+        """Some rows, in ascending order: a view for a slice, and a copy for indices."""
+        if isinstance(rows, slice):
+            chosen = range(len(self.y))[rows]
+            if len(chosen) == len(self.y):
+                return self
+            rows_before = (self.bounds - chosen.start + chosen.step - 1) // chosen.step
+            bounds = np.minimum(np.maximum(rows_before, 0), len(chosen))
+        else:
+            bounds = np.searchsorted(rows, self.bounds)
+        arrays = {name: getattr(self, name) for name in _ROW_ARRAYS}
+        for name, array in arrays.items():
+            if array is not None:
+                arrays[name] = array[..., rows] if isinstance(rows, slice) else array.take(rows, axis=-1)
+        return DesignBlock(width=self.width, bounds=bounds, **arrays)
 
 
 @dataclass(frozen=True)

@@ -42,10 +42,10 @@ class Moments:
     tt: float
     x: Floats
     t: float
-    reach: Floats
+    magnitude: Floats
     """(P,): the root mean square that each column would have if none of its parts cancelled.
 
-    xx[i, j] is good to a few epsilons of reach[i] * reach[j].
+    xx[i, j] is good to a few epsilons of magnitude[i] * magnitude[j].
     """
 
 
@@ -82,17 +82,27 @@ def merge(design: Design, cells: Bools, scaling: Scaling) -> Moments:
     from_base = scaling.to_base.T
     mixed = from_base @ gram[:-1]
     xx = from_base @ mixed[:, :-1].T
-    reach = abs(from_base) @ np.sqrt(gram.diagonal()[:-1])
-    return Moments(weight, (xx + xx.T) / 2, mixed[:, -1].copy(), gram[-1, -1], mixed[:, 0].copy(), gram[0, -1], reach)
+    return Moments(
+        weight,
+        xx=(xx + xx.T) / 2,
+        xt=mixed[:, -1].copy(),
+        tt=gram[-1, -1],
+        x=mixed[:, 0].copy(),
+        t=gram[0, -1],
+        magnitude=abs(from_base) @ np.sqrt(gram.diagonal()[:-1]),
+    )
 
 
 class _Grams(dict[int, Floats]):
     """By cell. They are large, and a block often holds only a few of the cells."""
 
     def __add__(self, other: "_Grams") -> "_Grams":
-        """In place: each belongs to the sum that is being taken."""
+        """In place, since nothing else holds a partial sum."""
         for cell, gram in other.items():
-            self[cell] = np.add(self[cell], gram, out=self[cell]) if cell in self else gram
+            if cell in self:
+                self[cell] += gram
+            else:
+                self[cell] = gram
         return self
 
 
@@ -131,13 +141,16 @@ def _block_grams(block: DesignBlock, y_shift: float) -> tuple[_Grams, Floats]:
 
 
 def _counts(block: DesignBlock) -> Floats:
+    """(2, C): `CellSums.count` and `log_weight`."""
+    sizes = np.diff(block.bounds)
     if block.weights is None:
-        return np.outer([1.0, 0.0], np.diff(block.bounds))
-    cells, counted = np.repeat(np.arange(len(block.bounds) - 1), np.diff(block.bounds)), block.weights > 0
+        return np.outer([1.0, 0.0], sizes)
+    cells = np.repeat(np.arange(len(sizes)), sizes)
+    counted = block.weights > 0
     logs = np.log(np.where(counted, block.weights, 1))
-    return np.array([np.bincount(cells, values, len(block.bounds) - 1) for values in (counted, logs)], float)
+    return np.array([np.bincount(cells, values, len(sizes)) for values in (counted, logs)], float)
 
 
 def _cells(block: DesignBlock) -> list[tuple[int, DesignBlock]]:
     edges = enumerate(pairwise(block.bounds.tolist()))
-    return [(cell, products.part(block, slice(start, stop))) for cell, (start, stop) in edges if start < stop]
+    return [(cell, block.take(slice(start, stop))) for cell, (start, stop) in edges if start < stop]

@@ -1,40 +1,38 @@
-"""The rows of a block that one fold trains on, a cache-sized piece at a time."""
+"""A block's rows, a cache-sized piece at a time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import Bools, Floats
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 
 _PIECE_NUMBERS = 1 << 18
 
 
+def runs(block: DesignBlock, cells: Bools) -> Iterator[DesignBlock]:
+    """The rows in `cells`, a run of neighbouring cells at a time."""
+    edges = block.bounds[np.flatnonzero(np.diff(cells, prepend=False, append=False))]
+    return (block.take(slice(start, stop)) for start, stop in edges.reshape(-1, 2) if start < stop)
+
+
+def split(block: DesignBlock, n_rows: int) -> Iterator[DesignBlock]:
+    return (block.take(slice(start, start + n_rows)) for start in range(0, len(block.y), n_rows))
+
+
 def pieces(block: DesignBlock, cells: Bools, numbers_per_row: int = 1) -> Iterator[DesignBlock]:
     """Rows without weight are left out, and no piece is empty. `numbers_per_row` is what the caller will compute."""
-    step = max(_PIECE_NUMBERS // (len(block.dense) + numbers_per_row), 1024)
-    runs = block.bounds[np.flatnonzero(np.diff(cells, prepend=False, append=False))].reshape(-1, 2)
-    for first, stop in runs:
-        for start in range(first, stop, step):
-            rows = slice(start, min(start + step, stop))
-            piece = products.part(block, rows)
-            if block.low is not None:
-                piece = replace(piece, low=block.low[:, rows])
-            if piece.weights is not None and not piece.weights.all():
-                piece = take(piece, np.flatnonzero(piece.weights))
-            if len(piece.y):
+    n_rows = max(_PIECE_NUMBERS // (len(block.dense) + numbers_per_row), 1024)
+    for run in runs(block, cells):
+        for piece in split(run, n_rows):
+            if piece.weights is None or piece.weights.all():
                 yield piece
+            elif piece.weights.any():
+                yield piece.take(np.flatnonzero(piece.weights))
 
 
-def take(block: DesignBlock, rows: Ints) -> DesignBlock:
-    """A copy of some rows, given in ascending order."""
-    arrays = {
-        name: getattr(block, name) for name in ("dense", "codes", "values", "y", "weights", "offset", "rows", "low")
-    }
-    taken = {name: array.take(rows, axis=-1) for name, array in arrays.items() if array is not None}
-    return replace(block, bounds=np.searchsorted(rows, block.bounds), **taken)
+take = DesignBlock.take
 
 
 def weights_of(block: DesignBlock) -> Floats:

@@ -1,36 +1,23 @@
 """Products with one block's base columns Z. Categorical terms stay codes, and are gathered or counted."""
 
+import math
+
 import numpy as np
 from numba import njit
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, for_kernel
 from app.compute.design.matrix import DesignBlock
 
-ALL = slice(None)
 # Weighted copies of this many numbers stay in the processor's cache.
 _CHUNK = 1 << 17
 _FEW_COLUMNS = 64
-_LOCKED_RESULT = 501
+# NumPy releases the GIL only for a product with this many entries.
+_GIL_FREE_ENTRIES = 501
 # BLAS does a product of up to this many multiplications without first repacking it, which halves the time.
 _UNPACKED_PRODUCT = 750_000
+_TILE_ROWS = 2048
 
-
-def part(block: DesignBlock, rows: slice) -> DesignBlock:
-    """A view of some of a block's rows. The slice may have a step."""
-    chosen = range(len(block.y))[rows]
-    if len(chosen) == len(block.y):
-        return block
-    return DesignBlock(
-        dense=block.dense[:, rows],
-        codes=block.codes[:, rows],
-        values=None if block.values is None else block.values[:, rows],
-        width=block.width,
-        y=block.y[rows],
-        weights=None if block.weights is None else block.weights[rows],
-        offset=None if block.offset is None else block.offset[rows],
-        bounds=np.minimum(np.maximum(-((chosen.start - block.bounds) // chosen.step), 0), len(chosen)),
-        rows=block.rows[rows],
-    )
+part = DesignBlock.take
 
 
 def scores(block: DesignBlock, coefficients: Floats) -> Floats:
@@ -46,7 +33,8 @@ def scores(block: DesignBlock, coefficients: Floats) -> Floats:
 
 def scores_keeping_ties(block: DesignBlock, coefficients: Floats) -> Floats:
     """As `scores`, but equal rows get equal scores. BLAS rounds a row by its place, which would move an AUC."""
-    result, coefficients = np.zeros((len(coefficients), len(block.y))), np.ascontiguousarray(coefficients)
+    result = np.zeros((len(coefficients), len(block.y)))
+    coefficients = np.ascontiguousarray(coefficients)
     _accumulate(block.dense, coefficients, result)
     if len(block.codes):
         _gather(*_coded(block), coefficients, result)
@@ -63,15 +51,15 @@ def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False
     return result
 
 
-def gram(block: DesignBlock, row_weights: Floats | None = None, rows: slice = ALL) -> Floats:
-    """Z'WZ over `rows`, (q, q). There is one weight, not negative, for each row of the whole block."""
-    dense = block.dense[:, rows]
-    weights = None if row_weights is None else np.require(row_weights[rows], float, ("C", "W"))
+def gram(block: DesignBlock, row_weights: Floats | None) -> Floats:
+    """Z'WZ, (q, q), for weights that are not negative."""
+    dense = block.dense
+    weights = None if row_weights is None else for_kernel(row_weights)
     if len(dense) == block.width:
         return dense_gram(dense, weights)
     result = np.zeros((block.width, block.width))
-    counted = np.ones(dense.shape[1]) if weights is None else weights
-    _count_pairs(*_coded(block, rows), np.require(dense.T, float, ("C", "W")), counted, result)
+    counted = np.ones(len(block.y)) if weights is None else weights
+    _count_pairs(*_coded(block), for_kernel(dense.T), counted, result)
     result += result.T
     result[: len(dense), : len(dense)] = dense_gram(dense, weights)
     return result
@@ -113,44 +101,48 @@ def dense_gram(columns: Floats, row_weights: Floats | None) -> Floats:
 
 def warm_up() -> None:
     """Compiles the kernels, or loads them from their cache."""
-    codes, one = np.zeros((1, 1), np.uint32), np.ones((1, 1))
+    codes = np.zeros((1, 1), np.uint32)
+    one = np.ones((1, 1))
     _gather(codes, one, one, one.copy())
     _scatter(codes, one, one, one.copy())
     _count_pairs(codes, one, one, one[0], one.copy())
 
 
 def _over_rows(left: Floats, right: Floats) -> Floats:
-    """left @ right.T, for many rows. With a small result NumPy would hold the interpreter's lock, and stall the other
-    threads. A stack of shorter products has a larger one, and each is small enough for BLAS not to repack it."""
-    n_rows, size = left.shape[1], len(left) * len(right)
-    count = max(-(-_LOCKED_RESULT // size), -(-size * n_rows // _UNPACKED_PRODUCT))
-    length = n_rows // count
+    """left @ right.T, as a stack of shorter products: enough to release the GIL, and too small for BLAS to repack."""
+    n_rows = left.shape[1]
     if len(right) > 2 * n_rows > 0 and (step := _UNPACKED_PRODUCT // left.size) >= 64:
         # A wide block divides by its columns instead.
         by_row = np.ascontiguousarray(left.T)
         return np.concatenate([right[start : start + step] @ by_row for start in range(0, len(right), step)]).T
-    if length < 128 or size > 8 * _LOCKED_RESULT:
+    entries = len(left) * len(right)
+    count = math.ceil(max(_GIL_FREE_ENTRIES / entries, entries * n_rows / _UNPACKED_PRODUCT))
+    length = n_rows // count
+    if length < 128 or entries > 8 * _GIL_FREE_ENTRIES:
         return left @ right.T
-    stacks = [each[:, : count * length].reshape(len(each), count, length).swapaxes(0, 1) for each in (left, right)]
-    return (stacks[0] @ stacks[1].swapaxes(1, 2)).sum(axis=0) + left[:, count * length :] @ right[:, count * length :].T
+    end = count * length
+    lefts, rights = (each[:, :end].reshape(len(each), count, length).swapaxes(0, 1) for each in (left, right))
+    return (lefts @ rights.mT).sum(axis=0) + left[:, end:] @ right[:, end:].T
 
 
-def _coded(block: DesignBlock, rows: slice = ALL) -> tuple[Ints, Floats]:
-    """Codes and values in the one layout that the kernels are compiled for; no values stands for all 1."""
-    values = np.empty((0, 0)) if block.values is None else np.require(block.values[:, rows], float, ("C", "W"))
-    return np.require(block.codes[:, rows], np.int32, ("C", "W")).view(np.uint32), values
+def _coded(block: DesignBlock) -> tuple[Ints, Floats]:
+    """Codes and values for the kernels, where empty values stand for all 1."""
+    values = np.empty((0, 0)) if block.values is None else for_kernel(block.values)
+    return for_kernel(block.codes, np.int32).view(np.uint32), values
 
 
 @njit("void(float64[:, :], float64[:, ::1], float64[:, ::1])", nogil=True, cache=True)
 def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
-    for start in range(0, dense.shape[1], 2048):
+    for start in range(0, dense.shape[1], _TILE_ROWS):
         for column in range(len(dense)):
             # This is a view. The call tells the compiler that it has no gaps.
-            values = np.ascontiguousarray(dense[column, start : start + 2048])
+            values = np.ascontiguousarray(dense[column, start : start + _TILE_ROWS])
             for fit in range(len(coefficients)):
-                target, coefficient = result[fit, start : start + 2048], coefficients[fit, column]
-                for row in range(len(values) if coefficient else 0):
-                    target[row] += coefficient * values[row]
+                target = result[fit, start : start + _TILE_ROWS]
+                coefficient = coefficients[fit, column]
+                if coefficient != 0:
+                    for row in range(len(values)):
+                        target[row] += coefficient * values[row]
 
 
 @njit(nogil=True, cache=True)

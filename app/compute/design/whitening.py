@@ -12,12 +12,12 @@ from app.compute.design.matrix import DesignBlock
 
 @dataclass(frozen=True)
 class GramSum:
-    """A weighted Gram matrix on its way from the blocks. Each part is 0 until a block adds to it."""
+    """A partial sum of a weighted Gram matrix. Each part is 0 until a block adds to it."""
 
     base: Floats | float = 0.0
     """Z'WZ."""
     cross: Floats | float = 0.0
-    """U'WZ, for the delicate columns U."""
+    """U'WZ, for the unstable columns U."""
     inner: Floats | float = 0.0
     """U'WU."""
 
@@ -31,8 +31,8 @@ class Whitening:
 
     base: Floats
     """(r, q)."""
-    sturdy: int
-    """The first so many can come from a Gram matrix of Z. The delicate rest cancel too much, and are formed by row."""
+    n_stable: int
+    """So many, at the start, can come from a Gram matrix of Z. The rest cancel too much, and are formed by row."""
 
     def block_grams(self, block: DesignBlock, weights: Floats) -> tuple[GramSum, ...]:
         """Each row has a symmetric matrix of weights, (m, m, n), which may be negative. One sum for each pair."""
@@ -49,19 +49,20 @@ class Whitening:
     def _block_gram(self, block: DesignBlock, weights: Floats) -> GramSum:
         base: Floats | float = 0.0
         for sign in (1, -1):
-            if self.sturdy and (sign * weights).max() > 0:
+            if self.n_stable and (sign * weights).max() > 0:
                 base = base + sign * products.gram(block, np.maximum(sign * weights, 0))
-        if self.sturdy == len(self.base):
+        if self.n_stable == len(self.base):
             return GramSum(base)
-        return GramSum(base, *row_products(block, self.base[self.sturdy :], weights))
+        return GramSum(base, *row_products(block, self.base[self.n_stable :], weights))
 
     def _whiten(self, total: GramSum) -> Floats:
-        split, sturdy = self.sturdy, self.base[: self.sturdy]
+        split = self.n_stable
+        stable = self.base[:split]
         gram = np.zeros((len(self.base), len(self.base)))
         if isinstance(total.base, np.ndarray):
-            gram[:split, :split] = sturdy @ total.base @ sturdy.T
+            gram[:split, :split] = stable @ total.base @ stable.T
         if isinstance(total.cross, np.ndarray):
-            gram[split:, :split] = total.cross @ sturdy.T
+            gram[split:, :split] = total.cross @ stable.T
             gram[:split, split:] = gram[split:, :split].T
             gram[split:, split:] = total.inner
         return gram

@@ -1,1 +1,1 @@
-"""One solver a file; each turns a Problem and a list of penalty strengths into a Path."""
+"""Each solver turns a Problem and its lambdas into a Path. `choice` picks one, and `solve` runs it."""

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
+from app.compute.design.shape import MAX_MOMENT_COLUMNS, is_wide, suits_moments
 from app.compute.losses import Loss
+from app.compute.optimisers import OPTIMISERS
 from app.errors import Invalid
 
-GRADIENT_METHODS = ("gd", "sgd", "minibatch", "momentum", "nesterov", "adam")
-
-# With fewer columns than this a Hessian is cheap, however few the rows.
-_NARROW = 100
-_MAX_MOMENT_COLUMNS = 2500
 # Coefficients up to which the whole Hessian is factorised. Ridge gives way sooner: L-BFGS is at its best there.
 _MAX_NEWTON = 1200
 _MAX_NEWTON_RIDGE = 600
@@ -27,7 +24,7 @@ class Choice:
 
 
 def uses_moments(loss: Loss, n_rows: int, n_columns: int) -> bool:
-    return loss.name == "squared" and n_columns <= _MAX_MOMENT_COLUMNS and not _is_wide(n_rows, n_columns)
+    return loss.least_squares and suits_moments(n_rows, n_columns)
 
 
 def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
@@ -42,32 +39,26 @@ def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2
             f"{n_columns:,}. Use fewer columns or levels, or a smooth loss such as huber or logistic.",
             field="model.loss",
         )
-    if method in GRADIENT_METHODS:
+    if method in OPTIMISERS:
         return Choice(method, True, 2 * matrix + 8 * vector)
-    if _is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
+    if is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
         return Choice("working_set" if l1 else "row_space", True, 3 * matrix + 48 * side**2)
     return choose_narrow(loss, n_rows=n_rows, n_columns=n_columns, l1=l1, l2=l2)
 
 
 def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
     """Among the exact methods that take all the columns at once."""
-    if loss.name == "squared" and n_columns <= _MAX_MOMENT_COLUMNS:
+    if loss.least_squares and n_columns <= MAX_MOMENT_COLUMNS:
         return Choice("least_squares", False, 48 * n_columns**2)
     if not loss.smooth:
         return Choice("interior_point", True, n_rows * (24 * n_columns + 240) + 48 * n_columns**2)
     unknowns = n_columns * (loss.outputs if loss.link == "softmax" else 1)
     if unknowns <= (_MAX_NEWTON_RIDGE if l2 and not l1 else _MAX_NEWTON):
         return Choice("newton", False, 48 * unknowns**2)
-    return Choice(
-        "lbfgs", False, 800 * unknowns + 32 * unknowns * n_columns * has_block_preconditioner(loss, n_columns)
-    )
+    preconditioner = 32 * unknowns * n_columns if has_block_preconditioner(loss, n_columns) else 0
+    return Choice("lbfgs", False, 800 * unknowns + preconditioner)
 
 
 def has_block_preconditioner(loss: Loss, n_columns: int) -> bool:
     """Whether L-BFGS can afford a Hessian for each class, rather than only its diagonal."""
     return n_columns <= 2000 and loss.outputs * n_columns**2 <= 16_000_000
-
-
-def _is_wide(n_rows: int, n_columns: int) -> bool:
-    # Twice the rows, since the narrower problems that stand in for a wide one have as many columns as rows, or more.
-    return n_columns > max(2 * n_rows, _NARROW)

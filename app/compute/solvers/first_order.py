@@ -1,24 +1,23 @@
-"""Fits one fold by a gradient method, with proximal steps for the penalty.
+"""Minimises  mean loss + penalty  for one fold by a gradient method, with proximal steps for the penalty.
 
 A given learning rate is used as given, from zero, on the scale that the penalty sees. Otherwise the rate comes from
 the curvature of the standardised columns, and is halved whenever the objective has stopped falling.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
-from app.compute.losses import Huber
-from app.compute.optimisers import DEFAULT_MOMENTUM, OPTIMISERS, Gradient
+from app.compute.arrays import TINY, Floats, Ints
+from app.compute.optimisers import DEFAULT_MOMENTUM, OPTIMISERS, Gradient, Plain
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem
-from app.compute.solution import Options, Path, Step
+from app.compute.solution import Options, Path, Solver, Step
 from app.compute.solvers.nonsmooth import piecewise
-from app.compute.solvers.smooth.huber_delta import is_estimated
-from app.compute.solvers.smooth.null_model import null_model, yardstick
+from app.compute.solvers.smooth.null_model import null_gradient, null_model
 from app.compute.solvers.smooth.objective import Objective
 from app.errors import Invalid
 
@@ -28,34 +27,34 @@ _STEPS, _PASSES, _STOCHASTIC_PASSES = 30_000, 5000, 300
 _BLOWN_UP = 1e6
 _POWER_STEPS = 20
 _FLAT = 1e-3
-"""The least yardstick, beside a row's slope. A model that has only an intercept would have none."""
+"""The least null gradient, beside a row's derivative. A model that has only an intercept would have none."""
 
 
-def solve(
-    exact: Callable[[Problem, Floats, Options], Path], problem: Problem, strengths: Floats, options: Options
-) -> Path:
+def solve(exact: Solver, problem: Problem, lambdas: Floats, options: Options) -> Path:
     """`exact` supplies what a gradient cannot tell: Huber's delta, and the optimum that a kinked loss is judged by."""
-    path = Path.blank(options.method, (1, len(strengths), problem.loss.outputs, problem.size))
-    known = None
-    if is_estimated(problem.loss) or not problem.loss.smooth:
-        known = exact(problem, strengths, Options(final=options.final))
+    loss = problem.loss
+    path = Path.blank(options.method, problem, lambdas)
+    if loss.estimated_parameter or not loss.smooth:
+        known = exact(problem, lambdas, Options(final=options.final))
         path.delta = known.delta
-    fold, b = _Fold(problem, options), None
-    for index, strength in enumerate(strengths):
+    fit = _GradientFit(problem, options)
+    b = None
+    for index, lambda_ in enumerate(lambdas):
         if path.delta is not None:
-            fold.set_loss(problem.with_loss(Huber(float(path.delta[0, index]))))
-        optimum = None if known is None or problem.loss.smooth else known.objective[0, index]
-        share = options.for_share(index / len(strengths), 1 / len(strengths))
-        last, path.history = fold.descend(problem.unit_penalty().select(0).at(strength), b, optimum, share)
+            fit.set_loss(problem.with_loss(loss.with_estimate(path.delta[0, index])))
+        optimum = None if loss.smooth else known.objective[0, index]
+        penalty = problem.penalty(0).at(lambda_)
+        last, path.history = fit.descend(penalty, b, optimum, options.for_part(index, len(lambdas)))
         path.coefficients[0, index] = b = last.b
-        path.objective[0, index], path.optimality[0, index] = last.objective, last.optimality
+        path.objective[0, index] = last.objective
+        path.optimality[0, index] = last.optimality
         path.iterations[0, index] = len(path.history)
     path.converged = path.optimality <= options.tolerance_for(exact=False)
     return path
 
 
 @dataclass(frozen=True)
-class _Visit:
+class _Iterate:
     b: Floats
     """Standardised."""
     objective: float
@@ -63,12 +62,16 @@ class _Visit:
     optimality: float
 
 
-class _Fold:
+class _GradientFit:
     def __init__(self, problem: Problem, options: Options) -> None:
-        self._options, self._rows, self._scaling = options, problem.rows(0), problem.scalings[0]
-        self._unscaled = not problem.standardize
-        self._raw = self._unscaled and options.learning_rate is not None
-        self._batch = min(options.batch_size or _BATCH_SIZES.get(options.method, len(self._rows.y)), len(self._rows.y))
+        self._options = options
+        self._rows = problem.rows(0)
+        self._scaling = problem.scalings[0]
+        self._standardize = problem.standardize
+        self._raw = not problem.standardize and options.learning_rate is not None
+        """Whether steps are taken on the original scale."""
+        self._n = len(self._rows.y)
+        self._batch = min(options.batch_size or _BATCH_SIZES.get(options.method, self._n), self._n)
         self._random = np.random.default_rng(options.seed)
         x = self._rows.columns.T
         if self._raw:
@@ -77,108 +80,126 @@ class _Fold:
         self.set_loss(problem)
 
     def set_loss(self, problem: Problem) -> None:
+        """Also finds the null model, and the reference that optimality is relative to."""
         self._loss = problem.loss
         if problem.loss.smooth:
             null = null_model(Objective(problem))
-            self._null, self._yardstick = null.b[0], float(max(yardstick(null)[0], _FLAT * null.square[0] ** 0.5))
+            self._null = null.b[0]
+            self._reference = float(max(null_gradient(null)[0], _FLAT * null.mean_square[0] ** 0.5))
         else:
             rows = piecewise.kinked_rows(problem, self._rows)
-            self._null = piecewise.null_model(rows, intercept=problem.intercept)[None]
-            self._yardstick = piecewise.yardstick_of(rows, self._null[0])
+            b, self._reference = piecewise.null_fit(rows, intercept=problem.intercept)
+            self._null = b[None]
 
     @np.errstate(all="ignore")
     def descend(
         self, penalty: Penalty, warm: Floats | None, optimum: float | None, options: Options
-    ) -> tuple[_Visit, list[Step]]:
-        given, tolerance = options.learning_rate, options.tolerance_for(exact=False)
-        visit = partial(self._visit, penalty, optimum)
-        best = last = visit(self._start() if warm is None else warm)
-        first = max(best.objective, visit(self._null).objective)
-        scale = self._scaling.scale if self._raw else 1.0
-        momentum = DEFAULT_MOMENTUM if options.momentum is None else options.momentum
-        proximal = Penalty(penalty.l1 * scale, penalty.l2 * scale**2).proximal_step
-        restart = partial(OPTIMISERS[options.method], momentum=momentum, proximal=proximal)
-        optimiser, rate = restart(self._from_standardised(best.b)), given or self._safe_rate()
-        passes, idle, history = options.max_iterations or self._default_passes(warm is not None), 0, list[Step]()
-        while len(history) < passes and (last.optimality > tolerance or not history):
+    ) -> tuple[_Iterate, list[Step]]:
+        evaluate = partial(self._evaluate, penalty, optimum)
+        best = evaluate(self._start() if warm is None else warm)
+        first = max(best.objective, evaluate(self._null).objective)
+        optimiser = self._optimiser(penalty, best.b)
+        given = options.learning_rate
+        rate = given or self._safe_rate()
+        passes = options.max_iterations or self._default_passes(warm is not None)
+        patience = 2 if self._batch < self._n else 10
+        stalled = 0
+        history = []
+        for done in range(1, passes + 1):
             for gradient in self._one_pass():
                 optimiser.step(gradient, rate)
-            last = visit(self._to_standardised(optimiser.x))
-            best, idle = (last, 0) if last.objective < best.objective else (best, idle + 1)
-            blown_up = not last.objective <= _BLOWN_UP * first
-            if given and (blown_up or (len(history) + 1 == passes >= 10 and last.objective > 10 * first)):
-                raise self._diverged(given, len(history) + 1)
-            used, rate = rate, rate * (options.decay or 1)
-            if not given and (blown_up or idle >= (2 if self._batch < len(self._x) else 10)):
-                optimiser, rate, last, idle = restart(best.b), rate / 2, best, 0
+            last = evaluate(self._scaling.to_standardised(optimiser.x) if self._raw else optimiser.x)
+            stalled += 1
+            if last.objective < best.objective:
+                best = last
+                stalled = 0
+            blown_up = not last.objective <= _BLOWN_UP * first  # Or NaN.
+            ended_worse = done == passes and passes >= 10 and last.objective > 10 * first
+            if given and (blown_up or ended_worse):
+                raise self._diverged(given, done)
+            used = rate
+            rate *= options.decay or 1
+            if not given and (blown_up or stalled >= patience):
+                optimiser = self._optimiser(penalty, best.b)
+                rate /= 2
+                last = best
+                stalled = 0
             history.append(Step(last.objective, last.gradient_norm, used))
-            options.progress(len(history) / passes)
+            options.progress(done / passes)
+            if not last.optimality > options.tolerance_for(exact=False):
+                break
         return last, history
 
     def _start(self) -> Floats:
         initial = self._options.initial
         if initial is None:
-            return self._null * (self._options.learning_rate is None)
+            return self._null if self._options.learning_rate is None else 0 * self._null
         b = np.broadcast_to(initial, self._null.shape) * self._scaling.free
-        return self._scaling.to_standardised(b) if self._unscaled else b
+        return b if self._standardize else self._scaling.to_standardised(b)
+
+    def _optimiser(self, penalty: Penalty, b: Floats) -> Plain:
+        if self._raw:
+            b = self._scaling.to_original(b)
+            penalty = Penalty(penalty.l1 * self._scaling.scale, penalty.l2 * self._scaling.scale**2)
+        momentum = DEFAULT_MOMENTUM if self._options.momentum is None else self._options.momentum
+        return OPTIMISERS[self._options.method](b, momentum, penalty.proximal_step)
 
     def _default_passes(self, warm: bool) -> int:
-        steps_a_pass = -(-len(self._x) // self._batch)
-        passes = min(_STEPS // steps_a_pass, _PASSES if steps_a_pass == 1 else _STOCHASTIC_PASSES)
+        batches = math.ceil(self._n / self._batch)
+        passes = min(_STEPS // batches, _PASSES if batches == 1 else _STOCHASTIC_PASSES)
         return max(passes // 20, 1) if warm else max(passes, 5)
 
     def _one_pass(self) -> Iterator[Gradient]:
-        count = len(self._x)
-        if self._batch == count:
+        if self._batch == self._n:
             yield partial(self._gradient, slice(None))
             return
-        order = self._random.permutation(count)
-        for start in range(0, count, self._batch):
+        order = self._random.permutation(self._n)
+        for start in range(0, self._n, self._batch):
             yield partial(self._gradient, order[start : start + self._batch])
 
     def _gradient(self, batch: slice | Ints, b: Floats) -> Floats:
         """Every batch is scaled alike, so that the rows of a short last one count no more than the others."""
-        rows, x = self._rows, self._x[batch]
+        rows = self._rows
+        x = self._x[batch]
         slopes = self._loss.gradient(rows.y[batch], b @ x.T + rows.offset[batch])
-        return (slopes * (rows.weights[batch] * (len(self._x) / self._batch))) @ x
+        return (slopes * (rows.weights[batch] * (self._n / self._batch))) @ x
 
-    def _visit(self, penalty: Penalty, optimum: float | None, b: Floats) -> _Visit:
+    def _evaluate(self, penalty: Penalty, optimum: float | None, b: Floats) -> _Iterate:
         rows = self._rows
         terms, slopes = self._loss.evaluate(rows.y, b @ rows.columns + rows.offset)
         objective = float((terms @ rows.weights).sum() + penalty.value(b))
-        slope = penalty.slope(b, (slopes * rows.weights) @ rows.columns.T)
-        miss = float(np.abs(slope).max()) if optimum is None else max(objective - optimum, 0)
-        return _Visit(b, objective, float(np.linalg.norm(slope)), miss / self._yardstick)
+        subgradient = penalty.subgradient(b, (slopes * rows.weights) @ rows.columns.T)
+        miss = float(np.abs(subgradient).max()) if optimum is None else max(objective - optimum, 0)
+        return _Iterate(b, objective, float(np.linalg.norm(subgradient)), miss / self._reference)
 
     def _safe_rate(self) -> float:
         """One over the largest curvature that a batch is likely to show, at the intercept-only model."""
-        rows, z = self._rows, self._null @ self._rows.columns + self._rows.offset
-        terms, slopes = self._loss.evaluate(rows.y, z)
+        y, weights = self._rows.y, self._rows.weights
+        z = self._null @ self._rows.columns + self._rows.offset
+        terms, slopes = self._loss.evaluate(y, z)
         # The distance to a row's minimum, as the loss and its slope suggest it.
-        distance = 2 * (terms @ rows.weights).sum() / max(np.sqrt((slopes**2 @ rows.weights).sum()), 1e-300) or 1.0
-        bend = float((np.abs(self._loss.curvature(rows.y, z)) @ rows.weights).max())
-        if self._loss.classifies or self._loss.robust or not bend:
-            bend = max(bend * 2, float((np.abs(slopes) @ rows.weights).max() / distance), 1e-300)
+        distance = 2 * (terms @ weights).sum() / max(np.sqrt((slopes**2 @ weights).sum()), TINY) or 1.0
         if self._options.method == "adam":
-            return float(0.1 * distance * np.sqrt(self._batch / len(self._x)))
-        vector: Floats = self._random.standard_normal((self._x.shape[1],))
+            return float(0.1 * distance * np.sqrt(self._batch / self._n))
+        curvature = float((np.abs(self._loss.curvature(y, z)) @ weights).max())
+        if self._loss.classifies or self._loss.robust or not curvature:
+            curvature = max(curvature * 2, float((np.abs(slopes) @ weights).max() / distance), TINY)
+        return 1 / (curvature * self._largest_eigenvalue())
+
+    def _largest_eigenvalue(self) -> float:
+        """Of X'WX, by the power method. In a batch, the longest row may add to it."""
+        x, weights = self._x, self._rows.weights
+        vector: Floats = self._random.standard_normal((x.shape[1],))
         for _ in range(_POWER_STEPS):
-            vector = (self._x @ (vector / (np.linalg.norm(vector) or 1)) * rows.weights) @ self._x
+            vector = (x @ (vector / (np.linalg.norm(vector) or 1)) * weights) @ x
         largest = float(np.linalg.norm(vector)) or 1.0
-        if self._batch < len(self._x):
-            largest += float((np.vecdot(self._x, self._x) * rows.weights).max()) * len(self._x) / self._batch
-        return 1 / (bend * largest)
+        if self._batch < self._n:
+            largest += float((np.vecdot(x, x) * weights).max()) * self._n / self._batch
+        return largest
 
     def _diverged(self, rate: float, iteration: int) -> Invalid:
         advice = f"Try {min(self._safe_rate(), rate / 10):.2g}, or leave `learning_rate` out to have it derived"
-        scaling = ", or turn `preprocess.standardize` on" if self._raw else ""
-        detail = (
-            f"At a learning rate of {rate:g} the objective had blown up by iteration {iteration}. {advice}{scaling}."
-        )
+        if self._raw:
+            advice += ", or turn `preprocess.standardize` on"
+        detail = f"At a learning rate of {rate:g} the objective had blown up by iteration {iteration}. {advice}."
         return Invalid("diverged", detail, field="solver.learning_rate")
-
-    def _from_standardised(self, b: Floats) -> Floats:
-        return self._scaling.to_original(b) if self._raw else b
-
-    def _to_standardised(self, b: Floats) -> Floats:
-        return self._scaling.to_standardised(b) if self._raw else b

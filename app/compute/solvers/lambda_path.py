@@ -1,17 +1,16 @@
-"""The lambdas to tune over, from the strongest down."""
+"""The lambdas to tune over, from the largest down."""
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import TINY, Bools, Floats
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.moments import cell_sums, merge
+from app.compute.design.moments import cell_sums
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.losses import Huber, OneVsRest, PiecewiseLinear
 from app.compute.problem import Problem
 from app.compute.solution import Options
 from app.compute.solvers.choice import uses_moments
-from app.compute.solvers.smooth.huber_delta import DeltaSearch, is_estimated
+from app.compute.solvers.smooth.huber_delta import DeltaSearch
 from app.compute.solvers.smooth.objective import Objective
 from app.compute.solvers.smooth.passes import HessianPlan
 from app.compute.solvers.solve import solve
@@ -24,14 +23,14 @@ _RIDGE_BOTTOM, _RIDGE_BOTTOM_FOR_CLASSES = 1e-7, 1e-4
 _NULL, _LOWEST = 1e-12, 1e-7
 _MAX_EIGEN_COLUMNS = 1200
 _POWER_STEPS = 12
-_OVERWHELMING = 1e100
+_HUGE_LAMBDA = 1e100
 
 
 def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio: float | None) -> Floats:
     """n values, evenly spaced in their logarithm, for the rows that `fold` trains on."""
     problem = problem.select([fold])
     parts = [problem]
-    if isinstance(problem.loss, OneVsRest):
+    if problem.loss.link == "one_vs_rest":
         parts = [problem.against_rest(index) for index in range(problem.loss.outputs)]
     if l1_ratio > 0:
         # Slightly above the exact value, where rounding could let a coefficient in.
@@ -39,72 +38,76 @@ def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio:
         wide = problem.size - 1 > problem.design.cell_rows[problem.folds[0].train].sum()
         bottom = top * (1e-2 if wide else 1e-4)
     else:
-        ranges = np.array([_eigenvalue_range(part) for part in parts])
-        least = _RIDGE_BOTTOM_FOR_CLASSES if problem.loss.classifies else _RIDGE_BOTTOM
-        top, bottom = _RIDGE_TOP * ranges[:, 1].max(), least * ranges[:, 0].min()
+        smallest, largest = np.transpose([_eigenvalue_range(part) for part in parts])
+        top = _RIDGE_TOP * largest.max()
+        bottom = smallest.min() * (_RIDGE_BOTTOM_FOR_CLASSES if problem.loss.classifies else _RIDGE_BOTTOM)
     return np.geomspace(top, bottom if min_ratio is None else top * min_ratio, n)
 
 
 def _lasso_top(problem: Problem) -> float:
-    """The least strength at which every penalised coefficient is 0."""
-    weights = problem.penalty_weights(0, 1, 0)[0]
+    """The least lambda at which every penalised coefficient is 0."""
+    weights = problem.penalty(0).l1
     if not weights.any():
         return 0.0
-    gradient = np.abs(_gradient_with_nothing_kept(problem)).max(axis=0)
+    gradient = np.abs(_null_gradient(problem)).max(axis=0)
     return float((gradient[weights > 0] / weights[weights > 0]).max())
 
 
-def _gradient_with_nothing_kept(problem: Problem) -> Floats:
-    """(K, P), at the fit of the intercept and of any other columns that the penalty spares."""
+def _null_gradient(problem: Problem) -> Floats:
+    """(K, P), at the fit of the intercept and of any other unpenalised columns."""
     options = Options(tolerance=1e-12, keep_duals=True)
-    path = solve(problem, np.array([[_OVERWHELMING, 0]]), options)
+    path = solve(problem, np.array([[_HUGE_LAMBDA, 0]]), options)
     b = path.coefficients[:, 0]
-    if isinstance(problem.loss, PiecewiseLinear):
-        assert path.duals is not None
-        return problem.column_sums(0, problem.rows(0, np.array([0])), path.duals[0])
+    if path.duals is not None:
+        return problem.column_sums(0, problem.rows(0, chosen=np.array([0])), path.duals[0])
     if uses_moments(problem.loss, problem.n_rows, problem.size):
-        moments = merge(problem.design, problem.folds[0].train, problem.scalings[0])
+        moments = problem.moments(0)
         return b[0] @ moments.xx - problem.design.y_shift * moments.x - moments.xt
-    objective = Objective(problem if path.delta is None else problem.with_loss(Huber(float(path.delta[0, 0]))))
+    if path.delta is not None:
+        problem = problem.with_loss(problem.loss.with_estimate(path.delta[0, 0]))
+    objective = Objective(problem)
     return objective.evaluate(objective.folds, b).gradient[0]
 
 
 def _eigenvalue_range(problem: Problem) -> tuple[float, float]:
     """Of the intercept-only Hessian, in units of the penalty: a bound below those that are not 0, and the largest."""
-    weights = problem.penalty_weights(0, 0, 1)[1]
-    shrunk = (weights > 0) & problem.scalings[0].free
-    if not shrunk.any():
+    weights = problem.penalty(0).l2
+    penalised = (weights > 0) & problem.scalings[0].free
+    if not penalised.any():
         return 1.0, 1.0
-    curvature, units = _null_curvature(problem), weights[shrunk] ** -0.5
+    curvature = _null_curvature(problem)
+    units = weights[penalised] ** -0.5
     if problem.size > _MAX_EIGEN_COLUMNS:
-        largest, least_correlation = _largest_by_iteration(problem, shrunk, units), 1e-2
-        return curvature * least_correlation * units.min() ** 2, curvature * largest
-    gram = merge(problem.design, problem.folds[0].train, problem.scalings[0]).xx[np.ix_(shrunk, shrunk)]
-    values = np.linalg.eigvalsh(gram)
-    least = max(values[values >= _NULL * values[-1]][0], _LOWEST)
-    largest = np.linalg.eigvalsh(gram * np.outer(units, units))[-1]
+        least = 1e-2  # A guess.
+        largest = _largest_by_iteration(problem, penalised, units)
+    else:
+        gram = problem.moments(0).xx[np.ix_(penalised, penalised)]
+        values = np.linalg.eigvalsh(gram)
+        least = max(values[values >= _NULL * values[-1]][0], _LOWEST)
+        largest = np.linalg.eigvalsh(gram * np.outer(units, units))[-1]
     return curvature * least * units.min() ** 2, curvature * largest
 
 
 def _null_curvature(problem: Problem) -> float:
     """The loss's mean second derivative at the intercept-only model. A kink is spread over a typical residual."""
-    if problem.loss.name == "squared":
+    if problem.loss.least_squares:
         return 1.0
     objective = Objective(problem).intercept_only()
     b = objective.first_guess()
-    if is_estimated(problem.loss):
-        DeltaSearch(objective, b)
+    if problem.loss.estimated_parameter:
+        DeltaSearch(objective, b)  # Sets the objective's delta.
     point = objective.evaluate(objective.folds, b)
-    spread = float(point.square[0] / max(2 * point.value[0], 1e-300)) or 1.0
+    spread = float(point.mean_square[0] / max(2 * point.value[0], TINY)) or 1.0
     if problem.loss.robust or not problem.loss.smooth:
         return spread
     plan = HessianPlan(coupled=False, shared=False, sampled=1)
     return float(objective.hessians(objective.folds, b, np.ones(1), plan).max()) or spread
 
 
-def _largest_by_iteration(problem: Problem, shrunk: Bools, units: Floats) -> float:
+def _largest_by_iteration(problem: Problem, penalised: Bools, units: Floats) -> float:
     """By the power method, which needs no matrix of all pairs of columns."""
-    to_base, train = problem.scalings[0].to_base[:, shrunk], problem.folds[0].train
+    to_base = problem.scalings[0].to_base[:, penalised]
+    train = problem.folds[0].train
     weight = train @ cell_sums(problem.design, gram=False).weight
     vector = np.random.default_rng(0).random(len(units))
     for _ in range(_POWER_STEPS):

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import EPSILON, Floats, Ints
 
-_EPSILON = float(np.finfo(float).eps)
 # A pivot this small beside its diagonal entry marks a column that depends on the earlier ones.
 _DEPENDENT = 1e-13
 _MAX_ROUNDS = 500
@@ -24,6 +23,8 @@ class _Quadratic(NamedTuple):
     linear: Floats
     l1: Floats
     l2: Floats
+    roots: Floats
+    """Of H's diagonal."""
 
 
 class _Factor(NamedTuple):
@@ -59,83 +60,88 @@ def _follow(
     hessian: Floats, linear: Floats, l1: Floats, l2: Floats, b: Floats, tolerance: float
 ) -> tuple[Floats, Ints]:
     count, size = l1.shape
-    solutions, rounds = np.empty((count, size)), np.zeros(count, np.int64)
+    solutions = np.empty((count, size))
+    rounds = np.zeros(count, np.int64)
     factor = _Factor(np.empty((size, size)), np.empty(size, np.int64), np.zeros(1, np.int64), np.zeros(size))
     roots = np.empty(size)
     for j in range(size):
         roots[j] = np.sqrt(max(hessian[j, j], 0.0))
         if roots[j] == 0:
             b[j] = 0
-    # Along a path one factor serves every point. For a single point, first spend its price on sweeps.
-    patience = 0 if count > 1 else 2 + size // 12
+    # Along a path one factor serves every point. For a single point, sweep first for as long as a factor would take.
+    first_sweeps = 0 if count > 1 else 2 + size // 12
     for point in range(count):
-        quadratic = _Quadratic(hessian, linear, l1[point], l2[point])
-        rounds[point] = _minimise(quadratic, roots, factor, b, tolerance, patience)
+        quadratic = _Quadratic(hessian, linear, l1[point], l2[point], roots)
+        rounds[point] = _minimise(quadratic, factor, b, tolerance, first_sweeps)
         for j in range(size):
             solutions[point, j] = b[j]
     return solutions, rounds
 
 
 @_compiled
-def _minimise(quadratic: _Quadratic, roots: Floats, factor: _Factor, b: Floats, tolerance: float, patience: int) -> int:
-    pull = quadratic.linear.copy()  # c - Hb, kept up to date as b moves.
+def _minimise(quadratic: _Quadratic, factor: _Factor, b: Floats, tolerance: float, first_sweeps: int) -> int:
+    residual = quadratic.linear.copy()  # c - Hb, the negative gradient, kept up to date as b moves.
     for j in range(len(b)):
         if b[j] != 0:
-            _subtract(pull, b[j], quadratic.hessian[j])
-    for done in range(patience + _MAX_ROUNDS):
+            _subtract(residual, b[j], quadratic.hessian[j])
+    for done in range(first_sweeps + _MAX_ROUNDS):
         noise = 0.0
         for j in range(len(b)):
-            noise += 4 * _EPSILON * roots[j] * abs(b[j])
-        if _is_optimal(quadratic, roots, b, pull, tolerance, noise):
+            noise += 4 * EPSILON * quadratic.roots[j] * abs(b[j])
+        if _is_optimal(quadratic, b, residual, tolerance, noise):
             return done
         # On a path the old coefficients move first. A sweep before that lets in many that must leave again.
-        if done or patience:
-            _sweep(quadratic, roots, b, pull, noise)
-        if done >= patience:
+        if done or first_sweeps:
+            _sweep(quadratic, b, residual, noise)
+        if done >= first_sweeps:
             _match_factor(quadratic, factor, b)
-            while _newton_step(quadratic, roots, factor, b, pull, tolerance, noise):
+            while _newton_step(quadratic, factor, b, residual, tolerance, noise):
                 _match_factor(quadratic, factor, b)
-    return patience + _MAX_ROUNDS
+    return first_sweeps + _MAX_ROUNDS
 
 
 @_compiled
-def _is_optimal(quadratic: _Quadratic, roots: Floats, b: Floats, pull: Floats, tolerance: float, noise: float) -> bool:
-    _, linear, l1, l2 = quadratic
+def _is_optimal(quadratic: _Quadratic, b: Floats, residual: Floats, tolerance: float, noise: float) -> bool:
+    _, linear, l1, l2, roots = quadratic
     for j in range(len(b)):
-        violation = abs(pull[j]) - l1[j] if b[j] == 0 else abs(pull[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j])
-        if roots[j] > 0 and violation > max(tolerance, noise * roots[j] + 4 * _EPSILON * abs(linear[j])):
+        violation = abs(residual[j]) - l1[j] if b[j] == 0 else abs(residual[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j])
+        if roots[j] > 0 and violation > max(tolerance, noise * roots[j] + 4 * EPSILON * abs(linear[j])):
             return False
     return True
 
 
 @_compiled
-def _sweep(quadratic: _Quadratic, roots: Floats, b: Floats, pull: Floats, noise: float) -> None:
-    hessian, linear, l1, l2 = quadratic
+def _sweep(quadratic: _Quadratic, b: Floats, residual: Floats, noise: float) -> None:
+    """One round of coordinate descent."""
+    hessian, linear, l1, l2, roots = quadratic
     for j in range(len(b)):
         # Rounding error alone must not bring a coefficient in: a copy of an active column always sits at the edge.
-        at_rest = b[j] == 0 and abs(pull[j]) - l1[j] <= noise * roots[j] + 4 * _EPSILON * abs(linear[j])
-        if roots[j] == 0 or at_rest:
+        stays_out = b[j] == 0 and abs(residual[j]) - l1[j] <= noise * roots[j] + 4 * EPSILON * abs(linear[j])
+        if roots[j] == 0 or stays_out:
             continue
-        target = pull[j] + hessian[j, j] * b[j]
+        target = residual[j] + hessian[j, j] * b[j]
         value = np.sign(target) * (abs(target) - l1[j]) / (hessian[j, j] + l2[j]) if abs(target) > l1[j] else 0.0
-        _subtract(pull, value - b[j], hessian[j])
+        _subtract(residual, value - b[j], hessian[j])
         b[j] = value
 
 
 @_compiled
 def _newton_step(
-    quadratic: _Quadratic, roots: Floats, factor: _Factor, b: Floats, pull: Floats, tolerance: float, noise: float
+    quadratic: _Quadratic, factor: _Factor, b: Floats, residual: Floats, tolerance: float, noise: float
 ) -> bool:
     """Heads for the minimum at the present signs. True when a coefficient reached 0 on the way."""
-    hessian, _, l1, l2 = quadratic
-    upper, size = factor.upper, factor.size[0]
+    hessian, _, l1, l2, roots = quadratic
+    upper = factor.upper
+    size = factor.size[0]
     members = factor.members[:size]
     downhill = np.empty(size)
     for i, j in enumerate(members):
-        downhill[i] = pull[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j]
+        downhill[i] = residual[j] - l2[j] * b[j] - np.sign(b[j]) * l1[j]
+
+    # Forward substitution, then back.
     step = downhill.copy()
     for i, j in enumerate(members):
-        # Along a dependent column the objective is linear: stay if it is flat, else slide until a sign changes.
+        # Along a dependent column the objective is linear: stay if it is flat, else go on until a sign changes.
         dependent = upper[i, i] ** 2 <= 2 * _DEPENDENT * hessian[j, j]
         flat = abs(step[i]) <= max(tolerance / 2, 16 * noise * roots[j])
         step[i] = 0.0 if dependent and flat else step[i] / upper[i, i]
@@ -143,21 +149,25 @@ def _newton_step(
     for i in range(size - 1, -1, -1):
         step[i] = (step[i] - _dot(upper[i, i + 1 : size], step[i + 1 :])) / upper[i, i]
 
+    # An exact line search, cut short where the first coefficient reaches 0.
     change = np.zeros(len(b))
     for i, j in enumerate(members):
         _subtract(change, -step[i], hessian[j])
-    slope, curvature = _dot(downhill, step), 0.0
+    slope = _dot(downhill, step)
+    curvature = 0.0
     for i, j in enumerate(members):
         curvature += step[i] * (change[j] + l2[j] * step[i])
     if not slope > 0:
         return False
-    length, blocker = slope / max(curvature, slope / 2), -1
+    length = slope / max(curvature, slope / 2)
+    blocker = -1
     for i, j in enumerate(members):
         if l1[j] > 0 and step[i] * b[j] < 0 and -b[j] / step[i] <= length:
-            length, blocker = -b[j] / step[i], j
+            length = -b[j] / step[i]
+            blocker = j
     for i, j in enumerate(members):
         b[j] = 0.0 if j == blocker else b[j] + length * step[i]
-    _subtract(pull, length, change)
+    _subtract(residual, length, change)
     return blocker >= 0
 
 
@@ -185,7 +195,8 @@ def _match_factor(quadratic: _Quadratic, factor: _Factor, b: Floats) -> None:
 
 @_compiled
 def _append(factor: _Factor, row: Floats, member: int) -> None:
-    upper, size = factor.upper, factor.size[0]
+    upper = factor.upper
+    size = factor.size[0]
     column = np.empty(size)
     for i in range(size):
         column[i] = row[factor.members[i]]
@@ -201,8 +212,9 @@ def _append(factor: _Factor, row: Floats, member: int) -> None:
 
 @_compiled
 def _remove(factor: _Factor, position: int) -> None:
-    """Deletes a column, and rotates the rows below it back into a triangle."""
-    upper, size = factor.upper, factor.size[0] - 1
+    """Deletes a column, and restores the triangle by Givens rotations."""
+    upper = factor.upper
+    size = factor.size[0] - 1
     for i in range(size + 1):
         for k in range(max(position, i - 1), size):
             upper[i, k] = upper[i, k + 1]

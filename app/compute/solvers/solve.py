@@ -1,4 +1,9 @@
-"""The one way in to the solvers: every fold of a problem, at every strength of the penalty."""
+"""The one way in to the solvers. For each fold, and each row (l1, l2) of the lambdas, they minimise
+
+    weighted mean of loss(y, offset + X b) + sum(l1 |b|) + sum(l2 b²) / 2
+
+where X is the fold's standardised columns. `Problem.penalty` scales l1 and l2 for each column.
+"""
 
 import math
 from contextlib import closing
@@ -7,95 +12,104 @@ from functools import partial
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.compute.design import products
 from app.compute.design.blocks import MemoryBlocks
 from app.compute.design.threads import Threads, blas_threads
-from app.compute.losses import OneVsRest
+from app.compute.optimisers import OPTIMISERS
 from app.compute.problem import Problem
-from app.compute.solution import Options, Path, Step
-from app.compute.solvers import first_order as gradient
-from app.compute.solvers import working_set as wide
-from app.compute.solvers.choice import choose, choose_narrow
-from app.compute.solvers.least_squares import from_moments as least_squares
+from app.compute.solution import Options, Path, Solver, Step
+from app.compute.solvers import first_order, wide
+from app.compute.solvers.choice import Choice, choose, choose_narrow
+from app.compute.solvers.least_squares import from_moments
 from app.compute.solvers.nonsmooth import piecewise
-from app.compute.solvers.smooth import lbfgs
-from app.compute.solvers.smooth import path as smooth
-from app.compute.solvers.smooth.newton import Newton
+from app.compute.solvers.smooth import lbfgs, newton
+from app.compute.solvers.smooth.path import follow_path
 
-# Folds go in step as far as their working memory stays within this.
-_IN_STEP_BYTES = 2**29
-_SIDE_BY_SIDE = ("working_set", "row_space", "interior_point")
-_WORTH_SHARING, _MOST_SIDE_BY_SIDE = 2**17, 4
+_GROUP_BYTES = 2**29
+_THREADED = ("working_set", "row_space", "interior_point")
+_MIN_THREADED_ENTRIES = 2**17
+_MAX_THREADS = 4
 
 
-def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
-    """`strengths` is (L, 2): rows of (l1, l2), best given from the strongest down."""
-    strengths = np.asarray(strengths, float)
-    if isinstance(problem.loss, OneVsRest):
-        return _one_vs_rest(problem, strengths, options)
-    l1, l2 = (strengths.max(axis=0) > 0).tolist()
+def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
+    """`lambdas` is (L, 2), best given from the largest down."""
+    lambdas = np.asarray(lambdas, float)
+    if problem.loss.link == "one_vs_rest":
+        return _one_vs_rest(problem, lambdas, options)
+    l1, l2 = (lambdas.max(axis=0) > 0).tolist()
     choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
-    # Rows at hand are one fold's. Other folds go in step, as far as their working memory allows.
-    step = 1 if choice.needs_rows else max(1, _IN_STEP_BYTES // choice.memory)
-    count = len(problem.folds)
-    step = count if choice.name == "least_squares" else step
-    # Where the rows are one block, the cores can share the folds instead.
-    shared = choice.name in _SIDE_BY_SIDE and isinstance(problem.design.blocks, MemoryBlocks) and count > 1
-    shared = shared and problem.n_rows * problem.size > _WORTH_SHARING
-
-    def solve_from(start: int) -> Path:
-        folds = np.arange(start, min(start + step, count))
-        own = options.for_share(start / count, 0 if shared else len(folds) / count)
-        own = replace(own, start=None if options.start is None else options.start[folds])
-        return _solver(choice.name)(problem.select(folds), strengths, own)
-
-    with closing(Threads(min(blas_threads(), _MOST_SIDE_BY_SIDE) if shared else 1)) as threads:
-        path = Path.of_folds(threads.map(solve_from, range(0, count, step)), count)
+    path = _solve_in_groups(choice, problem, lambdas, options)
     if problem.loss.link == "softmax":
-        _identify_classes(problem, strengths, path)
+        _identify_classes(problem, lambdas, path)
     return path
-
-
-def _solver(name: str) -> wide.Solver:
-    solvers: dict[str, wide.Solver] = {
-        "least_squares": least_squares.solve,
-        "newton": partial(smooth.solve, Newton),
-        "lbfgs": partial(smooth.solve, lbfgs.LimitedMemory),
-        "interior_point": piecewise.solve,
-        "working_set": partial(wide.by_working_set, _solve_narrow),
-        "row_space": partial(wide.in_row_space, _solve_narrow),
-    }
-    return solvers.get(name) or partial(gradient.solve, solve)
-
-
-def _solve_narrow(problem: Problem, strengths: Floats, options: Options) -> Path:
-    """For the problems that stand in for a wide one, whatever their own shape."""
-    l1, l2 = (strengths.max(axis=0) > 0).tolist()
-    choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
-    return _solver(choice.name)(problem, strengths, options)
 
 
 def warm_up() -> None:
     """Compiles the kernels, or loads them from their cache."""
     products.warm_up()
-    least_squares.warm_up()
+    from_moments.warm_up()
     lbfgs.warm_up()
 
 
-def _one_vs_rest(problem: Problem, strengths: Floats, options: Options) -> Path:
+def _solve_in_groups(choice: Choice, problem: Problem, lambdas: Floats, options: Options) -> Path:
+    """The folds of a group share each pass over the rows, so groups are as large as memory allows."""
+    count = len(problem.folds)
+    size = 1 if choice.needs_rows else max(1, _GROUP_BYTES // choice.memory)
+    if size >= count or choice.name == "least_squares":
+        return _SOLVERS[choice.name](problem, lambdas, options)
+    # Where the rows are one block, the cores can share the folds instead.
+    threaded = (
+        choice.name in _THREADED
+        and isinstance(problem.design.blocks, MemoryBlocks)
+        and problem.n_rows * problem.size > _MIN_THREADED_ENTRIES
+    )
+
+    def solve_group(folds: Ints) -> Path:
+        own = options.for_share(folds[0] / count, 0 if threaded else len(folds) / count)
+        if options.start is not None:
+            own = replace(own, start=options.start[folds])
+        return _SOLVERS[choice.name](problem.select(folds), lambdas, own)
+
+    groups = np.split(np.arange(count), range(size, count, size))
+    path = Path.blank(choice.name, problem, lambdas)
+    with closing(Threads(min(blas_threads(), _MAX_THREADS) if threaded else 1)) as threads:
+        # Each part is copied in as it comes, since a wide path is large.
+        for folds, part in zip(groups, threads.map(solve_group, groups), strict=True):
+            path.coefficients[folds] = part.coefficients
+            path.put(folds, part)
+    return path
+
+
+def _solve_narrow(problem: Problem, lambdas: Floats, options: Options) -> Path:
+    """For the subproblems of a wide problem, whatever their own shape."""
+    l1, l2 = (lambdas.max(axis=0) > 0).tolist()
+    choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
+    return _SOLVERS[choice.name](problem, lambdas, options)
+
+
+_SOLVERS: dict[str, Solver] = {
+    "least_squares": from_moments.solve,
+    "newton": partial(follow_path, newton.Newton),
+    "lbfgs": partial(follow_path, lbfgs.LimitedMemory),
+    "interior_point": piecewise.solve,
+    "working_set": partial(wide.by_working_set, _solve_narrow),
+    "row_space": partial(wide.in_row_space, _solve_narrow),
+    **dict.fromkeys(OPTIMISERS, partial(first_order.solve, solve)),
+}
+
+
+def _one_vs_rest(problem: Problem, lambdas: Floats, options: Options) -> Path:
     """The objective is the sum over the classes, and the optimality that of the worst."""
-    count, parts = problem.loss.outputs, []
+    count = problem.loss.outputs
+    parts = []
     for index in range(count):
-        own = options.for_share(index / count, 1 / count)
+        own = options.for_part(index, count)
         if options.start is not None:
             own = replace(own, start=options.start[:, index : index + 1])
-        if options.initial is not None and np.ndim(options.initial) == 2 and len(options.initial) == count:
-            own = replace(own, initial=options.initial[index : index + 1])
-        parts.append(solve(problem.against_rest(index), strengths, own))
-    # A class that finished early stays where it ended.
-    longest = max(parts, key=lambda part: len(part.history)).history
-    steps = [[part.history[min(at, len(part.history) - 1)] for part in parts] for at in range(len(longest))]
+        if options.initial is not None and np.shape(options.initial)[:-1] == (count,):
+            own = replace(own, initial=options.initial[[index]])
+        parts.append(solve(problem.against_rest(index), lambdas, own))
     return Path(
         parts[0].solver,
         np.concatenate([part.coefficients for part in parts], axis=2),
@@ -103,16 +117,23 @@ def _one_vs_rest(problem: Problem, strengths: Floats, options: Options) -> Path:
         np.max([part.optimality for part in parts], axis=0),
         np.all([part.converged for part in parts], axis=0),
         np.max([part.iterations for part in parts], axis=0),
-        [
-            Step(sum(s.objective for s in same), math.hypot(*(s.gradient_norm for s in same)), step.learning_rate)
-            for step, same in zip(longest, steps, strict=True)
-        ],
+        _summed([part.history for part in parts]),
     )
 
 
-def _identify_classes(problem: Problem, strengths: Floats, path: Path) -> None:
+def _summed(histories: list[list[Step]]) -> list[Step]:
+    """A class that finished early stays where it ended."""
+    total = []
+    for index, leader in enumerate(max(histories, key=len)):
+        steps = [history[min(index, len(history) - 1)] for history in histories]
+        norm = math.hypot(*(step.gradient_norm for step in steps))
+        total.append(Step(sum(step.objective for step in steps), norm, leader.learning_rate))
+    return total
+
+
+def _identify_classes(problem: Problem, lambdas: Floats, path: Path) -> None:
     """Without a penalty each class stands against the first. With one, the intercepts as reported add up to 0."""
-    unpenalised = ~strengths.any(axis=1)
+    unpenalised = ~lambdas.any(axis=1)
     for scaling, b in zip(problem.scalings, path.coefficients, strict=True):
         if problem.intercept:
             b[..., 0] -= scaling.to_original(b)[..., 0].mean(axis=1, keepdims=True)

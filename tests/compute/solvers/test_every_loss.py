@@ -7,7 +7,6 @@ import pytest
 from scipy.optimize import linprog, minimize
 
 from app.compute.design.blocks import MemoryBlocks
-from app.compute.design.products import part
 from app.compute.losses import LOSSES, make_loss
 from app.compute.optimisers import OPTIMISERS
 from app.compute.solution import Options
@@ -113,7 +112,7 @@ def test_a_block_without_rows_changes_nothing(name, p):
     problem = make_problem(x, y, loss, **rows)
     expected = solve(problem, [(0.08, 0)], FINAL).coefficients
     (block,) = problem.design.blocks.map(lambda block: block)
-    problem.design = replace(problem.design, blocks=MemoryBlocks([block, part(block, slice(0, 0))]))
+    problem.design = replace(problem.design, blocks=MemoryBlocks([block, block.take(slice(0, 0))]))
     np.testing.assert_allclose(solve(problem, [(0.08, 0)], FINAL).coefficients, expected, atol=1e-12)
 
 

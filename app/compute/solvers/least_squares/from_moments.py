@@ -7,36 +7,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
-from app.compute.collinearity import dependence
-from app.compute.design.moments import Moments, merge
+from app.compute.arrays import EPSILON, Bools, Floats, Ints
+from app.compute.collinearity import Dependence, dependence
+from app.compute.design.moments import Moments
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
-from app.compute.solvers.least_squares import refinement as least_squares_refinement
+from app.compute.solvers.least_squares import refinement
 from app.compute.solvers.quadratic import minimise_along_path
 
-_EPSILON = float(np.finfo(float).eps)
 # The quadratic solver's last digits come almost free, so it aims this far below the tolerance.
 _MARGIN = 1e-3
-# From this many ridge strengths, one eigendecomposition beats a Cholesky factor for each.
+# From this many ridge lambdas, one eigendecomposition beats a Cholesky factor for each.
 _SPECTRAL_PATH = 4
 # A final fit on this many numbers, or fewer, is always refined.
 _SMALL = 200_000
 _FINAL_ERROR, _FOLD_ERROR = 1e-12, 1e-9
 
 
-def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
-    """`strengths` is (L, 2): rows of (l1, l2), best given from the strongest down."""
-    strengths = np.asarray(strengths, float)
-    path = Path.blank("least_squares", (len(problem.folds), len(strengths), 1, problem.size))
-    unpenalised, to_refine = np.zeros(path.objective.shape, bool), {}
+def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
+    lambdas = np.asarray(lambdas, float)
+    path = Path.blank("least_squares", problem, lambdas)
+    unpenalised = np.zeros(path.objective.shape, bool)
+    to_refine = {}
     for fold in range(len(problem.folds)):
-        unit_l1, unit_l2 = problem.penalty_weights(fold, 1, 1)
-        penalty = Penalty(strengths[:, :1, None] * unit_l1, strengths[:, 1:, None] * unit_l2)
+        penalty = problem.penalty(fold).along(lambdas)
         unpenalised[fold] = ~(penalty.l1 + penalty.l2).any(axis=(1, 2))
-        if _solve_fold(problem, fold, penalty, unpenalised[fold], options, path):
-            to_refine[fold] = path.coefficients[fold, unpenalised[fold].argmax(), 0]
+        if inexact := _solve_fold(problem, fold, penalty, unpenalised[fold], options, path):
+            to_refine[fold] = inexact
         options.progress((fold + 1) / len(problem.folds))
     if to_refine:
         _refine(problem, to_refine, unpenalised, path)
@@ -47,44 +45,48 @@ def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
 
 
 def warm_up() -> None:
-    """Compiles the kernels, or loads them from their cache."""
     one = np.ones((1, 1))
     minimise_along_path(one, one[0], one, one, one[0], 0)
-    least_squares_refinement.warm_up()
+    refinement.warm_up()
 
 
 def _solve_fold(
     problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
-) -> bool:
-    """Fills in one fold of `path`, and says whether its unpenalised fit needs refining."""
-    moments = merge(problem.design, problem.folds[fold].train, problem.scalings[fold])
+) -> refinement.Estimate | None:
+    """Fills in one fold of `path`. Returns its unpenalised fit if that needs refining."""
+    moments = problem.moments(fold)
     if not problem.intercept:
         moments = _unshifted(moments, problem.design.y_shift)
     null_model = np.eye(1, problem.size)[0] * moments.x[0] * moments.t
     null_gradient = float(np.abs(moments.xt - moments.xx @ null_model).max())
 
-    b, rounds = path.coefficients[fold], path.iterations[fold]
+    b = path.coefficients[fold]
+    rounds = path.iterations[fold]
     rounding: Floats = np.zeros(problem.size)
     if unpenalised.any():
         found = dependence(problem, fold, moments)
-        b[unpenalised], rounds[unpenalised], rounding = found.root @ (moments.xt @ found.root), 1, found.rounding
+        b[unpenalised] = found.root @ (moments.xt @ found.root)
+        rounds[unpenalised] = 1
+        rounding = found.rounding
     if not unpenalised.all():
-        chosen, tolerance = np.flatnonzero(~unpenalised), _MARGIN * options.tolerance_for(exact=True) * null_gradient
+        tolerance = _MARGIN * options.tolerance_for(exact=True) * null_gradient
         start = null_model if options.start is None else np.append(null_model[0], options.start[fold, 0, 1:])
-        b[chosen, 0], rounds[chosen] = _penalised(moments, penalty.select(chosen), start, tolerance)
+        b[~unpenalised, 0], rounds[~unpenalised] = _penalised(moments, penalty.select(~unpenalised), start, tolerance)
 
     mean_square = np.maximum(moments.tt + np.vecdot(b, b @ moments.xx - 2 * moments.xt), 0)
     violation = _violation(moments, penalty, b, rounding * np.sqrt(mean_square[..., None]))
     path.objective[fold] = mean_square[:, 0] / 2 + penalty.value(b)
-    path.optimality[fold] = violation / max(null_gradient, _EPSILON * np.sqrt(moments.tt), np.finfo(float).tiny)
+    path.optimality[fold] = violation / max(null_gradient, EPSILON * np.sqrt(moments.tt), np.finfo(float).tiny)
     if options.final:
-        slope = penalty.select(-1).slope(b[-1], b[-1] @ moments.xx - moments.xt)
-        path.history = [Step(0, float(np.linalg.norm(slope)))]
+        subgradient = penalty.select(-1).subgradient(b[-1], b[-1] @ moments.xx - moments.xt)
+        path.history = [Step(0, float(np.linalg.norm(subgradient)))]
 
-    first = unpenalised.argmax()
-    inexact = unpenalised.any() and _is_inexact(problem, fold, moments, b[first, 0], mean_square[first, 0], options)
-    b[..., 0] += problem.intercept * problem.design.y_shift
-    return bool(inexact)
+    first = unpenalised.argmax(), 0
+    inexact = unpenalised.any() and _is_inexact(problem, fold, moments, found, b[first], mean_square[first], options)
+    b[..., 0] += problem.design.y_shift if problem.intercept else 0
+    if not inexact:
+        return None
+    return refinement.Estimate(found, (problem.scalings[fold].to_original(b[first]), np.zeros(problem.size)))
 
 
 def _unshifted(moments: Moments, shift: float) -> Moments:
@@ -98,7 +100,8 @@ def _penalised(moments: Moments, penalty: Penalty, start: Floats, tolerance: flo
     if l1.any() or len(l2) < _SPECTRAL_PATH:
         b, rounds = minimise_along_path(moments.xx, moments.xt, l1, l2, start, tolerance)
         return b, np.maximum(rounds, 1)
-    b, rounds = _ridge_path(moments, l2), np.ones(len(l2), int)
+    b = _ridge_path(moments, l2)
+    rounds = np.ones(len(l2), int)
     # Unstandardised columns of very different sizes blur the small eigenvalues.
     blurred = _violation(moments, penalty, b[:, None], 0) > tolerance
     if blurred.any():
@@ -109,54 +112,60 @@ def _penalised(moments: Moments, penalty: Penalty, start: Floats, tolerance: flo
 
 
 def _ridge_path(moments: Moments, l2: Floats) -> Floats:
-    """The rows of `l2` are multiples of one another. Columns that they spare are solved for, and then eliminated."""
-    free, pattern = moments.xx.diagonal() > 0, l2[0]
-    spared, shrunk = np.flatnonzero(free & (pattern == 0)), np.flatnonzero(free & (pattern > 0))
-    system = np.column_stack([moments.xx[:, shrunk], moments.xt])
-    on_spared = np.linalg.lstsq(moments.xx[np.ix_(spared, spared)], system[spared], rcond=1e-13)[0]
-    reduced = system[shrunk] - system[spared, :-1].T @ on_spared
+    """The rows of `l2` are multiples of one another, so one eigendecomposition serves them all."""
+    free = moments.xx.diagonal() > 0
+    pattern = l2[0]
+    unpenalised = np.flatnonzero(free & (pattern == 0))
+    penalised = np.flatnonzero(free & (pattern > 0))
+    # Unpenalised columns are eliminated first, which leaves the Schur complement.
+    system = np.column_stack([moments.xx[:, penalised], moments.xt])
+    eliminated = np.linalg.lstsq(moments.xx[np.ix_(unpenalised, unpenalised)], system[unpenalised], rcond=1e-13)[0]
+    reduced = system[penalised] - system[unpenalised, :-1].T @ eliminated
 
-    units = 1 / np.sqrt(pattern[shrunk])
+    units = 1 / np.sqrt(pattern[penalised])
     values, vectors = np.linalg.eigh(reduced[:, :-1] * np.outer(units, units))
     vectors *= units[:, None]
     multiples = l2.max(axis=1, keepdims=True) / pattern.max()
     b = np.zeros(l2.shape)
-    b[:, shrunk] = (reduced[:, -1] @ vectors / (np.maximum(values, 0) + multiples)) @ vectors.T
-    b[:, spared] = on_spared[:, -1] - b[:, shrunk] @ on_spared[:, :-1].T
+    b[:, penalised] = (reduced[:, -1] @ vectors / (np.maximum(values, 0) + multiples)) @ vectors.T
+    b[:, unpenalised] = eliminated[:, -1] - b[:, penalised] @ eliminated[:, :-1].T
     return b
 
 
 def _violation(moments: Moments, penalty: Penalty, b: Floats, data_rounding: Floats | float) -> Floats:
     """For (L, 1, P) coefficients, the largest violation of an optimality condition that rounding cannot explain."""
-    slope = np.abs(penalty.slope(b, (b[:, 0] @ moments.xx - moments.xt)[:, None]))
-    terms = moments.reach * (np.abs(b) @ moments.reach + np.sqrt(moments.tt))[..., None]
-    return np.where(slope <= 16 * _EPSILON * terms + data_rounding, 0, slope).max(axis=(1, 2))
+    violation = np.abs(penalty.subgradient(b, (b[:, 0] @ moments.xx - moments.xt)[:, None]))
+    terms = moments.magnitude * (np.abs(b) @ moments.magnitude + np.sqrt(moments.tt))[..., None]
+    return np.where(violation <= 16 * EPSILON * terms + data_rounding, 0, violation).max(axis=(1, 2))
 
 
-def _is_inexact(problem: Problem, fold: int, moments: Moments, b: Floats, mean_square: float, options: Options) -> bool:
+def _is_inexact(
+    problem: Problem, fold: int, moments: Moments, found: Dependence, b: Floats, mean_square: float, options: Options
+) -> bool:
     """Whether rounding in the moments shows: in a fold's predictions, or in a final fit's coefficients."""
-    found, scaling = dependence(problem, fold), problem.scalings[fold]
-    terms = float(np.linalg.norm(moments.reach * b)) + np.sqrt(moments.tt)
-    score_error = _EPSILON * terms * np.linalg.norm(moments.reach[:, None] * found.root)
+    scaling = problem.scalings[fold]
+    terms = float(np.linalg.norm(moments.magnitude * b)) + np.sqrt(moments.tt)
+    score_error = EPSILON * terms * np.linalg.norm(moments.magnitude[:, None] * found.root)
     if not options.final:
         return score_error > _FOLD_ERROR * np.sqrt(mean_square)
-    if problem.n_rows * problem.size <= _SMALL or _EPSILON * terms**2 > _FOLD_ERROR * mean_square:
+    if problem.n_rows * problem.size <= _SMALL or EPSILON * terms**2 > _FOLD_ERROR * mean_square:
         return True
     # A coefficient near 0 is judged beside the size of one that matters, or noise columns would always fail.
     original = scaling.to_original(b)
-    original[0] += problem.intercept * problem.design.y_shift
+    if problem.intercept:
+        original[0] += problem.design.y_shift
     sizes = np.maximum(np.abs(original), np.sqrt(max(moments.tt - moments.t**2, 0)) / scaling.scale)
-    sensitivity = scaling.to_original((moments.reach[:, None] * found.root) @ found.root.T)
-    return bool((_EPSILON * terms * np.linalg.norm(sensitivity, axis=0) > _FINAL_ERROR * sizes).any())
+    sensitivity = scaling.to_original((moments.magnitude[:, None] * found.root) @ found.root.T)
+    return bool((EPSILON * terms * np.linalg.norm(sensitivity, axis=0) > _FINAL_ERROR * sizes).any())
 
 
-def _refine(problem: Problem, starts: dict[int, Floats], unpenalised: Bools, path: Path) -> None:
+def _refine(problem: Problem, fits: dict[int, refinement.Estimate], unpenalised: Bools, path: Path) -> None:
     scalings = problem.scalings
     path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
-    for fold, fit in least_squares_refinement.refine(problem, starts).items():
-        original, points = fit.original[0], unpenalised[fold]
-        path.original[fold, points], path.coefficients[fold, points] = (
-            original,
-            scalings[fold].to_standardised(original),
-        )
-        path.objective[fold, points], path.iterations[fold, points] = fit.mean_square / 2, 1 + fit.passes
+    refinement.refine(problem, fits)
+    for fold, fit in fits.items():
+        place = fold, unpenalised[fold]
+        path.original[place] = fit.original[0]
+        path.coefficients[place] = scalings[fold].to_standardised(fit.original[0])
+        path.objective[place] = fit.mean_square / 2
+        path.iterations[place] = 1 + fit.passes

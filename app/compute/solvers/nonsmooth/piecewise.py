@@ -1,58 +1,53 @@
-"""Fits a loss with a kink (absolute, quantile, hinge) under the elastic net, for one fold.
+"""Minimises  mean loss + penalty  for one fold, where the loss has a kink (absolute, quantile, hinge).
 
 Only the rows near their kink decide the answer. Given a rough guess, the others are merged into a single row, and
 the answer stands once none of them turns out to have changed sides (after Portnoy and Koenker, 1997).
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from app.compute import collinearity as rank
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import EPSILON, TINY, Bools, Floats
+from app.compute.collinearity import dependence
 from app.compute.losses import PiecewiseLinear
+from app.compute.penalties import Penalty
 from app.compute.problem import FoldRows, Problem
 from app.compute.quantiles import WeightedValues
 from app.compute.solution import Options, Path, Step
 from app.compute.solvers.nonsmooth.interior_point import MAX_ITERATIONS, Kinked, minimise_kinked
 
-_EPSILON = float(np.finfo(float).eps)
 # The last digits cost an iteration or two, and they are what shows which coefficients are 0.
 _MARGIN, _LOOSEST = 1e-3, 1e-10
 _FEW_ROWS = 3000
 
 
-def solve(problem: Problem, strengths: Floats, options: Options) -> Path:
-    rows, free = problem.rows(0), problem.scalings[0].free
-    whole = kinked_rows(problem, rows)
-    null = null_model(whole, intercept=problem.intercept)
-    yardstick = yardstick_of(whole, null)
-    path = Path.blank("interior_point", (1, len(strengths), 1, problem.size))
-    path.duals = np.zeros((1, len(strengths), len(rows.y))) if options.keep_duals else None
-    tolerance, guess = options.tolerance_for(exact=True), None
-    strongest_pull = (whole.upper - whole.lower).sum() * max(whole.columns.max(), -whole.columns.min())
-    for index, strength in enumerate(strengths):
-        l1, l2 = problem.penalty_weights(0, *strength)
-        # No slope can outweigh a penalty this large, so its coefficient is 0.
-        open_columns = free & (l1 <= strongest_pull)
-        basis: Floats = np.eye(problem.size)[:, open_columns]
-        if not (l1.any() or l2.any()):
+def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
+    rows = kinked_rows(problem, problem.rows(0))
+    null, null_objective = null_fit(rows, intercept=problem.intercept)
+    path = Path.blank("interior_point", problem, lambdas)
+    path.duals = np.zeros((1, len(lambdas), len(rows.kinks))) if options.keep_duals else None
+    largest_gradient = (rows.upper - rows.lower).sum() * max(rows.columns.max(), -rows.columns.min())
+    b = None
+    for index, lambda_ in enumerate(lambdas):
+        penalty = problem.penalty(0, *lambda_)
+        # Where l1 outweighs any gradient, the coefficient is 0.
+        basis: Floats = np.eye(problem.size)[:, problem.scalings[0].free & (penalty.l1 <= largest_gradient)]
+        if not (penalty.l1.any() or penalty.l2.any()):
             # Whitened columns span no direction in which collinear ones cancel, which gives the smallest solution.
-            basis = rank.dependence(problem, 0).root
-        run = _Run(whole, basis, l1, l2, min(_MARGIN * tolerance, _LOOSEST) * yardstick, options)
-        share = options.for_share(index / len(strengths), 1 / len(strengths))
-        b, slopes = run.solve(guess, null, partial(_report, share, yardstick))
-        path.coefficients[0, index, 0] = guess = b
-        path.objective[0, index] = replace(whole, l2=l2).value(b) + l1 @ np.abs(b)
-        path.optimality[0, index] = _duality_gap(whole, l1, l2, b, slopes, yardstick) / yardstick
-        path.iterations[0, index], path.history = run.iterations, run.history
+            basis = dependence(problem, 0).root
+        fit = _KinkedFit(basis, penalty, null_objective, options.for_part(index, len(lambdas)))
+        b, slopes = fit.solve(rows, b, null)
+        path.coefficients[0, index, 0] = b
+        path.objective[0, index] = replace(rows, l2=penalty.l2).value(b) + penalty.l1 @ np.abs(b)
+        path.optimality[0, index] = _duality_gap(rows, penalty, b, slopes, null_objective) / null_objective
+        path.iterations[0, index] = fit.iterations
+        path.history = fit.history
         if path.duals is not None:
             path.duals[0, index] = slopes
-    path.converged = path.optimality <= tolerance
+    path.converged = path.optimality <= options.tolerance_for(exact=True)
     if options.final:
-        path.history = [*path.history[:-1], Step(path.objective[0, -1], path.optimality[0, -1] * yardstick)]
+        path.history[-1:] = [Step(path.objective[0, -1], path.optimality[0, -1] * null_objective)]
     return path
 
 
@@ -62,85 +57,86 @@ def kinked_rows(problem: Problem, rows: FoldRows) -> Kinked:
     return Kinked(rows.columns, kinks - rows.offset, lower * rows.weights, upper * rows.weights, np.zeros(problem.size))
 
 
-def null_model(rows: Kinked, *, intercept: bool) -> Floats:
-    """The best constant is the kink at which the objective's slope changes sign."""
+def null_fit(rows: Kinked, *, intercept: bool) -> tuple[Floats, float]:
+    """The intercept-only model, and its objective, which is above 0 even where the intercept explains everything."""
     b = np.zeros(len(rows.columns))
     if intercept:
+        # The best constant is the kink at which the objective's slope changes sign.
         b[0] = WeightedValues(rows.kinks, rows.upper - rows.lower).at(rows.upper.sum())
-    return b
+    return b, max(rows.value(b), EPSILON * abs(b[0]), TINY)
 
 
-def yardstick_of(rows: Kinked, null: Floats) -> float:
-    """The intercept-only objective, and above 0 even where the intercept explains everything."""
-    return max(rows.value(null), _EPSILON * abs(null[0]), 1e-300)
+class _KinkedFit:
+    """At one lambda. It solves for the coefficients of `basis`, and an L1 term is one more row with a kink at 0."""
 
-
-def _report(options: Options, yardstick: float, gap: float) -> None:
-    options.progress(float(np.clip(np.log(max(gap / yardstick, _LOOSEST)) / np.log(_LOOSEST), 0, 1)))
-
-
-class _Run:
-    """One strength. Its coefficients are those of `basis`, and an L1 term is one more row with a kink at 0."""
-
-    def __init__(self, rows: Kinked, basis: Floats, l1: Floats, l2: Floats, goal: float, options: Options) -> None:
-        self._rows, self._basis, self._l1, self._l2, self._goal, self._options = rows, basis, l1, l2, goal, options
-        self._lassoed = np.flatnonzero((l1 > 0) & basis.any(axis=1))
+    def __init__(self, basis: Floats, penalty: Penalty, null_objective: float, options: Options) -> None:
+        self._basis = basis
+        self._penalty = penalty
+        self._null_objective = null_objective
+        self._options = options
+        self._goal = min(_MARGIN * options.tolerance_for(exact=True), _LOOSEST) * null_objective
         self.iterations = 0
         self.history: list[Step] = []
 
-    def solve(self, guess: Floats | None, null: Floats, on_gap: Callable[[float], None]) -> tuple[Floats, Floats]:
+    def solve(self, rows: Kinked, guess: Floats | None, null: Floats) -> tuple[Floats, Floats]:
         """The coefficients, and each row's slope."""
-        rows, n_rows = self._rows, len(self._rows.kinks)
-        count = int(max(_FEW_ROWS, 2 * (n_rows * np.sqrt(self._basis.shape[1])) ** (2 / 3), 10 * self._basis.shape[1]))
-        if 3 * count > n_rows:
-            return self._minimise(rows, null if guess is None else guess, self._goal, on_gap)
+        n_rows = len(rows.kinks)
+        size = self._basis.shape[1]
+        n_near = int(max(_FEW_ROWS, 2 * (n_rows * np.sqrt(size)) ** (2 / 3), 10 * size))
+        if 3 * n_near > n_rows:
+            return self._minimise(rows, null if guess is None else guess)
         if guess is None:
-            sample = np.random.default_rng(0).random(n_rows) < count / n_rows
-            some = _take(rows, sample)
-            some = replace(some, lower=some.lower * n_rows / count, upper=some.upper * n_rows / count)
-            guess = self._minimise(some, null, 1e9 * self._goal, lambda _: None)[0]
+            sample = _take(rows, np.random.default_rng(0).random(n_rows) < n_near / n_rows)
+            sample = replace(sample, lower=sample.lower * n_rows / n_near, upper=sample.upper * n_rows / n_near)
+            guess = self._minimise(sample, null, rough=True)[0]
+        residuals = rows.residuals(guess)
         # A row far from the centre moves further for the same error in the coefficients.
-        reach = np.sqrt(np.einsum("pn,pn->n", rows.columns, rows.columns)) + _EPSILON
-        residuals, near = rows.residuals(guess), np.zeros(n_rows, bool)
-        distance = np.abs(residuals) / reach
+        distance = np.abs(residuals) / (np.sqrt(np.einsum("pn,pn->n", rows.columns, rows.columns)) + EPSILON)
         slopes = np.where(residuals > 0, rows.upper, rows.lower)
-        while 2 * count < n_rows:
-            near |= distance <= np.partition(distance, count)[count]
+        near = np.zeros(n_rows, bool)
+        while 2 * n_near < n_rows:
+            near |= distance <= np.partition(distance, n_near)[n_near]
             for _ in range(4):
-                b, found = self._minimise(_with_merged(rows, near, slopes), guess, self._goal, on_gap)
+                b, found = self._minimise(_with_merged(rows, near, slopes), guess)
                 crossed = ~near & (np.where(residuals > 0, 1, -1) * rows.residuals(b) < 0)
+                # The last row is the merged one, which counts in full at a slope of 1.
                 if not crossed.any() and found[-1] > 1 - 1e-6:
                     slopes[near] = found[:-1]
                     return b, slopes
-                if not 0 < crossed.sum() <= count / 2:
+                if not 0 < crossed.sum() <= n_near / 2:
                     break
                 near |= crossed
-            count *= 2
-        return self._minimise(rows, guess, self._goal, on_gap)
+            n_near *= 2
+        return self._minimise(rows, guess)
 
-    def _minimise(
-        self, rows: Kinked, guess: Floats, goal: float, on_gap: Callable[[float], None]
-    ) -> tuple[Floats, Floats]:
-        basis, l1 = self._basis, self._l1[self._lassoed]
+    def _minimise(self, rows: Kinked, guess: Floats, rough: bool = False) -> tuple[Floats, Floats]:
+        basis = self._basis
+        l1, l2 = self._penalty.l1, self._penalty.l2
+        lassoed = np.flatnonzero((l1 > 0) & basis.any(axis=1))
         problem = Kinked(
-            np.hstack([basis.T @ rows.columns, basis[self._lassoed].T]),
-            np.append(rows.kinks, np.zeros(len(l1))),
-            np.append(rows.lower, -l1),
-            np.append(rows.upper, l1),
-            self._l2 @ basis**2,
+            np.hstack([basis.T @ rows.columns, basis[lassoed].T]),
+            np.append(rows.kinks, np.zeros(len(lassoed))),
+            np.append(rows.lower, -l1[lassoed]),
+            np.append(rows.upper, l1[lassoed]),
+            l2 @ basis**2,
         )
 
         def on_step(b: Floats, gap: float) -> None:
-            on_gap(gap)
+            if not rough:
+                done = np.log(max(gap / self._null_objective, _LOOSEST)) / np.log(_LOOSEST)
+                self._options.progress(float(np.clip(done, 0, 1)))
             if self._options.final:
                 self.history.append(Step(problem.value(b), gap))
 
         self.history = []
-        start = np.linalg.lstsq(basis, guess)[0] if not (self._l1.any() or self._l2.any()) else guess @ basis
-        found = minimise_kinked(problem, start, goal, self._options.max_iterations or MAX_ITERATIONS, on_step)
-        self.iterations += found.iterations
-        b, n_rows = basis @ found.b, len(rows.kinks)
-        b[self._lassoed[found.at_kink[n_rows:]]] = 0
+        start = guess @ basis if l1.any() or l2.any() else np.linalg.lstsq(basis, guess)[0]
+        goal = 1e9 * self._goal if rough else self._goal
+        limit = self._options.max_iterations or MAX_ITERATIONS
+        found, iterations = minimise_kinked(problem, start, goal, limit, on_step)
+        self.iterations += iterations
+        n_rows = len(rows.kinks)
+        b = basis @ found.b
+        b[lassoed[found.at_kink[n_rows:]]] = 0
         return b, found.slopes[:n_rows]
 
 
@@ -149,8 +145,9 @@ def _take(rows: Kinked, chosen: Bools) -> Kinked:
 
 
 def _with_merged(rows: Kinked, near: Bools, slopes: Floats) -> Kinked:
-    """The near rows, then max(0, sum of slope × residual) for the rest: never above their loss, and equal to it now."""
-    kept, far = _take(rows, near), np.where(near, 0, slopes)
+    """The near rows, then max(0, sum of slope × residual) for the rest: a bound below their loss, exact at the guess."""
+    kept = _take(rows, near)
+    far = np.where(near, 0, slopes)
     return Kinked(
         np.column_stack([kept.columns, rows.columns @ far]),
         np.append(kept.kinks, rows.kinks @ far),
@@ -160,12 +157,13 @@ def _with_merged(rows: Kinked, near: Bools, slopes: Floats) -> Kinked:
     )
 
 
-def _duality_gap(rows: Kinked, l1: Floats, l2: Floats, b: Floats, slopes: Floats, yardstick: float) -> float:
-    """From all the rows. Slopes that break the dual's equations are charged for a move of the objective's size."""
-    residuals, pull = rows.residuals(b), rows.columns @ slopes - l2 * b
-    gap = (np.maximum(rows.upper * residuals, rows.lower * residuals) - slopes * residuals).sum()
-    allowed = np.clip(pull, -l1, l1)
-    gap += l1 @ np.abs(b) - allowed @ b
-    rounding = 8 * _EPSILON * ((rows.upper - rows.lower) @ np.abs(rows.kinks) + np.abs(b).sum())
-    gap += np.abs(pull - allowed).max() * yardstick
+def _duality_gap(rows: Kinked, penalty: Penalty, b: Floats, slopes: Floats, null_objective: float) -> float:
+    """From all the rows. Slopes that break the dual's equations add their violation times the null objective."""
+    residuals = rows.residuals(b)
+    negative_gradient = rows.columns @ slopes - penalty.l2 * b
+    feasible = np.clip(negative_gradient, -penalty.l1, penalty.l1)
+    gap = (rows.losses(residuals) - slopes * residuals).sum()
+    gap += penalty.l1 @ np.abs(b) - feasible @ b
+    gap += np.abs(negative_gradient - feasible).max() * null_objective
+    rounding = 8 * EPSILON * ((rows.upper - rows.lower) @ np.abs(rows.kinks) + np.abs(b).sum())
     return float(gap) if gap > rounding else 0.0

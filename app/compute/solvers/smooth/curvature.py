@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.penalties import Penalty
 from app.compute.solvers.smooth.objective import Objective, Point
 from app.compute.solvers.smooth.passes import HessianPlan
@@ -32,7 +32,7 @@ class Curvature(ABC):
     """Whether it counts as an exact method, which has the tighter default tolerance."""
     max_iterations: int
 
-    def __init__(self, objective: Objective, *, coupled: bool) -> None:
+    def __init__(self, objective: Objective, coupled: bool = False) -> None:
         self.objective = objective
         count, outputs, size = self.shape = objective.shape
         n_rows = objective.problem.n_rows
@@ -42,6 +42,7 @@ class Curvature(ABC):
         if sampled < 0.5 and not objective.loss.robust:
             self.plan = replace(self.plan, sampled=sampled)
         self._wasted = np.full(count, np.inf)
+        """Passes since the last measurement; infinite where the model is unusable."""
         self._measured_at = np.full(self.shape, np.inf)
         self._radius = np.full(count, np.inf)
 
@@ -57,23 +58,28 @@ class Curvature(ABC):
         """Makes the model agree that `step` changes the gradient by `change`."""
 
     def refresh(self, folds: Ints, point: Point, nearly_done: Bools) -> None:
-        """Measures the curvature again, where that is worth its price."""
+        """Measures the curvature again, where that is worth its cost."""
         wasted = self._wasted[folds]
-        if not ((wasted >= self._price(len(folds))) & (~nearly_done | np.isinf(wasted))).any():
+        unusable = np.isinf(wasted)
+        due = (wasted >= self._cost(len(folds))) & ~nearly_done
+        if not (unusable | due).any():
             return
         self._wasted[folds] = 0
         moved = lengths(point.b - self._measured_at[folds]).max() > _SMALL_MOVE
-        if not moved and not self.objective.loss.robust and np.isfinite(wasted).all() and not self._sharpen():
+        stale = moved or self.objective.loss.robust or unusable.any()
+        if not stale and not self._improve_plan():
             return
-        typical_residual = 2 * point.value / np.sqrt(np.maximum(point.square, 1e-300))
+        typical_residual = 2 * point.value / np.sqrt(np.maximum(point.mean_square, TINY))
         self._radius[folds] = np.minimum(self._radius[folds], typical_residual)
         self._measured_at[folds] = point.b
         self._measure(folds, point.b, self._radius[folds])
 
     def learn(self, folds: Ints, old: Point, new: Point) -> None:
-        step, change = new.b - old.b, new.gradient - old.gradient
-        bend = dots(step, change)
-        sound = (bend > 1e-8 * lengths(step) * lengths(change)) & (lengths(change) > 1e-13 * np.sqrt(old.square))
+        """A quasi-Newton update, where the step shows positive curvature beyond rounding error."""
+        step = new.b - old.b
+        change = new.gradient - old.gradient
+        size = lengths(change)
+        sound = (dots(step, change) > 1e-8 * lengths(step) * size) & (size > 1e-13 * np.sqrt(old.mean_square))
         if sound.any():
             self._update(folds[sound], step[sound], change[sound])
 
@@ -82,15 +88,16 @@ class Curvature(ABC):
 
     def adapt_radius(self, folds: Ints, step: Floats, shortened: Bools) -> None:
         """How far scores may move: further when a step had to be shortened, since it met rows that were not counted."""
-        radius, length = self._radius[folds], lengths(step)
+        radius = self._radius[folds]
+        length = lengths(step)
         self._radius[folds] = np.where(shortened, np.maximum(2 * radius, length), np.minimum(radius / 3, length))
 
-    def _sharpen(self) -> bool:
-        """When measuring the same way would give the same model. Says whether to measure all the same."""
+    def _improve_plan(self) -> bool:
+        """For when the same plan would give the same model. False if there is no better one."""
         self.plan = replace(self.plan, shared=False, sampled=min(1, 3 * self.plan.sampled))
         return True
 
-    def _price(self, count: int) -> float:
+    def _cost(self, count: int) -> float:
         # Updates keep a model nearly as good as a new one, so most of the passes charged to it would be needed anyway.
         return 1 + 3 * self.plan.sampled * self._gram_passes(count)
 

@@ -1,4 +1,7 @@
-"""Minimises a smooth loss plus a penalty for all folds in step: each pass over the rows tries one point for each."""
+"""Minimises  mean loss + penalty  by a backtracking line search towards the minimum of a quadratic model.
+
+Each pass over the rows tries one point for every fold.
+"""
 
 from collections.abc import Callable
 
@@ -23,8 +26,11 @@ class Descent:
 
     def __init__(self, curvature: Curvature, point: Point, penalty: Penalty, goal: Floats) -> None:
         """`goal` is the violation of the optimality conditions at which each fold stops."""
-        self._curvature, self._objective = curvature, curvature.objective
-        self._point, self._penalty, self._goal = point, penalty, goal
+        self._curvature = curvature
+        self._objective = curvature.objective
+        self._point = point
+        self._penalty = penalty
+        self._goal = goal
         count = len(goal)
         self.violation = self._objective.violation(self._objective.folds, point, penalty)
         self.iterations = np.zeros(count, int)
@@ -35,15 +41,16 @@ class Descent:
         self._rate = np.ones(count)
         """What the last step multiplied the violation by."""
         self._least = np.full(count, np.inf)
-        self._idle = np.zeros(count, int)
+        self._stalled = np.zeros(count, int)
 
-    def leap(self, b: Floats, gradient: Floats) -> None:
-        """Tries a step from a point that was foreseen rather than evaluated, and keeps it where it is better."""
+    def try_from(self, b: Floats, gradient: Floats) -> None:
+        """Tries a step from an extrapolated point, and keeps it where it is better."""
         folds = np.flatnonzero(self.violation > self._goal)
         if not len(folds):
             return
-        here, penalty = self._point.select(folds), self._penalty.select(folds)
-        self._curvature.refresh(folds, here, np.zeros(len(folds), bool))
+        here = self._point.select(folds)
+        penalty = self._penalty.select(folds)
+        self._curvature.refresh(folds, here, nearly_done=np.zeros(len(folds), bool))
         target = self._curvature.target(folds, b[folds], gradient[folds], penalty, self._goal[folds] / 4)
         trial = self._objective.evaluate(folds, target)
         self.iterations[folds] += 1
@@ -52,49 +59,56 @@ class Descent:
 
     def run(self, max_iterations: int, on_step: Callable[["Descent"], None] | None = None) -> None:
         while True:
-            going = (self.violation > self._goal) & (self.iterations < max_iterations) & (self._idle < _PATIENCE)
+            going = (self.violation > self._goal) & (self.iterations < max_iterations) & (self._stalled < _PATIENCE)
             if not going.any():
                 return
-            self._aim(np.flatnonzero(going & ~self._searching))
-            self._try(np.flatnonzero(going))
+            self._propose(np.flatnonzero(going & ~self._searching))
+            self._search(np.flatnonzero(going))
             if on_step:
                 on_step(self)
 
-    def _aim(self, folds: Ints) -> None:
+    def _propose(self, folds: Ints) -> None:
         if not len(folds):
             return
-        here, violation, goal = self._point.select(folds), self.violation[folds], self._goal[folds]
+        here = self._point.select(folds)
+        violation = self.violation[folds]
+        goal = self._goal[folds]
         self._curvature.refresh(folds, here, nearly_done=violation * self._rate[folds] <= goal)
         tolerance = np.maximum(goal / 4, violation * (1e-3 if self._curvature.exact else 0.03))
         target = self._curvature.target(folds, here.b, here.gradient, self._penalty.select(folds), tolerance)
-        self._target[folds], self._share[folds] = target, 1
+        self._target[folds] = target
+        self._share[folds] = 1
         if self._objective.loss.link != "identity":
             longest = _LONGEST_STEP + lengths(here.b)
             self._share[folds] = longest / np.maximum(lengths(target - here.b), longest)
 
-    def _try(self, folds: Ints) -> None:
-        here, penalty, share = self._point.select(folds), self._penalty.select(folds), self._share[folds]
+    def _search(self, folds: Ints) -> None:
+        """One trial of the line search, accepted by Armijo's rule."""
+        here = self._point.select(folds)
+        penalty = self._penalty.select(folds)
+        share = self._share[folds]
         target = self._target[folds]
         trial = self._objective.evaluate(folds, target + (1 - share)[:, None, None] * (here.b - target))
-        promised = dots(here.gradient, trial.b - here.b) + penalty.change(here.b, trial.b)
+        predicted = dots(here.gradient, trial.b - here.b) + penalty.change(here.b, trial.b)
         change = _change(here, trial, penalty)
-        accepted: Bools = change <= _SUFFICIENT_DECREASE * np.minimum(promised, 0)
-        # One step at each strength is owed even to a perfect model.
+        accepted: Bools = change <= _SUFFICIENT_DECREASE * np.minimum(predicted, 0)
+        # Even an exact Hessian needs one step at each lambda, so the first is not wasted.
         self._curvature.charge(folds[self.iterations[folds] > 0])
         self.iterations[folds] += 1
-        self._idle[folds] = np.where(change < -1e-13 * here.value, 0, self._idle[folds] + 1)
+        self._stalled[folds] = np.where(change < -1e-13 * here.value, 0, self._stalled[folds] + 1)
 
-        # A step that promises nothing comes from a broken model, and no shorter one would do better.
-        broken = ~(promised < 0)
+        # A step that predicts no decrease comes from a broken model, and no shorter one would do better.
+        broken = ~(predicted < 0)
         self._curvature.charge(folds[broken], np.inf)
         self._searching[folds] = ~accepted & ~broken
         if not accepted.all():
             with np.errstate(all="ignore"):
-                parabola_minimum = np.nan_to_num(promised / (2 * (promised - change)))
+                parabola_minimum = np.nan_to_num(predicted / (2 * (predicted - change)))
             self._share[folds] = share * np.clip(parabola_minimum, 0.1, 0.5)
-            folds, here, trial, share = folds[accepted], here.select(accepted), trial.select(accepted), share[accepted]
+            folds, share = folds[accepted], share[accepted]
+            here, trial = here.select(accepted), trial.select(accepted)
         if self._objective.loss.robust and len(folds):
-            self._curvature.adapt_radius(folds, trial.b - here.b, share < 1)
+            self._curvature.adapt_radius(folds, trial.b - here.b, shortened=share < 1)
         self._move(folds, here, trial)
 
     def _move(self, folds: Ints, here: Point, there: Point) -> None:
@@ -103,9 +117,11 @@ class Descent:
         self._curvature.learn(folds, here, there)
         self._point.put(folds, there)
         violation = self._objective.violation(folds, there, self._penalty.select(folds))
-        self._rate[folds], self.violation[folds] = violation / self.violation[folds], violation
+        self._rate[folds] = violation / self.violation[folds]
+        self.violation[folds] = violation
         record = violation < 0.9 * self._least[folds]
-        self._least[folds[record]], self._idle[folds[record]] = violation[record], 0
+        self._least[folds[record]] = violation[record]
+        self._stalled[folds[record]] = 0
 
 
 def _change(here: Point, there: Point, penalty: Penalty) -> Floats:
@@ -114,4 +130,4 @@ def _change(here: Point, there: Point, penalty: Penalty) -> Floats:
         measured = there.value - here.value
         from_gradients = dots(here.gradient + there.gradient, there.b - here.b) / 2
         change = np.where(np.abs(measured) <= _UNRESOLVED * here.value, from_gradients, measured)
-        return np.where(np.isfinite(change + there.square), change + penalty.change(here.b, there.b), np.inf)
+        return np.where(np.isfinite(change + there.mean_square), change + penalty.change(here.b, there.b), np.inf)

@@ -1,25 +1,22 @@
-"""Huber's delta, taken from the residuals of the fit that it gives."""
+"""Huber's delta, as a fixed point: 1.345 robust standard deviations of the residuals of the fit that it gives."""
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats
-from app.compute.losses import Huber, Loss
 from app.compute.quantiles import WeightedValues
 from app.compute.solvers.smooth.objective import Objective
 
 _PER_MEDIAN = 1.345 / 0.6745
 # When most rows fit exactly, delta heads for 0. It stops at this share of its first value.
 _FLOOR = 1e-6
-
-
-def is_estimated(loss: Loss) -> bool:
-    return isinstance(loss, Huber) and loss.delta is None
+_RESIDUALS_AT_ONCE = 2**21
 
 
 class DeltaSearch:
     """Seeks each fold's fixed point by the secant method, and keeps the objective's loss at the present value."""
 
     def __init__(self, objective: Objective, b: Floats) -> None:
+        assert objective.problem.loss.estimated_parameter == "delta"
         self._objective = objective
         first = self._from_residuals(b)
         self._floor = _FLOOR * np.where(first > 0, first, 1 + np.abs(b).max(axis=(1, 2)))
@@ -35,8 +32,10 @@ class DeltaSearch:
     def advance(self, b: Floats, tolerance: float) -> Bools:
         """From the fit at the present delta. Returns which folds had settled, and moves the others."""
         proposed = np.maximum(self._from_residuals(b), self._floor)
-        here, miss = np.log(self.delta), np.log(proposed / self.delta)
-        self._low, self._high = np.where(miss > 0, here, self._low), np.where(miss < 0, here, self._high)
+        here = np.log(self.delta)
+        miss = np.log(proposed / self.delta)
+        self._low = np.where(miss > 0, here, self._low)
+        self._high = np.where(miss < 0, here, self._high)
         # A weighted median can jump, and then the fixed point is where it does.
         settled = np.minimum(np.abs(miss), self._high - self._low) <= tolerance
         if self._last is not None:
@@ -53,11 +52,12 @@ class DeltaSearch:
 
     def _set(self, delta: Floats) -> None:
         self.delta = np.maximum(delta, self._floor)
-        self._objective.loss = Huber(self.delta[:, None, None])
+        self._objective.loss = self._objective.problem.loss.with_estimate(self.delta[:, None, None])
 
     def _from_residuals(self, b: Floats) -> Floats:
         folds = self._objective.folds
-        groups = np.array_split(folds, min(len(folds), 1 + len(folds) * self._objective.problem.n_rows // 2**21))
+        n_groups = 1 + len(folds) * self._objective.problem.n_rows // _RESIDUALS_AT_ONCE
+        groups = np.array_split(folds, min(len(folds), n_groups))
         sizes = (self._objective.residual_sizes(group, b[group]) for group in groups)
         return _PER_MEDIAN * np.array([_median(*rows) for part in sizes for rows in part.swapaxes(0, 1)])
 

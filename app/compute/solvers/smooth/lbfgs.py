@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from scipy.linalg import lapack
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints
 from app.compute.penalties import Penalty
 from app.compute.solvers.choice import has_block_preconditioner
 from app.compute.solvers.smooth.curvature import Curvature
@@ -29,19 +29,21 @@ class _FoldModel:
 
     def reset(self, diagonal: Floats, blocks: Floats) -> None:
         """(K, P) and (K, P, P); the blocks are empty where the diagonal has to do."""
-        self._diagonal, self._blocks = diagonal, blocks
+        self._diagonal = diagonal
+        self._blocks = blocks
         self._factors: list[Floats] = []
         self._factored_l2: Floats = np.zeros(1)
 
-    def smooth_step(self, slope: Floats, l2: Floats, *, centred: bool) -> Floats:
+    def smooth_step(self, gradient: Floats, l2: Floats, *, centred: bool) -> Floats:
         """The two-loop recursion. With `centred`, the step adds up to 0 over the classes, as the optimum does."""
 
         def precondition(values: Floats) -> Floats:
-            solved = self._solve_base(values, l2)
+            solved = self._solve_initial(values, l2)
             return solved - solved.mean(axis=0) if centred else solved
 
         pairs = [(step, change + l2 * step) for step, change in self.pairs]
-        result, shares = slope.copy(), []
+        result = gradient.copy()
+        shares = []
         for step, change in reversed(pairs):
             shares.append(np.vdot(step, result) / np.vdot(step, change))
             result -= shares[-1] * change
@@ -54,20 +56,21 @@ class _FoldModel:
         return -result
 
     def sparse_target(self, b: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: float) -> Floats:
-        """Coordinate descent on the model, written as the base plus a sum of signed squares."""
-        vectors, signs = np.zeros((2 * len(self.pairs), b.size)), np.tile([1.0, -1.0], len(self.pairs))
+        """Coordinate descent on the model, whose Hessian is the initial one plus signed terms of rank one."""
+        signs = np.tile([1.0, -1.0], len(self.pairs))
+        vectors = np.zeros((len(signs), b.size))
         for index, (step, change) in enumerate(self.pairs):
             expected = np.matvec(self._blocks, step) if self._blocks.size else self._diagonal * step
             expected = expected.ravel() + (signs * (vectors @ step.ravel())) @ vectors
-            bends = np.vdot(step, change), np.vdot(step, expected)
-            if min(bends) > 1e-6 * max(bends):
-                vectors[2 * index : 2 * index + 2] = np.array([change.ravel(), expected]) / np.sqrt(bends)[:, None]
+            divisors = np.vdot(step, change), np.vdot(step, expected)
+            if min(divisors) > 1e-6 * max(divisors):
+                vectors[2 * index : 2 * index + 2] = np.array([change.ravel(), expected]) / np.sqrt(divisors)[:, None]
         by_coefficient = np.ascontiguousarray(vectors.T).reshape(*b.shape, len(signs))
         target = b.copy()
         _descend(self._diagonal, self._blocks, by_coefficient, signs, gradient.copy(), l1, l2, target, tolerance)
         return target
 
-    def _solve_base(self, values: Floats, l2: Floats) -> Floats:
+    def _solve_initial(self, values: Floats, l2: Floats) -> Floats:
         if not self._blocks.size:
             return values / (self._diagonal + l2)
         # Factors made with a slightly different l2 still give good steps.
@@ -83,14 +86,15 @@ class LimitedMemory(Curvature):
     max_iterations = 2000
 
     def __init__(self, objective: Objective) -> None:
-        super().__init__(objective, coupled=False)
+        super().__init__(objective)
         self._has_blocks = has_block_preconditioner(objective.loss, self.shape[2])
         self._models = [_FoldModel() for _ in objective.folds]
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
         result = np.empty(b.shape)
         for i, fold in enumerate(folds):
-            model, l1, l2 = self._models[fold], penalty.l1[i, 0], penalty.l2[i, 0]
+            model = self._models[fold]
+            l1, l2 = penalty.l1[i, 0], penalty.l2[i, 0]
             if l1.any():
                 result[i] = model.sparse_target(b[i], gradient[i], l1, l2, float(tolerance[i]))
             else:
@@ -104,7 +108,7 @@ class LimitedMemory(Curvature):
         else:
             blocks = np.empty((len(folds), 0, 0, 0))
             diagonals = self.objective.hessian_diagonal(folds, b, radius)
-        diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + 1e-300
+        diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + TINY
         for fold, diagonal, own_blocks in zip(folds, diagonals, blocks, strict=True):
             self._models[fold].reset(diagonal.copy(), own_blocks)
 
@@ -112,15 +116,16 @@ class LimitedMemory(Curvature):
         for fold, pair in zip(folds, zip(step, change, strict=True), strict=True):
             self._models[fold].pairs.append(pair)
 
-    def _sharpen(self) -> bool:
+    def _improve_plan(self) -> bool:
         return False
 
-    def _price(self, count: int) -> float:
-        return super()._price(count) if self._has_blocks else 4
+    def _cost(self, count: int) -> float:
+        return super()._cost(count) if self._has_blocks else 4
 
 
 def warm_up() -> None:
-    model, one = _FoldModel(), np.ones((1, 1))
+    model = _FoldModel()
+    one = np.ones((1, 1))
     model.reset(one, one[None])
     model.sparse_target(one, one, one[0], one[0], 0.0)
 
@@ -137,23 +142,25 @@ def _descend(
     b: Floats,
     tolerance: float,
 ) -> None:
-    """Moves b. `slope` follows the base's part of the model's gradient, and `moved` the rest."""
+    """Moves b. `slope` follows the initial Hessian's part of the gradient, and `moved` the rest."""
     moved = np.zeros(len(signs))
     for _ in range(_MAX_SWEEPS):
         worst = 0.0
         for k in range(b.shape[0]):
             for j in range(b.shape[1]):
-                gradient, bend = slope[k, j], diagonal[k, j]
+                gradient = slope[k, j]
+                curvature = diagonal[k, j]
                 for m in range(len(signs)):
                     gradient += vectors[k, j, m] * moved[m]
-                    bend += signs[m] * vectors[k, j, m] ** 2
-                bend = max(bend, 1e-9 * diagonal[k, j])
-                pull = bend * b[k, j] - gradient
-                value = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / (bend + l2[j])
-                step, b[k, j] = value - b[k, j], value
+                    curvature += signs[m] * vectors[k, j, m] ** 2
+                curvature = max(curvature, 1e-9 * diagonal[k, j])
+                target = curvature * b[k, j] - gradient
+                value = np.sign(target) * max(abs(target) - l1[j], 0.0) / (curvature + l2[j])
+                step = value - b[k, j]
+                b[k, j] = value
                 if step == 0:
                     continue
-                worst = max(worst, abs(step) * (bend + l2[j]))
+                worst = max(worst, abs(step) * (curvature + l2[j]))
                 for m in range(len(signs)):
                     moved[m] += signs[m] * vectors[k, j, m] * step
                 if blocks.size:

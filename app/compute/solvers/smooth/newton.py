@@ -1,9 +1,12 @@
-"""Proximal Newton steps from each fold's whole Hessian, kept current between measurements by BFGS updates."""
+"""Proximal Newton steps from each fold's whole Hessian, kept current between measurements by BFGS updates.
+
+A step s minimises  g's + s'Hs/2 + penalty(b + s).
+"""
 
 import numpy as np
 from scipy.linalg import lapack
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints
 from app.compute.penalties import Penalty
 from app.compute.solvers.quadratic import minimise_quadratic
 from app.compute.solvers.smooth.curvature import Curvature
@@ -28,24 +31,25 @@ class Newton(Curvature):
         hessians = self._hessians[folds]
         if self.plan.coupled:
             self._pin_common_shifts(hessians, (penalty.l1 == 0) & self.objective.free[folds])
-        start, slope, l1, l2 = map(self._flat, (b, gradient, penalty.l1, penalty.l2))
+        start, gradient, l1, l2 = map(self._flat, (b, gradient, penalty.l1, penalty.l2))
         if not l1.any():
-            return b - _solve(hessians, l2, slope + l2 * start, self._free[folds]).reshape(b.shape)
-        linear = np.matvec(hessians, start) - slope
-        return np.array(list(map(minimise_quadratic, hessians, linear, l1, l2, start, tolerance))).reshape(b.shape)
+            return b - _solve(hessians, l2, gradient + l2 * start, self._free[folds]).reshape(b.shape)
+        linear = np.matvec(hessians, start) - gradient
+        return np.reshape(list(map(minimise_quadratic, hessians, linear, l1, l2, start, tolerance)), b.shape)
 
     def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None:
         grams = self.objective.hessians(folds, b, radius, self.plan)
         self._hessians[folds] = self._couple(grams) if self.plan.coupled else grams[:, 0]
 
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
-        step, change, hessians = self._flat(step), self._flat(change), self._hessians[folds]
-        expected = np.matvec(hessians, step)
-        pair = np.stack([change, expected], axis=1)
-        bends = np.matvec(pair, step)
-        sound = (bends[:, 1:] > 1e-3 * bends[:, :1]) & (bends[:, :1] > 1e-3 * bends[:, 1:])
-        weights = np.divide([1, -1], bends, out=np.zeros(bends.shape), where=sound)
-        hessians += pair.swapaxes(1, 2) @ (pair * weights[..., None])
+        """H + yy'/(y's) - Hss'H/(s'Hs), for step s and change y, unless the two divisors are far apart."""
+        step = self._flat(step)
+        hessians = self._hessians[folds]
+        pair = np.stack([self._flat(change), np.matvec(hessians, step)], axis=1)
+        divisors = np.matvec(pair, step)
+        sound = divisors.min(axis=1) > 1e-3 * divisors.max(axis=1)
+        weights = np.divide([1, -1], divisors, out=np.zeros(divisors.shape), where=sound[:, None])
+        hessians += pair.mT @ (pair * weights[..., None])
         self._hessians[folds] = hessians
 
     def _couple(self, grams: Floats) -> Floats:
@@ -60,27 +64,28 @@ class Newton(Curvature):
     def _pin_common_shifts(self, hessians: Floats, columns: Floats) -> None:
         """Adding one number to every class changes no probability. Curvature there keeps steps from drifting."""
         _, outputs, size = self.shape
-        stiffness = hessians.diagonal(0, 1, 2).mean(axis=1)[:, None, None] * columns / outputs
-        np.einsum("fjpkp->fjkp", hessians.reshape(-1, outputs, size, outputs, size))[...] += stiffness[:, None]
+        curvature = hessians.diagonal(0, 1, 2).mean(axis=1)[:, None, None] * columns / outputs
+        diagonals = np.einsum("fjpkp->fjkp", hessians.reshape(-1, outputs, size, outputs, size))
+        diagonals += curvature[:, None]
 
     def _flat(self, values: Floats) -> Floats:
         repeated = values if values.shape[1] == self.shape[1] else values.repeat(self.shape[1], axis=1)
         return repeated.reshape(len(values), -1)
 
 
-def _solve(hessians: Floats, l2: Floats, slope: Floats, free: Floats) -> Floats:
-    """(H + l2)⁺ slope for each fold, overwriting H. Along collinear columns the step is the shortest one."""
+def _solve(hessians: Floats, l2: Floats, gradient: Floats, free: Floats) -> Floats:
+    """(H + l2)⁺ gradient for each fold, overwriting H. Along collinear columns the step is the shortest one."""
     diagonals = np.einsum("fjj->fj", hessians)
-    typical = np.maximum(diagonals.mean(axis=1, keepdims=True), 1e-300)
+    typical = np.maximum(diagonals.mean(axis=1, keepdims=True), TINY)
     diagonals += np.where(free, l2, typical + l2)
     sizes = typical + l2
-    steps = np.empty(slope.shape)
+    steps = np.empty(gradient.shape)
     for fold, hessian in enumerate(hessians):
-        factor, steps[fold], failed = lapack.dposv(hessian.T, slope[fold], lower=True)
+        factor, steps[fold], failed = lapack.dposv(hessian.T, gradient[fold], lower=True)
         if failed or (factor.diagonal() ** 2 / sizes[fold]).min() < _SMALL_PIVOT:
             units = sizes[fold] ** -0.5
             values, vectors = np.linalg.eigh(hessian * np.outer(units, units))
             kept = values > _NULL * values[-1]
             vectors = vectors[:, kept] * (units * free[fold])[:, None]
-            steps[fold] = vectors @ (slope[fold] @ vectors / values[kept])
+            steps[fold] = vectors @ (gradient[fold] @ vectors / values[kept])
     return steps

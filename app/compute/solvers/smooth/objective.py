@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csc_array, eye_array
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
 from app.compute.design.moments import cell_sums
 from app.compute.losses import Loss
 from app.compute.penalties import Penalty
@@ -15,7 +15,7 @@ from app.compute.problem import Problem
 from app.compute.solvers.smooth import passes
 
 # Each of a gradient's terms passes through a few roundings.
-_ROUNDING = 8 * np.finfo(float).eps
+_ROUNDING = 8 * EPSILON
 
 
 @dataclass
@@ -25,15 +25,17 @@ class Point:
     b: Floats
     value: Floats
     gradient: Floats
-    square: Floats
-    """The mean squared derivative of the loss in z."""
+    mean_square: Floats
+    """Of the loss's derivative in z."""
 
     def select(self, folds: Ints | Bools) -> "Point":
-        return Point(self.b[folds], self.value[folds], self.gradient[folds], self.square[folds])
+        return Point(self.b[folds], self.value[folds], self.gradient[folds], self.mean_square[folds])
 
     def put(self, folds: Ints, other: "Point") -> None:
-        self.b[folds], self.value[folds] = other.b, other.value
-        self.gradient[folds], self.square[folds] = other.gradient, other.square
+        self.b[folds] = other.b
+        self.value[folds] = other.value
+        self.gradient[folds] = other.gradient
+        self.mean_square[folds] = other.mean_square
 
 
 class Objective:
@@ -77,7 +79,8 @@ class Objective:
     def intercept_only(self) -> "Objective":
         """The same objective over coefficients (F, K, 1). Its passes skip the other columns."""
         narrow = copy(self)
-        narrow.free, narrow.column_sizes = self.free[..., :1], self.column_sizes[..., :1]
+        narrow.free = self.free[..., :1]
+        narrow.column_sizes = self.column_sizes[..., :1]
         narrow.row_entries = np.array([1.0, 0.0])
         narrow._set_map(csc_array(eye_array(len(self.folds))))
         return narrow
@@ -88,19 +91,19 @@ class Objective:
         return b * self.free
 
     def evaluate(self, folds: Ints, b: Floats) -> Point:
-        value, gradient, square = self._blocks.total(passes.evaluate, *self._task(folds, b))
+        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b))
         return Point(b, value, self._apply(self._from_base, folds, gradient), square)
 
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
         """(folds, m, P, P); see `passes.hessians`."""
         sums = cell_sums(self.problem.design, gram=False)
         units = np.sqrt(sums.second.sum(axis=0) / sums.weight.sum())
-        grams = self._blocks.total(passes.hessians, *self._task(folds, b), radius[:, None, None], plan, units)
+        grams = self._blocks.total(passes.hessians, *self._arguments(folds, b), radius[:, None, None], plan, units)
         half = self._apply(self._from_base, folds, grams)
         return self._apply(self._from_base, folds, half.swapaxes(-1, -2))
 
     def hessian_diagonal(self, folds: Ints, b: Floats, radius: Floats) -> Floats:
-        first, second = self._blocks.total(passes.curvature_sums, *self._task(folds, b), radius[:, None, None])
+        first, second = self._blocks.total(passes.curvature_sums, *self._arguments(folds, b), radius[:, None, None])
         # A column is a constant plus parts that are never non-zero in the same row.
         total = first[..., :1].copy()
         constant = self._apply(self._from_base, folds, np.eye(1, first.shape[-1])[None])
@@ -109,25 +112,26 @@ class Objective:
         return np.maximum(self._apply(self._from_base.power(2), folds, second) + cross + constant**2 * total, 0)
 
     def residual_sizes(self, folds: Ints, b: Floats) -> Floats:
-        return np.concatenate(list(self._blocks.map(passes.residual_sizes, *self._task(folds, b))), axis=-1)
+        return np.concatenate(list(self._blocks.map(passes.residual_sizes, *self._arguments(folds, b))), axis=-1)
 
     def violation(self, folds: Ints, point: Point, penalty: Penalty) -> Floats:
         """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
-        slope = np.abs(penalty.slope(point.b, point.gradient))
-        return np.where(slope <= self._rounding(folds, point), 0, slope).max(axis=(1, 2))
+        violation = np.abs(penalty.subgradient(point.b, point.gradient))
+        return np.where(violation <= self._rounding(folds, point), 0, violation).max(axis=(1, 2))
 
     def _rounding(self, folds: Ints, point: Point) -> Floats:
         """(folds, 1, P): how far rounding may have moved the gradient, through its terms and through the scores."""
         sizes = self.column_sizes[folds]
         scores = (np.abs(point.b) * sizes).sum(axis=2).max(axis=1) + self._offset_size[folds]
-        # A robust loss bends far less on average than at its minimum; this ratio is 1 for a parabola.
-        overall = point.square / np.maximum(2 * point.value, 1e-300 * (1 + point.square))
-        curvature = np.where(point.square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
+        # A robust loss has far less curvature on average than at its minimum; this ratio is 1 for a parabola.
+        overall = point.mean_square / np.maximum(2 * point.value, TINY * (1 + point.mean_square))
+        curvature = np.where(point.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
         # Class labels, and counts that are all 0, are known on a scale of 1.
-        unit = self.loss.classifies | ((self.loss.link == "log") & (self._response[folds, 0] == 0))
-        return _ROUNDING * sizes * (np.sqrt(point.square) + curvature * scores + unit)[:, None, None]
+        no_counts = (self.loss.link == "log") & (self._response[folds, 0] == 0)
+        unit = np.where(self.loss.classifies | no_counts, 1, 0)
+        return _ROUNDING * sizes * (np.sqrt(point.mean_square) + curvature * scores + unit)[:, None, None]
 
-    def _task(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:
+    def _arguments(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:
         return self._fits.select(folds), self._apply(self._to_base, folds, b)
 
     def _set_map(self, to_base: csc_array) -> None:
@@ -135,7 +139,8 @@ class Objective:
 
     def _apply(self, matrix: csc_array, folds: Ints, values: Floats) -> Floats:
         """Maps the last axis of (folds, ..., n) values, each fold by its own diagonal block of `matrix`."""
-        count, inner = len(self.folds), values.shape[1:-1]
+        count = len(self.folds)
+        inner = values.shape[1:-1]
         stacked = np.zeros((count, values.shape[-1], math.prod(inner)))
         stacked[folds] = values.reshape(len(values), -1, values.shape[-1]).swapaxes(1, 2)
         mapped = (matrix @ stacked.reshape(matrix.shape[1], -1)).reshape(count, -1, stacked.shape[-1])
@@ -152,7 +157,8 @@ def _diagonal_blocks(blocks: list[csc_array]) -> csc_array:
 
 
 def _class_weights(problem: Problem) -> Floats | None:
-    given = [fold.class_weights for fold in problem.folds if fold.class_weights is not None]
+    weights = [fold.class_weights for fold in problem.folds]
+    given = [each for each in weights if each is not None]
     if not given:
         return None
-    return np.array([np.ones_like(given[0]) if f.class_weights is None else f.class_weights for f in problem.folds])
+    return np.array([np.ones_like(given[0]) if each is None else each for each in weights])

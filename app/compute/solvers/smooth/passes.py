@@ -2,21 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numba import njit
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.pieces import scores_with_offset, take
+from app.compute.design.pieces import scores_with_offset, split
 from app.compute.links import softmax
 from app.compute.losses import Loss
 
 # Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
 _SCORES = 1 << 16
-_SUMMING: dict[str, Any] = {"nogil": True, "cache": True, "fastmath": {"reassoc", "contract"}}
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,9 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floa
     Last come the numbers of dense and of coded entries in the block.
     """
     count = len(fits.shares)
-    weight, response, offset = np.zeros(count), np.zeros((count, fits.loss.outputs)), np.zeros((count, 2))
+    weight = np.zeros(count)
+    response = np.zeros((count, fits.loss.outputs))
+    offset = np.zeros((count, 2))
     for piece in _pieces(block, count):
         weights = fits.weights(piece)[:, 0]
         weight += weights.sum(axis=1)
@@ -76,7 +76,9 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floa
 def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
     """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,)."""
     count, outputs, width = base.shape
-    value, gradient, square = np.zeros(count), np.zeros(base.shape), np.zeros(count)
+    value = np.zeros(count)
+    gradient = np.zeros(base.shape)
+    square = np.zeros(count)
     # A step that is too long may overflow; the line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore"):
         for piece in _pieces(_narrow(block, width), count * outputs):
@@ -94,10 +96,11 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
     """
     count, outputs, width = base.shape
     first, second = np.triu_indices(outputs, 1)
-    result = np.zeros((1 if plan.shared else count, len(first) if plan.coupled else outputs, width, width))
+    n_grams = len(first) if plan.coupled else outputs
+    result = np.zeros((1 if plan.shared else count, n_grams, width, width))
     grams = result.reshape(-1, width, width)
-    for piece in _pieces(_narrow(block, width), count * result.shape[1], at_least=int(4 * width / plan.sampled)):
-        y, z, weights = _score(piece, fits, base)
+    for piece in _pieces(_narrow(block, width), count * n_grams, at_least=int(4 * width / plan.sampled)):
+        y, z, weights = _rows_at(piece, fits, base)
         if plan.coupled:
             shares = softmax(z)
             curvature = shares[:, first] * shares[:, second] * weights
@@ -110,13 +113,13 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
         norms = products.row_norms(piece, units)
         for gram, row_weights in zip(grams, curvature, strict=True):
             rows, chances = _sample(row_weights * norms, plan.sampled)
-            gram += products.gram(take(piece, rows), row_weights[rows] / chances)
+            gram += products.gram(piece.take(rows), row_weights[rows] / chances)
     return result
 
 
 def _sample(importance: Floats, share: float) -> tuple[Ints, Floats]:
-    """Rows at even steps through their importance, and their chances. A plain sample would miss rare values."""
-    chances = np.minimum(importance * (share / max(importance.mean(), 1e-300)), 1)
+    """A systematic sample of rows by importance, and their chances. A uniform one would miss rare values."""
+    chances = np.minimum(importance * (share / max(importance.mean(), TINY)), 1)
     rows = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
     return rows, chances[rows]
 
@@ -126,7 +129,7 @@ def curvature_sums(block: DesignBlock, fits: Fits, base: Floats, radius: Floats)
     count, outputs, width = base.shape
     result = np.zeros((2, count * outputs, width))
     for piece in _pieces(block, count * outputs):
-        y, z, weights = _score(piece, fits, base)
+        y, z, weights = _rows_at(piece, fits, base)
         curvature = (fits.loss.curvature_near(y, z, radius) * weights).reshape(count * outputs, -1)
         result[0] += products.column_sums(piece, curvature)
         result[1] += products.column_sums(piece, curvature, squared=True)
@@ -135,7 +138,7 @@ def curvature_sums(block: DesignBlock, fits: Fits, base: Floats, radius: Floats)
 
 def residual_sizes(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
     """(2, F, n): each row's absolute residual and its weight. The one result that is not a sum: a median needs it."""
-    y, z, weights = _score(_narrow(block, base.shape[-1]), fits, base)
+    y, z, weights = _rows_at(_narrow(block, base.shape[-1]), fits, base)
     return np.stack([np.abs(z - y), weights])[:, :, 0]
 
 
@@ -143,14 +146,16 @@ def _scores(block: DesignBlock, base: Floats) -> Floats:
     return scores_with_offset(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
 
 
-def _score(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
-    weights, z = fits.weights(block), _scores(block, base)
+def _rows_at(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
+    """Targets, scores and weights."""
+    weights = fits.weights(block)
+    z = _scores(block, base)
     # A held-out row's loss may be infinite, which a weight of 0 would not cancel.
     np.copyto(z, 0, where=weights == 0)
     return fits.target(block), z, weights
 
 
-# NumPy's forms of the next two hold the interpreter's lock, which stalls the threads that work on other blocks.
+# NumPy's forms of the next two hold the GIL, which stalls the threads that work on other blocks.
 @njit("float64[:, ::1](float64[:, :], int64[:])", nogil=True, cache=True)
 def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
     result = np.empty((len(by_cell), bounds[-1]))
@@ -160,17 +165,24 @@ def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
     return result
 
 
-@njit("void(float64[:, :, ::1], float64[:, :, ::1], float64[:, ::1], float64[::1], float64[::1])", **_SUMMING)
+@njit(
+    "void(float64[:, :, ::1], float64[:, :, ::1], float64[:, ::1], float64[::1], float64[::1])",
+    nogil=True,
+    cache=True,
+    fastmath={"reassoc", "contract"},
+)
 def _weigh(terms: Floats, slopes: Floats, weights: Floats, value: Floats, square: Floats) -> None:
     """Weights `slopes` in place, and adds to each fold's sums. A row without weight counts 0, even if infinite."""
     for fold, own in enumerate(weights):
         for output in range(terms.shape[1]):
-            term, total = terms[fold, output], 0.0
+            term = terms[fold, output]
+            total = 0.0
             for row in range(len(own)):
                 total += own[row] * term[row] if own[row] else 0.0
             value[fold] += total
         for output in range(slopes.shape[1]):
-            slope, total = slopes[fold, output], 0.0
+            slope = slopes[fold, output]
+            total = 0.0
             for row in range(len(own)):
                 plain = slope[row] if own[row] else 0.0
                 slope[row] = own[row] * plain
@@ -186,5 +198,4 @@ def _narrow(block: DesignBlock, width: int) -> DesignBlock:
 
 
 def _pieces(block: DesignBlock, scores_per_row: int, at_least: int = 256) -> Iterator[DesignBlock]:
-    step = max(_SCORES // scores_per_row, at_least)
-    return (products.part(block, slice(start, start + step)) for start in range(0, len(block.y), step))
+    return split(block, max(_SCORES // scores_per_row, at_least))

@@ -1,0 +1,110 @@
+"""One fold with many more columns than rows, by way of narrow subproblems. No Gram matrix of all columns is formed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.losses import Loss
+from app.compute.problem import FoldRows, Problem
+from app.compute.solution import Options, Path, Solver
+
+_BATCH = 10
+"""Lambdas that share a working set, and so one Gram matrix and one check."""
+_LEAST_ADDED = 50
+# An eigenvalue of the rows' products this small beside the largest is rounding error.
+_NULL = 1e-13
+
+
+def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: Options) -> Path:
+    """With an L1 term few columns matter. The set grows until no other column has a |gradient| above its l1."""
+    unit_l1 = problem.penalty(0).l1
+    unpenalised = problem.scalings[0].free & (unit_l1 == 0)
+    unpenalised[0] = True
+    cold = replace(options, final=False, start=None)
+    null, (gradient,) = _fit_on(np.flatnonzero(unpenalised), narrow, problem, lambdas[:1], cold)
+    b = np.zeros(gradient.shape)
+    b[:, unpenalised] = null.coefficients[0, 0]
+    if options.start is not None:
+        b = options.start[0]
+    chosen = unpenalised | b.any(axis=0)
+    path = Path.blank("working_set", problem, lambdas)
+    duals = []
+    done = 0
+    while done < len(lambdas):
+        batch = lambdas[done : done + _BATCH]
+        l1 = batch[:, 0]
+        chosen |= _likeliest(gradient, unit_l1, l1[-1], among=~chosen, most=max(_LEAST_ADDED, chosen.sum() // 2))
+        warm = replace(options.for_share(done / len(lambdas), 0), start=b[None])
+        part, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
+        path.put(np.s_[:, done : done + _BATCH], part)
+        violated = (np.abs(gradients).max(axis=1) > np.outer(l1 * (1 + 1e-12), unit_l1)) & ~chosen
+        # The fits before the first violation stand. The others are made again.
+        n_valid = min(np.flatnonzero(violated.any(axis=1)), default=len(batch))
+        if n_valid:
+            path.coefficients[0][done : done + n_valid, :, chosen] = part.coefficients[0, :n_valid]
+            if options.keep_duals and part.duals is not None:
+                duals.append(part.duals[:, :n_valid])
+            done += n_valid
+            b = path.coefficients[0, done - 1]
+            chosen[chosen] = part.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
+        gradient = gradients[min(n_valid, len(batch) - 1)]
+        if n_valid < len(batch):
+            chosen |= _likeliest(gradient, unit_l1, l1[n_valid], among=violated[n_valid], most=problem.n_rows)
+    path.duals = np.concatenate(duals, axis=1) if duals else None
+    return path
+
+
+def in_row_space(narrow: Solver, problem: Problem, lambdas: Floats, options: Options) -> Path:
+    """Without an L1 term the solution lies in the span of the rows, so their principal components are fitted."""
+    rows = problem.rows(0)
+    free = problem.scalings[0].free
+    weights = problem.penalty(0).l2 if lambdas.any() else np.append(0.0, np.ones(problem.size - 1))
+    penalised = free & (weights > 0)
+    unpenalised = np.union1d([0], np.flatnonzero(free & ~penalised))
+    units = np.where(penalised, weights, np.inf) ** -0.5
+    roots = np.sqrt(rows.weights)
+    scaled = rows.columns * units[:, None] * roots
+    values, vectors = np.linalg.eigh(scaled.T @ scaled)
+    kept = values > _NULL * values[-1]
+    values, vectors = values[kept], vectors[:, kept]
+
+    # Each new column has a mean square of 1, and a penalty that grows as its direction's variance shrinks.
+    columns = np.vstack([rows.columns[unpenalised], vectors.T / roots])
+    first = len(unpenalised)
+    reduced = problem.subproblem(replace(rows, columns=columns), factors=np.append(np.zeros(first), 1 / values))
+    tolerance = options.tolerance_for(exact=True)
+    path = narrow(reduced, lambdas, replace(options, start=None, tolerance=tolerance / 10))
+    b = (path.coefficients[..., first:] / values) @ vectors.T @ scaled.T * units
+    b[..., unpenalised] = path.coefficients[..., :first]
+    return replace(path, solver="row_space", coefficients=b, original=None, converged=path.optimality <= tolerance)
+
+
+def _fit_on(chosen: Ints, narrow: Solver, problem: Problem, lambdas: Floats, options: Options) -> tuple[Path, Floats]:
+    """The fit of the `chosen` columns alone, and the loss's gradients there for all columns, (L, K, P)."""
+    rows = problem.rows(0, chosen)
+    scale = None if problem.standardize else problem.scalings[0].scale[chosen]
+    start = None if options.start is None else options.start[..., chosen]
+    narrowed = problem.subproblem(rows, problem.folds[0].factors[chosen], scale)
+    path = narrow(narrowed, lambdas, replace(options, start=start, keep_duals=True))
+    gradients = problem.column_sums(0, rows, _derivatives(problem.loss, rows, path).reshape(-1, len(rows.y)))
+    return path, gradients.reshape(len(lambdas), -1, problem.size)
+
+
+def _derivatives(loss: Loss, rows: FoldRows, path: Path) -> Floats:
+    """Of each row's weighted loss. At a kink, the subgradient that the solver certified."""
+    if path.duals is not None:
+        return -path.duals[0]
+    if path.delta is not None:
+        loss = loss.with_estimate(path.delta[0, :, None, None])
+    b = path.coefficients[0]
+    scores = (b.reshape(-1, b.shape[-1]) @ rows.columns).reshape(*b.shape[:2], -1)
+    return loss.gradient(rows.y, scores + rows.offset) * rows.weights
+
+
+def _likeliest(gradient: Floats, unit_l1: Floats, l1: float, among: Bools, most: int) -> Bools:
+    """Up to `most` columns that come near to entering at `l1`."""
+    enters_at = np.abs(gradient).max(axis=0) / np.where(unit_l1 == 0, np.inf, unit_l1)
+    enters_at[~among] = 0
+    cutoff = np.partition(enters_at, -most - 1)[-most - 1] if most < len(enters_at) else 0
+    return (enters_at >= cutoff) & (enters_at > 0.7 * l1)
