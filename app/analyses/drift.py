@@ -57,7 +57,9 @@ class InputComparison:
             values = numbers_of(self._variable, column)
             bins = np.where(np.isnan(values), len(self._edges) + 1, np.searchsorted(self._edges, values))
             return np.bincount(bins, minlength=len(self._edges) + 2).astype(float)
-        counts, levels = np.zeros(_MOST_LEVELS + 3), self._count_levels(column)
+        # After the commonest levels come the pooled ones, the new ones and the missing values.
+        counts = np.zeros(_MOST_LEVELS + 3)
+        levels = self._count_levels(column)
         for level, count in levels.items():
             counts[self._bins.get(level, -2)] += count
             if level not in self._bins and (level in self._new or len(self._new) < 100 * _MOST_LEVELS):

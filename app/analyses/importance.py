@@ -10,14 +10,17 @@ from app.compute.metrics.summary import MetricOptions, measure, plain, tunable
 from app.features.encoder import Variables
 from app.scoring.scorer import Scorer
 from app.spec.analysis_results import InputImportance
-from app.training.outcome import Tick
+from app.training.progress import Tick, ticking
 
 
 class Shuffler:
     """`variables` and `offset` hold the rows of `truth`."""
 
     def __init__(self, scorer: Scorer, variables: Variables, offset: Floats | None, truth: Scores) -> None:
-        self._scorer, self._variables, self._offset, self._truth = scorer, variables, offset, truth
+        self._scorer = scorer
+        self._variables = variables
+        self._offset = offset
+        self._truth = truth
 
     def scores(self, column: str | None = None, order: Ints | None = None) -> Scores:
         """With `column` in that order. Every term made from it moves together."""
@@ -34,14 +37,16 @@ class Shuffler:
         self, metric: str, options: MetricOptions, repeats: int, seed: int, tick: Tick
     ) -> tuple[float, list[InputImportance]]:
         """The metric as it is, and each input's harm, the greatest first."""
-        model, random = self._scorer.model, np.random.default_rng(seed)
+        model = self._scorer.model
+        random = np.random.default_rng(seed)
         intact = measure(metric, self.scores(), options)
         sign = -1 if tunable(None if model.classes is None else len(model.classes))[metric] else 1
         orders = [random.permutation(len(self._truth.actual)) for _ in range(repeats)]
-        names, found = [column.name for column in model.inputs if column.name != model.offset], []
-        for name in names:
+        names = [column.name for column in model.inputs if column.name != model.offset]
+        found = []
+        for name in ticking(names, len(names), tick):
             harm = sign * (np.array([measure(metric, self.scores(name, order), options) for order in orders]) - intact)
             std_error = harm.std(ddof=1) / np.sqrt(repeats)
+            # Adding 0 turns a -0 into 0.
             found.append(InputImportance(name=name, mean=plain(harm.mean() + 0.0), std_error=plain(std_error)))
-            tick(len(found) / len(names))
         return intact, sorted(found, key=lambda item: -(item.mean or 0))

@@ -12,11 +12,11 @@ from app.compute.resampling import Cells, Part
 from app.features.frame import Source
 from app.spec.analyses import Axis, LearningCurveRequest
 from app.spec.analysis_results import Band, ComplexityCurve, LearningCurve
-from app.training.cv.driver import fitters_of_round
-from app.training.cv.score import Curve, measure_each_point
+from app.training.cv.driver import FoldDriver
+from app.training.cv.passes import Application
+from app.training.cv.score import Curve, curve_of, measure_each_point
 from app.training.data.folds import Round
-from app.training.models.fold_model import Application
-from app.training.outcome import Tick, no_tick
+from app.training.progress import Tick, ticking
 
 _LEAST_ROWS = 10
 Measured = tuple[Curve, Curve, int]
@@ -24,27 +24,21 @@ Measured = tuple[Curve, Curve, int]
 
 
 def complexity_curve(variants: Variants, axis: Axis, source: Source, tick: Tick) -> ComplexityCurve:
-    count = len(variants.strengths)
-    train, held_out, _ = _gathered(source.spread(partial(_of_candidate, variants), range(count)), count, tick)
+    count = len(variants.lambdas)
+    measured = source.spread(partial(_of_candidate, variants), range(count))
+    train, held_out, _ = zip(*ticking(measured, count, tick), strict=True)
     metric = variants.experiment.plan.metric
-    return ComplexityCurve(metric=metric, axis=axis, values=variants.values(axis), train=train, held_out=held_out)
+    values = variants.values(axis)
+    return ComplexityCurve(metric=metric, axis=axis, values=values, train=_band(train), held_out=_band(held_out))
 
 
 def learning_curve(variants: Variants, request: LearningCurveRequest, source: Source, tick: Tick) -> LearningCurve:
     least = min(1, _LEAST_ROWS / int(variants.experiment.split.train.sum()))
     fractions = sorted({max(fraction, least) for fraction in request.fractions})
     measured = source.spread(partial(_of_fraction, variants, request.seed), fractions)
-    train, held_out, sizes = _gathered(measured, len(fractions), tick)
-    return LearningCurve(metric=variants.experiment.plan.metric, sizes=sizes, train=train, held_out=held_out)
-
-
-def _gathered(results: Iterable[Measured], count: int, tick: Tick) -> tuple[Band, Band, list[int]]:
-    points = []
-    for result in results:
-        points.append(result)
-        tick(len(points) / count)
-    train, held_out, sizes = zip(*points, strict=True)
-    return _band(train), _band(held_out), list(sizes)
+    train, held_out, sizes = zip(*ticking(measured, len(fractions), tick), strict=True)
+    metric = variants.experiment.plan.metric
+    return LearningCurve(metric=metric, sizes=list(sizes), train=_band(train), held_out=_band(held_out))
 
 
 def _band(curves: Iterable[Curve]) -> Band:
@@ -54,16 +48,15 @@ def _band(curves: Iterable[Curve]) -> Band:
 
 def _of_candidate(variants: Variants, source: Source, index: int) -> Measured:
     scheme = variants.experiment.scheme
-    return _measure(variants, index, scheme.rounds(scheme.outer_roles), source)
+    return _measure(variants.driver(index, source), scheme.rounds(scheme.outer_fits))
 
 
 def _of_fraction(variants: Variants, seed: int, source: Source, fraction: float) -> Measured:
-    scheme, rows = variants.experiment.scheme, variants.experiment.rows
-    strata = np.zeros(len(rows.usable)) if rows.classes is None else np.nan_to_num(rows.response.y)
-    rounds = scheme.rounds(scheme.outer_roles)
-    return _measure(
-        variants, 0, (_thinned(fits, _sample(fits.cells, strata, fraction, seed)) for fits in rounds), source
-    )
+    scheme = variants.experiment.scheme
+    observed = variants.experiment.observed
+    strata = np.zeros(len(observed.usable)) if observed.classes is None else np.nan_to_num(observed.response.y)
+    rounds = (_thinned(each, _sample(each.cells, strata, fraction, seed)) for each in scheme.rounds(scheme.outer_fits))
+    return _measure(variants.driver(0, source), rounds)
 
 
 def _sample(cells: Cells, strata: Floats, fraction: float, seed: int) -> Bools:
@@ -77,23 +70,20 @@ def _sample(cells: Cells, strata: Floats, fraction: float, seed: int) -> Bools:
     return chosen
 
 
-def _thinned(fits: Round, chosen: Bools) -> Round:
+def _thinned(whole: Round, chosen: Bools) -> Round:
     """Each cell splits in two. Folds train on the chosen half, and are tested on both."""
-    of_row = np.where(fits.cells.of_row < 0, -1, 2 * fits.cells.of_row + ~chosen)
-    parts = [Part(np.outer(part.train, [True, False]).ravel(), part.test.repeat(2)) for part in fits.parts]
-    return Round(Cells(of_row, 2 * fits.cells.count), fits.roles, parts)
+    cells = whole.cells
+    of_row = np.where(cells.of_row < 0, -1, 2 * cells.of_row + ~chosen)
+    parts = [Part(np.outer(part.train, [True, False]).ravel(), part.test.repeat(2)) for part in whole.parts]
+    return Round(whole.fits, Cells(of_row, 2 * cells.count), parts)
 
 
-def _measure(variants: Variants, index: int, rounds: Iterable[Round], source: Source) -> Measured:
-    experiment = variants.experiment
-    scores, weights, sizes = [], [], []
-    for fits in rounds:
-        for fitter in fitters_of_round(experiment.plan.candidates[index], fits, experiment.rows, source):
-            fitter.fit_all(variants.strengths[index], no_tick)
-            for number, fold in enumerate(fitter.batch.folds):
-                applied = [Application(fitter.predictor(number), cells) for cells in (fold.train, fold.test)]
-                scores.append([measure_each_point(experiment, fitter, each, 0)[:, 0] for each in applied])
-                weights.append(fold.test @ fitter.batch.cell_weights)
-                sizes.append(fold.train @ fitter.batch.design.cell_rows)
-    train, held_out = (Curve.over_folds(table, np.array(weights)) for table in np.array(scores).swapaxes(0, 1))
-    return train, held_out, round(np.mean(sizes))
+def _measure(driver: FoldDriver, rounds: Iterable[Round]) -> Measured:
+    train, held_out, sizes = [], [], []
+    for fitter in driver.fit_paths(rounds):
+        for index, fold in enumerate(fitter.shared.folds):
+            for folds, cells in ((train, fold.train), (held_out, fold.test)):
+                scores = measure_each_point(driver.experiment, fitter, Application(fitter.path_model(index), cells))
+                folds.append((scores[:, 0], fitter.shared.test_weight(index)))
+            sizes.append(fitter.shared.n_train(index))
+    return curve_of(train), curve_of(held_out), round(np.mean(sizes))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from app.errors import Invalid
 from app.spec.analyses import AlongAxis, Axis, BiasVarianceRequest, Refitting
 from app.spec.results import ModelReport
 from app.spec.training import CvSpec, TrainingSpec, TuneSpec
-from app.training.candidate import changed
-from app.training.plan.grid import as_selected
+from app.training.candidate import changed, clash
+from app.training.models.kinds import kind_of
+from app.training.plan.grid import winning_spec
 
 AXIS_PATHS = {"degree": "preprocess.degree", "max_depth": "model.max_depth"}
 _DEFAULT_VALUES = {"degree": [1, 2, 3, 4, 5, 6], "max_depth": [1, 2, 3, 4, 6, 8, 12]}
@@ -15,11 +15,11 @@ _N_LAMBDAS = 20
 
 
 def axis_of(request: AlongAxis, report: ModelReport) -> Axis:
-    kind = as_selected(report.spec, report.selected).model.type
-    suited: dict[Axis, bool] = {"lambda": kind == "linear", "max_depth": kind in ("tree", "forest"), "degree": True}
-    axis = request.axis or ("lambda" if report.fit.lambda_ else "max_depth" if suited["max_depth"] else "degree")
-    if not suited[axis]:
-        raise Invalid("unsupported_combination", f"A model of type {kind!r} has no {axis} to vary.", field="axis")
+    kind = kind_of(winning_spec(report))
+    by_default: Axis = "max_depth" if "max_depth" in kind.axes else "degree"
+    axis = request.axis or ("lambda" if report.fit.lambda_ else by_default)
+    if axis not in kind.axes:
+        raise clash("axis", f"A model of type {kind.name!r} has no {axis} to vary")
     return axis
 
 
@@ -38,5 +38,5 @@ def variant_spec(request: Refitting, report: ModelReport) -> TrainingSpec:
             grid[AXIS_PATHS[axis]] = list(dict.fromkeys(request.values or _DEFAULT_VALUES[axis]))
     # Leave-one-out would multiply every point of a curve by the number of rows.
     cv = CvSpec() if spec.cv.type in ("none", "loo") else changed(spec.cv, repeats=1)
-    metric = (None if isinstance(request, BiasVarianceRequest) else request.metric) or spec.tune.metric
-    return changed(spec, cv=changed(cv, nested=False), tune=TuneSpec(metric=metric, grid=grid))
+    metric = None if isinstance(request, BiasVarianceRequest) else request.metric
+    return changed(spec, cv=changed(cv, nested=False), tune=TuneSpec(metric=metric or spec.tune.metric, grid=grid))

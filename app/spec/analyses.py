@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from app.spec.base import Strict
-from app.spec.training import Count, Strength
+from app.spec.training import Count, NonNegative
 
 Axis = Literal["degree", "lambda", "max_depth"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -41,7 +41,7 @@ class AlongAxis(Strict):
     axis: Axis | None = Field(
         None, description="By default `lambda` under a penalty, `max_depth` for trees, else `degree`."
     )
-    values: Annotated[list[Strength], Field(min_length=1, max_length=100)] | None = None
+    values: Annotated[list[NonNegative], Field(min_length=1, max_length=100)] | None = None
 
 
 class ComplexityCurveRequest(AlongAxis):

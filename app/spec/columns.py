@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -57,6 +57,9 @@ class ColumnProfile(ColumnSchema):
     n_outliers: int | None = None
     histogram: Histogram | None = None
     top_levels: list[LevelCount] | None = None
+
+
+Profiles = Mapping[str, ColumnProfile]
 
 
 class TableProfile(BaseModel):

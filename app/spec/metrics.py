@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from app.errors import Notice
 from app.spec.base import Label, Strict
 from app.spec.results import Metrics, Result
-from app.spec.training import Fraction, Share, Strength, Task
+from app.spec.training import Fraction, NonNegative, Share, Task
 
 Series = list[float | None]
 Amount = int | float
@@ -47,8 +47,8 @@ class CalibrationQuery(CurveQuery):
 
 
 class ThresholdsQuery(CurveQuery):
-    cost_fp: Strength = Field(1, description="The cost of one false positive.")
-    cost_fn: Strength = Field(1, description="The cost of one false negative.")
+    cost_fp: NonNegative = Field(1, description="The cost of one false positive.")
+    cost_fn: NonNegative = Field(1, description="The cost of one false negative.")
 
 
 def _shown(example: Any, description: str | None = None) -> Any:
@@ -186,7 +186,7 @@ class EvaluateRequest(Strict):
     y_score: (
         Annotated[list[float], Field(fail_fast=True)] | Annotated[list[list[float]], Field(fail_fast=True)] | None
     ) = Field(None, description="A score for the positive class, or a list for each row in the order of `classes`.")
-    weights: Annotated[list[Strength], Field(fail_fast=True)] | None = None
+    weights: Annotated[list[NonNegative], Field(fail_fast=True)] | None = None
     task: Task | None = None
     classes: list[Label] | None = Field(None, description="By default the labels found, in sort order.")
     positive_class: Label | None = None

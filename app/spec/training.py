@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from app.compute.losses import LOSSES
 from app.spec.base import Label, Strict
 
 Task = Literal["regression", "classification"]
 ModelType = Literal["linear", "tree", "forest", "mlp"]
-RegressionLoss = Literal["squared", "absolute", "huber", "log_cosh", "quantile", "poisson", "gamma", "tweedie"]
-ClassificationLoss = Literal["logistic", "focal", "exponential", "hinge"]
+LossName = Literal[*LOSSES]  # type: ignore[valid-type]
 PenaltyType = Literal["auto", "none", "ridge", "lasso", "elastic_net"]
 SolverType = Literal["auto", "gd", "sgd", "minibatch", "momentum", "nesterov", "adam"]
 CvType = Literal["auto", "kfold", "stratified", "interleaved", "loo", "group", "time_series", "column", "none"]
@@ -17,8 +17,8 @@ CvType = Literal["auto", "kfold", "stratified", "interleaved", "loo", "group", "
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e100)]
-Strength = Annotated[float, Field(ge=0, le=1e100)]
-Strengths = Strength | Annotated[list[Strength], Field(min_length=1, max_length=1000)]
+NonNegative = Annotated[float, Field(ge=0, le=1e100)]
+OneOrMoreLambdas = NonNegative | Annotated[list[NonNegative], Field(min_length=1, max_length=1000)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 FoldCount = Annotated[int, Field(ge=2, le=1000)]
 
@@ -48,7 +48,7 @@ class Preprocess(Strict):
 
 class ModelSpec(Strict):
     type: ModelType = "linear"
-    loss: Literal[RegressionLoss, ClassificationLoss] | None = None
+    loss: LossName | None = None
     intercept: bool = True
     multiclass: Literal["multinomial", "one_vs_rest"] | None = None
     delta: Positive | None = Field(None, description="Huber's; estimated from the residuals by default.")
@@ -64,17 +64,21 @@ class ModelSpec(Strict):
 
 class PenaltySpec(Strict):
     type: PenaltyType = "auto"
-    lambda_: Strengths | None = Field(None, alias="lambda")
+    lambda_: OneOrMoreLambdas | None = Field(None, alias="lambda")
     n_lambdas: int = Field(100, ge=2, le=1000)
     lambda_min_ratio: Annotated[float, Field(ge=1e-16, lt=1)] | None = None
     l1_ratio: Share | None = None
-    factors: dict[str, Strength] = {}
-    l1: Strengths | None = Field(None, description="The textbook form, in place of `lambda`.")
-    l2: Strengths | None = None
+    factors: dict[str, NonNegative] = {}
+    l1: OneOrMoreLambdas | None = Field(None, description="The textbook form, in place of `lambda`.")
+    l2: OneOrMoreLambdas | None = None
 
     @property
     def textbook(self) -> bool:
         return self.l1 is not None or self.l2 is not None
+
+    @property
+    def has_lambda(self) -> bool:
+        return self.lambda_ is not None or self.textbook
 
 
 class SolverSpec(Strict):

@@ -1,28 +1,38 @@
-"""Training from end to end: spec → rows → folds → fits → evaluation → model."""
+"""Training from end to end: plan → rows → folds → fits → evaluation → model."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, baseline, evaluate
 from app.compute.solvers import solve
-from app.errors import Notice
 from app.features.frame import Source
-from app.spec.results import MetricSets, ModelReport, ScoredRows
-from app.training.cv.final import Refit, SeparatedError, refit
-from app.training.cv.select import Tuning, edge_notices, params_of, tune
-from app.training.data.observations import read_rows
-from app.training.data.splits import split_rows
-from app.training.outcome import Progress, Tick, Trained
-from app.training.plan.experiment import Experiment, set_up
+from app.scoring.model import Model
+from app.spec.results import CvReport, History, MetricSets, ModelReport, PathReport, ScoredRows
+from app.training.cv.driver import FoldDriver, SeparatedError
+from app.training.cv.experiment import Experiment, read_and_split, set_up
+from app.training.cv.final import Fitted, fit_chosen
+from app.training.cv.select import Tuning, tune
+from app.training.models.kinds import kind_of
 from app.training.plan.metric import constant_prediction, metric_options
 from app.training.plan.plan import Plan
+from app.training.progress import Progress, Tick
 from app.training.report.cv import cv_report, path_report, pooled_metrics
-from app.training.report.leakage import leakage_notices
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec
 from app.training.report.test_rows import score_rows
 from app.training.report.warnings import diagnose
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    report: ModelReport
+    scores: dict[ScoredRows, Scores]
+    """With repeats, `cv` holds the first."""
+    cv: CvReport | None
+    path: PathReport | None
+    history: History | None
 
 
 def warm_up() -> None:
@@ -33,13 +43,12 @@ def warm_up() -> None:
 def train(plan: Plan, source: Source, progress: Progress) -> Trained:
     started = time.perf_counter()
     progress(0, "reading")
-    rows = read_rows(plan, source)
-    split = split_rows(plan, rows, source)
-    experiment = set_up(plan, rows, split, source)
+    observed, split = read_and_split(plan, source)
+    experiment = set_up(plan, observed, split, source)
     try:
         tuning, fitted = _fit(experiment, source, progress)
     except SeparatedError as separation:
-        experiment = set_up(plan, rows, split, source, separated=str(separation))
+        experiment = set_up(plan, observed, split, source, separated=str(separation))
         tuning, fitted = _fit(experiment, source, progress)
     progress(0.9, "evaluating")
     trained = _finish(experiment, tuning, fitted, source)
@@ -47,72 +56,61 @@ def train(plan: Plan, source: Source, progress: Progress) -> Trained:
     return trained
 
 
-def _fit(experiment: Experiment, source: Source, progress: Progress) -> tuple[Tuning, Refit]:
+def _fit(experiment: Experiment, source: Source, progress: Progress) -> tuple[Tuning, Fitted]:
     def stage(name: str, start: float, end: float) -> Tick:
         progress(start, name)
         return lambda fraction: progress(start + (end - start) * min(fraction, 1), name)
 
-    tuning = tune(experiment, source, stage("tuning", 0.05, 0.75)) if experiment.tuned else Tuning()
-    return tuning, refit(experiment, tuning, source, stage("fitting", 0.75 if experiment.tuned else 0.05, 0.9))
+    if experiment.plan.tuned:
+        tuning = tune(experiment, source, stage("tuning", 0.05, 0.75))
+        return tuning, fit_chosen(experiment, tuning, stage("fitting", 0.75, 0.9))
+    tuning = Tuning([FoldDriver(experiment, experiment.plan.candidates[0], source)])
+    return tuning, fit_chosen(experiment, tuning, stage("fitting", 0.05, 0.9))
 
 
-def _finish(experiment: Experiment, tuning: Tuning, fitted: Refit, source: Source) -> Trained:
-    rows, split, spec = experiment.rows, experiment.split, fitted.batch.candidate.spec
-    encoding = final_encoding(experiment, fitted, source)
-    description = fitted.final.describe(encoding)
-    model = assemble(experiment, fitted, encoding, description)
+def _finish(experiment: Experiment, tuning: Tuning, fitted: Fitted, source: Source) -> Trained:
+    observed = experiment.observed
+    test = experiment.split.test
+    encoding = final_encoding(experiment, fitted.fitter.shared, source)
+    description = fitted.fitter.describe(fitted.final, encoding, fitted.calibration)
+    model = assemble(experiment, fitted, encoding, description.predictor)
 
     # In the order in which curves and the baseline prefer them.
     held_out: dict[ScoredRows, Scores | None] = {
-        "test": score_rows(model, source, split.test, rows.response) if split.test.any() else None,
-        "cv": fitted.out_of_fold[0] if experiment.reports_cv else None,
+        "test": score_rows(model, source, test, observed) if test.any() else None,
+        "cv": fitted.out_of_fold[0] if experiment.plan.reports_cv else None,
         "validation": fitted.validation,
         "train": fitted.train,
     }
     scores = {on: own for on, own in held_out.items() if own is not None}
-    options = metric_options(spec, rows.classes, model.threshold, description.fit.delta)
+    options = metric_options(fitted.fitter.spec, observed.classes, model.threshold, description.fit.delta)
     metrics = _metrics(scores, fitted, options)
-    warnings = [
-        *leakage_notices(fitted.sample, fitted.batch, classifies=rows.classes is not None),
-        *diagnose(experiment, fitted, description.fit, metrics),
-        *description.notices,
-        *experiment.notices,
-        *edge_notices(experiment, tuning),
-        *rows.notices,
-        *experiment.plan.notices,
-    ]
     report = ModelReport(
         task=model.task,
         classes=model.classes,
-        positive_class=model.classes[1] if model.classes and len(model.classes) == 2 else None,
+        positive_class=observed.positive_class,
         threshold=model.threshold,
         spec=stored_spec(experiment, tuning),
         inputs=inputs_of(model),
         coefficients=description.coefficients,
         rules=description.rules,
-        selected=params_of(experiment, tuning, tuning.final),
+        selected=tuning.params_of(tuning.final),
         fit=description.fit,
         statistics=description.statistics,
         metrics=metrics,
-        warnings=_first_of_each(warnings),
+        warnings=diagnose(experiment, tuning, fitted, description, metrics),
     )
-    cv, path = cv_report(experiment, tuning, fitted, options), path_report(experiment, tuning, encoding)
-    return Trained(model, report, scores, cv, path, description.history)
+    cv = cv_report(experiment, tuning, fitted, options)
+    return Trained(model, report, scores, cv, path_report(experiment, tuning, encoding), description.history)
 
 
-def _metrics(scores: dict[ScoredRows, Scores], fitted: Refit, options: MetricOptions) -> MetricSets:
-    train, candidate = fitted.train, fitted.batch.candidate
+def _metrics(scores: dict[ScoredRows, Scores], fitted: Fitted, options: MetricOptions) -> MetricSets:
+    spec = fitted.fitter.spec
+    through_origin = kind_of(spec).has_intercept and not spec.model.intercept
     return MetricSets(
-        train=evaluate(train, replace(options, centred=candidate.spec.model.intercept or not candidate.linear)),
+        train=evaluate(fitted.train, replace(options, centred=not through_origin)),
         cv=pooled_metrics(fitted.out_of_fold, options) if "cv" in scores else None,
         validation=evaluate(scores["validation"], options) if "validation" in scores else None,
         test=evaluate(scores["test"], options) if "test" in scores else None,
-        baseline=baseline(next(iter(scores.values())), constant_prediction(train, options), options),
+        baseline=baseline(next(iter(scores.values())), constant_prediction(fitted.train, options), options),
     )
-
-
-def _first_of_each(warnings: list[Notice]) -> list[Notice]:
-    first: dict[tuple[str, str | None], Notice] = {}
-    for notice in warnings:
-        first.setdefault((notice.code, notice.column), notice)
-    return list(first.values())

@@ -10,4 +10,5 @@ def listed(items: Sequence[object]) -> str:
     shown = [repr(item) for item in items[:_SHOWN]]
     if len(items) > _SHOWN:
         shown.append(f"{len(items) - _SHOWN:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    *others, last = shown
+    return f"{', '.join(others)} and {last}" if others else last

@@ -8,8 +8,7 @@ from app.blocks.source import open_source
 from app.spec.reading import ReadOptions, TableLimits
 from app.spec.training import TrainingSpec
 from app.tables.ingest import ingest
-from app.training.outcome import Budget
-from app.training.plan.review import review
+from app.training.plan.review import Budget, review
 from app.training.train import train
 from tests.service import as_csv
 from tests.simulated import FEATURES, messy

@@ -32,9 +32,8 @@ from app.spec.analyses import (
 )
 from app.spec.analysis_results import AnalysisResult, Drift, NewEvaluation, PermutationImportance
 from app.spec.results import ModelReport
-from app.training.outcome import Budget
 from app.training.plan.metric import constant_prediction, known_metric, reported_options
-from app.training.plan.review import review
+from app.training.plan.review import Budget, review
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
 from app.settings import Settings
 from app.spec.training import TrainingSpec
-from app.training.outcome import Budget
-from app.training.plan.review import review
+from app.training.plan.review import Budget, review
 
 
 def job_budget(settings: Settings) -> Budget:

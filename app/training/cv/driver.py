@@ -1,70 +1,89 @@
-"""The one driver of cross-validation: it hands the wanted fits to the fitter that suits the candidate."""
+"""The one driver of the folds. Tuning, the final fits, leave-one-out and the analyses all fit through it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 
-import numpy as np
-
-from app.compute.arrays import Floats
-from app.compute.inference.held_out import leave_one_out
 from app.features.frame import Source
 from app.training.candidate import Candidate
-from app.training.data.designs import read_batches
-from app.training.data.folds import FitId, Round
-from app.training.data.observations import Observations
-from app.training.models.fitter import FinalFit, Fitter
-from app.training.models.fold_by_fold import EstimatorFitter
-from app.training.models.fold_model import Application, apply_to_block
-from app.training.models.linear.fitter import FinalLinear, LinearFitter
-from app.training.outcome import Tick, no_tick
-from app.training.plan.experiment import Experiment
+from app.training.cv.experiment import Experiment
+from app.training.data.designs import read_designs
+from app.training.data.folds import FINAL, FitId, Round
+from app.training.lambdas import Lambdas, stated_lambdas
+from app.training.models.fitter import Fitter, FoldFit
+from app.training.models.kinds import kind_of
+from app.training.progress import Tick, no_tick, part_of
+from app.training.wording import listed
 
 
-def fitters(experiment: Experiment, candidate: Candidate, roles: Collection[FitId], source: Source) -> Iterator[Fitter]:
-    """Each reads its rows when its turn comes. The one with the final fit is first."""
-    for fits in experiment.scheme.rounds(roles):
-        yield from fitters_of_round(candidate, fits, experiment.rows, source)
+class SeparatedError(Exception):
+    """An unpenalised fit that `penalty: auto` was trying out has no finite optimum."""
 
 
-def fitters_of_round(candidate: Candidate, fits: Round, rows: Observations, source: Source) -> Iterator[Fitter]:
-    kind = LinearFitter if candidate.linear else EstimatorFitter
-    return (kind(batch, rows) for batch in read_batches(candidate, fits, rows, source))
+class FoldDriver:
+    """Makes one candidate's fits, a shared design at a time, so that only one design need be in memory."""
 
+    def __init__(
+        self, experiment: Experiment, candidate: Candidate, source: Source, lambdas: Lambdas | None = None
+    ) -> None:
+        self.experiment = experiment
+        self.candidate = candidate
+        self._source = source
+        self._lambdas = lambdas or stated_lambdas(candidate.spec)
+        self._kept: Fitter | None = None
 
-def part_of(tick: Tick, done: float, share: float) -> Tick:
-    """For a piece of the work that starts at `done` and takes `share` of it."""
-    return lambda fraction: tick(done + share * fraction)
+    @property
+    def lambdas(self) -> Lambdas:
+        """A path that depends on the data comes from the final fit's rows, and every fold follows it."""
+        return self._lambdas or next(self._fitters(self.experiment.scheme.rounds([FINAL]))).lambdas
 
+    def fit_paths(self, rounds: Iterable[Round], tick: Tick = no_tick, n_fits: int = 1) -> Iterator[Fitter]:
+        """Fits at every lambda. `tick` counts towards `n_fits`."""
+        done = 0.0
+        for number, fitter in enumerate(self._fitters(rounds)):
+            share = min(len(set(fitter.shared.fits)) / n_fits, 1 - done)
+            fitter.fit_paths(part_of(tick, done, share))
+            yield fitter
+            done += share
+            # If one design served every fit, `fit_points` need neither read nor solve again.
+            self._kept = fitter if number == 0 else None
 
-def leaves_out_by_identity(experiment: Experiment, candidate: Candidate) -> bool:
-    """Whether the hat-matrix identity is exact: plain least squares, and nothing learned that one row could change."""
-    spec, layout, profiles = candidate.spec, candidate.layout, experiment.plan.profiles
-    imputed = spec.preprocess.missing in ("mean", "median")
-    return (
-        experiment.scheme.type == "loo"
-        and not experiment.scheme.nested
-        and (spec.model.loss, spec.solver.type, spec.preprocess.clip) == ("squared", "auto", None)
-        and not candidate.penalised
-        and not (imputed and any(profiles[name].n_missing for name in layout.columns))
-        and all(
-            ({"month": 12, "weekday": 7}.get(variable.part or "") or profiles[variable.column].n_unique)
-            <= spec.preprocess.max_levels
-            for variable in layout.labels
-        )
-    )
+    def fit_points(
+        self, wanted: Mapping[FitId, Collection[int]], tick: Tick = no_tick
+    ) -> Iterator[tuple[Fitter, list[FoldFit]]]:
+        """Makes each fit at the points that it is wanted at. The final fit comes first."""
+        kept = [self._kept] if self._kept else []
+        to_read = wanted.keys() - {fit for fitter in kept for fit in fitter.shared.fits}
+        total = sum(map(len, wanted.values()))
+        done = 0
+        for fitter in chain(kept, self._fitters(self.experiment.scheme.rounds(to_read))):
+            fits = []
+            if fitter.shared.final is not None:
+                [point] = wanted[FINAL]
+                fits.append(fitter.fit_final(point, part_of(tick, done / total, 1 / total)))
+                self._check(fits[0], "the training rows")
+                done += 1
+            points = {index: wanted.get(fit, ()) for index, fit in enumerate(fitter.shared.fits) if fit != FINAL}
+            of_folds = []
+            for point in sorted(set(chain.from_iterable(points.values()))):
+                indices = [index for index in points if point in points[index]]
+                of_folds += fitter.fit_point(indices, point, part_of(tick, done / total, len(indices) / total))
+                done += len(indices)
+            for fit in sorted(of_folds, key=lambda fit: fit.index):
+                self._check(fit, "a fold's training rows")
+                fits.append(fit)
+            yield fitter, fits
 
+    def _fitters(self, rounds: Iterable[Round]) -> Iterator[Fitter]:
+        observed = self.experiment.observed
+        for round_ in rounds:
+            for shared in read_designs(self.candidate, round_, observed, self._source):
+                fitter = kind_of(self.candidate.spec).fitter(shared, observed, self._lambdas)
+                self._lambdas = fitter.lambdas
+                yield fitter
 
-def left_out_predictions(experiment: Experiment, fitter: Fitter, final: FinalFit, source: Source) -> Floats:
-    """(1, rows of the table). The few rows for which the identity does not hold are refitted."""
-    assert isinstance(final, FinalLinear)
-    left = leave_one_out(final.problem, 0, final.path)
-    z = np.empty((1, experiment.plan.n_rows))
-    z[0, left.rows] = left.predicted
-    roles = [FitId(fold) for fold in np.flatnonzero(~left.holds).tolist()]
-    for other in fitters(experiment, fitter.batch.candidate, roles, source):
-        folds = other.batch.folds
-        fits = other.fit_folds(other.strengths(), [(index, 0) for index in range(len(folds))], no_tick)
-        applications = [Application(fit.predictor, fold.test) for fit, fold in zip(fits, folds, strict=True)]
-        for pieces in other.batch.design.blocks.map(apply_to_block, applications):
-            for _, rows, outputs in pieces:
-                z[:, rows] = outputs[0]
-    return z
+    def _check(self, fit: FoldFit, rows: str) -> None:
+        if fit.separated is None or not self.candidate.trying_without_penalty:
+            return
+        if fit.separated:
+            raise SeparatedError(f"{rows} are separated by {listed(fit.separated)}")
+        raise SeparatedError(f"a class is absent from {rows}")

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.links import Link
+from app.compute.links import Link, respond
 from app.compute.metrics.platt import fit_sigmoid
 from app.compute.metrics.scores import Scores
-from app.features.base_design import Response
-from app.training.models.fold_model import predictions
-
-Calibration = list[tuple[float, float]]
-"""For each output, the slope and intercept that turn it into log-odds."""
+from app.training.data.observations import Observations
+from app.training.models.fold_model import Calibration
 
 
 @dataclass(frozen=True)
@@ -29,20 +26,23 @@ class Outputs:
         rows: Ints = np.arange(len(chosen), dtype=np.int32)
         return cls(link, rows, z) if chosen.all() else cls(link, rows[chosen], z.compress(chosen, axis=1))
 
-    def calibration(self, response: Response) -> Calibration:
-        y, weights = self._truth(response)
+    def calibration(self, observed: Observations) -> Calibration:
+        y, weights = observed.truth(self.rows)
         positives = [1] if len(self.z) == 1 else range(len(self.z))
         return [fit_sigmoid(z, y == positive, weights) for z, positive in zip(self.z, positives, strict=True)]
 
-    def scores(self, response: Response, calibration: Calibration | None = None) -> Scores:
+    def scores(self, observed: Observations, calibration: Calibration | None = None) -> Scores:
         z = self.z
         if calibration is not None:
             slopes, intercepts = np.array(calibration).T[:, :, None]
             z = slopes * z + intercepts
-        y, weights = self._truth(response)
+        y, weights = observed.truth(self.rows)
         predicted, log_odds = predictions(self.link, z)
         return Scores(self.rows, y, predicted, weights, log_odds)
 
-    def _truth(self, response: Response) -> tuple[Floats, Floats | None]:
-        rows = slice(None) if len(self.rows) == len(response.y) else self.rows
-        return response.y[rows], None if response.weights is None else response.weights[rows]
+
+def predictions(link: Link | None, z: Floats) -> tuple[Floats, Floats | None]:
+    """Outputs (outputs, n) as `Scores.predicted` and `Scores.log_odds`."""
+    if link is None:
+        return z[0] if len(z) == 1 else z.T, None
+    return respond(link, z), z[0] if link == "logit" else None

@@ -1,23 +1,24 @@
-"""Scores one candidate, at every strength, on held-out rows."""
+"""Scores one candidate, at every lambda, on held-out rows."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import Floats
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, measure, row_losses
-from app.features.frame import Source
-from app.training.candidate import Candidate
-from app.training.cv.driver import fitters, leaves_out_by_identity, left_out_predictions, part_of
+from app.training.candidate import SettledSpec
+from app.training.cv.driver import FoldDriver
+from app.training.cv.experiment import Experiment
+from app.training.cv.leave_one_out import identity_holds, left_out_predictions
 from app.training.cv.outputs import Outputs
+from app.training.cv.passes import Application, gather, summed_losses
 from app.training.data.folds import DEFAULT_FOLDS, FINAL, FitId
 from app.training.lambdas import Lambdas, count_points
 from app.training.models.fitter import Fitter
-from app.training.models.fold_model import Application, gather, summed_losses
-from app.training.outcome import Tick, no_tick
-from app.training.plan.experiment import Experiment
+from app.training.progress import Tick, no_tick
 
 _GATHERED_NUMBERS = 1 << 23
 
@@ -34,17 +35,18 @@ class Curve:
     def over_folds(cls, scores: Floats, weights: Floats, repeats: int = 1) -> "Curve":
         """`scores` is (folds, points). Repeats reuse the same rows, so they do not narrow the error."""
         defined = ~np.isnan(scores) & (weights > 0)[:, None]
-        scores, shares = np.where(defined, scores, 0), defined * weights[:, None]
+        scores = np.where(defined, scores, 0)
+        shares = defined * weights[:, None]
         shares = shares / shares.sum(axis=0)
         mean = (shares * scores).sum(axis=0)
         variance = (shares * (scores - mean) ** 2).sum(axis=0)
-        freedom = defined.sum(axis=0) / repeats - 1
-        return cls(mean, np.sqrt(variance / np.where(freedom > 0, freedom, np.nan)))
+        df = defined.sum(axis=0) / repeats - 1
+        return cls(mean, np.sqrt(variance / np.where(df > 0, df, np.nan)))
 
 
 @dataclass(frozen=True)
 class Trial:
-    strengths: Lambdas
+    lambdas: Lambdas
     curve: Curve
     """On the validation rows if there are any, else over the outer folds."""
     inner: dict[int, Curve]
@@ -53,100 +55,100 @@ class Trial:
     """(points, outputs, columns): the final fit's coefficients, where there are several points."""
 
 
-def try_candidate(experiment: Experiment, source: Source, index: int) -> Trial:
-    return try_and_keep(experiment, source, index, no_tick)[0]
-
-
-def try_and_keep(experiment: Experiment, source: Source, index: int, tick: Tick) -> tuple[Trial, Fitter | None]:
-    """Also returns the fitter, if a single one made every fit, so that nothing need be read or solved again."""
-    candidate, scheme = experiment.plan.candidates[index], experiment.scheme
-    if leaves_out_by_identity(experiment, candidate) and not experiment.has_validation:
-        return _try_leaving_out(experiment, candidate, source), None
-    roles = [] if experiment.has_validation else scheme.outer_roles
+def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
+    experiment = driver.experiment
+    scheme = experiment.scheme
+    if identity_holds(experiment, driver.candidate) and not experiment.has_validation:
+        return _try_leaving_out(driver)
+    has_path = count_points(driver.candidate.spec.penalty) > 1
+    wanted = [] if experiment.has_validation else scheme.outer_fits
     if scheme.nested:
-        roles += [FitId(role.fold, inner=True) for role in scheme.outer_roles]
-    if experiment.has_validation or count_points(candidate.spec.penalty) > 1:
-        roles.append(FINAL)
+        wanted += [FitId(fit.fold, inner=True) for fit in scheme.outer_fits]
+    if experiment.has_validation or has_path:
+        wanted.append(FINAL)
 
-    strengths = curve = path = kept = None
-    seen: list[FitId] = []
-    scores, weights, done = [], [], 0.0
-    for fitter in fitters(experiment, candidate, roles, source):
-        batch, strengths = fitter.batch, strengths or fitter.strengths()
-        share = min(len(set(batch.roles)) / len(roles), 1 - done)
-        fitter.fit_all(strengths, part_of(tick, done, share))
-        folds = [fold for fold, role in enumerate(batch.roles) if role != FINAL]
-        scores.append(_fold_scores(experiment, fitter, folds, len(strengths)))
-        weights += [batch.folds[fold].test @ batch.cell_weights for fold in folds]
-        if batch.final is not None:
-            path = fitter.final_path() if len(strengths) > 1 else None
-            curve = _validation_curve(experiment, fitter, batch.final) if experiment.has_validation else None
-        kept, done = None if done else fitter, done + share
-        seen += [batch.roles[fold] for fold in folds]
-
-    assert strengths is not None
-    numbers, is_inner = np.array(seen, int).reshape(-1, 2).T
-    table, sizes = np.concatenate(scores), np.array(weights)
-
-    def over(chosen: Bools, repeats: int = 1) -> Curve:
-        return Curve.over_folds(table[chosen], sizes[chosen], repeats)
-
-    inner = {fold: over((numbers == fold) & (is_inner == 1)) for fold in np.unique(numbers[is_inner == 1]).tolist()}
-    return Trial(strengths, curve or over(is_inner == 0, len(scheme.repeats)), inner, path), kept
+    curve = path = None
+    # Each fit's scores and the weight of its held-out rows.
+    outer: list[tuple[Floats, float]] = []
+    inner = defaultdict(list)
+    for fitter in driver.fit_paths(scheme.rounds(wanted), tick, len(wanted)):
+        shared = fitter.shared
+        for index, scores in enumerate(_fold_scores(experiment, fitter)):
+            fit = shared.fits[index]
+            group = inner[fit.fold] if fit.inner else outer
+            group.append((scores, shared.test_weight(index)))
+        if shared.final is not None and has_path:
+            path = fitter.final_path()
+        if shared.final is not None and experiment.has_validation:
+            curve = _validation_curve(experiment, fitter, shared.final)
+    curve = curve or curve_of(outer, len(scheme.repeats))
+    return Trial(driver.lambdas, curve, {fold: curve_of(inner[fold]) for fold in sorted(inner)}, path)
 
 
-def _fold_scores(experiment: Experiment, fitter: Fitter, folds: list[int], n_points: int) -> Floats:
-    """(folds, points), by the cheapest route that the metric allows."""
-    batch, metric, options = fitter.batch, experiment.plan.metric, experiment.tuning_options
-    if not folds:
-        return np.empty((0, n_points))
-    if metric in ("mse", "rmse") and (errors := fitter.squared_errors()) is not None:
-        return errors[folds] if metric == "mse" else np.sqrt(errors[folds])
-    applications = [Application(fitter.predictor(fold), batch.folds[fold].test) for fold in folds]
-    if metric in row_metrics(options) and not _needs_calibration(experiment, batch.candidate):
-        totals = np.array([application.cells @ batch.cell_weights for application in applications])
-        sums = batch.design.blocks.total(summed_losses, applications, metric, options)
+def curve_of(folds: list[tuple[Floats, float]], repeats: int = 1) -> Curve:
+    """From each fold's scores and weight."""
+    scores, weights = zip(*folds, strict=True)
+    return Curve.over_folds(np.array(scores), np.array(weights), repeats)
+
+
+def _fold_scores(experiment: Experiment, fitter: Fitter) -> Floats:
+    """(fits but the final one, points), by the cheapest route that the metric allows."""
+    shared = fitter.shared
+    metric = experiment.plan.metric
+    options = experiment.tuning_options
+    indices = [index for index, fit in enumerate(shared.fits) if fit != FINAL]
+    if not indices:
+        return np.empty(0)
+    if metric in ("mse", "rmse") and (errors := fitter.held_out_mse()) is not None:
+        return errors[indices] if metric == "mse" else np.sqrt(errors[indices])
+    applications = [Application(fitter.path_model(index), shared.folds[index].test) for index in indices]
+    if metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric):
+        totals = np.array([shared.test_weight(index) for index in indices])
+        sums = shared.design.blocks.total(summed_losses, applications, metric, options)
         return sums / np.where(totals > 0, totals, np.nan)[:, None]
-    return np.array([measure_each_point(experiment, fitter, application, 0)[:, 0] for application in applications])
+    return np.array([measure_each_point(experiment, fitter, application)[:, 0] for application in applications])
 
 
 def _validation_curve(experiment: Experiment, fitter: Fitter, final: int) -> Curve:
     """The score on all validation rows, with the standard error that five slices of them give."""
-    application = Application(fitter.predictor(final), fitter.batch.folds[final].test)
+    application = Application(fitter.path_model(final), fitter.shared.folds[final].test)
     measured = measure_each_point(experiment, fitter, application, DEFAULT_FOLDS)
     return Curve(measured[:, 0], Curve.over_folds(measured[:, 1:].T, np.ones(DEFAULT_FOLDS)).std_error)
 
 
-def _needs_calibration(experiment: Experiment, candidate: Candidate) -> bool:
+def _needs_calibration(spec: SettledSpec, metric: str) -> bool:
     """A margin loss is tuned on its raw scores, unless the metric takes them for probabilities."""
-    metric = experiment.plan.metric
-    return candidate.calibrated and metric in PROBABILITY_METRICS and metric != candidate.spec.model.loss
+    return spec.loss is not None and spec.calibrated and metric in PROBABILITY_METRICS and metric != spec.loss.metric
 
 
-def measure_each_point(experiment: Experiment, fitter: Fitter, application: Application, slices: int) -> Floats:
+def measure_each_point(experiment: Experiment, fitter: Fitter, application: Application, slices: int = 0) -> Floats:
     """(points, 1 + slices): the metric on all the rows, then on each interleaved slice of them."""
-    design, predictor, response = fitter.batch.design, application.predictor, experiment.rows.response
-    n_points, n_outputs = predictor.shape
+    design = fitter.shared.design
+    observed = experiment.observed
+    metric = experiment.plan.metric
+    model = application.model
+    n_points, n_outputs = model.shape
     step = max(1, _GATHERED_NUMBERS // (n_outputs * int(design.cell_rows[application.cells].sum())))
     parts = [slice(None), *(slice(start, None, slices) for start in range(slices))]
-    calibrated, measured = _needs_calibration(experiment, fitter.batch.candidate), []
+    measured = []
     for start in range(0, n_points, step):
-        rows, gathered = gather(design, Application(predictor.at(slice(start, start + step)), application.cells))
+        rows, gathered = gather(design, Application(model.at(slice(start, start + step)), application.cells))
         for z in gathered:
-            outputs = Outputs(predictor.link, rows, z)
-            scores = outputs.scores(response, outputs.calibration(response) if calibrated else None)
-            measured.append([measure(experiment.plan.metric, scores.take(p), experiment.tuning_options) for p in parts])
+            outputs = Outputs(model.link, rows, z)
+            calibration = outputs.calibration(observed) if _needs_calibration(fitter.spec, metric) else None
+            scores = outputs.scores(observed, calibration)
+            measured.append([measure(metric, scores.take(part), experiment.tuning_options) for part in parts])
     return np.array(measured)
 
 
-def _try_leaving_out(experiment: Experiment, candidate: Candidate, source: Source) -> Trial:
-    [fitter] = fitters(experiment, candidate, [FINAL], source)
-    strengths = fitter.strengths()
-    z = left_out_predictions(experiment, fitter, fitter.fit_final(strengths, 0, no_tick), source)
-    scores = Outputs.among("identity", z, experiment.split.train).scores(experiment.rows.response)
+def _try_leaving_out(driver: FoldDriver) -> Trial:
+    experiment = driver.experiment
+    [(fitter, _)] = driver.fit_points({FINAL: [0]})
+    outputs = Outputs.among("identity", left_out_predictions(driver, fitter), experiment.split.train)
+    scores = outputs.scores(experiment.observed)
     values = single_row_metric(experiment.plan.metric, scores, experiment.tuning_options)
     weights = np.ones(len(values)) if scores.weights is None else scores.weights
-    return Trial(strengths, Curve.over_folds(values[:, None], weights), {}, None)
+    return Trial(driver.lambdas, Curve.over_folds(values[:, None], weights), {}, None)
 
 
 def single_row_metric(metric: str, scores: Scores, options: MetricOptions) -> Floats:

@@ -1,4 +1,4 @@
-"""Chooses a candidate and a strength from held-out scores: for the final model, and for each outer fold."""
+"""Chooses a candidate and a lambda from held-out scores: for the final model, and for each outer fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.compute.metrics.summary import plain, tunable
-from app.errors import Invalid, Notice
+from app.compute.metrics.summary import tunable
+from app.errors import Invalid
 from app.features.frame import Source
-from app.spec.results import CandidateReport, Params
-from app.training.cv.score import Curve, Trial, try_and_keep, try_candidate
-from app.training.models.fitter import Fitter
-from app.training.outcome import Tick
-from app.training.plan.experiment import Experiment
+from app.spec.results import Params
+from app.training.cv.driver import FoldDriver
+from app.training.cv.experiment import Experiment
+from app.training.cv.score import Curve, Trial, try_candidate
 from app.training.plan.grid import complexity
+from app.training.plan.plan import Plan
+from app.training.progress import Tick, ticking
 
 # Scores this close, beside their size, differ only by rounding.
 _TIE = 1e-12
-_STRENGTH_PATHS = ("penalty.lambda", "penalty.l1", "penalty.l2")
 
 
 class Pick(NamedTuple):
@@ -27,44 +27,55 @@ class Pick(NamedTuple):
     point: int
 
 
-_ONLY = Pick(0, 0)
-
-
-@dataclass
+@dataclass(frozen=True)
 class Tuning:
+    drivers: list[FoldDriver]
+    """One for each candidate."""
     trials: list[Trial] = field(default_factory=list)
-    """One for each candidate; none if there was nothing to choose."""
-    final: Pick = _ONLY
+    """Likewise, but none if there was nothing to choose."""
+    final: Pick = Pick(0, 0)  # noqa: RUF009
     of_fold: dict[int, Pick] = field(default_factory=dict)
     """What each outer fold chose for itself, when nested."""
-    kept: Fitter | None = None
-    """The only candidate's fitter, with its fits made."""
+
+    def pick_of(self, fold: int) -> Pick:
+        return self.of_fold.get(fold, self.final)
+
+    def params_of(self, pick: Pick) -> Params | None:
+        if not self.trials:
+            return None
+        return self.drivers[pick.candidate].candidate.params | self.trials[pick.candidate].lambdas.params[pick.point]
 
 
 def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
-    count, kept, trials = len(experiment.plan.candidates), None, []
+    plan = experiment.plan
+    count = len(plan.candidates)
     if count == 1:
-        trial, kept = try_and_keep(experiment, source, 0, tick)
-        trials.append(trial)
+        drivers = [FoldDriver(experiment, plan.candidates[0], source)]
+        trials = [try_candidate(drivers[0], tick)]
     else:
-        for trial in source.spread(partial(try_candidate, experiment), range(count)):
-            trials.append(trial)
-            tick(len(trials) / count)
-    rule = experiment.plan.spec.tune.rule
-    final = choose(experiment, trials, {index: trial.curve for index, trial in enumerate(trials)}, rule)
+        trials = list(ticking(source.spread(partial(_try_by_index, experiment), range(count)), count, tick))
+        drivers = [
+            FoldDriver(experiment, candidate, source, trial.lambdas)
+            for candidate, trial in zip(plan.candidates, trials, strict=True)
+        ]
+    rule = plan.request.tune.rule
+    final = choose(plan, trials, {index: trial.curve for index, trial in enumerate(trials)}, rule)
     of_fold = {
-        fold: choose(experiment, trials, {index: trial.inner[fold] for index, trial in enumerate(trials)}, rule)
+        fold: choose(plan, trials, {index: trial.inner[fold] for index, trial in enumerate(trials)}, rule)
         for fold in trials[0].inner
     }
-    return Tuning(trials, final, of_fold, kept)
+    return Tuning(drivers, trials, final, of_fold)
 
 
-def choose(experiment: Experiment, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
+def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:
+    return try_candidate(FoldDriver(experiment, experiment.plan.candidates[index], source))
+
+
+def choose(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
     """Among the candidates in `curves`. Ties go to the larger lambda, then to the earlier candidate."""
-    plan = experiment.plan
     picks = [Pick(index, point) for index, curve in curves.items() for point in range(len(curve.mean))]
-    sign = -1 if tunable(experiment.rows.n_classes)[plan.metric] else 1
-    losses = sign * np.concatenate([curve.mean for curve in curves.values()])
+    higher_is_better = tunable(plan.target.n_classes)[plan.metric]
+    losses = np.concatenate([-curve.mean if higher_is_better else curve.mean for curve in curves.values()])
     if np.isnan(losses).all():
         raise Invalid(
             "unknown_metric",
@@ -72,68 +83,21 @@ def choose(experiment: Experiment, trials: Sequence[Trial], curves: dict[int, Cu
             "Tune by another metric, or use fewer and larger folds.",
             field="tune.metric",
         )
-
-    def strength(pick: Pick) -> float:
-        return float(trials[pick.candidate].strengths.lambdas[pick.point])
-
-    def within(margin: float) -> list[int]:
-        return np.flatnonzero((losses == least) | (losses <= least + margin + _TIE * abs(least))).tolist()
-
     least = np.nanmin(losses)
-    best = max(within(0), key=lambda index: strength(picks[index]))
+
+    def within(margin: float) -> list[Pick]:
+        # The first test is for a least loss that is infinite.
+        close = (losses == least) | (losses <= least + margin + _TIE * abs(least))
+        return [picks[index] for index in np.flatnonzero(close)]
+
+    def lambda_of(pick: Pick) -> float:
+        return float(trials[pick.candidate].lambdas.values[pick.point])
+
+    best = max(within(0), key=lambda_of)
     if rule == "best":
-        return picks[best]
-    error = np.nan_to_num(curves[picks[best].candidate].std_error[picks[best].point])
+        return best
+    error = np.nan_to_num(curves[best.candidate].std_error[best.point])
+    grid = plan.request.tune.grid
     return min(
-        (picks[index] for index in within(error)),
-        key=lambda pick: (complexity(plan.candidates[pick.candidate].params, plan.spec.tune.grid), -strength(pick)),
+        within(error), key=lambda pick: (complexity(plan.candidates[pick.candidate].params, grid), -lambda_of(pick))
     )
-
-
-def params_of(experiment: Experiment, tuning: Tuning, pick: Pick) -> Params | None:
-    if not tuning.trials:
-        return None
-    return (
-        experiment.plan.candidates[pick.candidate].params | tuning.trials[pick.candidate].strengths.params[pick.point]
-    )
-
-
-def candidate_reports(experiment: Experiment, tuning: Tuning) -> list[CandidateReport]:
-    """One for each point of the grid, at its own best strength; without a grid, one for each strength."""
-    trials, rule = tuning.trials, experiment.plan.spec.tune.rule
-    if len(trials) == 1:
-        picks = [Pick(0, point) for point in trials[0].strengths.listed.tolist()]
-    else:
-        picks = [
-            Pick(index, 0)
-            if np.isnan(trial.curve.mean).all()
-            else choose(experiment, trials, {index: trial.curve}, rule)
-            for index, trial in enumerate(trials)
-        ]
-    return [
-        CandidateReport(
-            params=params_of(experiment, tuning, pick) or {},
-            mean=plain(trials[pick.candidate].curve.mean[pick.point]),
-            std_error=plain(trials[pick.candidate].curve.std_error[pick.point]),
-        )
-        for pick in picks
-    ]
-
-
-def edge_notices(experiment: Experiment, tuning: Tuning) -> list[Notice]:
-    """A strength chosen at the end of its range might be bettered beyond it."""
-    selected = params_of(experiment, tuning, tuning.final) or {}
-    for path in _STRENGTH_PATHS:
-        if not isinstance(value := selected.get(path), int | float):
-            continue
-        on_path = [params[path] for params in tuning.trials[tuning.final.candidate].strengths.params if path in params]
-        tried = on_path or [item for item in experiment.plan.spec.tune.grid[path] if isinstance(item, int | float)]
-        if min(tried) < max(tried) and value in (min(tried), max(tried)) and value > 0:
-            meaning = (
-                "largest tried. The features may carry little signal; else try larger values"
-                if value == max(tried)
-                else "smallest tried. The data may need little or no penalty; else try smaller values"
-            )
-            message = f"Tuning chose {path} = {value:.3g}, the {meaning} in `{path}`."
-            return [Notice(code="lambda_at_edge", message=message)]
-    return []

@@ -21,21 +21,24 @@ _FITS_A_ROUND = 64
 
 
 class FitId(NamedTuple):
-    """What a fit is for. Folds are numbered on through the repeats."""
+    """What a fit is for."""
 
     fold: int
+    """The outer fold, numbered on through the repeats."""
     inner: bool = False
+    """Whether it stands for the inner folds of that fold, which all share this id."""
 
 
 FINAL = FitId(-1)
+"""The fit on all training rows, which is tested on the validation rows."""
 
 
 @dataclass(frozen=True)
 class Round:
     """Fits that can share one reading of the rows. The final fit, where there is one, comes last."""
 
+    fits: list[FitId]
     cells: Cells
-    roles: list[FitId]
     parts: list[Part]
 
 
@@ -44,7 +47,7 @@ class Scheme:
     type: str
     nested: bool
     repeats: list[Cells]
-    """The cells of `folds`, then one for the validation rows."""
+    """For each repeat: the cells of `folds`, then one for the validation rows."""
     folds: Folds | None
 
     @property
@@ -55,46 +58,50 @@ class Scheme:
         """The fold that tests each row, or -1."""
         assert self.folds is not None
         of_row = self.repeats[repeat].of_row
+        # The two extra places are for the validation cell and for rows in no cell.
         return np.append(self.folds.fold_of_cell(), [-1, -1]).astype(of_row.dtype)[of_row]
 
     @property
-    def outer_roles(self) -> list[FitId]:
+    def outer_fits(self) -> list[FitId]:
         return [FitId(fold) for fold in range(self.n_folds * len(self.repeats))]
 
-    def rounds(self, roles: Collection[FitId]) -> Iterator[Round]:
-        """An inner role stands for all the inner folds of its outer one. The final fit is in the first round."""
+    def rounds(self, wanted: Collection[FitId]) -> Iterator[Round]:
+        """The final fit is in the first round."""
         by_repeat: list[list[FitId]] = [[] for _ in self.repeats]
-        for role in sorted(set(roles) - {FINAL}):
-            by_repeat[role.fold // self.n_folds].append(role)
-        if (count := sum(not role.inner for role in by_repeat[0])) > MAX_REFITS:
+        for fit in sorted(set(wanted) - {FINAL}):
+            by_repeat[fit.fold // self.n_folds].append(fit)
+        count = sum(not fit.inner for fit in by_repeat[0])
+        if count > MAX_REFITS:
             raise Invalid(
                 "invalid_folds",
                 f"These folds need {count:,} separate fits; the limit is {MAX_REFITS:,}. Use cv.type 'kfold'.",
                 field="cv",
             )
-        final = FINAL in roles
+        final_is_due = FINAL in wanted
         for cells, of_repeat in zip(self.repeats, by_repeat, strict=True):
-            fits = ((role, part) for role in of_repeat for part in self._parts(role))
-            while (batch := list(islice(fits, _FITS_A_ROUND))) or final:
-                if final:
-                    training = np.arange(cells.count) < cells.count - 1
-                    batch.append((FINAL, Part(training, ~training)))
-                    final = False
-                coarse, parts = coarsen(cells, [part for _, part in batch])
-                yield Round(coarse, [role for role, _ in batch], parts)
+            waiting = ((fit, part) for fit in of_repeat for part in self._parts(fit))
+            while (taken := list(islice(waiting, _FITS_A_ROUND))) or final_is_due:
+                if final_is_due:
+                    validation = np.arange(cells.count) == cells.count - 1
+                    taken.append((FINAL, Part(~validation, validation)))
+                    final_is_due = False
+                fits, parts = zip(*taken, strict=True)
+                yield Round(list(fits), *coarsen(cells, parts))
 
-    def _parts(self, role: FitId) -> list[Part]:
+    def _parts(self, fit: FitId) -> list[Part]:
         assert self.folds is not None
-        fold = role.fold % self.n_folds
-        parts = self.folds.inner(fold) if role.inner else [self.folds.outer(fold)]
+        fold = fit.fold % self.n_folds
+        parts = self.folds.inner(fold) if fit.inner else [self.folds.outer(fold)]
+        # No fold uses the last cell, which holds the validation rows.
         return [Part(np.append(part.train, False), np.append(part.test, False)) for part in parts]
 
 
-def make_scheme(cv: CvSpec, seed: int, rows: Observations, split: Split, source: Source, *, nested: bool) -> Scheme:
+def make_scheme(cv: CvSpec, seed: int, observed: Observations, split: Split, source: Source, *, nested: bool) -> Scheme:
     """With `cv.nested` unset, `nested` is a wish that is dropped if there are too few rows for it."""
     n_rows = int(split.train.sum())
     if cv.type == "none":
         return Scheme(cv.type, False, [_with_validation(np.zeros(n_rows, np.int16), 1, split)], None)
+    # What is dealt into folds: rows, or the groups or times that must stay whole.
     units = None if cv.column is None else ranks_of(source, cv.column, split.train, "cv.column")
     n_units = n_rows if units is None else int(units.max()) + 1
     count = _fold_count(cv, n_units)
@@ -108,7 +115,7 @@ def make_scheme(cv: CvSpec, seed: int, rows: Observations, split: Split, source:
     else:
         folds = DealtFolds(min(n_units, count * inner), count, inner)
         dealt = [
-            _deal(cv.type, folds.n_cells, units, rows, split, np.random.default_rng([seed, 1, repeat]))
+            _deal(cv.type, folds.n_cells, units, observed, split, np.random.default_rng([seed, 1, repeat]))
             for repeat in range(cv.repeats)
         ]
     if nested and not folds.inner(0):
@@ -122,18 +129,20 @@ def make_scheme(cv: CvSpec, seed: int, rows: Observations, split: Split, source:
 
 
 def _fold_count(cv: CvSpec, n_units: int) -> int:
-    most = n_units - (cv.type == "time_series")
+    # The earliest block of a time series is never tested.
+    untested = 1 if cv.type == "time_series" else 0
+    most = n_units - untested
     count = n_units if cv.type in ("loo", "column") else cv.folds or min(DEFAULT_FOLDS, most)
-    # Rows can always be dealt into fewer folds. Times and groups were counted on by whoever asked for that many.
+    # Rows can always be dealt into fewer folds. With times or groups, fewer than were asked for is an error.
     if cv.column is None:
         count = min(count, most)
-    least = 1 if cv.type == "time_series" else 2
+    least = 2 - untested
     if not least <= count <= most:
         what = "training rows" if cv.column is None else f"distinct values of {cv.column!r} in the training rows"
-        needed = max(count, least) + n_units - most
+        count = max(count, least)
         raise Invalid(
             "invalid_folds",
-            f"{max(count, least)} folds need at least {needed} {what}, and there are {n_units}. "
+            f"{count} folds need at least {count + untested} {what}, and there are {n_units}. "
             "Ask for fewer folds, or set `cv` to 'none'.",
             field="cv.folds",
         )
@@ -147,14 +156,14 @@ def _check_gap(cv: CvSpec, folds: Folds, n_times: int) -> None:
 
 
 def _deal(
-    kind: str, n_cells: int, units: Ints | None, rows: Observations, split: Split, random: np.random.Generator
+    cv_type: str, n_cells: int, units: Ints | None, observed: Observations, split: Split, random: np.random.Generator
 ) -> Ints:
     if units is not None:
-        return deal_groups(units, n_cells, random) if kind == "group" else units
+        return deal_groups(units, n_cells, random) if cv_type == "group" else units
     n_rows = int(split.train.sum())
-    if kind in ("interleaved", "loo"):
+    if cv_type in ("interleaved", "loo"):
         return np.arange(n_rows, dtype=np.int32) % n_cells
-    return deal_rows(n_rows, n_cells, rows.strata(split.train) if kind == "stratified" else None, random)
+    return deal_rows(n_rows, n_cells, observed.strata(split.train) if cv_type == "stratified" else None, random)
 
 
 def _with_validation(training_cells: Ints, count: int, split: Split) -> Cells:

@@ -1,5 +1,6 @@
 """The target, weights and offset of every row, and which rows can be used at all."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +9,13 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice, suggest
 from app.features.base_design import Response
 from app.features.encoding import Variable, spell
-from app.features.frame import Labels, Source
+from app.features.frame import Column, Labels, Source
 from app.features.variables import in_sort_order, labels_of, numbers_of
 from app.spec.base import Label
-from app.spec.columns import match_label
-from app.training.plan.plan import DEVIANCE_LOSSES, Plan
+from app.spec.columns import Profiles, match_label
+from app.spec.training import TrainingSpec
+from app.training.candidate import Candidate
+from app.training.data.target import Target
 
 _LISTED_ROWS = 20
 
@@ -28,32 +31,43 @@ class Observations:
     def n_classes(self) -> int | None:
         return None if self.classes is None else len(self.classes)
 
+    @property
+    def positive_class(self) -> Label | None:
+        return self.classes[1] if self.classes and len(self.classes) == 2 else None
+
     def strata(self, rows: Bools) -> Ints | None:
         return None if self.classes is None else self.response.y[rows].astype(np.int16)
 
+    def truth(self, rows: Ints) -> tuple[Floats, Floats | None]:
+        """The target and weights of some rows, which are ascending. All the rows are not copied."""
+        y, weights = self.response.y, self.response.weights
+        if len(rows) == len(y):
+            return y, weights
+        return y[rows], None if weights is None else weights[rows]
 
-def read_rows(plan: Plan, source: Source) -> Observations:
-    spec, name = plan.spec, plan.target.column
+
+def read_observations(
+    source: Source, request: TrainingSpec, target: Target, candidates: Sequence[Candidate], profiles: Profiles
+) -> Observations:
+    name = target.column
     classes = None
-    if plan.target.task == "classification":
-        y, classes = _class_indices(read_labels(source, name), spec.positive_class)
+    if target.task == "classification":
+        y, classes = _class_indices(read_labels(source, name), request.positive_class)
     else:
         y = _read_numbers(source, name)
-    lacking = {name: np.isnan(y)} | _dropped_for_missing(plan, source, ~np.isnan(y))
+    lacking = {name: np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, ~np.isnan(y))
     usable = ~np.logical_or.reduce(list(lacking.values()))
     if not usable.any():
         detail = "No row has both a target and every feature. Set `preprocess.missing` to 'mean' or 'median'."
         raise Invalid("too_few_rows", detail, field="preprocess.missing")
-    if plan.target.log:
-        refuse_rows(usable & (y <= 0), y, f"log({name}) needs values above 0", "target")
+    if target.log:
+        _refuse_rows(usable & (y <= 0), y, f"log({name}) needs values above 0", "target")
         y = np.log(y, out=np.full_like(y, np.nan), where=usable)
-    _check_domain(plan, y, usable)
-    weights, offset = (
-        None if column is None else _read_required(source, column, usable, field)
-        for column, field in ((spec.weight, "weight"), (spec.offset, "offset"))
-    )
+    _check_domain(candidates, target, y, usable)
+    weights = _read_required(source, request.weight, usable, "weight")
+    offset = _read_required(source, request.offset, usable, "offset")
     if weights is not None:
-        refuse_rows(weights < 0, weights, f"The weights in {spec.weight!r} cannot be negative", "weight")
+        _refuse_rows(weights < 0, weights, f"The weights in {request.weight!r} cannot be negative", "weight")
     notices = [_left_out(column, rows) for column, rows in lacking.items() if rows.any()]
     return Observations(Response(y, weights, offset), classes, usable, notices)
 
@@ -62,7 +76,11 @@ def read_labels(source: Source, name: str) -> Labels:
     return in_sort_order(labels_of(Variable(column=name), source.column(name)))
 
 
-def refuse_rows(bad: Bools, values: Floats, rule: str, field: str) -> None:
+def is_missing(column: Column) -> Bools:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def _refuse_rows(bad: Bools, values: Floats, rule: str, field: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         value = "no value" if np.isnan(values[row]) else f"{values[row]:g}"
@@ -74,13 +92,16 @@ def _read_numbers(source: Source, name: str) -> Floats:
     return numbers_of(Variable(column=name), source.column(name))
 
 
-def _read_required(source: Source, name: str, usable: Bools, field: str) -> Floats:
+def _read_required(source: Source, name: str | None, usable: Bools, field: str) -> Floats | None:
+    if name is None:
+        return None
     values = _read_numbers(source, name)
-    refuse_rows(usable & np.isnan(values), values, f"Every row needs its {field} in {name!r}", field)
+    _refuse_rows(usable & np.isnan(values), values, f"Every row needs its {field} in {name!r}", field)
     return np.where(usable, values, 0)
 
 
 def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list[Label]]:
+    """Each row's class, or NaN. Of two classes, the positive one is second."""
     present = np.flatnonzero(np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:])
     classes = [labels.levels[index] for index in present.tolist()]
     if positive is not None:
@@ -91,24 +112,26 @@ def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list
             raise Invalid("unknown_class", detail, field="positive_class")
         if place == 0:
             present, classes = present[::-1], classes[::-1]
+    # The extra place is where the code -1 of a missing label lands.
     indices = np.full(len(labels.levels) + 1, np.nan)
     indices[present] = np.arange(len(present))
     return indices[labels.codes], classes
 
 
-def _dropped_for_missing(plan: Plan, source: Source, labelled: Bools) -> dict[str, Bools]:
+def _dropped_for_missing(
+    source: Source, candidates: Sequence[Candidate], profiles: Profiles, labelled: Bools
+) -> dict[str, Bools]:
     """Every candidate gets the same rows, so a row is dropped if any of them drops it."""
     policies = {
         name: candidate.spec.preprocess.missing
-        for candidate in plan.candidates
+        for candidate in candidates
         if candidate.spec.preprocess.missing in ("drop", "error")
         for name in candidate.layout.columns
-        if plan.profiles[name].n_missing
+        if profiles[name].n_missing
     }
     dropped = {}
     for name, policy in policies.items():
-        column = source.column(name)
-        dropped[name] = labelled & (column.codes < 0 if isinstance(column, Labels) else np.isnan(column))
+        dropped[name] = labelled & is_missing(source.column(name))
         if policy == "error" and dropped[name].any():
             raise Invalid(
                 "missing_value",
@@ -119,15 +142,14 @@ def _dropped_for_missing(plan: Plan, source: Source, labelled: Bools) -> dict[st
     return dropped
 
 
-def _check_domain(plan: Plan, y: Floats, usable: Bools) -> None:
-    for loss, power in {(c.spec.model.loss, c.spec.model.power) for c in plan.candidates}:
-        if loss in DEVIANCE_LOSSES:
-            positive = loss == "gamma" or (loss == "tweedie" and power == 2)
-            rule = f"The {loss} loss needs {plan.target.text!r} to be {'above 0' if positive else 'never negative'}"
-            refuse_rows(usable & ((y <= 0) if positive else (y < 0)), y, rule, "model.loss")
-            if not (y[usable] > 0).any():
-                detail = f"The {loss} loss needs some value above 0, and {plan.target.text!r} is 0 in every row."
-                raise Invalid("invalid_value", detail, field="model.loss")
+def _check_domain(candidates: Sequence[Candidate], target: Target, y: Floats, usable: Bools) -> None:
+    losses = (candidate.spec.loss for candidate in candidates)
+    for name, domain in dict.fromkeys((loss.name, loss.domain) for loss in losses if loss):
+        rule = f"The {name} loss needs {target.text!r} to be {domain.rule}"
+        _refuse_rows(usable & domain.excludes(y), y, rule, "model.loss")
+        if domain.needs_positive and not (y[usable] > 0).any():
+            detail = f"The {name} loss needs some value above 0, and {target.text!r} is 0 in every row."
+            raise Invalid("invalid_value", detail, field="model.loss")
 
 
 def _left_out(column: str, rows: Bools) -> Notice:

@@ -11,10 +11,9 @@ from app.errors import Invalid, suggest
 from app.features.encoding import spell
 from app.features.frame import Labels, Source
 from app.spec.base import Label
-from app.spec.columns import match_label
+from app.spec.columns import Profiles, match_label
 from app.spec.training import SplitSpec
-from app.training.data.observations import Observations, read_labels
-from app.training.plan.plan import Plan
+from app.training.data.observations import Observations, is_missing, read_labels
 
 _TRUTH = {"t": True, "f": False, "1": True, "0": False}
 
@@ -26,16 +25,15 @@ class Split:
     test: Bools
 
 
-def split_rows(plan: Plan, rows: Observations, source: Source) -> Split:
-    spec = plan.spec.split
+def split_rows(source: Source, spec: SplitSpec | None, seed: int, observed: Observations, profiles: Profiles) -> Split:
     if spec is None:
-        test = validation = np.zeros_like(rows.usable)
+        test = validation = np.zeros_like(observed.usable)
     elif spec.column is not None:
-        test, validation = _by_values(spec, spec.column, plan, rows, source)
+        test, validation = _by_values(spec, spec.column, profiles[spec.column].type, observed, source)
     else:
-        test, validation = _by_fractions(spec, plan.spec.seed, rows, source)
-    split = Split(rows.usable & ~test & ~validation, validation, test)
-    _check_training_rows(split.train, rows)
+        test, validation = _by_fractions(spec, seed, observed, source)
+    split = Split(observed.usable & ~test & ~validation, validation, test)
+    _check_training_rows(split.train, observed)
     return split
 
 
@@ -43,20 +41,22 @@ def ranks_of(source: Source, column: str, rows: Bools, field: str) -> Ints:
     """For each of `rows`, the place of its value among their distinct values, in sort order."""
     values = source.column(column)
     keys = read_labels(source, column).codes if isinstance(values, Labels) else values
-    missing = rows & (keys < 0 if isinstance(values, Labels) else np.isnan(keys))
+    missing = rows & is_missing(values)
     if missing.any():
         detail = f"Row {missing.argmax()} has no {column!r}, so it cannot be placed. Fill it in or remove the row."
         raise Invalid("missing_value", detail, field=field)
     return np.unique(keys[rows], return_inverse=True)[1]
 
 
-def _by_fractions(spec: SplitSpec, seed: int, rows: Observations, source: Source) -> tuple[Bools, Bools]:
+def _by_fractions(spec: SplitSpec, seed: int, observed: Observations, source: Source) -> tuple[Bools, Bools]:
     random = np.random.default_rng([seed, 0])
-    remaining, total, held = rows.usable.copy(), int(rows.usable.sum()), []
+    remaining = observed.usable.copy()
+    total = int(remaining.sum())
+    held = []
     for name, fraction in (("test", spec.test), ("validation", spec.validation)):
         chosen = np.zeros_like(remaining)
         if fraction:
-            chosen[remaining] = _hold_out(spec, round(fraction * total), remaining, rows, source, random)
+            chosen[remaining] = _hold_out(spec, round(fraction * total), remaining, observed, source, random)
             if not chosen.any():
                 whole = f" without dividing a value of {spec.time or spec.group!r}" if spec.time or spec.group else ""
                 detail = f"A {name} fraction of {fraction:g} of {total:,} rows leaves the {name} set empty{whole}."
@@ -69,7 +69,7 @@ def _by_fractions(spec: SplitSpec, seed: int, rows: Observations, source: Source
 
 
 def _hold_out(
-    spec: SplitSpec, count: int, among: Bools, rows: Observations, source: Source, random: np.random.Generator
+    spec: SplitSpec, count: int, among: Bools, observed: Observations, source: Source, random: np.random.Generator
 ) -> Bools:
     if spec.time is not None:
         return hold_out_last(ranks_of(source, spec.time, among, "split.time"), count)
@@ -77,19 +77,21 @@ def _hold_out(
         groups = ranks_of(source, spec.group, among, "split.group")
         return hold_out_last(random.permutation(int(groups.max()) + 1)[groups], count)
     size = int(among.sum())
-    return hold_out_at_random(size, min(count, size - 1), rows.strata(among), random)
+    return hold_out_at_random(size, min(count, size - 1), observed.strata(among), random)
 
 
-def _by_values(spec: SplitSpec, column: str, plan: Plan, rows: Observations, source: Source) -> tuple[Bools, Bools]:
-    labels, kind = read_labels(source, column), plan.profiles[column].type
+def _by_values(
+    spec: SplitSpec, column: str, column_type: str, observed: Observations, source: Source
+) -> tuple[Bools, Bools]:
+    labels = read_labels(source, column)
     held = []
     for field, values in (("test_values", spec.test_values), ("validation_values", spec.validation_values)):
-        chosen = np.zeros_like(rows.usable)
+        chosen = np.zeros_like(observed.usable)
         for value in values:
-            code = match_label(_as_stored(value, kind), labels.levels)
-            matching = rows.usable & (labels.codes == code)
+            code = match_label(_as_stored(value, column_type), labels.levels)
+            matching = observed.usable & (labels.codes == code)
             if not matching.any():
-                hint = suggest(spell(value), map(spell, labels.levels[:1000])) if kind != "datetime" else ""
+                hint = suggest(spell(value), map(spell, labels.levels[:1000])) if column_type != "datetime" else ""
                 detail = f"No row with a target has {value!r} in {column!r}.{hint}"
                 raise Invalid("invalid_split", detail, field=f"split.{field}")
             chosen |= matching
@@ -99,10 +101,10 @@ def _by_values(spec: SplitSpec, column: str, plan: Plan, rows: Observations, sou
     return held[0], held[1]
 
 
-def _as_stored(value: Label, kind: str) -> Label:
-    if kind == "boolean":
+def _as_stored(value: Label, column_type: str) -> Label:
+    if column_type == "boolean":
         return _TRUTH.get(spell(value).lower(), value)
-    if kind != "datetime":
+    if column_type != "datetime":
         return value
     try:
         moment = datetime.fromisoformat(spell(value))
@@ -111,12 +113,15 @@ def _as_stored(value: Label, kind: str) -> Label:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
 
-def _check_training_rows(train: Bools, rows: Observations) -> None:
-    weights = rows.response.weights
+def _check_training_rows(train: Bools, observed: Observations) -> None:
+    weights = observed.response.weights
     counted = train if weights is None else train & (weights > 0)
     if not counted.any():
-        cause = "every training row has weight 0" if train.any() else f"all {rows.usable.sum():,} are held out"
+        cause = "every training row has weight 0" if train.any() else f"all {observed.usable.sum():,} are held out"
         raise Invalid("too_few_rows", f"No rows are left to train on: {cause}.", field="split")
-    if rows.classes is not None and (y := rows.response.y[counted]).min() == y.max():
-        detail = f"All {len(y):,} training rows have one class, {rows.classes[int(y[0])]!r}, and two are needed."
+    if observed.classes is None:
+        return
+    y = observed.response.y[counted]
+    if y.min() == y.max():
+        detail = f"All {len(y):,} training rows have one class, {observed.classes[int(y[0])]!r}, and two are needed."
         raise Invalid("invalid_target", detail, field="target")

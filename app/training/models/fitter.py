@@ -1,9 +1,8 @@
-"""What cross-validation asks of a kind of model."""
+"""What the driver of the folds asks of a kind of model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from app.compute.arrays import Floats
 from app.errors import Notice
@@ -13,13 +12,16 @@ from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas
-from app.training.models.fold_model import FoldModel
-from app.training.outcome import Tick
+from app.training.models.fold_model import Calibration, FoldModel
+from app.training.progress import Tick
 
 
 @dataclass(frozen=True)
 class FoldFit:
-    predictor: FoldModel
+    index: int
+    """In the shared design."""
+    point: int
+    model: FoldModel
     converged: bool
     separated: list[str] | None = None
     """If the classes are separated, the input columns that do it: none when a class is simply absent."""
@@ -29,6 +31,7 @@ class FoldFit:
 class Description:
     predictor: StoredPredictor
     fit: Fit
+    convergence_advice: str
     coefficients: list[Coefficient] = field(default_factory=list)
     statistics: dict[str, int | float | None] = field(default_factory=dict)
     rules: list[str] | None = None
@@ -36,42 +39,40 @@ class Description:
     notices: list[Notice] = field(default_factory=list)
 
 
-class FinalFit(Protocol):
-    @property
-    def outcome(self) -> FoldFit: ...
-
-    def describe(self, encoding: Encoding) -> Description: ...
-
-
 class Fitter(ABC):
-    """Fits one batch. Folds are named by their place in it."""
+    """Makes the fits of one shared design."""
 
-    def __init__(self, batch: SharedDesign, rows: Observations) -> None:
-        self.batch, self.rows, self.spec = batch, rows, batch.candidate.spec
-
-    @abstractmethod
-    def strengths(self) -> Lambdas:
-        """A path that depends on the data can be had only from the batch with the final fit."""
-
-    @abstractmethod
-    def fit_all(self, strengths: Lambdas, tick: Tick) -> None:
-        """Every fold at every point. The methods that follow reuse what this finds."""
+    def __init__(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas) -> None:
+        self.shared = shared
+        self.observed = observed
+        self.lambdas = lambdas
+        self.spec = shared.candidate.spec
 
     @abstractmethod
-    def predictor(self, fold: int) -> FoldModel:
-        """At every point, after `fit_all`."""
+    def fit_paths(self, tick: Tick) -> None:
+        """Every fit at every lambda. The methods that follow reuse what this finds."""
 
     @abstractmethod
-    def fit_folds(self, strengths: Lambdas, wanted: Sequence[tuple[int, int]], tick: Tick) -> list[FoldFit]:
-        """For each pair of a fold and a point."""
+    def path_model(self, index: int) -> FoldModel:
+        """One fit at every lambda, after `fit_paths`."""
 
-    @abstractmethod
-    def fit_final(self, strengths: Lambdas, point: int, tick: Tick) -> FinalFit: ...
-
-    def squared_errors(self) -> Floats | None:
-        """(folds, points) after `fit_all`: the held-out mean squared errors, where no row need be read for them."""
+    def held_out_mse(self) -> Floats | None:
+        """(fits, points) after `fit_paths`, where no row need be read for it."""
         return None
 
     def final_path(self) -> Floats | None:
-        """(points, outputs, columns) after `fit_all`: the final fit's coefficients on the original scale."""
+        """(points, outputs, columns) after `fit_paths`: the final fit's coefficients on the original scale."""
         return None
+
+    @abstractmethod
+    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+        """Some fits at one lambda."""
+
+    def fit_final(self, point: int, tick: Tick) -> FoldFit:
+        """The model to be served, which may be worth solving more exactly than a fold."""
+        assert self.shared.final is not None
+        return self.fit_point([self.shared.final], point, tick)[0]
+
+    @abstractmethod
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+        """What `fit_final` gave, as it is stored and reported."""

@@ -1,1 +1,1 @@
-"""From a spec to the candidates to fit, and the rows and folds to fit them on."""
+"""From a request to the candidates to fit. Nothing here reads a row."""

@@ -8,10 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.errors import Invalid, suggest
-from app.spec.results import Params
+from app.spec.results import ModelReport, Params
 from app.spec.training import TrainingSpec
+from app.training.candidate import MAX_CANDIDATES, SettledSpec
+from app.training.lambdas import LAMBDA_PATHS
 
-MAX_CANDIDATES = 1000
 # The rest would change the rows or the target, and the candidates' scores could not be compared.
 _TUNABLE = ("preprocess", "model", "penalty", "solver", "features", "class_weight")
 
@@ -32,11 +33,12 @@ def expand_grid(spec: TrainingSpec) -> list[tuple[Params, TrainingSpec]]:
     for path in grid:
         _check_path(path, base)
     combinations = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-    return [(params, with_params(base, params)) for params in combinations]
+    return [(params, _with_params(base, params)) for params in combinations]
 
 
 def _check_path(path: str, base: dict[str, Any]) -> None:
-    paths = [*_TUNABLE, *(f"{root}.{key}" for root in _TUNABLE if isinstance(base[root], dict) for key in base[root])]
+    sections = [root for root in _TUNABLE if isinstance(base[root], dict)]
+    paths = [*_TUNABLE, *(f"{root}.{key}" for root in sections for key in base[root])]
     if path not in paths:
         raise Invalid(
             "invalid_grid",
@@ -45,16 +47,17 @@ def _check_path(path: str, base: dict[str, Any]) -> None:
         )
 
 
-def as_selected(spec: TrainingSpec, selected: Params | None) -> TrainingSpec:
-    """A stored spec with what tuning chose written into it, and nothing left to tune."""
-    return with_params(spec.model_dump(exclude={"tune": {"grid"}}), selected or {})
+def winning_spec(report: ModelReport) -> SettledSpec:
+    """A stored spec holds the whole grid, so it describes the model only once what tuning chose is written into it."""
+    return SettledSpec.of(_with_params(report.spec.model_dump(exclude={"tune": {"grid"}}), report.selected or {}))
 
 
-def with_params(base: dict[str, Any], params: Params) -> TrainingSpec:
+def _with_params(base: dict[str, Any], params: Params) -> TrainingSpec:
     fields = deepcopy(base)
     # Whole sections first, so that `model` cannot undo `model.loss`.
     for path in sorted(params, key=lambda path: "." in path):
-        (root, _, key), value = path.partition("."), params[path]
+        root, _, key = path.partition(".")
+        value = params[path]
         if not isinstance(base[root], dict):
             fields[root] = value
         elif key:
@@ -76,6 +79,6 @@ def complexity(params: Params, grid: dict[str, list[Any]]) -> tuple[float, ...]:
     for path, value in params.items():
         if path in directions:
             ranks.append(directions[path] * float(value) if value is not None else math.inf)
-        elif path not in ("penalty.lambda", "penalty.l1", "penalty.l2"):
+        elif path not in LAMBDA_PATHS:
             ranks.append(grid[path].index(value))
     return tuple(ranks)

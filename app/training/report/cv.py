@@ -8,12 +8,13 @@ from app.compute.arrays import Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate, in_order, plain, tunable
 from app.features.encoding import Encoding, spell
-from app.spec.results import CvReport, FoldReport, Metrics, PathReport
-from app.training.cv.final import Refit
+from app.spec.results import CandidateReport, CvReport, FoldReport, Metrics, PathReport
+from app.training.cv.experiment import Experiment
+from app.training.cv.final import Fitted
 from app.training.cv.score import Curve, single_row_metric
-from app.training.cv.select import Tuning, candidate_reports, choose, params_of
+from app.training.cv.select import Pick, Tuning, choose
 from app.training.data.folds import MAX_REFITS
-from app.training.plan.experiment import Experiment
+from app.training.plan.plan import Plan
 
 
 def pooled_metrics(repeats: list[Scores], options: MetricOptions) -> Metrics:
@@ -34,35 +35,62 @@ def _averaged(values: list[Any]) -> Any:
     return sum(values) / len(values)
 
 
-def cv_report(experiment: Experiment, tuning: Tuning, fitted: Refit, options: MetricOptions) -> CvReport | None:
-    if not experiment.reports_cv and not tuning.trials:
+def cv_report(experiment: Experiment, tuning: Tuning, fitted: Fitted, options: MetricOptions) -> CvReport | None:
+    plan = experiment.plan
+    scheme = experiment.scheme
+    if not plan.reports_cv and not tuning.trials:
         return None
-    scheme, metric = experiment.scheme, experiment.plan.metric
-    folds: list[FoldReport] = []
-    values: list[Floats] = [np.empty(0)]
-    weights: list[Floats] = [np.empty(0)]
-    for repeat, scores in enumerate(fitted.out_of_fold if experiment.reports_cv else ()):
+    report = CvReport(
+        type=plan.request.cv.type,
+        nested=scheme.nested,
+        metric=plan.metric,
+        n_folds=0,
+        folds=[],
+        mean=None,
+        std_error=None,
+        candidates=_candidate_reports(plan, tuning),
+        selected=tuning.params_of(tuning.final),
+    )
+    if not plan.reports_cv:
+        return report
+    values = []
+    weights = []
+    for repeat, scores in enumerate(fitted.out_of_fold):
         fold_of_score = scheme.fold_of_row(repeat)[scores.rows]
         weights.append(np.bincount(fold_of_score, scores.weights, scheme.n_folds).astype(float))
         if scheme.type == "loo" and options.classes is None:
             metrics = _of_single_rows(scores, options)
-            values.append(single_row_metric(metric, scores, options))
+            values.append(single_row_metric(plan.metric, scores, options))
         else:
             metrics = _of_each_fold(scores, fold_of_score, scheme.n_folds, options)
-            values.append(np.array([own.get(metric) for own in metrics], float))
-        folds += _fold_reports(experiment, tuning, fitted, repeat, metrics)
+            values.append(np.array([own.get(plan.metric) for own in metrics], float))
+        report.folds += _fold_reports(experiment, tuning, fitted, repeat, metrics)
     summary = Curve.over_folds(np.concatenate(values)[:, None], np.concatenate(weights), len(scheme.repeats))
-    return CvReport(
-        type=experiment.plan.spec.cv.type,
-        nested=scheme.nested,
-        metric=metric,
-        n_folds=scheme.n_folds * len(scheme.repeats) * experiment.reports_cv,
-        folds=folds,
-        mean=plain(summary.mean[0]) if folds else None,
-        std_error=plain(summary.std_error[0]) if folds else None,
-        candidates=candidate_reports(experiment, tuning),
-        selected=params_of(experiment, tuning, tuning.final),
-    )
+    report.n_folds = scheme.n_folds * len(scheme.repeats)
+    report.mean = plain(summary.mean[0])
+    report.std_error = plain(summary.std_error[0])
+    return report
+
+
+def _candidate_reports(plan: Plan, tuning: Tuning) -> list[CandidateReport]:
+    """One for each point of the grid, at its own best lambda; without a grid, one for each lambda."""
+    trials = tuning.trials
+    picks = []
+    for index, trial in enumerate(trials):
+        if len(trials) == 1:
+            picks += [Pick(0, point) for point in trial.lambdas.as_listed.tolist()]
+        elif np.isnan(trial.curve.mean).all():
+            picks.append(Pick(index, 0))
+        else:
+            picks.append(choose(plan, trials, {index: trial.curve}, plan.request.tune.rule))
+    return [
+        CandidateReport(
+            params=tuning.params_of(pick) or {},
+            mean=plain(trials[pick.candidate].curve.mean[pick.point]),
+            std_error=plain(trials[pick.candidate].curve.std_error[pick.point]),
+        )
+        for pick in picks
+    ]
 
 
 def _of_each_fold(scores: Scores, fold_of_score: Ints, count: int, options: MetricOptions) -> list[Metrics]:
@@ -82,9 +110,10 @@ def _of_single_rows(scores: Scores, options: MetricOptions) -> list[Metrics]:
 
 
 def _fold_reports(
-    experiment: Experiment, tuning: Tuning, fitted: Refit, repeat: int, metrics: list[Metrics]
+    experiment: Experiment, tuning: Tuning, fitted: Fitted, repeat: int, metrics: list[Metrics]
 ) -> list[FoldReport]:
-    scheme, unconverged = experiment.scheme, set(fitted.unconverged)
+    scheme = experiment.scheme
+    unconverged = set(fitted.unconverged_folds)
     assert scheme.folds is not None
     n_train = scheme.folds.training_sizes(scheme.repeats[repeat].tally()[:-1, 0]).tolist()
     reports = []
@@ -96,34 +125,31 @@ def _fold_reports(
                 n_train=n_train[fold],
                 n_test=own["n"],
                 metrics=own,
-                selected=params_of(experiment, tuning, tuning.of_fold.get(number, tuning.final)),
-                converged=number not in unconverged and number not in fitted.separated,
-                separated=number in fitted.separated,
+                selected=tuning.params_of(tuning.pick_of(number)),
+                converged=number not in unconverged and number not in fitted.separated_folds,
+                separated=number in fitted.separated_folds,
             )
         )
     return reports
 
 
 def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> PathReport | None:
-    """Of the chosen candidate, if it was tuned over several strengths."""
+    """Of the chosen candidate, if it was tuned over several lambdas."""
     trial = tuning.trials[tuning.final.candidate] if tuning.trials else None
     if trial is None or trial.path is None:
         return None
     terms = [name for name, _ in encoding.columns]
     if trial.path.shape[1] > 1:
-        terms = [f"{spell(label)}: {term}" for label in experiment.rows.classes or () for term in terms]
+        terms = [f"{spell(label)}: {term}" for label in experiment.observed.classes or () for term in terms]
     coefficients = trial.path[:, :, 1:].reshape(len(trial.path), -1)
-    best, simplest = (
-        float(
-            trial.strengths.lambdas[
-                choose(experiment, tuning.trials, {tuning.final.candidate: trial.curve}, rule).point
-            ]
-        )
-        for rule in ("best", "1se")
-    )
+
+    def lambda_by(rule: str) -> float:
+        pick = choose(experiment.plan, tuning.trials, {tuning.final.candidate: trial.curve}, rule)
+        return float(trial.lambdas.values[pick.point])
+
     # Not validated, which would copy what may be millions of numbers. Most are one and the same 0.
     return PathReport.model_construct(
-        lambdas=trial.strengths.lambdas.tolist(),
+        lambdas=trial.lambdas.values.tolist(),
         terms=terms,
         coefficients=[_sharing_zeros(row) for row in coefficients],
         intercepts=trial.path[:, :, 0].tolist(),
@@ -131,13 +157,14 @@ def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> P
         metric=experiment.plan.metric,
         cv_mean=plain(trial.curve.mean),
         cv_std_error=plain(trial.curve.std_error),
-        lambda_best=best,
-        lambda_1se=simplest,
+        lambda_best=lambda_by("best"),
+        lambda_1se=lambda_by("1se"),
     )
 
 
 def _sharing_zeros(values: Floats) -> list[float]:
-    listed, kept = [0.0] * len(values), np.flatnonzero(values)
+    listed = [0.0] * len(values)
+    kept = np.flatnonzero(values)
     for place, value in zip(kept.tolist(), values[kept].tolist(), strict=True):
         listed[place] = value
     return listed

@@ -5,57 +5,36 @@ the feature gives it away, whatever the shape of the relation.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
-from app.compute.design.matrix import DesignBlock
+from app.compute.arrays import Floats, Ints
 from app.errors import Notice
 from app.training.data.designs import SharedDesign
+from app.training.data.sample import Sample, scramble
 
-_SAMPLE_ROWS, _SAMPLE_NUMBERS = 2000, 1_000_000
-_LEAST_ROWS, _LEAST_IN_OTHER_CLASSES = 30, 8
+_LEAST_ROWS = 30
+_LEAST_IN_OTHER_CLASSES = 8
 _SUSPECTS = 30
 # How often neighbours may disagree, beside how often any two rows do.
-_CLASS_DISAGREEMENT, _RANK_DISAGREEMENT = 0.03, 0.01
+_CLASS_DISAGREEMENT = 0.03
+_RANK_DISAGREEMENT = 0.01
 
 
-@dataclass(frozen=True)
-class Sample:
-    dense: Floats
-    codes: Ints
-    y: Floats
-    rows: Ints
-
-
-def sample_step(n_rows: int, width: int) -> int:
-    return -(-n_rows // max(min(_SAMPLE_ROWS, _SAMPLE_NUMBERS // width), 200))
-
-
-def sample_block(block: DesignBlock, cells: Bools, step: int) -> Sample:
-    """About one row in `step`, scattered so that no rhythm in the file can line up with the choice."""
-    chosen = np.flatnonzero(_scramble(block.rows) <= np.uint32(2**32 // step - 1))
-    chosen = chosen[cells[np.searchsorted(block.bounds, chosen, side="right") - 1]]
-    if block.weights is not None:
-        chosen = chosen[block.weights[chosen] > 0]
-    return Sample(block.dense[:, chosen], block.codes[:, chosen], block.y[chosen], block.rows[chosen])
-
-
-def leakage_notices(samples: Sequence[Sample], batch: SharedDesign, *, classifies: bool) -> list[Notice]:
-    dense, codes, y, rows = (
-        np.concatenate(parts, axis=-1) for parts in zip(*(vars(s).values() for s in samples), strict=True)
-    )
+def leakage_notices(samples: Sequence[Sample], shared: SharedDesign, *, classifies: bool) -> list[Notice]:
+    dense, codes, y, rows = (np.concatenate(parts, axis=-1) for parts in zip(*samples, strict=True))
     # Rows with equal values must lie in random order, or a file sorted by its target would make any feature look sure.
-    shuffled = np.argsort(_scramble(_scramble(rows) >> np.uint32(7)), kind="stable")
+    shuffled = np.argsort(scramble(scramble(rows) >> np.uint32(7)), kind="stable")
     _, y, counts = np.unique(y[shuffled], return_inverse=True, return_counts=True)
     if len(y) < _LEAST_ROWS or len(y) - counts.max() < _LEAST_IN_OTHER_CLASSES:
         return []
     target = _Classes(y, counts) if classifies else _Ranks(y, counts)
-    layout, encoder, leaks = batch.candidate.layout, batch.encoder, []
-    for row in _most_correlated(dense[1:], target.values[np.argsort(shuffled)]):
-        if target.follows_order(np.argsort(dense[1 + row, shuffled], kind="stable")):
-            leaks.append({layout.numbers[factor.variable].column for factor in encoder.dense_terms[row].factors})
+    layout = shared.candidate.layout
+    encoder = shared.encoder
+    leaks = []
+    for column in _most_correlated(dense[1:], target.values[np.argsort(shuffled)]):
+        if target.follows_order(np.argsort(dense[1 + column, shuffled], kind="stable")):
+            leaks.append({layout.numbers[factor.variable].column for factor in encoder.dense_terms[column].factors})
     for term, levels in zip(encoder.coded_terms, codes[:, shuffled], strict=True):
         if not term.factors and target.follows_levels(levels):
             leaks.append({layout.labels[index].column for index in term.labels})
@@ -67,23 +46,19 @@ def leakage_notices(samples: Sequence[Sample], batch: SharedDesign, *, classifie
     return [Notice(code="leakage", message=message.format(name), column=name) for name in names]
 
 
-def _scramble(numbers: Ints) -> Ints:
-    mixed = numbers.astype(np.uint32) * np.uint32(2654435761)
-    return (mixed ^ (mixed >> np.uint32(15))) * np.uint32(2246822519)
-
-
 @np.errstate(all="ignore")
 def _most_correlated(columns: Floats, target: Floats) -> list[int]:
     if len(columns) <= _SUSPECTS:
         return list(range(len(columns)))
-    strength = np.abs(columns @ (target - target.mean())) / columns.std(axis=1)
-    return sorted(np.argsort(-np.nan_to_num(strength, posinf=0))[:_SUSPECTS].tolist())
+    correlation = np.abs(columns @ (target - target.mean())) / columns.std(axis=1)
+    return sorted(np.argsort(-np.nan_to_num(correlation, posinf=0))[:_SUSPECTS].tolist())
 
 
 class _Classes:
     def __init__(self, indices: Ints, counts: Ints) -> None:
         self.values: Floats = indices.astype(float)
         self._allowed = _CLASS_DISAGREEMENT * (1 - np.square(counts / counts.sum()).sum())
+        # Neighbours disagree once where each class ends, however perfect the order.
         self._boundaries = len(counts) - 1
 
     def disagreement(self, ordered: Floats) -> Floats:
@@ -105,7 +80,8 @@ class _Ranks(_Classes):
 
     def __init__(self, indices: Ints, counts: Ints) -> None:
         self.values = (np.cumsum(counts) - counts / 2)[indices]
-        self._allowed, self._boundaries = _RANK_DISAGREEMENT * 2 * self.values.var(), 0
+        self._allowed = _RANK_DISAGREEMENT * 2 * self.values.var()
+        self._boundaries = 0
 
     def disagreement(self, ordered: Floats) -> Floats:
         return np.square(np.diff(ordered))

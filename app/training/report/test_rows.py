@@ -7,13 +7,13 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.errors import Invalid
-from app.features.base_design import Response
 from app.features.frame import Frame, Source, take_rows
 from app.scoring.model import Model
 from app.scoring.scorer import Predicted, Scorer
+from app.training.data.observations import Observations
 
 
-def score_rows(model: Model, source: Source, chosen: Bools, response: Response) -> Scores:
+def score_rows(model: Model, source: Source, chosen: Bools, observed: Observations) -> Scores:
     names = [column.name for column in model.inputs]
     blocks = source.blocks(names, partial(_predict, Scorer(model)), {"chosen": chosen})
     parts = [part for part in blocks.map(_itself) if part is not None]
@@ -21,8 +21,8 @@ def score_rows(model: Model, source: Source, chosen: Bools, response: Response) 
     predicted = np.concatenate([part.predicted for part in parts])
     _refuse_undefined(predicted, rows)
     log_odds = [part.log_odds for part in parts if part.log_odds is not None]
-    weights = None if response.weights is None else response.weights[rows]
-    return Scores(rows, response.y[rows], predicted, weights, np.concatenate(log_odds) if log_odds else None)
+    y, weights = observed.truth(rows)
+    return Scores(rows, y, predicted, weights, np.concatenate(log_odds) if log_odds else None)
 
 
 def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:

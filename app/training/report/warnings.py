@@ -5,76 +5,92 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.errors import Notice
-from app.spec.results import Fit, Metrics, MetricSets
-from app.training.candidate import Candidate
-from app.training.cv.final import Refit
-from app.training.plan.experiment import Experiment
-from app.training.plan.plan import OWN_METRIC
+from app.spec.results import Metrics, MetricSets
+from app.training.candidate import SettledSpec
+from app.training.cv.experiment import Experiment
+from app.training.cv.final import Fitted
+from app.training.cv.select import Tuning
+from app.training.lambdas import LAMBDA_PATHS
+from app.training.models.fitter import Description
+from app.training.plan.plan import Plan
+from app.training.report.leakage import leakage_notices
 from app.training.wording import listed
 
 _RARE_ROWS = 10
 _IMBALANCED_SHARE = 0.1
+_NO_COLUMN = [None]
+"""Where a class is simply absent, no column is to blame."""
 
 
-def diagnose(experiment: Experiment, fitted: Refit, fit: Fit, metrics: MetricSets) -> list[Notice]:
-    candidate = fitted.batch.candidate
-    return [
-        *_separation(fitted),
-        *_convergence(candidate, fitted, fit),
-        *_classes(experiment, candidate, fitted),
-        *_against_baseline(candidate, metrics),
+def diagnose(
+    experiment: Experiment, tuning: Tuning, fitted: Fitted, description: Description, metrics: MetricSets
+) -> list[Notice]:
+    """The gravest first, and one for each code and column."""
+    classifies = experiment.observed.classes is not None
+    notices = [
+        *leakage_notices(fitted.sample, fitted.fitter.shared, classifies=classifies),
+        *_separation(fitted, classifies=classifies),
+        *_convergence(fitted, description),
+        *_classes(experiment, fitted),
+        *_against_baseline(fitted.fitter.spec, metrics),
         *_optimism(experiment),
+        *description.notices,
+        *experiment.notices,
+        *_lambda_at_edge(experiment.plan, tuning),
+        *experiment.observed.notices,
+        *experiment.plan.notices,
     ]
+    first: dict[tuple[str, str | None], Notice] = {}
+    for notice in notices:
+        first.setdefault((notice.code, notice.column), notice)
+    return list(first.values())
 
 
-def _separation(fitted: Refit) -> Iterator[Notice]:
-    remedy = (
-        "Add a penalty such as 'ridge'" if not fitted.batch.candidate.penalised else "Give it a penalty factor above 0"
-    )
-    what = "the classes" if fitted.batch.candidate.spec.task == "classification" else "zeros from the other values"
-    if (names := fitted.final.outcome.separated) is not None:
-        cause = (
-            f"{listed(names)} {'separates' if len(names) == 1 else 'separate'}" if names else "An absent class splits"
-        )
+def _separation(fitted: Fitted, *, classifies: bool) -> Iterator[Notice]:
+    remedy = "Give it a penalty factor above 0" if fitted.fitter.spec.penalised else "Add a penalty such as 'ridge'"
+    what = "the classes" if classifies else "zeros from the other values"
+    names = fitted.final.separated
+    if names is not None:
+        verb = "separates" if len(names) == 1 else "separate"
+        cause = f"{listed(names)} {verb}" if names else "An absent class splits"
         message = (
             f"{cause} {what}, wholly or in part, so the coefficients have no finite best value and no standard "
             f"errors. {remedy}, or leave out a column that gives the target away."
         )
-        yield from (Notice(code="separation", message=message, column=name or None) for name in names or [""])
-    for name in dict.fromkeys(name for names in fitted.separated.values() for name in names or [""]):
-        folds = [fold for fold, names in fitted.separated.items() if name in (names or [""])]
+        yield from (Notice(code="separation", message=message, column=name) for name in names or _NO_COLUMN)
+    folds_of: dict[str | None, list[int]] = {}
+    for fold, of_fold in fitted.separated_folds.items():
+        for name in of_fold or _NO_COLUMN:
+            folds_of.setdefault(name, []).append(fold)
+    for name, folds in folds_of.items():
         cause = f"{name!r} helps to separate {what} in" if name else "A class is absent from"
         message = (
             f"{cause} the training rows of fold {listed(sorted(folds))}, whose scores are overconfident. {remedy}."
         )
-        yield Notice(code="separation", message=message, column=name or None)
+        yield Notice(code="separation", message=message, column=name)
 
 
-def _convergence(candidate: Candidate, fitted: Refit, fit: Fit) -> Iterator[Notice]:
+def _convergence(fitted: Fitted, description: Description) -> Iterator[Notice]:
+    fit = description.fit
     failed = []
-    if not fit.converged and fitted.final.outcome.separated is None:
+    if not fit.converged and fitted.final.separated is None:
         reached = "" if fit.optimality is None else f", at optimality {fit.optimality:.2g}"
         failed.append(f"The final fit stopped short of its tolerance after {fit.iterations:,} iterations{reached}.")
-    if fitted.unconverged:
-        failed.append(f"The fit did not converge in fold {listed(fitted.unconverged)}.")
+    if fitted.unconverged_folds:
+        failed.append(f"The fit did not converge in fold {listed(fitted.unconverged_folds)}.")
     if failed:
-        if not candidate.linear:
-            remedy = "Try fewer or smaller layers in `model.hidden`"
-        elif candidate.spec.solver.type == "auto":
-            remedy = "Raise `solver.max_iterations` or `solver.tolerance`, or add a penalty"
-        else:
-            remedy = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
-        yield Notice(code="not_converged", message=f"{' '.join(failed)} {remedy}.")
+        yield Notice(code="not_converged", message=f"{' '.join(failed)} {description.convergence_advice}.")
 
 
-def _classes(experiment: Experiment, candidate: Candidate, fitted: Refit) -> Iterator[Notice]:
-    classes, spec, target = experiment.rows.classes, experiment.plan.spec, experiment.plan.target.column
+def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
+    classes = experiment.observed.classes
     if classes is None:
         return
+    spec = fitted.fitter.spec
+    target = experiment.plan.target.column
     train = fitted.train.weighted_rows()
-    counts = np.bincount(
-        train.actual.astype(np.intp), train.weights if spec.weight_type == "frequency" else None, len(classes)
-    )
+    frequencies = train.weights if spec.weight_type == "frequency" else None
+    counts = np.bincount(train.actual.astype(np.intp), frequencies, len(classes))
     if rare := [label for label, count in zip(classes, counts, strict=True) if count < _RARE_ROWS]:
         message = (
             f"Fewer than {_RARE_ROWS} training rows have the class {listed(rare)}, so its coefficients and scores "
@@ -89,13 +105,13 @@ def _classes(experiment: Experiment, candidate: Candidate, fitted: Refit) -> Ite
             f"Read average precision and recall instead, and consider setting {remedy}."
         )
         yield Notice(code="imbalanced", message=message, column=target)
-    if candidate.spec.class_weight:
+    if spec.class_weight:
         message = (
             "With balanced class weights, probabilities are those of a world with equally common classes. "
             "To keep them true, leave out `class_weight` and move `threshold` instead."
         )
         yield Notice(code="probabilities_reweighted", message=message)
-    if experiment.reports_cv and experiment.scheme.type == "loo":
+    if experiment.scheme.type == "loo":
         message = (
             "Leaving a row out tilts the fit against that row's class, so an AUC pooled over leave-one-out folds is "
             "biased low. Use stratified folds to judge AUC."
@@ -103,16 +119,16 @@ def _classes(experiment: Experiment, candidate: Candidate, fitted: Refit) -> Ite
         yield Notice(code="pooled_auc_biased", message=message)
 
 
-def _against_baseline(candidate: Candidate, metrics: MetricSets) -> Iterator[Notice]:
+def _against_baseline(spec: SettledSpec, metrics: MetricSets) -> Iterator[Notice]:
     scored: Metrics = metrics.test or metrics.cv or metrics.validation or metrics.train
-    loss = candidate.spec.model.loss or "squared"
-    name = "log_loss" if "log_loss" in scored else OWN_METRIC.get(loss, loss)
+    regression_metric = spec.loss.metric if spec.loss else "mse"
+    name = "log_loss" if "log_loss" in scored else regression_metric
     own, baseline = scored.get(name), metrics.baseline.get(name)
     # Chance alone can improve on the baseline by a few parts in n.
     if own is None or not baseline or own < baseline * (1 - min(0.01, 5 / scored["n"])):
         return
     # Overconfident or reweighted probabilities lose on log loss, and may still rank the rows well.
-    if (scored.get("auc_ci") or [0])[0] > 0.5:
+    if scored.get("auc_ci") and scored["auc_ci"][0] > 0.5:
         return
     constant = "class shares" if name == "log_loss" else "mean"
     message = (
@@ -123,14 +139,33 @@ def _against_baseline(candidate: Candidate, metrics: MetricSets) -> Iterator[Not
 
 
 def _optimism(experiment: Experiment) -> Iterator[Notice]:
-    tuned = experiment.tuned and (experiment.has_validation or not experiment.scheme.nested)
+    tuned = experiment.plan.tuned and (experiment.has_validation or not experiment.scheme.nested)
     chosen = "The model was tuned" if tuned else "The threshold was chosen"
-    if not tuned and not isinstance(experiment.plan.spec.threshold, str):
+    if not tuned and not experiment.plan.chooses_threshold:
         return
     if experiment.has_validation:
         message = f"{chosen} on the validation rows, so their scores are optimistic. Judge it by test rows."
         yield Notice(code="cv_optimistic", message=message)
-    elif experiment.reports_cv:
+    elif experiment.plan.reports_cv:
         remedy = "Set `cv.nested` to true, or hold" if tuned else "Hold"
         message = f"{chosen} on the folds that score it, so `metrics.cv` is optimistic. {remedy} out test rows."
         yield Notice(code="cv_optimistic", message=message)
+
+
+def _lambda_at_edge(plan: Plan, tuning: Tuning) -> Iterator[Notice]:
+    """A lambda chosen at the end of its range might be bettered beyond it."""
+    selected = tuning.params_of(tuning.final) or {}
+    for path in LAMBDA_PATHS:
+        value = selected.get(path)
+        if not isinstance(value, int | float):
+            continue
+        on_path = [params[path] for params in tuning.trials[tuning.final.candidate].lambdas.params if path in params]
+        tried = on_path or [item for item in plan.request.tune.grid[path] if isinstance(item, int | float)]
+        if min(tried) < max(tried) and value in (min(tried), max(tried)) and value > 0:
+            meaning = (
+                "largest tried. The features may carry little signal; else try larger values"
+                if value == max(tried)
+                else "smallest tried. The data may need little or no penalty; else try smaller values"
+            )
+            message = f"Tuning chose {path} = {value:.3g}, the {meaning} in `{path}`."
+            yield Notice(code="lambda_at_edge", message=message)

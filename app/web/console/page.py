@@ -5,9 +5,11 @@ from functools import cache
 from importlib.resources import files
 from typing import get_args
 
+from app.compute.losses import LOSSES
 from app.spec.columns import ColumnType
-from app.spec.training import ClassificationLoss, RegressionLoss, SolverType
+from app.spec.training import ModelSpec, SolverType
 from app.tables.samples import SAMPLES
+from app.training.models.kinds import KINDS
 from app.web.templates import template
 
 # Pictures are fetched with the key and shown as blobs. Without a trusted type, no string can become markup.
@@ -30,7 +32,9 @@ def page() -> str:
     return template("console/console.html").render(
         samples=list(SAMPLES),
         column_types=get_args(ColumnType),
-        losses=get_args(RegressionLoss) + get_args(ClassificationLoss),
+        # A blank choice stands for the default.
+        kinds={"" if name == ModelSpec().type else name: kind.title for name, kind in KINDS.items()},
+        losses=list(LOSSES),
         solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
     )
 

@@ -17,8 +17,7 @@ from app.spec.base import Label
 from app.spec.metrics import Residuals
 from app.spec.plots import PlotQuery
 from app.spec.results import CvReport, History, PathReport
-from app.web.plots import analyses, classification, regression
-from app.web.plots import fits as fitting
+from app.web.plots import analyses, classification, fits, regression
 from app.web.plots.canvas import Drawing, drawing
 
 Curve = TypeVar("Curve")
@@ -94,8 +93,8 @@ def _analysis(kind: str, title: str, caption: str) -> Plot:
 def _cv_curve(subject: PlottedModel) -> Drawing:
     cv, classes = subject.cv, subject.report.classes
     if cv and any(not name.endswith("lambda") for one in cv.candidates for name in one.params):
-        return drawing(fitting.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
-    return drawing(fitting.lambda_curve, subject.path) if subject.path else drawing(fitting.folds, cv)
+        return drawing(fits.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
+    return drawing(fits.lambda_curve, subject.path) if subject.path else drawing(fits.folds, cv)
 
 
 _CLASSIFIER = Need(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
@@ -163,19 +162,19 @@ PLOTS = {
         "Fitted curve",
         "How the prediction moves as one input changes.",
         Need(has_fitted_curve, "a numeric input, and the dataset that the model was trained on"),
-        lambda s: drawing(fitting.fitted_curve, fitted_curve(s, s.query.feature, s.drawn_classes)),
+        lambda s: drawing(fits.fitted_curve, fitted_curve(s, s.query.feature, s.drawn_classes)),
     ),
     "coefficients": Plot(
         "Coefficients",
         "The further from zero, the more a term moves the prediction. This shows association, not cause.",
-        Need(lambda s: fitting.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
-        lambda s: drawing(fitting.coefficients, s.report.coefficients, s.report.spec.inference.confidence),
+        Need(lambda s: fits.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
+        lambda s: drawing(fits.coefficients, s.report.coefficients, s.report.spec.inference.confidence),
     ),
     "path": Plot(
         "Lambda path",
         "A larger lambda shrinks the coefficients towards zero.",
         Need(lambda s: s.path, "a penalty whose lambda was tuned"),
-        lambda s: drawing(fitting.path, s.path, s.report.fit.lambda_),
+        lambda s: drawing(fits.path, s.path, s.report.fit.lambda_),
     ),
     "cv": Plot(
         "Cross-validation",
@@ -187,7 +186,7 @@ PLOTS = {
         "Training history",
         "The objective levels off, and the gradient falls, as the fit converges.",
         Need(lambda s: s.history and s.history.objective, "a solver that iterates"),
-        lambda s: drawing(fitting.history, s.history),
+        lambda s: drawing(fits.history, s.history),
         telling=lambda s: s.history and len(s.history.objective) > 2,
     ),
     "learning-curve": _analysis(

@@ -3,25 +3,11 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from app.compute.losses import make_loss
 from app.features.encoding import spell
 from app.spec.results import Metrics, ModelReport, ScoredRows
+from app.training.models.kinds import KINDS
 from app.web.plots.canvas import number
-
-_OTHER_KINDS = {"tree": "a decision tree", "forest": "a random forest", "mlp": "a neural network"}
-_LINEAR_KINDS = {
-    "squared": "a linear regression",
-    "absolute": "a median regression",
-    "huber": "a robust (Huber) regression",
-    "log_cosh": "a robust (log-cosh) regression",
-    "quantile": "a quantile regression",
-    "poisson": "a Poisson regression",
-    "gamma": "a gamma regression",
-    "tweedie": "a Tweedie regression",
-    "logistic": "a logistic regression",
-    "focal": "a linear classifier with the focal loss",
-    "exponential": "a linear classifier with the exponential loss",
-    "hinge": "a linear support vector machine",
-}
 
 
 def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
@@ -31,9 +17,11 @@ def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
 
 def what_was_fitted(report: ModelReport) -> str:
     spec = report.spec
-    kind = _OTHER_KINDS.get(spec.model.type) or _LINEAR_KINDS.get(spec.model.loss or "", "a linear model")
+    kind = KINDS[spec.model.type].description(spec.model)
     if report.classes is None:
-        aim = f"the {spec.model.quantile:g} quantile of " * (spec.model.loss == "quantile") + f"“{spec.target}”"
+        aim = f"“{spec.target}”"
+        if spec.model.loss:
+            aim = make_loss(spec.model.loss, vars(spec.model)).estimand(aim)
     elif len(report.classes) == 2:
         aim = f"whether “{spec.target}” is “{spell(report.classes[1])}”"
     else:

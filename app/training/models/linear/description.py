@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from app.compute import collinearity as rank
+from app.compute import collinearity
 from app.compute.arrays import Floats
 from app.compute.inference.coefficients import Inference, infer
 from app.compute.inference.fit_statistics import statistics
@@ -17,7 +17,8 @@ from app.scoring.predictors.linear import IntervalBasis, Linear
 from app.spec.base import Label
 from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
-from app.training.models.fitter import Description
+from app.training.models.fitter import Description, Fitter, FoldFit
+from app.training.models.fold_model import Calibration
 from app.training.wording import listed
 
 INTERCEPT = "(intercept)"
@@ -25,57 +26,68 @@ _MAX_NAMED = 50
 
 
 def describe_linear(
-    problem: Problem,
-    path: Path,
-    batch: SharedDesign,
-    encoding: Encoding,
-    classes: list[Label] | None,
-    *,
-    penalised: bool,
-    separated: bool,
+    fitter: Fitter, final: FoldFit, problem: Problem, path: Path, encoding: Encoding, calibration: Calibration | None
 ) -> Description:
     """`problem` and `path` hold this one fit."""
-    spec, scaling, width = batch.candidate.spec, problem.scalings[0], 1 + len(encoding.columns)
-    frequency, inference = spec.weight_type == "frequency", None
-    if not penalised and not separated:
-        hc3, confidence = spec.inference.covariance == "hc3", spec.inference.confidence
-        inference = infer(problem, path, frequency=frequency, hc3=hc3, confidence=confidence)
-    estimates = scaling.to_original(path.coefficients[0, 0]) if path.original is None else path.original[0, 0]
-    against_first = problem.loss.link == "softmax" and not penalised
-    # Adding 0 turns the -0 of a coefficient that the lasso removed into 0.
-    estimates = (estimates - estimates[0] if against_first else estimates)[:, :width] + 0.0
+    spec = fitter.spec
+    scaling = problem.scalings[0]
+    width = 1 + len(encoding.columns)
+    lambda_ = float(fitter.lambdas.values[final.point])
+    penalised = lambda_ > 0
+    separated = final.separated is not None
+    frequency = spec.weight_type == "frequency"
 
-    interval = None
+    inference = interval = None
+    if not penalised and not separated:
+        hc3 = spec.inference.covariance == "hc3"
+        inference = infer(problem, path, frequency=frequency, hc3=hc3, confidence=spec.inference.confidence)
     if inference and (spread := inference.prediction):
         interval = IntervalBasis(
             sigma=spread.sigma, df=spread.df, centre=spread.centre.tolist(), root=spread.root.tolist()
         )
+
+    estimates = scaling.to_original(path.coefficients[0, 0]) if path.original is None else path.original[0, 0]
+    # Without a penalty only differences between classes are identified, so the first class is the reference.
+    against_first = problem.loss.link == "softmax" and not penalised
+    if against_first:
+        estimates = estimates - estimates[0]
+    # Adding 0 turns the -0 of a coefficient that the lasso removed into 0.
+    estimates = estimates[:, :width] + 0.0
+
     predictor = Linear(
         link=problem.loss.link,
         intercepts=estimates[:, 0].tolist(),
         coefficients=estimates[:, 1:].tolist(),
         means=scaling.mean[1:width].tolist(),
+        calibration=calibration,
         interval=interval,
     )
     fit = Fit(
-        n_rows=int(problem.design.cell_rows[problem.folds[0].train].sum()),
+        n_rows=fitter.shared.n_train(final.index),
         solver=path.solver,
-        # Only the hinge loss has an optimum on separated classes.
-        converged=bool(path.converged[0, 0]) and not (separated and problem.loss.smooth),
+        # Only a loss with a kink has an optimum on separated classes.
+        converged=final.converged and not (separated and problem.loss.smooth),
         iterations=int(path.iterations[0, 0]),
         objective=plain(path.objective[0, 0]),
         optimality=plain(path.optimality[0, 0]),
         delta=spec.model.delta if path.delta is None else float(path.delta[0, 0]),
     )
+    if spec.penalty.type != "none":
+        fit.lambda_ = lambda_
+        fit.l1_ratio = fitter.lambdas.l1_ratio(final.point, spec.penalty)
+    if spec.solver.type == "auto":
+        advice = "Raise `solver.max_iterations` or `solver.tolerance`, or add a penalty"
+    else:
+        advice = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
+    history = {name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
     return Description(
         predictor,
         fit,
-        _coefficients(problem, estimates, inference, encoding, classes, against_first=against_first),
+        advice,
+        _coefficients(problem, estimates, inference, encoding, fitter.observed.classes, against_first=against_first),
         statistics(problem, path, penalised=penalised, frequency=frequency),
-        history=History(
-            **{name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
-        ),
-        notices=[] if penalised else _collinear(problem, batch),
+        history=History(**history),
+        notices=[] if penalised else _collinear(problem, fitter.shared),
     )
 
 
@@ -89,21 +101,23 @@ def _coefficients(
     *,
     against_first: bool,
 ) -> list[Coefficient]:
-    scaling, (outputs, width), loss = problem.scalings[0], estimates.shape, problem.loss
+    scaling = problem.scalings[0]
+    outputs, width = estimates.shape
     standardized = estimates * scaling.std[:width]
     standardized[:, 0] = estimates @ scaling.mean[:width]
     columns = {"estimate": estimates, "standardized": standardized}
-    if loss.name == "logistic" and (against_first or loss.link != "softmax"):
+    if problem.loss.odds_ratios and (against_first or problem.loss.link != "softmax"):
         columns["odds_ratio"] = np.exp(estimates)
     if inference:
         columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value", "low", "high")}
         columns["vif"] = np.tile(inference.vif, (outputs, 1))
     terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
+    first_term = 0 if problem.intercept else 1
     items = []
-    for output in range(against_first, outputs):
+    for output in range(1 if against_first else 0, outputs):
         label = classes[output] if classes and outputs > 1 else None
-        rows = zip(*(_with_nulls(column[output, :width]) for column in columns.values()), strict=True)
-        for term, row in list(zip(terms, rows, strict=True))[not problem.intercept :]:
+        table = [_with_nulls(column[output, first_term:width]) for column in columns.values()]
+        for term, *row in zip(terms[first_term:], *table, strict=True):
             values = dict(zip(columns, row, strict=True))
             low, high = values.pop("low", None), values.pop("high", None)
             ci = None if low is None or high is None else (low, high)
@@ -115,12 +129,13 @@ def _with_nulls(values: Floats) -> list[Any]:
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
 
-def _collinear(problem: Problem, batch: SharedDesign) -> list[Notice]:
-    if not rank.is_affordable(problem):
+def _collinear(problem: Problem, shared: SharedDesign) -> list[Notice]:
+    if not collinearity.is_affordable(problem):
         return []
-    found, free, width = rank.dependence(problem, 0), problem.scalings[0].free, problem.folds[0].columns.shape[1]
-    constant = batch.inputs_of(-1, np.flatnonzero(~free[:width]))
-    dependent = batch.inputs_of(-1, np.flatnonzero(found.inestimable & free))
+    free = problem.scalings[0].free
+    width = problem.folds[0].columns.shape[1]
+    constant = shared.inputs_of(-1, np.flatnonzero(~free[:width]))
+    dependent = shared.inputs_of(-1, np.flatnonzero(collinearity.dependence(problem, 0).inestimable & free))
     messages = {
         name: f"A term of {name!r} is constant in the training rows, so its coefficient is 0. Leave it out."
         for name in constant

@@ -1,13 +1,14 @@
 """The fitter for linear models. All folds go to the solver together, which shares its passes over the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.inference.held_out import held_out_squared_error
 from app.compute.inference.separation.detection import separated_columns
+from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path
 from app.compute.solvers.lambda_path import lambda_path
@@ -16,147 +17,117 @@ from app.errors import Invalid
 from app.features.encoding import Encoding
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
-from app.training.lambdas import Lambdas, along, stated_strengths
+from app.training.lambdas import Lambdas, at_ratio
 from app.training.models.fitter import Description, Fitter, FoldFit
-from app.training.models.fold_model import FoldModel, LinearPredictor
+from app.training.models.fold_model import Calibration, FoldModel, LinearFoldModel
 from app.training.models.linear.description import describe_linear
-from app.training.outcome import Tick
+from app.training.progress import Tick
 
 
 class LinearFitter(Fitter):
-    def __init__(self, batch: SharedDesign, rows: Observations) -> None:
-        super().__init__(batch, rows)
-        self.problem = Problem(
-            batch.design,
-            batch.folds,
-            batch.candidate.loss(rows.n_classes),
-            intercept=self.spec.model.intercept,
-            standardize=self.spec.preprocess.standardize,
+    final: tuple[Problem, Path]
+    """Of the final fit alone, after `fit_final`."""
+
+    def __init__(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None, loss: Loss) -> None:
+        spec = shared.candidate.spec
+        self._problem = Problem(
+            shared.design, shared.folds, loss, intercept=spec.model.intercept, standardize=spec.preprocess.standardize
         )
-        solver = self.spec.solver
-        settings = solver.model_dump(exclude={"type", "initial"})
-        self._options = Options(solver.type, initial=self._initial(), seed=self.spec.seed, **settings)
-        self._path: Path | None = None
+        settings = spec.solver.model_dump(exclude={"type", "initial"})
+        self._options = Options(spec.solver.type, initial=_initial(self._problem, shared), seed=spec.seed, **settings)
+        self._paths: Path | None = None
+        super().__init__(shared, observed, lambdas or _lambdas_from_data(self._problem, shared))
 
-    def strengths(self) -> Lambdas:
-        penalty = self.spec.penalty
-        if (stated := stated_strengths(penalty, self.spec.model.loss)) is not None:
-            return stated
-        assert self.batch.final is not None and penalty.l1_ratio is not None
-        ratio = penalty.l1_ratio
-        return along(
-            lambda_path(self.problem, self.batch.final, ratio, penalty.n_lambdas, penalty.lambda_min_ratio), ratio
-        )
+    def fit_paths(self, tick: Tick) -> None:
+        self._paths = solve(self._problem, self.lambdas.l1_l2, replace(self._options, progress=tick))
 
-    def fit_all(self, strengths: Lambdas, tick: Tick) -> None:
-        self._path = solve(self.problem, strengths.values, replace(self._options, progress=tick))
+    def path_model(self, index: int) -> FoldModel:
+        assert self._paths is not None
+        return self._model(index, self._paths.coefficients[index])
 
-    def predictor(self, fold: int) -> FoldModel:
-        assert self._path is not None
-        return self._predictor(fold, self._path.coefficients[fold])
-
-    def squared_errors(self) -> Floats | None:
-        assert self._path is not None
-        return held_out_squared_error(self.problem, self._path) if self.problem.loss.link == "identity" else None
+    def held_out_mse(self) -> Floats | None:
+        assert self._paths is not None
+        return held_out_squared_error(self._problem, self._paths) if self._problem.loss.link == "identity" else None
 
     def final_path(self) -> Floats:
-        assert self._path is not None
-        return self.problem.scalings[-1].to_original(self._path.coefficients[-1])[..., : self._width(-1)]
+        assert self._paths is not None
+        width = self.shared.folds[-1].columns.shape[1]
+        return self._problem.scalings[-1].to_original(self._paths.coefficients[-1])[..., :width]
 
-    def fit_folds(self, strengths: Lambdas, wanted: Sequence[tuple[int, int]], tick: Tick) -> list[FoldFit]:
-        fits: dict[tuple[int, int], FoldFit] = {}
-        options = replace(self._options, progress=tick)
-        for point in sorted({point for _, point in wanted}):
-            folds = [fold for fold, own in wanted if own == point]
-            problem, strength = self.problem.select(folds), strengths.values[point]
-            if self._path is None:
-                path = solve(
-                    problem, strength[None], options.for_share(len(fits) / len(wanted), len(folds) / len(wanted))
-                )
-                coefficients, converged = path.coefficients[:, 0], path.converged[:, 0]
-            else:
-                coefficients, converged = self._path.coefficients[folds, point], self._path.converged[folds, point]
-            outcomes = self._outcomes(folds, problem, strength, coefficients, converged.tolist())
-            fits.update({(fold, point): outcome for fold, outcome in zip(folds, outcomes, strict=True)})
-        return [fits[pair] for pair in wanted]
+    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+        problem = self._problem.select(indices)
+        if self._paths is not None:
+            coefficients = self._paths.coefficients[indices, point]
+            return self._fits(problem, indices, point, coefficients, self._paths.converged[indices, point])
+        path = solve(problem, self.lambdas.l1_l2[[point]], replace(self._options, progress=tick))
+        return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])
 
-    def fit_final(self, strengths: Lambdas, point: int, tick: Tick) -> "FinalLinear":
-        final, strength = self.batch.final, strengths.values[point]
-        assert final is not None
+    def fit_final(self, point: int, tick: Tick) -> FoldFit:
+        assert self.shared.final is not None
+        indices = [self.shared.final]
+        start = None
         # A gradient method's history should show its descent from where the user would start it.
-        warm = self._path is not None and self.spec.solver.type == "auto"
-        start = self._path.coefficients[[final], point] if self._path is not None and warm else None
-        problem = self.problem.select([final])
-        path = solve(problem, strength[None], replace(self._options, final=True, start=start, progress=tick))
-        [outcome] = self._outcomes([final], problem, strength, path.coefficients[:, 0], path.converged[0].tolist())
-        return FinalLinear(outcome, problem, path, self, strengths, point)
+        if self._paths is not None and self.spec.solver.type == "auto":
+            start = self._paths.coefficients[indices, point]
+        problem = self._problem.select(indices)
+        options = replace(self._options, final=True, start=start, progress=tick)
+        path = solve(problem, self.lambdas.l1_l2[[point]], options)
+        self.final = problem, path
+        return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])[0]
 
-    def _outcomes(
-        self, folds: list[int], problem: Problem, strength: Floats, coefficients: Floats, converged: list[bool]
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+        return describe_linear(self, final, *self.final, encoding, calibration)
+
+    def _fits(
+        self, problem: Problem, indices: Sequence[int], point: int, coefficients: Floats, converged: Bools
     ) -> list[FoldFit]:
-        separating = _separating_spared(problem) if strength.any() else separated_columns(problem, coefficients)
-        return [
-            FoldFit(
-                self._predictor(fold, own[None]), done, self.batch.inputs_of(fold, columns) if len(columns) else None
-            )
-            for fold, own, done, columns in zip(folds, coefficients, converged, separating, strict=True)
-        ]
+        """`problem` and the arrays hold the fits of `indices` alone."""
+        if self.lambdas.l1_l2[point].any():
+            separating = _separating_unpenalised(problem)
+        else:
+            separating = separated_columns(problem, coefficients)
+        fits = []
+        for place, (index, columns) in enumerate(zip(indices, separating, strict=True)):
+            model = self._model(index, coefficients[place][None])
+            separated = self.shared.inputs_of(index, columns) if len(columns) else None
+            fits.append(FoldFit(index, point, model, bool(converged[place]), separated))
+        return fits
 
-    def _predictor(self, fold: int, coefficients: Floats) -> FoldModel:
-        return LinearPredictor(self.problem.loss.link, self.problem.to_base(fold, coefficients))
-
-    def _width(self, fold: int) -> int:
-        return int(self.batch.folds[fold].columns.shape[1])
-
-    def _initial(self) -> Floats | None:
-        """A fold that lacks some levels has fewer columns, and takes as many of the values as it needs."""
-        given, outputs = self.spec.solver.initial, self.problem.loss.outputs
-        if not isinstance(given, list):
-            return None if given is None else np.array(given)
-        values = [0.0] * (not self.spec.model.intercept) + given
-        if self.batch.final is not None and len(values) != self._width(-1):
-            needed = self._width(-1) - (not self.spec.model.intercept)
-            detail = f"`solver.initial` has {len(given)} values, and the model has {needed} coefficients."
-            raise Invalid("invalid_value", detail, field="solver.initial")
-        return np.tile((values + [0.0] * self.problem.size)[: self.problem.size], (outputs, 1))
+    def _model(self, index: int, coefficients: Floats) -> FoldModel:
+        return LinearFoldModel(self._problem.loss.link, self._problem.to_base(index, coefficients))
 
 
-def _separating_spared(problem: Problem) -> list[Ints]:
+def _lambdas_from_data(problem: Problem, shared: SharedDesign) -> Lambdas:
+    penalty = shared.candidate.spec.penalty
+    assert shared.final is not None and penalty.l1_ratio is not None
+    path = lambda_path(problem, shared.final, penalty.l1_ratio, penalty.n_lambdas, penalty.lambda_min_ratio)
+    return at_ratio(path, penalty.l1_ratio)
+
+
+def _initial(problem: Problem, shared: SharedDesign) -> Floats | None:
+    """A fold that lacks some levels has fewer columns, and takes as many of the values as it needs."""
+    given = shared.candidate.spec.solver.initial
+    if not isinstance(given, list):
+        return None if given is None else np.array(given)
+    values = given if problem.intercept else [0.0, *given]
+    width = shared.folds[-1].columns.shape[1]
+    if shared.final is not None and len(values) != width:
+        needed = width if problem.intercept else width - 1
+        detail = f"`solver.initial` has {len(given)} values, and the model has {needed} coefficients."
+        raise Invalid("invalid_value", detail, field="solver.initial")
+    padded = values + [0.0] * problem.size
+    return np.tile(padded[: problem.size], (problem.loss.outputs, 1))
+
+
+def _separating_unpenalised(problem: Problem) -> list[Ints]:
     """A penalty keeps its own columns finite, but not those whose factor is 0."""
-    spared = [np.flatnonzero(fold.factors == 0) for fold in problem.folds]
-    if max(map(len, spared)) == 1 or problem.loss.link == "identity":
-        return [np.empty(0, int)] * len(spared)
+    unpenalised = [np.flatnonzero(fold.factors == 0) for fold in problem.folds]
+    if max(map(len, unpenalised)) == 1 or problem.loss.link == "identity":
+        return [np.empty(0, int)] * len(unpenalised)
     folds = [
-        replace(f, columns=f.columns[:, own], factors=f.factors[own])
-        for f, own in zip(problem.folds, spared, strict=True)
+        replace(fold, columns=fold.columns[:, columns], factors=fold.factors[columns])
+        for fold, columns in zip(problem.folds, unpenalised, strict=True)
     ]
     alone = Problem(problem.design, folds, problem.loss, intercept=problem.intercept, standardize=True)
-    found = separated_columns(alone, solve(alone, np.zeros((1, 2)), Options()).coefficients[:, 0])
-    return [own[columns] for own, columns in zip(spared, found, strict=True)]
-
-
-@dataclass(frozen=True)
-class FinalLinear:
-    outcome: FoldFit
-    problem: Problem
-    """Of this one fit, as is `path`."""
-    path: Path
-    fitter: LinearFitter
-    strengths: Lambdas
-    point: int
-
-    def describe(self, encoding: Encoding) -> Description:
-        batch, strengths = self.fitter.batch, self.strengths
-        penalty, lambda_ = batch.candidate.spec.penalty, float(strengths.lambdas[self.point])
-        description = describe_linear(
-            self.problem,
-            self.path,
-            batch,
-            encoding,
-            self.fitter.rows.classes,
-            penalised=lambda_ > 0,
-            separated=self.outcome.separated is not None,
-        )
-        if penalty.type != "none":
-            description.fit.lambda_, description.fit.l1_ratio = lambda_, strengths.l1_ratio(self.point, penalty)
-        return description
+    separating = separated_columns(alone, solve(alone, np.zeros((1, 2)), Options()).coefficients[:, 0])
+    return [columns[found] for columns, found in zip(unpenalised, separating, strict=True)]

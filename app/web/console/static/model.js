@@ -12,7 +12,6 @@ import { setUpPrediction } from "./prediction.js";
 import { headlineFigures, metricsTable, termsOf } from "./results.js";
 import { whenReady } from "./work.js";
 
-const KINDS = { tree: "Decision tree", forest: "Random forest", mlp: "Neural network" };
 const LINEAR_KINDS = { squared: "Linear regression", logistic: "Logistic regression" };
 
 export async function showModel(ref) {
@@ -25,7 +24,7 @@ export async function showModel(ref) {
     model.dataset && get(`datasets/${model.dataset}/rows?limit=1`).catch(unlessRefused),
   ]);
   const view = showView("model", modelName(model));
-  fill(view.facts, facts(model).join(" · "));
+  fill(view.facts, facts(model, JSON.parse(view.facts.dataset.kinds)).join(" · "));
   fill(view.figures, headlineFigures(model));
   fill(view.warnings, warningList(model.warnings));
   fill(view.metrics, metricsTable(model));
@@ -45,8 +44,8 @@ export async function showModel(ref) {
   await showPlots(view.plots, path, pictures);
 }
 
-function facts({ spec, fit, inputs }) {
-  const kind = KINDS[spec.model.type] ?? LINEAR_KINDS[spec.model.loss] ?? `Linear model (${spec.model.loss} loss)`;
+function facts({ spec, fit, inputs }, kinds) {
+  const kind = kinds[spec.model.type] ?? LINEAR_KINDS[spec.model.loss] ?? `Linear model (${spec.model.loss} loss)`;
   const penalty = fit.lambda ? [`${spec.penalty.type.replace("_", " ")}, lambda ${number(fit.lambda)}`] : [];
   const sizes = [count(inputs.length, "input"), count(fit.n_rows, "training row")];
   return [`${kind} of “${spec.target}”`, ...sizes, ...penalty];

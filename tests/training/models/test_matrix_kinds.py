@@ -6,9 +6,16 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from app.scoring.predictors.forest import tree_rules
 from app.scoring.scorer import Predicted
 from app.spec.training import ModelSpec
-from app.training.models.trees import fit_estimator, train_perceptron
+from app.training.models.kinds import KINDS
+from app.training.models.matrix import MatrixKind
+from app.training.models.network import train_perceptron
 
-KINDS = ["tree", "forest", "mlp"]
+MATRIX_KINDS = [name for name, kind in KINDS.items() if isinstance(kind, MatrixKind)]
+
+
+def fit_estimator(spec, x, y, weights, n_classes, seed):
+    kind = KINDS[spec.type]
+    return kind.fit(kind.sized_for(spec, len(x)), x, y, weights, n_classes, seed)
 
 
 def sample(n_classes, n=150, seed=0):
@@ -70,7 +77,7 @@ def test_a_network_takes_raw_columns_and_predicts_as_scikit_learn_does(n_classes
     )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MATRIX_KINDS)
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-12, 0), (1, 1e10), (1e60, 0)])
 def test_defaults_learn_a_curve_in_any_units(kind, scale, shift):
     x = np.linspace(-1, 1, 200)[:, None]
@@ -81,7 +88,7 @@ def test_defaults_learn_a_curve_in_any_units(kind, scale, shift):
     assert np.mean((predicted - y) ** 2) < 0.05 * y.var()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MATRIX_KINDS)
 @pytest.mark.parametrize("present", [[0, 1, 3], [1, 3], [2]])
 def test_a_class_without_rows_gets_no_probability(kind, present):
     y = np.repeat(present, 10).astype(float)

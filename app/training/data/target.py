@@ -1,13 +1,12 @@
 """What is predicted, and whether that is regression or classification."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
 
+from app.compute.losses import LOSSES
 from app.errors import Invalid, Notice
 from app.features.terms import parse_term
-from app.spec.columns import ColumnProfile
-from app.spec.training import ClassificationLoss, Task
+from app.spec.columns import ColumnProfile, Profiles
+from app.spec.training import Task
 
 MAX_CLASSES = 100
 _FEW_VALUES = 10
@@ -27,19 +26,18 @@ class Target:
     def text(self) -> str:
         return f"log({self.column})" if self.log else self.column
 
+    @property
+    def n_classes(self) -> int | None:
+        return self.profile.n_unique if self.task == "classification" else None
 
-def task_of_loss(loss: str) -> Task:
-    return "classification" if loss in get_args(ClassificationLoss) else "regression"
 
-
-def find_target(
-    text: str, task: Task | None, loss: str | None, profiles: Mapping[str, ColumnProfile]
-) -> tuple[Target, list[Notice]]:
+def find_target(text: str, task: Task | None, loss: str | None, profiles: Profiles) -> tuple[Target, list[Notice]]:
     atom, *more = parse_term(text, profiles, "target")
     if more or atom.power != 1 or atom.function not in (None, "log"):
         raise Invalid("invalid_target", f"The target must be a column or log(column), not {text!r}.", field="target")
-    profile, log = profiles[atom.column], atom.function == "log"
-    stated = task or (task_of_loss(loss) if loss else None)
+    profile = profiles[atom.column]
+    log = atom.function == "log"
+    stated = task or (LOSSES[loss].task if loss else None)
     numeric = profile.type == "numeric"
     inferred: Task = "regression" if log or (numeric and profile.n_unique != 2) else "classification"
     target = Target(profile, log, stated or inferred)

@@ -1,0 +1,143 @@
+"""What every fit of one training job shares, and the decisions that are made once for the model."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.compute.metrics.summary import MetricOptions
+from app.compute.resampling import Cells
+from app.errors import Invalid, Notice, suggest
+from app.features.encoding import spell
+from app.features.frame import Source
+from app.features.learning import Learner, Levels
+from app.spec.base import Label
+from app.spec.columns import match_label
+from app.spec.training import CvSpec
+from app.training.candidate import Candidate, changed
+from app.training.data.folds import Scheme, make_scheme
+from app.training.data.observations import Observations, read_observations
+from app.training.data.splits import Split, split_rows
+from app.training.lambdas import count_points
+from app.training.models.kinds import kind_of
+from app.training.plan.metric import metric_options
+from app.training.plan.plan import Plan
+from app.training.plan.resampling import natural_folds
+
+ROWS_A_COEFFICIENT = 10
+NESTED_BUDGET = 5e7
+"""Rows × coefficients × lambdas × the kind's `relative_cost`, summed over the candidates."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """It is pickled when a grid spreads over a cluster."""
+
+    plan: Plan
+    observed: Observations
+    split: Split
+    scheme: Scheme
+    """It has folds even when `cv` is `none`, if something needs held-out scores."""
+    tuning_options: MetricOptions
+    notices: list[Notice]
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.split.validation.any())
+
+
+def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
+    observed = read_observations(source, plan.request, plan.target, plan.candidates, plan.profiles)
+    return observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles)
+
+
+def set_up(plan: Plan, observed: Observations, split: Split, source: Source, separated: str = "") -> Experiment:
+    """`separated` says what an unpenalised attempt ran into, which rules `penalty: auto` in favour of ridge."""
+    n_rows = int(split.train.sum())
+    counts = [_count_coefficients(candidate, observed, split, source) for candidate in plan.candidates]
+    undecided = [count for count, c in zip(counts, plan.candidates, strict=True) if c.spec.penalty.type == "auto"]
+    why_ridge = separated or _too_few_rows(max(undecided, default=0), plan, observed, split)
+    plan = replace(plan, candidates=[_completed(c, n_rows, ridge=bool(why_ridge)) for c in plan.candidates])
+    message = f"A ridge penalty was added and tuned, because {why_ridge}. Set `penalty` to 'none' to fit without one."
+    notices = [Notice(code="penalty_added", message=message)] if why_ridge else []
+
+    cv = plan.request.cv
+    validated = split.validation.any()
+    nested = False
+    if plan.reports_cv and plan.tuned:
+        by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, counts, n_rows)
+        nested = by_default if cv.nested is None else cv.nested
+    elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
+        cv_type, column = natural_folds(plan.request.split, plan.target)
+        cv = CvSpec(type=cv_type, column=column)
+    scheme = make_scheme(cv, plan.request.seed, observed, split, source, nested=nested)
+    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
+
+
+def _completed(candidate: Candidate, n_rows: int, *, ridge: bool) -> Candidate:
+    """With the defaults that depend on the training rows. `ridge` is the ruling on `penalty: auto`."""
+    spec = candidate.spec
+    spec = replace(spec, model=kind_of(spec).sized_for(spec.model, n_rows))
+    if spec.penalty.type != "auto":
+        return replace(candidate, spec=spec)
+    penalty = changed(spec.penalty, type="ridge", l1_ratio=0.0) if ridge else changed(spec.penalty, type="none")
+    return replace(candidate, spec=replace(spec, penalty=penalty), trying_without_penalty=not ridge)
+
+
+def _needs_held_out_scores(plan: Plan) -> bool:
+    return plan.tuned or plan.chooses_threshold or plan.candidates[0].spec.calibrated
+
+
+def _count_coefficients(candidate: Candidate, observed: Observations, split: Split, source: Source) -> int:
+    """Of the unpenalised model, besides the intercept, from the levels that the training rows have."""
+    layout = candidate.layout
+    preprocess = candidate.spec.preprocess
+    n_slots = []
+    if layout.labels:
+        training = Cells(split.train.astype(np.int8) - 1, 1)
+        learner = Learner(source, preprocess, training, observed.response.weights)
+        for variable in layout.labels:
+            [levels] = learner.levels(variable, [np.ones(1, bool)], drop_first=True)
+            if variable.name in preprocess.reference:
+                _check_reference(variable.name, preprocess.reference[variable.name], levels)
+            n_slots.append(len(levels.coding.shares))
+    columns = 0
+    for term in layout.terms:
+        dropped = 0 if term.complete else 1
+        columns += math.prod(n_slots[index] - dropped for index in term.labels)
+    return columns * (observed.n_classes - 1 if observed.n_classes else 1)
+
+
+def _check_reference(name: str, wanted: Label, levels: Levels) -> None:
+    if match_label(wanted, levels.names) not in levels.kept.tolist():
+        hint = suggest(spell(wanted), [spell(levels.names[index]) for index in levels.kept])
+        detail = f"No training row has the level {wanted!r} in {name!r}.{hint}"
+        raise Invalid("unknown_level", detail, field="preprocess.reference")
+
+
+def _too_few_rows(coefficients: int, plan: Plan, observed: Observations, split: Split) -> str:
+    weights = observed.response.weights
+    counted = split.train if weights is None else weights[split.train]
+    n_rows = counted.sum() if plan.request.weight_type == "frequency" else np.count_nonzero(counted)
+    if n_rows >= ROWS_A_COEFFICIENT * coefficients:
+        return ""
+    return f"{n_rows:,.0f} training rows are fewer than {ROWS_A_COEFFICIENT} for each of {coefficients:,} coefficients"
+
+
+def _nesting_is_affordable(plan: Plan, counts: list[int], n_rows: int) -> bool:
+    work = 0.0
+    for candidate, count in zip(plan.candidates, counts, strict=True):
+        spec = candidate.spec
+        work += n_rows * (count + 1) * count_points(spec.penalty) * kind_of(spec).relative_cost(spec, n_rows, count)
+    return work <= NESTED_BUDGET
+
+
+def _tuning_options(plan: Plan, observed: Observations, split: Split) -> MetricOptions:
+    """One measure for all candidates. A Huber delta that each fit estimates for itself comes from y instead."""
+    spec = plan.candidates[0].spec
+    delta = None
+    if spec.loss and spec.loss.estimated_parameter == "delta" and plan.metric == spec.loss.metric:
+        y = observed.response.y[split.train]
+        delta = float(1.345 * np.median(np.abs(y - np.median(y))) / 0.6745)
+    threshold = plan.request.threshold
+    return metric_options(spec, observed.classes, None if isinstance(threshold, str) else threshold, delta)

@@ -1,0 +1,95 @@
+"""The linear kind of model: what its spec may say, and what a fit will cost."""
+
+from app.compute.losses import LOSSES, Loss, make_loss
+from app.compute.solvers.choice import choose, uses_moments
+from app.spec.columns import Profiles, find_column
+from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
+from app.training.candidate import Candidate, SettledSpec, changed, clash
+from app.training.data.designs import SharedDesign
+from app.training.data.observations import Observations
+from app.training.data.target import Target
+from app.training.lambdas import Lambdas
+from app.training.models.fitter import Fitter
+from app.training.models.kind import ModelKind, Needs
+
+_DEFAULT_LOSSES = {"regression": "squared", "classification": "logistic"}
+_L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
+
+
+class LinearKind(ModelKind):
+    name = "linear"
+    title = "Linear"
+    axes = ("degree", "lambda")
+    has_intercept = True
+
+    def description(self, model: ModelSpec) -> str:
+        return LOSSES[model.loss].description if model.loss else "a linear model"
+
+    def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
+        loss = LOSSES[spec.model.loss or _DEFAULT_LOSSES[target.task]]
+        if loss.task != target.task:
+            raise clash("model.loss", f"The {loss.name} loss is for {loss.task}, and the task is {target.task}")
+        if spec.offset and target.n_classes not in (None, 2):
+            raise clash("offset", "An offset has no meaning with more than two classes")
+        if spec.solver.type == "auto" and not in_grid:
+            for name in ("learning_rate", "decay", "batch_size", "momentum", "initial"):
+                if getattr(spec.solver, name) is not None:
+                    problem = f"`{name}` is for gradient methods. Set `solver.type`, such as to 'gd'"
+                    raise clash(f"solver.{name}", problem)
+        factors = {find_column(name, profiles, "penalty.factors"): f for name, f in spec.penalty.factors.items()}
+        return SettledSpec.of(
+            spec,
+            model=changed(spec.model, loss=loss.name, multiclass=spec.model.multiclass or loss.default_multiclass),
+            penalty=_settle_penalty(changed(spec.penalty, factors=factors), in_grid=in_grid),
+        )
+
+    def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
+        spec = candidate.spec
+        choice = choose(
+            _loss(spec, n_classes),
+            spec.solver.type,
+            n_rows=n_rows,
+            n_columns=candidate.layout.width + 1,
+            l1=bool(spec.penalty.l1_ratio or spec.penalty.l1),
+            l2=spec.penalised and spec.penalty.l1_ratio != 1,
+        )
+        return Needs(f"The {choice.name} solver", choice.needs_rows, choice.memory)
+
+    def relative_cost(self, spec: SettledSpec, n_rows: int, n_coefficients: int) -> float:
+        assert spec.loss is not None
+        if not spec.loss.smooth or spec.solver.type != "auto":
+            return 100
+        return 0.1 if uses_moments(spec.loss, n_rows, n_coefficients + 1) else 1
+
+    def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
+        # The solvers are slow to load, and only a job's process needs them.
+        from app.training.models.linear.fitter import LinearFitter
+
+        return LinearFitter(shared, observed, lambdas, _loss(shared.candidate.spec, observed.n_classes))
+
+
+def _loss(spec: SettledSpec, n_classes: int | None) -> Loss:
+    model = spec.model
+    assert model.loss is not None
+    return make_loss(model.loss, vars(model), n_classes=n_classes, multiclass=model.multiclass)
+
+
+def _settle_penalty(penalty: PenaltySpec, *, in_grid: bool) -> PenaltySpec:
+    """A bare `auto` stays open until the rows have been counted."""
+    name = penalty.type
+    if name == "none":
+        if penalty.has_lambda and not in_grid:
+            raise clash("penalty", "The penalty is 'none', and yet it has a strength. Leave out one or the other")
+        return PenaltySpec(type="none")
+    if penalty.textbook:
+        if penalty.lambda_ is not None or penalty.l1_ratio is not None:
+            raise clash("penalty", "Give either `lambda` and `l1_ratio`, or `l1` and `l2`")
+        return changed(penalty, type="elastic_net")
+    if name == "auto":
+        if penalty.lambda_ is None and penalty.l1_ratio is None:
+            return penalty
+        name = "elastic_net" if penalty.l1_ratio else "ridge"
+    ratio = penalty.l1_ratio if name == "elastic_net" and penalty.l1_ratio is not None else _L1_RATIOS[name]
+    if penalty.l1_ratio not in (None, ratio) and not in_grid:
+        raise clash("penalty.l1_ratio", f"A {name} has l1_ratio {ratio:g}. For another, use 'elastic_net'")
+    return changed(penalty, type=name, l1_ratio=ratio)

@@ -1,0 +1,126 @@
+"""What trees, forests and networks share: they are fitted one fold after another, each from its rows as a matrix."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.design.matrix import DesignBlock
+from app.features.encoding import Encoding
+from app.scoring.predictors.forest import Forest
+from app.scoring.predictors.network import Network
+from app.spec.base import Label
+from app.spec.columns import Profiles
+from app.spec.results import Fit
+from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
+from app.training.candidate import Candidate, SettledSpec, changed, clash
+from app.training.data.designs import SharedDesign, runs
+from app.training.data.observations import Observations
+from app.training.data.target import Target
+from app.training.lambdas import UNPENALISED, Lambdas
+from app.training.models.fitter import Description, Fitter, FoldFit
+from app.training.models.fold_model import Calibration, FoldModel, MatrixFoldModel, model_columns
+from app.training.models.kind import ModelKind, Needs
+from app.training.progress import Tick, ticking
+
+
+@dataclass(frozen=True)
+class MatrixFit:
+    predictor: Forest | Network
+    converged: bool = True
+    iterations: int | None = None
+
+
+class MatrixKind(ModelKind):
+    has_intercept = False
+    solver: str
+    cost: float
+    """Its `relative_cost`."""
+    convergence_advice = ""
+
+    @abstractmethod
+    def fit(
+        self, model: ModelSpec, x: Floats, y: Floats, weights: Floats | None, n_classes: int | None, seed: int
+    ) -> MatrixFit:
+        """`x` is (n, p), on the original scale. Weights are above 0 and average 1. Not every class need occur."""
+
+    def rules(self, fitted: MatrixFit, encoding: Encoding, classes: list[Label] | None) -> list[str] | None:
+        return None
+
+    def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
+        linear_only = {
+            "model.loss": spec.model.loss is not None,
+            "penalty": spec.penalty.type not in ("auto", "none") or spec.penalty.has_lambda,
+            "solver": spec.solver.type != "auto",
+            "offset": spec.offset is not None,
+        }
+        for field, given in linear_only.items():
+            # A grid cannot vary the offset, so it is meant for every candidate.
+            if given and (field == "offset" or not in_grid):
+                raise clash(field, f"`{field}` is for linear models, and this is a {self.name}. Leave it out")
+        preprocess = spec.preprocess
+        if preprocess.one_hot == "auto":
+            preprocess = changed(preprocess, one_hot="full")
+        model = changed(spec.model, loss=None)
+        return SettledSpec.of(spec, preprocess=preprocess, model=model, penalty=PenaltySpec(type="none"))
+
+    def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
+        return Needs(f"A {self.name}", all_rows=True, memory=3 * 8 * n_rows * candidate.layout.width)
+
+    def relative_cost(self, spec: SettledSpec, n_rows: int, n_coefficients: int) -> float:
+        return self.cost
+
+    def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
+        return _MatrixFitter(self, shared, observed)
+
+
+class _MatrixFitter(Fitter):
+    def __init__(self, kind: MatrixKind, shared: SharedDesign, observed: Observations) -> None:
+        super().__init__(shared, observed, UNPENALISED)
+        self._kind = kind
+        self._fitted: dict[int, MatrixFit] = {}
+
+    def fit_paths(self, tick: Tick) -> None:
+        self.fit_point(range(len(self.shared.folds)), 0, tick)
+
+    def path_model(self, index: int) -> FoldModel:
+        predictor = self._fitted[index].predictor
+        column_map = self.shared.folds[index].columns
+        return MatrixFoldModel(predictor, self.observed.n_classes, column_map, self.shared.design.shift)
+
+    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+        for index in ticking(indices, len(indices), tick):
+            if index not in self._fitted:
+                self._fitted[index] = self._fit(index)
+        return [FoldFit(index, point, self.path_model(index), self._fitted[index].converged) for index in indices]
+
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+        fitted = self._fitted[final.index]
+        n_rows = self.shared.n_train(final.index)
+        fit = Fit(n_rows=n_rows, solver=self._kind.solver, converged=fitted.converged, iterations=fitted.iterations)
+        rules = self._kind.rules(fitted, encoding, self.observed.classes)
+        return Description(fitted.predictor, fit, self._kind.convergence_advice, rules=rules)
+
+    def _fit(self, index: int) -> MatrixFit:
+        fold = self.shared.folds[index]
+        design = self.shared.design
+        # In file order, so that the random draws do not depend on how the rows were dealt into folds.
+        rows = np.flatnonzero(self.shared.cells.rows_in(fold.train))
+        x = np.empty((len(rows), fold.columns.shape[1] - 1))
+        for pieces in design.blocks.map(_training_columns, fold.train, fold.columns, design.shift):
+            for numbers, columns in pieces:
+                x[np.searchsorted(rows, numbers)] = columns
+        y, weights = self.observed.truth(rows)
+        if fold.class_weights is not None:
+            weights = fold.class_weights[y.astype(np.intp)] * (1 if weights is None else weights)
+        if weights is not None:
+            counted = weights > 0
+            x, y, weights = x[counted], y[counted], weights[counted] / weights[counted].mean()
+        return self._kind.fit(self.spec.model, x, y, weights, self.observed.n_classes, self.spec.seed)
+
+
+def _training_columns(block: DesignBlock, train: Bools, columns: csc_array, shift: Floats) -> list[tuple[Ints, Floats]]:
+    return [(run.rows, model_columns(run, columns, shift)) for run in runs(block, train)]

@@ -1,0 +1,103 @@
+"""Small neural networks: scikit-learn fits them, and they leave here as plain arrays."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from app.compute.arrays import Floats, Ints
+from app.scoring.predictors.network import Layer, Network
+from app.spec.training import ModelSpec
+from app.training.models.matrix import MatrixFit, MatrixKind
+
+_MAX_EPOCHS = 1000
+_IMPOSSIBLE = -1000.0
+"""The score of a class that no training row has: its probability rounds to zero."""
+
+
+class NetworkKind(MatrixKind):
+    name = "mlp"
+    title = "Neural network"
+    axes = ("degree",)
+    solver = "adam"
+    cost = 1000
+    convergence_advice = "Try fewer or smaller layers in `model.hidden`"
+
+    def fit(
+        self, model: ModelSpec, x: Floats, y: Floats, weights: Floats | None, n_classes: int | None, seed: int
+    ) -> MatrixFit:
+        if not x.shape[1] or y.min() == y.max():
+            return MatrixFit(_constant_network(model, x.shape[1], y, weights, n_classes))
+        x_mean, x_scale = _mean_and_scale(x, weights)
+        y_mean, y_scale = _mean_and_scale(y, weights)
+        target = y.astype(np.intp) if n_classes else (y - y_mean) / y_scale
+        fitted = train_perceptron(model, (x - x_mean) / x_scale, target, weights, n_classes is not None, seed)
+
+        # The standardisation is folded into the first and last layers.
+        layers = [(matrix.T, biases) for matrix, biases in zip(fitted.coefs_, fitted.intercepts_, strict=True)]
+        first, biases = layers[0]
+        # A constant column's weights never left their random start, and must not act on later values.
+        first = first / x_scale * (np.ptp(x, axis=0) > 0)
+        layers[0] = first, biases - first @ x_mean
+        last, biases = layers[-1]
+        if n_classes is None:
+            layers[-1] = last * y_scale, biases * y_scale + y_mean
+        elif n_classes > 2:
+            layers[-1] = _for_every_class(last, biases, fitted.classes_, n_classes)
+        return MatrixFit(_as_network(model, layers, n_classes), fitted.n_iter_ < _MAX_EPOCHS, fitted.n_iter_)
+
+
+def train_perceptron(model: ModelSpec, x: Floats, y: Any, weights: Floats | None, classify: bool, seed: int) -> Any:
+    """scikit-learn's network, fitted to standardised data by Adam until the loss levels off."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+    batch_size = min(len(x), int(np.clip(len(x) // 8, 32, 512)))
+    estimator = (MLPClassifier if classify else MLPRegressor)(
+        hidden_layer_sizes=model.hidden,
+        activation=model.activation,
+        # Each batch's penalty is alpha / batch_size, so this decays the weights less as the rows grow.
+        alpha=(0.5 if classify else 0.2) * batch_size / len(x),
+        batch_size=batch_size,
+        learning_rate_init=0.01,
+        max_iter=_MAX_EPOCHS,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return estimator.fit(x, y, sample_weight=weights)
+
+
+def _mean_and_scale(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    mean = np.average(values, axis=0, weights=weights)
+    scale = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
+    return mean, np.where((np.ptp(values, axis=0) > 0) & (scale > 0), scale, 1)
+
+
+def _for_every_class(weights: Floats, biases: Floats, present: Ints, n_classes: int) -> tuple[Floats, Floats]:
+    all_weights = np.zeros((n_classes, weights.shape[1]))
+    all_biases = np.full(n_classes, _IMPOSSIBLE)
+    all_biases[present] = 0
+    # With two classes present there is one output: the log-odds of the second against the first.
+    scored = present[-len(biases) :]
+    all_weights[scored], all_biases[scored] = weights, biases
+    return all_weights, all_biases
+
+
+def _constant_network(
+    model: ModelSpec, width: int, y: Floats, weights: Floats | None, n_classes: int | None
+) -> Network:
+    if n_classes is None:
+        biases = np.array([np.average(y, weights=weights)])
+    else:
+        totals = np.bincount(y.astype(np.intp), weights, n_classes)
+        biases = np.log(totals, where=totals > 0, out=np.full(n_classes, _IMPOSSIBLE))
+        biases = np.diff(biases) if n_classes == 2 else biases
+    return _as_network(model, [(np.zeros((len(biases), width)), biases)], n_classes)
+
+
+def _as_network(model: ModelSpec, layers: list[tuple[Floats, Floats]], n_classes: int | None) -> Network:
+    return Network(
+        link={None: "identity", 2: "logit"}.get(n_classes, "softmax"),
+        activation=model.activation,
+        layers=[Layer(weights=weights.tolist(), biases=biases.tolist()) for weights, biases in layers],
+    )

@@ -1,0 +1,65 @@
+"""From one point of the grid to a candidate: its settled spec and its terms."""
+
+from app.errors import Invalid, suggest
+from app.features.base_design import LARGEST_VALUE
+from app.features.layout import Layout, lay_out
+from app.features.terms import parse_term
+from app.spec.columns import Profiles, find_column
+from app.spec.results import Params
+from app.spec.training import Preprocess, TrainingSpec
+from app.training.candidate import Candidate, SettledSpec, changed, clash
+from app.training.data.target import Target
+from app.training.models.kinds import KINDS
+
+
+def make_candidate(params: Params, spec: TrainingSpec, target: Target, profiles: Profiles, max_terms: int) -> Candidate:
+    """`spec` is the request with `params` written into it."""
+    spec = changed(spec, preprocess=_settle_preprocess(spec.preprocess, profiles))
+    if spec.class_weight and target.task == "regression":
+        raise clash("class_weight", "`class_weight` needs classes, and this is a regression")
+    kind = KINDS[spec.model.type]
+    settled = kind.settle(spec, target, profiles, in_grid=bool(params))
+    intercept = spec.model.intercept
+    layout = lay_out(spec.features or [], spec.preprocess, profiles, intercept=intercept, max_terms=max_terms)
+
+    used = set(layout.columns)
+    if target.column in used:
+        raise Invalid("invalid_term", f"The target {target.column!r} cannot be a feature too.", field="features")
+    if both := [name for name in spec.exclude if name in used]:
+        raise Invalid("invalid_term", f"{both[0]!r} is in both `features` and `exclude`.", field="exclude")
+    if not layout.terms and not (kind.has_intercept and intercept):
+        raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
+    if not params:
+        _check_named_features(settled, layout)
+    _check_sizes([*layout.columns, target.column, *filter(None, [spec.weight, spec.offset])], profiles)
+    return Candidate(params, settled, layout)
+
+
+def _settle_preprocess(preprocess: Preprocess, profiles: Profiles) -> Preprocess:
+    categorical = [find_column(name, profiles, "preprocess.categorical") for name in preprocess.categorical]
+    if dates := [name for name in categorical if profiles[name].type == "datetime"]:
+        way_out = "Use month() or weekday() of it, or read it again with `types`"
+        raise clash("preprocess.categorical", f"{dates[0]!r} holds dates. {way_out}")
+    reference = {}
+    for name, level in preprocess.reference.items():
+        atom = parse_term(name, profiles, "preprocess.reference")[0]
+        reference[f"{atom.function}({atom.column})" if atom.function else atom.column] = level
+    return changed(preprocess, categorical=categorical, reference=reference)
+
+
+def _check_named_features(spec: SettledSpec, layout: Layout) -> None:
+    labels = [variable.name for variable in layout.labels]
+    for field, named, what, known in (
+        ("preprocess.reference", spec.preprocess.reference, "categorical feature", labels),
+        ("penalty.factors", spec.penalty.factors, "feature", layout.columns),
+    ):
+        if unused := [name for name in named if name not in known]:
+            raise Invalid("unknown_column", f"{unused[0]!r} is not a {what}.{suggest(unused[0], known)}", field=field)
+
+
+def _check_sizes(names: list[str], profiles: Profiles) -> None:
+    for name in names:
+        profile = profiles[name]
+        if profile.type == "numeric" and max(-float(profile.min or 0), float(profile.max or 0)) > LARGEST_VALUE:
+            detail = f"{name!r} has values beyond {LARGEST_VALUE:g}. Rescale it."
+            raise Invalid("invalid_value", detail, field="features")
