@@ -79,7 +79,9 @@ def _thinned(whole: Round, chosen: Bools) -> Round:
 
 
 def _measure(driver: FoldDriver, rounds: Iterable[Round]) -> Measured:
-    train, held_out, sizes = [], [], []
+    train: list[tuple[Floats, float]] = []
+    held_out: list[tuple[Floats, float]] = []
+    sizes = []
     for fitter in driver.fit_paths(rounds):
         for index, fold in enumerate(fitter.shared.folds):
             for folds, cells in ((train, fold.train), (held_out, fold.test)):

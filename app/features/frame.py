@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks
 from app.spec.base import Label
-from app.tables.columns.values import MICROSECONDS_A_DAY
+from app.tables.columns.dates import MICROSECONDS_A_DAY
 
 Built = TypeVar("Built")
 Item = TypeVar("Item")

@@ -123,8 +123,9 @@ def _one_vs_rest(problem: Problem, lambdas: Floats, options: Options) -> Path:
 
 def _summed(histories: list[list[Step]]) -> list[Step]:
     """A class that finished early stays where it ended."""
+    longest = max(histories, key=len)
     total = []
-    for index, leader in enumerate(max(histories, key=len)):
+    for index, leader in enumerate(longest):
         steps = [history[min(index, len(history) - 1)] for history in histories]
         norm = math.hypot(*(step.gradient_norm for step in steps))
         total.append(Step(sum(step.objective for step in steps), norm, leader.learning_rate))

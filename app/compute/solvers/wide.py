@@ -40,7 +40,7 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
         path.put(np.s_[:, done : done + _BATCH], part)
         violated = (np.abs(gradients).max(axis=1) > np.outer(l1 * (1 + 1e-12), unit_l1)) & ~chosen
         # The fits before the first violation stand. The others are made again.
-        n_valid = min(np.flatnonzero(violated.any(axis=1)), default=len(batch))
+        n_valid = min(np.flatnonzero(violated.any(axis=1)).tolist(), default=len(batch))
         if n_valid:
             path.coefficients[0][done : done + n_valid, :, chosen] = part.coefficients[0, :n_valid]
             if options.keep_duals and part.duals is not None:

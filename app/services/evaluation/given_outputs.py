@@ -123,7 +123,7 @@ def _with_absent_class(only: Label, request: EvaluateRequest) -> list[Label]:
 def _indices(labels: Sequence[Label], classes: Sequence[Label], field: str) -> Ints:
     index = {label: place for place, label in enumerate(classes)}
     indices = np.array([index.get(label, -1) for label in labels])
-    row = indices.argmin()
+    row = int(indices.argmin())
     if indices[row] < 0:
         raise _refuse(field, f"Row {row} of `{field}` is {labels[row]!r:.50}, which is not in `classes`.")
     return indices

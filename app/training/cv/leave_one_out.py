@@ -5,6 +5,7 @@ import numpy as np
 from app.compute.arrays import Floats
 from app.compute.inference.held_out import leave_one_out
 from app.features.encoding import Variable
+from app.features.functions import DATE_PARTS
 from app.spec.columns import Profiles
 from app.training.candidate import Candidate
 from app.training.cv.driver import FoldDriver
@@ -31,7 +32,8 @@ def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
 
 
 def _most_levels(variable: Variable, profiles: Profiles) -> int:
-    return {"month": 12, "weekday": 7}.get(variable.part or "") or profiles[variable.column].n_unique
+    of_part = DATE_PARTS[variable.part].n_levels if variable.part else None
+    return of_part or profiles[variable.column].n_unique
 
 
 def left_out_predictions(driver: FoldDriver, fitter: Fitter) -> Floats:

@@ -70,7 +70,7 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
     curve = path = None
     # Each fit's scores and the weight of its held-out rows.
     outer: list[tuple[Floats, float]] = []
-    inner = defaultdict(list)
+    inner: dict[int, list[tuple[Floats, float]]] = defaultdict(list)
     for fitter in driver.fit_paths(scheme.rounds(wanted), tick, len(wanted)):
         shared = fitter.shared
         for index, scores in enumerate(_fold_scores(experiment, fitter)):

@@ -145,7 +145,7 @@ def _take(rows: Kinked, chosen: Bools) -> Kinked:
 
 
 def _with_merged(rows: Kinked, near: Bools, slopes: Floats) -> Kinked:
-    """The near rows, then max(0, sum of slope × residual) for the rest: a bound below their loss, exact at the guess."""
+    """The near rows, then max(0, sum of slope × residual) for the rest: a lower bound, exact at the guess."""
     kept = _take(rows, near)
     far = np.where(near, 0, slopes)
     return Kinked(
