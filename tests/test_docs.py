@@ -27,6 +27,8 @@ def codes_in_source():
             name = getattr(getattr(call, "func", None), "id", None)
             if name in ERRORS and call.args and isinstance(call.args[0], ast.Constant):
                 found["Errors"].add(call.args[0].value)
+            if getattr(getattr(call, "func", None), "attr", None) == "warn" and isinstance(call.args[0], ast.Constant):
+                found["Warnings"].add(call.args[0].value)
             if name == "Notice":
                 found["Warnings"] |= {
                     k.value.value for k in call.keywords if k.arg == "code" and isinstance(k.value, ast.Constant)

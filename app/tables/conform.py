@@ -12,7 +12,7 @@ from app.spec.columns import ColumnSchema, match_columns
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
-from app.tables.columns.decide import ambiguous_dates, commonest_date_format, consensus
+from app.tables.columns.decide import commonest_date_format, consensus, order_guessed
 from app.tables.columns.raw_column import RawColumn
 from app.tables.columns.shapes import Indices
 from app.tables.columns.survey import Survey
@@ -56,7 +56,6 @@ def read_conformed(
     kept = _locate(file, keep, (), "keep")
     inputs = [_Input(column, found[column.name], options) for column in expected if column.name in found]
     positions = sorted({*found.values(), *kept.values()}) or [0]
-    spellings = _Spellings(file, inputs)
     blank = "" if "delimiter" in reading.read_as else None
     reported = set[object]()
 
@@ -68,13 +67,22 @@ def read_conformed(
     # Each batch waits for the next, since some warnings come only at the end of the file.
     batch = None
     first_row = 0
+    seen_all = False
     for arrays in file.batches(positions):
         if batch:
             yield with_warnings(batch)
         batch = Conformed(first_row, len(arrays[positions[0]]), {})
         first_row += batch.n_rows
         raw = [each.cells(arrays) for each in inputs]
-        for column, cells in zip(spellings.choose(raw), raw, strict=True):
+        if not seen_all:
+            for each, cells in zip(inputs, raw, strict=True):
+                each.add(cells)
+            if any(each.ambiguous for each in inputs):
+                _survey_all(file, inputs)
+                seen_all = True
+        marks = _shared_marks(inputs)
+        for each, cells in zip(inputs, raw, strict=True):
+            column = each.spelled(reading, marks)
             batch.columns[column.name], rows = convert(cells, column)
             if len(rows):
                 batch.bad.append(BadCells(column.name, rows, wrong_kind(column, cells.text_at(rows[0]))))
@@ -123,6 +131,25 @@ class _Input:
             return bool(self.survey.ambiguous_number) and self.survey.own_mark is None
         return bool(self.survey.ambiguous_date) and self.survey.own_day_first is None
 
+    def spelled(self, reading: Reading, marks: dict[str, str | None]) -> ColumnSchema:
+        """An option wins, then what the file's own cells call for, then what the model remembers."""
+        column, survey, options = self.column, self.survey, reading.options
+        if column.type == "numeric":
+            trained = column.spelling.decimal
+            return _respelled(column, decimal=options.decimal or survey.own_mark or marks[trained] or trained)
+        if column.type != "datetime":
+            return column
+        orders = (is_day_first(options.date_format), survey.own_day_first, is_day_first(survey.date_format))
+        day_first = next((order for order in orders if order is not None), None)
+        if day_first is None and survey.ambiguous_date:
+            date_format = commonest_date_format(survey, day_first="/" not in survey.ambiguous_date)
+            reading.warn("ambiguous_dates", order_guessed(column.name, survey.ambiguous_date, date_format), column.name)
+        elif day_first in (None, is_day_first(survey.date_format)):
+            date_format = survey.date_format or commonest_date_format(survey, day_first=True)
+        else:
+            date_format = commonest_date_format(survey, bool(day_first))
+        return _respelled(column, date_format=date_format)
+
 
 def _respelled(column: ColumnSchema, **changes: Any) -> ColumnSchema:
     if all(getattr(column.spelling, name) == value for name, value in changes.items()):
@@ -130,51 +157,19 @@ def _respelled(column: ColumnSchema, **changes: Any) -> ColumnSchema:
     return column.model_copy(update={"spelling": column.spelling.model_copy(update=changes)})
 
 
-class _Spellings:
-    """An option wins, then what the file's own cells call for, then what the model remembers."""
+def _survey_all(file: TableFile, inputs: Sequence[_Input]) -> None:
+    """What settles 1,234 or 03/04/2024 may come much later in the file."""
+    for each in inputs:
+        each.survey = Survey(each.survey.date_format)
+    for arrays in file.batches(sorted({each.position for each in inputs})):
+        for each in inputs:
+            each.add(each.cells(arrays))
 
-    def __init__(self, file: TableFile, inputs: Sequence[_Input]) -> None:
-        self._file, self._inputs = file, inputs
-        self._options = file.reading.options
-        self._seen_all = False
 
-    def choose(self, batch: Sequence[RawColumn]) -> list[ColumnSchema]:
-        if not self._seen_all:
-            for each, cells in zip(self._inputs, batch, strict=True):
-                each.add(cells)
-            if any(each.ambiguous for each in self._inputs):
-                self._survey_all()
-        # Columns that were written alike in training are taken to be written alike here.
-        numeric = [each for each in self._inputs if each.column.type == "numeric"]
-        marks = {
-            mark: consensus(each.survey.own_mark for each in numeric if each.column.spelling.decimal == mark)
-            for mark in ".,"
-        }
-        return [self._choose(each, marks[each.column.spelling.decimal]) for each in self._inputs]
-
-    def _survey_all(self) -> None:
-        """What settles 1,234 or 03/04/2024 may come much later in the file."""
-        self._seen_all = True
-        for each in self._inputs:
-            each.survey = Survey(each.survey.date_format)
-        for arrays in self._file.batches(sorted({each.position for each in self._inputs})):
-            for each in self._inputs:
-                each.add(each.cells(arrays))
-
-    def _choose(self, each: _Input, mark_of_others: str | None) -> ColumnSchema:
-        column, survey = each.column, each.survey
-        if column.type == "numeric":
-            mark = self._options.decimal or survey.own_mark or mark_of_others or column.spelling.decimal
-            return _respelled(column, decimal=mark)
-        if column.type != "datetime":
-            return column
-        orders = (is_day_first(self._options.date_format), survey.own_day_first, is_day_first(survey.date_format))
-        day_first = next((order for order in orders if order is not None), None)
-        if day_first is None and survey.ambiguous_date:
-            date_format = commonest_date_format(survey, "/" not in survey.ambiguous_date)
-            self._file.reading.warn(ambiguous_dates(column.name, survey.ambiguous_date, date_format))
-        elif day_first in (None, is_day_first(survey.date_format)):
-            date_format = survey.date_format or commonest_date_format(survey, True)
-        else:
-            date_format = commonest_date_format(survey, bool(day_first))
-        return _respelled(column, date_format=date_format)
+def _shared_marks(inputs: Sequence[_Input]) -> dict[str, str | None]:
+    """By the mark in training: columns that were written alike then are taken to be written alike here."""
+    numeric = [each for each in inputs if each.column.type == "numeric"]
+    return {
+        mark: consensus(each.survey.own_mark for each in numeric if each.column.spelling.decimal == mark)
+        for mark in ".,"
+    }

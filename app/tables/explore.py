@@ -1,6 +1,6 @@
 """Looks into a stored table: a page of its rows, and how its columns move together."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +41,7 @@ def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: 
         for position, column in enumerate(table.columns)
         if column.type in ("numeric", "boolean") or column.name == target
     }
-    _check(list(chosen.values()), table.n_rows, method)
+    _check(chosen.values(), table.n_rows, method)
     names = [column.name for column in chosen.values()]
     matrix = np.empty((0, 0))
     if chosen:
@@ -61,7 +61,7 @@ def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: 
     return Correlations(method=method, columns=names, matrix=rows, ranking=ranking)
 
 
-def _check(columns: Sequence[ColumnProfile], n_rows: int, method: str) -> None:
+def _check(columns: Collection[ColumnProfile], n_rows: int, method: str) -> None:
     for column in columns:
         if column.type not in ("numeric", "boolean") and (column.type == "datetime" or column.n_unique != 2):
             detail = f"A correlation needs a target of numbers or of two labels, which {column.name!r} is not."
@@ -130,9 +130,11 @@ def _spearman(values: Floats) -> Floats:
         for others in members[index:]:
             shared = ~(np.isnan(values[some[0]]) | np.isnan(values[others[0]]))
             left = _unit_ranks(levels, some, shared)
-            right = left if others is some else _unit_ranks(levels, others, shared)
-            matrix[np.ix_(some, others)] = left @ right.T if shared.any() else np.nan
-            matrix[np.ix_(others, some)] = matrix[np.ix_(some, others)].T
+            block = left @ (left if others is some else _unit_ranks(levels, others, shared)).T
+            if not shared.any():
+                block[:] = np.nan
+            matrix[np.ix_(some, others)] = block
+            matrix[np.ix_(others, some)] = block.T
     return matrix
 
 

@@ -29,7 +29,7 @@ def ingest(
     columns = profile_columns(destination, [writer.decision.column for writer in writers], progress)
     if _ends_in_sums(columns, writers, n_rows):
         message = "The last row holds the sums of the rows above it. If it is a total, leave it out with `skip_footer`."
-        reading.warn(Notice(code="totals_row", message=message, rows=[n_rows - 1]))
+        reading.warn("totals_row", message, rows=[n_rows - 1])
     notices = list(reading.notices.values())
     for column, writer in zip(columns, writers, strict=True):
         mostly_distinct = column.n_unique * 2 > max(n_rows - column.n_missing, _SMALL_TABLE)
@@ -79,9 +79,9 @@ def _spellings_used(columns: Sequence[ColumnProfile], options: ReadOptions) -> d
     """Null where columns differ, since then no one value reproduces them."""
     formats = [column.spelling.date_format for column in columns]
     ordered = [found for found in formats if is_day_first(found) is not None]
+    marks = [column.spelling.decimal for column in columns if column.type == "numeric"]
     return {
-        "decimal": options.decimal
-        or consensus(column.spelling.decimal for column in columns if column.type == "numeric"),
+        "decimal": options.decimal or consensus(marks),
         "date_format": options.date_format or consensus(ordered or formats),
         "fold_case": bool(options.fold_case),
         "types": {column.name: column.type for column in columns},

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from app.spec.columns import ColumnProfile, ColumnSchema, Histogram, LevelCount
+from app.spec.columns import ColumnProfile, ColumnSchema, Histogram
 from app.tables.columns.convert import TIMESTAMP
 from app.tables.columns.raw_column import iso_texts, non_null
 from app.tables.columns.shapes import bytes_of
@@ -102,8 +102,7 @@ class _Profiler:
                 best = pc.select_k_unstable(counts, N_TOP_LEVELS, [("count", "descending"), ("level", "ascending")])
                 top += counts.take(best).to_pylist()
         top.sort(key=lambda entry: (-entry["count"], entry["level"]))
-        levels = [LevelCount(**entry) for entry in top[:N_TOP_LEVELS]]
-        return {"n_missing": self._n_rows - n_present, "n_unique": n_unique, "top_levels": levels}
+        return {"n_missing": self._n_rows - n_present, "n_unique": n_unique, "top_levels": top[:N_TOP_LEVELS]}
 
     def _count_levels(self, position: int) -> Iterator[pa.Table]:
         """Tables of levels and counts, with no level in two. Free text is counted a part at a time."""

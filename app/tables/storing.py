@@ -58,34 +58,34 @@ class TableWriter:
         batches = self._batches(survey=True)
         first = next(batches)
         n_first = len(first[0])
-        columns = self._plan()
-        n_rows, complete = self._write(_chain(first, batches), columns)
-        final = self._plan() if n_rows > n_first else columns
+        writers = self._plan()
+        n_rows, complete = self._write(_chain(first, batches), writers)
+        final = self._plan() if n_rows > n_first else writers
         if not final:
             raise no_rows()
-        complete &= [column.decision.column for column in columns] == [column.decision.column for column in final]
+        complete &= [writer.decision.column for writer in writers] == [writer.decision.column for writer in final]
         if complete:
             # Only the whole survey's decisions have all the warnings.
-            for column, latest in zip(columns, final, strict=True):
-                column.decision = latest.decision
+            for writer, latest in zip(writers, final, strict=True):
+                writer.decision = latest.decision
         while not complete:
-            columns = self._plan(columns)
-            _, complete = self._write(read_ahead(self._batches(survey=False)), columns)
-        return columns, n_rows
+            writers = self._plan(writers)
+            _, complete = self._write(read_ahead(self._batches(survey=False)), writers)
+        return writers, n_rows
 
     def _plan(self, earlier: Sequence[ColumnWriter] = ()) -> list[ColumnWriter]:
         """What to write, by the survey so far. A column with neither a name nor a cell is left out."""
         decisions = decide(self._file.names, self._surveys, self._options, self._file.reading.read_as.get("delimiter"))
-        floats = {column.position: column.decision.column for column in earlier if column.as_floats}
+        floats = {writer.position: writer.decision.column for writer in earlier if writer.as_floats}
         return [
             ColumnWriter(position, decision, as_floats=floats.get(position) == decision.column)
-            for position, (decision, survey) in enumerate(zip(decisions, self._surveys, strict=True))
-            if self._file.headers[position].strip() or survey.n_filled or survey.missing_words
+            for position, decision in enumerate(decisions)
+            if self._file.headers[position].strip() or decision.survey.n_filled or decision.survey.missing_words
         ]
 
     def _batches(self, survey: bool) -> Iterator[list[RawColumn]]:
-        def look_at(position_and_array: tuple[int, pa.ChunkedArray]) -> RawColumn:
-            position, array = position_and_array
+        def look_at(item: tuple[int, pa.ChunkedArray]) -> RawColumn:
+            position, array = item
             cells = RawColumn(array, self._options.na_values or ())
             if survey:
                 self._surveys[position].add(cells)
@@ -94,21 +94,21 @@ class TableWriter:
         for arrays in self._file.batches(range(len(self._surveys))):
             yield list(in_threads(look_at, arrays.items(), len(arrays[0]) > _ROWS_WORTH_A_THREAD))
 
-    def _write(self, batches: Iterable[list[RawColumn]], columns: Sequence[ColumnWriter]) -> tuple[int, bool]:
+    def _write(self, batches: Iterable[list[RawColumn]], writers: Sequence[ColumnWriter]) -> tuple[int, bool]:
         """The number of rows, and whether all were written. Writing stops if integers turn out to be floats."""
-        names = [column.decision.column.name for column in columns]
+        names = [writer.decision.column.name for writer in writers]
         n_rows = 0
-        complete = bool(columns)
-        writer = None
+        complete = bool(writers)
+        parquet = None
         start = self._share
         with ExitStack() as closing:
             for cells in batches:
-                table = pa.table([column.convert(cells[column.position], n_rows) for column in columns], names)
+                table = pa.table([writer.convert(cells[writer.position], n_rows) for writer in writers], names)
                 n_rows += len(cells[0])
-                writer = writer or closing.enter_context(_open_writer(self._destination, table.schema))
-                complete = complete and table.schema == writer.schema
+                parquet = parquet or closing.enter_context(_open_writer(self._destination, table.schema))
+                complete = complete and table.schema == parquet.schema
                 if complete:
-                    writer.write_table(table, row_group_size=len(table))
+                    parquet.write_table(table, row_group_size=len(table))
                 # A pass takes nine tenths of the progress that is left, in case another follows.
                 self._share = max(self._share, start + (0.8 - start) * 0.9 * self._file.reading.share_read)
                 self._progress(self._share, "reading")

@@ -42,13 +42,11 @@ def _numbers(cells: RawColumn, spelling: Spelling) -> Converted:
     else:
         texts = pc.if_else(cells.missing, None, cells.shapes.numbers(spelling.decimal, spelling.unit))
         numbers = _narrowed(texts.cast(pa.float64()), texts).take(cells.codes)
-        invalid = mask_of(texts.is_null()) & ~cells.missing
+        bad_rows = _bad_rows(cells, mask_of(texts.is_null()))
         if cells.typed_numbers is not None:
             merged = pc.coalesce(cells.typed_numbers, numbers.cast(pa.float64(), safe=False))
             numbers = _narrowed(merged, merged)
-            bad_rows = np.flatnonzero(invalid[cells.codes] & mask_of(cells.typed_numbers.is_null()))
-        else:
-            bad_rows = _rows_holding(cells, invalid)
+            bad_rows = bad_rows[mask_of(cells.typed_numbers.is_null())[bad_rows]]
     for sentinel in numbers_among(spelling.missing_words, spelling.decimal):
         numbers = pc.if_else(numbers.to_numpy(zero_copy_only=False) == sentinel, None, numbers)
     return Converted(numbers, bad_rows)
@@ -80,10 +78,10 @@ def _dates(cells: RawColumn, spelling: Spelling) -> Converted:
     if pa.types.is_timestamp(cells.array.type):
         return Converted(cells.array)
     day_first = is_day_first(spelling.date_format) is not False
-    times = cells.dates(day_first, spelling.date_format).times
+    times = cells.dates(spelling.date_format, day_first).times
     no_time = times == NO_TIME
     dates = pa.array(times, TIMESTAMP, mask=no_time | cells.missing)
-    return Converted(dates.take(cells.codes), _rows_holding(cells, no_time & ~cells.missing))
+    return Converted(dates.take(cells.codes), _bad_rows(cells, no_time))
 
 
 def _booleans(cells: RawColumn, spelling: Spelling) -> Converted:
@@ -91,7 +89,7 @@ def _booleans(cells: RawColumn, spelling: Spelling) -> Converted:
         return Converted(cells.array)
     indices = pc.index_in(cells.lower, pa.array(list(TRUTHS)))
     truths = pc.if_else(cells.missing, None, pa.array(list(TRUTHS.values())).take(indices))
-    return Converted(truths.take(cells.codes), _rows_holding(cells, mask_of(indices.is_null()) & ~cells.missing))
+    return Converted(truths.take(cells.codes), _bad_rows(cells, mask_of(indices.is_null())))
 
 
 def _labels(cells: RawColumn, spelling: Spelling) -> Converted:
@@ -103,5 +101,6 @@ def _labels(cells: RawColumn, spelling: Spelling) -> Converted:
     return Converted(pa.DictionaryArray.from_arrays(encoded.indices.take(cells.codes), encoded.dictionary, safe=False))
 
 
-def _rows_holding(cells: RawColumn, texts: Mask) -> Indices:
-    return np.flatnonzero(texts[cells.codes]) if texts.any() else _NO_ROWS
+def _bad_rows(cells: RawColumn, unparsed: Mask) -> Indices:
+    bad = unparsed & ~cells.missing
+    return np.flatnonzero(bad[cells.codes]) if bad.any() else _NO_ROWS

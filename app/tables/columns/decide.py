@@ -22,9 +22,13 @@ _TYPE_NAMES = {"numeric": "numbers", "datetime": "dates", "boolean": "true or fa
 @dataclass
 class Decision:
     column: ColumnSchema
+    survey: Survey
     notices: list[Notice] = field(default_factory=list)
     may_be_text: bool = False
     """Whether the column is free text if most of its labels are distinct."""
+
+    def warn(self, code: str, message: str) -> None:
+        self.notices.append(Notice(code=code, message=message, column=self.column.name))
 
 
 def decide(
@@ -33,14 +37,13 @@ def decide(
     """`options.types` holds exact names."""
     conventions = _Conventions(surveys, options, delimiter)
     decisions = [conventions.decide(name, survey) for name, survey in zip(names, surveys, strict=True)]
-    pairs = list(zip(decisions, surveys, strict=True))
-    numeric = (survey for decision, survey in pairs if decision.column.type == "numeric" and survey.n_filled)
-    missing_in_numbers = {word for survey in numeric for word in survey.missing_words}
-    for decision, survey in pairs:
+    numeric = (decision.survey for decision in decisions if decision.column.type == "numeric")
+    missing_in_numbers = {word for survey in numeric if survey.n_filled for word in survey.missing_words}
+    for decision in decisions:
         if decision.column.type in LABEL_TYPES:
             if options.na_values is None:
-                _choose_missing_words(decision, survey, missing_in_numbers)
-            _merge_cases(decision, survey, bool(options.fold_case))
+                _choose_missing_words(decision, missing_in_numbers)
+            _merge_cases(decision, bool(options.fold_case))
     return decisions
 
 
@@ -50,13 +53,12 @@ def consensus(votes: Iterable[Vote | None]) -> Vote | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def ambiguous_dates(name: str, example: str, date_format: str) -> Notice:
+def order_guessed(name: str, example: str, date_format: str) -> str:
     order = "day" if is_day_first(date_format) else "month"
-    message = (
+    return (
         f"Dates in {name!r}, such as {quoted(example)}, read both day-first and month-first. They were read "
         f"{order}-first ({date_format}). Set `date_format` to confirm or change that."
     )
-    return Notice(code="ambiguous_dates", message=message, column=name)
 
 
 def commonest_date_format(survey: Survey, day_first: bool) -> str:
@@ -86,28 +88,29 @@ class _Conventions:
         }
         spelling = Spelling(missing_words=self._options.na_values or [])
         column = ColumnSchema(name=name, type="numeric", spelling=spelling)
-        decision = Decision(column)
+        decision = Decision(column, survey)
         if stated := (self._options.types or {}).get(name):
             column.type = stated
         elif survey.n_filled:
-            _choose_type(decision, survey, counts)
+            _choose_type(decision, counts)
         if column.type == "numeric":
             spelling.decimal, spelling.unit = mark, unit
             if survey.ambiguous_number and not sure_of_mark:
-                message = (
+                decision.warn(
+                    "ambiguous_numbers",
                     f"Numbers in {name!r}, such as {quoted(survey.ambiguous_number)}, could have decimals or a "
                     f"thousands separator. The decimal mark was taken to be {mark!r}. Set `decimal` to confirm or "
-                    "change that."
+                    "change that.",
                 )
-                decision.notices.append(Notice(code="ambiguous_numbers", message=message, column=name))
             if unit:
-                message = f"{unit!r} was taken off the numbers in {name!r}, which are otherwise as written."
-                decision.notices.append(Notice(code="unit_removed", message=message, column=name))
+                decision.warn(
+                    "unit_removed", f"{unit!r} was taken off the numbers in {name!r}, which are otherwise as written."
+                )
         elif column.type == "datetime":
             spelling.date_format = commonest_date_format(survey, day_first)
             order_stated = is_day_first(self._options.date_format) is not None
             if survey.ambiguous_date and survey.own_day_first is None and not order_stated:
-                decision.notices.append(ambiguous_dates(name, survey.ambiguous_date, spelling.date_format))
+                decision.warn("ambiguous_dates", order_guessed(name, survey.ambiguous_date, spelling.date_format))
         return decision
 
     def _mark_of(self, survey: Survey) -> tuple[Mark, bool]:
@@ -130,7 +133,7 @@ class _Conventions:
         for day_first in (is_day_first(self._options.date_format), survey.own_day_first, self._day_first):
             if day_first is not None:
                 return day_first
-        # Only US dates put the month first. They have slashes, and come with neither semicolons nor decimal commas.
+        # Only US files put the month first, and they use slashes, commas and decimal points.
         return self._delimiter == ";" or self._mark == "," or "/" not in (survey.ambiguous_date or "")
 
 
@@ -145,48 +148,49 @@ def _unit_of(survey: Survey) -> str | None:
     return unit if is_currency_symbol(unit) or count * 2 > survey.numerals.total() else None
 
 
-def _choose_type(decision: Decision, survey: Survey, counts: dict[ColumnType, int]) -> None:
-    column = decision.column
-    kind = max(counts, key=counts.__getitem__)
+def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
+    column, survey = decision.column, decision.survey
+    kind = max(counts, key=lambda kind: counts[kind])
     n_strays = survey.n_filled - counts[kind]
     if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
         column.type = "categorical"
-        message = f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`."
-        decision.notices.append(Notice(code="leading_zeros", message=message, column=column.name))
+        decision.warn(
+            "leading_zeros",
+            f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`.",
+        )
     elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
         column.type = "categorical"
         decision.may_be_text = counts[kind] < _MOSTLY * survey.n_filled
-        n_values = max(counts[kind], survey.numerals.total())
-        if n_values * 2 >= survey.n_filled:
+        if max(counts[kind], survey.numerals.total()) * 2 >= survey.n_filled:
             example = f", such as {quoted(survey.non_number)}" if survey.non_number and kind == "numeric" else ""
-            message = (
+            decision.warn(
+                "mixed_column",
                 f"{column.name!r} is read as labels: {n_strays:,} of its {survey.n_filled:,} cells are not "
                 f"{_TYPE_NAMES[kind]} written like the rest{example}. To make those cells missing, list them in "
-                f"`na_values`, or give the column the type {kind!r} in `types`."
+                f"`na_values`, or give the column the type {kind!r} in `types`.",
             )
-            decision.notices.append(Notice(code="mixed_column", message=message, column=column.name))
 
 
-def _choose_missing_words(decision: Decision, survey: Survey, missing_in_numbers: set[str]) -> None:
+def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> None:
     """Among labels, a word such as NA is missing only if the file's numeric columns use it too."""
-    column = decision.column
+    column, survey = decision.column, decision.survey
     lower = {word.lower() for word in missing_in_numbers}
     levels = {word for word in survey.missing_words if word.lower() not in lower}
     column.spelling.missing_words = sorted(missing_in_numbers | (survey.missing_words - levels))
     if levels:
-        message = (
-            f"{listed(sorted(levels))} is a level of {column.name!r}. If it means missing, list it in `na_values`."
+        decision.warn(
+            "na_level",
+            f"{listed(sorted(levels))} is a level of {column.name!r}. If it means missing, list it in `na_values`.",
         )
-        decision.notices.append(Notice(code="na_level", message=message, column=column.name))
 
 
-def _merge_cases(decision: Decision, survey: Survey, fold_case: bool) -> None:
+def _merge_cases(decision: Decision, fold_case: bool) -> None:
     """A merged level is stored in its commonest case."""
     name, spelling = decision.column.name, decision.column.spelling
     variants: dict[str, list[str]] = defaultdict(list)
-    for level, _ in survey.levels.most_common():
+    for level, _ in decision.survey.levels.most_common():
         if level not in spelling.missing_words:
             variants[level.casefold()].append(level)
     # Without a yes, NO may be Norway.
@@ -197,8 +201,8 @@ def _merge_cases(decision: Decision, survey: Survey, fold_case: bool) -> None:
     spelling.labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
     for key, levels in variants.items():
         if len(levels) > 1 and key not in spelling.labels:
-            message = (
-                f"Levels of {name!r} differ only in case, such as {listed(levels[:3])}. Set `fold_case` to merge them."
+            decision.warn(
+                "similar_levels",
+                f"Levels of {name!r} differ only in case, such as {listed(levels[:3])}. Set `fold_case` to merge them.",
             )
-            decision.notices.append(Notice(code="similar_levels", message=message, column=name))
             break

@@ -40,7 +40,7 @@ def non_null(array: pa.Array) -> np.ndarray:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 class RawColumn:
@@ -124,10 +124,11 @@ class RawColumn:
     def shapes(self) -> Shapes:
         return Shapes(self.texts)
 
-    def dates(self, day_first: bool, preferred: str | None) -> Dates:
-        if (day_first, preferred) not in self._dates:
-            self._dates[day_first, preferred] = self.shapes.dates(day_first, preferred)
-        return self._dates[day_first, preferred]
+    def dates(self, preferred: str | None, day_first: bool) -> Dates:
+        key = day_first, preferred
+        if key not in self._dates:
+            self._dates[key] = self.shapes.dates(day_first, preferred)
+        return self._dates[key]
 
     def text_at(self, row: int) -> str:
         return self.texts[self.codes[row]].as_py()

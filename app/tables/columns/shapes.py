@@ -6,9 +6,8 @@ single value, and the digits of all its cells are then put in place with array o
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -47,8 +46,7 @@ def is_digit(data: Bytes) -> NDArray[np.bool_]:
     return data - _ZERO < 10  # Smaller bytes wrap around.
 
 
-@dataclass
-class Dates:
+class Dates(NamedTuple):
     times: NDArray[np.int64]
     """Microseconds since 1970, or NO_TIME."""
     formats: Counter[str]
@@ -116,7 +114,7 @@ class Shapes:
             dates.formats[date_format] += int(valid.sum())
         return dates
 
-    def _integers(self, shape: str, starts: Offsets, start: int, end: int) -> Any:
+    def _integers(self, shape: str, starts: Offsets, start: int, end: int) -> np.ndarray:
         first_byte = len(shape[:start].encode())
         total = np.zeros(len(starts), np.int64)
         for byte in range(first_byte, first_byte + end - start):

@@ -1,8 +1,7 @@
 """Counts what a column's cells could be, batch by batch, so that its type is decided over all of them."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
@@ -19,27 +18,27 @@ _LEADING_ZERO = re.compile("0[09]+")
 _LIKE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
-@dataclass
 class Survey:
-    date_format: str | None = None
-    """Tried before the usual formats."""
-    n_filled: int = 0
-    """Cells that are neither blank nor a word for a missing value."""
-    n_booleans: int = 0
-    numerals: Counter[tuple[Mark | None, str | None]] = field(default_factory=Counter)
-    """Numbers by the decimal mark that they need (None if either will do) and their unit."""
-    ambiguous_number: str | None = None
-    leading_zeros: bool = False
-    fractional: bool = False
-    dates: Counter[bool] = field(default_factory=Counter)
-    """How many cells are dates if the day comes first (True), and if the month does."""
-    date_formats: dict[bool, Counter[str]] = field(default_factory=lambda: {True: Counter(), False: Counter()})
-    ambiguous_date: str | None = None
-    missing_words: set[str] = field(default_factory=set)
-    levels: Counter[str] = field(default_factory=Counter)
-    """The first distinct texts, with their counts."""
-    non_number: str | None = None
-    _n_words: int = 0
+    def __init__(self, date_format: str | None) -> None:
+        self.date_format = date_format
+        """Tried before the usual formats."""
+        self.n_filled = 0
+        """Cells that are neither blank nor a word for a missing value."""
+        self.n_booleans = 0
+        self.numerals: Counter[tuple[Mark | None, str | None]] = Counter()
+        """Numbers by the decimal mark that they need (None if either will do) and their unit."""
+        self.leading_zeros = self.fractional = False
+        self.dates: Counter[bool] = Counter()
+        """How many cells are dates if the day comes first (True), and if the month does."""
+        self.date_formats: dict[bool, Counter[str]] = defaultdict(Counter)
+        self.missing_words: set[str] = set()
+        self.levels: Counter[str] = Counter()
+        """The first distinct texts, with their counts."""
+        self._n_words = 0
+        # Examples for warnings.
+        self.ambiguous_number: str | None = None
+        self.ambiguous_date: str | None = None
+        self.non_number: str | None = None
 
     def add(self, cells: RawColumn) -> None:
         if pa.types.is_timestamp(cells.array.type):
@@ -60,14 +59,15 @@ class Survey:
         if self.date_format and len(values):
             # 20240131 may be a date.
             first = RawColumn(array.drop_null()[:1])
-            if first.dates(day_first=True, preferred=self.date_format).formats:
+            if first.dates(self.date_format, day_first=True).formats:
                 return False
         self.fractional |= bool((values != np.floor(values)).any())
         n_points = 0
         if is_text:
             n_points = _count_points(array)
             if n_points and not self.numerals[".", None] and not _proves_decimal_point(array, values):
-                self.ambiguous_number = self.ambiguous_number or _first_with_point(array)
+                if not self.ambiguous_number:
+                    self.ambiguous_number = array[mask_of(pc.match_substring(array, ".")).argmax()].as_py()
                 n_points = 0
             if not (self.fractional or self.leading_zeros):
                 self.leading_zeros = _has_leading_zero(array)
@@ -115,9 +115,9 @@ class Survey:
         return n_numbers
 
     def _add_dates(self, cells: RawColumn) -> int:
-        day_first = cells.dates(True, self.date_format)
+        day_first = cells.dates(self.date_format, day_first=True)
         order_matters = any(map(is_day_first, day_first.formats))
-        month_first = cells.dates(False, self.date_format) if order_matters else day_first
+        month_first = cells.dates(self.date_format, day_first=False) if order_matters else day_first
         counts = {}
         for order, dates in ((True, day_first), (False, month_first)):
             counts[order] = int(cells.counts[(dates.times != NO_TIME) & ~cells.missing].sum())
@@ -164,10 +164,6 @@ def _proves_decimal_point(texts: pa.Array, values: np.ndarray) -> bool:
         mask_of(pc.match_substring_regex(part, _LIKE_THOUSANDS)).sum() < _count_points(part)
         for part in (texts[:64], texts)
     )
-
-
-def _first_with_point(texts: pa.Array) -> str:
-    return texts[mask_of(pc.match_substring(texts, ".")).argmax()].as_py()
 
 
 def _has_leading_zero(texts: pa.Array) -> bool:

@@ -45,13 +45,12 @@ def as_text(value: bool | int | float | str) -> str:
 def labeller(spelling: Spelling) -> Callable[[str], str | None]:
     """From tidy text to the label that is stored for it."""
     missing = {*ALWAYS_MISSING, *spelling.missing_words}
-    stored, fold_case = spelling.labels, spelling.fold_case
 
     def label(text: str) -> str | None:
         if text in missing:
             return None
         folded = text.casefold()
-        return stored.get(folded, folded if fold_case else text)
+        return spelling.labels.get(folded, folded if spelling.fold_case else text)
 
     return label
 

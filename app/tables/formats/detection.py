@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid, Notice
+from app.errors import Invalid
 from app.tables.columns.dates import pattern_of
 from app.tables.columns.words import quoted, tidy
 from app.tables.formats.delimited import open_delimited
@@ -104,7 +104,7 @@ def _unique_names(headers: Sequence[str], reading: Reading) -> list[str]:
                 name = f"{base}_{suffixes[base]}"
             if header:
                 message = f"The header {quoted(header)} is repeated, so column {number} is named {quoted(name)}."
-                reading.warn(Notice(code="duplicate_column", message=message, column=name))
+                reading.warn("duplicate_column", message, column=name)
         seen.add(header)
         taken.add(name)
         names.append(name)

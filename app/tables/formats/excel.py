@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid, Notice, TooLarge, suggest
+from app.errors import Invalid, TooLarge, suggest
 from app.spec.columns import match_column
 from app.tables.columns.raw_column import as_texts, mixed_cells
 from app.tables.columns.words import listed, quoted, tidy
@@ -54,13 +54,14 @@ def open_workbook(reading: Reading) -> RawTable:
 
 class _Sheet:
     def __init__(self, reader: fastexcel.ExcelReader, name: str) -> None:
+        self.name = name
+
         def load(dtype: fastexcel.DType) -> pa.RecordBatch:
             return reader.load_sheet(
                 name, header_row=None, skip_rows=0, schema_sample_rows=None, dtypes=dtype, eager=True
             )
 
         # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, text and dates are null.
-        self.name = name
         texts, self._numbers = [], []
         for text, number, truth in zip(
             load("string").columns, load("float").columns, load("boolean").columns, strict=True
@@ -123,8 +124,10 @@ class _Workbook:
         if chosen is None:
             raise no_rows()
         if others := [name for name in self._visible if name != chosen.name]:
-            message = f"The sheet {quoted(chosen.name)} was read. To read another ({listed(others[:10])}), set `sheet`."
-            self._reading.warn(Notice(code="other_sheets", message=message))
+            self._reading.warn(
+                "other_sheets",
+                f"The sheet {quoted(chosen.name)} was read. To read another ({listed(others[:10])}), set `sheet`.",
+            )
         return chosen
 
     def _xml(self, part: str) -> ElementTree.Element:

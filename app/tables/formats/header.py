@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import mode
 from typing import Literal, NamedTuple
 
-from app.errors import Invalid, Notice
+from app.errors import Invalid
 from app.spec.columns import match_columns
 from app.tables.columns.dates import match_date
 from app.tables.columns.numerals import read_numeral
@@ -66,8 +66,9 @@ def kind_of(cell: str) -> CellKind:
 def _kind_of_shape(shape: str) -> CellKind:
     if is_missing(shape):
         return "missing"
-    is_value = shape.lower() in ("true", "false") or ("9" in shape and (read_numeral(shape) or match_date(shape, True)))
-    return "value" if is_value else "word"
+    if "9" in shape and (read_numeral(shape) or match_date(shape, day_first=True)):
+        return "value"
+    return "value" if shape.lower() in ("true", "false") else "word"
 
 
 def _is_unit(cell: str) -> bool:
@@ -127,20 +128,24 @@ def find_start(head: Sequence[Row], reading: Reading, r_headers: Sequence[int] =
 
 def _warn_of_header(top: Row, has_header: bool, kinds: Counter[CellKind], reading: Reading) -> None:
     if not has_header:
-        message = f"The first row ({quoted(top.text)}) looks like data, so columns are numbered. If not, set `header`."
-        reading.warn(Notice(code="no_header", message=message))
+        reading.warn(
+            "no_header",
+            f"The first row ({quoted(top.text)}) looks like data, so columns are numbered. If not, set `header`.",
+        )
     elif kinds["value"] > kinds["word"]:
-        message = f"The first row ({quoted(top.text)}) was taken as the header. If it is data, set `header` to false."
-        reading.warn(Notice(code="doubtful_header", message=message))
+        reading.warn(
+            "doubtful_header",
+            f"The first row ({quoted(top.text)}) was taken as the header. If it is data, set `header` to false.",
+        )
 
 
 def _warn_of_skipped(titles: Sequence[Row], units: Sequence[Row], reading: Reading) -> None:
     if titles:
         message = f"Skipped above the table, up to line {titles[-1].line}: {listed(row.text for row in titles[:5])}."
-        reading.warn(Notice(code="title_skipped", message=f"{message} To start elsewhere, set `skip_rows`."))
+        reading.warn("title_skipped", f"{message} To start elsewhere, set `skip_rows`.")
     if units:
         message = f"Skipped as units or a second header, from line {units[0].line}: {quoted(units[0].text)}."
-        reading.warn(Notice(code="units_skipped", message=f"{message} To keep it, set `skip_units` to 0."))
+        reading.warn("units_skipped", f"{message} To keep it, set `skip_units` to 0.")
 
 
 def _extent(row: Row) -> int:

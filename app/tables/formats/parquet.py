@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from app.errors import Invalid, Notice
+from app.errors import Invalid
 from app.tables.columns.convert import TIMESTAMP
 from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
 from app.tables.formats.raw_table import RawTable, Reading, rows_per_group, table_of
@@ -19,9 +18,9 @@ _BATCH_BYTES = 2**26
 
 
 @contextmanager
-def _reader(path: Path, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
+def _reader(reading: Reading, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path, buffer_size=buffer_size, pre_buffer=False) as file:
+        with pq.ParquetFile(reading.path, buffer_size=buffer_size, pre_buffer=False) as file:
             yield file
     except MemoryError:
         raise
@@ -30,7 +29,7 @@ def _reader(path: Path, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
 
 
 def open_parquet(reading: Reading) -> RawTable:
-    with _reader(reading.path) as file:
+    with _reader(reading) as file:
         footer = file.metadata
         fields = list(file.schema_arrow)
         n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
@@ -42,7 +41,7 @@ def open_parquet(reading: Reading) -> RawTable:
     for field in fields:
         if types.is_nested(_stored_type(field.type)):
             message = f"{field.name!r} holds lists or records and was left out. Flatten it into columns to use it."
-            reading.warn(Notice(code="nested_column", message=message, column=field.name))
+            reading.warn("nested_column", message, column=field.name)
         elif not field.name.startswith(_PANDAS_INDEX):
             headers.append(field.name)
             leaves.append(leaf)
@@ -51,7 +50,7 @@ def open_parquet(reading: Reading) -> RawTable:
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
         size = min(rows_per_group(len(positions)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), 512))
         # Without a buffer, each column of a row group is read whole, however large.
-        with _reader(reading.path, buffer_size=max(2**25 // len(positions), 2**12)) as file:
+        with _reader(reading, buffer_size=max(2**25 // len(positions), 2**12)) as file:
             n_rows = 0
             wanted = [leaves[position] for position in positions]
             for group in range(footer.num_row_groups):

@@ -24,8 +24,8 @@ class Reading:
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     share_read: float = 0.0
 
-    def warn(self, notice: Notice) -> None:
-        self.notices[notice.code, notice.column] = notice
+    def warn(self, code: str, message: str, column: str | None = None, rows: list[int] | None = None) -> None:
+        self.notices[code, column] = Notice(code=code, message=message, column=column, rows=rows)
 
     def check_width(self, n_columns: int) -> None:
         limit = self.limits.max_columns

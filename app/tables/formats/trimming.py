@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.errors import Invalid, Notice
+from app.errors import Invalid
 from app.tables.columns.raw_column import Mask, mask_of
 from app.tables.columns.words import PADDING, quoted, tidy
 from app.tables.formats.header import RULE, Row, TableStart, kind_of
@@ -29,10 +28,10 @@ def with_line_info(table: pa.Table, lines: np.ndarray, n_fields: np.ndarray) -> 
     return table.append_column("fields", pa.array(n_fields, pa.int64()))
 
 
-@dataclass
 class _Examples:
-    count: int = 0
-    first: list[Row] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.count = 0
+        self.first: list[Row] = []
 
     def add(self, table: pa.Table, chosen: Mask) -> None:
         indices = np.flatnonzero(chosen)
@@ -53,8 +52,8 @@ def _trimmed(column: pa.ChunkedArray) -> pa.Array:
     return pc.utf8_trim(column.combine_chunks().fill_null(""), PADDING + "\x1a")  # DOS's end-of-file mark.
 
 
-def _rows_equal_to(cells: list[str], table: pa.Table, candidates: Mask) -> Mask:
-    rows = np.flatnonzero(candidates)
+def _rows_equal_to(cells: list[str], table: pa.Table, candidates: pa.Array) -> Mask:
+    rows = np.flatnonzero(mask_of(candidates))
     for position, cell in enumerate(cells):
         if not len(rows):
             break
@@ -67,7 +66,6 @@ def _rows_equal_to(cells: list[str], table: pa.Table, candidates: Mask) -> Mask:
 class Trimmer:
     def __init__(self, start: TableStart, reading: Reading) -> None:
         self._start, self._reading = start, reading
-        self._n_footer = reading.options.skip_footer
         self._width = len(start.headers)
         self._n_named = max((number for number, name in enumerate(start.headers, 1) if name), default=start.n_fields)
         self._skipped, self._short, self._totals = _Examples(), _Examples(), _Examples()
@@ -76,7 +74,7 @@ class Trimmer:
         """Takes and gives tables `with_line_info`. Rows that could be in the footer are held back."""
         held = None
         for table in map(self._without_filler, tables):
-            if held is not None and len(table) > max(_LONGEST_FOOTER, self._n_footer or 0):
+            if held is not None and len(table) > max(_LONGEST_FOOTER, self._reading.options.skip_footer or 0):
                 yield self._checked(held)
                 held = None
             held = table if held is None else pa.concat_tables([held, table])
@@ -88,11 +86,11 @@ class Trimmer:
         start, width = self._start, self._width
         n_fields = table["fields"].to_numpy()
         first = _trimmed(table[start.first_column])
-        empty = _rows_equal_to([""] * width, table, mask_of(pc.equal(first, ""))) & (n_fields <= width)
+        empty = _rows_equal_to([""] * width, table, pc.equal(first, "")) & (n_fields <= width)
         filler = np.zeros(len(table), bool)
         if start.header_cells and start.value_columns:
             header = (start.header_cells + [""] * width)[:width]
-            filler = _rows_equal_to(header, table, mask_of(pc.equal(first, header[start.first_column])))
+            filler = _rows_equal_to(header, table, pc.equal(first, header[start.first_column]))
         for index in np.flatnonzero(mask_of(pc.match_substring_regex(first, f"^(?:#|{RULE}$)"))):
             if first[index].as_py().startswith("#"):
                 filler[index] |= n_fields[index] < width
@@ -102,13 +100,16 @@ class Trimmer:
         return table.filter(~(empty | filler)) if empty.any() or filler.any() else table
 
     def _without_footer(self, table: pa.Table) -> pa.Table:
-        n_footer = min(self._count_footer(table) if self._n_footer is None else self._n_footer, len(table))
+        stated = self._reading.options.skip_footer
+        n_footer = self._count_footer(table) if stated is None else min(stated, len(table))
         self._reading.read_as["skip_footer"] = n_footer
         if n_footer:
             footer = _Examples()
             footer.add(table, np.arange(len(table)) >= len(table) - n_footer)
-            message = f"Skipped as totals or notes below the table: {footer}. To keep them, set `skip_footer` to 0."
-            self._reading.warn(Notice(code="footer_skipped", message=message))
+            self._reading.warn(
+                "footer_skipped",
+                f"Skipped as totals or notes below the table: {footer}. To keep them, set `skip_footer` to 0.",
+            )
         return table.slice(0, len(table) - n_footer)
 
     def _count_footer(self, table: pa.Table) -> int:
@@ -166,11 +167,12 @@ class Trimmer:
 
     def _warn(self) -> None:
         if self._skipped.count:
-            message = f"Skipped as comments, rules or repeats of the header: {self._skipped}."
-            self._reading.warn(Notice(code="rows_skipped", message=message))
+            self._reading.warn("rows_skipped", f"Skipped as comments, rules or repeats of the header: {self._skipped}.")
         if self._short.count:
-            message = f"Rows have too few fields, so their last columns are missing: {self._short}."
-            self._reading.warn(Notice(code="short_rows", message=message))
+            self._reading.warn(
+                "short_rows", f"Rows have too few fields, so their last columns are missing: {self._short}."
+            )
         if self._totals.count:
-            message = f"Rows that look like totals were kept: {self._totals}. Remove them if they are not data."
-            self._reading.warn(Notice(code="totals_row", message=message))
+            self._reading.warn(
+                "totals_row", f"Rows that look like totals were kept: {self._totals}. Remove them if they are not data."
+            )

@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from app.tables.columns.values import converter
+from app.tables.columns.values import converter, takes_numbers_as_given
 
 
 @pytest.mark.parametrize(
@@ -98,6 +98,13 @@ def test_labels_booleans_and_missing_words(tables, cells, options, values, codes
     assert (stored.data["x"], stored.codes) == (values, codes)
     converted = map(converter(stored.column("x")), cells)
     assert [value if value == value else None for value in converted] == values
+
+
+@pytest.mark.parametrize(("word", "as_given"), [("unknown", True), ("-999", False), ("-9.99e2", False)])
+def test_json_numbers_skip_conversion_only_where_it_would_not_change_them(tables, word, as_given):
+    column = tables.cells(["1.5", "2.5", word], na_values=[word]).column("x")
+    assert takes_numbers_as_given(column) is as_given
+    assert (converter(column)(-999) == -999) is as_given
 
 
 def test_a_word_that_numbers_use_is_missing_among_labels(tables):
