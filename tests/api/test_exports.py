@@ -5,7 +5,8 @@ import numpy as np
 import psycopg
 import pytest
 
-from tests.service import ok
+from app.features.functions import DATE_PARTS, FUNCTIONS, TARGET_FUNCTION
+from tests.service import ok, problem
 from tests.simulated import as_rows, messy
 
 NAMES = {"a": 'size "m²" %s', "b": "select", "colour": "it's; -- colour", "w": "w", "day": "day", "y": "y"}
@@ -20,13 +21,15 @@ SPECS = {
         "regression",
         {"preprocess": {"degree": 2, "clip": 0.05, "missing_indicators": True, "max_levels": 2}},
     ),
-    "log target": ("positive", {"target": "log(y)"}),
+    "function of the target": ("positive", {"target": f"{TARGET_FUNCTION.name}(y)"}),
     "poisson": ("positive", {"model": {"loss": "poisson"}, "offset": "w"}),
     "logistic": ("binary", {"threshold": 0.4}),
     "hinge": ("binary", {"model": {"loss": "hinge"}}),
     "multinomial": ("multiclass", {}),
     "one against the rest": ("multiclass", {"model": {"multiclass": "one_vs_rest"}}),
     "tree": ("multiclass", {"model": "tree", "penalty": "auto"}),
+    **{name: ("regression", {"features": [f"{name}({B})"]}) for name in FUNCTIONS},
+    **{name: ("regression", {"features": [f"{name}(day)"]}) for name in DATE_PARTS},
 }
 
 
@@ -41,9 +44,8 @@ def awkward(task, seed):
 @pytest.fixture(scope="module", params=SPECS.values(), ids=SPECS)
 def trained(request, sqlite_service):
     task, spec = request.param
-    model = sqlite_service.train(
-        awkward(task, 0), **{"target": "y", "features": [A, B, COLOUR], "penalty": RIDGE} | spec
-    )
+    defaults = {"target": "y", "features": [A, B, COLOUR], "penalty": RIDGE}
+    model = sqlite_service.train(awkward(task, 0), **defaults | spec)
     rows = as_rows(awkward(task, 1))
     return model, rows, sqlite_service.predict(model["id"], rows)
 
@@ -84,6 +86,37 @@ def test_an_imported_model_predicts_the_same(sqlite_service, trained):
     )
     assert sqlite_service.predict(imported["id"], rows) == expected | {"model": imported["id"]}
     assert imported["coefficients"] == model["coefficients"]
+
+
+@pytest.fixture(scope="module", params=[name for name, function in FUNCTIONS.items() if function.domain])
+def restricted(request, sqlite_service):
+    """A function's spec and model of y = f(x), with values of x below, at and above the edge of its domain."""
+    function = FUNCTIONS[request.param]
+    x = function.domain.low + np.arange(1.0, 31)
+    spec = {"target": "y", "features": [f"{request.param}(x)"], "penalty": "none", "cv": "none"}
+    model = sqlite_service.train({"x": x, "y": function.apply(x)}, **spec)
+    return function, spec, model["id"], function.domain.low + np.array([-0.5, 0, 0.5])
+
+
+def test_a_value_outside_a_functions_domain_is_refused(sqlite_service, restricted):
+    function, spec, model, edge = restricted
+    reply = sqlite_service.http.post("/predict", json={"model": model, "rows": [{"x": edge[0]}]})
+    problem(reply, 422, "impossible_value")
+    dataset = sqlite_service.upload({"x": np.tile(edge, 10), "y": np.arange(30) / 7})["id"]
+    reply = sqlite_service.http.post("/models", json={"dataset": dataset, **spec}, params={"wait": 100})
+    assert "in row 0" in problem(reply, 422, "invalid_value")["detail"]
+    with np.errstate(all="ignore"):
+        assert function.domain.excludes(edge).tolist() == (~np.isfinite(function.apply(edge))).tolist()
+
+
+def test_sql_and_predict_agree_at_the_edge_of_a_functions_domain(sqlite_service, restricted, database):
+    (function, _, model, edge), (dialect, connection, mark) = restricted, database
+    expected = [None if function.domain.excludes(x) else pytest.approx(function.apply(x), abs=1e-9) for x in edge]
+    assert sqlite_service.predict(model, as_rows({"x": edge}), skip_bad_rows=True)["predictions"] == expected
+    connection.execute("CREATE TABLE input (x double precision)")
+    connection.cursor().executemany(f"INSERT INTO input VALUES ({mark})", edge[:, None].tolist())
+    sql = sqlite_service.http.get(f"/models/{model}/export", params={"format": "sql", "dialect": dialect}).text
+    assert [value for (value,) in connection.execute(sql)] == expected
 
 
 @pytest.mark.parametrize("kind", [{"type": "forest", "n_trees": 3}, {"type": "mlp", "hidden": [4]}])
