@@ -21,7 +21,9 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = No
     shares = weights / weights.sum()
     rate = shares @ target
     prior = math.log(rate / (1 - rate))
-    if np.ptp(z[weights > 0]) == 0:
+    counted = z[weights > 0]
+    # A slope fitted to rounding errors would magnify them into probabilities.
+    if np.ptp(counted) <= 1e-12 * np.abs(counted).max():
         return 0.0, prior
     centre = shares @ z
     scale = math.sqrt(shares @ np.square(z - centre))

@@ -28,3 +28,8 @@ def test_separated_scores_give_a_finite_slope(scale):
 def test_constant_scores_and_a_lone_class_give_the_prior():
     assert fit_sigmoid(np.full(4, 0.1), np.array([0, 0, 1, 1]), None) == pytest.approx((0, 0))
     assert fit_sigmoid(np.array([1.0, 2.0]), np.array([1, 1]), None) == pytest.approx((0, np.log(3)))
+
+
+def test_scores_that_differ_only_by_rounding_give_the_prior():
+    z = np.array([-1, -1, np.nextafter(-1, 0), np.nextafter(-1, 0)])
+    assert fit_sigmoid(z, np.array([0, 0, 1, 1]), None) == pytest.approx((0, 0))
