@@ -1,11 +1,14 @@
 import importlib.util
 import os
+import sqlite3
 from contextlib import ExitStack, closing
 from functools import cache
 
+import psycopg
 import pytest
 from pyarrow.fs import S3FileSystem
 
+from tests.exported_sql import SqlDatabase
 from tests.servers import S3_KEYS, Postgres, dask_cluster, postgres_binaries, seaweed
 from tests.service import CHURN, Service, require
 
@@ -29,6 +32,22 @@ def engine_name(request):
 def new_database(request, engine_name):
     """Makes the URL of an empty database, which for SQLite is the default."""
     return request.getfixturevalue("postgres").new_database if engine_name == "postgres" else lambda: None
+
+
+@pytest.fixture(scope="session")
+def empty_postgres_database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def sql_database(request, engine_name):
+    """An empty database of each kind. Nothing is committed, so one Postgres database serves every test."""
+    if engine_name == "sqlite":
+        connection = sqlite3.connect(":memory:")
+    else:
+        connection = psycopg.connect(request.getfixturevalue("empty_postgres_database"))
+    with closing(connection):
+        yield SqlDatabase(engine_name, connection)
 
 
 @pytest.fixture(scope="session")

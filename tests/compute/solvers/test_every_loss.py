@@ -18,7 +18,7 @@ from tests.compute.support import make_problem
 PENALTIES = {"none": (0, 0), "ridge": (0, 0.05), "lasso": (0.02, 0), "elastic_net": (0.01, 0.03)}
 FINAL = Options(final=True)
 every_loss = pytest.mark.parametrize("name", LOSSES)
-every_penalty = pytest.mark.parametrize("strength", PENALTIES.values(), ids=PENALTIES)
+every_penalty = pytest.mark.parametrize("penalty", PENALTIES.values(), ids=PENALTIES)
 
 
 def loss_named(name, **more):
@@ -43,10 +43,10 @@ def standardised(x, weights):
     return np.column_stack([np.ones(len(x)), centred / np.sqrt(np.average(centred**2, axis=0, weights=weights))])
 
 
-def violation(loss, x, y, rows, b, strength, factors=1):
+def violation(loss, x, y, rows, b, penalty, factors=1):
     """Of the subgradient conditions. At a kink, the best slopes are sought by a linear program."""
     columns, weights = standardised(x, rows["weights"]), rows["weights"] / rows["weights"].sum()
-    l1, l2 = (np.append(0, value * np.ones(x.shape[1]) * factors) for value in strength)
+    l1, l2 = (np.append(0, value * np.ones(x.shape[1]) * factors) for value in penalty)
     z = b @ columns.T + rows["offset"]
     fixed, room = l2 * b + l1 * np.sign(b), l1 * (b == 0)
     if loss.smooth:
@@ -64,30 +64,30 @@ def test_derivatives_match_finite_differences(name):
     _, y, _ = table(loss)
     z, step = np.random.default_rng(1).normal(size=(1, len(y))), 1e-6
     slope = (loss.value(y, z + step) - loss.value(y, z - step)) / (2 * step)
-    bend = (loss.gradient(y, z + step) - loss.gradient(y, z - step)) / (2 * step)
+    curvature = (loss.gradient(y, z + step) - loss.gradient(y, z - step)) / (2 * step)
     np.testing.assert_allclose(loss.gradient(y, z)[0], slope, atol=1e-7)
-    np.testing.assert_allclose(loss.curvature(y, z), bend, atol=1e-7)
+    np.testing.assert_allclose(loss.curvature(y, z), curvature, atol=1e-7)
 
 
 @every_loss
 @every_penalty
-def test_fit_meets_the_optimality_conditions(name, strength):
+def test_fit_meets_the_optimality_conditions(name, penalty):
     loss, factors = loss_named(name), np.array([1, 0, 2, 1, 0.5])
     x, y, rows = table(loss)
-    path = solve(make_problem(x, y, loss, factors=factors, block_rows=64, **rows), [strength], FINAL)
+    path = solve(make_problem(x, y, loss, factors=factors, block_rows=64, **rows), [penalty], FINAL)
     assert path.converged.all()
-    assert violation(loss, x, y, rows, path.coefficients[0, 0], strength, factors) < 1e-7
+    assert violation(loss, x, y, rows, path.coefficients[0, 0], penalty, factors) < 1e-7
 
 
 @every_loss
-@pytest.mark.parametrize("strength", [(0, 0.5), (0.08, 0), (0.05, 0.1)], ids=["ridge", "lasso", "elastic_net"])
-def test_wide_fit_meets_the_optimality_conditions(name, strength):
+@pytest.mark.parametrize("penalty", [(0, 0.5), (0.08, 0), (0.05, 0.1)], ids=["ridge", "lasso", "elastic_net"])
+def test_wide_fit_meets_the_optimality_conditions(name, penalty):
     loss = loss_named(name)
     x, y, rows = table(loss, n=40, p=300)
-    path = solve(make_problem(x, y, loss, **rows), [strength], FINAL)
-    assert path.solver == ("working_set" if strength[0] else "row_space")
+    path = solve(make_problem(x, y, loss, **rows), [penalty], FINAL)
+    assert path.solver == ("working_set" if penalty[0] else "row_space")
     assert path.converged.all()
-    assert violation(loss, x, y, rows, path.coefficients[0, 0], strength) < 1e-6
+    assert violation(loss, x, y, rows, path.coefficients[0, 0], penalty) < 1e-6
 
 
 @pytest.mark.parametrize(("name", "classes"), [("squared", 2), ("quantile", 2), ("logistic", 3)])
@@ -96,12 +96,12 @@ def test_a_wide_fold_is_optimal_all_along_its_path(name, classes):
     x, y, rows = table(loss, n=45, p=300)
     cells = np.arange(len(y)) % 3
     problem = make_problem(x, y, loss, cells=cells, block_rows=16, **rows)
-    strengths = np.outer(lambda_path(problem, 3, 1, 25, 0.05), [1, 0])
-    path, kept = solve(problem.select([2]), strengths, Options(tolerance=1e-9)), cells != 2
+    lambdas = np.outer(lambda_path(problem, 3, 1, 25, 0.05), [1, 0])
+    path, kept = solve(problem.select([2]), lambdas, Options(tolerance=1e-9)), cells != 2
     own = {key: values[kept] for key, values in rows.items()}
     assert path.solver == "working_set"
-    for b, strength in zip(path.coefficients[0], strengths, strict=True):
-        assert violation(loss, x[kept], y[kept], own, b, strength) < 1e-6
+    for b, penalty in zip(path.coefficients[0], lambdas, strict=True):
+        assert violation(loss, x[kept], y[kept], own, b, penalty) < 1e-6
 
 
 @pytest.mark.parametrize(("name", "p"), [("quantile", 5), ("squared", 300)])
@@ -118,21 +118,21 @@ def test_a_block_without_rows_changes_nothing(name, p):
 
 @every_penalty
 @pytest.mark.parametrize("multiclass", ["multinomial", "one_vs_rest"])
-def test_multiclass_fit_meets_the_optimality_conditions(multiclass, strength):
+def test_multiclass_fit_meets_the_optimality_conditions(multiclass, penalty):
     loss = make_loss("logistic", n_classes=3, multiclass=multiclass)
     x, y, rows = table(loss)
-    path = solve(make_problem(x, y, loss, **rows), [strength], FINAL)
+    path = solve(make_problem(x, y, loss, **rows), [penalty], FINAL)
     assert path.converged.all()
-    assert violation(loss, x, y, rows, path.coefficients[0, 0], strength) < 1e-8
+    assert violation(loss, x, y, rows, path.coefficients[0, 0], penalty) < 1e-8
 
 
-@pytest.mark.parametrize("strength", [(0, 0.01), (0.01, 0)])
-def test_many_classes_and_columns_take_the_limited_memory_solver(strength):
+@pytest.mark.parametrize("penalty", [(0, 0.01), (0.01, 0)])
+def test_many_classes_and_columns_take_the_limited_memory_solver(penalty):
     loss = make_loss("logistic", n_classes=6)
     x, y, rows = table(loss, n=600, p=220)
-    path = solve(make_problem(x, y, loss, **rows), [strength], FINAL)
+    path = solve(make_problem(x, y, loss, **rows), [penalty], FINAL)
     assert (path.solver, path.converged.all()) == ("lbfgs", True)
-    assert violation(loss, x, y, rows, path.coefficients[0, 0], strength) < 1e-6
+    assert violation(loss, x, y, rows, path.coefficients[0, 0], penalty) < 1e-6
 
 
 @every_loss
@@ -153,13 +153,13 @@ def test_folds_along_a_path_equal_cold_fits_of_their_own_rows(name, l1_ratio):
     x, y, rows = table(loss, n=150)
     cells = np.arange(len(y)) % 3
     problem = make_problem(x, y, loss, cells=cells, block_rows=40, **rows)
-    strengths = np.outer(lambda_path(problem, 3, l1_ratio, 8, None), [l1_ratio, 1 - l1_ratio])
-    path = solve(problem, strengths, Options(tolerance=1e-9))
+    lambdas = np.outer(lambda_path(problem, 3, l1_ratio, 8, None), [l1_ratio, 1 - l1_ratio])
+    path = solve(problem, lambdas, Options(tolerance=1e-9))
     assert path.converged.all()
     kept = cells != 1
     alone = make_problem(x[kept], y[kept], loss, **{key: values[kept] for key, values in rows.items()})
     for point in (2, 7):
-        assert path.objective[1, point] == pytest.approx(solve(alone, strengths[[point]], FINAL).objective[0, 0], 1e-8)
+        assert path.objective[1, point] == pytest.approx(solve(alone, lambdas[[point]], FINAL).objective[0, 0], 1e-8)
 
 
 @every_loss
@@ -175,13 +175,13 @@ def test_lasso_path_starts_where_the_first_coefficient_enters(name, p):
 
 
 @pytest.mark.parametrize("name", ["quantile", "hinge"])
-@pytest.mark.parametrize("strength", [(0, 0), (0.01, 0.01)])
-def test_many_rows_with_a_kink_are_solved_from_those_near_it(name, strength):
+@pytest.mark.parametrize("penalty", [(0, 0), (0.01, 0.01)])
+def test_many_rows_with_a_kink_are_solved_from_those_near_it(name, penalty):
     loss = loss_named(name)
     x, y, rows = table(loss, n=15_000, p=3)
-    path = solve(make_problem(x, y, loss, **rows), [strength], FINAL)
+    path = solve(make_problem(x, y, loss, **rows), [penalty], FINAL)
     assert path.converged.all()
-    assert violation(loss, x, y, rows, path.coefficients[0, 0], strength) < 1e-7
+    assert violation(loss, x, y, rows, path.coefficients[0, 0], penalty) < 1e-7
 
 
 @pytest.mark.parametrize("name", ["squared", "absolute", "logistic", "poisson"])
@@ -207,11 +207,11 @@ def test_estimated_huber_delta_is_a_fixed_point():
 @pytest.mark.parametrize("method", OPTIMISERS)
 @pytest.mark.parametrize("name", ["squared", "logistic", "poisson", "huber", "quantile", "hinge"])
 def test_gradient_methods_get_near_the_optimum_untuned(method, name):
-    loss, strength = loss_named(name), [(0.01, 0.01)]
+    loss, penalty = loss_named(name), [(0.01, 0.01)]
     x, y, rows = table(loss, n=120)
     problem = make_problem(x, y, loss, **rows)
-    path = solve(problem, strength, Options(method, final=True, max_iterations=30 if method == "sgd" else 200))
-    assert path.objective[0, 0] == pytest.approx(solve(problem, strength, FINAL).objective[0, 0], rel=0.01)
+    path = solve(problem, penalty, Options(method, final=True, max_iterations=30 if method == "sgd" else 200))
+    assert path.objective[0, 0] == pytest.approx(solve(problem, penalty, FINAL).objective[0, 0], rel=0.01)
     assert len(path.history) == path.iterations[0, 0]
 
 

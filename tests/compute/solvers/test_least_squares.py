@@ -49,21 +49,21 @@ def test_every_fold_meets_optimality_conditions_computed_from_its_rows(l1_ratio,
     weights, offset, factors = rng.uniform(0, 2, 120), rng.normal(size=120), np.array([1, 0, 2, 1, 1, 1, 1, 0.5])
     rows = {"labels": labels, "weights": weights, "offset": offset, "cells": cells, "block_rows": 50}
     problem = make_problem(x, y, SQUARED, intercept=intercept, standardize=standardize, factors=factors, **rows)
-    strengths = np.geomspace(3, 1e-3, 6)[:, None] * [l1_ratio, 1 - l1_ratio]
+    lambdas = np.geomspace(3, 1e-3, 6)[:, None] * [l1_ratio, 1 - l1_ratio]
 
-    path = solve(problem, strengths, FINAL)
+    path = solve(problem, lambdas, FINAL)
 
     assert path.converged.all()
     for fold in range(4):
         share = weights * (cells != fold) / weights[cells != fold].sum()
         columns = one_hot(x, labels)
         scale = np.sqrt(share @ (columns - share @ columns) ** 2) if standardize else 1
-        for (l1, l2), fit, objective in zip(
-            strengths, original(problem, path, fold), path.objective[fold], strict=True
-        ):
+        for (l1, l2), fit, objective in zip(lambdas, original(problem, path, fold), path.objective[fold], strict=True):
             residual, b = y - offset - fit[0] - columns @ fit[1:], fit[1:] * scale
-            pull = share * residual @ columns / scale - l2 * factors * b
-            violation = np.where(b == 0, np.abs(pull) - l1 * factors, np.abs(pull - l1 * factors * np.sign(b)))
+            negative_gradient = share * residual @ columns / scale - l2 * factors * b
+            violation = np.where(
+                b == 0, np.abs(negative_gradient) - l1 * factors, np.abs(negative_gradient - l1 * factors * np.sign(b))
+            )
             assert violation.max() < 1e-8
             assert (share @ residual if intercept else fit[0]) == pytest.approx(0, abs=1e-10)
             assert objective == pytest.approx(share @ residual**2 / 2 + factors @ (l1 * abs(b) + l2 * b**2 / 2))
@@ -162,11 +162,11 @@ def test_collinear_columns_get_the_smallest_standardised_coefficients(rows):
     np.testing.assert_allclose(path.coefficients[0, 0, 0], np.r_[y.mean(), smallest], atol=1e-10)
 
 
-@pytest.mark.parametrize("strength", [[0, 0], [0.1, 0], [0, 0.1]])
-def test_a_constant_target_is_its_own_intercept(strength):
+@pytest.mark.parametrize("penalty", [[0, 0], [0.1, 0], [0, 0.1]])
+def test_a_constant_target_is_its_own_intercept(penalty):
     problem = make_problem(correlated(30, 3)[0], np.full(30, 0.1), SQUARED)
 
-    path = solve(problem, [strength], FINAL)
+    path = solve(problem, [penalty], FINAL)
 
     assert path.converged.all()
     np.testing.assert_allclose(original(problem, path)[0], [0.1, 0, 0, 0], atol=1e-16)

@@ -20,8 +20,8 @@ def regression(kind, seed=0):
 
 
 def violation(hessian, linear, l1, l2, b):
-    pull = linear - hessian @ b - l2 * b
-    return np.where(b == 0, np.abs(pull) - l1, np.abs(pull - l1 * np.sign(b))).max()
+    negative_gradient = linear - hessian @ b - l2 * b
+    return np.where(b == 0, np.abs(negative_gradient) - l1, np.abs(negative_gradient - l1 * np.sign(b))).max()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -30,8 +30,8 @@ def violation(hessian, linear, l1, l2, b):
 def test_optimality_conditions_hold_warm_and_cold(kind, ratio, seed):
     x, y = regression(kind, seed)
     hessian, linear = x.T @ x / len(x), x.T @ y / len(x)
-    strengths = np.abs(linear).max() * np.logspace(0, -5, 30)[:, None] * np.ones(40)
-    l1, l2 = ratio * strengths, (1 - ratio) * strengths
+    lambdas = np.abs(linear).max() * np.logspace(0, -5, 30)[:, None] * np.ones(40)
+    l1, l2 = ratio * lambdas, (1 - ratio) * lambdas
     path, rounds = minimise_along_path(hessian, linear, l1, l2, np.zeros(40), 1e-12)
     assert rounds.max() < 40
     for point in range(30):
