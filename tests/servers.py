@@ -96,7 +96,7 @@ class Dask:
 
 
 @contextmanager
-def dask_cluster(directory, *, workers=2, tls=False):
+def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS):
     (port,) = free_ports(1)
     protocol = "tls" if tls else "tcp"
     cluster = Cluster(f"{protocol}://127.0.0.1:{port}", *(certificate(directory) if tls else ()), timeout=30)
@@ -107,7 +107,7 @@ def dask_cluster(directory, *, workers=2, tls=False):
     worker = ["worker", cluster.scheduler, "--nthreads", "1", "--no-nanny", "--local-directory", directory]
     commands = [["scheduler", "--port", str(port)], *[worker] * workers]
     logs = [directory / f"dask-{number}.log" for number in range(len(commands))]
-    environment = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"} | S3_KEYS
+    environment = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"} | s3_keys
     with ExitStack() as stack:
         processes = [
             stack.enter_context(running([sys.executable, "-m", "dask", *command, *options], log, **environment))
@@ -153,6 +153,7 @@ def seaweed(directory):
 
 def answers(url):
     try:
-        return httpx.get(url, trust_env=False).is_success
+        # These servers have no TLS, and loading the trusted certificates for every poll would take a third of a core.
+        return httpx.get(url, trust_env=False, verify=False).is_success
     except httpx.TransportError:
         return False

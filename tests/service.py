@@ -46,7 +46,7 @@ def problem(reply, status, code):
 class Service:
     """Keyword arguments are settings. `command` may be `worker`; `wait=False` returns before it answers."""
 
-    def __init__(self, folder, *, command="serve", wait=True, environment=None, prefix=(), **settings):
+    def __init__(self, folder, *, command="serve", wait=True, environment=None, prefix=(), betahat=BETAHAT, **settings):
         (port,) = free_ports(1)
         self.url, self.log = f"http://127.0.0.1:{port}", folder / f"{port}.log"
         settings = {"data_dir": folder / "data", "port": port, "drain_seconds": 0, "job_niceness": 0} | settings
@@ -56,9 +56,10 @@ class Service:
         self.environment |= environment or {}
         key = {"Authorization": f"Bearer {settings['api_key']}"} if settings.get("api_key") else {}
         self.http = httpx.Client(base_url=self.url, headers=key, timeout=120, trust_env=False)
+        self._betahat = betahat
         self._command = command
         with self.log.open("w") as log:
-            self.process = psutil.Popen([*prefix, BETAHAT, command], env=self.environment, stdout=log, stderr=log)
+            self.process = psutil.Popen([*prefix, betahat, command], env=self.environment, stdout=log, stderr=log)
         if wait:
             self.wait_until_up()
 
@@ -89,7 +90,7 @@ class Service:
 
     def run(self, *arguments):
         """Another `betahat` command with the same settings. Returns its output."""
-        done = subprocess.run([BETAHAT, *arguments], env=self.environment, capture_output=True, text=True)
+        done = subprocess.run([self._betahat, *arguments], env=self.environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
