@@ -1,20 +1,111 @@
-"""Exports in every released format go on predicting what they did. Never edit these files; add one for a new format."""
+"""What each released format stored still opens, and gives the replies that the release gave.
+
+Never record a format again. record_release.py adds the next one.
+"""
 
 import json
-from pathlib import Path
+import tarfile
 
-import numpy as np
 import pytest
 
-from tests.service import ok
+from tests.service import Service, ok
+from tests.store.record_release import RELEASED
+
+FREE_TO_CHANGE = {"message"}
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).with_name("released").glob("*.json")), ids=lambda path: path.stem
-)
-def test_an_earlier_export_predicts_the_same(sqlite_service, path):
+def differences(recorded, found, tolerance=1e-9, place=""):
+    """Fields may have been added, and another processor may round differently."""
+    if isinstance(recorded, dict) and isinstance(found, dict):
+        for key in recorded.keys() - FREE_TO_CHANGE:
+            yield from differences(recorded[key], found.get(key, "(absent)"), tolerance, f"{place}.{key}")
+    elif isinstance(recorded, list) and isinstance(found, list) and len(recorded) == len(found):
+        for index, pair in enumerate(zip(recorded, found, strict=True)):
+            yield from differences(*pair, tolerance, f"{place}[{index}]")
+    else:
+        expected = pytest.approx(recorded, rel=tolerance, abs=tolerance) if isinstance(recorded, float) else recorded
+        if found != expected:
+            yield f"{place}: {recorded!r} became {found!r}"
+
+
+def assert_same(recorded, found, **options):
+    assert list(differences(recorded, found, **options)) == []
+
+
+@pytest.fixture(scope="module", params=sorted(RELEASED.glob("*.tar.xz")), ids=lambda archive: archive.name)
+def release(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(request.param) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def recorded(release):
+    return json.loads((release / "replies.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def upgraded(release):
+    """This build, on the release's data directory."""
+    with Service(release, upload_workers=0) as service:
+        yield service
+
+
+def assert_predicts_as_recorded(service, model, recorded, name):
+    for prediction in recorded["models"][name]["predictions"]:
+        found = service.predict(model, recorded["rows"], **prediction["options"])
+        assert_same(prediction["reply"] | {"model": found["model"]}, found, place=name)
+
+
+def test_datasets_aliases_versions_and_analyses_read_the_same(upgraded, recorded):
+    assert_same(recorded["resources"], {path: ok(upgraded.http.get(path)) for path in recorded["resources"]})
+
+
+def test_a_stored_model_and_its_curves_read_the_same(upgraded, recorded):
+    for name, model in recorded["models"].items():
+        assert_same(
+            model["parts"], {part: upgraded.get(f"/models/{name}{part}") for part in model["parts"]}, place=name
+        )
+
+
+def test_a_stored_model_predicts_the_same(upgraded, recorded):
+    for name in recorded["models"]:
+        assert_predicts_as_recorded(upgraded, name, recorded, name)
+
+
+def test_the_releases_export_imports_and_predicts_the_same(upgraded, recorded):
+    for name, model in recorded["models"].items():
+        imported = ok(upgraded.http.post("/models/import?name=imported", json=model["export"]), 201)
+        assert_same(model["parts"][""]["metrics"], imported["metrics"], place=name)
+        assert_predicts_as_recorded(upgraded, imported["id"], recorded, name)
+
+
+def test_a_stored_model_exports_and_imports_again(upgraded, recorded):
+    for name, model in recorded["models"].items():
+        export = upgraded.get(f"/models/{name}/export")
+        if export["model"]["format_version"] == model["export"]["model"]["format_version"]:
+            assert_same(model["export"], export, place=name)
+        imported = ok(upgraded.http.post("/models/import?name=imported", json=export), 201)
+        assert_predicts_as_recorded(upgraded, imported["id"], recorded, name)
+
+
+@pytest.mark.parametrize("name", ["regression", "interval", "log-target", "offset", "two-class", "multi-class"])
+def test_a_stored_spec_trains_the_same_model_on_the_stored_dataset(upgraded, recorded, name):
+    model = recorded["models"][name]["parts"][""]
+    again = upgraded.post("/models", **model["spec"] | {"name": "again"})
+    for field in ("coefficients", "metrics"):
+        assert_same(model[field], again[field], tolerance=1e-4, place=field)
+
+
+def test_a_name_goes_on_from_its_stored_version_and_keeps_its_alias(upgraded, recorded):
+    first = recorded["models"]["regression"]["parts"][""]
+    assert upgraded.post("/models", **first["spec"])["version"] == 3
+    assert upgraded.get("/models/regression")["id"] == first["id"]
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.json")), ids=lambda path: path.stem)
+def test_an_export_saved_on_its_own_predicts_the_same(upgraded, path):
     saved = json.loads(path.read_text())
-    model = ok(sqlite_service.http.post("/models/import", json=saved["export"]), 201)
-    np.testing.assert_allclose(
-        sqlite_service.predict(model["id"], saved["rows"])["probabilities"], saved["probabilities"]
-    )
+    model = ok(upgraded.http.post("/models/import?name=imported", json=saved["export"]), 201)
+    assert_same(saved["probabilities"], upgraded.predict(model["id"], saved["rows"])["probabilities"])
