@@ -12,6 +12,7 @@ from app.blocks.source import open_source
 from app.errors import Unavailable
 from tests.blocks import table
 from tests.blocks.table import NAMES, WEIGHTS, Block
+from tests.codes.provoking import confirm, provokes
 from tests.servers import certificate, wait_until
 
 
@@ -48,6 +49,7 @@ def test_workers_drop_blocks_that_nothing_refers_to(dask, stored):
         wait_until(lambda: not any(has_what().values()), "the blocks to be released")
 
 
+@provokes("cluster_storage")
 def test_a_path_that_workers_cannot_read_is_named(dask, tmp_path):
     path = tmp_path / "unshared.parquet"
     table.write_table(LocalFileSystem(), str(path))
@@ -55,7 +57,7 @@ def test_a_path_that_workers_cannot_read_is_named(dask, tmp_path):
         path.unlink()
         with pytest.raises(Unavailable, match=r"unshared\.parquet") as raised:
             blocks_of(source)
-    assert raised.value.code == "cluster_storage"
+    confirm(raised.value, "cluster_storage")
 
 
 def test_tls_refuses_a_stranger_and_faulty_settings(dask, stored, tmp_path):

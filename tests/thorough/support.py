@@ -1,6 +1,7 @@
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.servers import wait_until
 from tests.service import ok
@@ -9,6 +10,9 @@ QUICK = {"target": "churned", "features": ["tenure"], "cv": "none"}
 SLOW = {"target": "churned", "model": {"type": "forest", "n_trees": 300}, "cv": "none"}
 """Long enough to be caught running."""
 ENDLESS = {"target": "churned", "solver": {"type": "sgd", "max_iterations": 10**6, "learning_rate": 0.01}}
+
+on_sqlite_only = pytest.mark.parametrize("engine_name", ["sqlite"])
+"""For slow waits on processes. The statements behind them run on both databases in `tests/jobs`."""
 
 
 def submit(service, dataset, spec):

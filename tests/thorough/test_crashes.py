@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import httpx
 import sqlalchemy as sa
 
+from tests.codes.provoking import confirm, provokes
 from tests.servers import answers, wait_until
 from tests.service import CHURN, ok, problem
 from tests.thorough.support import (
@@ -13,6 +14,7 @@ from tests.thorough.support import (
     QUICK,
     SLOW,
     busiest_job,
+    on_sqlite_only,
     stored_files,
     submit,
     wait_for_death,
@@ -37,6 +39,7 @@ def commits_held_back(service):
     engine.dispose()
 
 
+@on_sqlite_only
 def test_a_server_killed_during_uploads_loses_only_what_it_never_acknowledged(start):
     first = start()
     for fork_server in first.process.children():
@@ -77,6 +80,8 @@ def test_workers_killed_during_the_fit_and_the_final_write_leave_the_same_model(
     assert survivor["metrics"] == untroubled["metrics"]
 
 
+@on_sqlite_only
+@provokes("job_crashed")
 def test_a_job_that_keeps_dying_fails_after_three_attempts_and_cancelling_ends_one(start):
     service = start()
     dataset = service.upload(CHURN)["id"]
@@ -85,7 +90,7 @@ def test_a_job_that_keeps_dying_fails_after_three_attempts_and_cancelling_ends_o
         wait_for_fitting(service, doomed)
         busiest_job(service).kill()
         wait_until(lambda: service.get(f"/models/{doomed}")["status"] != "running", "the death to be noticed")
-    assert service.get(f"/models/{doomed}", wait=60)["error"]["code"] == "job_crashed"
+    confirm(service.get(f"/models/{doomed}", wait=60)["error"], "job_crashed")
 
     unwanted = submit(service, dataset, ENDLESS)
     wait_for_fitting(service, unwanted)
@@ -96,6 +101,7 @@ def test_a_job_that_keeps_dying_fails_after_three_attempts_and_cancelling_ends_o
     assert service.http.delete(f"/datasets/{dataset}").status_code == 204
 
 
+@on_sqlite_only
 def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
     first = start(drain_seconds=6)
     dataset = first.upload(CHURN)["id"]
@@ -117,14 +123,18 @@ def test_sigterm_finishes_short_jobs_and_hands_long_ones_back(start):
     assert [second.get(f"/models/{model}")["status"] for model in (short, long)] == ["ready", "queued"]
 
 
+@on_sqlite_only
+@provokes("job_timed_out")
 def test_a_job_over_its_time_fails_alone(start):
     service = start(job_seconds=6, training_workers=1)
     dataset = service.upload(CHURN)["id"]
     slow, quick = submit(service, dataset, ENDLESS), submit(service, dataset, QUICK)
-    assert service.get(f"/models/{slow}", wait=100)["error"]["code"] == "job_timed_out"
+    confirm(service.get(f"/models/{slow}", wait=100)["error"], "job_timed_out")
     assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"
 
 
+@on_sqlite_only
+@provokes("job_out_of_memory")
 def test_a_job_over_its_memory_fails_alone_and_a_full_queue_says_so(start):
     service = start(job_memory="300MB", max_queued_jobs=2, training_workers=1)
     dataset = service.upload(CHURN)["id"]
@@ -135,5 +145,5 @@ def test_a_job_over_its_memory_fails_alone_and_a_full_queue_says_so(start):
     refused = service.http.post("/models?wait=0", json={"dataset": dataset, "target": "churned"})
     assert problem(refused, 429, "queue_full") and refused.headers["retry-after"]
     service.http.post(f"/models/{slow}/cancel").raise_for_status()
-    assert service.get(f"/models/{large}", wait=100)["error"]["code"] == "job_out_of_memory"
+    confirm(service.get(f"/models/{large}", wait=100)["error"], "job_out_of_memory")
     assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"

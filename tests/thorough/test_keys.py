@@ -1,9 +1,11 @@
 """Keys from their creation on the command line to their revocation."""
 
+from tests.codes.provoking import confirm, provokes
 from tests.servers import wait_until
 from tests.service import CHURN, CHURN_ROW, problem
 
 
+@provokes("role_too_low")
 def test_keys_have_roles_are_stored_hashed_and_end_the_keyless_mode(start_service):
     service = start_service()
     model = service.train(CHURN, target="churned", name="churn")
@@ -28,6 +30,7 @@ def test_keys_have_roles_are_stored_hashed_and_end_the_keyless_mode(start_servic
     assert statuses(keys["predict"]) == [200, 200, 403, 403, 403, 403]
     assert statuses(keys["read"]) == [200, 200, 200, 200, 200, 403]
     assert statuses(keys["write"]) == [200] * 6
+    confirm(service.http.get("/models", headers={"Authorization": f"Bearer {keys['predict']}"}), "role_too_low")
     assert {service.http.get(path).status_code for path in ("/health", "/ready", "/docs", "/openapi.json")} == {200}
     stored = b"".join(path.read_bytes() for path in [*service.data_dir.glob("betahat.sqlite*"), service.log])
     assert not any(key.encode() in stored for key in keys.values())

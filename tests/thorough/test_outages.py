@@ -5,11 +5,13 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+from tests.codes.provoking import confirm, provokes
 from tests.servers import Postgres, postgres_binaries, wait_until
-from tests.service import CHURN, CHURN_ROW, problem, require
-from tests.thorough.support import SLOW, submit, wait_for_fitting
+from tests.service import CHURN, CHURN_ROW, require
+from tests.thorough.support import SLOW, on_sqlite_only, submit, wait_for_fitting
 
 
+@provokes("database_unavailable")
 def test_loaded_models_predict_through_a_postgres_restart_and_all_recovers(start_service):
     require("Postgres", postgres_binaries())
     with closing(Postgres()) as postgres:
@@ -28,7 +30,7 @@ def test_loaded_models_predict_through_a_postgres_restart_and_all_recovers(start
         postgres.stop()
         assert predicting("churn").json() == before
         for reply in (service.http.get("/models"), service.http.get("/ready"), predicting(evicted["id"])):
-            problem(reply, 503, "database_unavailable")
+            confirm(reply, "database_unavailable")
         assert service.get("/health") == {"status": "ok"}
         wait_until(lambda: predicting("churn").status_code == 503, "the cached key to expire")
 
@@ -37,6 +39,8 @@ def test_loaded_models_predict_through_a_postgres_restart_and_all_recovers(start
         assert service.get(f"/models/{running}", wait=100)["status"] == "ready"
 
 
+@on_sqlite_only
+@provokes("disk_full")
 def test_a_full_disk_is_a_clear_error_that_costs_nothing(start, tmp_path):
     small = tmp_path / "data"
     small.mkdir()
@@ -53,7 +57,7 @@ def test_a_full_disk_is_a_clear_error_that_costs_nothing(start, tmp_path):
     service = start(prefix=mounting)
     model = service.train(CHURN, target="churned")
     for too_large in ("x,y\n" + "1,2\n" * 2_000_000, "x,y\n" + "1,2\n" * 400_000):
-        problem(service.http.post("/datasets", content=too_large), 503, "disk_full")
+        confirm(service.http.post("/datasets", content=too_large), "disk_full")
     assert service.predict(model["id"], [CHURN_ROW])["predictions"] == ["yes"]
     assert service.train(CHURN, target="churned")["metrics"] == model["metrics"]
 

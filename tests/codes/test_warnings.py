@@ -1,0 +1,104 @@
+"""Every warning, provoked as a user would meet it."""
+
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.codes.provoking import workbook
+from tests.service import ok
+from tests.simulated import FEATURES, messy, numeric
+
+HEADER = "item,price,count\n"
+ROWS = "pen,1.5,3\nink,2.5,4\npad,3.5,9\ncap,4.5,2\n"
+SHEET = {"A1": "x", "A2": 1, "A3": 2}
+
+
+def column(*cells):
+    """A table in which one column has these cells."""
+    return "x,row\n" + "".join(f'"{cell}",{row}\n' for row, cell in enumerate(cells))
+
+
+def parquet(**columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file)
+    return file.getvalue()
+
+
+def with_classes(*counts):
+    """A table whose classes have these numbers of rows, and no bearing on its one feature."""
+    labels = [f"class {number}" for number, count in enumerate(counts) for _ in range(count)]
+    return {"x": numeric(len(labels), 2)["x0"], "y": labels}
+
+
+def scored_twice_on_the_same_test_rows(caller):
+    ok(caller.train(features=["a"], split={"test": 0.2}))
+    return caller.train(features=["b"], split={"test": 0.2})
+
+
+def evaluated_without_its_weights(caller):
+    table = messy(seed=1)
+    del table["w"]
+    analyses = f"/models/{caller.model(weight='w')}/analyses?wait=100"
+    return caller.post(analyses, type="evaluation", dataset=caller.service.upload(table)["id"])
+
+
+PROVOCATIONS = {
+    # Files
+    "title_skipped": lambda caller: caller.upload("Sales in March\n\n" + HEADER + ROWS),
+    "units_skipped": lambda caller: caller.upload(HEADER + ",(EUR),(pieces)\n" + ROWS),
+    "footer_skipped": lambda caller: caller.upload(HEADER + ROWS + "Total,12,18\n"),
+    "rows_skipped": lambda caller: caller.upload(HEADER + ROWS + HEADER + ROWS),
+    "totals_row": lambda caller: caller.upload(HEADER + ROWS + "Subtotal,12,18\n" + ROWS),
+    "short_rows": lambda caller: caller.upload(HEADER + ROWS + "nib,5.5\n" + ROWS),
+    "no_header": lambda caller: caller.upload("1.5,3\n2.5,4\n3.5,9\n"),
+    "doubtful_header": lambda caller: caller.upload("item,2022,2023,2024\npen,1.5,2.5,3.5\nink,4.5,5.5,6.5\n"),
+    "duplicate_column": lambda caller: caller.upload("item,price,price\n" + ROWS),
+    "other_sheets": lambda caller: caller.upload(workbook(first=SHEET, second=SHEET)),
+    "nested_column": lambda caller: caller.upload(parquet(x=[1, 2], tags=[["a"], ["b", "c"]])),
+    "unparsed_values": lambda caller: caller.upload(column(*range(15), "twelve", *range(15))),
+    "mixed_column": lambda caller: caller.upload(column(1, 2, "three", 4, "five", 6, 7, 8, "nine", 10)),
+    "leading_zeros": lambda caller: caller.upload(column("007", "012", "345")),
+    "unit_removed": lambda caller: caller.upload(column("12 kg", "7 kg", "30 kg")),
+    "ambiguous_numbers": lambda caller: caller.upload(column("1,234", "5,678", "9,012")),
+    "ambiguous_dates": lambda caller: caller.upload(column("03/04/2024", "05/06/2024", "07/08/2024")),
+    "similar_levels": lambda caller: caller.upload(column("red", "Red", "blue", "red")),
+    "na_level": lambda caller: caller.upload(column("DE", "NA", "FR", "DE")),
+    # Models
+    "column_skipped": lambda caller: caller.train(exclude=["shop"]),
+    "rows_left_out": lambda caller: caller.train(target="a", features=["b"]),
+    "few_target_values": lambda caller: caller.train(target="w", features=["b"]),
+    "penalty_added": lambda caller: caller.train(numeric(20, 5)),
+    "collinear": lambda caller: caller.train("x,twice,y\n1,2,1.5\n2,4,2.5\n4,8,3.1\n7,14,6.5\n", penalty="none"),
+    "separation": lambda caller: caller.train("x,y\n1.5,no\n2,no\n4,no\n7,yes\n8,yes\n11,yes\n", penalty="none"),
+    "not_converged": lambda caller: caller.train(features=FEATURES, solver={"type": "gd", "max_iterations": 1}),
+    "leakage": lambda caller: caller.train(messy() | {"y_in_cents": 100 * messy()["y"]}, features=["y_in_cents", "b"]),
+    "rare_class": lambda caller: caller.train(with_classes(30, 8)),
+    "imbalanced": lambda caller: caller.train(with_classes(200, 12)),
+    "probabilities_reweighted": lambda caller: caller.train(target="bought", features=["a"], class_weight="balanced"),
+    "no_better_than_baseline": lambda caller: caller.train(numeric(100, 3, signal=0)),
+    "lambda_at_edge": lambda caller: caller.train(features=["a"], penalty={"type": "ridge", "lambda": [10, 100]}),
+    "cv_optimistic": lambda caller: caller.train(features=FEATURES, penalty="lasso", cv={"nested": False}),
+    "pooled_auc_biased": lambda caller: caller.train(with_classes(12, 12), cv="loo"),
+    "test_set_reused": scored_twice_on_the_same_test_rows,
+    # Predictions
+    "imputed": lambda caller: caller.predict(a=None),
+    "unseen_level": lambda caller: caller.predict(colour="pink"),
+    "extrapolation": lambda caller: caller.predict(a=1000),
+    "not_predicted": lambda caller: caller.predict(caller.model(preprocess={"missing": "drop"}), a=None),
+    "bad_row": lambda caller: caller.post(
+        "/predict", model=caller.regression, rows=[caller.row | {"a": "five"}], skip_bad_rows=True
+    ),
+    # Evaluations
+    "unweighted": evaluated_without_its_weights,
+    "not_probabilities": lambda caller: caller.post("/evaluate", y_true=[0, 1, 0, 1], y_score=[-2, 3, 0.5, 1.5]),
+}
+
+
+@pytest.mark.parametrize("code", PROVOCATIONS)
+def test_a_request_provokes(caller, code):
+    reply = ok(PROVOCATIONS[code](caller))
+    # An analysis has its warnings in its result.
+    messages = {warning["code"]: warning["message"] for warning in reply.get("result", reply)["warnings"]}
+    assert messages.get(code), messages
