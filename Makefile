@@ -5,16 +5,20 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 # Each server and job process would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-thorough check bench constraints
+.PHONY: run test test-thorough kernels check bench constraints
 
 run: .venv/.run
 	$(BIN)/betahat serve
 
-test: .venv/.dev
+test: kernels
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-thorough: .venv/.dev
+test-thorough: kernels
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/thorough
+
+# Otherwise every process that starts before the cache is filled compiles them for itself.
+kernels: .venv/.dev
+	$(BIN)/python -c 'from app.compute.solvers.solve import warm_up; warm_up()'
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Runs the given acceptance checker against a fresh service on SQLite, and then on Postgres."""
+"""Runs the acceptance cases and the replay of released formats in the given folder, on SQLite and then on Postgres."""
 
 import subprocess
 import sys
@@ -9,9 +9,16 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.servers import Postgres
-from tests.service import Service
+from tests.service import BETAHAT, Service
+
+
+def run(script: str, *arguments: str | Path) -> None:
+    subprocess.run([sys.executable, Path(sys.argv[1], script), *arguments], check=True)
+
 
 with closing(Postgres()) as postgres:
     for database_url in (None, postgres.new_database()):
         with tempfile.TemporaryDirectory() as folder, Service(Path(folder), database_url=database_url) as service:
-            subprocess.run([sys.executable, sys.argv[1], service.url], check=True)
+            run("acceptance/check.py", service.url)
+    run("released/replay.py", BETAHAT)
+    run("released/replay.py", BETAHAT, "--postgres", postgres.new_database())
