@@ -25,7 +25,8 @@ class Shuffler:
     def scores(self, column: str | None = None, order: Ints | None = None) -> Scores:
         """With `column` in that order. Every term made from it moves together."""
         encoding = self._scorer.model.encoding
-        numbers, slots = self._variables.numbers.copy(), self._variables.slots.copy()
+        numbers = self._variables.numbers.copy()
+        slots = self._variables.slots.copy()
         for rows, variables in ((numbers[1:], encoding.numbers), (slots, encoding.labels)):
             for row, variable in zip(rows, variables, strict=True):
                 if variable.column == column:

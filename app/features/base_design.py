@@ -51,7 +51,8 @@ class BaseDesign:
     """Several folds may be given only if `folds_can_share`."""
 
     def __init__(self, layout: Layout, folds: Sequence[Learned]) -> None:
-        self._layout, self._folds = layout, folds
+        self._layout = layout
+        self._folds = folds
         flags = list(map(Term.missing_flag, layout.incomplete)) if len(folds) > 1 else []
         listed = set(layout.terms) if flags else set()
         shared = [_shared_slots([fold.levels[index] for fold in folds]) for index in range(len(layout.labels))]

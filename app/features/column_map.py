@@ -61,7 +61,8 @@ class ColumnMapper:
 
     def __init__(self, terms: Sequence[Term], starts: Sequence[int]) -> None:
         """`starts` is the encoder's."""
-        self._terms, self._starts = terms, starts
+        self._terms = terms
+        self._starts = starts
         coded = np.array([bool(term.labels) for term in terms], bool)
         self._coded, self._dense = np.flatnonzero(coded), np.flatnonzero(~coded)
 

@@ -68,7 +68,9 @@ class Encoder:
         clip: Floats | None,
     ) -> None:
         """`fill` has a value for each numeric variable, or is None if none can be missing; `clip` has two."""
-        self.numbers, self.labels, self.slot_maps = numbers, labels, slot_maps
+        self.numbers = numbers
+        self.labels = labels
+        self.slot_maps = slot_maps
         self.dense_terms = [term for term in terms if not term.labels]
         self.coded_terms = [term for term in terms if term.labels]
         self.terms = self.dense_terms + self.coded_terms

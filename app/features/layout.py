@@ -80,7 +80,8 @@ def _refuse_beyond(limit: int, count: int) -> None:
 
 class _Builder:
     def __init__(self, preprocess: Preprocess, profiles: Mapping[str, ColumnProfile]) -> None:
-        self._preprocess, self._profiles = preprocess, profiles
+        self._preprocess = preprocess
+        self._profiles = profiles
         labelled = (name for name, profile in profiles.items() if profile.type not in ("numeric", "datetime"))
         self._labelled = {*preprocess.categorical, *labelled}
         self.numbers: dict[tuple[str, str | None], int] = {}

@@ -62,7 +62,10 @@ class Learner:
     """Folds are given as masks of their training cells."""
 
     def __init__(self, source: Source, preprocess: Preprocess, cells: Cells, weights: Floats | None) -> None:
-        self._source, self._preprocess, self._cells, self._weights = source, preprocess, cells, weights
+        self._source = source
+        self._preprocess = preprocess
+        self._cells = cells
+        self._weights = weights
 
     def learn(self, layout: Layout, trains: Sequence[Bools], *, drop_first: bool) -> list[Learned]:
         tail = self._preprocess.clip

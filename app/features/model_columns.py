@@ -19,7 +19,8 @@ class ModelColumns:
     def __init__(self, encoding: Encoding, fold_case: Collection[str] = ()) -> None:
         """`fold_case` names the input columns whose levels match in any case."""
         self.encoding = encoding
-        numbers, labels = encoding.numbers, encoding.labels
+        numbers = encoding.numbers
+        labels = encoding.labels
         slot_maps = [SlotMap.of(label, fold_case=label.column in fold_case) for label in labels]
         fill = np.array([number.fill for number in numbers])
         clip = None

@@ -15,7 +15,8 @@ def default_features(
     table: TableProfile, taken: Collection[str], categorical: Collection[str]
 ) -> tuple[list[str], list[Notice]]:
     """Every column that is not `taken` and can inform a model, and a warning for each that cannot."""
-    features, notices = [], []
+    features = []
+    notices = []
     for column in table.columns:
         if column.name in taken:
             continue

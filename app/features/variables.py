@@ -39,7 +39,7 @@ def labels_of(variable: Variable, column: Column) -> Labels:
 
 
 def in_sort_order(labels: Labels) -> Labels:
-    order = sorted(range(len(labels.levels)), key=labels.levels.__getitem__)
+    order = sorted(range(len(labels.levels)), key=lambda index: labels.levels[index])
     recoded = np.full(len(order) + 1, -1, np.int32)
     recoded[order] = np.arange(len(order))
     return Labels(recoded[labels.codes], [labels.levels[index] for index in order])

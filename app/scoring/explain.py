@@ -14,7 +14,8 @@ from app.scoring.scorer import Scorer
 
 class Explainer:
     def __init__(self, scorer: Scorer, effects: EffectFunction) -> None:
-        model, terms = scorer.model, scorer.encoder.terms
+        model = scorer.model
+        terms = scorer.encoder.terms
         self.inputs = [column.name for column in model.inputs]
         self._effects = effects
         positions = {name: position for position, name in enumerate(self.inputs)}

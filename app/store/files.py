@@ -89,7 +89,8 @@ def _connect(url: str) -> tuple[fs.FileSystem, str]:
     if "://" in url:
         filesystem, root = fs.FileSystem.from_uri(url)
     else:
-        filesystem, root = fs.LocalFileSystem(), str(Path(url).resolve())
+        filesystem = fs.LocalFileSystem()
+        root = str(Path(url).resolve())
     if isinstance(filesystem, fs.LocalFileSystem):
         Path(root).mkdir(parents=True, exist_ok=True)
     return filesystem, root.rstrip("/")

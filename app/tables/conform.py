@@ -133,7 +133,9 @@ class _Input:
 
     def spelled(self, reading: Reading, marks: dict[str, str | None]) -> ColumnSchema:
         """An option wins, then what the file's own cells call for, then what the model remembers."""
-        column, survey, options = self.column, self.survey, reading.options
+        column = self.column
+        survey = self.survey
+        options = reading.options
         if column.type == "numeric":
             trained = column.spelling.decimal
             return _respelled(column, decimal=options.decimal or survey.own_mark or marks[trained] or trained)

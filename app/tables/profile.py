@@ -49,7 +49,9 @@ def profile_columns(path: Path, columns: Sequence[ColumnSchema], progress: Progr
 
 class _Profiler:
     def __init__(self, file: pq.ParquetFile, scratch: Path) -> None:
-        self._reader, self._footer, self._scratch = file.reader, file.metadata, scratch
+        self._reader = file.reader
+        self._footer = file.metadata
+        self._scratch = scratch
         self._n_rows: int = self._footer.num_rows
         self._groups = range(self._footer.num_row_groups)
 
@@ -109,7 +111,8 @@ class _Profiler:
         n_bytes = sum(self._footer.row_group(group).column(position).total_uncompressed_size for group in self._groups)
         n_parts = 1 + n_bytes // _LABEL_BYTES_IN_MEMORY
         for part in range(n_parts):
-            levels, counts = [], []
+            levels = []
+            counts = []
             for chunk in self._chunks(position):
                 encoded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
                 found = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary))

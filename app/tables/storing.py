@@ -49,7 +49,10 @@ class ColumnWriter:
 
 class TableWriter:
     def __init__(self, file: TableFile, options: ReadOptions, destination: Path, progress: Progress) -> None:
-        self._file, self._options, self._destination, self._progress = file, options, destination, progress
+        self._file = file
+        self._options = options
+        self._destination = destination
+        self._progress = progress
         self._surveys = [Survey(options.date_format) for _ in file.names]
         self._share = 0.0
 

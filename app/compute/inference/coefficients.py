@@ -52,7 +52,9 @@ def infer(
     `frequency` says that a weight counts rows. The result is None for more than `MAX_SIDE` coefficients. Class
     weights, or a loss without standard errors, leave only `vif`. Classical least squares reads no row.
     """
-    loss, fold, scaling = problem.loss, problem.folds[-1], problem.scalings[-1]
+    loss = problem.loss
+    fold = problem.folds[-1]
+    scaling = problem.scalings[-1]
     coupled_outputs = loss.outputs - 1 if loss.link == "softmax" else 1
     if coupled_outputs * problem.size > MAX_SIDE:
         return None
@@ -114,7 +116,8 @@ def _variances(directions: Floats, whitened: Covariance) -> Floats:
 
 def _variance_inflation(problem: Problem) -> Floats:
     """1 / (1 - R²) of each column on the others, uncentred if there is no intercept."""
-    found, scaling = dependence(problem, -1), problem.scalings[-1]
+    found = dependence(problem, -1)
+    scaling = problem.scalings[-1]
     mean_square = (np.hypot(scaling.std, scaling.mean - scaling.centre) / scaling.scale) ** 2
     vif = np.where(found.inestimable, np.nan, np.maximum(np.vecdot(found.root, found.root) * mean_square, 1))
     vif[0] = np.nan

@@ -93,8 +93,10 @@ def class_information(shares: Floats) -> Floats:
 
 def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, hc3: bool) -> Covariance:
     """`size` is the number of observations. Classical least squares needs none of this."""
-    loss, whitening = estimate.loss, estimate.whitening
-    outputs, rank = len(estimate.base), len(whitening.base)
+    loss = estimate.loss
+    whitening = estimate.whitening
+    outputs = len(estimate.base)
+    rank = len(whitening.base)
     undetermined = Covariance(np.full((outputs * rank, outputs * rank), np.nan))
     if loss.robust or not loss.smooth:
         bandwidth = _bandwidth(blocks, estimate, size)
@@ -157,7 +159,8 @@ def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
 
 def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) -> tuple[_Grams, _Grams]:
     """The meat, and the bread of the rows with leverage 1. Given the inverse bread, the meat is HC3's."""
-    outputs, whitening = len(estimate.base), estimate.whitening
+    outputs = len(estimate.base)
+    whitening = estimate.whitening
     meat = lone_bread = no_grams(outputs)
     whitened_columns = 0 if inverse_bread is None else len(whitening.base)
     for piece in pieces(block, estimate.train, outputs**2 + whitened_columns):
@@ -177,7 +180,8 @@ def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) 
 
 def _left_out(columns: Floats, slope: Floats, information: Floats, inverse_bread: Floats) -> tuple[Floats, Bools]:
     """Each row's s had it been left out of the fit, s / (1 - leverage), and where the leverage is 1."""
-    outputs, rank = len(slope), len(columns)
+    outputs = len(slope)
+    rank = len(columns)
     parts = inverse_bread.reshape(outputs, rank, outputs, rank).swapaxes(1, 2)
     spread = np.array([[np.einsum("rn,rn->n", part @ columns, columns) for part in row] for row in parts])
     complement = np.eye(outputs) - np.einsum("abn,bcn->nac", information, spread)

@@ -39,7 +39,8 @@ def statistics(
     A penalty leaves the deviances and the log-likelihood, and None for all that counts parameters. Least squares reads
     the rows once, for the Breusch-Pagan test, and not at all if it is penalised.
     """
-    loss, fold = problem.loss, problem.folds[-1]
+    loss = problem.loss
+    fold = problem.folds[-1]
     rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
     size, unit = sample_size(problem.design, fold.train, frequency=frequency)
     counts = _Counts(size, unit, frequency, rank)
@@ -67,7 +68,9 @@ def _criteria(log_likelihood: float, parameters: float, size: float) -> dict[str
 
 
 def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: bool) -> dict[str, float]:
-    design, train, size = problem.design, problem.folds[-1].train, counts.size
+    design = problem.design
+    train = problem.folds[-1].train
+    size = counts.size
     b = path.coefficients[-1, -1]
     mean_square = np.float64(_mean_square(problem, b) if penalised else 2 * path.objective[-1, -1])
     null_square = _null_mean_square(problem)
@@ -103,7 +106,8 @@ def _mean_square(problem: Problem, b: Floats) -> float:
 
 
 def _null_mean_square(problem: Problem) -> float:
-    design, train = problem.design, problem.folds[-1].train
+    design = problem.design
+    train = problem.folds[-1].train
     if cell_sums(design, gram=False).gram is None:
         weight, first, second = design.blocks.total(_target_sums, train, design.y_shift)
         mean, square = first / weight, second / weight
@@ -124,7 +128,8 @@ def _target_sums(block: DesignBlock, train: Bools, shift: float) -> Floats:
 
 def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: float) -> float:
     """Koenker's form: the observations times the R² of the squared residuals on the columns and a constant."""
-    train, whitening = problem.folds[-1].train, dependence(problem, -1).whitening
+    train = problem.folds[-1].train
+    whitening = dependence(problem, -1).whitening
     # Weights that are not frequencies claim to even out the variances, so it is the weighted residuals that are tested.
     unit = None if counts.frequency else counts.unit
     sums, square = problem.design.blocks.total(_excess_sums, train, problem.to_base(-1, b), unit, mean_square)
@@ -164,7 +169,9 @@ def _excess_sums(
 
 
 def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, float]:
-    loss, fold, blocks = problem.loss, problem.folds[-1], problem.design.blocks
+    loss = problem.loss
+    fold = problem.folds[-1]
+    blocks = problem.design.blocks
     base = problem.to_base(-1, path.coefficients[-1, -1])
     weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, base)
     deviance = np.float64(2 * total * counts.unit)
@@ -219,7 +226,8 @@ def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) 
     total = 0.0
     gradient, curvature = np.zeros((2, loss.outputs))
     for piece in pieces(block, train, 8 * loss.outputs):
-        y, weights = piece.y, weights_of(piece)
+        y = piece.y
+        weights = weights_of(piece)
         if loss.classifies and piece.offset is None:
             # One row stands for each class, since its rows all have the same loss.
             weights = np.bincount(y.astype(int), weights).astype(float)

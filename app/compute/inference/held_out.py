@@ -54,7 +54,8 @@ def squared_error(problem: Problem, fold: int, cells: Bools, coefficients: Float
 
 def leave_one_out(problem: Problem, fold: int, path: Path) -> LeftOut:
     """For the unpenalised fit `path.coefficients[fold, 0]`: leaving a row out divides its residual by 1 - leverage."""
-    found, train = dependence(problem, fold), problem.folds[fold].train
+    found = dependence(problem, fold)
+    train = problem.folds[fold].train
     weight = cell_sums(problem.design, gram=False).weight[train].sum()
     base = np.vstack([problem.to_base(fold, path.coefficients[fold, 0]), found.whitening.base / np.sqrt(weight)])
     parts = list(problem.design.blocks.map(_fit_rows, train, base))
@@ -72,7 +73,8 @@ def _fit_rows(block: DesignBlock, train: Bools, base: Floats) -> tuple[Ints, Flo
     for start in range(0, len(block.y), step):
         rows = slice(start, start + step)
         scores = products.scores(products.part(block, rows), base)
-        fitted[rows], leverage[rows] = scores[0], np.einsum("kn,kn->n", scores[1:], scores[1:])
+        fitted[rows] = scores[0]
+        leverage[rows] = np.einsum("kn,kn->n", scores[1:], scores[1:])
     residual = (block.y if block.offset is None else block.y - block.offset) - fitted
     if block.weights is not None:
         leverage *= block.weights

@@ -18,7 +18,7 @@ NEGLIGIBLE = 1e-17
 
 
 @dataclass(frozen=True)
-class Domain:
+class TargetDomain:
     """The targets that a loss accepts."""
 
     rule: str
@@ -28,7 +28,7 @@ class Domain:
     """Whether some row must be above 0."""
 
 
-ANY_NUMBER = Domain("a number", np.isnan)
+ANY_NUMBER = TargetDomain("a number", np.isnan)
 
 
 class Loss(ABC):
@@ -42,7 +42,7 @@ class Loss(ABC):
     """Completes "This is", in a report."""
     task: Literal["regression", "classification"]
     link: Link
-    domain: Domain
+    domain: TargetDomain
     metric: str
     """The metric to tune on by default."""
     has_likelihood: bool

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import gammaln, log_wright_bessel, xlogy
 
 from app.compute.arrays import Floats
-from app.compute.losses.base import Domain, Loss
+from app.compute.losses.base import Loss, TargetDomain
 
-NEVER_NEGATIVE = Domain("never negative", lambda y: y < 0, needs_positive=True)
-POSITIVE = Domain("above 0", lambda y: y <= 0, needs_positive=True)
+NEVER_NEGATIVE = TargetDomain("never negative", lambda y: y < 0, needs_positive=True)
+POSITIVE = TargetDomain("above 0", lambda y: y <= 0, needs_positive=True)
 
 
 class PowerVariance(Loss):

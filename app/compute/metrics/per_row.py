@@ -102,7 +102,9 @@ def _quantile(rows: RowErrors) -> Floats:
 
 
 def _deviance(rows: RowErrors) -> Floats:
-    y, mean, power = rows.actual, rows.predicted, rows.options.deviance_power
+    y = rows.actual
+    mean = rows.predicted
+    power = rows.options.deviance_power
     assert power is not None
     if power == 1:
         return 2 * (y * np.log(np.where(y == 0, 1, y / mean)) - rows.residual)

@@ -141,7 +141,8 @@ class Ranking:
 
 def rank(scores: Scores) -> Ranking:
     """Of two classes. There must be a row at least, and no weight of zero."""
-    score, weights = scores.ranked_by, scores.weights
+    score = scores.ranked_by
+    weights = scores.weights
     order = np.argsort(score)[::-1]
     last = np.ones(len(order), np.bool_)
     for rows in chunks(len(order) - 1):

@@ -194,7 +194,8 @@ def _from_moments(mse: float, scores: Scores, options: MetricOptions) -> dict[st
     )
     sums = np.zeros(3)
     for chunk in scores.in_chunks():
-        actual, predicted = chunk.actual - actual_mean, chunk.predicted - predicted_mean
+        actual = chunk.actual - actual_mean
+        predicted = chunk.predicted - predicted_mean
         pairs = (actual, actual), (predicted, predicted), (actual, predicted)
         sums += [_total(a, b if chunk.weights is None else b * chunk.weights) for a, b in pairs]
     actual_variance, predicted_variance, covariance = sums / weight

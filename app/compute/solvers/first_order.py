@@ -174,7 +174,8 @@ class _GradientFit:
 
     def _safe_rate(self) -> float:
         """One over the largest curvature that a batch is likely to show, at the intercept-only model."""
-        y, weights = self._rows.y, self._rows.weights
+        y = self._rows.y
+        weights = self._rows.weights
         z = self._null @ self._rows.columns + self._rows.offset
         terms, slopes = self._loss.evaluate(y, z)
         # The distance to a row's minimum, as the loss and its slope suggest it.
@@ -188,7 +189,8 @@ class _GradientFit:
 
     def _largest_eigenvalue(self) -> float:
         """Of X'WX, by the power method. In a batch, the longest row may add to it."""
-        x, weights = self._x, self._rows.weights
+        x = self._x
+        weights = self._rows.weights
         vector: Floats = self._random.standard_normal((x.shape[1],))
         for _ in range(_POWER_STEPS):
             vector = (x @ (vector / (np.linalg.norm(vector) or 1)) * weights) @ x

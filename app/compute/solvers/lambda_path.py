@@ -20,7 +20,8 @@ _RIDGE_TOP = 1000
 _RIDGE_BOTTOM, _RIDGE_BOTTOM_FOR_CLASSES = 1e-7, 1e-4
 """Times its smallest: no direction shrinks by more than this share. Classes may be separated, and need some."""
 # Among eigenvalues of a correlation matrix: below the first they count as 0, and the path stops at the second.
-_NULL, _LOWEST = 1e-12, 1e-7
+_NULL = 1e-12
+_LOWEST = 1e-7
 _MAX_EIGEN_COLUMNS = 1200
 _POWER_STEPS = 12
 _HUGE_LAMBDA = 1e100

@@ -99,7 +99,8 @@ class _Nodes:
     """Every tree's splits in one set of arrays, so that all descend in step. Leaf i is numbered ~i."""
 
     def __init__(self, trees: Sequence[Tree]) -> None:
-        roots, children = [], []
+        roots = []
+        children = []
         first_split = first_leaf = 0
         for tree in trees:
             splits = len(tree.columns)
@@ -160,7 +161,8 @@ def _leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
         if node >= len(tree.columns):
             yield node - len(tree.columns), bounds
             continue
-        column, threshold = tree.columns[node], tree.thresholds[node]
+        column = tree.columns[node]
+        threshold = tree.thresholds[node]
         low, high = bounds.get(column, (-np.inf, np.inf))
         pending.append((tree.right[node], bounds | {column: (max(threshold, low), high)}))
         pending.append((tree.left[node], bounds | {column: (low, min(threshold, high))}))

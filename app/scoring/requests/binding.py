@@ -32,7 +32,8 @@ class Binder:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
         model = scorer.model
-        self._labels, self._slot_maps = model.encoding.labels, scorer.encoder.slot_maps
+        self._labels = model.encoding.labels
+        self._slot_maps = scorer.encoder.slot_maps
         self._has_offset = model.offset is not None
         numbers: list[Variable] = [*model.encoding.numbers]
         if model.offset is not None:

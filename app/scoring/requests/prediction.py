@@ -28,7 +28,8 @@ class LoadedModel:
     """All that can be worked out before a model's first row. Threads may share it."""
 
     def __init__(self, model_id: str, model: Model) -> None:
-        self.id, self.model = model_id, model
+        self.id = model_id
+        self.model = model
         self.scorer = Scorer(model)
         self.binder = Binder(self.scorer)
         self.screen = Screen(model)
@@ -61,7 +62,9 @@ class Prediction:
 
     def __init__(self, loaded: LoadedModel, options: PredictOptions, place: str) -> None:
         _check_options(loaded, options)
-        self.loaded, self.options, self._place = loaded, options, place
+        self.loaded = loaded
+        self.options = options
+        self._place = place
         self.warnings = Warnings()
         self._model = loaded.model
         self._threshold = self._model.threshold if options.threshold is None else options.threshold

@@ -60,7 +60,8 @@ def _check_distinct(names: list[str]) -> None:
 
 
 def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:
-    model, fields = prediction.loaded.model, answer.fields
+    model = prediction.loaded.model
+    fields = answer.fields
     if "rows" in fields:
         yield "row", fields["rows"]
     for name in dict.fromkeys(prediction.options.keep):

@@ -69,13 +69,15 @@ class Batch:
 
 class Screen:
     def __init__(self, model: Model) -> None:
-        self._encoding, self._offset = model.encoding, model.offset or ""
+        self._encoding = model.encoding
+        self._offset = model.offset or ""
         # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
         self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
 
     def inputs(self, batch: Batch) -> list[Finding]:
-        numbers, slots = batch.variables.numbers, batch.variables.slots
+        numbers = batch.variables.numbers
+        slots = batch.variables.slots
         findings = list(batch.unreadable)
         # NaN fails both comparisons, so ordinary rows cost one test.
         ordinary = numbers >= self._low
@@ -97,7 +99,8 @@ class Screen:
             domain = FUNCTIONS[function].domain
             if domain is None:
                 continue
-            variable, values = self._encoding.numbers[index], encoded_numbers[1 + index]
+            variable = self._encoding.numbers[index]
+            values = encoded_numbers[1 + index]
             impossible = domain.excludes(values)
             if len(rows := (impossible & failed).nonzero()[0]):
                 needs = f"of {domain.low} or more" if domain.closed else f"above {domain.low}"

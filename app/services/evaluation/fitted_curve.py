@@ -14,7 +14,7 @@ from app.features.encoding import Variable, spell
 from app.features.variables import numbers_of
 from app.scoring.scorer import Scorer
 from app.services.datasets import datasets
-from app.services.evaluation.labelled_rows import Sample, join_sample
+from app.services.evaluation.labelled_rows import LabelledSample, join_sample
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents
 from app.services.models.scores import load_scores
@@ -69,7 +69,7 @@ def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Lab
     )
 
 
-def _sample(scored: ScoredModel, scorer: Scorer) -> Sample:
+def _sample(scored: ScoredModel, scorer: Scorer) -> LabelledSample:
     context = scored.context
     model = scorer.model
     scores = load_scores(context, scored.model, "train").scores.weighted_rows()
@@ -107,7 +107,7 @@ def _evenly(size: int, count: int) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _most_correlated(sample: Sample) -> int:
+def _most_correlated(sample: LabelledSample) -> int:
     """With the predictions. A variable that has only two values makes no curve, so it is the last choice."""
     numbers = sample.variables.numbers[1:]
     predicted = np.atleast_2d(sample.scores.predicted.T)
@@ -118,7 +118,7 @@ def _most_correlated(sample: Sample) -> int:
     return int(np.lexsort((np.nan_to_num(correlation), continuous))[-1])
 
 
-def _sweep(scorer: Scorer, sample: Sample, index: int, grid: Floats) -> Floats:
+def _sweep(scorer: Scorer, sample: LabelledSample, index: int, grid: Floats) -> Floats:
     rows = _evenly(len(sample.scores.rows), _AVERAGED_ROWS)
     numbers = sample.variables.numbers[:, rows]
     slots = sample.variables.slots[:, rows]

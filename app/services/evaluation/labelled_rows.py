@@ -20,16 +20,16 @@ from app.tables.conform import Conformed
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledSample:
     variables: Variables
     offset: Floats | None
     scores: Scores
 
 
-def join_sample(parts: Sequence[Variables], offsets: Sequence[Floats], scores: Scores) -> Sample:
+def join_sample(parts: Sequence[Variables], offsets: Sequence[Floats], scores: Scores) -> LabelledSample:
     numbers = np.hstack([part.numbers for part in parts])
     slots = np.hstack([part.slots for part in parts])
-    return Sample(Variables(numbers, slots), np.concatenate(offsets) if offsets else None, scores)
+    return LabelledSample(Variables(numbers, slots), np.concatenate(offsets) if offsets else None, scores)
 
 
 class LabelledRows:
@@ -42,7 +42,7 @@ class LabelledRows:
         self._prediction = Prediction(loaded, PredictOptions(skip_bad_rows=True), "rows")
         self.n_read = 0
 
-    def batches(self, chosen: Bools | None = None) -> Iterator[Sample]:
+    def batches(self, chosen: Bools | None = None) -> Iterator[LabelledSample]:
         model = self._model
         found = False
         weight = [model.weight] if model.weight and model.weight not in model.inputs else []
@@ -56,7 +56,7 @@ class LabelledRows:
             causes = "".join(f" {notice.message}" for notice in self.notices()[:3])
             raise Invalid("too_few_rows", f"No row has both a target and a prediction.{causes}", field="dataset")
 
-    def joined(self, chosen: Bools) -> Sample:
+    def joined(self, chosen: Bools) -> LabelledSample:
         parts = list(self.batches(chosen))
         offsets = [part.offset for part in parts if part.offset is not None]
         return join_sample([part.variables for part in parts], offsets, pool([part.scores for part in parts]))
@@ -64,7 +64,7 @@ class LabelledRows:
     def notices(self) -> list[Notice]:
         return self._prediction.warnings.notices()
 
-    def _score(self, table: Conformed, chosen: Bools | None) -> Sample:
+    def _score(self, table: Conformed, chosen: Bools | None) -> LabelledSample:
         rows = table.first_row + np.arange(table.n_rows)
         warnings = self._prediction.warnings
         warnings.note_file(table.warnings)
@@ -86,7 +86,7 @@ class LabelledRows:
             weights = weights[wanted]
         scores = Scores(rows[wanted], actual[wanted], predicted.predicted, weights, predicted.log_odds)
         kept = replace(batch, variables=variables).take(sound)
-        return Sample(kept.variables, kept.offset, scores.take(sound))
+        return LabelledSample(kept.variables, kept.offset, scores.take(sound))
 
     def _actual(self, table: Conformed) -> Floats:
         name = self._model.target.name

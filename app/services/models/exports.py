@@ -44,7 +44,8 @@ def as_sql(context: Context, ref: str, dialect: DialectName, table: str, keep: S
 
 def import_model(context: Context, export: ModelExport, name: str | None) -> str:
     """Returns the new model's id. `name` replaces the export's."""
-    model, report = export.model, export.report
+    model = export.model
+    report = export.report
     check_model(model, context.settings.max_terms)
     facts = {
         "task": (report.task, model.task),

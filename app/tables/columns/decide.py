@@ -71,7 +71,8 @@ class _Conventions:
     """What the file as a whole suggests for a column that does not settle its own spelling."""
 
     def __init__(self, surveys: Sequence[Survey], options: ReadOptions, delimiter: str | None) -> None:
-        self._options, self._delimiter = options, delimiter
+        self._options = options
+        self._delimiter = delimiter
         self._mark = consensus(survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled)
         self._day_first = consensus(
             survey.own_day_first for survey in surveys if survey.dates.total() > survey.n_filled
@@ -94,7 +95,8 @@ class _Conventions:
         elif survey.n_filled:
             _choose_type(decision, counts)
         if column.type == "numeric":
-            spelling.decimal, spelling.unit = mark, unit
+            spelling.decimal = mark
+            spelling.unit = unit
             if survey.ambiguous_number and not sure_of_mark:
                 decision.warn(
                     "ambiguous_numbers",
@@ -149,7 +151,8 @@ def _unit_of(survey: Survey) -> str | None:
 
 
 def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
-    column, survey = decision.column, decision.survey
+    column = decision.column
+    survey = decision.survey
     kind = max(counts, key=lambda kind: counts[kind])
     n_strays = survey.n_filled - counts[kind]
     if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
@@ -175,7 +178,8 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
 
 def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> None:
     """Among labels, a word such as NA is missing only if the file's numeric columns use it too."""
-    column, survey = decision.column, decision.survey
+    column = decision.column
+    survey = decision.survey
     lower = {word.lower() for word in missing_in_numbers}
     levels = {word for word in survey.missing_words if word.lower() not in lower}
     column.spelling.missing_words = sorted(missing_in_numbers | (survey.missing_words - levels))
@@ -188,7 +192,8 @@ def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> N
 
 def _merge_cases(decision: Decision, fold_case: bool) -> None:
     """A merged level is stored in its commonest case."""
-    name, spelling = decision.column.name, decision.column.spelling
+    name = decision.column.name
+    spelling = decision.column.spelling
     variants: dict[str, list[str]] = defaultdict(list)
     for level, _ in decision.survey.levels.most_common():
         if level not in spelling.missing_words:

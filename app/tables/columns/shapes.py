@@ -64,7 +64,8 @@ class Shapes:
         continues[self._starts] = False
         to_nine = digit & (continues[:-1] | (self._data != _ZERO))
         encoded = _strings(self._starts, self._data + to_nine * (_NINE - self._data)).dictionary_encode()
-        codes, shapes = np.asarray(encoded.indices), encoded.dictionary
+        codes = np.asarray(encoded.indices)
+        shapes = encoded.dictionary
         # NumPy sorts 16-bit integers in linear time.
         self._order = np.argsort(codes.astype(np.uint16) if len(shapes) < 2**16 else codes, kind="stable")
         self._bounds = np.concatenate([[0], np.cumsum(np.bincount(codes))])

@@ -113,11 +113,13 @@ def _unique_names(headers: Sequence[str], reading: Reading) -> list[str]:
 
 def _regrouped(tables: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table]:
     """Tables of `n_rows`; shorter at the end, where a column changes form, and where rows are very long."""
-    held, n_bytes = None, 0.0
+    held = None
+    n_bytes = 0.0
     for table in filter(len, tables):
         if held is not None and (n_bytes > _BATCH_BYTES or held.schema != table.schema):
             yield held
-            held, n_bytes = None, 0
+            held = None
+            n_bytes = 0
         held = table if held is None else pa.concat_tables([held, table])
         n_bytes += table.get_total_buffer_size()
         while held is not None and len(held) >= n_rows:

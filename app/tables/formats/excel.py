@@ -62,7 +62,8 @@ class _Sheet:
             )
 
         # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, text and dates are null.
-        texts, self._numbers = [], []
+        texts = []
+        self._numbers = []
         for text, number, truth in zip(
             load("string").columns, load("float").columns, load("boolean").columns, strict=True
         ):
@@ -73,7 +74,8 @@ class _Sheet:
         self.texts = table_of(texts)
 
     def read(self, start: TableStart, reading: Reading, positions: Sequence[int]) -> Iterator[pa.Table]:
-        n_rows, width = len(self.texts), len(start.headers)
+        n_rows = len(self.texts)
+        width = len(start.headers)
         table = with_line_info(self.texts.select(range(width)), np.arange(n_rows) + 1, np.full(n_rows, width))
         reading.share_read = 1
         for body in Trimmer(start, reading).trim([table.slice(start.data_line - 1)]):
@@ -87,7 +89,8 @@ class _Workbook:
     def __init__(self, archive: zipfile.ZipFile, reading: Reading) -> None:
         if "xl/workbook.xml" not in archive.namelist():
             raise Invalid("unsupported_format", "The file is a zip archive but not an xlsx workbook. Unpack it first.")
-        self._archive, self._reading = archive, reading
+        self._archive = archive
+        self._reading = reading
         self._reader = fastexcel.read_excel(reading.path.read_bytes())
         targets = {link.get("Id"): link.get("Target", "") for link in self._xml("xl/_rels/workbook.xml.rels")}
         self._parts = {}  # Each sheet's file in the archive.

@@ -156,7 +156,8 @@ class _Head:
     """The first filled rows. The later of them show what the data looks like."""
 
     def __init__(self, rows: Sequence[Row], na_values: Sequence[str]) -> None:
-        self._rows, self._na_values = rows, na_values
+        self._rows = rows
+        self._na_values = na_values
         later = rows[len(rows) // 2 :][-24:] if len(rows) > 6 else (rows[1:] or rows)
         self._width = sorted(len(row.filled) for row in later)[len(later) * 3 // 4]  # The upper quartile.
         self._data = [row for row in later if len(row.filled) * 2 > self._width]

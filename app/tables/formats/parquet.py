@@ -36,7 +36,8 @@ def open_parquet(reading: Reading) -> RawTable:
     reading.check_width(len(fields))
     # Runs of one value take next to no room in the file, but a byte or more each once read.
     reading.check_unpacked(max(n_bytes, footer.num_rows * len(fields)))
-    headers, leaves = [], []
+    headers = []
+    leaves = []
     leaf = 0  # Parquet numbers the leaves of nested columns, not the columns.
     for field in fields:
         if types.is_nested(_stored_type(field.type)):

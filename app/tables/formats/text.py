@@ -33,7 +33,8 @@ class Lines(NamedTuple):
 
 class TextFile:
     def __init__(self, reading: Reading, gzipped: bool) -> None:
-        self.reading, self._gzipped = reading, gzipped
+        self.reading = reading
+        self._gzipped = gzipped
         self.encoding = reading.options.encoding or "utf-8"
 
     def blocks(self, size: int | None = None) -> Iterator[Lines]:

@@ -65,10 +65,13 @@ def _rows_equal_to(cells: list[str], table: pa.Table, candidates: pa.Array) -> M
 
 class Trimmer:
     def __init__(self, start: TableStart, reading: Reading) -> None:
-        self._start, self._reading = start, reading
+        self._start = start
+        self._reading = reading
         self._width = len(start.headers)
         self._n_named = max((number for number, name in enumerate(start.headers, 1) if name), default=start.n_fields)
-        self._skipped, self._short, self._totals = _Examples(), _Examples(), _Examples()
+        self._skipped = _Examples()
+        self._short = _Examples()
+        self._totals = _Examples()
 
     def trim(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Takes and gives tables `with_line_info`. Rows that could be in the footer are held back."""
@@ -83,7 +86,8 @@ class Trimmer:
         self._warn()
 
     def _without_filler(self, table: pa.Table) -> pa.Table:
-        start, width = self._start, self._width
+        start = self._start
+        width = self._width
         n_fields = table["fields"].to_numpy()
         first = _trimmed(table[start.first_column])
         empty = _rows_equal_to([""] * width, table, pc.equal(first, "")) & (n_fields <= width)

@@ -57,7 +57,8 @@ def fit_chosen(experiment: Experiment, tuning: Tuning, tick: Tick) -> Fitted:
         ):
             collector.add(candidate, fitter, fits)
             if fitter.shared.final is not None:
-                final_fitter, final = fitter, fits[0]
+                final_fitter = fitter
+                final = fits[0]
         done += len(points)
     if by_identity:
         collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(winner, final_fitter)

@@ -168,5 +168,6 @@ def _deal(
 
 def _with_validation(training_cells: Ints, count: int, split: Split) -> Cells:
     of_row = np.full(len(split.train), -1, np.min_scalar_type(-count - 1))
-    of_row[split.train], of_row[split.validation] = training_cells, count
+    of_row[split.train] = training_cells
+    of_row[split.validation] = count
     return Cells(of_row, count + 1)

@@ -40,7 +40,8 @@ class Observations:
 
     def truth(self, rows: Ints) -> tuple[Floats, Floats | None]:
         """The target and weights of some rows, which are ascending. All the rows are not copied."""
-        y, weights = self.response.y, self.response.weights
+        y = self.response.y
+        weights = self.response.weights
         if len(rows) == len(y):
             return y, weights
         return y[rows], None if weights is None else weights[rows]

@@ -79,7 +79,8 @@ def _for_every_class(weights: Floats, biases: Floats, present: Ints, n_classes: 
     all_biases[present] = 0
     # With two classes present there is one output: the log-odds of the second against the first.
     scored = present[-len(biases) :]
-    all_weights[scored], all_biases[scored] = weights, biases
+    all_weights[scored] = weights
+    all_biases[scored] = biases
     return all_weights, all_biases
 
 

@@ -123,7 +123,8 @@ def _against_baseline(spec: SettledSpec, metrics: MetricSets) -> Iterator[Notice
     scored: Metrics = metrics.test or metrics.cv or metrics.validation or metrics.train
     regression_metric = spec.loss.metric if spec.loss else "mse"
     name = "log_loss" if "log_loss" in scored else regression_metric
-    own, baseline = scored.get(name), metrics.baseline.get(name)
+    own = scored.get(name)
+    baseline = metrics.baseline.get(name)
     # Chance alone can improve on the baseline by a few parts in n.
     if own is None or not baseline or own < baseline * (1 - min(0.01, 5 / scored["n"])):
         return

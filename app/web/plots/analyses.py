@@ -16,12 +16,14 @@ from app.spec.analysis_results import (
 from app.web.plots.canvas import (
     BLUE,
     INK,
+    MAX_NAMED_ROWS,
     ORANGE,
     band,
     floats,
     frame,
     guide,
     intervals,
+    largest,
     legend,
     log_scale,
     named_rows,
@@ -32,7 +34,6 @@ from app.web.plots.canvas import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_ROWS = 25
 _BANDS = "The bands are one standard error each way"
 
 
@@ -89,17 +90,18 @@ def _spans_orders(values: Floats) -> bool:
 
 
 def _importance(axes: "Axes", result: PermutationImportance) -> None:
-    shown = sorted(result.inputs, key=lambda one: -(one.mean or 0))[:_MAX_ROWS]
-    mean, error = floats([one.mean for one in shown]), floats([one.std_error for one in shown])
+    shown = sorted(result.inputs, key=lambda one: -(one.mean or 0))[:MAX_NAMED_ROWS]
+    mean = floats([one.mean for one in shown])
+    error = floats([one.std_error for one in shown])
     intervals(axes, mean, mean - error, mean + error)
     axes.axvline(0, **guide())
-    subtitle = f"{_which(len(shown), len(result.inputs))}; one standard error each way"
+    subtitle = f"{largest(len(shown), len(result.inputs))}; one standard error each way"
     height = named_rows(axes, [text(one.name) for one in shown])
     frame(axes, "Permutation importance", subtitle, f"Worsening of {result.metric} when shuffled", height=height)
 
 
 def _drift(axes: "Axes", result: Drift) -> None:
-    shown = sorted(result.inputs, key=lambda one: -(one.psi or 0))[:_MAX_ROWS]
+    shown = sorted(result.inputs, key=lambda one: -(one.psi or 0))[:MAX_NAMED_ROWS]
     psi = floats([one.psi for one in shown])
     bars = axes.barh(range(len(shown)), psi, height=0.6, color=[ORANGE if value > 0.25 else BLUE for value in psi])
     axes.bar_label(bars, fmt="{:.2f}", padding=4, size=8.5)
@@ -107,9 +109,5 @@ def _drift(axes: "Axes", result: Drift) -> None:
     axes.axvline(0.1, **guide("Some shift (0.1)", "dotted"))
     axes.axvline(0.25, **guide("Large shift (0.25)"))
     height = named_rows(axes, [text(one.name) for one in shown]) + 0.3
-    subtitle = _which(len(shown), len(result.inputs))
+    subtitle = largest(len(shown), len(result.inputs))
     frame(axes, "Drift since training", subtitle, "Population stability index", height=height)
-
-
-def _which(shown: int, total: int) -> str:
-    return "Largest first" if shown == total else f"The largest {shown} of {total:,}"

@@ -22,9 +22,12 @@ Drawing = Callable[["Axes"], None]
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
-BLUE, ORANGE, GREEN = COLOURS[:3]
-INK, MUTED, FAINT = "#1f2933", "#5f6b7a", "#c5ccd6"
+BLUE, ORANGE = COLOURS[:2]
+INK = "#1f2933"
+MUTED = "#5f6b7a"
+FAINT = "#c5ccd6"
 WIDTH, HEIGHT = 6.4, 4.4
+MAX_NAMED_ROWS = 25
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _STYLE: dict[Any, Any] = {
@@ -96,7 +99,7 @@ def frame(axes: "Axes", title: str, subtitle: str, x: str = "", y: str = "", hei
 
 
 def text(label: Label, limit: int = 28) -> str:
-    """On one line, without the control characters that XML forbids, and cut in the middle: both ends tell."""
+    """On one line, without the control characters that XML forbids, and cut in the middle to keep both ends."""
     shown = "".join(character if character.isprintable() else " " for character in spell(label))
     return shown if len(shown) <= limit else f"{shown[: limit // 2]}…{shown[-((limit - 1) // 2) :]}"
 
@@ -116,6 +119,10 @@ def floats(values: Sequence[Any]) -> Floats:
 
 def rows_words(on: str | None) -> str:
     return _ROW_WORDS.get(on or "", f"rows of {on}")
+
+
+def largest(shown: int, total: int) -> str:
+    return "Largest first" if shown == total else f"The largest {shown} of {total:,}"
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -183,7 +190,7 @@ def named_columns(axes: "Axes", places: Sequence[int], names: Sequence[str]) -> 
         axes.set_xticks(places, names)
 
 
-def part_cells(axes: "Axes", size: int) -> None:
+def outline_cells(axes: "Axes", size: int) -> None:
     """White lines between a square heat map's cells, in place of its grid and its frame."""
     axes.grid(visible=False)
     axes.spines[:].set_visible(False)

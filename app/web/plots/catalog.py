@@ -51,7 +51,7 @@ class PlottedModel(ScoredModel):
         return drawable_results(self.context, self.model, self.query.analysis)
 
     @cached_property
-    def misses(self) -> Residuals:
+    def drawn_residuals(self) -> Residuals:
         return self.residuals(_DOTS)
 
     @cached_property
@@ -68,7 +68,7 @@ class PlottedModel(ScoredModel):
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     met: Callable[[PlottedModel], Any]
     words: str
 
@@ -78,27 +78,29 @@ class Plot:
     title: str
     caption: str
     """How to read it, for someone who is not a statistician."""
-    need: Need
+    requires: Requirement
     prepare: Callable[[PlottedModel], Drawing]
     """Does the reading and the arithmetic, so that only the drawing waits for its turn at Matplotlib."""
-    telling: Callable[[PlottedModel], Any] = lambda _: True
-    """Whether it is worth showing to someone who has not asked for it by name."""
+    worth_listing: Callable[[PlottedModel], Any] = lambda _: True
 
 
 def _analysis(kind: str, title: str, caption: str) -> Plot:
-    need = Need(lambda s: kind in s.analyses, f"a finished analysis of the type {kind!r}")
-    return Plot(title, caption, need, lambda s: drawing(analyses.analysis, s.analyses[kind]))
+    finished = Requirement(lambda s: kind in s.analyses, f"a finished analysis of the type {kind!r}")
+    return Plot(title, caption, finished, lambda s: drawing(analyses.analysis, s.analyses[kind]))
 
 
 def _cv_curve(subject: PlottedModel) -> Drawing:
-    cv, classes = subject.cv, subject.report.classes
+    cv = subject.cv
+    classes = subject.report.classes
     if cv and any(not name.endswith("lambda") for one in cv.candidates for name in one.params):
         return drawing(fits.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
     return drawing(fits.lambda_curve, subject.path) if subject.path else drawing(fits.folds, cv)
 
 
-_CLASSIFIER = Need(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
-_REGRESSOR = Need(lambda s: not s.report.classes and (s.model.scored or s.on), "a regression model with stored scores")
+_CLASSIFIER = Requirement(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
+_REGRESSOR = Requirement(
+    lambda s: not s.report.classes and (s.model.scored or s.on), "a regression model with stored scores"
+)
 
 PLOTS = {
     "roc": Plot(
@@ -134,7 +136,7 @@ PLOTS = {
     "thresholds": Plot(
         "Choice of threshold",
         "A higher threshold calls fewer rows positive, and is more often right when it does.",
-        Need(
+        Requirement(
             lambda s: _CLASSIFIER.met(s) and len(s.drawn_classes) == 1,
             "a classifier with stored scores, and a `class` if it has more than two",
         ),
@@ -144,50 +146,50 @@ PLOTS = {
         "Predicted against actual",
         "The closer the points lie to the diagonal, the better the predictions.",
         _REGRESSOR,
-        lambda s: drawing(regression.predicted_against_actual, s.misses, s.report.spec.target),
+        lambda s: drawing(regression.predicted_against_actual, s.drawn_residuals, s.report.spec.target),
     ),
     "residuals": Plot(
         "Residuals",
         "An even band around zero is good. A bend or a funnel is a pattern that the model has missed.",
         _REGRESSOR,
-        lambda s: drawing(regression.residuals, s.misses),
+        lambda s: drawing(regression.residuals, s.drawn_residuals),
     ),
     "qq": Plot(
         "Residuals against a normal distribution",
         "Points that leave the line at its ends mean that large errors are not as a bell curve would have them.",
         _REGRESSOR,
-        lambda s: drawing(regression.normal_quantiles, s.misses),
+        lambda s: drawing(regression.normal_quantiles, s.drawn_residuals),
     ),
     "fitted-curve": Plot(
         "Fitted curve",
         "How the prediction moves as one input changes.",
-        Need(has_fitted_curve, "a numeric input, and the dataset that the model was trained on"),
+        Requirement(has_fitted_curve, "a numeric input, and the dataset that the model was trained on"),
         lambda s: drawing(fits.fitted_curve, fitted_curve(s, s.query.feature, s.drawn_classes)),
     ),
     "coefficients": Plot(
         "Coefficients",
         "The further from zero, the more a term moves the prediction. This shows association, not cause.",
-        Need(lambda s: fits.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
+        Requirement(lambda s: fits.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
         lambda s: drawing(fits.coefficients, s.report.coefficients, s.report.spec.inference.confidence),
     ),
     "path": Plot(
         "Lambda path",
         "A larger lambda shrinks the coefficients towards zero.",
-        Need(lambda s: s.path, "a penalty whose lambda was tuned"),
+        Requirement(lambda s: s.path, "a penalty whose lambda was tuned"),
         lambda s: drawing(fits.path, s.path, s.report.fit.lambda_),
     ),
     "cv": Plot(
         "Cross-validation",
         "The score on rows that were left out of the fit.",
-        Need(lambda s: s.path or (s.cv and (s.cv.folds or s.cv.candidates)), "cross-validation or tuning"),
+        Requirement(lambda s: s.path or (s.cv and (s.cv.folds or s.cv.candidates)), "cross-validation or tuning"),
         _cv_curve,
     ),
     "history": Plot(
         "Training history",
         "The objective levels off, and the gradient falls, as the fit converges.",
-        Need(lambda s: s.history and s.history.objective, "a solver that iterates"),
+        Requirement(lambda s: s.history and s.history.objective, "a solver that iterates"),
         lambda s: drawing(fits.history, s.history),
-        telling=lambda s: s.history and len(s.history.objective) > 2,
+        worth_listing=lambda s: s.history and len(s.history.objective) > 2,
     ),
     "learning-curve": _analysis(
         "learning_curve", "Learning curve", "While the held-out score is still improving, more rows would help."
@@ -206,14 +208,14 @@ PLOTS = {
 
 
 def available(subject: PlottedModel) -> dict[str, Plot]:
-    return {name: plot for name, plot in PLOTS.items() if plot.need.met(subject) and plot.telling(subject)}
+    return {name: plot for name, plot in PLOTS.items() if plot.requires.met(subject) and plot.worth_listing(subject)}
 
 
 def prepare(subject: PlottedModel, name: str) -> Drawing:
     plot = PLOTS.get(name.replace("_", "-"))
     if plot is None:
         raise NotFound("unknown_plot", f"There is no plot {name[:100]!r}.{suggest(name, PLOTS)}")
-    if not plot.need.met(subject):
+    if not plot.requires.met(subject):
         others = ", ".join(available(subject)) or "none"
-        raise Invalid("plot_unavailable", f"The plot {name!r} needs {plot.need.words}. This model has: {others}.")
+        raise Invalid("plot_unavailable", f"The plot {name!r} needs {plot.requires.words}. This model has: {others}.")
     return plot.prepare(subject)

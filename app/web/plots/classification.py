@@ -1,5 +1,6 @@
-"""How well a classifier ranks, decides and knows its odds. Curves come one per class."""
+"""A classifier's curves, one for each class, and its confusion matrix."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from app.web.plots.canvas import (
     legend,
     named_columns,
     number,
-    part_cells,
+    outline_cells,
     rows_words,
     series_style,
     text,
@@ -44,7 +45,8 @@ def precision_recall(axes: "Axes", curves: Sequence[PrecisionRecall]) -> None:
     for index, curve in enumerate(curves):
         name = "Average precision" if len(curves) == 1 else "AP"
         label = _label(curves, curve, f"{name} {_share(curve.average_precision)}")
-        recall, precision = floats([0, *curve.recall]), floats([curve.precision[0], *curve.precision])
+        recall = floats([0, *curve.recall])
+        precision = floats([curve.precision[0], *curve.precision])
         axes.plot(recall, precision, drawstyle="steps-pre", label=label, **series_style(index))
     if len(curves) == 1:
         axes.axhline(curves[0].prevalence or 0, **guide("Chance"))
@@ -55,7 +57,8 @@ def precision_recall(axes: "Axes", curves: Sequence[PrecisionRecall]) -> None:
 
 def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
     for index, curve in enumerate(curves):
-        predicted, style = floats(curve.predicted), series_style(index)
+        predicted = floats(curve.predicted)
+        style = series_style(index)
         label = "Observed, with its 95% interval" if len(curves) == 1 else text(curve.positive_class, 18)
         axes.plot(predicted, floats(curve.observed), marker="o", label=label, **style)
         if len(curves) == 1:
@@ -72,7 +75,8 @@ def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
 def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
     for index, curve in enumerate(curves):
         label = "Model" if len(curves) == 1 else text(curve.positive_class, 18)
-        fraction, values = floats([0, *curve.fraction]), floats([curve.lift[0], *curve.lift])
+        fraction = floats([0, *curve.fraction])
+        values = floats([curve.lift[0], *curve.lift])
         axes.plot(fraction, values, label=label, **series_style(index))
     axes.axhline(1, **guide("Chance"))
     axes.set(xlim=_UNIT, ylim=(0, axes.get_ylim()[1] * 1.04))
@@ -83,9 +87,8 @@ def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
 
 def thresholds(axes: "Axes", table: Thresholds) -> None:
     at = floats(table.thresholds)
-    for index, (name, values) in enumerate(
-        {"Precision": table.precision, "Recall": table.recall, "F1": table.f1}.items()
-    ):
+    lines = {"Precision": table.precision, "Recall": table.recall, "F1": table.f1}
+    for index, (name, values) in enumerate(lines.items()):
         axes.plot(at, floats(values), drawstyle="steps-post", label=name, **series_style(index))
     if (best := table.best["f1"]) and best.threshold is not None:
         axes.axvline(best.threshold, **guide(f"Best F1 at {number(best.threshold)}"))
@@ -106,12 +109,12 @@ def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
             axes.text(column, row, cell, ha="center", va="center", color=colour, size=11 if size <= 5 else 8)
     else:
         axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)
-    ticks = range(0, size, -(-size // _MAX_LABELLED_CLASSES))
+    ticks = range(0, size, math.ceil(size / _MAX_LABELLED_CLASSES))
     names = [text(confusion.classes[index], 18) for index in ticks]
     named_columns(axes, ticks, names)
     axes.set_yticks(ticks, names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9.5 if size <= _MAX_COUNTED_CLASSES else 7)
-    part_cells(axes, size)
+    outline_cells(axes, size)
     at = "" if confusion.threshold is None else f" at a threshold of {number(confusion.threshold)}"
     subtitle = f"{rows_words(confusion.on).capitalize()}{at}; shaded by share of the actual class"
     frame(axes, "Confusion matrix", subtitle, "Predicted", "Actual", height=4.4 if size <= 8 else 5.6)

@@ -1,6 +1,7 @@
 """A dataset at a glance."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ from app.web.plots.canvas import (
     named_columns,
     named_rows,
     number,
-    part_cells,
+    outline_cells,
     text,
 )
 
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_PANELS = 24
+_MOST_PANELS = {1: 1, 2: 6, 3: 15, 4: _MAX_PANELS}
+"""By the number of panels across."""
 _MAX_HEAT_MAP_COLUMNS = 40
 _MAX_LEVELS = 6
 
@@ -51,13 +54,13 @@ async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, qu
 def histograms(axes: "Axes", columns: Sequence[ColumnProfile]) -> None:
     """A histogram of each numeric column, and the commonest levels of the others."""
     shown = columns[:_MAX_PANELS]
-    across = 1 if len(shown) == 1 else 2 if len(shown) <= 6 else 3 if len(shown) <= 15 else 4
-    down = -(-len(shown) // across)
+    across = next(count for count, most in _MOST_PANELS.items() if len(shown) <= most)
+    down = math.ceil(len(shown) / across)
     figure: Any = axes.figure
     figure.set_figwidth(max(WIDTH, 2.7 * across))
-    subtitle = "Numbers of rows" + (
-        "" if len(shown) == len(columns) else f"; the first {len(shown)} of {len(columns):,}"
-    )
+    subtitle = "Numbers of rows"
+    if len(shown) < len(columns):
+        subtitle += f"; the first {len(shown)} of {len(columns):,}"
     frame(axes, "Distributions", subtitle, height=max(4.0, 0.6 + 1.6 * down))
     axes.remove()
     for place, column in enumerate(shown, 1):
@@ -103,6 +106,6 @@ def correlations(axes: "Axes", columns: Sequence[str], matrix: Sequence[Sequence
     named_columns(axes, range(len(kept)), names)
     axes.set_yticks(range(len(kept)), names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9 if len(kept) <= 25 else 7)
-    part_cells(axes, len(kept))
+    outline_cells(axes, len(kept))
     which = "" if len(kept) == len(columns) else f"; the {len(kept)} most correlated of {len(columns):,} columns"
     frame(axes, "Correlations", f"{method.capitalize()}’s r{which}", height=figure.get_figwidth() * 0.84)

@@ -13,6 +13,7 @@ from app.web.plots.canvas import (
     BLUE,
     COLOURS,
     FAINT,
+    MAX_NAMED_ROWS,
     MUTED,
     ORANGE,
     band,
@@ -21,6 +22,7 @@ from app.web.plots.canvas import (
     frame,
     guide,
     intervals,
+    largest,
     legend,
     log_scale,
     named_rows,
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 INTERCEPT = "(intercept)"
-_MAX_ROWS = 25
 _MAX_PATH_LINES = 300
 
 
@@ -46,7 +47,7 @@ def by_size(all_coefficients: Sequence[Coefficient]) -> list[Coefficient]:
 
 def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confidence: float) -> None:
     ranked = by_size(all_coefficients)
-    shown = ranked[:_MAX_ROWS]
+    shown = ranked[:MAX_NAMED_ROWS]
     # Raw coefficients are in their columns' own units, and cannot share an axis.
     scale = floats([_standardized(one) / one.estimate if one.estimate else None for one in shown])
     low, high = floats([one.ci or (None, None) for one in shown]).T * scale
@@ -59,14 +60,15 @@ def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confiden
     names = [
         text(one.term) if one.class_ is None else f"{text(one.term, 22)} → {text(one.class_, 14)}" for one in shown
     ]
-    which = "Largest first" if len(shown) == len(ranked) else f"The largest {len(shown)} of {len(ranked):,}"
+    which = largest(len(shown), len(ranked))
     bars = f"with {confidence * 100:g}% intervals" if np.isfinite(low).any() else "this fit has no valid intervals"
     x = "Effect of one standard deviation"
     frame(axes, "Coefficients", f"{which}; {bars}", x, height=named_rows(axes, names))
 
 
 def path(axes: "Axes", report: PathReport, chosen: float | None) -> None:
-    lambdas, values = floats(report.lambdas), floats(report.coefficients)
+    lambdas = floats(report.lambdas)
+    values = floats(report.coefficients)
     slopes = [index for index, term in enumerate(report.terms) if not term.startswith(INTERCEPT)]
     sizes = np.abs(values).mean(axis=0)
     ranked = sorted(slopes, key=lambda index: -sizes[index])[:_MAX_PATH_LINES]
@@ -97,8 +99,9 @@ def lambda_curve(axes: "Axes", report: PathReport) -> None:
 def candidates(axes: "Axes", report: CvReport, higher_is_better: bool) -> None:
     means = floats([one.mean for one in report.candidates])
     best_first = np.argsort(-means if higher_is_better else means, kind="stable")
-    shown = [report.candidates[index] for index in np.sort(best_first[:_MAX_ROWS])]
-    mean, error = floats([one.mean for one in shown]), floats([one.std_error for one in shown])
+    shown = [report.candidates[index] for index in np.sort(best_first[:MAX_NAMED_ROWS])]
+    mean = floats([one.mean for one in shown])
+    error = floats([one.std_error for one in shown])
     intervals(axes, mean, mean - error, mean + error)
     for row, one in enumerate(shown):
         if report.selected and one.params.items() <= report.selected.items():

@@ -14,7 +14,8 @@ _ROWS_A_BIN = 25
 
 
 def residuals(axes: "Axes", result: Residuals) -> None:
-    predicted, residual = floats(result.predicted), floats(result.residuals)
+    predicted = floats(result.predicted)
+    residual = floats(result.residuals)
     dots(axes, predicted, residual)
     axes.axhline(0, **guide())
     if len(predicted) >= 4 * _ROWS_A_BIN and np.ptp(predicted) > 0:
@@ -26,7 +27,8 @@ def residuals(axes: "Axes", result: Residuals) -> None:
 
 
 def predicted_against_actual(axes: "Axes", result: Residuals, target: str) -> None:
-    actual, predicted = floats(result.actual), floats(result.predicted)
+    actual = floats(result.actual)
+    predicted = floats(result.predicted)
     dots(axes, actual, predicted)
     ends = [np.fmin.reduce(actual), np.fmax.reduce(actual)]
     axes.plot(ends, ends, **guide("Perfect"))

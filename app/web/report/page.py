@@ -50,7 +50,8 @@ class Table:
 
 
 def page(subject: catalog.PlottedModel) -> str:
-    report, model = subject.report, subject.model
+    report = subject.report
+    model = subject.model
     plots = [
         (plot, base64.b64encode(render(plot.prepare(subject), "svg")).decode())
         for plot in catalog.available(subject).values()
@@ -114,7 +115,7 @@ def _coefficients(report: ModelReport) -> Table:
         shown = ([one for one in shown if one.term == INTERCEPT] + kept)[:_MAX_COEFFICIENTS]
     columns = [name for name in _COEFFICIENT_COLUMNS if any(getattr(one, name) is not None for one in shown)]
     titles = _COEFFICIENT_COLUMNS | {"ci": f"{report.spec.inference.confidence * 100:g}% interval"}
-    by_class = any(one.class_ is not None for one in shown)
+    labels = ["Term", "Class"] if any(one.class_ is not None for one in shown) else ["Term"]
 
     def row(one: Coefficient) -> list[str]:
         cells = {name: _cell(getattr(one, name)) for name in columns}
@@ -122,5 +123,5 @@ def _coefficients(report: ModelReport) -> Table:
             cells["p_value"] = "< 0.0001"
         return [one.term, *([] if one.class_ is None else [spell(one.class_)]), *cells.values()]
 
-    head = ["Term", *["Class"] * by_class, *(titles[name] for name in columns)]
-    return Table(head, [row(one) for one in shown], labels=1 + by_class)
+    head = labels + [titles[name] for name in columns]
+    return Table(head, [row(one) for one in shown], len(labels))

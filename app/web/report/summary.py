@@ -26,7 +26,8 @@ def what_was_fitted(report: ModelReport) -> str:
         aim = f"whether “{spec.target}” is “{spell(report.classes[1])}”"
     else:
         aim = f"which of {len(report.classes)} values “{spec.target}” takes"
-    inputs, rows = _count(len(report.inputs), "input"), _count(report.fit.n_rows, "row")
+    inputs = _count(len(report.inputs), "input")
+    rows = _count(report.fit.n_rows, "row")
     words = f"This is {kind} that predicts {aim} from {inputs}. It was fitted to {rows}"
     if report.fit.lambda_:
         return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that keeps its coefficients small."
@@ -63,11 +64,13 @@ def _classification(report: ModelReport, metrics: Metrics, baseline: Metrics) ->
     yield f"A guess that ignores the inputs gets {percent(baseline['accuracy'])} right."
     classes = report.classes or []
     if len(classes) == 2 and metrics["recall"] is not None:
-        at, positive = f"At a threshold of {number(report.threshold)}", f"“{spell(classes[1])}”"
+        at = f"At a threshold of {number(report.threshold)}"
+        positive = f"“{spell(classes[1])}”"
         if metrics["precision"] is None:
             yield f"{at} it never says {positive}."
         else:
-            found, right = percent(metrics["recall"]), percent(metrics["precision"])
+            found = percent(metrics["recall"])
+            right = percent(metrics["precision"])
             yield f"{at} it finds {found} of the {positive} rows, and {right} of those it picks are right."
     if metrics["auc"] is not None:
         yield f"Its AUC is {metrics['auc']:.3f}, where 0.5 is chance and 1 is a perfect ranking."

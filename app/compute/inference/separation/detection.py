@@ -51,10 +51,12 @@ def _columns_of_classes(problem: Problem, fold: int, coefficients: Floats) -> In
 def _overlap_is_proven(problem: Problem, fold: int, classes: Classes, b: Floats) -> bool:
     if b.size > MAX_SIDE or problem.size > problem.n_rows:
         return False
-    found, blocks = dependence(problem, fold), problem.design.blocks
+    found = dependence(problem, fold)
+    blocks = problem.design.blocks
     if not found.rank:
         return True
-    base, whitening = problem.to_base(fold, b), found.whitening
+    base = problem.to_base(fold, b)
+    whitening = found.whitening
     weight = cell_sums(problem.design, gram=False).weight[classes.train].sum()
     # An odd stride is less likely to coincide with a pattern in the rows.
     sample_stride = problem.n_rows // max(_SAMPLE_PER_COLUMN * problem.size, _MIN_SAMPLE) | 1
@@ -75,9 +77,11 @@ def _newton_sums(
     block: DesignBlock, classes: Classes, base: Floats, whitening: Whitening, stride: int
 ) -> tuple[Floats, tuple[GramSum, ...]]:
     """The logistic loss's gradient on all rows, and its Hessian on every `stride`th."""
-    gradient, hessian = np.zeros(base.shape), no_grams(len(base))
+    gradient = np.zeros(base.shape)
+    hessian = no_grams(len(base))
     for piece in pieces(block, classes.train, classes.count**2):
-        own, shares = classes.own(piece), _shares(piece, classes, base)
+        own = classes.own(piece)
+        shares = _shares(piece, classes, base)
         others = shares * ~own
         slope = (others - own * others.sum(axis=0))[1:]
         gradient += products.column_sums(piece, slope * _weights(piece, classes))

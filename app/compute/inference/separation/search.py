@@ -84,7 +84,8 @@ def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_arra
     most = -least
     width = len(block.dense)
     coded = np.diff(to_base[width:].indptr) > 0
-    plain_map, coded_map = to_base[:width, ~coded].T, to_base[:, coded]
+    plain_map = to_base[:width, ~coded].T
+    coded_map = to_base[:, coded]
     for piece in pieces(block, classes.train):
         for label, rows in enumerate(classes.own(piece)):
             if not rows.any():

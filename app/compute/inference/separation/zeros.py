@@ -19,7 +19,8 @@ _MIN_RANGE = 5
 def columns_of_zeros(problem: Problem, fold: int, coefficients: Floats) -> Ints:
     """A fit goes far along such a direction, so the candidate is its part that moves no positive row's score."""
     (b,) = coefficients
-    blocks, train = problem.design.blocks, problem.folds[fold].train
+    blocks = problem.design.blocks
+    train = problem.folds[fold].train
     lowest, highest = _score_range(problem, train, problem.to_base(fold, b))
     if highest - lowest < _MIN_RANGE or not is_affordable(problem):
         return _NONE

@@ -22,7 +22,8 @@ _MARGIN = 1e-3
 _SPECTRAL_PATH = 4
 # A final fit on this many numbers, or fewer, is always refined.
 _SMALL = 200_000
-_FINAL_ERROR, _FOLD_ERROR = 1e-12, 1e-9
+_FINAL_ERROR = 1e-12
+_FOLD_ERROR = 1e-9
 
 
 def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
@@ -52,7 +53,7 @@ def warm_up() -> None:
 
 def _solve_fold(
     problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
-) -> refinement.Estimate | None:
+) -> refinement.Iterate | None:
     """Fills in one fold of `path`. Returns its unpenalised fit if that needs refining."""
     moments = problem.moments(fold)
     if not problem.intercept:
@@ -86,7 +87,7 @@ def _solve_fold(
     b[..., 0] += problem.design.y_shift if problem.intercept else 0
     if not inexact:
         return None
-    return refinement.Estimate(found, (problem.scalings[fold].to_original(b[first]), np.zeros(problem.size)))
+    return refinement.Iterate(found, (problem.scalings[fold].to_original(b[first]), np.zeros(problem.size)))
 
 
 def _unshifted(moments: Moments, shift: float) -> Moments:
@@ -159,7 +160,7 @@ def _is_inexact(
     return bool((EPSILON * terms * np.linalg.norm(sensitivity, axis=0) > _FINAL_ERROR * sizes).any())
 
 
-def _refine(problem: Problem, fits: dict[int, refinement.Estimate], unpenalised: Bools, path: Path) -> None:
+def _refine(problem: Problem, fits: dict[int, refinement.Iterate], unpenalised: Bools, path: Path) -> None:
     scalings = problem.scalings
     path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
     refinement.refine(problem, fits)

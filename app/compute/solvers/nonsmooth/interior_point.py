@@ -64,7 +64,8 @@ def minimise_kinked(
         # Early on the gap may rise for a while, as the iterates find the central path.
         stalled = 0 if gap < 0.9 * least or least > 1e6 * goal else stalled + 1
         if gap < least:
-            best, least = state.vertex(), gap
+            best = state.vertex()
+            least = gap
     return _crossover(problem, best, least), iterations
 
 

@@ -18,7 +18,8 @@ from app.compute.solution import Options, Path, Step
 from app.compute.solvers.nonsmooth.interior_point import MAX_ITERATIONS, Kinked, minimise_kinked
 
 # The last digits cost an iteration or two, and they are what shows which coefficients are 0.
-_MARGIN, _LOOSEST = 1e-3, 1e-10
+_MARGIN = 1e-3
+_LOOSEST = 1e-10
 _FEW_ROWS = 3000
 
 

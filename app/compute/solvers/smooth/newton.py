@@ -13,7 +13,8 @@ from app.compute.solvers.smooth.curvature import Curvature
 from app.compute.solvers.smooth.objective import Objective
 
 # An eigenvalue this small beside the largest is rounding error, and a pivot this small may hide one.
-_NULL, _SMALL_PIVOT = 1e-14, 1e-10
+_NULL = 1e-14
+_SMALL_PIVOT = 1e-10
 
 
 class Newton(Curvature):

@@ -135,7 +135,8 @@ class Objective:
         return self._fits.select(folds), self._apply(self._to_base, folds, b)
 
     def _set_map(self, to_base: csc_array) -> None:
-        self._to_base, self._from_base = to_base, to_base.T
+        self._to_base = to_base
+        self._from_base = to_base.T
 
     def _apply(self, matrix: csc_array, folds: Ints, values: Floats) -> Floats:
         """Maps the last axis of (folds, ..., n) values, each fold by its own diagonal block of `matrix`."""
