@@ -14,13 +14,13 @@ from app.compute.metrics.summary import plain
 from app.compute.resampling import Cells, Part
 from app.errors import Invalid
 from app.features.frame import Source
+from app.progress import Tick, ticking
 from app.spec.analyses import Axis, BiasVarianceRequest
 from app.spec.analysis_results import BiasVariance
 from app.training.cv.outputs import Outputs
 from app.training.cv.passes import Application, gather
 from app.training.data.folds import FitId, Round
 from app.training.data.splits import ranks_of
-from app.training.progress import Tick, ticking
 
 _MOST_SCORED_ROWS = 20_000
 

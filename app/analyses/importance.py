@@ -8,9 +8,9 @@ from app.compute.arrays import Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, measure, plain, tunable
 from app.features.encoder import Variables
+from app.progress import Tick, ticking
 from app.scoring.scorer import Scorer
 from app.spec.analysis_results import InputImportance
-from app.training.progress import Tick, ticking
 
 
 class Shuffler:

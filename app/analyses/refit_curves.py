@@ -10,13 +10,13 @@ from app.compute.arrays import Bools, Floats
 from app.compute.metrics.summary import plain
 from app.compute.resampling import Cells, Part
 from app.features.frame import Source
+from app.progress import Tick, ticking
 from app.spec.analyses import Axis, LearningCurveRequest
 from app.spec.analysis_results import Band, ComplexityCurve, LearningCurve
 from app.training.cv.driver import FoldDriver
 from app.training.cv.passes import Application
 from app.training.cv.score import Curve, curve_of, measure_each_point
 from app.training.data.folds import Round
-from app.training.progress import Tick, ticking
 
 _LEAST_ROWS = 10
 Measured = tuple[Curve, Curve, int]

@@ -9,7 +9,6 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from fastapi_swagger import patch_fastapi
 from pydantic import BaseModel
-from pydantic.json_schema import JsonSchemaMode
 
 from app.api.access import role_needed
 from app.api.responses import PROBLEM_JSON, ProblemDetails
@@ -58,9 +57,9 @@ def _describe(app: FastAPI) -> JsonObject:
     return described
 
 
-def schema_of(model: type[BaseModel], mode: JsonSchemaMode = "validation") -> JsonObject:
+def schema_of(model: type[BaseModel]) -> JsonObject:
     """For `openapi_extra`, where a route reads its own body."""
-    return model.model_json_schema(mode=mode, ref_template=_SCHEMAS + "{model}")
+    return model.model_json_schema(ref_template=_SCHEMAS + "{model}")
 
 
 def path_parameter(name: str, example: str) -> JsonObject:

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 import psutil
 
 from app.errors import Invalid, Unavailable
+from app.progress import Progress
 from app.settings import Settings
 
 Result = TypeVar("Result")
-Progress = Callable[[float, str], None]
 
 _TICK_SECONDS = 0.05
 # An idle child keeps its heap, which spares the next job page faults, up to this share of a job's memory.

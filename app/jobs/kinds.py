@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from app.jobs.children import Progress
+from app.progress import Progress
 from app.settings import Settings
 from app.store.files import Files
 

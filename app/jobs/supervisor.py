@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from app.errors import BetahatError, Unavailable
 from app.jobs import queue
-from app.jobs.children import ChildPool, Progress, crashed
+from app.jobs.children import ChildPool, crashed
 from app.jobs.kinds import Attempt, Columns, JobFunction, JobKind, Lane
 from app.jobs.leftovers import remove_dead_attempts
 from app.jobs.notifier import Notifier
 from app.outages import unforeseen
+from app.progress import Progress
 from app.settings import Settings
 from app.store.database import Database
 from app.store.files import Files

@@ -7,7 +7,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from app.jobs.children import ChildPool, Progress
+from app.jobs.children import ChildPool
+from app.progress import Progress
 
 Result = TypeVar("Result")
 

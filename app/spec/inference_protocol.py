@@ -74,7 +74,3 @@ class ServerLive(BaseModel):
 
 class ServerReady(BaseModel):
     ready: bool = Field(examples=[True])
-
-
-class ProtocolError(BaseModel):
-    error: str = Field(examples=["There is no model 'chrun'."])

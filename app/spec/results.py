@@ -12,6 +12,7 @@ from app.spec.training import Task, TrainingSpec
 Metrics = dict[str, Any]
 Params = dict[str, Any]
 ScoredRows = Literal["test", "cv", "validation", "train"]
+INTERCEPT = "(intercept)"
 
 
 class Result(BaseModel):

@@ -54,7 +54,7 @@ def read_conformed(
     file = TableFile(reading)
     found = _locate(file, [column.name for column in expected], optional, "file")
     kept = _locate(file, keep, (), "keep")
-    inputs = [_Input(column, found[column.name], options) for column in expected if column.name in found]
+    inputs = [_InputColumn(column, found[column.name], options) for column in expected if column.name in found]
     positions = sorted({*found.values(), *kept.values()}) or [0]
     blank = "" if "delimiter" in reading.read_as else None
     reported = set[object]()
@@ -110,7 +110,7 @@ def _locate(file: TableFile, names: Sequence[str], optional: Collection[str], fi
     return found
 
 
-class _Input:
+class _InputColumn:
     def __init__(self, column: ColumnSchema, position: int, options: ReadOptions) -> None:
         words = [*column.spelling.missing_words, *map(tidy, options.na_values or ())]
         self.column = _respelled(column, missing_words=words)
@@ -159,7 +159,7 @@ def _respelled(column: ColumnSchema, **changes: Any) -> ColumnSchema:
     return column.model_copy(update={"spelling": column.spelling.model_copy(update=changes)})
 
 
-def _survey_all(file: TableFile, inputs: Sequence[_Input]) -> None:
+def _survey_all(file: TableFile, inputs: Sequence[_InputColumn]) -> None:
     """What settles 1,234 or 03/04/2024 may come much later in the file."""
     for each in inputs:
         each.survey = Survey(each.survey.date_format)
@@ -168,7 +168,7 @@ def _survey_all(file: TableFile, inputs: Sequence[_Input]) -> None:
             each.add(each.cells(arrays))
 
 
-def _shared_marks(inputs: Sequence[_Input]) -> dict[str, str | None]:
+def _shared_marks(inputs: Sequence[_InputColumn]) -> dict[str, str | None]:
     """By the mark in training: columns that were written alike then are taken to be written alike here."""
     numeric = [each for each in inputs if each.column.type == "numeric"]
     return {

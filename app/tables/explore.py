@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from app.compute.arrays import Floats
 from app.errors import Invalid, TooLarge
 from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
 from app.tables.columns.raw_column import Mask, iso_texts
 
-Floats = NDArray[np.float64]
 MAX_CORRELATED = 2000
 _MAX_RANKED_VALUES = 2**27
 
@@ -43,7 +43,7 @@ def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: 
     }
     _check(chosen.values(), table.n_rows, method)
     names = [column.name for column in chosen.values()]
-    matrix = np.empty((0, 0))
+    matrix: Floats = np.empty((0, 0))
     if chosen:
         blocks = _blocks(pq.ParquetFile(file), chosen)
         if method == "spearman":

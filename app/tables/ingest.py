@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from app.errors import Invalid, Notice
+from app.progress import Progress
 from app.spec.columns import ColumnProfile, TableProfile, find_column, match_columns
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.dates import is_day_first
@@ -13,7 +14,7 @@ from app.tables.columns.decide import consensus
 from app.tables.columns.words import quoted, tidy
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
-from app.tables.profile import Progress, profile_columns
+from app.tables.profile import profile_columns
 from app.tables.storing import ColumnWriter, TableWriter
 
 _SMALL_TABLE = 20

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from app.progress import Progress
 from app.spec.columns import ColumnProfile, ColumnSchema, Histogram
 from app.tables.columns.convert import TIMESTAMP
 from app.tables.columns.raw_column import iso_texts, non_null
 from app.tables.columns.shapes import bytes_of
 from app.tables.parallel import in_threads
 
-Progress = Callable[[float, str], None]
 Figures = dict[str, Any]
 N_BINS = 20
 N_TOP_LEVELS = 20

@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from app.progress import Progress
 from app.spec.reading import ReadOptions
 from app.tables.columns.convert import convert
 from app.tables.columns.decide import Decision, decide
@@ -20,7 +21,6 @@ from app.tables.columns.survey import Survey
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import no_rows
 from app.tables.parallel import in_threads, read_ahead
-from app.tables.profile import Progress
 
 _LISTED_ROWS = 100
 _ROWS_WORTH_A_THREAD = 20_000

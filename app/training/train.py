@@ -7,6 +7,7 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, baseline, evaluate
 from app.compute.solvers import solve
 from app.features.frame import Source
+from app.progress import Progress, Tick
 from app.scoring.model import Model
 from app.spec.results import CvReport, History, MetricSets, ModelReport, PathReport, ScoredRows
 from app.training.cv.driver import FoldDriver, SeparatedError
@@ -16,7 +17,6 @@ from app.training.cv.select import Tuning, tune
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import constant_prediction, metric_options
 from app.training.plan.plan import Plan
-from app.training.progress import Progress, Tick
 from app.training.report.cv import cv_report, path_report, pooled_metrics
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec

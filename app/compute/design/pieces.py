@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from app.compute.arrays import Bools, Floats
-from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 
 _PIECE_NUMBERS = 1 << 18
@@ -14,7 +13,7 @@ _PIECE_NUMBERS = 1 << 18
 def runs(block: DesignBlock, cells: Bools) -> Iterator[DesignBlock]:
     """The rows in `cells`, a run of neighbouring cells at a time."""
     edges = block.bounds[np.flatnonzero(np.diff(cells, prepend=False, append=False))]
-    return (block.take(slice(start, stop)) for start, stop in edges.reshape(-1, 2) if start < stop)
+    return (block.take(slice(start, stop)) for start, stop in edges.reshape(-1, 2).tolist() if start < stop)
 
 
 def split(block: DesignBlock, n_rows: int) -> Iterator[DesignBlock]:
@@ -32,13 +31,5 @@ def pieces(block: DesignBlock, cells: Bools, numbers_per_row: int = 1) -> Iterat
                 yield piece.take(np.flatnonzero(piece.weights))
 
 
-take = DesignBlock.take
-
-
 def weights_of(block: DesignBlock) -> Floats:
     return np.ones(len(block.y)) if block.weights is None else block.weights
-
-
-def scores_with_offset(block: DesignBlock, coefficients: Floats) -> Floats:
-    scores = products.scores(block, coefficients)
-    return scores if block.offset is None else scores + block.offset

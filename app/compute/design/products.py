@@ -17,8 +17,6 @@ _GIL_FREE_ENTRIES = 501
 _UNPACKED_PRODUCT = 750_000
 _TILE_ROWS = 2048
 
-part = DesignBlock.take
-
 
 def scores(block: DesignBlock, coefficients: Floats) -> Floats:
     """(m, q) coefficients times Z', giving (m, n)."""
@@ -39,6 +37,11 @@ def scores_keeping_ties(block: DesignBlock, coefficients: Floats) -> Floats:
     if len(block.codes):
         _gather(*_coded(block), coefficients, result)
     return result
+
+
+def scores_with_offset(block: DesignBlock, coefficients: Floats) -> Floats:
+    z = scores(block, coefficients)
+    return z if block.offset is None else z + block.offset
 
 
 def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False) -> Floats:

@@ -44,9 +44,7 @@ class Inference:
     """For least squares with rows to spare."""
 
 
-def infer(
-    problem: Problem, path: Path, *, frequency: bool = False, hc3: bool = False, confidence: float = 0.95
-) -> Inference | None:
+def infer(problem: Problem, path: Path, *, frequency: bool, hc3: bool, confidence: float) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
     `frequency` says that a weight counts rows. The result is None for more than `MAX_SIDE` coefficients. Class

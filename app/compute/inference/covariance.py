@@ -14,7 +14,7 @@ from app.compute.arrays import Bools, Floats
 from app.compute.design import products
 from app.compute.design.blocks import Blocks, add
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.pieces import pieces, scores_with_offset, weights_of
+from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.links import softmax
 from app.compute.losses import Loss, PiecewiseLinear
@@ -53,7 +53,7 @@ class Estimate:
             shares = class_shares(products.scores(piece, self.base))
             return (shares - loss.response(piece.y))[1:], class_information(shares)
         y = piece.y if self.positive is None else (piece.y == self.positive).astype(float)
-        z = scores_with_offset(piece, self.base)
+        z = products.scores_with_offset(piece, self.base)
         if isinstance(loss, PiecewiseLinear):
             kink, lower, upper = loss.pieces(y)
             return np.sqrt(-lower * upper)[None], ((upper - lower) * self._density(kink - z))[None]
@@ -213,7 +213,7 @@ def _bandwidth(blocks: Blocks[DesignBlock], estimate: Estimate, size: float) -> 
 
 def _residuals(block: DesignBlock, estimate: Estimate) -> Floats:
     parts = [
-        np.array([piece.y - scores_with_offset(piece, estimate.base)[0], estimate.unit * weights_of(piece)])
+        np.array([piece.y - products.scores_with_offset(piece, estimate.base)[0], estimate.unit * weights_of(piece)])
         for piece in pieces(block, estimate.train)
     ]
     return np.hstack([np.empty((2, 0)), *parts])

@@ -5,18 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import EPSILON, Bools, Floats
 from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import cell_sums, mean_gram, sample_size
-from app.compute.design.pieces import pieces, scores_with_offset, weights_of
+from app.compute.design.pieces import pieces, weights_of
 from app.compute.inference.held_out import squared_error
 from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
-_EPSILON = float(np.finfo(float).eps)
 _MAX_NULL_STEPS = 100
 
 
@@ -31,9 +30,7 @@ class _Counts:
     """NaN where it is not known, or is not the number of parameters."""
 
 
-def statistics(
-    problem: Problem, path: Path, *, penalised: bool, frequency: bool = False
-) -> dict[str, int | float | None]:
+def statistics(problem: Problem, path: Path, *, penalised: bool, frequency: bool) -> dict[str, int | float | None]:
     """For the last fold of `problem` and the last fit of `path`; `frequency` says that a weight counts rows.
 
     A penalty leaves the deviances and the log-likelihood, and None for all that counts parameters. Least squares reads
@@ -83,7 +80,7 @@ def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: 
     if not counts.frequency:
         log_weights = cell_sums(design, gram=False).log_weight[train].sum() + size * np.log(counts.unit)
     log_likelihood = (log_weights - size * (np.log(2 * np.pi * mean_square) + 1)) / 2
-    testable = df > 0 and model_df > 0 and mean_square > (16 * _EPSILON) ** 2 * (null_square + design.y_shift**2)
+    testable = df > 0 and model_df > 0 and mean_square > (16 * EPSILON) ** 2 * (null_square + design.y_shift**2)
     return {
         "deviance": size * mean_square,
         "null_deviance": size * null_square,
@@ -158,7 +155,7 @@ def _excess_sums(
     sums = np.zeros(block.width)
     square = 0.0
     for piece in pieces(block, train):
-        excess = (piece.y - scores_with_offset(piece, base)[0]) ** 2 / mean_square
+        excess = (piece.y - products.scores_with_offset(piece, base)[0]) ** 2 / mean_square
         if piece.weights is not None and unit is not None:
             excess *= piece.weights * unit
         excess -= 1
@@ -200,7 +197,7 @@ def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tu
     for piece in pieces(block, train, 8 * loss.outputs):
         weights = weights_of(piece)
         weight += weights.sum()
-        total += float(loss.value(piece.y, scores_with_offset(piece, base)) @ weights)
+        total += float(loss.value(piece.y, products.scores_with_offset(piece, base)) @ weights)
         response += loss.response(piece.y) @ weights
         if piece.offset is not None:
             offset += float(piece.offset @ weights)
@@ -215,7 +212,7 @@ def _null_loss(problem: Problem, guess: Floats) -> float:
             _null_sums, problem.folds[-1].train, problem.loss, intercept
         )
         step = np.divide(-gradient, curvature, out=np.zeros(len(curvature)), where=curvature > 0)
-        if not problem.intercept or -gradient @ step <= _EPSILON * total or np.abs(step).max() < 1e-12:
+        if not problem.intercept or -gradient @ step <= EPSILON * total or np.abs(step).max() < 1e-12:
             break
         # These losses' third derivatives are bounded by their second, so a step this short cannot overshoot.
         intercept = intercept + np.sign(step) * np.log1p(np.abs(step))

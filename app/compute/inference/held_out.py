@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import EPSILON, Bools, Floats, Ints
 from app.compute.collinearity import dependence
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
@@ -12,7 +12,6 @@ from app.compute.design.moments import cell_sums, mean_gram
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
-_EPSILON = float(np.finfo(float).eps)
 _RELATIVE_ERROR = 1e-9
 _PIECE_NUMBERS = 1 << 18
 
@@ -48,7 +47,7 @@ def squared_error(problem: Problem, fold: int, cells: Bools, coefficients: Float
     residual = np.column_stack([problem.to_base(fold, coefficients), np.full(len(coefficients), -1.0)])
     residual[:, 0] -= problem.design.y_shift
     error = np.vecdot(residual, residual @ gram)
-    rounding = _EPSILON * (np.abs(residual) @ np.sqrt(gram.diagonal())) ** 2
+    rounding = EPSILON * (np.abs(residual) @ np.sqrt(gram.diagonal())) ** 2
     return error if (rounding <= _RELATIVE_ERROR * error).all() else None
 
 
@@ -72,7 +71,7 @@ def _fit_rows(block: DesignBlock, train: Bools, base: Floats) -> tuple[Ints, Flo
     step = max(_PIECE_NUMBERS // len(base), 256)
     for start in range(0, len(block.y), step):
         rows = slice(start, start + step)
-        scores = products.scores(products.part(block, rows), base)
+        scores = products.scores(block.take(rows), base)
         fitted[rows] = scores[0]
         leverage[rows] = np.einsum("kn,kn->n", scores[1:], scores[1:])
     residual = (block.y if block.offset is None else block.y - block.offset) - fitted

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import EPSILON, Bools, Floats, Ints
 from app.compute.links import sigmoid
 
 # A probability of exactly 0 for the true class would make a mean over a million rows infinite.
-_SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class RowErrors:
 
 
 def _floored_log(probability: Floats) -> Floats:
-    return np.log(np.maximum(probability, _SMALLEST_PROBABILITY))
+    return np.log(np.maximum(probability, EPSILON))
 
 
 def _huber(rows: RowErrors) -> Floats:

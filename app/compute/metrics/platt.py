@@ -8,7 +8,7 @@ from app.compute.arrays import Bools, Floats
 from app.compute.links import sigmoid
 
 
-def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None = None) -> tuple[float, float]:
+def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None) -> tuple[float, float]:
     """The slope and intercept that make `slope * z + intercept` the log-odds of being positive.
 
     The targets are a little short of 0 and 1, as if each class had been wrong once, so separated scores

@@ -18,6 +18,7 @@ _MAX_ROUNDS = 500
 _compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
+# Numba unpickles these two names from an earlier release's cache before it sees that the cache is stale. Keep them.
 class _Quadratic(NamedTuple):
     hessian: Floats
     linear: Floats

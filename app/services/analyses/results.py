@@ -13,7 +13,7 @@ from app.store.tables import analyses
 _RESULTS = {result.model_fields["type"].default: result for result in get_args(DrawableResult)}
 
 
-def drawable_results(context: Context, model: ReadyModel, analysis: str | None = None) -> dict[str, DrawableResult]:
+def drawable_results(context: Context, model: ReadyModel, analysis: str | None) -> dict[str, DrawableResult]:
     """By type: the newest result of each, or only that of `analysis`."""
     own = analyses.c.model == model.id
     with context.database.read() as connection:

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.errors import Invalid
-from app.jobs.children import Progress
 from app.jobs.kinds import file_name
+from app.progress import Progress
 from app.services import lifecycle
 from app.services.context import Context
 from app.services.datasets import job

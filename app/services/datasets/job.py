@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.jobs.children import Progress
 from app.jobs.kinds import Attempt, Columns
+from app.progress import Progress
 from app.services.context import table_limits
 from app.settings import Settings
 from app.spec.reading import ReadOptions, TableLimits

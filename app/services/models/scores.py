@@ -38,7 +38,7 @@ def save_scores(attempt: Attempt, on: str, scores: Scores) -> None:
     attempt.keep(local, local.name)
 
 
-def load_scores(context: Context, model: ReadyModel, on: str | None = None) -> StoredScores:
+def load_scores(context: Context, model: ReadyModel, on: str | None) -> StoredScores:
     """`on` is `test`, `cv`, `validation`, `train` or an analysis id; by default the first of those that exists."""
     on = on or next((rows for rows in get_args(ScoredRows) if rows in model.scored), "")
     dataset, name = locate_scores(context, model, on)

@@ -22,7 +22,7 @@ STARTS_LIKE_JSON = re.compile(rb'\s*(?:(?://|```)[^\n]*\n\s*)*(?:\[\s*(?:[\[{\]]
 _TWO_OBJECTS = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 _ADVICE = 'Send [{...}, ...], {"rows": [{...}]}, {"columns": [...], "data": [[...]]}, or one object a line.'
 _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}
-Record = dict[str, Any]
+JsonRow = dict[str, Any]
 NamedColumns = tuple[list[str], list[Sequence[Any]]]
 
 
@@ -59,7 +59,7 @@ def _whole_text(file: TextFile) -> bytes:
 def _open_lines(file: TextFile) -> RawTable:
     max_depth = file.reading.limits.max_json_depth
 
-    def batches() -> Iterator[list[Record]]:
+    def batches() -> Iterator[list[JsonRow]]:
         for block in file.blocks():
             lines = enumerate(block.data.split(b"\n"), block.line)
             yield [
@@ -68,7 +68,7 @@ def _open_lines(file: TextFile) -> RawTable:
                 if line.strip()
             ]
 
-    keys: Record = {}
+    keys: JsonRow = {}
     for records in batches():
         keys |= dict.fromkeys(chain.from_iterable(records))
         file.reading.check_width(len(keys))
@@ -84,7 +84,7 @@ def _open_lines(file: TextFile) -> RawTable:
     return RawTable(headers, read)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonRow:
     record = dict(pairs)
     if len(record) < len(pairs):
         repeated = mode(key for key, _ in pairs)
@@ -167,7 +167,7 @@ def _check_depth(value: Any, max_depth: int, depth: int = 1) -> None:
             _check_depth(inner, max_depth, depth + 1)
 
 
-def _record(row: Any, where: str, max_depth: int) -> Record:
+def _record(row: Any, where: str, max_depth: int) -> JsonRow:
     if not isinstance(row, dict):
         raise Invalid("invalid_rows", f"The value on {where} is not an object. {_ADVICE}")
     if _is_flat(row.values()):
@@ -176,7 +176,7 @@ def _record(row: Any, where: str, max_depth: int) -> Record:
     return _without_repeats(list(_flattened(row, "")))
 
 
-def _flattened(row: Record, prefix: str) -> Iterator[tuple[str, Any]]:
+def _flattened(row: JsonRow, prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in row.items():
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{key}.")

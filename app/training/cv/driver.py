@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 
 from app.features.frame import Source
+from app.progress import Tick, no_tick, part_of
 from app.training.candidate import Candidate
 from app.training.cv.experiment import Experiment
 from app.training.data.designs import read_designs
@@ -11,7 +12,6 @@ from app.training.data.folds import FINAL, FitId, Round
 from app.training.lambdas import Lambdas, stated_lambdas
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.kinds import kind_of
-from app.training.progress import Tick, no_tick, part_of
 from app.training.wording import listed
 
 

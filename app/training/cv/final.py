@@ -10,6 +10,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
 from app.compute.metrics.scores import Scores, pool
+from app.progress import Tick, part_of
 from app.training.cv.experiment import Experiment
 from app.training.cv.leave_one_out import identity_holds, left_out_predictions
 from app.training.cv.outputs import Outputs
@@ -18,8 +19,7 @@ from app.training.cv.select import Pick, Tuning
 from app.training.data.folds import FINAL, FitId
 from app.training.data.sample import Sample, sample_block, sample_step
 from app.training.models.fitter import Fitter, FoldFit
-from app.training.models.fold_model import Calibration
-from app.training.progress import Tick, part_of
+from app.training.models.fold_model import Sigmoids
 
 _OF_FINAL = -1
 """Stands for a repeat, among the outputs of the final fit."""
@@ -30,7 +30,7 @@ class Fitted:
     fitter: Fitter
     """The one that made the final fit."""
     final: FoldFit
-    calibration: Calibration | None
+    calibration: Sigmoids | None
     train: Scores
     validation: Scores | None
     out_of_fold: list[Scores]
@@ -154,7 +154,7 @@ class _Collector:
     def _among(self, pick: Pick, repeat: int, rows: Bools) -> Outputs:
         return Outputs.among(self._links[pick.candidate], self.outputs[self.key(pick), repeat], rows)
 
-    def _pooled(self, repeat: int, calibrations: dict[Pick, Calibration]) -> Scores:
+    def _pooled(self, repeat: int, calibrations: dict[Pick, Sigmoids]) -> Scores:
         """Each row's score from the fold that held it out, at what that fold chose."""
         fold_of_row = self._scheme.fold_of_row(repeat)
         n_folds = self._scheme.n_folds

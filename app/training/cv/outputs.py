@@ -9,7 +9,7 @@ from app.compute.links import Link, respond
 from app.compute.metrics.platt import fit_sigmoid
 from app.compute.metrics.scores import Scores
 from app.training.data.observations import Observations
-from app.training.models.fold_model import Calibration
+from app.training.models.fold_model import Sigmoids
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Outputs:
         rows: Ints = np.arange(len(chosen), dtype=np.int32)
         return cls(link, rows, z) if chosen.all() else cls(link, rows[chosen], z.compress(chosen, axis=1))
 
-    def calibration(self, observed: Observations) -> Calibration:
+    def calibration(self, observed: Observations) -> Sigmoids:
         y, weights = observed.truth(self.rows)
         positives = [1] if len(self.z) == 1 else range(len(self.z))
         return [fit_sigmoid(z, y == positive, weights) for z, positive in zip(self.z, positives, strict=True)]
 
-    def scores(self, observed: Observations, calibration: Calibration | None = None) -> Scores:
+    def scores(self, observed: Observations, calibration: Sigmoids | None = None) -> Scores:
         z = self.z
         if calibration is not None:
             slopes, intercepts = np.array(calibration).T[:, :, None]

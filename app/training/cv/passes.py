@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.design import products
 from app.compute.design.matrix import Design, DesignBlock
+from app.compute.design.pieces import runs, split
 from app.compute.metrics.summary import MetricOptions, row_losses
 from app.training.cv.outputs import predictions
-from app.training.data.designs import runs
 from app.training.models.fold_model import FoldModel
 
 # Scores are turned into losses this many at a time, which stay in the processor's cache.
@@ -52,8 +51,7 @@ def summed_losses(
     step = max(_PIECE_NUMBERS // (n_points * n_outputs), 256)
     for total, application in zip(sums, applications, strict=True):
         for run in runs(block, application.cells):
-            for start in range(0, len(run.y), step):
-                piece = products.part(run, slice(start, start + step))
+            for piece in split(run, step):
                 losses = row_losses(metric, piece.y, *_at_each_point(application.model, piece), options)
                 assert losses is not None
                 if piece.weights is not None:

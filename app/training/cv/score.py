@@ -9,6 +9,7 @@ from app.compute.arrays import Floats
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, measure, row_losses
+from app.progress import Tick, no_tick
 from app.training.candidate import SettledSpec
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
@@ -18,7 +19,6 @@ from app.training.cv.passes import Application, gather, summed_losses
 from app.training.data.folds import DEFAULT_FOLDS, FINAL, FitId
 from app.training.lambdas import Lambdas, count_points
 from app.training.models.fitter import Fitter
-from app.training.progress import Tick, no_tick
 
 _GATHERED_NUMBERS = 1 << 23
 

@@ -10,13 +10,13 @@ import numpy as np
 from app.compute.metrics.summary import tunable
 from app.errors import Invalid
 from app.features.frame import Source
+from app.progress import Tick, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
 from app.training.cv.score import Curve, Trial, try_candidate
 from app.training.plan.grid import complexity
 from app.training.plan.plan import Plan
-from app.training.progress import Tick, ticking
 
 # Scores this close, beside their size, differ only by rounding.
 _TIE = 1e-12

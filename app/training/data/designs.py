@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
-from app.compute.design import products
-from app.compute.design.matrix import Design, DesignBlock, Fold
+from app.compute.arrays import Floats, Ints
+from app.compute.design.matrix import Design, Fold
 from app.compute.resampling import Cells, coarsen
 from app.errors import Invalid
 from app.features.base_design import BaseDesign, folds_can_share
@@ -64,12 +63,6 @@ def read_designs(candidate: Candidate, round_: Round, observed: Observations, so
     for index in reversed(range(len(learned))):
         alone = Round([round_.fits[index]], *coarsen(round_.cells, [round_.parts[index]]))
         yield _read(candidate, alone, [learned[index]], observed, source)
-
-
-def runs(block: DesignBlock, cells: Bools) -> Iterator[DesignBlock]:
-    """The block's rows in `cells`, a run of neighbouring cells at a time."""
-    edges = block.bounds[np.flatnonzero(np.diff(cells, prepend=False, append=False))]
-    return (products.part(block, slice(start, stop)) for start, stop in edges.reshape(-1, 2).tolist() if start < stop)
 
 
 def _check_weights(round_: Round, observed: Observations) -> None:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from app.compute.arrays import Floats
 from app.errors import Notice
 from app.features.encoding import Encoding
+from app.progress import Tick
 from app.scoring.model import StoredPredictor
 from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas
-from app.training.models.fold_model import Calibration, FoldModel
-from app.training.progress import Tick
+from app.training.models.fold_model import FoldModel, Sigmoids
 
 
 @dataclass(frozen=True)
@@ -74,5 +74,5 @@ class Fitter(ABC):
         return self.fit_point([self.shared.final], point, tick)[0]
 
     @abstractmethod
-    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         """What `fit_final` gave, as it is stored and reported."""

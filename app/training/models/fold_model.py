@@ -1,18 +1,17 @@
 """Fitted models as pure functions of a design's rows, so that they can be sent to wherever the blocks are."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from scipy.sparse import csc_array
 
 from app.compute.arrays import Floats
-from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
 from app.features.encoder import Encoded
 from app.scoring.predictors.base import MatrixPredictor, count_outputs
 
-Calibration = list[tuple[float, float]]
+Sigmoids = list[tuple[float, float]]
 """For each output, the slope and intercept that turn it into log-odds."""
 
 
@@ -34,28 +33,6 @@ class FoldModel(Protocol):
     def __call__(self, block: DesignBlock) -> Floats:
         """(points, outputs, n)."""
         ...
-
-
-@dataclass(frozen=True)
-class LinearFoldModel:
-    link: Link
-    coefficients: Floats
-    """(points, outputs, base columns)."""
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.coefficients.shape[:2]
-
-    def at(self, points: slice) -> FoldModel:
-        return replace(self, coefficients=self.coefficients[points])
-
-    def __call__(self, block: DesignBlock) -> Floats:
-        # A whole path is scored only to choose among its points, where speed matters and the last bit does not.
-        multiply = products.scores_keeping_ties if len(self.coefficients) == 1 else products.scores
-        z = multiply(block, self.coefficients.reshape(-1, block.width))
-        if block.offset is not None:
-            z += block.offset
-        return z.reshape(*self.shape, -1)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from scipy.sparse import csc_array
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
+from app.compute.design.pieces import runs
 from app.features.encoding import Encoding
+from app.progress import Tick, ticking
 from app.scoring.predictors.forest import Forest
 from app.scoring.predictors.network import Network
 from app.spec.base import Label
@@ -17,14 +19,13 @@ from app.spec.columns import Profiles
 from app.spec.results import Fit
 from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
-from app.training.data.designs import SharedDesign, runs
+from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.data.target import Target
 from app.training.lambdas import UNPENALISED, Lambdas
 from app.training.models.fitter import Description, Fitter, FoldFit
-from app.training.models.fold_model import Calibration, FoldModel, MatrixFoldModel, model_columns
+from app.training.models.fold_model import FoldModel, MatrixFoldModel, Sigmoids, model_columns
 from app.training.models.kind import ModelKind, Needs
-from app.training.progress import Tick, ticking
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class _MatrixFitter(Fitter):
                 self._fitted[index] = self._fit(index)
         return [FoldFit(index, point, self.path_model(index), self._fitted[index].converged) for index in indices]
 
-    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         fitted = self._fitted[final.index]
         n_rows = self.shared.n_train(final.index)
         fit = Fit(n_rows=n_rows, solver=self._kind.solver, converged=fitted.converged, iterations=fitted.iterations)

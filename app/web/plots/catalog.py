@@ -20,7 +20,7 @@ from app.spec.results import CvReport, History, PathReport
 from app.web.plots import analyses, classification, fits, regression
 from app.web.plots.canvas import Drawing, drawing
 
-Curve = TypeVar("Curve")
+Drawn = TypeVar("Drawn")
 
 _POINTS = 500
 _DOTS = 1500
@@ -63,7 +63,7 @@ class PlottedModel(ScoredModel):
         commonest = sorted(by_class, key=lambda one: -one["support"])[:_MAX_CLASS_LINES]
         return [one["class"] for one in by_class if one in commonest]
 
-    def per_class(self, curve: Callable[[Label | None, int], Curve], size: int = _POINTS) -> list[Curve]:
+    def per_class(self, curve: Callable[[Label | None, int], Drawn], size: int = _POINTS) -> list[Drawn]:
         return [curve(label, size) for label in self.drawn_classes]
 
 

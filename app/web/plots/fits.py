@@ -8,7 +8,7 @@ import orjson
 
 from app.compute.arrays import Floats
 from app.spec.plots import FittedCurve
-from app.spec.results import Coefficient, CvReport, History, Params, PathReport
+from app.spec.results import INTERCEPT, Coefficient, CvReport, History, Params, PathReport
 from app.web.plots.canvas import (
     BLUE,
     COLOURS,
@@ -35,7 +35,6 @@ from app.web.plots.canvas import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-INTERCEPT = "(intercept)"
 _MAX_PATH_LINES = 300
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from app.compute.metrics.summary import tunable
 from app.features.encoding import spell
-from app.spec.results import Coefficient, ModelReport
+from app.spec.results import INTERCEPT, Coefficient, ModelReport
 from app.web.plots import catalog
 from app.web.plots.canvas import number, render
-from app.web.plots.fits import INTERCEPT, by_size
+from app.web.plots.fits import by_size
 from app.web.report import summary
 from app.web.templates import template
 

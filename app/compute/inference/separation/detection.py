@@ -85,7 +85,7 @@ def _newton_sums(
         others = shares * ~own
         slope = (others - own * others.sum(axis=0))[1:]
         gradient += products.column_sums(piece, slope * _weights(piece, classes))
-    for piece in pieces(products.part(block, slice(None, None, stride)), classes.train, classes.count**2):
+    for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count**2):
         information = class_information(_shares(piece, classes, base))
         hessian = add(hessian, whitening.block_grams(piece, information * _weights(piece, classes)))
     return gradient, hessian
@@ -94,7 +94,7 @@ def _newton_sums(
 def _count_vanishing(block: DesignBlock, classes: Classes, base: Floats, step: Floats, stride: int) -> int:
     """How many probabilities of other classes the step would, to first order, cut by half or more."""
     count = 0
-    for piece in pieces(products.part(block, slice(None, None, stride)), classes.train, classes.count):
+    for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count):
         change = np.vstack([np.zeros(len(piece.y)), products.scores(piece, step)])
         change -= (_shares(piece, classes, base) * change).sum(axis=0)
         count += int(np.count_nonzero(~(change > -0.5) & ~classes.own(piece)))

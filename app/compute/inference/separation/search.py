@@ -13,7 +13,7 @@ from scipy import sparse
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.pieces import pieces, take
+from app.compute.design.pieces import pieces
 from app.compute.problem import Problem
 
 # The non-zero entries in a programme with a margin for each unknown. Beyond this, solving takes longer than fitting.
@@ -90,7 +90,7 @@ def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_arra
         for label, rows in enumerate(classes.own(piece)):
             if not rows.any():
                 continue
-            members = take(piece, np.flatnonzero(rows))
+            members = piece.take(np.flatnonzero(rows))
             low, high = np.empty((2, len(coded)))
             plain = plain_map @ members.dense
             low[~coded], high[~coded] = plain.min(axis=1), plain.max(axis=1)
@@ -178,4 +178,4 @@ def _block_margins(
     margins = all_margins.min(axis=0)
     rows = np.sort(rows[np.argsort(margins[rows], kind="stable")[:limit]])
     signs = own[:, rows].T - np.eye(classes.count)[all_margins[:, rows].argmin(axis=0)]
-    return margins[rows], signs[:, 1:], _sparse_rows(take(block, rows), len(block.dense))
+    return margins[rows], signs[:, 1:], _sparse_rows(block.take(rows), len(block.dense))

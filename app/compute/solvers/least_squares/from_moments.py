@@ -53,7 +53,7 @@ def warm_up() -> None:
 
 def _solve_fold(
     problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
-) -> refinement.Iterate | None:
+) -> refinement.Refined | None:
     """Fills in one fold of `path`. Returns its unpenalised fit if that needs refining."""
     moments = problem.moments(fold)
     if not problem.intercept:
@@ -87,7 +87,7 @@ def _solve_fold(
     b[..., 0] += problem.design.y_shift if problem.intercept else 0
     if not inexact:
         return None
-    return refinement.Iterate(found, (problem.scalings[fold].to_original(b[first]), np.zeros(problem.size)))
+    return refinement.Refined(found, (problem.scalings[fold].to_original(b[first]), np.zeros(problem.size)))
 
 
 def _unshifted(moments: Moments, shift: float) -> Moments:
@@ -160,7 +160,7 @@ def _is_inexact(
     return bool((EPSILON * terms * np.linalg.norm(sensitivity, axis=0) > _FINAL_ERROR * sizes).any())
 
 
-def _refine(problem: Problem, fits: dict[int, refinement.Iterate], unpenalised: Bools, path: Path) -> None:
+def _refine(problem: Problem, fits: dict[int, refinement.Refined], unpenalised: Bools, path: Path) -> None:
     scalings = problem.scalings
     path.original = np.array([scaling.to_original(b) for scaling, b in zip(scalings, path.coefficients, strict=True)])
     refinement.refine(problem, fits)

@@ -24,7 +24,7 @@ _LANES = 64
 
 
 @dataclass
-class Iterate:
+class Refined:
     dependence: Dependence
     original: exact.Pair
     mean_square: float = np.inf
@@ -44,7 +44,7 @@ class _Sums:
         return _Sums(exact.add(self.gradient, other.gradient), self.squares + other.squares, self.weight + other.weight)
 
 
-def refine(problem: Problem, fits: dict[int, Iterate]) -> None:
+def refine(problem: Problem, fits: dict[int, Refined]) -> None:
     """Improves each fold's fit in place. A pass serves all the folds that still gain from it."""
     blocks = problem.design.exact_blocks()
     going = list(fits)
@@ -70,7 +70,7 @@ def _to_base(problem: Problem, fold: int, original: Floats) -> Floats:
     return columns @ original[: columns.shape[1]]
 
 
-def _step(problem: Problem, fold: int, fit: Iterate, base_gradient: Floats, mean_square: float) -> bool:
+def _step(problem: Problem, fold: int, fit: Refined, base_gradient: Floats, mean_square: float) -> bool:
     """Improves `fit`, and says whether another pass would help."""
     scaling = problem.scalings[fold]
     columns = problem.folds[fold].columns

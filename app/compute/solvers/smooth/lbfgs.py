@@ -21,7 +21,7 @@ _DAMPING = 1e-6
 _MAX_SWEEPS = 50
 
 
-class _FoldModel:
+class _Memory:
     def __init__(self) -> None:
         self.pairs: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
         """Steps, and the changes in the loss's gradient over them."""
@@ -88,7 +88,7 @@ class LimitedMemory(Curvature):
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
         self._has_blocks = has_block_preconditioner(objective.loss, self.shape[2])
-        self._models = [_FoldModel() for _ in objective.folds]
+        self._models = [_Memory() for _ in objective.folds]
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
         result = np.empty(b.shape)
@@ -124,7 +124,7 @@ class LimitedMemory(Curvature):
 
 
 def warm_up() -> None:
-    model = _FoldModel()
+    model = _Memory()
     one = np.ones((1, 1))
     model.reset(one, one[None])
     model.sparse_target(one, one, one[0], one[0], 0.0)

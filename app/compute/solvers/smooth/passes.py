@@ -9,7 +9,7 @@ from numba import njit
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.pieces import scores_with_offset, split
+from app.compute.design.pieces import split
 from app.compute.links import softmax
 from app.compute.losses import Loss
 
@@ -143,7 +143,7 @@ def residual_sizes(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
 
 
 def _scores(block: DesignBlock, base: Floats) -> Floats:
-    return scores_with_offset(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
+    return products.scores_with_offset(block, base.reshape(-1, block.width)).reshape(*base.shape[:2], len(block.y))
 
 
 def _rows_at(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:

@@ -15,18 +15,17 @@ from app.errors import Notice
 from app.features.encoding import Encoding
 from app.scoring.predictors.linear import IntervalBasis, Linear
 from app.spec.base import Label
-from app.spec.results import Coefficient, Fit, History
+from app.spec.results import INTERCEPT, Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
 from app.training.models.fitter import Description, Fitter, FoldFit
-from app.training.models.fold_model import Calibration
+from app.training.models.fold_model import Sigmoids
 from app.training.wording import listed
 
-INTERCEPT = "(intercept)"
 _MAX_NAMED = 50
 
 
 def describe_linear(
-    fitter: Fitter, final: FoldFit, problem: Problem, path: Path, encoding: Encoding, calibration: Calibration | None
+    fitter: Fitter, final: FoldFit, problem: Problem, path: Path, encoding: Encoding, calibration: Sigmoids | None
 ) -> Description:
     """`problem` and `path` hold this one fit."""
     spec = fitter.spec

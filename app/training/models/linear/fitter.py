@@ -1,13 +1,16 @@
 """The fitter for linear models. All folds go to the solver together, which shares its passes over the rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.design import products
+from app.compute.design.matrix import DesignBlock
 from app.compute.inference.held_out import held_out_squared_error
 from app.compute.inference.separation.detection import separated_columns
+from app.compute.links import Link
 from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path
@@ -15,13 +18,35 @@ from app.compute.solvers.lambda_path import lambda_path
 from app.compute.solvers.solve import solve
 from app.errors import Invalid
 from app.features.encoding import Encoding
+from app.progress import Tick
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas, at_ratio
 from app.training.models.fitter import Description, Fitter, FoldFit
-from app.training.models.fold_model import Calibration, FoldModel, LinearFoldModel
+from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.linear.description import describe_linear
-from app.training.progress import Tick
+
+
+@dataclass(frozen=True)
+class LinearFoldModel:
+    link: Link
+    coefficients: Floats
+    """(points, outputs, base columns)."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.coefficients.shape[:2]
+
+    def at(self, points: slice) -> FoldModel:
+        return replace(self, coefficients=self.coefficients[points])
+
+    def __call__(self, block: DesignBlock) -> Floats:
+        # A whole path is scored only to choose among its points, where speed matters and the last bit does not.
+        multiply = products.scores_keeping_ties if len(self.coefficients) == 1 else products.scores
+        z = multiply(block, self.coefficients.reshape(-1, block.width))
+        if block.offset is not None:
+            z += block.offset
+        return z.reshape(*self.shape, -1)
 
 
 class LinearFitter(Fitter):
@@ -75,7 +100,7 @@ class LinearFitter(Fitter):
         self.final = problem, path
         return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])[0]
 
-    def describe(self, final: FoldFit, encoding: Encoding, calibration: Calibration | None) -> Description:
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         return describe_linear(self, final, *self.final, encoding, calibration)
 
     def _fits(

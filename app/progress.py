@@ -1,4 +1,4 @@
-"""How training tells its job how far it has come."""
+"""How long work tells its job how far it has come."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
