@@ -11,6 +11,7 @@ from pyarrow.fs import S3FileSystem
 from tests.exported_sql import SqlDatabase
 from tests.servers import S3_KEYS, Postgres, dask_cluster, postgres_binaries, seaweed
 from tests.service import CHURN, Service, require
+from tests.stored_table import stored
 
 # Tests run side by side, so each keeps to one core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -87,6 +88,13 @@ def start_service(tmp_path):
     """Starts servers or workers of this test's own, by default on one data directory."""
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(Service(tmp_path, **settings))
+
+
+@pytest.fixture
+def store(tmp_path_factory):
+    """Takes a dict of columns, and gives a `StoredTable`."""
+    with ExitStack() as stack:
+        yield lambda columns: stack.enter_context(stored(columns, tmp_path_factory.mktemp("table")))
 
 
 @pytest.fixture(scope="session")

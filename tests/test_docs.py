@@ -61,6 +61,13 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", (DOCS / "architecture.md").read_text())
+    existing = [f"/{path.relative_to(ROOT)}" for top in ("app", "tests", "alembic") for path in (ROOT / top).rglob("*")]
+    assert len(named) > 40
+    assert [name for name in named if not any(f"/{name}" in f"{path}/" for path in existing)] == []
+
+
 def test_the_examples_run(start_service, tmp_path):
     """Blocks that call the service, in the order in which a reader meets them."""
     require("curl")

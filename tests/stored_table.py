@@ -1,0 +1,37 @@
+"""A table as an upload would store it, opened in this process."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pyarrow.fs import LocalFileSystem
+
+from app.blocks.source import open_source
+from app.features.frame import Source
+from app.features.layout import lay_out
+from app.spec.columns import TableProfile
+from app.spec.reading import ReadOptions, TableLimits
+from app.spec.training import Preprocess
+from app.tables.ingest import ingest
+from tests.service import as_csv
+
+
+@dataclass
+class StoredTable:
+    source: Source
+    profile: TableProfile
+
+    @property
+    def profiles(self):
+        return {column.name: column for column in self.profile.columns}
+
+    def layout(self, features, *, intercept=True, max_terms=1000, **preprocess):
+        return lay_out(features, Preprocess(**preprocess), self.profiles, intercept=intercept, max_terms=max_terms)
+
+
+@contextmanager
+def stored(columns, folder):
+    text, parquet = folder / "table.csv", folder / "table.parquet"
+    text.write_text(as_csv(columns))
+    profile = ingest(text, parquet, ReadOptions(), TableLimits(), lambda *_: None)
+    with open_source(LocalFileSystem(), str(parquet), streamed=False, threads=1) as source:
+        yield StoredTable(source, profile)
