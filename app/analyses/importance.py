@@ -41,7 +41,7 @@ class Shuffler:
         model = self._scorer.model
         random = np.random.default_rng(seed)
         intact = measure(metric, self.scores(), options)
-        sign = -1 if tunable(None if model.classes is None else len(model.classes))[metric] else 1
+        sign = -1 if tunable(model.n_classes)[metric] else 1
         orders = [random.permutation(len(self._truth.actual)) for _ in range(repeats)]
         names = [column.name for column in model.inputs if column.name != model.offset]
         found = []

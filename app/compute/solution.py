@@ -8,6 +8,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.problem import Problem
+from app.progress import Tick, no_tick, part_of
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Options:
     """(F, K, P) standardised coefficients to warm-start from."""
     seed: int = 0
     keep_duals: bool = False
-    progress: Callable[[float], None] = lambda _: None
+    progress: Tick = no_tick
 
     def tolerance_for(self, *, exact: bool) -> float:
         if self.tolerance is not None:
@@ -37,8 +38,7 @@ class Options:
         return 1e-10 if exact else 1e-6
 
     def for_share(self, done: float, share: float) -> "Options":
-        """For a piece of the work, whose progress from 0 to 1 is a `share` of the whole, after `done`."""
-        return replace(self, progress=lambda fraction: self.progress(done + share * fraction))
+        return replace(self, progress=part_of(self.progress, done, share))
 
     def for_part(self, index: int, count: int) -> "Options":
         return self.for_share(index / count, 1 / count)

@@ -1,6 +1,5 @@
 """Every function that a term may use. `{0}` in a piece of SQL stands for the argument."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,20 +39,6 @@ class DatePart:
     n_levels: int | None = None
 
 
-@dataclass(frozen=True)
-class TargetFunction:
-    """One of `FUNCTIONS`, with the way back to the target's scale from a prediction and the model's `smearing`."""
-
-    name: str
-    inverse: Callable[[Floats, float], Floats]
-    inverse_sql: Callable[[str, float], str]
-
-
-def sql_exp(value: str) -> str:
-    """Postgres raises an error where EXP overflows or underflows. Overflow gives null, as a bad row does."""
-    return f"CASE WHEN {value} < -700 THEN 0.0 WHEN {value} < 709.78 THEN EXP({value}) END"
-
-
 def _whole(days: Floats) -> Ints:
     return np.floor(days).astype(np.int64)
 
@@ -72,9 +57,5 @@ DATE_PARTS = {
     # 1 is Monday, and 1 January 1970 was a Thursday.
     "weekday": DatePart(lambda days: (_whole(days) + 3) % 7 + 1, "ISODOW", "(strftime('%w', {0}) + 6) % 7 + 1.0", 7),
 }
-TARGET_FUNCTION = TargetFunction(
-    "log", lambda z, smearing: np.exp(z) * smearing, lambda z, smearing: sql_exp(f"({z} + {math.log(smearing)})")
-)
-"""A stored model says only whether its target has a function, so a second one needs a new format."""
 MISSING_FLAG = "missing"
 """Stored in a function's place: 1 where the variable was missing, else 0."""

@@ -22,7 +22,7 @@ class Model(Stored):
     task: Task
     target: ColumnSchema
     smearing: float | None = None
-    """Set when the model predicts `TARGET_FUNCTION` of the target, for that function's inverse."""
+    """Set when the model predicts the log of the target: exp(z) times this estimates the target's mean."""
     classes: list[Label] | None = None
     threshold: float | None = None
     inputs: list[ColumnSchema]

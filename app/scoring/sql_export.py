@@ -1,12 +1,12 @@
 """A model as one SELECT, in stages, each a subquery of the next: variables, scores, probabilities, the prediction."""
 
+import math
 from collections.abc import Sequence
 from typing import assert_never
 
 from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoding import spell
-from app.features.functions import TARGET_FUNCTION, sql_exp
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName, case, combine, identifier
@@ -65,14 +65,14 @@ def _link_stages(link: Link | None, scores: Sequence[str], dialect: Dialect) -> 
         case None | "identity":
             return []
         case "log":
-            return [_numbered([sql_exp("v_0")])]
+            return [_numbered([_exp("v_0")])]
         case "logit":
-            return [_numbered([f"CASE WHEN v_0 < -700 THEN 0.0 ELSE 1 / (1 + {sql_exp('-v_0')}) END"])]
+            return [_numbered([f"CASE WHEN v_0 < -700 THEN 0.0 ELSE 1 / (1 + {_exp('-v_0')}) END"])]
         case "softmax":
-            shares = [sql_exp(f"({z} - {dialect.largest(scores)})") for z in scores]
+            shares = [_exp(f"({z} - {dialect.largest(scores)})") for z in scores]
             return [_numbered(shares), _numbered([f"{share} / {combine(scores, ' + ')}" for share in scores])]
         case "one_vs_rest":
-            log_sigmoids = [f"CASE WHEN {z} < -40 THEN {z} ELSE -LN(1 + {sql_exp(f'-{z}')}) END" for z in scores]
+            log_sigmoids = [f"CASE WHEN {z} < -40 THEN {z} ELSE -LN(1 + {_exp(f'-{z}')}) END" for z in scores]
             return [_numbered(log_sigmoids), *_link_stages("softmax", scores, dialect)]
     assert_never(link)
 
@@ -81,7 +81,7 @@ def _outputs(model: Model, dialect: Dialect) -> Stage:
     if model.classes is None:
         if model.smearing is None:
             return {"prediction": "v_0"}
-        return {"prediction": "v_0", "back_transformed": TARGET_FUNCTION.inverse_sql("v_0", model.smearing)}
+        return {"prediction": "v_0", "back_transformed": _exp(f"(v_0 + {math.log(model.smearing)})")}
     labels = [dialect.literal(label) for label in model.classes]
     if len(labels) == 2:
         probabilities = ["1 - v_0", "v_0"]
@@ -92,3 +92,8 @@ def _outputs(model: Model, dialect: Dialect) -> Stage:
         prediction = case(dialect.largest(probabilities), list(zip(probabilities, labels, strict=True)), "NULL")
     names = [identifier(f"probability_{spell(label)}") for label in model.classes]
     return {"prediction": prediction} | dict(zip(names, probabilities, strict=True))
+
+
+def _exp(value: str) -> str:
+    """Postgres raises an error where EXP overflows or underflows. Overflow gives null, as a bad row does."""
+    return f"CASE WHEN {value} < -700 THEN 0.0 WHEN {value} < 709.78 THEN EXP({value}) END"

@@ -19,7 +19,7 @@ Section = TypeVar("Section", bound=BaseModel)
 
 @dataclass(frozen=True)
 class SettledSpec:
-    """Columns are named exactly, defaults are filled in, and the parts have been checked against each other."""
+    """Columns are named exactly, the parts agree, and only defaults that depend on the training rows may be open."""
 
     preprocess: Preprocess
     model: ModelSpec

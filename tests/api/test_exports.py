@@ -2,7 +2,6 @@
 
 import pytest
 
-from app.features.functions import TARGET_FUNCTION
 from tests.exported_sql import assert_equals_prediction
 from tests.service import ok
 from tests.simulated import as_rows, messy
@@ -19,7 +18,7 @@ SPECS = {
         "regression",
         {"preprocess": {"degree": 2, "clip": 0.05, "missing_indicators": True, "max_levels": 2}},
     ),
-    "function of the target": ("positive", {"target": f"{TARGET_FUNCTION.name}(y)"}),
+    "log target": ("positive", {"target": "log(y)"}),
     "poisson": ("positive", {"model": {"loss": "poisson"}, "offset": "w"}),
     "logistic": ("binary", {"threshold": 0.4}),
     "multinomial": ("multiclass", {}),

@@ -84,7 +84,7 @@ def test_an_import_exports_the_same_model_but_has_no_scores(context, export):
     again = json.loads(exports.as_json(context, model))
     assert again["model"] == json.loads(export)["model"]
     assert (again["name"], again["report"]["spec"]["dataset"]) == ("copy", None)
-    assert refusal(load_scores, context, registry.find_ready(context, model)) == "no_scores"
+    assert refusal(load_scores, context, registry.find_ready(context, model), None) == "no_scores"
     assert refusal(documents.document_json, context, model, "cv") == "not_recorded"
 
     with closing(sqlite3.connect(":memory:")) as database:

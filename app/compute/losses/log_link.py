@@ -1,6 +1,7 @@
 """Losses for counts and amounts, whose mean is exp(z)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from scipy.special import gammaln, log_wright_bessel, xlogy
 from app.compute.arrays import Floats
 from app.compute.losses.base import Loss, TargetDomain
 
-NEVER_NEGATIVE = TargetDomain("never negative", lambda y: y < 0, needs_positive=True)
-POSITIVE = TargetDomain("above 0", lambda y: y <= 0, needs_positive=True)
+# Not lambdas, since a loss is pickled for the workers.
+NEVER_NEGATIVE = TargetDomain("never negative", partial(np.greater, 0), needs_positive=True)
+POSITIVE = TargetDomain("above 0", partial(np.greater_equal, 0), needs_positive=True)
 
 
 class PowerVariance(Loss):

@@ -28,6 +28,10 @@ class MetricOptions:
     """Whether a weight counts as that many rows in intervals. Otherwise the weights' scale does not matter."""
 
     @property
+    def n_classes(self) -> int | None:
+        return None if self.classes is None else len(self.classes)
+
+    @property
     def multiclass(self) -> bool:
         return self.classes is not None and len(self.classes) > 2
 

@@ -117,7 +117,7 @@ def auc_with_influence(scores: Scores, options: MetricOptions) -> tuple[list[Sum
 
 def in_order(values: dict[str, Any], options: MetricOptions) -> dict[str, Any]:
     """`values` in the order in which metrics are reported, with None for any that is absent or not finite."""
-    names = ["n", *tunable(None if options.classes is None else len(options.classes))]
+    names = ["n", *tunable(options.n_classes)]
     if options.classes is not None:
         names.insert(names.index("auc") + 1, "auc_ci")
     elif options.deviance_power is None:

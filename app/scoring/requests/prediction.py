@@ -9,7 +9,6 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
-from app.features.functions import TARGET_FUNCTION
 from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -122,7 +121,7 @@ class Prediction:
         parts = [predicted]
         if self._model.smearing is not None:
             with np.errstate(over="ignore"):
-                parts.append(TARGET_FUNCTION.inverse(predicted, self._model.smearing))
+                parts.append(np.exp(predicted) * self._model.smearing)
             fields["back_transformed"] = parts[-1].tolist()
         if self.options.interval is not None:
             assert self.loaded.margins

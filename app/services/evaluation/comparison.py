@@ -59,7 +59,7 @@ def _shared_options(first: ScoredModel, second: ScoredModel) -> MetricOptions:
 
 
 def _metric(name: str | None, options: MetricOptions) -> tuple[str, bool]:
-    metrics = tunable(None if options.classes is None else len(options.classes))
+    metrics = tunable(options.n_classes)
     if options.deviance_power is None:
         metrics.pop("deviance", None)
     name = name or ("mse" if options.classes is None else "auc")

@@ -3,7 +3,6 @@
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.inference.held_out import leave_one_out
 from app.features.encoding import Variable
 from app.features.functions import DATE_PARTS
 from app.spec.columns import Profiles
@@ -14,21 +13,18 @@ from app.training.cv.passes import Application, apply_to_block
 from app.training.data.folds import FitId
 from app.training.models.fitter import Fitter
 from app.training.models.kinds import kind_of
-from app.training.models.linear.fitter import LinearFitter
-from app.training.models.linear.kind import LinearKind
 
 
 def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
     """It is exact for plain least squares, where nothing is learned that one row could change."""
     spec = candidate.spec
-    if experiment.scheme.type != "loo" or experiment.scheme.nested or not isinstance(kind_of(spec), LinearKind):
+    if experiment.scheme.type != "loo" or experiment.scheme.nested or not kind_of(spec).has_hat_matrix(spec):
         return False
     profiles = experiment.plan.profiles
     layout = candidate.layout
-    plain = bool(spec.loss and spec.loss.least_squares) and spec.solver.type == "auto" and not spec.penalised
     imputed = spec.preprocess.missing in ("mean", "median") and any(profiles[name].n_missing for name in layout.columns)
     pooled = any(_most_levels(variable, profiles) > spec.preprocess.max_levels for variable in layout.labels)
-    return plain and not imputed and not pooled and spec.preprocess.clip is None
+    return not imputed and not pooled and spec.preprocess.clip is None
 
 
 def _most_levels(variable: Variable, profiles: Profiles) -> int:
@@ -38,9 +34,7 @@ def _most_levels(variable: Variable, profiles: Profiles) -> int:
 
 def left_out_predictions(driver: FoldDriver, fitter: Fitter) -> Floats:
     """(1, rows of the table), from the fitter that made the final fit. A row of very high leverage is refitted."""
-    assert isinstance(fitter, LinearFitter)
-    problem, path = fitter.final
-    left_out = leave_one_out(problem, 0, path)
+    left_out = fitter.left_out()
     z = np.empty((1, driver.experiment.plan.n_rows))
     z[0, left_out.rows] = left_out.predicted
     refitted = {FitId(fold): [0] for fold in np.flatnonzero(~left_out.holds).tolist()}

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.links import Link, respond
+from app.compute.links import Link
 from app.compute.metrics.platt import fit_sigmoid
 from app.compute.metrics.scores import Scores
+from app.scoring.scorer import Predicted
 from app.training.data.observations import Observations
 from app.training.models.fold_model import Sigmoids
 
@@ -37,12 +38,5 @@ class Outputs:
             slopes, intercepts = np.array(calibration).T[:, :, None]
             z = slopes * z + intercepts
         y, weights = observed.truth(self.rows)
-        predicted, log_odds = predictions(self.link, z)
-        return Scores(self.rows, y, predicted, weights, log_odds)
-
-
-def predictions(link: Link | None, z: Floats) -> tuple[Floats, Floats | None]:
-    """Outputs (outputs, n) as `Scores.predicted` and `Scores.log_odds`."""
-    if link is None:
-        return z[0] if len(z) == 1 else z.T, None
-    return respond(link, z), z[0] if link == "logit" else None
+        made = Predicted.of(self.link, z)
+        return Scores(self.rows, y, made.predicted, weights, made.log_odds)

@@ -9,7 +9,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import Design, DesignBlock
 from app.compute.design.pieces import runs, split
 from app.compute.metrics.summary import MetricOptions, row_losses
-from app.training.cv.outputs import predictions
+from app.scoring.scorer import Predicted
 from app.training.models.fold_model import FoldModel
 
 # Scores are turned into losses this many at a time, which stay in the processor's cache.
@@ -65,5 +65,5 @@ def _at_each_point(model: FoldModel, block: DesignBlock) -> tuple[Floats | None,
     z = model(block)
     if model.link == "logit":
         return None, z[:, 0]
-    predicted, _ = predictions(model.link, z.transpose(1, 0, 2).reshape(z.shape[1], -1))
+    predicted = Predicted.of(model.link, z.transpose(1, 0, 2).reshape(z.shape[1], -1)).predicted
     return predicted.reshape(len(z), -1, *predicted.shape[1:]), None

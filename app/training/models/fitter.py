@@ -3,17 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from app.compute.arrays import Floats
 from app.errors import Notice
 from app.features.encoding import Encoding
 from app.progress import Tick
-from app.scoring.model import StoredPredictor
+from app.scoring.predictors.base import Predictor
 from app.spec.results import Coefficient, Fit, History
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas
 from app.training.models.fold_model import FoldModel, Sigmoids
+
+if TYPE_CHECKING:
+    from app.compute.inference.held_out import LeftOut
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class FoldFit:
 
 @dataclass(frozen=True)
 class Description:
-    predictor: StoredPredictor
+    predictor: Predictor
     fit: Fit
     convergence_advice: str
     coefficients: list[Coefficient] = field(default_factory=list)
@@ -72,6 +76,10 @@ class Fitter(ABC):
         """The model to be served, which may be worth solving more exactly than a fold."""
         assert self.shared.final is not None
         return self.fit_point([self.shared.final], point, tick)[0]
+
+    def left_out(self) -> "LeftOut":
+        """After `fit_final`, for a kind that `has_hat_matrix`."""
+        raise NotImplementedError
 
     @abstractmethod
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:

@@ -43,6 +43,10 @@ class ModelKind(ABC):
         """Fills in the defaults that depend on the number of training rows. Folds get the same ones."""
         return model
 
+    def has_hat_matrix(self, spec: SettledSpec) -> bool:
+        """Whether its fitter can leave each row out without refitting."""
+        return False
+
     @abstractmethod
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs: ...
 

@@ -12,8 +12,7 @@ from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import runs
 from app.features.encoding import Encoding
 from app.progress import Tick, ticking
-from app.scoring.predictors.forest import Forest
-from app.scoring.predictors.network import Network
+from app.scoring.predictors.base import MatrixPredictor
 from app.spec.base import Label
 from app.spec.columns import Profiles
 from app.spec.results import Fit
@@ -30,7 +29,7 @@ from app.training.models.kind import ModelKind, Needs
 
 @dataclass(frozen=True)
 class MatrixFit:
-    predictor: Forest | Network
+    predictor: MatrixPredictor
     converged: bool = True
     iterations: int | None = None
 

@@ -48,7 +48,10 @@ def _check_path(path: str, base: dict[str, Any]) -> None:
 
 
 def winning_spec(report: ModelReport) -> SettledSpec:
-    """A stored spec holds the whole grid, so it describes the model only once what tuning chose is written into it."""
+    """A stored spec holds the whole grid, so what tuning chose is written into it.
+
+    A default on which the candidates differed, such as the loss in a grid of kinds, stays open.
+    """
     return SettledSpec.of(_with_params(report.spec.model_dump(exclude={"tune": {"grid"}}), report.selected or {}))
 
 

@@ -32,8 +32,7 @@ def settle_metric(metric: str | None, specs: Sequence[SettledSpec], n_classes: i
 
 
 def known_metric(metric: str, options: MetricOptions, field: str) -> str:
-    n_classes = None if options.classes is None else len(options.classes)
-    return _checked(metric, _known_metrics(n_classes, deviance=options.deviance_power is not None), field)
+    return _checked(metric, _known_metrics(options.n_classes, deviance=options.deviance_power is not None), field)
 
 
 def _known_metrics(n_classes: int | None, *, deviance: bool) -> list[str]:

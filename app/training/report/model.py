@@ -7,7 +7,8 @@ from app.compute.metrics.scores import Scores
 from app.features.encoding import Encoding
 from app.features.frame import Source
 from app.features.learning import Learner
-from app.scoring.model import Model, StoredPredictor
+from app.scoring.model import Model
+from app.scoring.predictors.base import Predictor
 from app.spec.columns import ColumnSchema
 from app.spec.results import Input
 from app.training.cv.experiment import Experiment
@@ -22,7 +23,7 @@ def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source)
     )
 
 
-def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predictor: StoredPredictor) -> Model:
+def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predictor: Predictor) -> Model:
     plan = experiment.plan
     spec = plan.request
 

@@ -91,9 +91,8 @@ def _analysis(kind: str, title: str, caption: str) -> Plot:
 
 def _cv_curve(subject: PlottedModel) -> Drawing:
     cv = subject.cv
-    classes = subject.report.classes
     if cv and any(not name.endswith("lambda") for one in cv.candidates for name in one.params):
-        return drawing(fits.candidates, cv, tunable(len(classes) if classes else None)[cv.metric])
+        return drawing(fits.candidates, cv, tunable(subject.options.n_classes)[cv.metric])
     return drawing(fits.lambda_curve, subject.path) if subject.path else drawing(fits.folds, cv)
 
 

@@ -1,6 +1,7 @@
 """What each registered loss says of itself, against how it behaves and against scipy.stats."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 from dataclasses import fields
@@ -199,3 +200,10 @@ def test_the_losses_are_light_to_import():
     code = "import sys, app.compute.losses; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numba", "sklearn", "app.spec"} & set(imported)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_can_be_sent_to_another_process(name):
+    loss = make_loss(name)
+    y = np.array([-1.0, 0, 1])
+    assert pickle.loads(pickle.dumps(loss)).domain.excludes(y).tolist() == loss.domain.excludes(y).tolist()

@@ -8,7 +8,7 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.inference.held_out import held_out_squared_error
+from app.compute.inference.held_out import LeftOut, held_out_squared_error, leave_one_out
 from app.compute.inference.separation.detection import separated_columns
 from app.compute.links import Link
 from app.compute.losses import Loss
@@ -50,7 +50,7 @@ class LinearFoldModel:
 
 
 class LinearFitter(Fitter):
-    final: tuple[Problem, Path]
+    _final: tuple[Problem, Path]
     """Of the final fit alone, after `fit_final`."""
 
     def __init__(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None, loss: Loss) -> None:
@@ -97,11 +97,15 @@ class LinearFitter(Fitter):
         problem = self._problem.select(indices)
         options = replace(self._options, final=True, start=start, progress=tick)
         path = solve(problem, self.lambdas.l1_l2[[point]], options)
-        self.final = problem, path
+        self._final = problem, path
         return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])[0]
 
+    def left_out(self) -> LeftOut:
+        problem, path = self._final
+        return leave_one_out(problem, 0, path)
+
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
-        return describe_linear(self, final, *self.final, encoding, calibration)
+        return describe_linear(self, final, *self._final, encoding, calibration)
 
     def _fits(
         self, problem: Problem, indices: Sequence[int], point: int, coefficients: Floats, converged: Bools

@@ -43,6 +43,9 @@ class LinearKind(ModelKind):
             penalty=_settle_penalty(changed(spec.penalty, factors=factors), in_grid=in_grid),
         )
 
+    def has_hat_matrix(self, spec: SettledSpec) -> bool:
+        return bool(spec.loss and spec.loss.least_squares) and spec.solver.type == "auto" and not spec.penalised
+
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
         spec = candidate.spec
         choice = choose(
