@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from importlib import import_module
 
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, baseline, evaluate
@@ -36,7 +37,8 @@ class Trained:
 
 
 def warm_up() -> None:
-    """Loads the compiled kernels, so that the first job does not wait for them."""
+    """Loads the linear fitter and the compiled kernels once, so that each job's process need not."""
+    import_module("app.training.models.linear.fitter")
     solve.warm_up()
 
 
