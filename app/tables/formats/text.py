@@ -40,19 +40,20 @@ class TextFile:
     def blocks(self, size: int | None = None) -> Iterator[Lines]:
         limits = self.reading.limits
         block = Lines(b"", 1)
-        rest = b""
+        rest = bytearray()
         for chunk in self.chunks(size):
-            data = rest + chunk
-            # A final carriage return may be half of a pair.
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            rest = data[end:]
+            # A long line is not searched again, but for a final carriage return: that may be half of a pair.
+            start = max(len(rest) - 1, 0)
+            rest += chunk
+            end = max(rest.rfind(b"\n", start), rest.rfind(b"\r", start, -1)) + 1
             if end:
-                block = self._next_block(data[:end], block)
+                block = self._next_block(bytes(memoryview(rest)[:end]), block)
+                del rest[:end]
                 yield block
             if len(rest) > max(_LONGEST_LINE, limits.max_json_bytes, 2 * limits.max_cell_bytes):
                 raise TooLarge("line_too_long", f"The text on line {block.next_line} is too long to read.")
         if rest:
-            yield self._next_block(rest + b"\n", block)
+            yield self._next_block(bytes(rest) + b"\n", block)
 
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """The text in pieces cut anywhere."""
