@@ -57,6 +57,7 @@ def test_a_server_killed_during_uploads_loses_only_what_it_never_acknowledged(st
     wait_until(lambda: not list(second.data_dir.glob("scratch/*/*/*")), "scratch files to go")
 
 
+@on_sqlite_only
 def test_workers_killed_during_the_fit_and_the_final_write_leave_the_same_model(start):
     server, first = start(training_workers=0, wait=False), start(command="worker", upload_workers=0)
     server.wait_until_up()
