@@ -1,11 +1,13 @@
 """Errors and warnings that reach users. Each has a stable code, listed in the manual."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+_LONGEST_MESSAGE = 1500
 
 
 class BetahatError(Exception):
@@ -13,15 +15,19 @@ class BetahatError(Exception):
 
     status: ClassVar[int] = 500
 
-    def __init__(self, code: str, detail: str, *, field: str | None = None) -> None:
-        super().__init__(detail)
+    def __init__(
+        self, code: str, detail: str, *, field: str | None = None, errors: Sequence[tuple[str, str]] = ()
+    ) -> None:
+        """`errors` pairs each field at fault with its message, where there are several."""
         self.code = code
-        self.detail = detail
-        self.field = field
+        self.detail = shortened(detail)
+        self.field = field and shortened(field)
+        self.errors = [(shortened(name), shortened(message)) for name, message in errors]
+        super().__init__(self.detail)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # These cross process boundaries, and the default would drop the keyword argument.
-        return partial(type(self), field=self.field), (self.code, self.detail)
+        # These cross process boundaries, and the default would drop the keyword arguments.
+        return partial(type(self), field=self.field, errors=self.errors), (self.code, self.detail)
 
 
 class Unauthorized(BetahatError):
@@ -63,10 +69,25 @@ class Notice(BaseModel):
     message: str
     column: str | None = None
     rows: list[int] | None = None
+    columns: list[str] | None = Field(
+        None, description="Where it is about several, of which `column` is one.", exclude_if=lambda names: names is None
+    )
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence offering the valid name nearest to `name`; empty when there is none to offer."""
-    by_lower_case = {option.lower(): option for option in valid}
-    nearest = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=1, cutoff=0)
+    """A sentence offering the valid name that `name` is probably a slip for, or a part of. Empty if there is none."""
+    typed = name[:200].lower()
+    by_lower_case = {option[:200].lower(): option for option in valid}
+    # One wrong letter is a larger share of a short name.
+    nearest = difflib.get_close_matches(typed, by_lower_case, n=1, cutoff=0.75 if len(typed) > 3 else 0.66)
+    if not nearest and len(typed) > 3:
+        nearest = sorted((option for option in by_lower_case if typed in option), key=len)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def shortened(message: str) -> str:
+    """A message may quote a name of any length. The cause is at its start, and the way out at its end."""
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    kept = _LONGEST_MESSAGE // 3
+    return f"{message[:kept]} ... {message[-kept:]}"

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from app.errors import Invalid, Notice, suggest
 from app.spec.base import Label
+from app.wording import listed
 
 ColumnType = Literal["numeric", "categorical", "boolean", "datetime", "text"]
 
@@ -24,12 +26,25 @@ class Spelling(BaseModel):
     """The currency, percent sign or unit that was taken off the numbers."""
     labels: dict[str, str] = {}
     """How labels with several spellings are stored, by their case-folded form."""
+    year_pivot: int | None = Field(None, ge=1, le=9900)
+    """The earliest year that two digits stand for, if it was stated."""
+    zone: Literal["utc", "offset"] | None = None
+    """For times that were written with a zone, and so are stored in UTC: whether any had another offset."""
+    timezone: str | None = None
+    """In a model that has one: the zone that a time is in when it names none."""
+    exact_name: bool = False
+    """In a model: whether the table had another column of nearly this name, which must not be taken for it."""
 
 
 class ColumnSchema(BaseModel):
     name: str
     type: ColumnType
     spelling: Spelling = Field(default_factory=Spelling)
+
+    def respelled(self, **changes: Any) -> "ColumnSchema":
+        if all(getattr(self.spelling, name) == value for name, value in changes.items()):
+            return self
+        return self.model_copy(update={"spelling": self.spelling.model_copy(update=changes)})
 
 
 class Histogram(BaseModel):
@@ -49,12 +64,16 @@ class ColumnProfile(ColumnSchema):
     """Whether every value is a whole number."""
     counter: bool = False
     """Whether the values rise by one from each row to the next."""
+    row_index: bool = False
+    """Whether it is the first column, has no name, and holds rising whole numbers, as a data frame's index does."""
     mean: float | None = None
     std: float | None = None
     min: float | str | None = None
     quartiles: list[float] | None = None
     max: float | str | None = None
     n_outliers: int | None = None
+    stand_ins: list[float] | None = None
+    """Values such as -999 that look like codes for a missing value. They count as numbers."""
     histogram: Histogram | None = None
     top_levels: list[LevelCount] | None = None
 
@@ -88,27 +107,48 @@ def match_column(name: str, names: Collection[str]) -> str | None:
 
 
 def match_columns(names: Sequence[str], candidates: Collection[str]) -> list[str | None]:
-    """`match_column` for each of `names`, in linear time."""
+    """`match_column` for each of `names`, in linear time. No candidate answers to two different names."""
     exact = set(candidates)
     if exact.issuperset(names):
         return list(names)
+    claims = Counter(map(loosely, set(names)))
     loose: dict[str, str | None] = {}
     for candidate in exact:
-        key = _loosely(candidate)
-        loose[key] = None if key in loose else candidate
-    return [name if name in exact else loose.get(_loosely(name)) for name in names]
+        key = loosely(candidate)
+        loose[key] = None if key in loose or claims[key] > 1 else candidate
+    return [name if name in exact else loose.get(loosely(name)) for name in names]
+
+
+def match_inputs(inputs: Sequence[ColumnSchema], fields: Collection[str]) -> list[str | None]:
+    """The field that feeds each of a model's inputs."""
+    matches = match_columns([column.name for column in inputs], fields)
+    return [
+        None if column.spelling.exact_name and match != column.name else match
+        for column, match in zip(inputs, matches, strict=True)
+    ]
 
 
 def find_column(name: str, names: Collection[str], field: str) -> str:
     """The column that the request's `field` names."""
     match = match_column(name, names)
     if match is None:
-        raise Invalid("unknown_column", f"There is no column {name!r}.{suggest(name, names)}", field=field)
+        raise unknown_column(name, names, field)
     return match
 
 
-def _loosely(name: str) -> str:
+def unknown_column(name: str, names: Collection[str], field: str) -> Invalid:
+    hint = suggest(name, names) or (f" The columns are {listed(list(names))}." if names else "")
+    return Invalid("unknown_column", f"There is no column {name!r}.{hint}", field=field)
+
+
+def loosely(name: str) -> str:
+    """What names that match have in common."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def words_of(name: str) -> list[str]:
+    """In lower case, whether the name is in snake case or in camel case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 def match_label(wanted: Label, labels: Sequence[Label]) -> int | None:

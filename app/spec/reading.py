@@ -21,11 +21,14 @@ class ReadOptions(Strict):
     header: bool | None = Field(None, description="Whether the first row after `skip_rows` names the columns.")
     skip_rows: int | None = Field(None, ge=0, lt=2**31, description="The number of lines above the table.")
     skip_units: int | None = Field(None, ge=0, le=100, description="The number of rows between header and data.")
-    skip_footer: int | None = Field(None, ge=0, le=10_000, description="The number of filled rows below the table.")
+    skip_footer: int | None = Field(None, ge=0, le=10**6, description="The number of filled rows below the table.")
     sheet: str | Annotated[int, Field(ge=0)] | None = Field(
         None, description="A worksheet's name, or its position from 0."
     )
     date_format: str | None = Field(None, max_length=100, description="Such as `%d/%m/%Y`.")
+    year_pivot: int | None = Field(
+        None, ge=1, le=9900, description="The earliest year that two digits stand for. The default is 1969."
+    )
     fold_case: bool | None = Field(None, description="Whether to merge levels that differ only in case.")
     columns: list[str] | None = Field(None, min_length=1, description="Names for a file with no header.")
     types: dict[str, ColumnType] | None = Field(None, description="The type to give each named column.")

@@ -1,5 +1,6 @@
 """Reads a file sent for prediction or evaluation, by the types and spellings that a model was trained on."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, suggest
-from app.spec.columns import ColumnSchema, match_columns
+from app.spec.columns import ColumnSchema, find_column, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
-from app.tables.columns.decide import commonest_date_format, consensus, order_guessed
+from app.tables.columns.decide import commonest_date_format, consensus
+from app.tables.columns.doubts import order_guessed, years_guessed
+from app.tables.columns.numerals import FLAGGED, Mark
 from app.tables.columns.raw_column import RawColumn
 from app.tables.columns.shapes import Indices
 from app.tables.columns.survey import Survey
@@ -49,11 +52,15 @@ def read_conformed(
     limits: TableLimits,
     keep: Sequence[str] = (),
     optional: Collection[str] = (),
+    *,
+    row_for_row: bool = True,
 ) -> Iterator[Conformed]:
-    reading = Reading(source, options, limits, [column.name for column in expected if column.name not in optional])
+    """Without `row_for_row`, the rows are those of a dataset read from the same file."""
+    required = [column.name for column in expected if column.name not in optional]
+    reading = Reading(source, options, limits, required, row_for_row)
     file = TableFile(reading)
-    found = _locate(file, [column.name for column in expected], optional, "file")
-    kept = _locate(file, keep, (), "keep")
+    found = _locate_inputs(file, expected, optional)
+    kept = {name: file.names.index(find_column(name, file.names, "keep")) for name in keep}
     inputs = [_InputColumn(column, found[column.name], options) for column in expected if column.name in found]
     positions = sorted({*found.values(), *kept.values()}) or [0]
     blank = "" if "delimiter" in reading.read_as else None
@@ -80,9 +87,9 @@ def read_conformed(
             if any(each.ambiguous for each in inputs):
                 _survey_all(file, inputs)
                 seen_all = True
-        marks = _shared_marks(inputs)
+        conventions = _Conventions(inputs, file)
         for each, cells in zip(inputs, raw, strict=True):
-            column = each.spelled(reading, marks)
+            column = each.spelled(reading, conventions)
             batch.columns[column.name], rows = convert(cells, column)
             if len(rows):
                 batch.bad.append(BadCells(column.name, rows, wrong_kind(column, cells.text_at(rows[0]))))
@@ -92,28 +99,25 @@ def read_conformed(
         yield with_warnings(batch)
 
 
-def _locate(file: TableFile, names: Sequence[str], optional: Collection[str], field: str) -> dict[str, int]:
+def _locate_inputs(file: TableFile, inputs: Sequence[ColumnSchema], optional: Collection[str]) -> dict[str, int]:
     positions = {name: position for position, name in enumerate(file.names)}
+    matches = match_inputs(inputs, file.names)
     found = {}
-    exact = set(names)
-    for name, match in zip(names, match_columns(names, file.names), strict=True):
-        # A column that is one input by its exact name is not also another by a loose one.
-        if match is not None and (match == name or match not in exact):
-            found[name] = positions[match]
-        elif name not in optional:
-            detail = f"The file has no column {name!r:.100}.{suggest(name, positions.keys() - exact)}"
-            if field == "keep":
-                raise Invalid("unknown_column", detail, field=field)
+    for column, match in zip(inputs, matches, strict=True):
+        if match is not None:
+            found[column.name] = positions[match]
+        elif column.name not in optional:
+            detail = f"The file has no column {column.name!r:.100}.{suggest(column.name, positions.keys() - matches)}"
             if file.reading.read_as.get("header") is False:
                 detail += " It seems to have no header: name its columns with `columns`."
-            raise Invalid("missing_input", detail, field=name)
+            raise Invalid("missing_input", detail, field=column.name)
     return found
 
 
 class _InputColumn:
     def __init__(self, column: ColumnSchema, position: int, options: ReadOptions) -> None:
         words = [*column.spelling.missing_words, *map(tidy, options.na_values or ())]
-        self.column = _respelled(column, missing_words=words)
+        self.column = column.respelled(missing_words=words, year_pivot=options.year_pivot or column.spelling.year_pivot)
         self.position = position
         date_format = options.date_format or column.spelling.date_format
         self.survey = Survey(date_format if column.type == "datetime" else None)
@@ -122,7 +126,10 @@ class _InputColumn:
         return RawColumn(arrays[self.position], self.column.spelling.missing_words)
 
     def add(self, cells: RawColumn) -> None:
-        if self.column.type in ("numeric", "datetime") and not pa.types.is_primitive(cells.array.type):
+        if self.column.type not in ("numeric", "datetime"):
+            return
+        # Typed cells say nothing of a spelling, except that they have no unit.
+        if self.column.spelling.unit or not pa.types.is_primitive(cells.array.type):
             self.survey.add(cells)
 
     @property
@@ -131,32 +138,70 @@ class _InputColumn:
             return bool(self.survey.ambiguous_number) and self.survey.own_mark is None
         return bool(self.survey.ambiguous_date) and self.survey.own_day_first is None
 
-    def spelled(self, reading: Reading, marks: dict[str, str | None]) -> ColumnSchema:
+    def spelled(self, reading: Reading, conventions: "_Conventions") -> ColumnSchema:
         """An option wins, then what the file's own cells call for, then what the model remembers."""
-        column = self.column
+        if self.column.type == "numeric":
+            mark = reading.options.decimal or self.survey.own_mark or conventions.mark(self)
+            return self.column.respelled(decimal=mark, unit=self._unit(reading))
+        if self.column.type == "datetime":
+            return self.column.respelled(date_format=self._date_format(reading, conventions.day_first(self)))
+        return self.column
+
+    def _unit(self, reading: Reading) -> str | None:
+        name = self.column.name
+        trained = self.column.spelling.unit
+        written = self.survey.unit
+        if trained in (None, FLAGGED, written) or not self.survey.numerals.total():
+            return trained
+        has = "no unit" if written is None else repr(written)
+        message = (
+            f"{name!r} was written with {trained!r} in training, and has {has} here. Its numbers were not converted"
+        )
+        example = ": 12% was 12, while a spreadsheet cell that shows 12% holds 0.12." if trained == "%" else "."
+        reading.warn("unit_differs", message + example, name)
+        return written or trained
+
+    def _date_format(self, reading: Reading, of_neighbours: bool | None) -> str:
+        name = self.column.name
         survey = self.survey
-        options = reading.options
-        if column.type == "numeric":
-            trained = column.spelling.decimal
-            return _respelled(column, decimal=options.decimal or survey.own_mark or marks[trained] or trained)
-        if column.type != "datetime":
-            return column
-        orders = (is_day_first(options.date_format), survey.own_day_first, is_day_first(survey.date_format))
+        trained = is_day_first(survey.date_format)
+        orders = (is_day_first(reading.options.date_format), survey.own_day_first, of_neighbours, trained)
         day_first = next((order for order in orders if order is not None), None)
+        doubts = years_guessed(name, survey, self.column.spelling.year_pivot)
         if day_first is None and survey.ambiguous_date:
             date_format = commonest_date_format(survey, day_first="/" not in survey.ambiguous_date)
-            reading.warn("ambiguous_dates", order_guessed(column.name, survey.ambiguous_date, date_format), column.name)
-        elif day_first in (None, is_day_first(survey.date_format)):
+            doubts.append(order_guessed(name, survey.ambiguous_date, date_format))
+        elif day_first in (None, trained):
             date_format = survey.date_format or commonest_date_format(survey, day_first=True)
         else:
             date_format = commonest_date_format(survey, bool(day_first))
-        return _respelled(column, date_format=date_format)
+        if doubts:
+            reading.warn("ambiguous_dates", " ".join(doubts), name)
+        return date_format
 
 
-def _respelled(column: ColumnSchema, **changes: Any) -> ColumnSchema:
-    if all(getattr(column.spelling, name) == value for name, value in changes.items()):
-        return column
-    return column.model_copy(update={"spelling": column.spelling.model_copy(update=changes)})
+class _Conventions:
+    """What the file says for a column that is silent. Columns that were written alike in training still are."""
+
+    def __init__(self, inputs: Sequence[_InputColumn], file: TableFile) -> None:
+        self._marks: dict[Mark, set[Mark | None]] = defaultdict(set)
+        self._orders: dict[bool | None, set[bool | None]] = defaultdict(set)
+        for each in inputs:
+            if each.column.type == "numeric":
+                self._marks[each.column.spelling.decimal].add(each.survey.own_mark)
+            elif each.column.type == "datetime":
+                self._orders[is_day_first(each.survey.date_format)].add(each.survey.own_day_first)
+        by_commas = file.reading.read_as.get("delimiter") == "," and len(file.names) > 1
+        self._has_points = by_commas and not file.reading.quotes_numbers
+
+    def mark(self, each: _InputColumn) -> Mark:
+        trained = each.column.spelling.decimal
+        # Between commas, a decimal comma needs quotes.
+        by_dialect = self._has_points and "," not in (each.survey.ambiguous_number or "")
+        return consensus(self._marks[trained]) or ("." if by_dialect else trained)
+
+    def day_first(self, each: _InputColumn) -> bool | None:
+        return consensus(self._orders[is_day_first(each.survey.date_format)])
 
 
 def _survey_all(file: TableFile, inputs: Sequence[_InputColumn]) -> None:
@@ -166,12 +211,3 @@ def _survey_all(file: TableFile, inputs: Sequence[_InputColumn]) -> None:
     for arrays in file.batches(sorted({each.position for each in inputs})):
         for each in inputs:
             each.add(each.cells(arrays))
-
-
-def _shared_marks(inputs: Sequence[_InputColumn]) -> dict[str, str | None]:
-    """By the mark in training: columns that were written alike then are taken to be written alike here."""
-    numeric = [each for each in inputs if each.column.type == "numeric"]
-    return {
-        mark: consensus(each.survey.own_mark for each in numeric if each.column.spelling.decimal == mark)
-        for mark in ".,"
-    }

@@ -16,20 +16,22 @@ from app.tables.columns.raw_column import Mask, iso_texts
 
 MAX_CORRELATED = 2000
 _MAX_RANKED_VALUES = 2**27
+_CELLS_AT_ONCE = 2**17
 
 
-def read_rows(file: pa.NativeFile, offset: int, limit: int) -> list[dict[str, Any]]:
+def read_rows(file: pa.NativeFile, offset: int, limit: int) -> Iterator[list[dict[str, Any]]]:
+    """A few rows at a time, since they take many times the room as objects."""
     parquet = pq.ParquetFile(file)
-    rows: list[dict[str, Any]] = []
     start = 0
     for group in range(parquet.num_row_groups):
         end = start + parquet.metadata.row_group(group).num_rows
-        if end > offset and len(rows) < limit:
-            page = parquet.read_row_group(group, use_threads=False).slice(max(offset - start, 0), limit - len(rows))
+        first, last = max(offset, start), min(offset + limit, end)
+        if first < last:
+            page = parquet.read_row_group(group, use_threads=False).slice(first - start, last - first)
             columns = [iso_texts(column) if pa.types.is_timestamp(column.type) else column for column in page.columns]
-            rows += pa.table(columns, page.column_names).to_pylist()
+            for batch in pa.table(columns, page.column_names).to_batches(1 + _CELLS_AT_ONCE // len(columns)):
+                yield batch.to_pylist()
         start = end
-    return rows
 
 
 def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: str | None) -> Correlations:

@@ -1,7 +1,7 @@
 """From an uploaded file to typed Parquet and its profile."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ from app.spec.columns import ColumnProfile, TableProfile, find_column, match_col
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.dates import is_day_first
 from app.tables.columns.decide import consensus
-from app.tables.columns.words import quoted, tidy
+from app.tables.columns.doubts import serials_suspected
+from app.tables.columns.words import as_text, quoted, tidy
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
-from app.tables.profile import profile_columns
+from app.tables.profile import first_column_rises, profile_columns
 from app.tables.storing import ColumnWriter, TableWriter
 
 _SMALL_TABLE = 20
@@ -26,8 +27,11 @@ def ingest(
 ) -> TableProfile:
     reading = Reading(source, options, limits)
     file = TableFile(reading)
-    writers, n_rows = TableWriter(file, _resolved(options, file.names), destination, progress).run()
+    resolved = _resolved(options, file)
+    writers, n_rows = TableWriter(file, resolved, destination, progress).run()
     columns = profile_columns(destination, [writer.decision.column for writer in writers], progress)
+    if any(file.headers) and not file.headers[writers[0].position].strip():
+        columns[0].row_index = n_rows > 1 and first_column_rises(destination)
     if _ends_in_sums(columns, writers, n_rows):
         message = "The last row holds the sums of the rows above it. If it is a total, leave it out with `skip_footer`."
         reading.warn("totals_row", message, rows=[n_rows - 1])
@@ -39,18 +43,20 @@ def ingest(
         notices += writer.decision.notices
         if writer.n_bad:
             notices.append(_unparsed(writer, column))
+        notices += _suspicions(column, typed=column.name in (resolved.types or {}))
     read_as = options.model_dump() | _spellings_used(columns, options) | reading.read_as
     return TableProfile(n_rows=n_rows, columns=columns, read_as=read_as, warnings=notices)
 
 
-def _resolved(options: ReadOptions, names: Sequence[str]) -> ReadOptions:
+def _resolved(options: ReadOptions, file: TableFile) -> ReadOptions:
+    names = file.names
     types = options.types or {}
     matches = match_columns(list(types), names)
     exact = {
         match or find_column(name, names, "types"): types[name] for name, match in zip(types, matches, strict=True)
     }
     na_values = None if options.na_values is None else list(map(tidy, options.na_values))
-    return options.model_copy(update={"types": exact, "na_values": na_values})
+    return options.model_copy(update={"types": file.declared_types | exact, "na_values": na_values})
 
 
 def _ends_in_sums(columns: Sequence[ColumnProfile], writers: Sequence[ColumnWriter], n_rows: int) -> bool:
@@ -61,6 +67,18 @@ def _ends_in_sums(columns: Sequence[ColumnProfile], writers: Sequence[ColumnWrit
             total = column.mean * (n_rows - column.n_missing)
             is_sum.append(math.isclose(2 * last, total, rel_tol=1e-4) and column.n_unique > 2)
     return n_rows > _FEWEST_SUMMED and sum(is_sum) * 2 > len(is_sum)
+
+
+def _suspicions(column: ColumnProfile, *, typed: bool) -> Iterator[Notice]:
+    if column.stand_ins:
+        values = ", ".join(map(as_text, column.stand_ins))
+        message = (
+            f"{column.name!r} holds {values} more than once, far from its other values, and that counts as a number. "
+            f"If it stands for a missing value, set `na_values` to [{values}]."
+        )
+        yield Notice(code="suspected_missing", message=message, column=column.name)
+    if not typed and (doubt := serials_suspected(column)):
+        yield Notice(code="ambiguous_dates", message=doubt, column=column.name)
 
 
 def _unparsed(writer: ColumnWriter, column: ColumnProfile) -> Notice:

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from app.progress import Progress
 from app.spec.columns import ColumnProfile, ColumnSchema, Histogram
-from app.tables.columns.convert import TIMESTAMP
-from app.tables.columns.raw_column import iso_texts, non_null
+from app.tables.columns.doubts import stand_ins
+from app.tables.columns.raw_column import TIMESTAMP, iso_texts, non_null
 from app.tables.columns.shapes import bytes_of
 from app.tables.parallel import in_threads
 
@@ -45,6 +45,13 @@ def profile_columns(path: Path, columns: Sequence[ColumnSchema], progress: Progr
         profiles += done
         progress(0.8 + 0.2 * len(profiles) / len(columns), "profiling")
     return profiles
+
+
+def first_column_rises(path: Path) -> bool:
+    """Whether it holds whole numbers, each above the last."""
+    with pq.ParquetFile(path) as file:
+        column = file.read(file.schema_arrow.names[:1]).column(0)
+    return pa.types.is_integer(column.type) and not column.null_count and bool((np.diff(column.to_numpy()) > 0).all())
 
 
 class _Profiler:
@@ -160,6 +167,7 @@ def _describe_numbers(ordered: np.ndarray) -> Figures:
         "quartiles": quartiles,
         "max": high,
         "n_outliers": size - n_within,
+        "stand_ins": sorted(stand_ins(ordered)) or None,
         "histogram": _histogram(ordered, low, high),
     }
 

@@ -3,6 +3,8 @@
 import csv
 from pathlib import Path
 
+from app.spec.columns import ColumnType
+
 SAMPLES = {
     "breast_cancer": "diagnosis",
     "diabetes": "progression",
@@ -11,6 +13,9 @@ SAMPLES = {
     "wine": "cultivar",
 }
 """Each sample's name, and that of its last column, which is the one to predict."""
+
+TYPES: dict[str, dict[str, ColumnType]] = {"digits": {"digit": "categorical"}}
+"""Where the cells alone would mislead."""
 
 
 def write_sample(name: str, destination: Path) -> None:

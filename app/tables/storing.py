@@ -112,6 +112,8 @@ class TableWriter:
                 complete = complete and table.schema == parquet.schema
                 if complete:
                     parquet.write_table(table, row_group_size=len(table))
+                    # A digit of text takes eight bytes once it is stored.
+                    self._file.reading.check_unpacked(self._destination.stat().st_size)
                 # A pass takes nine tenths of the progress that is left, in case another follows.
                 self._share = max(self._share, start + (0.8 - start) * 0.9 * self._file.reading.share_read)
                 self._progress(self._share, "reading")

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from app.errors import Invalid
-from app.spec.columns import ColumnSchema, Spelling, match_columns
+from app.spec.columns import ColumnSchema, Spelling, match_columns, match_inputs
 from app.tables.columns.values import converter
 
 
@@ -112,3 +112,61 @@ def test_a_value_of_the_wrong_kind_is_refused(kind, value):
 
 def test_an_exact_name_wins_and_a_loose_one_must_be_unique():
     assert match_columns(["a b", "AB", "Lot_Area", "z"], ["a b", "a_b", "lot area"]) == ["a b", None, "lot area", None]
+
+
+def test_one_field_never_feeds_two_inputs():
+    assert match_columns(["t", "T"], ["t"]) == ["t", None]
+    assert match_columns(["a_b", "A B"], ["ab"]) == [None, None]
+    assert match_inputs([column("numeric", "T", exact_name=True)], ["t"]) == [None]
+
+
+XY = [column("numeric"), column("numeric", "y")]
+
+
+@pytest.mark.parametrize(
+    ("text", "xs"),
+    [
+        ("x,y\n1,1\n,\n3,3\n", [1, None, 3]),
+        ("x,y\n,\n1,1\n\n  \n3,3\n,\n,\n", [None, 1, 3]),
+        ("x,y\n1,1\n" + ",\n" * 90 + "3,3\n,\nSource: a survey\n", [1, *[None] * 90, 3]),
+        ("firm,x,y\nAlder,1,1\nBirch,2,2\nTotal,9,\n", [1, 2, 9]),
+        ("firm,x,y\nAlder,1,1\nBirch,2,2\nTotal,,\n", [1, 2]),
+    ],
+)
+def test_output_row_i_is_input_row_i(tables, small_batches, text, xs):
+    assert values(tables.conform(text, XY)) == xs
+
+
+def test_an_empty_row_keeps_its_place_in_a_workbook_and_in_a_single_column(tables):
+    assert values(tables.conform(tables.workbook(s=[["x", "y"], [1, 1], [], [3, 3]]), XY)) == [1, None, 3]
+    assert values(tables.conform('x\n1\n""\n\n3\n', XY[:1])) == [1, None, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "result"), [("x,lot\n1.125,a\n", 1.125), ('x,lot\n"1.125",a\n', 1125), ("x;lot\n1.125;a\n", 1125)]
+)
+def test_unquoted_numbers_between_commas_have_decimal_points(tables, text, result):
+    assert values(tables.conform(text, [column("numeric", decimal=",")])) == [result]
+
+
+@pytest.mark.parametrize(
+    ("cell", "unit", "differs"), [("12%", "%", False), ("12", "%", True), (12, "%", True), ("12 lb", "kg", True)]
+)
+def test_a_unit_other_than_in_training_is_reported(tables, cell, unit, differs):
+    (batch,) = tables.conform(tables.workbook(s=[["x"], [cell]]), [column("numeric", unit=unit)])
+    assert (values([batch]), [notice.code for notice in batch.warnings]) == ([12], ["unit_differs"] * differs)
+
+
+def test_a_date_follows_its_neighbour_and_the_models_pivot(tables):
+    expected = [column("datetime", name, date_format="%m/%d/%y", year_pivot=1920) for name in "xy"]
+    assert values(tables.conform("x,y\n01/02/45,25/02/45\n", expected)) == [datetime(1945, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("zone", "cell", "hour"),
+    [("utc", "2024-07-01 12:00", 10), ("utc", "2024-07-01 12:00Z", 12), (None, "2024-07-01 12:00Z", 14)],
+)
+def test_a_time_is_brought_to_the_form_that_training_had(tables, zone, cell, hour):
+    expected = column("datetime", zone=zone, timezone="Europe/Paris")
+    assert values(tables.conform(f"x\n{cell}\n", [expected])) == [datetime(2024, 7, 1, hour)]
+    assert converter(expected)(cell) % 1 * 24 == pytest.approx(hour)

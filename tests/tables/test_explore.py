@@ -42,8 +42,11 @@ def test_degenerate_columns(tables):
 
 def test_a_page_may_span_row_groups(tables, small_batches):
     file = pa.BufferReader(tables.cells(["2024-01-31 08:30"] * 120).file)
-    assert read_rows(file, 48, 4) == [{"n": n, "x": "2024-01-31T08:30:00"} for n in range(48, 52)]
-    assert (len(read_rows(file, 110, 50)), read_rows(file, 120, 5)) == (10, [])
+    middle, end, beyond = (
+        [row for rows in read_rows(file, *page) for row in rows] for page in ((48, 4), (110, 50), (120, 5))
+    )
+    assert middle == [{"n": n, "x": "2024-01-31T08:30:00"} for n in range(48, 52)]
+    assert (len(end), beyond) == (10, [])
 
 
 @pytest.mark.parametrize(("method", "reference"), [("pearson", stats.pearsonr), ("spearman", stats.spearmanr)])

@@ -1,6 +1,10 @@
 """Registers a table from the operator's own disk. It is read in the calling process, and its bytes are not kept."""
 
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,8 +18,10 @@ from app.services.datasets import job
 from app.spec.reading import ReadOptions
 from app.store.ids import new_id
 from app.store.tables import datasets
+from app.tables.formats.raw_table import no_rows
 
 _ATTEMPT = "import"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def import_table(context: Context, path: Path, name: str, options: ReadOptions, progress: Progress) -> str:
@@ -36,20 +42,40 @@ def import_table(context: Context, path: Path, name: str, options: ReadOptions, 
 
 
 def _join_parts(folder: Path, joined: Path) -> Path:
-    """In the order of their names, a row group at a time."""
-    parts = sorted(folder.glob("*.parquet"))
+    """In the order of their names, with part-2 before part-10, and a row group at a time."""
+    found = (part.relative_to(folder) for part in folder.rglob("*.parquet") if part.is_file())
+    # Spark and Delta keep their own files under such names.
+    parts = sorted((part for part in found if not any(name[0] in "._" for name in part.parts)), key=_numbers_by_value)
     if not parts:
         raise Invalid("no_file", f"{folder} holds no file named *.parquet.")
-    part = parts[0]
-    try:
-        with pq.ParquetWriter(joined, pq.read_schema(part), compression="none") as writer:
-            for part in parts:
-                with pq.ParquetFile(part) as file:
-                    if file.schema_arrow != writer.schema:
-                        detail = f"{part.name} has other columns or types than {parts[0].name}."
-                        raise Invalid("unreadable_file", detail)
-                    for group in range(file.num_row_groups):
-                        writer.write_table(file.read_row_group(group))
-    except pa.ArrowInvalid as error:
-        raise Invalid("unreadable_file", f"{part.name} cannot be read as Parquet: {error}") from None
+    with ExitStack() as stack:
+        writer = None
+        for part in parts:
+            for table in _row_groups(folder, part):
+                writer = writer or stack.enter_context(pq.ParquetWriter(joined, table.schema, compression="none"))
+                if table.schema != writer.schema:
+                    raise Invalid("unreadable_file", f"{part} has other columns or types than {parts[0]}.")
+                writer.write_table(table)
+    if writer is None:
+        raise no_rows()
     return joined
+
+
+def _numbers_by_value(path: Path) -> list[str | int]:
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split("([0-9]+)", path.as_posix()))]
+
+
+def _row_groups(folder: Path, part: Path) -> Iterator[pa.Table]:
+    """With a column for each folder such as `year=2024`, as Hive names its partitions."""
+    named = (name.split("=", 1) for name in part.parent.parts if "=" in name)
+    partitions = {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in named}
+    try:
+        with pq.ParquetFile(folder / part, coerce_int96_timestamp_unit="us") as file:
+            for group in range(file.num_row_groups):
+                table = file.read_row_group(group)
+                for name, value in partitions.items():
+                    if name not in table.column_names:
+                        table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+                yield table
+    except pa.ArrowInvalid as error:
+        raise Invalid("unreadable_file", f"{part} cannot be read as Parquet: {error}") from None

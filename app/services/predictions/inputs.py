@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.services.datasets.datasets import ReadyDataset
-from app.spec.columns import ColumnSchema, match_columns
+from app.spec.columns import ColumnSchema, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.store.files import Files
 from app.tables.conform import Conformed, read_conformed
@@ -35,14 +35,31 @@ class StoredDataset:
     ) -> Iterator[Conformed]:
         """From its typed table, if that has the model's types and spellings; otherwise from the uploaded bytes."""
         own = {column.name: column for column in self.dataset.profile.columns}
-        found = match_columns([column.name for column in expected], list(own))
-        agrees = self.dataset.source == self.dataset.table or all(
-            name is None or (own[name].type, own[name].spelling) == (column.type, column.spelling)
-            for column, name in zip(expected, found, strict=True)
-        )
-        path = self.files.fetch(self.dataset.table if agrees else self.dataset.source, self.scratch)
-        options = ReadOptions() if agrees else self.dataset.options
-        return read_conformed(path, expected, options, self.limits, keep, optional)
+        found = [own.get(name or "") for name in match_inputs(expected, list(own))]
+        agrees = all(map(_agrees, expected, found))
+        if agrees or self.dataset.source == self.dataset.table:
+            path = self.files.fetch(self.dataset.table, self.scratch)
+            return read_conformed(
+                path, list(map(_as_stored, expected, found)), ReadOptions(), self.limits, keep, optional
+            )
+        path = self.files.fetch(self.dataset.source, self.scratch)
+        return read_conformed(path, expected, self.dataset.options, self.limits, keep, optional, row_for_row=False)
+
+
+def _agrees(expected: ColumnSchema, own: ColumnSchema | None) -> bool:
+    if own is None:
+        return True
+    as_in_a_dataset = expected.respelled(timezone=None, exact_name=False)
+    return (own.type, own.spelling) == (expected.type, as_in_a_dataset.spelling)
+
+
+def _as_stored(expected: ColumnSchema, own: ColumnSchema | None) -> ColumnSchema:
+    """A typed table shows neither units nor zones. Where its own were the model's, nothing is left to check or move."""
+    if own and own.spelling.unit == expected.spelling.unit:
+        expected = expected.respelled(unit=None)
+    if own and own.spelling.zone and expected.spelling.zone:
+        expected = expected.respelled(timezone=None)
+    return expected
 
 
 InputRows = SentFile | StoredDataset

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from app.spec.columns import ColumnSchema, Spelling
 from app.tables.columns.dates import is_day_first
 from app.tables.columns.numerals import numbers_among
-from app.tables.columns.raw_column import MAX_EXACT_INTEGER, Mask, RawColumn, is_in, is_number, mask_of
+from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP, Mask, RawColumn, is_in, is_number, mask_of
 from app.tables.columns.shapes import NO_TIME, Indices
 from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, labeller
+from app.tables.columns.zones import as_trained
 
-TIMESTAMP = pa.timestamp("us")
 _NO_ROWS = np.empty(0, np.intp)
 
 
@@ -76,10 +76,13 @@ def _narrowed(numbers: pa.Array, written: pa.Array) -> pa.Array:
 
 def _dates(cells: RawColumn, spelling: Spelling) -> Converted:
     if pa.types.is_timestamp(cells.array.type):
-        return Converted(cells.array)
+        times = np.asarray(cells.array.cast(pa.int64()).fill_null(0))
+        times = as_trained(times, np.full(len(times), cells.array.type.tz is not None), spelling)
+        return Converted(pa.array(times, TIMESTAMP, mask=mask_of(cells.array.is_null())))
     day_first = is_day_first(spelling.date_format) is not False
-    times = cells.dates(spelling.date_format, day_first).times
-    no_time = times == NO_TIME
+    read = cells.dates(spelling.date_format, day_first, spelling.year_pivot)
+    no_time = read.times == NO_TIME
+    times = as_trained(np.where(no_time, 0, read.times), ~np.isnan(read.offsets), spelling)
     dates = pa.array(times, TIMESTAMP, mask=no_time | cells.missing)
     return Converted(dates.take(cells.codes), _bad_rows(cells, no_time))
 

@@ -23,14 +23,15 @@ _DIRECTIVES = {
     "I": r"(?P<H>[0-9]{1,2})",
     "f": r"(?P<f>[0-9]{1,6})[0-9]*",
     "p": r"(?P<p>[ap])\.?m\.?",
-    "z": r"(?:Z|(?:UTC|GMT)?(?:(?P<sign>[-+])(?P<zH>[0-9]{2}):?(?P<zM>[0-9]{2})?)?)",
-    "Z": r"(?:UTC|GMT|Z)",
+    "z": r"(?P<z>Z|(?:UTC|GMT)?(?:(?P<sign>[-+])(?P<zH>[0-9]{2}):?(?P<zM>[0-9]{2})?)?)",
+    "Z": r"(?P<Z>UTC|GMT|Z)",
     "%": "%",
 }
 _TIME = r"(?:(?:T|,? +| at )%H:%M(?::%S(?:[.,]%f)?)?(?:\s?%p)? ?%z)?"
 
 MICROSECONDS_A_DAY = 86_400_000_000
 ISO = "%Y-%m-%d"
+POSIX_PIVOT = 1969
 _UNAMBIGUOUS = (
     "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%b-%d", "%d %b %Y", "%d. %b %Y", "%d %b, %Y", "%d-%b-%Y",
     "%d/%b/%Y", "%d%b%Y", "%d-%b-%y", "%d %b %y", "%b %d, %Y", "%b %d %Y", "%b-%d-%Y",
@@ -51,6 +52,8 @@ class DateFields(NamedTuple):
     microseconds: Any
     """From midnight, in UTC."""
     valid_time: Any
+    offset: Any
+    """In minutes from UTC. None if no zone is written."""
 
 
 def _swap_order(date_format: str) -> str:
@@ -103,15 +106,21 @@ def match_date(text: str, day_first: bool, preferred: str | None = None) -> tupl
     return None
 
 
-def fields_of(match: re.Match[str], digits: Callable[[int, int], Any]) -> DateFields:
+def year_first(date_format: str) -> str | None:
+    """The other way to read a format such as %d-%m-%y, whose first field could as well be the year."""
+    found = re.fullmatch(r"%[dm](\W+)(%[dmb])(\W+)%y", date_format)
+    return found and f"%y{found[1]}{found[2].replace('d', 'm')}{found[3]}%d"
+
+
+def fields_of(match: re.Match[str], digits: Callable[[int, int], Any], pivot: int | None) -> DateFields:
     """`digits(start, end)` is the number written at that place."""
     found = {name: text for name, text in match.groupdict().items() if text}
 
     def number(name: str, default: int = 0) -> Any:
         return digits(*match.span(name)) if name in found else default
 
-    # Two-digit years run from 1969 to 2068, as in POSIX.
-    year = number("Y") if "Y" in found else 1969 + (number("y") - 69) % 100
+    earliest = pivot or POSIX_PIVOT
+    year = number("Y") if "Y" in found else earliest + (number("y") - earliest) % 100
     month = _MONTHS.get(found["b"].lower(), 0) if "b" in found else number("m", 1)
     hour, minute, second = number("H"), number("M"), number("S")
     valid_time = (hour < 24) & (minute < 60) & (second < 61)
@@ -120,4 +129,5 @@ def fields_of(match: re.Match[str], digits: Callable[[int, int], Any]) -> DateFi
     zone = (number("zH") * 60 + number("zM")) * (-1 if found.get("sign") == "-" else 1)
     fraction = number("f") * 10 ** (6 - len(found.get("f", "")))
     seconds = (hour * 60 + minute - zone) * 60 + second
-    return DateFields(year, month, number("d", 1), seconds * 10**6 + fraction, valid_time)
+    offset = zone if found.keys() & {"z", "Z"} else None
+    return DateFields(year, month, number("d", 1), seconds * 10**6 + fraction, valid_time, offset)

@@ -1,21 +1,25 @@
 """Decides each column's type and spelling from the surveys, and says where it had to guess."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import TypeVar
 
 from app.errors import Notice
 from app.spec.columns import ColumnSchema, ColumnType, Spelling
 from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
-from app.tables.columns.numerals import Mark, is_currency_symbol
+from app.tables.columns.doubts import order_guessed, years_guessed
+from app.tables.columns.numerals import FLAGGED, Mark, read_numeral
 from app.tables.columns.survey import Survey
-from app.tables.columns.words import LABEL_TYPES, YES_NO, listed, quoted
+from app.tables.columns.words import LABEL_TYPES, YES_NO, labeller, likeness, listed, quoted
 
 Vote = TypeVar("Vote")
 _STRAY_SHARE = 0.05
 _MOSTLY = 0.75
+_MANY_NUMBERS = 10
+_FEW_WORDS = 2
 _TYPE_NAMES = {"numeric": "numbers", "datetime": "dates", "boolean": "true or false"}
 
 
@@ -44,6 +48,7 @@ def decide(
             if options.na_values is None:
                 _choose_missing_words(decision, missing_in_numbers)
             _merge_cases(decision, bool(options.fold_case))
+            _warn_of_similar_levels(decision)
     return decisions
 
 
@@ -51,14 +56,6 @@ def consensus(votes: Iterable[Vote | None]) -> Vote | None:
     """The vote that all share, ignoring None."""
     distinct = set(votes) - {None}
     return distinct.pop() if len(distinct) == 1 else None
-
-
-def order_guessed(name: str, example: str, date_format: str) -> str:
-    order = "day" if is_day_first(date_format) else "month"
-    return (
-        f"Dates in {name!r}, such as {quoted(example)}, read both day-first and month-first. They were read "
-        f"{order}-first ({date_format}). Set `date_format` to confirm or change that."
-    )
 
 
 def commonest_date_format(survey: Survey, day_first: bool) -> str:
@@ -73,14 +70,15 @@ class _Conventions:
     def __init__(self, surveys: Sequence[Survey], options: ReadOptions, delimiter: str | None) -> None:
         self._options = options
         self._delimiter = delimiter
-        self._mark = consensus(survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled)
+        self._marks = {survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled}
+        self._mark = consensus(self._marks)
         self._day_first = consensus(
-            survey.own_day_first for survey in surveys if survey.dates.total() > survey.n_filled
+            survey.own_day_first for survey in surveys if max(survey.dates.values(), default=0) * 2 > survey.n_filled
         )
 
     def decide(self, name: str, survey: Survey) -> Decision:
         mark, sure_of_mark = self._mark_of(survey)
-        unit = _unit_of(survey)
+        unit = survey.unit
         day_first = self._day_first_of(survey)
         counts: dict[ColumnType, int] = {
             "datetime": survey.dates[day_first],
@@ -97,23 +95,42 @@ class _Conventions:
         if column.type == "numeric":
             spelling.decimal = mark
             spelling.unit = unit
-            if survey.ambiguous_number and not sure_of_mark:
-                decision.warn(
-                    "ambiguous_numbers",
-                    f"Numbers in {name!r}, such as {quoted(survey.ambiguous_number)}, could have decimals or a "
-                    f"thousands separator. The decimal mark was taken to be {mark!r}. Set `decimal` to confirm or "
-                    "change that.",
-                )
-            if unit:
-                decision.warn(
-                    "unit_removed", f"{unit!r} was taken off the numbers in {name!r}, which are otherwise as written."
-                )
+            self._warn_of_numbers(decision, sure_of_mark=sure_of_mark)
         elif column.type == "datetime":
             spelling.date_format = commonest_date_format(survey, day_first)
-            order_stated = is_day_first(self._options.date_format) is not None
-            if survey.ambiguous_date and survey.own_day_first is None and not order_stated:
-                decision.warn("ambiguous_dates", order_guessed(name, survey.ambiguous_date, spelling.date_format))
+            spelling.year_pivot = self._options.year_pivot
+            spelling.zone = survey.zone
+            self._warn_of_dates(decision, spelling.date_format)
         return decision
+
+    def _warn_of_numbers(self, decision: Decision, *, sure_of_mark: bool) -> None:
+        name = decision.column.name
+        spelling = decision.column.spelling
+        example = decision.survey.ambiguous_number
+        if example and not sure_of_mark:
+            decision.warn(
+                "ambiguous_numbers",
+                f"Numbers in {name!r}, such as {quoted(example)}, could have decimals or a thousands separator. The "
+                f"decimal mark was taken to be {spelling.decimal!r}. Set `decimal` to confirm or change that.",
+            )
+        elif spelling.decimal == "," and self._marks >= {".", ","} and not self._options.decimal:
+            decision.warn(
+                "ambiguous_numbers",
+                f"Commas in {name!r} were read as decimal marks, but other columns have decimal points. If its cells "
+                "are lists of choices, give it the type 'categorical' in `types`.",
+            )
+        if spelling.unit:
+            taken = "Flags, such as the b in '125 b', were" if spelling.unit == FLAGGED else f"{spelling.unit!r} was"
+            decision.warn("unit_removed", f"{taken} taken off the numbers in {name!r}, which are otherwise as written.")
+
+    def _warn_of_dates(self, decision: Decision, date_format: str) -> None:
+        name = decision.column.name
+        survey = decision.survey
+        doubts = years_guessed(name, survey, self._options.year_pivot)
+        if survey.ambiguous_date and survey.own_day_first is None and is_day_first(self._options.date_format) is None:
+            doubts.append(order_guessed(name, survey.ambiguous_date, date_format))
+        if doubts:
+            decision.warn("ambiguous_dates", " ".join(doubts))
 
     def _mark_of(self, survey: Survey) -> tuple[Mark, bool]:
         """The decimal mark, and whether it is more than a guess."""
@@ -139,17 +156,6 @@ class _Conventions:
         return self._delimiter == ";" or self._mark == "," or "/" not in (survey.ambiguous_date or "")
 
 
-def _unit_of(survey: Survey) -> str | None:
-    units: Counter[str] = Counter()
-    for (_, unit), count in survey.numerals.items():
-        if unit:
-            units[unit] += count
-    if not units:
-        return None
-    unit, count = units.most_common(1)[0]
-    return unit if is_currency_symbol(unit) or count * 2 > survey.numerals.total() else None
-
-
 def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
     column = decision.column
     survey = decision.survey
@@ -161,12 +167,19 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
             "leading_zeros",
             f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`.",
         )
+    elif kind == "numeric" and not survey.fractional and survey.floats_would_merge:
+        column.type = "categorical"
+        decision.warn(
+            "long_integers",
+            f"{column.name!r} has whole numbers too long to tell apart in arithmetic, so it is read as labels. For "
+            "numbers, set its type in `types`.",
+        )
     elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
         column.type = "categorical"
         decision.may_be_text = counts[kind] < _MOSTLY * survey.n_filled
-        if max(counts[kind], survey.numerals.total()) * 2 >= survey.n_filled:
+        if max(counts[kind], survey.numerals.total()) * 2 >= survey.n_filled or _has_placeholders(survey):
             example = f", such as {quoted(survey.non_number)}" if survey.non_number and kind == "numeric" else ""
             decision.warn(
                 "mixed_column",
@@ -174,6 +187,15 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
                 f"{_TYPE_NAMES[kind]} written like the rest{example}. To make those cells missing, list them in "
                 f"`na_values`, or give the column the type {kind!r} in `types`.",
             )
+
+
+def _has_placeholders(survey: Survey) -> bool:
+    """Many different numbers, and a word or two for the rest of the cells, however many those are."""
+    if survey.numerals.total() <= _MANY_NUMBERS:
+        return False
+    words = (level for level in survey.levels if level not in survey.missing_words and not read_numeral(level))
+    n_words = len(list(islice(words, _FEW_WORDS + 1)))
+    return n_words <= _FEW_WORDS and len(survey.levels) - n_words > _MANY_NUMBERS
 
 
 def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> None:
@@ -192,7 +214,6 @@ def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> N
 
 def _merge_cases(decision: Decision, fold_case: bool) -> None:
     """A merged level is stored in its commonest case."""
-    name = decision.column.name
     spelling = decision.column.spelling
     variants: dict[str, list[str]] = defaultdict(list)
     for level, _ in decision.survey.levels.most_common():
@@ -204,10 +225,24 @@ def _merge_cases(decision: Decision, fold_case: bool) -> None:
     merged |= {key for key in ("true", "false") if len(variants.get(key, ())) == 1}
     spelling.fold_case = fold_case
     spelling.labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
-    for key, levels in variants.items():
-        if len(levels) > 1 and key not in spelling.labels:
-            decision.warn(
-                "similar_levels",
-                f"Levels of {name!r} differ only in case, such as {listed(levels[:3])}. Set `fold_case` to merge them.",
-            )
-            break
+
+
+def _warn_of_similar_levels(decision: Decision) -> None:
+    label_of = labeller(decision.column.spelling)
+    alike: dict[str, list[str]] = defaultdict(list)
+    for label in dict.fromkeys(label_of(level) for level, _ in decision.survey.levels.most_common()):
+        if label is not None:
+            alike[likeness(label)].append(label)
+    groups = [labels for labels in alike.values() if len(labels) > 1]
+    if not groups:
+        return
+    # Those that `fold_case` cannot merge come first, so that following the advice leaves none unseen.
+    by_hand = [labels for labels in groups if len(set(map(str.casefold, labels))) > 1]
+    if by_hand:
+        how = (
+            f"punctuation, spacing or the width of letters, such as {listed(by_hand[0][:3])}. Correct them in the file"
+        )
+        how += ", and set `fold_case` for those that differ in case" if len(groups) > len(by_hand) else ""
+    else:
+        how = f"case, such as {listed(groups[0][:3])}. Set `fold_case` to merge them"
+    decision.warn("similar_levels", f"Levels of {decision.column.name!r} differ only in {how}.")

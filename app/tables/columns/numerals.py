@@ -7,6 +7,10 @@ from typing import Literal, NamedTuple
 Mark = Literal[".", ","]
 """A decimal mark."""
 OTHER_MARK: dict[Mark, Mark] = {".": ",", ",": "."}
+FLAG_LETTERS = "bcdefnpruz"
+"""What Eurostat and others put beside a figure, as in `125 b`: break, confidential, estimated and so on."""
+FLAGGED = "flag"
+"""Stands for the unit of a number that has such letters."""
 
 _SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
 _CURRENCY = rf"{_SYMBOL}|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?"
@@ -15,7 +19,7 @@ _MEASURE = r"[%‰]|°[CF]?|[mk]g|lbs?|oz|[mck]m|ft|mi|m[lL]|k?m[²³]|sq ?ft|km
 _NUMERAL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<before>{_CURRENCY}) ?(?P<inner>[-+(])?)?"
     r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9])?\.?|[.,][0-9]+)(?P<exponent>[eE][-+]?[0-9]{1,3})?"
-    rf"(?P<trailing>-)?(?: ?(?P<after>{_CURRENCY}|{_MEASURE}))?(?P<close>\))?"
+    rf"(?P<trailing>-)?(?: ?(?P<after>{_CURRENCY}|{_MEASURE})| (?P<flags>[{FLAG_LETTERS}]{{1,3}}))?(?P<close>\))?"
 )
 # Ungrouped, grouped in threes, or grouped the Indian way (12,34,567).
 _DIGITS = {
@@ -56,7 +60,8 @@ def read_numeral(text: str) -> Numeral | None:
         for mark, pattern in _DIGITS.items()
         if pattern.fullmatch(digits) and digits.count(mark) <= 1
     }
-    return Numeral(plain, match["before"] or match["after"]) if plain else None
+    unit = FLAGGED if match["flags"] else match["before"] or match["after"]
+    return Numeral(plain, unit) if plain else None
 
 
 def unit_fits(written: str | None, unit: str | None) -> bool:

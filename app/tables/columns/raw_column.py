@@ -14,6 +14,7 @@ from app.tables.parallel import Lazy
 
 Mask = NDArray[np.bool_]
 MAX_EXACT_INTEGER = 2**53
+TIMESTAMP = pa.timestamp("us")
 _PROBE_ROWS = 32
 _TO_FLOATS = pc.CastOptions(pa.float64())
 
@@ -51,7 +52,7 @@ class RawColumn:
             array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         self.array = array
         self._na_values = na_values
-        self._dates: dict[tuple[bool, str | None], Dates] = {}
+        self._dates: dict[tuple[bool, str | None, int | None], Dates] = {}
 
     def __len__(self) -> int:
         return len(self.array)
@@ -124,10 +125,10 @@ class RawColumn:
     def shapes(self) -> Shapes:
         return Shapes(self.texts)
 
-    def dates(self, preferred: str | None, day_first: bool) -> Dates:
-        key = day_first, preferred
+    def dates(self, preferred: str | None, day_first: bool, pivot: int | None = None) -> Dates:
+        key = day_first, preferred, pivot
         if key not in self._dates:
-            self._dates[key] = self.shapes.dates(day_first, preferred)
+            self._dates[key] = self.shapes.dates(*key)
         return self._dates[key]
 
     def text_at(self, row: int) -> str:
@@ -161,5 +162,5 @@ def as_texts(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         return pa.array(_map_finite(as_text, values), pa.string())
     if pa.types.is_timestamp(values.type):
-        return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?\.0+$", "")
+        return pc.replace_substring_regex(values.cast(TIMESTAMP).cast(pa.string()), r"( 00:00:00)?\.0+$", "")
     return values.cast(pa.string())

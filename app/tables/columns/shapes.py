@@ -50,6 +50,10 @@ class Dates(NamedTuple):
     times: NDArray[np.int64]
     """Microseconds since 1970, or NO_TIME."""
     formats: Counter[str]
+    offsets: NDArray[np.float32]
+    """In minutes from UTC; NaN where no zone is written."""
+    short_years: set[int]
+    """The years that were written with two digits, as they were read."""
 
 
 class Shapes:
@@ -102,10 +106,10 @@ class Shapes:
             texts[:, target] = self._data[source:].take(starts)
         return _strings(np.arange(len(starts) + 1, dtype=np.int32) * len(new), texts.ravel())
 
-    def dates(self, day_first: bool, preferred: str | None) -> Dates:
-        dates = Dates(np.full(self._size, NO_TIME), Counter())
+    def dates(self, day_first: bool, preferred: str | None, pivot: int | None) -> Dates:
+        dates = Dates(np.full(self._size, NO_TIME), Counter(), np.full(self._size, np.nan, np.float32), set())
         for shape, (date_format, match), indices in self._groups(lambda shape: _date_of(shape, day_first, preferred)):
-            fields = fields_of(match, partial(self._integers, shape, self._starts[indices]))
+            fields = fields_of(match, partial(self._integers, shape, self._starts[indices]), pivot)
             month = ((fields.year - 1970) * 12 + fields.month - 1).astype("M8[M]")
             day = month.astype("M8[D]") + (fields.day - 1)
             times = day.astype("M8[us]").astype(np.int64) + fields.microseconds
@@ -113,6 +117,10 @@ class Shapes:
             valid &= (times >= FIRST_TIME) & (times < END_OF_TIME)
             dates.times[indices[valid]] = times[valid]
             dates.formats[date_format] += int(valid.sum())
+            if fields.offset is not None:
+                dates.offsets[indices] = fields.offset
+            if "%y" in date_format:
+                dates.short_years.update(np.unique(fields.year[valid]).tolist())
         return dates
 
     def _integers(self, shape: str, starts: Offsets, start: int, end: int) -> np.ndarray:

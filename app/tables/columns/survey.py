@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.tables.columns.dates import is_day_first
-from app.tables.columns.numerals import Mark, unit_fits
-from app.tables.columns.raw_column import RawColumn, is_in, is_number, mask_of, non_null
-from app.tables.columns.shapes import NO_TIME, bytes_of, is_digit
+from app.tables.columns.dates import is_day_first, year_first
+from app.tables.columns.numerals import FLAGGED, Mark, is_currency_symbol, unit_fits
+from app.tables.columns.raw_column import MAX_EXACT_INTEGER, RawColumn, is_in, is_number, mask_of, non_null
+from app.tables.columns.shapes import NO_TIME, Dates, bytes_of, is_digit
 
 _MAX_LEVELS = 50_000
 _ENOUGH_WORDS = 1000
+_MAX_LONG_INTEGERS = 2**20
 _LEADING_ZERO = re.compile("0[09]+")
 _LIKE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
@@ -31,6 +33,12 @@ class Survey:
         self.dates: Counter[bool] = Counter()
         """How many cells are dates if the day comes first (True), and if the month does."""
         self.date_formats: dict[bool, Counter[str]] = defaultdict(Counter)
+        self.short_years: set[int] = set()
+        self.year_first_years: set[int] | None = set()
+        """The years, if the first two digits are taken for them. None once a date cannot be read so."""
+        self.zone: Literal["utc", "offset"] | None = None
+        self._long_integers = pa.array([], pa.string())
+        """The first distinct whole numbers that are too long for a float."""
         self.missing_words: set[str] = set()
         self.levels: Counter[str] = Counter()
         """The first distinct texts, with their counts."""
@@ -45,6 +53,8 @@ class Survey:
             n_dates = len(cells) - cells.array.null_count
             self.n_filled += n_dates
             self.dates.update({True: n_dates, False: n_dates})
+            if zone := cells.array.type.tz:
+                self.zone = "utc" if zone in ("UTC", "Etc/UTC", "+00:00") else "offset"
         elif cells.numbers is None or not self._add_numbers(cells.array, non_null(cells.numbers)):
             self._add_texts(cells)
 
@@ -62,6 +72,8 @@ class Survey:
             if first.dates(self.date_format, day_first=True).formats:
                 return False
         self.fractional |= bool((values != np.floor(values)).any())
+        if not self.fractional and np.abs(values).max(initial=0) >= MAX_EXACT_INTEGER:
+            self._add_long_integers(array.cast(pa.string()))
         n_points = 0
         if is_text:
             n_points = _count_points(array)
@@ -107,6 +119,8 @@ class Survey:
                 needed = next(iter(numeral.plain)) if len(numeral.plain) == 1 else None
                 self.numerals[needed, numeral.unit] += count
                 self.leading_zeros |= bool(_LEADING_ZERO.fullmatch(shape))
+                if shape.startswith(("9" * 16, "-" + "9" * 16)):
+                    self._add_long_integers(cells.texts.take(indices))
                 self.fractional |= all("." in plain for plain in numeral.plain.values())
                 if numeral.ambiguous and not self.ambiguous_number:
                     self.ambiguous_number = cells.texts[indices[0]].as_py()
@@ -126,7 +140,48 @@ class Survey:
         differ = (day_first.times != month_first.times) & (np.minimum(day_first.times, month_first.times) != NO_TIME)
         if self.ambiguous_date is None and differ.any():
             self.ambiguous_date = cells.texts[differ.argmax()].as_py()
+        self._add_years_and_zones(cells, day_first if counts[True] >= counts[False] else month_first)
         return max(counts.values())
+
+    def _add_years_and_zones(self, cells: RawColumn, dates: Dates) -> None:
+        is_date = dates.times != NO_TIME
+        offsets = dates.offsets[is_date & ~np.isnan(dates.offsets)]
+        if len(offsets) and self.zone != "offset":
+            self.zone = "offset" if offsets.any() else "utc"
+        self.short_years |= dates.short_years
+        for other_format in filter(None, map(year_first, +dates.formats)):
+            other = cells.dates(other_format, day_first=True)
+            if self.year_first_years is not None and other.formats[other_format] == is_date.sum():
+                self.year_first_years |= other.short_years
+            else:
+                self.year_first_years = None
+
+    def _add_long_integers(self, texts: pa.Array) -> None:
+        if len(self._long_integers) < _MAX_LONG_INTEGERS:
+            digits = texts.filter(pc.match_substring_regex(texts, "^-?[1-9][0-9]{15,}$"))
+            self._long_integers = pc.unique(pa.concat_arrays([self._long_integers, digits]))
+
+    @property
+    def floats_would_merge(self) -> bool:
+        """Whether two different whole numbers, as long ids are, round to the same float."""
+        integers = self._long_integers
+        return len(integers) > 1 and len(pc.unique(integers.cast(pa.float64()))) < len(integers)
+
+    @property
+    def unit(self) -> str | None:
+        """The unit that the column's numbers are in. Some may lack it."""
+        units: Counter[str] = Counter()
+        for (_, unit), count in self.numerals.items():
+            if unit:
+                units[unit] += count
+        if not units:
+            return None
+        unit, count = units.most_common(1)[0]
+        total = self.numerals.total()
+        # If every number has a letter, they are seats or classes.
+        if unit == FLAGGED:
+            return unit if count < total else None
+        return unit if is_currency_symbol(unit) or count * 2 > total else None
 
     @property
     def own_mark(self) -> Mark | None:

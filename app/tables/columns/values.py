@@ -7,11 +7,14 @@ from datetime import date
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from app.errors import Invalid
-from app.spec.columns import ColumnSchema
+from app.spec.columns import ColumnSchema, Spelling
 from app.tables.columns.dates import MICROSECONDS_A_DAY, fields_of, is_day_first, match_date
 from app.tables.columns.numerals import numbers_among, read_numeral, unit_fits
 from app.tables.columns.words import LABEL_TYPES, TRUTHS, as_text, is_missing, labeller, tidy
+from app.tables.columns.zones import as_trained
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _BARE_NUMBER = re.compile(r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?")
@@ -62,12 +65,11 @@ def _to_days(column: ColumnSchema, value: Any) -> float:
     text = _text(column, value)
     if is_missing(text) or text in column.spelling.missing_words:
         return math.nan
-    date_format = column.spelling.date_format
-    day_first = is_day_first(date_format)
-    days = _days(text, bool(day_first), date_format)
+    day_first = is_day_first(column.spelling.date_format)
+    days = _days(text, bool(day_first), column.spelling)
     if days is not None and day_first is not None:
         return days
-    swapped = _days(text, not day_first, date_format)
+    swapped = _days(text, not day_first, column.spelling)
     if days is None:
         days = swapped
     elif swapped not in (None, days):
@@ -78,17 +80,20 @@ def _to_days(column: ColumnSchema, value: Any) -> float:
     return days
 
 
-def _days(text: str, day_first: bool, date_format: str | None) -> float | None:
-    found = match_date(text, day_first, date_format)
+def _days(text: str, day_first: bool, spelling: Spelling) -> float | None:
+    found = match_date(text, day_first, spelling.date_format)
     if found is None:
         return None
     _, match = found
-    fields = fields_of(match, lambda start, end: int(text[start:end]))
+    fields = fields_of(match, lambda start, end: int(text[start:end]), spelling.year_pivot)
     try:
         days = date(fields.year, fields.month, fields.day).toordinal() - _EPOCH
     except ValueError:
         return None
-    return float(days * MICROSECONDS_A_DAY + fields.microseconds) / MICROSECONDS_A_DAY if fields.valid_time else None
+    time = days * MICROSECONDS_A_DAY + fields.microseconds
+    if spelling.timezone:
+        [time] = as_trained(np.array([time]), np.array([fields.offset is not None]), spelling)
+    return float(time) / MICROSECONDS_A_DAY if fields.valid_time else None
 
 
 def _to_boolean(column: ColumnSchema, value: Any) -> bool | None:

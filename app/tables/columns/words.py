@@ -4,13 +4,16 @@ import unicodedata
 from collections.abc import Callable, Iterable
 
 from app.spec.columns import Spelling
+from app.tables.columns.numerals import FLAG_LETTERS
 
 LABEL_TYPES = ("categorical", "text")
 ALWAYS_MISSING = ("", "?")
 _NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
-MISSING_WORDS = frozenset(_NOT_AVAILABLE + _INFINITIES + _SPREADSHEET_ERRORS)
+# Statistical offices write a colon, at times with a letter for the reason.
+_WITHHELD = (":", *(f": {flag}" for flag in FLAG_LETTERS))
+MISSING_WORDS = frozenset(_NOT_AVAILABLE + _INFINITIES + _SPREADSHEET_ERRORS + _WITHHELD)
 """In lower case. They are missing among numbers, dates and booleans, but may be levels among labels."""
 
 TRUTHS = {
@@ -27,6 +30,11 @@ PADDING = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".j
 def tidy(text: str) -> str:
     """The form in which cells are compared."""
     return unicodedata.normalize("NFC", text.strip(PADDING))
+
+
+def likeness(label: str) -> str:
+    """Equal for labels that a reader would take for one: they differ in case, width, spacing or a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;。\0").split())
 
 
 def is_missing(text: str) -> bool:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,18 @@ from pyarrow import csv
 from app.errors import Invalid
 from app.tables.columns.words import quoted, tidy
 from app.tables.formats.dialect import WHITESPACE, find_delimiter, split_rows
-from app.tables.formats.header import HEAD_ROWS, Row, find_start
+from app.tables.formats.head import HEAD_ROWS, Row
+from app.tables.formats.header import find_start
 from app.tables.formats.raw_table import RawTable, Reading, table_of
 from app.tables.formats.text import BLOCK_BYTES, Lines, TextFile
 from app.tables.formats.trimming import Trimmer, with_line_info
 from app.tables.parallel import in_threads
 
 _HEAD_BYTES = 2**16
+_MOST_COMMENTS = 2000
 _SEP_LINE = re.compile(r'"?sep=([^"\n\0])"?[,;\t]*\n', re.IGNORECASE)
 _R_DELIMITERS = (WHITESPACE, " ", "\t")
+_QUOTED_NUMBER = re.compile(r'"[-+]?[0-9]+[.,][0-9.,]+"')
 _STAND_IN = "\x1f"
 """The delimiter that Arrow is given in place of one that is not a single byte."""
 
@@ -41,7 +43,8 @@ def open_delimited(file: TextFile) -> RawTable:
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
     reading.check_width(max((len(row.cells) for row in head), default=0))
     quoted_lines = [number for number, line in enumerate(lines, n_skipped + 1) if line.startswith('"')]
-    start = find_start(head, reading, r_headers=quoted_lines if delimiter in _R_DELIMITERS else ())
+    start = find_start(head, reading, spaced=delimiter in _R_DELIMITERS, quoted_lines=quoted_lines)
+    reading.quotes_numbers = any(map(_QUOTED_NUMBER.search, lines[start.data_line - n_skipped - 1 :]))
     reading.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
     size = BLOCK_BYTES * min(1 + start.n_fields // 1000, 4)
@@ -57,12 +60,19 @@ def open_delimited(file: TextFile) -> RawTable:
 
 
 def _head(file: TextFile, n_skipped: int) -> list[str]:
+    """The first lines, of which opening comments do not count towards the limit."""
     lines: list[str] = []
+    limit = HEAD_ROWS
     for block in file.blocks(_HEAD_BYTES):
-        lines += [line.decode() for line in islice(block.after(n_skipped).data.splitlines(keepends=True), HEAD_ROWS)]
-        if len(lines) >= HEAD_ROWS or (len(lines) >= 10 and sum(map(len, lines[-5:])) > _HEAD_BYTES // 4):
+        for line in block.after(n_skipped).data.splitlines(keepends=True):
+            if line.startswith(b"#") and len(lines) + HEAD_ROWS == limit < _MOST_COMMENTS:
+                limit += 1
+            lines.append(line.decode())
+            if len(lines) == limit:
+                return lines
+        if len(lines) >= 10 and sum(map(len, lines[-5:])) > _HEAD_BYTES // 4:
             break
-    return lines[:HEAD_ROWS]
+    return lines
 
 
 def _whole_records(blocks: Iterable[Lines], delimiter: str, reading: Reading) -> Iterator[Lines]:
@@ -161,7 +171,16 @@ def _parse(delimiter: str, n_fields: int, width: int, block: Lines) -> pa.Table:
         file_order = np.argsort(np.argsort(is_irregular, kind="stable"))
         table = pa.concat_tables([table, extra]).take(file_order)
         field_counts = np.concatenate([field_counts, extra_counts])[file_order]
-    return with_line_info(table, _line_numbers(table, block), field_counts)
+    lines = _line_numbers(table, block)
+    # Arrow gives a blank line as a row of empty cells. Few tables have either, and their first column tells.
+    if table[0].null_count:
+        field_counts[np.isin(lines, _blank_lines(block))] = 0
+    return with_line_info(table, lines, field_counts)
+
+
+def _blank_lines(block: Lines) -> np.ndarray:
+    ends = np.flatnonzero(np.frombuffer(block.data, np.uint8) == ord("\n"))
+    return block.line + np.flatnonzero(np.diff(ends, prepend=-1) == 1)
 
 
 def _line_numbers(table: pa.Table, block: Lines) -> np.ndarray:

@@ -1,19 +1,21 @@
 """Tells a file's format from its first bytes, and gives its cells in batches of even size."""
 
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid
 from app.tables.columns.dates import pattern_of
-from app.tables.columns.words import quoted, tidy
+from app.tables.columns.words import listed, quoted, tidy
 from app.tables.formats.delimited import open_delimited
 from app.tables.formats.excel import open_workbook
 from app.tables.formats.json_rows import STARTS_LIKE_JSON, open_json
 from app.tables.formats.parquet import open_parquet
-from app.tables.formats.raw_table import RawTable, Reading, no_rows, rows_per_group
+from app.tables.formats.raw_table import ZIP_ERRORS, RawTable, Reading, damaged_zip, no_rows, rows_per_group
 from app.tables.formats.text import TextFile
 
 _BATCH_BYTES = 2**27
@@ -36,6 +38,14 @@ _UNSUPPORTED = {
     b"<!doctype": "a web page",
     b"<html": "a web page",
 }
+_STATISTICAL = {
+    # Before version 13, Stata wrote its format's number, the byte order and the bytes 1 and 0.
+    rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\x00": ("a Stata file", "pandas.read_stata(path)"),
+    rb"\$FL[23]": ("an SPSS file", "pandas.read_spss(path)"),
+    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": ("a SAS file", "pandas.read_sas(path, encoding='infer')"),
+    rb"(?i)(?:\s*+%[^\n]*+)*+\s*+@relation\s": ("an ARFF file", "pandas.DataFrame(scipy.io.arff.loadarff(path)[0])"),
+}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".dat", ".data", ".gz", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
 class TableFile:
@@ -51,6 +61,7 @@ class TableFile:
         if max(map(len, self.headers)) > reading.limits.max_cell_bytes:
             raise reading.cell_too_large("in the header")
         self.names = _unique_names(self.headers, reading)
+        self.declared_types = {self.names[position]: kind for position, kind in self._table.types.items()}
 
     def batches(self, positions: Sequence[int]) -> Iterator[dict[int, pa.ChunkedArray]]:
         """The columns at `positions`, which ascend. Raises if there is not one row."""
@@ -75,19 +86,48 @@ class TableFile:
 
 
 def _open(reading: Reading) -> RawTable:
-    with reading.path.open("rb") as file:
-        start = file.read(16)
+    with reading.open() as file:
+        start = file.read(2**16)
+    _refuse_statistical(start)
     for signature, what in _UNSUPPORTED.items():
         if start.startswith(signature):
             raise Invalid("unsupported_format", f"The file is {what}. Save it as CSV, xlsx, Parquet or JSON.")
-    if _PARQUET.match(start):
+    if _PARQUET.match(start[:16]):
         return open_parquet(reading)
     if start.startswith(_ZIP):
-        return open_workbook(reading)
+        return _open_zip(reading)
     text = TextFile(reading, gzipped=start.startswith(_GZIP))
     if reading.options.delimiter is None and STARTS_LIKE_JSON.match(next(text.chunks(4096), b"")):
         return open_json(text)
     return open_delimited(text)
+
+
+def _refuse_statistical(start: bytes) -> None:
+    for signature, (what, call) in _STATISTICAL.items():
+        if re.match(signature, start):
+            detail = f"The file is {what}. Export it as CSV, or convert it with {call}.to_parquet('table.parquet')."
+            raise Invalid("unsupported_format", detail)
+
+
+def _open_zip(reading: Reading) -> RawTable:
+    """A workbook, or an archive of one table, perhaps with notes on it."""
+    try:
+        with reading.open() as file, zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+    except (*ZIP_ERRORS, ValueError, OSError) as error:
+        raise damaged_zip(error) from None
+    reading.check_unpacked(sum(member.file_size for member in members))
+    if any(member.filename == "xl/workbook.xml" for member in members):
+        return open_workbook(reading)
+    # macOS adds a hidden file for each of the user's.
+    files = [each for each in members if not each.is_dir() and not PurePosixPath(each.filename).name.startswith(".")]
+    tables = [each for each in files if each.filename.lower().endswith(_TABLE_SUFFIXES)] or files
+    if len(tables) != 1 or reading.member:
+        held = listed(each.filename for each in tables[:5]) or "nothing"
+        detail = f"The file is a zip archive of {held}, and not of one table or an xlsx workbook. Unpack it first."
+        raise Invalid("unsupported_format", detail)
+    reading.member = tables[0]
+    return _open(reading)
 
 
 def _unique_names(headers: Sequence[str], reading: Reading) -> list[str]:

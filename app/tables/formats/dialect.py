@@ -77,7 +77,9 @@ def _is_spaced_table(lines: Sequence[str]) -> bool:
     """Names, addresses and dates also split on spaces, but seldom into a column of numbers under a matching header."""
     rows = [row for _, row in split_rows(lines, WHITESPACE)]
     width = mode(map(len, rows))
-    has_header = any(len(row) == width and not any(map(read_numeral, row)) for row in rows)
+    # R writes no name above its row numbers.
+    header_widths = (width, width - 1) if width > 2 and all(row[0].isdigit() for row in rows[1:]) else (width,)
+    has_header = any(len(row) in header_widths and not any(map(read_numeral, row)) for row in rows)
     if not (has_header or len(rows[0]) == width or lines[0].startswith('"')):
         return False
     if all(numeral and numeral.unit for numeral in map(read_numeral, map(tidy, lines[1:]))):

@@ -1,10 +1,10 @@
 """Reads one worksheet of an xlsx workbook."""
 
+import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, cached_property, partial
 from xml.etree import ElementTree
 
 import fastexcel
@@ -16,39 +16,39 @@ from app.errors import Invalid, TooLarge, suggest
 from app.spec.columns import match_column
 from app.tables.columns.raw_column import as_texts, mixed_cells
 from app.tables.columns.words import listed, quoted, tidy
-from app.tables.formats.header import HEAD_ROWS, Row, TableStart, find_start
-from app.tables.formats.raw_table import RawTable, Reading, no_rows, table_of
+from app.tables.formats.head import HEAD_ROWS, Row
+from app.tables.formats.header import TableStart, find_start
+from app.tables.formats.raw_table import ZIP_ERRORS, RawTable, Reading, damaged_zip, no_rows, table_of
 from app.tables.formats.trimming import Trimmer, with_line_info
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br=["\']([A-Z]{1,3})([0-9]{1,9})["\'][^>]*(?<!/)>')
+_SHARED_TEXT = re.compile(rb't=["\']s["\'][^>]*>\s*<(?:\w+:)?v>([0-9]{1,9})')
+_SHARED_TEXT_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si ?/>")
+_NEWER_ERROR = re.compile(rb"v>#(?:SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|EXTERNAL|PYTHON|TIMEOUT)!")
 _BYTES_A_CELL = 32
 _SPARSE_CELLS = 2**22
-_DAMAGED = (
-    fastexcel.FastExcelError,
-    zipfile.BadZipFile,
-    zlib.error,
-    ElementTree.ParseError,
-    EOFError,
-    RuntimeError,
-    ValueError,
-    OSError,
-)
+_MAX_TEXT_BYTES = 2**30
+"""A sheet is held in memory whole, several times over."""
+_LONGEST_DURATION_SECONDS = 1000 * 86_400
+_DAMAGED = (*ZIP_ERRORS, fastexcel.FastExcelError, ElementTree.ParseError, ValueError, OSError)
 
 
 def open_workbook(reading: Reading) -> RawTable:
+    with reading.open() as file:
+        content = file.read()
     try:
-        with zipfile.ZipFile(reading.path) as archive:
-            reading.check_unpacked(sum(member.file_size for member in archive.infolist()))
-            workbook = _Workbook(archive, reading)
-            wanted = reading.options.sheet
-            sheet = workbook.first_table() if wanted is None else workbook.find(wanted)
+        workbook = _Workbook(content, reading)
+        wanted = reading.options.sheet
+        sheet = workbook.first_table() if wanted is None else workbook.find(wanted)
     except _DAMAGED as error:
-        raise Invalid("unreadable_file", f"The workbook is damaged or locked ({str(error)[:200]}).") from None
+        raise damaged_zip(error) from None
     reading.read_as["sheet"] = sheet.name
     n_skipped = reading.options.skip_rows or 0
     head = zip(*(column.slice(n_skipped, HEAD_ROWS).to_pylist() for column in sheet.texts.columns), strict=True)
     rows = [Row(line, [tidy(cell or "") for cell in cells]) for line, cells in enumerate(head, n_skipped + 1)]
     start = find_start(rows, reading)
+    for header in (start.headers[position] for position in sheet.durations if position < len(start.headers)):
+        reading.warn("unit_removed", f"The durations or times of day in {header!r} are read as seconds.", header)
     return RawTable(start.headers, partial(sheet.read, start, reading))
 
 
@@ -56,6 +56,7 @@ class _Sheet:
     def __init__(self, reader: fastexcel.ExcelReader, name: str) -> None:
         self.name = name
 
+        @cache
         def load(dtype: fastexcel.DType) -> pa.RecordBatch:
             return reader.load_sheet(
                 name, header_row=None, skip_rows=0, schema_sample_rows=None, dtypes=dtype, eager=True
@@ -64,13 +65,21 @@ class _Sheet:
         # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, text and dates are null.
         texts = []
         self._numbers = []
-        for text, number, truth in zip(
-            load("string").columns, load("float").columns, load("boolean").columns, strict=True
-        ):
+        self.durations = []
+        """The positions of the columns that hold them."""
+        loaded = zip(load("string").columns, load("float").columns, load("boolean").columns, strict=True)
+        for position, (text, number, truth) in enumerate(loaded):
             is_number = pc.and_(truth.is_valid(), pc.invert(pc.is_in(text, pa.array(["true", "false"]))))
-            self._numbers.append(pc.if_else(is_number, number, None))
+            number = pc.if_else(is_number, number, None)
+            # The library gives a duration as a date in the calendar's first days.
+            if pc.any(pc.match_substring_regex(text, "^(1899|190[0-6])-")).as_py():
+                seconds = pc.divide(load("duration").column(position).cast(pa.int64()), 1000.0)
+                if seconds.null_count < len(seconds) and pc.max(seconds).as_py() < _LONGEST_DURATION_SECONDS:
+                    number = pc.coalesce(number, seconds)
+                    self.durations.append(position)
+            self._numbers.append(number)
             text = pc.replace_substring_regex(text, r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", r"\1")
-            texts.append(pc.coalesce(as_texts(self._numbers[-1]), text))
+            texts.append(pc.coalesce(as_texts(number), text))
         self.texts = table_of(texts)
 
     def read(self, start: TableStart, reading: Reading, positions: Sequence[int]) -> Iterator[pa.Table]:
@@ -86,12 +95,10 @@ class _Sheet:
 
 
 class _Workbook:
-    def __init__(self, archive: zipfile.ZipFile, reading: Reading) -> None:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise Invalid("unsupported_format", "The file is a zip archive but not an xlsx workbook. Unpack it first.")
-        self._archive = archive
+    def __init__(self, content: bytes, reading: Reading) -> None:
+        self._content = content
+        self._archive = zipfile.ZipFile(io.BytesIO(content))
         self._reading = reading
-        self._reader = fastexcel.read_excel(reading.path.read_bytes())
         targets = {link.get("Id"): link.get("Target", "") for link in self._xml("xl/_rels/workbook.xml.rels")}
         self._parts = {}  # Each sheet's file in the archive.
         self._visible = []
@@ -142,26 +149,73 @@ class _Workbook:
         return part
 
     def _load(self, name: str) -> _Sheet:
-        self._check_extent(name)
-        return _Sheet(self._reader, name)
+        part = self._present(self._parts[name])
+        extent = _Extent()
+        for xml in self._in_pieces(part):
+            extent.add(xml)
+            if shared := _SHARED_TEXT.findall(xml):
+                extent.n_text_bytes += int(self._shared_lengths.take(list(map(int, shared)), mode="clip").sum())
+        extent.check(name, self._reading)
+        content = self._with_older_errors(part) if extent.has_newer_errors else self._content
+        return _Sheet(fastexcel.read_excel(content), name)
 
-    def _check_extent(self, name: str) -> None:
-        """The reader allocates the whole rectangle, so one far-off cell could take all memory."""
-        n_cells = last_row = 0
-        last_column = b"A"
+    def _in_pieces(self, part: str) -> Iterator[bytes]:
+        """XML, cut just after a closing tag."""
         rest = b""
-        with self._archive.open(self._present(self._parts[name])) as part:
-            while chunk := part.read(2**22):
-                text, _, rest = (rest[-1000:] + chunk).rpartition(b">")
-                if cells := _FILLED_CELL.findall(text + b">"):
-                    columns, rows = map(set, zip(*cells, strict=True))
-                    n_cells += len(cells)
-                    last_row = max(last_row, *map(int, rows))
-                    last_column = max(last_column, *columns, key=lambda letters: (len(letters), letters))
-        width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(last_column)))
-        self._reading.check_width(width)
-        if width * last_row > max(_SPARSE_CELLS, 20 * n_cells):
-            corner = f"{last_column.decode()}{last_row}"
+        with self._archive.open(part) as file:
+            while chunk := file.read(2**22):
+                xml = rest + chunk
+                end = xml.find(b">", xml.rfind(b"</", 0, xml.rfind(b">"))) + 1 or len(xml)
+                rest = xml[end:]
+                yield xml[:end]
+        yield rest
+
+    @cached_property
+    def _shared_lengths(self) -> np.ndarray:
+        """About how many bytes each text has that cells refer to by its number."""
+        lengths = [0]
+        for part in self._archive.namelist():
+            for xml in self._in_pieces(part) if part.lower().endswith("sharedstrings.xml") else ():
+                continued, *others = map(len, _SHARED_TEXT_END.split(xml))
+                lengths[-1] += continued
+                lengths += others
+        return np.array(lengths)
+
+    def _with_older_errors(self, part: str) -> bytes:
+        """The library gives up on a sheet that has an error value newer than #N/A, such as #SPILL!."""
+        rewritten = io.BytesIO()
+        with zipfile.ZipFile(rewritten, "w") as archive:
+            for name in self._archive.namelist():
+                content = self._archive.read(name)
+                archive.writestr(name, _NEWER_ERROR.sub(b"v>#N/A", content) if name == part else content)
+        return rewritten.getvalue()
+
+
+class _Extent:
+    """What loading a sheet would take. The library allocates the whole rectangle, and a text for every cell."""
+
+    def __init__(self) -> None:
+        self._n_cells = self._last_row = 0
+        self._last_column = b"A"
+        self.n_text_bytes = 0
+        self.has_newer_errors = False
+
+    def add(self, xml: bytes) -> None:
+        self.has_newer_errors |= bool(_NEWER_ERROR.search(xml))
+        if cells := _FILLED_CELL.findall(xml):
+            columns, rows = map(set, zip(*cells, strict=True))
+            self._n_cells += len(cells)
+            self._last_row = max(self._last_row, *map(int, rows))
+            self._last_column = max(self._last_column, *columns, key=lambda letters: (len(letters), letters))
+
+    def check(self, name: str, reading: Reading) -> None:
+        width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(self._last_column)))
+        reading.check_width(width)
+        if width * self._last_row > max(_SPARSE_CELLS, 20 * self._n_cells):
+            corner = f"{self._last_column.decode()}{self._last_row}"
             detail = f"The sheet {quoted(name)} is nearly empty but reaches to {corner}. Clear the far-off cells."
             raise TooLarge("sheet_too_large", detail)
-        self._reading.check_unpacked(width * last_row * _BYTES_A_CELL)
+        reading.check_unpacked(width * self._last_row * _BYTES_A_CELL + self.n_text_bytes)
+        if self.n_text_bytes > _MAX_TEXT_BYTES:
+            detail = f"The cells of {quoted(name)} hold over {_MAX_TEXT_BYTES:,} bytes of text. Save it as CSV."
+            raise TooLarge("sheet_too_large", detail)

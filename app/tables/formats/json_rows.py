@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from statistics import mode
@@ -32,6 +32,13 @@ def open_json(file: TextFile) -> RawTable:
     if _TWO_OBJECTS.match(next(file.chunks())):
         return _open_lines(file)
     document = _parse(_whole_text(file), 1, reading.limits.max_json_depth)
+    if isinstance(document, dict) and (frame := _from_nested_objects(document)):
+        if not any(map(_are_row_numbers, (document, *document.values()))):
+            message = (
+                "The outer keys of the JSON were taken for the columns. If they name rows, send a list of objects."
+            )
+            reading.warn("doubtful_header", message)
+        document = frame
     names, rows = _find_rows(document, reading.options.columns)
     if rows and isinstance(rows[0], list):
         headers, columns = _columns_of_lists(names, rows, reading)
@@ -110,6 +117,37 @@ def _parse(text: bytes, line: int, max_depth: int) -> Any:
 
 def _too_deep(max_depth: int) -> Invalid:
     return Invalid("json_too_deep", f"JSON may be nested at most {max_depth} levels deep.")
+
+
+def without_pandas_forms(request: dict[str, Any], sources: Iterable[str]) -> dict[str, Any]:
+    """A request whose rows are as `DataFrame.to_json` wrote them, with `rows` or `data` in their place.
+
+    `sources` are the fields that can give its rows. Its other fields are passed on.
+    """
+    if type(request.get("data")) is list:
+        if type(request.get("schema")) is dict:
+            return {"rows" if key == "data" else key: value for key, value in request.items() if key != "schema"}
+        return {key: value for key, value in request.items() if key != "index"}
+    if any(type(request.get(source, {})) is not dict for source in sources):
+        return request
+    frame = _from_nested_objects({key: value for key, value in request.items() if type(value) is dict})
+    return {key: value for key, value in request.items() if type(value) is not dict} | frame if frame else request
+
+
+def _from_nested_objects(document: dict[str, Any]) -> dict[str, Any] | None:
+    """`{columns, data}` from what pandas writes by default, `{column: {row: value}}`, or from its transpose."""
+    inner = list(document.values())
+    if not inner or not all(type(each) is dict and each.keys() == inner[0].keys() for each in inner) or not inner[0]:
+        return None
+    if _are_row_numbers(document) and not _are_row_numbers(inner[0]):
+        return {"columns": list(inner[0]), "data": [[row[name] for name in inner[0]] for row in inner]}
+    if not all(_is_flat(column.values()) for column in inner):
+        return None
+    return {"columns": list(document), "data": [[column[row] for column in inner] for row in inner[0]]}
+
+
+def _are_row_numbers(keys: Iterable[str]) -> bool:
+    return all(key.isdigit() for key in keys)
 
 
 def _find_rows(document: Any, names: list[str] | None) -> tuple[Any, list[Any]]:

@@ -9,19 +9,24 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from app.errors import Invalid
-from app.tables.columns.convert import TIMESTAMP
+from app.spec.columns import ColumnType
+from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP
 from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
 from app.tables.formats.raw_table import RawTable, Reading, rows_per_group, table_of
 
 _PANDAS_INDEX = "__index_level_"
 _BATCH_BYTES = 2**26
+_SMALL_BATCH = 512
 
 
 @contextmanager
-def _reader(reading: Reading, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
+def _reader(reading: Reading, buffer_size: int = 0, coded: Sequence[int] = ()) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(reading.path, buffer_size=buffer_size, pre_buffer=False) as file:
-            yield file
+        with reading.open() as file:
+            # Spark's timestamps reach beyond the years that nanoseconds can count.
+            yield pq.ParquetFile(
+                file, buffer_size=buffer_size, pre_buffer=False, read_dictionary=coded, coerce_int96_timestamp_unit="us"
+            )
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -31,15 +36,15 @@ def _reader(reading: Reading, buffer_size: int = 0) -> Iterator[pq.ParquetFile]:
 def open_parquet(reading: Reading) -> RawTable:
     with _reader(reading) as file:
         footer = file.metadata
-        fields = list(file.schema_arrow)
+        schema = file.schema_arrow
         n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
-    reading.check_width(len(fields))
-    # Runs of one value take next to no room in the file, but a byte or more each once read.
-    reading.check_unpacked(max(n_bytes, footer.num_rows * len(fields)))
+    reading.check_width(len(schema))
+    # Runs of one value take next to no room in the file.
+    reading.check_unpacked(max(n_bytes, footer.num_rows * sum(map(_least_bytes, schema.types))))
     headers = []
     leaves = []
     leaf = 0  # Parquet numbers the leaves of nested columns, not the columns.
-    for field in fields:
+    for field in schema:
         if types.is_nested(_stored_type(field.type)):
             message = f"{field.name!r} holds lists or records and was left out. Flatten it into columns to use it."
             reading.warn("nested_column", message, column=field.name)
@@ -49,18 +54,55 @@ def open_parquet(reading: Reading) -> RawTable:
         leaf += _count_leaves(field.type)
 
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
-        size = min(rows_per_group(len(positions)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), 512))
+        wanted = [leaves[position] for position in positions]
+        size = min(rows_per_group(len(wanted)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), _SMALL_BATCH))
+        # One long text may stand in every row. From a dictionary it is kept as a code; else few rows are read at once.
+        encodings = {leaf: _text_encodings(footer, leaf) for leaf in wanted}
+        coded = [leaf for leaf, used in encodings.items() if used and not any("DELTA" in name for name in used)]
+        if any("DELTA" in name for used in encodings.values() for name in used):
+            size = _SMALL_BATCH
         # Without a buffer, each column of a row group is read whole, however large.
-        with _reader(reading, buffer_size=max(2**25 // len(positions), 2**12)) as file:
-            n_rows = 0
-            wanted = [leaves[position] for position in positions]
+        with _reader(reading, max(2**25 // len(wanted), 2**12), coded) as file:
+            n_rows = n_unpacked = 0
             for group in range(footer.num_row_groups):
                 for batch in file.reader.iter_batches(size, [group], wanted, use_threads=False):
                     n_rows += len(batch)
+                    n_unpacked += sum(map(_unpacked_bytes, batch.columns))
+                    reading.check_unpacked(n_unpacked)
                     reading.share_read = n_rows / max(footer.num_rows, n_rows, 1)
                     yield table_of(list(map(_simplified, batch.columns)))
 
-    return RawTable(headers, read)
+    return RawTable(headers, read, _pandas_categories(schema, headers))
+
+
+def _least_bytes(kind: pa.DataType) -> int:
+    """Of a cell as it is stored."""
+    if types.is_boolean(kind):
+        return 1
+    return 8 if types.is_primitive(kind) or types.is_decimal(kind) else 4
+
+
+def _text_encodings(footer: pq.FileMetaData, leaf: int) -> set[str]:
+    if footer.schema.column(leaf).physical_type != "BYTE_ARRAY":
+        return set()
+    return {name for group in range(footer.num_row_groups) for name in footer.row_group(group).column(leaf).encodings}
+
+
+def _unpacked_bytes(array: pa.Array) -> int:
+    if not types.is_dictionary(array.type) or types.is_primitive(array.type.value_type):
+        return array.nbytes
+    return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+
+
+def _pandas_categories(schema: pa.Schema, headers: Sequence[str]) -> dict[int, ColumnType]:
+    """Parquet has no type for a category whose levels are numbers, so pandas notes it beside the schema."""
+    try:
+        described = (schema.pandas_metadata or {}).get("columns", [])
+        names = {column["field_name"] for column in described if column["pandas_type"] == "categorical"}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    of_numbers = {field.name for field in schema if field.name in names and types.is_integer(field.type)}
+    return {position: "categorical" for position, name in enumerate(headers) if name in of_numbers}
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:
@@ -77,6 +119,10 @@ def _simplified(array: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return _simplified(array.storage)
     if types.is_dictionary(kind):
+        if len(array.dictionary) > len(array):
+            # It holds the texts of a whole row group, and each would be surveyed again with every batch.
+            used = array.indices.dictionary_encode()
+            array = pa.DictionaryArray.from_arrays(used.indices, array.dictionary.take(used.dictionary))
         values = _simplified(array.dictionary)
         if values.type == pa.string():
             return pa.DictionaryArray.from_arrays(array.indices, values)
@@ -86,12 +132,15 @@ def _simplified(array: pa.Array) -> pa.Array:
     if types.is_floating(kind):
         return array.cast(pa.float64())
     if types.is_decimal(kind) or (types.is_uint64(kind) and (pc.max(array).as_py() or 0) >= 2**63):
-        # By way of the digits, since a direct cast is not correctly rounded.
-        return array.cast(pa.string()).cast(pa.float64())
+        # By way of the digits, since a direct cast is not correctly rounded. Long ids need them all.
+        digits = array.cast(pa.string())
+        numbers = digits.cast(pa.float64())
+        long_ids = getattr(kind, "scale", 0) == 0 and (pc.max(pc.abs(numbers)).as_py() or 0) >= MAX_EXACT_INTEGER
+        return digits if long_ids else numbers
     if types.is_integer(kind):
         return array.cast(pa.int64())
     if types.is_timestamp(kind) or types.is_date(kind):
-        times = array.cast(TIMESTAMP, safe=False)
+        times = array.cast(pa.timestamp(TIMESTAMP.unit, getattr(kind, "tz", None)), safe=False)
         ticks = times.cast(pa.int64())
         return pc.if_else(pc.and_(pc.greater_equal(ticks, FIRST_TIME), pc.less(ticks, END_OF_TIME)), times, None)
     if types.is_duration(kind):

@@ -1,6 +1,9 @@
 """What each format's reader takes (a `Reading`) and gives (a `RawTable`)."""
 
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, TooLarge
+from app.spec.columns import ColumnType
 from app.spec.reading import ReadOptions, TableLimits
+
+# The last is raised for a password, and for a method of compression that Python lacks.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
 @dataclass
@@ -20,9 +27,31 @@ class Reading:
     limits: TableLimits
     expected: Sequence[str] = ()
     """Names that the file should have, which help to find its header."""
+    row_for_row: bool = False
+    """Whether the caller will lay results beside the file's rows, so that none that can be scored may be dropped."""
+    member: zipfile.ZipInfo | None = None
+    """The table's file, if `path` is an archive of it."""
+    quotes_numbers: bool = False
+    """Whether some number in the first lines of delimited text is in quotes."""
     read_as: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     share_read: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return self.member.file_size if self.member else self.path.stat().st_size
+
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        if self.member is None:
+            with pa.OSFile(str(self.path)) as file:
+                yield file
+            return
+        try:
+            with zipfile.ZipFile(self.path) as archive, archive.open(self.member) as packed:
+                yield pa.PythonFile(packed, "r")
+        except ZIP_ERRORS as error:
+            raise damaged_zip(error) from None
 
     def warn(self, code: str, message: str, column: str | None = None, rows: list[int] | None = None) -> None:
         self.notices[code, column] = Notice(code=code, message=message, column=column, rows=rows)
@@ -48,6 +77,8 @@ class RawTable:
     """As written; some may be blank or repeated."""
     read: Callable[[Sequence[int]], Iterator[pa.Table]]
     """Batches of any size, with the columns at the given positions (at least one) in forms that `RawColumn` takes."""
+    types: dict[int, ColumnType] = field(default_factory=dict)
+    """By position, where the file says what its cells would not show."""
 
 
 def table_of(columns: Sequence[Any]) -> pa.Table:
@@ -57,6 +88,10 @@ def table_of(columns: Sequence[Any]) -> pa.Table:
 
 def rows_per_group(n_columns: int) -> int:
     return min(max(2**21 // n_columns, 512), 65_536)
+
+
+def damaged_zip(error: Exception) -> Invalid:
+    return Invalid("unreadable_file", f"The workbook or zip archive is damaged or locked ({str(error)[:200]}).")
 
 
 def no_rows() -> Invalid:

@@ -59,12 +59,12 @@ class TextFile:
         """The text in pieces cut anywhere."""
         n_bytes = 0
         try:
-            with pa.OSFile(str(self.reading.path)) as file:
+            with self.reading.open() as file:
                 unpacked = pa.CompressedInputStream(file, "gzip") if self._gzipped else file
                 stream = pa.transcoding_input_stream(unpacked, self.encoding, "utf-8")
                 while chunk := stream.read(size or BLOCK_BYTES):
                     self.reading.check_unpacked(n_bytes + len(chunk))
-                    self.reading.share_read = file.tell() / file.size()
+                    self.reading.share_read = file.tell() / self.reading.size
                     yield chunk if n_bytes else chunk.removeprefix(codecs.BOM_UTF8)
                     n_bytes += len(chunk)
         except UnicodeError:

@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid
+from app.spec.columns import match_columns
 from app.tables.columns.raw_column import Mask, mask_of
 from app.tables.columns.words import PADDING, quoted, tidy
-from app.tables.formats.header import RULE, Row, TableStart, kind_of
+from app.tables.formats.head import RULE, CellKind, Row, kind_of
+from app.tables.formats.header import TableStart
 from app.tables.formats.raw_table import Reading
 
 _LONGEST_FOOTER = 20
+_LONGEST_TITLE = 5
+_BREAKS_EXAMINED = 50
 _TOTAL = r"(?i)^(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt|totale|totaal|合计|合計):?"
 _LIKE_A_TOTAL = _TOTAL + r"(?:[( ].*)?$"
+_SUBTOTAL = r"(?i)^(?P<group>.+) (?:(?:sub)?total|ergebnis|summe)$"
 _SUMMARY = re.compile(r"(?i)(?:average|avg|mean|median|count):?")
 _NOTE = re.compile(
     r"(?i)# |\* |©|\(?[0-9]+ (?:rows?|records?)|(?:source|notes?):|(?:exported|generated|printed|end of) "
@@ -63,6 +69,14 @@ def _rows_equal_to(cells: list[str], table: pa.Table, candidates: pa.Array) -> M
     return equal
 
 
+def _subtotals(labels: pa.Array) -> Mask:
+    """`North Total`, where other rows are called `North`."""
+    if not pc.any(pc.match_substring(labels, " ")).as_py():
+        return np.zeros(len(labels), bool)
+    groups = pc.struct_field(pc.extract_regex(labels, _SUBTOTAL), "group")
+    return mask_of(pc.is_in(groups, labels, skip_nulls=True))
+
+
 class Trimmer:
     def __init__(self, start: TableStart, reading: Reading) -> None:
         self._start = start
@@ -72,17 +86,24 @@ class Trimmer:
         self._skipped = _Examples()
         self._short = _Examples()
         self._totals = _Examples()
+        self._empty: list[pa.Table] = []
+        """Rows of empty cells that keep their place if a row with data follows."""
+        self._second_table: Row | None = None
+        """Its first row."""
+        self._n_from_second_table = 0
+        inputs = set(match_columns(reading.expected, start.headers)) if reading.row_for_row else set()
+        self._inputs = [position for position, name in enumerate(start.headers) if name in inputs]
 
     def trim(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         """Takes and gives tables `with_line_info`. Rows that could be in the footer are held back."""
         held = None
         for table in map(self._without_filler, tables):
             if held is not None and len(table) > max(_LONGEST_FOOTER, self._reading.options.skip_footer or 0):
-                yield self._checked(held)
+                yield self._with_empty_rows(self._checked(held))
                 held = None
             held = table if held is None else pa.concat_tables([held, table])
         if held is not None:
-            yield self._checked(self._without_footer(held))
+            yield self._with_empty_rows(self._checked(self._without_footer(held)))
         self._warn()
 
     def _without_filler(self, table: pa.Table) -> pa.Table:
@@ -101,7 +122,45 @@ class Trimmer:
             else:
                 filler[index] |= width > 1 and _row(table, index).is_rule
         self._skipped.add(table, filler)
-        return table.filter(~(empty | filler)) if empty.any() or filler.any() else table
+        # A blank line has no fields, and one of spaces has one.
+        if self._reading.row_for_row and (with_fields := empty & (n_fields >= min(width, 2))).any():
+            self._empty.append(table.filter(with_fields))
+        if self._second_table is None and start.header_cells and start.value_columns:
+            self._second_table = self._find_second_table(table, empty, n_fields)
+        if empty.any() or filler.any():
+            table = table.filter(~(empty | filler))
+        if self._second_table:
+            self._n_from_second_table += int((table["line"].to_numpy() >= self._second_table.line).sum())
+        return table
+
+    def _find_second_table(self, table: pa.Table, empty: Mask, n_fields: np.ndarray) -> Row | None:
+        """After a gap or at a title: a header that is new or has a title of its own, and then values again."""
+        after_gap = np.append(False, empty[:-1])
+        lone = (n_fields == 1) & (self._width > 1)
+        for index in np.flatnonzero((after_gap | lone) & ~empty)[:_BREAKS_EXAMINED]:
+            following = index + np.flatnonzero(~empty[index : index + 4 * _LONGEST_TITLE])
+            rows = [_row(table, place) for place in following[: _LONGEST_TITLE + 2]]
+            for n_titles, (row, below) in enumerate(pairwise(rows)):
+                if len(row.filled) == 1:
+                    continue
+                is_new = n_titles or row.filled != list(filter(None, self._start.header_cells or ()))
+                if is_new and self._value_kinds(row) == {"word"} and "value" in self._value_kinds(below):
+                    return rows[0]
+                break
+        return None
+
+    def _value_kinds(self, row: Row, among: Iterable[int] | None = None) -> set[CellKind]:
+        """What the row's filled cells are, in the columns where the data has values."""
+        columns = set(self._start.value_columns).intersection(range(self._width) if among is None else among)
+        return {kind_of(row.cells[column]) for column in columns} - {"missing"}
+
+    def _with_empty_rows(self, table: pa.Table) -> pa.Table:
+        if not self._empty or not len(table):
+            return table
+        empty = pa.concat_tables(self._empty)
+        due = pc.less(empty["line"], table["line"][-1])
+        self._empty = [empty.filter(pc.invert(due))]
+        return pa.concat_tables([table, empty.filter(due)]).sort_by("line")
 
     def _without_footer(self, table: pa.Table) -> pa.Table:
         stated = self._reading.options.skip_footer
@@ -121,15 +180,24 @@ class Trimmer:
         count = 0
         for index in range(len(table) - 1, 0, -1)[:_LONGEST_FOOTER]:
             row = _row(table, index)
+            n_fields = table["fields"][index].as_py()
+            if self._can_be_scored(row, n_fields):
+                break
             sparse = self._width > 1 and len(row.filled) <= self._width // 2
             like_a_note = sparse and bool(row.filled) and kind_of(row.filled[0]) == "word"
             # A blank line says nothing in a file that has one after every row.
             after_gap = lines[index] > lines[index - 1] + 1 and (index < 2 or lines[index - 1] == lines[index - 2] + 1)
-            if self._is_footer(row, table["fields"][index].as_py(), sparse) or (like_a_note and after_gap):
+            if self._is_footer(row, n_fields, sparse) or (like_a_note and after_gap):
                 count = len(table) - index
             elif not like_a_note:
                 break
         return count
+
+    def _can_be_scored(self, row: Row, n_fields: int) -> bool:
+        if not self._inputs or n_fields < min(self._width, 2):
+            return False
+        kinds = self._value_kinds(row, self._inputs)
+        return kinds == {"value"} or (not kinds and all(row.cells[position] for position in self._inputs))
 
     def _is_footer(self, row: Row, n_fields: int, sparse: bool) -> bool:
         label = row.filled[0] if row.filled else ""
@@ -166,12 +234,19 @@ class Trimmer:
             raise Invalid("too_many_fields", detail)
         self._short.add(table, n_fields < self._n_named)
         first = table[self._start.first_column].combine_chunks()
-        self._totals.add(table, mask_of(pc.match_substring_regex(first, _LIKE_A_TOTAL)))
+        self._totals.add(table, mask_of(pc.match_substring_regex(first, _LIKE_A_TOTAL)) | _subtotals(first))
         return table
 
     def _warn(self) -> None:
         if self._skipped.count:
             self._reading.warn("rows_skipped", f"Skipped as comments, rules or repeats of the header: {self._skipped}.")
+        n_left = self._n_from_second_table - self._reading.read_as.get("skip_footer", 0)
+        if self._second_table and n_left > 0:
+            self._reading.warn(
+                "second_table",
+                f"Another table seems to start on line {self._second_table.line} ({quoted(self._second_table.text)}), "
+                f"and its rows were kept. To cut it off, set `skip_footer` to {self._n_from_second_table}.",
+            )
         if self._short.count:
             self._reading.warn(
                 "short_rows", f"Rows have too few fields, so their last columns are missing: {self._short}."
