@@ -21,6 +21,8 @@ from app.errors import BetahatError, Unavailable
 JsonObject = dict[str, Any]
 
 _POLL_SECONDS = 0.5
+_PENALTIES = {0: "ridge", 1: "lasso"}
+"""By `l1_ratio`."""
 _SHOWN_ROWS = 20
 _ROW_SETS = {
     "test": "Test",
@@ -56,6 +58,8 @@ def predict(url: str, file: Path, fields: JsonObject, *, as_json: bool, as_csv: 
             # A terminal would obey the control characters in the cells.
             content = "".join(f"{printable(line)}\n" for line in reply.text.splitlines()).encode()
         sys.stdout.buffer.write(content)
+        for warning in json.loads(reply.headers.get("Betahat-Warnings", "[]")):
+            print(printable(f"Warning ({warning['code']}): {warning['message']}"), file=sys.stderr)
     elif as_json:
         print(json.dumps(reply.json()))
     else:
@@ -126,8 +130,10 @@ def _follow(service: httpx.Client, bar: Progress, model: JsonObject) -> JsonObje
 def _show_model(model: JsonObject) -> None:
     ref = f"{model['name']}:{model['version']}" if model["name"] else model["id"]
     spec, fit, metrics = model["spec"], model["fit"], model["metrics"]
-    kind = f"linear, {spec['model']['loss']} loss" if spec["model"]["type"] == "linear" else spec["model"]["type"]
-    penalty = f", {spec['penalty']['type']} with lambda {_cell(fit['lambda'])}" if fit["lambda"] else ""
+    kind = f"{model['kind']}, {model['loss']} loss" if model["loss"] else model["kind"]
+    penalty = ""
+    if fit["lambda"]:
+        penalty = f", {_PENALTIES.get(fit['l1_ratio'], 'elastic_net')} with lambda {_cell(fit['lambda'])}"
     _say(f"Trained {ref}" + (f" ({model['id']})" if model["name"] else ""), "bold")
     _say(f"{model['task'].capitalize()} of {spec['target']} on {fit['n_rows']:,} rows: {kind}{penalty}.")
     sets = {title: metrics[rows] for rows, title in _ROW_SETS.items() if metrics[rows]}

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
-from app.compute.arrays import EPSILON, Bools, Floats
+from app.compute.arrays import EPSILON, Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import Moments
 from app.compute.design.pieces import pieces, weights_of
@@ -26,6 +27,7 @@ _ROUNDING = 1e-14
 _CLEAR = 1e-6
 # Measured combinations are also made orthogonal to earlier ones, which costs digits.
 _CLEAR_MEASURED = 1e-4
+_LINKED = 1e-6
 
 MAX_SIDE = 2500
 """Of the largest matrix that is factorised just to describe a fit."""
@@ -61,6 +63,19 @@ def dependence(problem: Problem, fold: int, moments: Moments | None = None) -> D
     if by_rows not in known:
         known[by_rows] = _from_rows(problem, fold) if by_rows else _from_moments(problem, fold, moments)
     return known[by_rows]
+
+
+def dependent_sets(found: Dependence, free: Bools) -> list[Ints]:
+    """The free columns that depend on others, in the smallest sets that have nothing to do with one another."""
+    involved = np.flatnonzero(found.inestimable & free)
+    involved = involved[involved > 0]
+    if found.null_space is None or not len(involved):
+        return [involved] if len(involved) else []
+    # Whatever the basis, the projection onto the null space has a block for each set.
+    rows = found.null_space[involved]
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    count, set_of_column = connected_components(np.abs(rows @ rows.T) > _LINKED, directed=False)
+    return [involved[set_of_column == number] for number in range(count)]
 
 
 def _uncentred_sizes(scaling: Scaling) -> Floats:

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 from scipy.sparse import csc_array
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.features.encoding import Term
 
 Entries = tuple[Ints, Ints, Floats]
@@ -33,6 +33,11 @@ class _TermMap:
             self.width * other.width,
         )
 
+    def keeping(self, columns: Bools) -> "_TermMap":
+        entries = columns[self.columns]
+        renumbered = np.cumsum(columns)[self.columns[entries]] - 1
+        return _TermMap(self.rows[entries], renumbered, self.values[entries], self.height, int(columns.sum()))
+
 
 @dataclass(frozen=True)
 class Coding:
@@ -43,17 +48,14 @@ class Coding:
     shares: Floats
     reference: int | None
 
-    def term_map(self, *, complete: bool) -> _TermMap:
+    def term_map(self) -> _TermMap:
+        """With a column for every slot, the reference included."""
         count = len(self.shares)
         own, average = np.flatnonzero(self.slots < count), np.flatnonzero(self.slots >= count)
         rows = np.concatenate([own, np.repeat(average, count)])
         columns = np.concatenate([self.slots[own], np.tile(np.arange(count), len(average))])
         values = np.concatenate([np.ones(len(own)), np.tile(self.shares, len(average))])
-        if complete or self.reference is None:
-            return _TermMap(rows, columns, values, len(self.slots), count)
-        kept = columns != self.reference
-        columns[columns > self.reference] -= 1
-        return _TermMap(rows[kept], columns[kept], values[kept], len(self.slots), count - 1)
+        return _TermMap(rows, columns, values, len(self.slots), count)
 
 
 class ColumnMapper:
@@ -84,4 +86,6 @@ class ColumnMapper:
 
 
 def _term_map(term: Term, codings: Sequence[Coding]) -> _TermMap:
-    return reduce(_TermMap.kronecker, (codings[index].term_map(complete=term.complete) for index in term.labels))
+    own = [codings[index] for index in term.labels]
+    kept = term.kept([len(coding.shares) for coding in own], [coding.reference for coding in own])
+    return reduce(_TermMap.kronecker, (coding.term_map() for coding in own)).keeping(kept)

@@ -4,27 +4,30 @@ A column gives one or more variables; terms are products of variables; each term
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import ConfigDict, Field
 
+from app.compute.arrays import Bools
 from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
-from app.spec.base import Label
+from app.spec.base import FailFast, Label
 
 OTHER = "(other)"
 MISSING = "(missing)"
 
 
-class Stored(BaseModel):
+class Stored(FailFast):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
 class Variable(Stored):
     column: str
     part: Literal[*DATE_PARTS] | None = None  # type: ignore[valid-type]
+    timezone: str | None = None
+    """Where the part is taken, for times that are held in UTC."""
 
     @property
     def name(self) -> str:
@@ -77,6 +80,23 @@ class Term(Stored):
     """Indices into `Encoding.labels`."""
     complete: bool = False
     """Whether reference slots get columns too, as they must when nothing else in the model stands for them."""
+    spanned: tuple[tuple[int, ...], ...] = ()
+    """Of a complete term: the sets of its labels whose effects the intercept or other terms hold already."""
+
+    def kept(self, sizes: Sequence[int], references: Sequence[int | None]) -> Bools:
+        """Which combinations of its labels' slots get columns. The last label varies fastest.
+
+        A combination needs none if the labels that are off their reference there all lie in one spanned set.
+        """
+        kept = np.ones(sizes, bool)
+        spanned = self.spanned if self.complete else [set(self.labels) - {label} for label in self.labels]
+        for held in spanned:
+            place = [
+                slice(None) if label in held else slot for label, slot in zip(self.labels, references, strict=True)
+            ]
+            if None not in place:
+                kept[tuple(place)] = False
+        return kept.ravel()
 
     @classmethod
     def missing_flag(cls, variable: int) -> "Term":
@@ -95,14 +115,18 @@ class Encoding(Stored):
     missing: Literal["mean", "median", "drop", "error"] = "mean"
     unseen: Literal["average", "error"] = "average"
 
-    def kept_slots(self, term: Term) -> list[list[int]]:
-        """For each of the term's label variables, the slots that get columns. The last one varies fastest."""
-        variables = [self.labels[index] for index in term.labels]
-        return [[s for s in range(len(v.shares)) if term.complete or s != v.reference] for v in variables]
+    def cells(self, term: Term) -> list[tuple[int, ...]]:
+        """For each of the term's model columns, the slot of each of its labels."""
+        slots = (range(len(self.labels[index].shares)) for index in term.labels)
+        return list(itertools.compress(itertools.product(*slots), self._kept(term)))
 
     def width(self, term: Term) -> int:
         """How many model columns the term has."""
-        return math.prod(map(len, self.kept_slots(term)))
+        return int(self._kept(term).sum()) if term.labels else 1
+
+    def _kept(self, term: Term) -> Bools:
+        variables = [self.labels[index] for index in term.labels]
+        return term.kept([len(each.shares) for each in variables], [each.reference for each in variables])
 
     def factor_name(self, factor: Factor) -> str:
         name = self.numbers[factor.variable].name
@@ -116,7 +140,7 @@ class Encoding(Stored):
         columns = []
         for term in self.terms:
             numbers = [self.factor_name(factor) for factor in term.factors]
-            for slots in itertools.product(*self.kept_slots(term)):
+            for slots in self.cells(term):
                 levels = [slot_names[index][slot] for index, slot in zip(term.labels, slots, strict=True)]
                 columns.append((":".join(numbers + levels), term))
         return columns

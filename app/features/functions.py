@@ -36,6 +36,7 @@ class DatePart:
     postgres: str
     """What EXTRACT calls it."""
     sqlite: str
+    """`{0}` stands for the arguments that give `strftime` a time."""
     n_levels: int | None = None
 
 

@@ -12,9 +12,10 @@ from app.features.encoding import Factor, Term, Variable
 from app.features.functions import DATE_PARTS, FUNCTIONS
 from app.features.terms import MAX_POWER, Atom, parse_term
 from app.spec.columns import ColumnProfile
-from app.spec.training import Preprocess
+from app.spec.training import UTC, Preprocess
 
 Product = tuple[Atom, ...]
+_MOST_LABELS = 16
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ def lay_out(
     *,
     intercept: bool,
     max_terms: int,
+    timezone: str = UTC,
 ) -> Layout:
     """`preprocess` names columns exactly."""
     builder = _Builder(preprocess, profiles)
@@ -62,10 +64,16 @@ def lay_out(
     if preprocess.missing_indicators:
         terms += map(Term.missing_flag, incomplete)
         width += len(incomplete)
-    numbers = [Variable(column=column, part=part) for column, part in builder.numbers]
-    labels = [Variable(column=column, part=part) for column, part in builder.labels]
+    numbers = [_variable(profiles[column], part, timezone) for column, part in builder.numbers]
+    labels = [_variable(profiles[column], part, timezone) for column, part in builder.labels]
     columns = list(dict.fromkeys(atom.column for product in listed for atom in product))
     return Layout(numbers, labels, terms, columns, incomplete, width)
+
+
+def _variable(profile: ColumnProfile, part: str | None, timezone: str) -> Variable:
+    # Times without a zone are held as they were written, which is by the local clock already.
+    shifted = part is not None and profile.spelling.zone is not None and timezone != UTC
+    return Variable(column=profile.name, part=part, timezone=timezone if shifted else None)
 
 
 def _refuse_beyond(limit: int, count: int) -> None:
@@ -135,22 +143,29 @@ class _Builder:
                 powers[variable, function] += atom.power
         if any(power > MAX_POWER for power in powers.values()):
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
+        if len(set(labels)) > _MOST_LABELS:
+            raise Invalid("invalid_term", f"A term may have at most {_MOST_LABELS} labels.", field="features")
         factors = (Factor(variable=index, function=name, power=power) for (index, name), power in powers.items())
         return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
 
 
 def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:
-    """A reference level can go without a column only if the term without that label stands for it."""
-    if not any(term.labels for term in terms):
-        return terms
-    present = {(frozenset(term.factors), frozenset(term.labels)) for term in terms}
-    constant: tuple[frozenset[Factor], frozenset[int]] = (frozenset(), frozenset())
+    """Codes labels at full rank: a term gets columns only for what no simpler or earlier term stands for."""
+    earlier: dict[frozenset[Factor], set[frozenset[int]]] = defaultdict(set)
+    """By numeric factors: every set of labels whose effects some term holds."""
     if intercept:
-        present.add(constant)
-    result = []
-    for term in terms:
-        margins = {(frozenset(term.factors), frozenset(term.labels) - {label}) for label in term.labels}
-        result.append(term if margins <= present else term.model_copy(update={"complete": True}))
-        if constant in margins:
-            present.add(constant)
-    return result
+        earlier[frozenset()].add(frozenset())
+    coded = {}
+    for term in sorted(terms, key=lambda term: len(term.labels)):
+        held = earlier[frozenset(term.factors)]
+        margins = _subsets(term.labels)
+        spanned = [margin for margin in margins if frozenset(margin) in held]
+        if term.labels and spanned != margins[:-1]:
+            coded[term] = term.model_copy(update={"complete": True, "spanned": tuple(spanned)})
+        held.update(map(frozenset, margins))
+    return [coded.get(term, term) for term in terms]
+
+
+def _subsets(labels: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """From the empty one to the whole."""
+    return [subset for size in range(len(labels) + 1) for subset in itertools.combinations(labels, size)]

@@ -37,8 +37,7 @@ class Levels:
 
     def stored(self, variable: Variable) -> LabelVariable:
         return LabelVariable(
-            column=variable.column,
-            part=variable.part,
+            **vars(variable),
             levels=[self.names[index] for index in self.kept],
             pooled=[self.names[index] for index in self.pooled],
             missing_level=self.missing_level,
@@ -101,8 +100,7 @@ class Learner:
                 fill, low, high = self._summary(variable, rows)
             numbers.append(
                 NumberVariable(
-                    column=variable.column,
-                    part=variable.part,
+                    **vars(variable),
                     fill=learned.fill[index] if index in incomplete else min(max(fill, low), high),
                     clip=None if learned.clip is None else tuple(learned.clip[index]),
                     range=(low, high),

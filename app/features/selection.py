@@ -1,12 +1,28 @@
 """Which columns become features when the spec lists none."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from app.errors import Notice
-from app.spec.columns import ColumnProfile, TableProfile
+from app.spec.columns import ColumnProfile, TableProfile, words_of
+from app.wording import for_each_column
 
-_ID_WORDS = {"id", "uuid", "guid", "key", "index", "idx", "identifier", "rowid", "rownames", "pk", "no", "nr"}
+_ID_WORDS = {
+    "id",
+    "uuid",
+    "guid",
+    "key",
+    "index",
+    "idx",
+    "identifier",
+    "rowid",
+    "rownames",
+    "pk",
+    "no",
+    "nr",
+    "unnamed",
+}
 _RUN_TOGETHER = re.compile(r"(customer|client|user|member|account|order|product|item|record|patient|employee|case|p)id")
 _SMALL_TABLE = 20
 
@@ -16,7 +32,7 @@ def default_features(
 ) -> tuple[list[str], list[Notice]]:
     """Every column that is not `taken` and can inform a model, and a warning for each that cannot."""
     features = []
-    notices = []
+    skipped: dict[str, dict[str, str]] = defaultdict(dict)
     for column in table.columns:
         if column.name in taken:
             continue
@@ -24,28 +40,33 @@ def default_features(
         if reason is None:
             features.append(column.name)
         else:
-            message = f"Column {column.name!r} is left out: {reason}."
-            notices.append(Notice(code="column_skipped", message=message, column=column.name))
+            skipped[reason][column.name] = f"Column {column.name!r} is left out: it {reason.format(column.name)}."
+    notices = []
+    for reason, messages in skipped.items():
+        notices += for_each_column("column_skipped", messages, f"are left out: each {reason.format('x')}.")
     return features, notices
 
 
 def _reason_to_skip(column: ColumnProfile, n_rows: int) -> str | None:
+    """`{0}` stands for its name."""
     ticked_or_blank = column.type in ("categorical", "boolean") and column.n_unique == 1 and column.n_missing > 0
     if column.n_unique <= 1 and not ticked_or_blank:
-        return "it is constant" if column.n_unique else "it is empty"
+        return "is constant" if column.n_unique else "is empty"
     if column.type == "datetime":
-        return f"it holds dates. List year({column.name}), month({column.name}) or weekday({column.name}) in `features`"
+        return "holds dates. List year({0}), month({0}) or weekday({0}) in `features`"
     if _is_id(column, n_rows):
-        return "it looks like an id. List it in `features` to use it"
+        return "looks like an id. List it in `features` to use it"
     if column.type == "text":
-        return "it is free text. List it in `preprocess.categorical` to use it as labels"
+        return "is free text. List it in `preprocess.categorical` to use it as labels"
     return None
 
 
 def _is_id(column: ColumnProfile, n_rows: int) -> bool:
     if column.n_unique < n_rows - column.n_missing or (column.type == "numeric" and not column.whole):
         return False
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)]
+    if column.row_index:
+        return True
+    words = words_of(column.name)
     joined = "".join(words)
     if words and (words[-1] in _ID_WORDS or words[0] == "id" or joined in _ID_WORDS or _RUN_TOGETHER.fullmatch(joined)):
         return True

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from app.errors import Invalid, suggest
+from app.errors import Invalid
 from app.features.functions import DATE_PARTS, FUNCTIONS
-from app.spec.columns import match_column
+from app.spec.columns import match_column, unknown_column
 
 MAX_POWER = 30
 _MAX_PIECES = 20
@@ -68,4 +68,4 @@ def _unknown(text: str, columns: Collection[str], field: str) -> Invalid:
         elif match_column(argument, columns):
             detail = f"There is no function {function!r}. Terms may use {', '.join(_CALLABLE)}."
             return Invalid("invalid_term", detail, field=field)
-    return Invalid("unknown_column", f"There is no column {text!r}.{suggest(text, columns)}", field=field)
+    return unknown_column(text, columns, field)

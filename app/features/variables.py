@@ -10,11 +10,14 @@ from app.features.encoding import LabelVariable, Variable
 from app.features.frame import Column, Labels
 from app.features.functions import DATE_PARTS
 from app.spec.base import Label
+from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.tables.columns.words import YES_NO
+from app.tables.columns.zones import on_the_clock
 
 ABSENT = -1
 """The slot of a missing label, where that is not a level."""
 UNSEEN = -2
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 def numbers_of(variable: Variable, column: Column) -> Floats:
@@ -24,7 +27,10 @@ def numbers_of(variable: Variable, column: Column) -> Floats:
     if variable.part is None:
         return column
     missing = np.isnan(column)
-    return np.where(missing, np.nan, DATE_PARTS[variable.part].apply(np.where(missing, 0, column)))
+    times = np.round(np.where(missing, 0, column) * MICROSECONDS_A_DAY).astype(np.int64)
+    if variable.timezone:
+        times = on_the_clock(times, variable.timezone)
+    return np.where(missing, np.nan, DATE_PARTS[variable.part].apply(times / MICROSECONDS_A_DAY))
 
 
 def labels_of(variable: Variable, column: Column) -> Labels:
@@ -45,6 +51,14 @@ def in_sort_order(labels: Labels) -> Labels:
     return Labels(recoded[labels.codes], [labels.levels[index] for index in order])
 
 
+def _single_precision_twins(level: Label) -> tuple[float, ...]:
+    """A 32-bit 0.1 is read as 0.10000000149, and printed as 0.1. Either stands for the other."""
+    if not isinstance(level, float) or abs(level) > _LARGEST_SINGLE:
+        return ()
+    twins = float(np.float32(level)), float(str(np.float32(level)))
+    return twins if level in twins else ()
+
+
 @dataclass(frozen=True)
 class SlotMap:
     """The slot of each label. In a stored model, the last of the `size` slots is the average."""
@@ -58,6 +72,9 @@ class SlotMap:
     def of(cls, variable: LabelVariable, *, fold_case: bool = False) -> "SlotMap":
         slots = dict.fromkeys(variable.pooled, len(variable.levels))
         slots.update((level, slot) for slot, level in enumerate(variable.levels))
+        for level, slot in list(slots.items()):
+            for twin in _single_precision_twins(level):
+                slots.setdefault(twin, slot)
         average = len(variable.shares)
         missing = average - 1 if variable.missing_level else ABSENT
         return cls(slots, missing, average + 1, fold_case)

@@ -50,7 +50,7 @@ JobFunction = Callable[[Attempt], Columns]
 """Runs in a child process, so it must pickle and has no database."""
 
 
-def _unchanged(connection: sa.Connection, columns: Columns) -> Columns:
+def _unchanged(connection: sa.Connection, resource: str, columns: Columns) -> Columns:
     return columns
 
 
@@ -60,7 +60,7 @@ class JobKind:
     lane: Lane
     prepare: Callable[[str], JobFunction]
     """Takes the resource's id. It runs in the worker, and so may read the database."""
-    complete: Callable[[sa.Connection, Columns], Columns] = _unchanged
+    complete: Callable[[sa.Connection, str, Columns], Columns] = _unchanged
     """Runs in the transaction that stores the result, and may amend it."""
     transaction: Callable[[], AbstractContextManager[sa.Connection]] | None = None
     """Opens that transaction, where a plain one will not do."""

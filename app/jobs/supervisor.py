@@ -122,7 +122,7 @@ class Supervisor:
         with transaction() as connection:
             if not queue.close(connection, self._claim):
                 raise _Withdrawn
-            queue.succeed(connection, self._claim, self._kind.complete(connection, columns))
+            queue.succeed(connection, self._claim, self._kind.complete(connection, self._claim.id, columns))
 
     def _give_up(self, error: BetahatError) -> str:
         transient = isinstance(error, Unavailable) and error.code != "disk_full"

@@ -22,12 +22,14 @@ class Model(Stored):
     task: Task
     target: ColumnSchema
     smearing: float | None = None
-    """Set when the model predicts the log of the target: exp(z) times this estimates the target's mean."""
+    """Set when the model predicts the log of the target: exp(z) times this is on the target's own scale."""
     classes: list[Label] | None = None
     threshold: float | None = None
     inputs: list[ColumnSchema]
     """In the order of the model's `inputs`, the offset last, with the types that the dataset gave them."""
     offset: str | None = None
+    null_intercept: float | None = None
+    """With an offset: the intercept of the baseline, which has no other term."""
     weight: ColumnSchema | None = None
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")

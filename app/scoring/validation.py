@@ -7,6 +7,7 @@ from app.features.encoding import Encoding, LabelVariable, Term, spell
 from app.scoring.model import Model
 from app.scoring.predictors.base import require
 from app.spec.columns import ColumnSchema
+from app.spec.training import known_zone
 
 _BASE_COLUMNS_PER_COLUMN = 20
 """Scoring adds slots for reference levels and averages. A real model stays far below this many."""
@@ -47,6 +48,10 @@ def _check_inputs(model: Model) -> None:
     for variable in [*encoding.numbers, *encoding.labels]:
         require(variable.column in inputs, f"{variable.column!r} is encoded but is not an input")
         require(not variable.part or inputs[variable.column].type == "datetime", f"{variable.name} needs a date")
+    zones = [variable.timezone for variable in [*encoding.numbers, *encoding.labels]]
+    zones += [column.spelling.timezone for column in model.inputs]
+    for zone in filter(None, zones):
+        known_zone(zone)
     for number in encoding.numbers:
         require(_holds_numbers(inputs[number.column]), f"{number.column!r} holds labels but is encoded as a number")
     if model.offset is not None:

@@ -12,7 +12,7 @@ from app.spec.results import Metrics, Result
 class NewEvaluation(Result):
     type: Literal["evaluation"] = "evaluation"
     metrics: Metrics
-    baseline: Metrics | None = Field(description="The training mean or class shares on these rows; null if imported.")
+    baseline: Metrics | None = Field(description="The model's baseline on these rows; null where it was not kept.")
     warnings: list[Notice]
 
 

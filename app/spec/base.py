@@ -3,15 +3,35 @@
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, model_validator
+from pydantic_core import CoreSchema, PydanticCustomError
 
 from app.errors import suggest
 
 Label = bool | int | float | str
 
 
-class Strict(BaseModel):
+def _fail_fast(schema: Any) -> None:
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "tuple", "dict"):
+            schema["fail_fast"] = True
+        schema = [inner for key, inner in schema.items() if key not in ("default", "metadata")]
+    if isinstance(schema, list | tuple):
+        for inner in schema:
+            _fail_fast(inner)
+
+
+class FailFast(BaseModel):
+    """Reports only the first bad item of a list or mapping. An error takes a thousand times an item's memory."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /) -> CoreSchema:
+        schema = handler(source)
+        _fail_fast(handler.resolve_ref_schema(schema))
+        return schema
+
+
+class Strict(FailFast):
     """Refuses NaN, and unknown fields with the nearest valid name."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, serialize_by_alias=True)
@@ -23,7 +43,7 @@ class Strict(BaseModel):
             known = _names(cls)
             for name in data:
                 if name not in known:
-                    message = f"Unknown field {name!r}.{suggest(str(name), known)}"
+                    message = f"Unknown field {name!r:.100}.{suggest(str(name), known)}"
                     raise PydanticCustomError(
                         "unknown_field", "{message}", {"message": message, "field": repr(name)[1:-1]}
                     )

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, SkipValidation
 
+from app.spec.base import FailFast
 from app.spec.training import Share
 
 Datatype = Literal[
@@ -17,7 +18,7 @@ class TensorMetadata(BaseModel):
     shape: list[int] = Field(description="-1 stands for the number of rows.", examples=[[-1]])
 
 
-class Tensor(BaseModel):
+class Tensor(FailFast):
     name: str
     datatype: Datatype
     shape: list[Annotated[int, Field(ge=0, lt=2**64)]] = Field(min_length=1, max_length=2)
@@ -34,7 +35,7 @@ class InferParameters(BaseModel):
     threshold: Share | None = None
 
 
-class InferRequest(BaseModel):
+class InferRequest(FailFast):
     id: str | None = None
     parameters: InferParameters | None = None
     inputs: list[Tensor] = Field(min_length=1)

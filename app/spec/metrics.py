@@ -176,17 +176,18 @@ class Comparison(Result):
     p_value: float | None = _shown(0.003, "Two-sided.")
     method: Literal["delong", "paired_t", "bootstrap"]
     better: str | None = _shown("mdl_2", "The better model, if the interval leaves out zero.")
+    warnings: list[Notice] = []
 
 
 class EvaluateRequest(Strict):
     model_config = _example(y_true=["no", "no", "yes", "yes"], y_score=[0.2, 0.6, 0.6, 0.9], threshold=0.5)
 
-    y_true: list[Label] = Field(min_length=1, fail_fast=True)
-    y_pred: Annotated[list[Label], Field(fail_fast=True)] | None = Field(None, description="Numbers or labels.")
-    y_score: (
-        Annotated[list[float], Field(fail_fast=True)] | Annotated[list[list[float]], Field(fail_fast=True)] | None
-    ) = Field(None, description="A score for the positive class, or a list for each row in the order of `classes`.")
-    weights: Annotated[list[NonNegative], Field(fail_fast=True)] | None = None
+    y_true: list[Label] = Field(min_length=1)
+    y_pred: list[Label] | None = Field(None, description="Numbers or labels.")
+    y_score: list[float] | list[list[float]] | None = Field(
+        None, description="A score for the positive class, or a list for each row in the order of `classes`."
+    )
+    weights: list[NonNegative] | None = None
     task: Task | None = None
     classes: list[Label] | None = Field(None, description="By default the labels found, in sort order.")
     positive_class: Label | None = None

@@ -2,12 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from app.errors import Notice
-from app.spec.base import Label
+from app.spec.base import FailFast, Label
 from app.spec.columns import ColumnType
-from app.spec.training import Task, TrainingSpec
+from app.spec.training import LossName, ModelType, Task, TrainingSpec
 
 Metrics = dict[str, Any]
 Params = dict[str, Any]
@@ -15,7 +15,7 @@ ScoredRows = Literal["test", "cv", "validation", "train"]
 INTERCEPT = "(intercept)"
 
 
-class Result(BaseModel):
+class Result(FailFast):
     """NaN and infinity become null when dumped as JSON."""
 
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
@@ -65,6 +65,8 @@ class MetricSets(Result):
 
 class ModelReport(Result):
     task: Task
+    kind: ModelType | None = Field(None, description="Of the model that is served, which a grid may have chosen.")
+    loss: LossName | None = None
     classes: list[Label] | None = None
     positive_class: Label | None = None
     threshold: float | None = None

@@ -1,17 +1,23 @@
 """The training spec. `None` stands for a default that depends on the data; a stored spec has those filled in."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from app.compute.losses import LOSSES
+from app.errors import suggest
 from app.spec.base import Label, Strict
+
+UTC = "UTC"
 
 Task = Literal["regression", "classification"]
 ModelType = Literal["linear", "tree", "forest", "mlp"]
 LossName = Literal[*LOSSES]  # type: ignore[valid-type]
 PenaltyType = Literal["auto", "none", "ridge", "lasso", "elastic_net"]
 SolverType = Literal["auto", "gd", "sgd", "minibatch", "momentum", "nesterov", "adam"]
+WeightType = Literal["relative", "frequency", "precision"]
 CvType = Literal["auto", "kfold", "stratified", "interleaved", "loo", "group", "time_series", "column", "none"]
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -27,6 +33,18 @@ def _refuse_reserved(name: str) -> str:
     if name == "import" or name.startswith("mdl_"):
         raise ValueError("'import' and names that start with 'mdl_' are reserved")
     return name
+
+
+def known_zone(name: str) -> str:
+    if name != UTC and name not in _zones():
+        raise ValueError(f"{name[:100]!r} is not an IANA time zone, such as 'Europe/Paris'.{suggest(name, _zones())}")
+    return name
+
+
+@cache
+def _zones() -> set[str]:
+    # These two stand for whatever the machine is set to.
+    return available_timezones() - {"localtime", "posixrules"}
 
 
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$", max_length=100), AfterValidator(_refuse_reserved)]
@@ -136,7 +154,7 @@ class TrainingSpec(Strict):
     features: list[str] | None = None
     exclude: list[str] = []
     weight: str | None = None
-    weight_type: Literal["relative", "frequency"] = "relative"
+    weight_type: WeightType = "relative"
     offset: str | None = None
     class_weight: Literal["balanced"] | None = None
     preprocess: Preprocess = Preprocess()
@@ -148,4 +166,7 @@ class TrainingSpec(Strict):
     tune: TuneSpec = TuneSpec()
     threshold: Share | Literal["f1", "youden"] = 0.5
     inference: InferenceSpec = InferenceSpec()
+    timezone: Annotated[str, AfterValidator(known_zone)] = Field(
+        UTC, description="An IANA name, in which the date parts of times with a zone are taken."
+    )
     seed: int = Field(0, ge=0, lt=2**32)

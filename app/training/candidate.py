@@ -10,7 +10,7 @@ from app.compute.losses import Loss, make_loss
 from app.errors import Invalid
 from app.features.layout import Layout
 from app.spec.results import Params
-from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, Preprocess, SolverSpec, TrainingSpec
+from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, Preprocess, SolverSpec, TrainingSpec, WeightType
 
 MAX_CANDIDATES = 1000
 
@@ -27,7 +27,7 @@ class SettledSpec:
     solver: SolverSpec
     inference: InferenceSpec
     class_weight: Literal["balanced"] | None
-    weight_type: Literal["relative", "frequency"]
+    weight_type: WeightType
     seed: int
 
     @classmethod

@@ -4,21 +4,30 @@ import time
 from dataclasses import dataclass, replace
 from importlib import import_module
 
+from app.compute.arrays import Floats
 from app.compute.metrics.scores import Scores
-from app.compute.metrics.summary import MetricOptions, baseline, evaluate
+from app.compute.metrics.summary import MetricOptions, evaluate
 from app.compute.solvers import solve
+from app.errors import Invalid
 from app.features.frame import Source
 from app.progress import Progress, Tick
 from app.scoring.model import Model
 from app.spec.results import CvReport, History, MetricSets, ModelReport, PathReport, ScoredRows
+from app.training.cv.contest import Contest, narrow_to_winner
 from app.training.cv.driver import FoldDriver, SeparatedError
 from app.training.cv.experiment import Experiment, read_and_split, set_up
 from app.training.cv.final import Fitted, fit_chosen
 from app.training.cv.select import Tuning, tune
+from app.training.data.observations import Observations
+from app.training.data.splits import Split
+from app.training.failures import numerical_failures
 from app.training.models.kinds import kind_of
-from app.training.plan.metric import constant_prediction, metric_options
+from app.training.plan.metric import own_options, shared_options
 from app.training.plan.plan import Plan
+from app.training.report import offsets
+from app.training.report.baseline import constant_baseline, offset_baseline
 from app.training.report.cv import cv_report, path_report, pooled_metrics
+from app.training.report.inputs import input_notices
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec
 from app.training.report.test_rows import score_rows
@@ -46,31 +55,48 @@ def train(plan: Plan, source: Source, progress: Progress) -> Trained:
     started = time.perf_counter()
     progress(0, "reading")
     observed, split = read_and_split(plan, source)
-    experiment = set_up(plan, observed, split, source)
+    offsets.refuse_beyond(offsets.OVERFLOWS, plan, observed)
     try:
-        tuning, fitted = _fit(experiment, source, progress)
-    except SeparatedError as separation:
-        experiment = set_up(plan, observed, split, source, separated=str(separation))
-        tuning, fitted = _fit(experiment, source, progress)
-    progress(0.9, "evaluating")
-    trained = _finish(experiment, tuning, fitted, source)
+        with numerical_failures():
+            trained = _train(plan, observed, split, source, progress)
+    except Invalid as error:
+        if error.code in ("fit_failed", "diverged"):
+            offsets.refuse_beyond(offsets.SUSPECT, plan, observed)
+        raise
+    if not trained.report.fit.converged:
+        offsets.refuse_beyond(offsets.SUSPECT, plan, observed)
     trained.report.fit.seconds = time.perf_counter() - started
     return trained
 
 
-def _fit(experiment: Experiment, source: Source, progress: Progress) -> tuple[Tuning, Fitted]:
+def _train(plan: Plan, observed: Observations, split: Split, source: Source, progress: Progress) -> Trained:
+    try:
+        return _attempt(set_up(plan, observed, split, source), source, progress)
+    except SeparatedError as separation:
+        return _attempt(set_up(plan, observed, split, source, separated=str(separation)), source, progress)
+
+
+def _attempt(experiment: Experiment, source: Source, progress: Progress) -> Trained:
     def stage(name: str, start: float, end: float) -> Tick:
         progress(start, name)
         return lambda fraction: progress(start + (end - start) * min(fraction, 1), name)
 
-    if experiment.plan.tuned:
-        tuning = tune(experiment, source, stage("tuning", 0.05, 0.75))
-        return tuning, fit_chosen(experiment, tuning, stage("fitting", 0.75, 0.9))
+    done = 0.05
+    contest = None
+    if experiment.observed.common is not None:
+        contest, experiment = narrow_to_winner(experiment, source, stage("tuning", done, 0.5))
+        done = 0.5
     tuning = Tuning([FoldDriver(experiment, experiment.plan.candidates[0], source)])
-    return tuning, fit_chosen(experiment, tuning, stage("fitting", 0.05, 0.9))
+    if experiment.plan.tuned:
+        tuning = tune(experiment, source, stage("tuning", done, 0.75))
+        done = 0.75
+    fitted = fit_chosen(experiment, tuning, source, stage("fitting", done, 0.9))
+    progress(0.9, "evaluating")
+    return _finish(experiment, contest or Contest(experiment, tuning), tuning, fitted, source)
 
 
-def _finish(experiment: Experiment, tuning: Tuning, fitted: Fitted, source: Source) -> Trained:
+def _finish(experiment: Experiment, contest: Contest, tuning: Tuning, fitted: Fitted, source: Source) -> Trained:
+    spec = fitted.fitter.spec
     observed = experiment.observed
     test = experiment.split.test
     encoding = final_encoding(experiment, fitted.fitter.shared, source)
@@ -85,34 +111,49 @@ def _finish(experiment: Experiment, tuning: Tuning, fitted: Fitted, source: Sour
         "train": fitted.train,
     }
     scores = {on: own for on, own in held_out.items() if own is not None}
-    options = metric_options(fitted.fitter.spec, observed.classes, model.threshold, description.fit.delta)
-    metrics = _metrics(scores, fitted, options)
+    specs = [candidate.spec for candidate in contest.experiment.plan.candidates]
+    shared = shared_options(experiment.plan.request, specs, observed.classes)
+    options = own_options(shared, spec, model.threshold, description.fit.delta)
+    metrics = _metrics(scores, fitted, model, observed.response.offset, options)
+    selected = tuning.params_of(tuning.final) or contest.tuning.params_of(contest.tuning.final)
+    warnings = diagnose(
+        experiment, contest, tuning, fitted, description, metrics, input_notices(experiment, encoding, source)
+    )
     report = ModelReport(
         task=model.task,
+        kind=spec.model.type,
+        loss=spec.model.loss,
         classes=model.classes,
         positive_class=observed.positive_class,
         threshold=model.threshold,
-        spec=stored_spec(experiment, tuning),
+        spec=stored_spec(contest, experiment.scheme, ridged_folds=bool(fitted.ridged_folds)),
         inputs=inputs_of(model),
         coefficients=description.coefficients,
-        rules=description.rules,
-        selected=tuning.params_of(tuning.final),
+        rules=kind_of(spec).rules(model),
+        selected=selected,
         fit=description.fit,
         statistics=description.statistics,
         metrics=metrics,
-        warnings=diagnose(experiment, tuning, fitted, description, metrics),
+        warnings=warnings,
     )
-    cv = cv_report(experiment, tuning, fitted, options)
+    cv = cv_report(experiment, contest, tuning, fitted, options, selected)
     return Trained(model, report, scores, cv, path_report(experiment, tuning, encoding), description.history)
 
 
-def _metrics(scores: dict[ScoredRows, Scores], fitted: Fitted, options: MetricOptions) -> MetricSets:
+def _metrics(
+    scores: dict[ScoredRows, Scores], fitted: Fitted, model: Model, offset: Floats | None, options: MetricOptions
+) -> MetricSets:
     spec = fitted.fitter.spec
     through_origin = kind_of(spec).has_intercept and not spec.model.intercept
+    judged = next(iter(scores.values()))
+    if offset is None:
+        baseline = constant_baseline(judged, fitted.train, options)
+    else:
+        baseline = offset_baseline(judged, offset[judged.rows], model, options)
     return MetricSets(
         train=evaluate(fitted.train, replace(options, centred=not through_origin)),
         cv=pooled_metrics(fitted.out_of_fold, options) if "cv" in scores else None,
         validation=evaluate(scores["validation"], options) if "validation" in scores else None,
         test=evaluate(scores["test"], options) if "test" in scores else None,
-        baseline=baseline(next(iter(scores.values())), constant_prediction(fitted.train, options), options),
+        baseline=baseline,
     )

@@ -94,8 +94,10 @@ def test_a_stored_model_exports_and_imports_again(upgraded, recorded):
 def test_a_stored_spec_trains_the_same_model_on_the_stored_dataset(upgraded, recorded, name):
     model = recorded["models"][name]["parts"][""]
     again = upgraded.post("/models", **model["spec"] | {"name": "again"})
-    for field in ("coefficients", "metrics"):
-        assert_same(model[field], again[field], tolerance=1e-4, place=field)
+    assert_same(model["coefficients"], again["coefficients"], tolerance=1e-4)
+    # The baseline of format 1 wrongly left out the offset.
+    for rows in model["metrics"].keys() - ({"baseline"} if model["spec"]["offset"] else set()):
+        assert_same(model["metrics"][rows], again["metrics"][rows], tolerance=1e-4, place=rows)
 
 
 def test_a_name_goes_on_from_its_stored_version_and_keeps_its_alias(upgraded, recorded):

@@ -57,12 +57,24 @@ def cell_sums(design: Design, *, gram: bool) -> CellSums:
     return sums
 
 
-def sample_size(design: Design, cells: Bools, *, frequency: bool) -> tuple[float, float]:
-    """How many observations `cells` hold, and the factor that makes their weights add up to that."""
+@dataclass(frozen=True)
+class SampleSize:
+    count: float
+    """The number of observations."""
+    unit: float
+    """Makes the weights add up to `count`."""
+    frequency: bool
+    """Whether a weight counts rows."""
+    precision: float
+    """The mean weight if weights are taken as given, and otherwise 1."""
+
+
+def sample_size(design: Design, cells: Bools, weight_type: str) -> SampleSize:
     sums = cell_sums(design, gram=False)
     weight = float(sums.weight[cells].sum())
-    size = weight if frequency else float(sums.count[cells].sum())
-    return size, size / weight
+    frequency = weight_type == "frequency"
+    count = weight if frequency else float(sums.count[cells].sum())
+    return SampleSize(count, count / weight, frequency, weight / count if weight_type == "precision" else 1)
 
 
 def mean_gram(design: Design, cells: Bools) -> tuple[float, Floats]:

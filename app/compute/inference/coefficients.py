@@ -44,10 +44,10 @@ class Inference:
     """For least squares with rows to spare."""
 
 
-def infer(problem: Problem, path: Path, *, frequency: bool, hc3: bool, confidence: float) -> Inference | None:
+def infer(problem: Problem, path: Path, *, weight_type: str, hc3: bool, confidence: float) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
-    `frequency` says that a weight counts rows. The result is None for more than `MAX_SIDE` coefficients. Class
+    The result is None for more than `MAX_SIDE` coefficients. Class
     weights, or a loss without standard errors, leave only `vif`. Classical least squares reads no row.
     """
     loss = problem.loss
@@ -57,27 +57,29 @@ def infer(problem: Problem, path: Path, *, frequency: bool, hc3: bool, confidenc
     if coupled_outputs * problem.size > MAX_SIDE:
         return None
     found = dependence(problem, -1)
-    size, unit = sample_size(problem.design, fold.train, frequency=frequency)
+    sample = sample_size(problem.design, fold.train, weight_type)
+    size = sample.count
     df = np.inf if loss.dispersion == "fixed" else size - found.rank
     directions = scaling.to_original(found.root.T)
 
     prediction = None
     if loss.least_squares and df > 0:
-        sigma = float(np.sqrt(2 * path.objective[-1, -1] * size / df))
+        weight = size * sample.precision
+        sigma = float(np.sqrt(2 * path.objective[-1, -1] * weight / df))
         width = fold.columns.shape[1]
-        root = (found.root.T / scaling.scale)[:, :width] / np.sqrt(size)
+        root = (found.root.T / scaling.scale)[:, :width] / np.sqrt(weight)
         prediction = PredictionSpread(sigma, df, scaling.centre[1:width], root)
 
     variance = np.full(path.coefficients.shape[2:], np.nan)
     if prediction and not hc3:
-        variance[0] = prediction.sigma**2 / size * np.square(directions).sum(axis=0)
+        variance[0] = prediction.sigma**2 / (size * sample.precision) * np.square(directions).sum(axis=0)
     elif found.rank and df > 0 and fold.class_weights is None and loss.has_std_errors:
         if path.delta is not None:
             loss = loss.with_estimate(float(path.delta[-1, -1]))
         rows: list[Floats] = []
         for own_loss, positive, base in loss.independent_fits(problem.to_base(-1, path.coefficients[-1, -1])):
-            fit = Estimate(own_loss, fold.train, base, positive, found.whitening, unit, frequency)
-            rows.extend(_variances(directions, covariance(problem.design.blocks, fit, size, hc3=hc3)))
+            fit = Estimate(own_loss, fold.train, base, positive, found.whitening, sample.unit, sample.frequency)
+            rows.extend(_variances(directions, covariance(problem.design.blocks, fit, sample, hc3=hc3)))
         variance[-len(rows) :] = rows
     variance[:, found.inestimable] = np.nan
 

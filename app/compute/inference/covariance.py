@@ -14,6 +14,7 @@ from app.compute.arrays import Bools, Floats
 from app.compute.design import products
 from app.compute.design.blocks import Blocks, add
 from app.compute.design.matrix import DesignBlock
+from app.compute.design.moments import SampleSize
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.links import softmax
@@ -91,8 +92,9 @@ def class_information(shares: Floats) -> Floats:
     return information
 
 
-def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, hc3: bool) -> Covariance:
-    """`size` is the number of observations. Classical least squares needs none of this."""
+def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSize, *, hc3: bool) -> Covariance:
+    """Classical least squares needs none of this."""
+    size = sample.count
     loss = estimate.loss
     whitening = estimate.whitening
     outputs = len(estimate.base)
@@ -110,7 +112,7 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, 
     if inverse is None:
         return undetermined
     if loss.has_likelihood and not hc3:
-        dispersion = pearson / (size - rank) if loss.dispersion == "estimated" else 1
+        dispersion = pearson / (size - rank) if loss.dispersion == "estimated" else 1 / sample.precision
         return Covariance(inverse * dispersion)
     meat, lone_bread = blocks.total(_meat, estimate, inverse if hc3 else None)
     matrix = inverse @ whitening.gram(meat, outputs) @ inverse

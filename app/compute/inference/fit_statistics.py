@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from app.compute.arrays import EPSILON, Bools, Floats
+from app.compute.arrays import EPSILON, TINY, Bools, Floats
 from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.moments import cell_sums, mean_gram, sample_size
+from app.compute.design.moments import SampleSize, cell_sums, mean_gram, sample_size
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.inference.held_out import squared_error
 from app.compute.losses import Loss
@@ -20,18 +20,13 @@ _MAX_NULL_STEPS = 100
 
 
 @dataclass(frozen=True)
-class _Counts:
-    size: float
-    """The number of observations."""
-    unit: float
-    """Makes the weights add up to `size`."""
-    frequency: bool
+class _Counts(SampleSize):
     rank: float
     """NaN where it is not known, or is not the number of parameters."""
 
 
-def statistics(problem: Problem, path: Path, *, penalised: bool, frequency: bool) -> dict[str, int | float | None]:
-    """For the last fold of `problem` and the last fit of `path`; `frequency` says that a weight counts rows.
+def statistics(problem: Problem, path: Path, *, penalised: bool, weight_type: str) -> dict[str, int | float | None]:
+    """For the last fold of `problem` and the last fit of `path`.
 
     A penalty leaves the deviances and the log-likelihood, and None for all that counts parameters. Least squares reads
     the rows once, for the Breusch-Pagan test, and not at all if it is penalised.
@@ -39,9 +34,8 @@ def statistics(problem: Problem, path: Path, *, penalised: bool, frequency: bool
     loss = problem.loss
     fold = problem.folds[-1]
     rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
-    size, unit = sample_size(problem.design, fold.train, frequency=frequency)
-    counts = _Counts(size, unit, frequency, rank)
-    found = {"rank": rank, "df_residual": size - rank}
+    counts = _Counts(**vars(sample_size(problem.design, fold.train, weight_type)), rank=rank)
+    found = {"rank": rank, "df_residual": counts.count - rank}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if loss.least_squares:
             found |= _least_squares(problem, path, counts, penalised=penalised)
@@ -67,7 +61,7 @@ def _criteria(log_likelihood: float, parameters: float, size: float) -> dict[str
 def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: bool) -> dict[str, float]:
     design = problem.design
     train = problem.folds[-1].train
-    size = counts.size
+    size = counts.count
     b = path.coefficients[-1, -1]
     mean_square = np.float64(_mean_square(problem, b) if penalised else 2 * path.objective[-1, -1])
     null_square = _null_mean_square(problem)
@@ -82,10 +76,10 @@ def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: 
     log_likelihood = (log_weights - size * (np.log(2 * np.pi * mean_square) + 1)) / 2
     testable = df > 0 and model_df > 0 and mean_square > (16 * EPSILON) ** 2 * (null_square + design.y_shift**2)
     return {
-        "deviance": size * mean_square,
-        "null_deviance": size * null_square,
+        "deviance": size * mean_square * counts.precision,
+        "null_deviance": size * null_square * counts.precision,
         **_criteria(log_likelihood, counts.rank + 1, size),
-        "residual_std_error": np.sqrt(variance),
+        "residual_std_error": np.sqrt(variance * counts.precision),
         "adjusted_r2": 1 - variance / (null_square * size / (size - intercepts)) if df > 0 else np.nan,
         "f_statistic": f_statistic,
         "f_p_value": fdtrc(model_df, df, f_statistic),
@@ -130,7 +124,7 @@ def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: fl
     # Weights that are not frequencies claim to even out the variances, so it is the weighted residuals that are tested.
     unit = None if counts.frequency else counts.unit
     sums, square = problem.design.blocks.total(_excess_sums, train, problem.to_base(-1, b), unit, mean_square)
-    share = counts.unit / counts.size
+    share = counts.unit / counts.count
     mean = sums[0] * share
     projection = whitening.base @ sums * share
     explained = projection @ projection
@@ -145,7 +139,7 @@ def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: fl
     variance = square * share - mean**2
     if df < 1 or variance <= 1e-20:
         return np.nan
-    return float(chdtrc(df, counts.size * max(explained - mean**2, 0) / variance))
+    return float(chdtrc(df, counts.count * max(explained - mean**2, 0) / variance))
 
 
 def _excess_sums(
@@ -171,23 +165,37 @@ def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, flo
     blocks = problem.design.blocks
     base = problem.to_base(-1, path.coefficients[-1, -1])
     weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, base)
-    deviance = np.float64(2 * total * counts.unit)
+    unit = counts.unit * counts.precision
+    deviance = np.float64(2 * total * unit)
     null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
 
     estimated = loss.dispersion == "estimated"
-    dispersion = deviance / counts.size if estimated else 1.0
+    dispersion = deviance / (weight * unit) if estimated else 1.0
     log_likelihood = -deviance / 2 / dispersion
     # A classifier that predicts every row exactly has a log-likelihood of 0.
     if not loss.classifies:
-        log_likelihood += counts.unit * blocks.total(_saturated, fold.train, loss, dispersion)
+        log_likelihood += unit * blocks.total(_saturated, fold.train, loss, dispersion)
     free_outputs = loss.outputs - 1 if loss.link == "softmax" else loss.outputs
     parameters = counts.rank * free_outputs + int(estimated)
-    return {
+    found = {
         "deviance": deviance,
-        "null_deviance": 2 * null_loss * counts.unit,
+        "null_deviance": 2 * null_loss * unit,
         # With class weights the fit does not maximise this likelihood.
-        **_criteria(log_likelihood, parameters if fold.class_weights is None else np.nan, counts.size),
+        **_criteria(log_likelihood, parameters if fold.class_weights is None else np.nan, counts.count),
     }
+    if not loss.classifies:
+        df = counts.count - counts.rank
+        found["dispersion"] = unit * blocks.total(_pearson, fold.train, loss, base) / df if df > 0 else np.nan
+    return found
+
+
+def _pearson(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> float:
+    total = 0.0
+    for piece in pieces(block, train):
+        z = products.scores_with_offset(piece, base)
+        squares = loss.gradient(piece.y, z) ** 2 / np.maximum(loss.information(piece.y, z), TINY)
+        total += float(squares[0] @ weights_of(piece))
+    return total
 
 
 def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tuple[float, float, Floats, float]:

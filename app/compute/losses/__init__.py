@@ -9,18 +9,23 @@ from app.compute.losses.classification import Exponential, Focal, Hinge, Logisti
 from app.compute.losses.log_link import Gamma, Poisson, Tweedie
 from app.compute.losses.regression import Absolute, Huber, LogCosh, Quantile, Squared
 
-__all__ = ["LOSSES", "Huber", "Loss", "Multinomial", "OneVsRest", "PiecewiseLinear", "make_loss"]
+__all__ = ["LOSSES", "Huber", "Loss", "Multinomial", "OneVsRest", "PiecewiseLinear", "make_loss", "parameters_of"]
 
 _REGRESSION = (Squared, Absolute, Huber, LogCosh, Quantile, Poisson, Gamma, Tweedie)
 _CLASSIFICATION = (Logistic, Focal, Exponential, Hinge)
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in _REGRESSION + _CLASSIFICATION}
 
 
+def parameters_of(name: str) -> list[str]:
+    """The fields of the spec's `model` that the loss takes."""
+    return list(inspect.signature(LOSSES[name]).parameters)
+
+
 def make_loss(
     name: str, parameters: Mapping[str, Any] = {}, *, n_classes: int | None = None, multiclass: Multiclass | None = None
 ) -> Loss:
     """Takes from `parameters` those that the loss declares, and ignores the rest."""
-    declared = inspect.signature(LOSSES[name]).parameters
+    declared = parameters_of(name)
     loss = LOSSES[name](**{key: value for key, value in parameters.items() if key in declared})
     if not loss.classifies or n_classes is None or n_classes <= 2:
         return loss

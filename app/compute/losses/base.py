@@ -59,6 +59,8 @@ class Loss(ABC):
     least_squares: bool = False
     """Whether fits, leave-one-out errors and prediction intervals have closed forms."""
     has_std_errors: bool = True
+    estimates_quantile: bool = False
+    """Whether it predicts a quantile, which a transform carries over exactly, rather than something like a mean."""
     odds_ratios: bool = False
     needs_calibration: bool = False
     """Whether its scores need a fitted sigmoid to become log-odds."""

@@ -81,6 +81,10 @@ class Tweedie(PowerVariance):
         self.domain = like.domain
         self.separation = like.separation
 
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+        # At power 1 it is the quasi-Poisson, which has no density.
+        return np.nan if self.power == 1 else super().saturated_log_likelihood(y, weights, dispersion)
+
 
 def _box_cox(log_x: Floats, power: float) -> Floats:
     return np.expm1(power * log_x) / power if power else log_x

@@ -37,6 +37,7 @@ class Absolute(ResidualLoss, PiecewiseLinear):
     name = "absolute"
     description = "a median regression"
     metric = "mae"
+    estimates_quantile = True
 
     def pieces(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         return y, np.full(len(y), -1.0), np.ones(len(y))
@@ -47,6 +48,7 @@ class Quantile(ResidualLoss, PiecewiseLinear):
     name = "quantile"
     description = "a quantile regression"
     metric = "quantile"
+    estimates_quantile = True
 
     quantile: float = 0.5
 

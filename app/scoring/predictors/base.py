@@ -21,10 +21,12 @@ EffectFunction = Callable[[Encoded, Ints], tuple[Floats, Floats]]
 """From rows and an output for each to that score's base (n,) and the effects (terms, n) of the encoder's `terms`."""
 MarginFunction = Callable[[Encoded, float], Floats]
 """From rows and a confidence level to half the width of each row's prediction interval."""
+RelationCheck = Callable[[Encoded], list[tuple[list[str], Ints]]]
+"""From rows to the sets of inputs whose relation in training some of them break, each with those rows."""
 
 
 class Predictor(Stored, ABC):
-    """`scores`, `explain` and `margins` return functions, so that their arrays are built once for a model."""
+    """Most methods return functions, so that their arrays are built once for a model."""
 
     takes_offset: ClassVar[bool] = False
 
@@ -42,6 +44,10 @@ class Predictor(Stored, ABC):
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         """None unless the model has prediction intervals."""
+        return None
+
+    def relation_check(self, columns: ModelColumns) -> RelationCheck | None:
+        """None unless there are rows whose score the training rows left undetermined."""
         return None
 
     @abstractmethod

@@ -9,11 +9,10 @@ from pydantic import Field, model_validator
 
 from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
-from app.features.encoding import Stored, spell
+from app.features.encoding import Stored
 from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
-from app.scoring.sql.dialects import case
+from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
-from app.spec.base import Label
 
 _PATHS_AT_ONCE = 1 << 15
 _TREE_COST = 200
@@ -71,7 +70,7 @@ class Forest(MatrixPredictor):
             return super().sql(variables)
         tree = self.trees[0]
         values = variables.model_columns(set(tree.columns))
-        leaves = [(_upper_limits(bounds, values), tree.values[leaf]) for leaf, bounds in _leaf_paths(tree)]
+        leaves = [(_upper_limits(bounds, values), tree.values[leaf]) for leaf, bounds in leaf_paths(tree)]
         _, last = leaves.pop()
         return [
             case("", [(f"{condition}\n   ", repr(leaf[output])) for condition, leaf in leaves], repr(otherwise))
@@ -143,18 +142,7 @@ Bounds = dict[int, tuple[float, float]]
 """For each column that a path splits on: above the first number, up to the second."""
 
 
-def tree_rules(predictor: Forest, column_names: Sequence[str], classes: Sequence[Label] | None) -> list[str]:
-    """The first tree as one if-then rule per leaf, from left to right."""
-    tree = predictor.trees[0]
-    rules = []
-    for leaf, bounds in _leaf_paths(tree):
-        outcome = _outcome(tree.values[leaf], tree.rows[leaf], classes)
-        conditions = " and ".join(_condition(column_names[column], *limits) for column, limits in bounds.items())
-        rules.append(f"if {conditions} then {outcome}" if conditions else f"always {outcome}")
-    return rules
-
-
-def _leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
+def leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
     pending: list[tuple[int, Bounds]] = [(0, {})]
     while pending:
         node, bounds = pending.pop()
@@ -171,29 +159,3 @@ def _leaf_paths(tree: Tree) -> Iterator[tuple[int, Bounds]]:
 def _upper_limits(bounds: Bounds, values: dict[int, str]) -> str:
     """Leaves are tried from left to right, so the earlier ones have taken every row below the lower limits."""
     return " AND ".join(f"{values[column]} <= {high!r}" for column, (_, high) in bounds.items() if high < np.inf)
-
-
-def _condition(name: str, low: float, high: float) -> str:
-    if low == -np.inf:
-        return f"{name} <= {_short(high)}"
-    if high == np.inf:
-        return f"{name} > {_short(low)}"
-    return f"{_short(low)} < {name} <= {_short(high)}"
-
-
-def _outcome(values: list[float], rows: int, classes: Sequence[Label] | None) -> str:
-    count = "1 row" if rows == 1 else f"{rows} rows"
-    if classes is None:
-        return f"{_short(values[0])} ({count})"
-    if len(values) == 1:
-        shares = [1 - values[0], values[0]]
-        # A tie goes to the positive class, as it does at the default threshold.
-        best = 1 if values[0] >= 0.5 else 0
-    else:
-        shares = values
-        best = int(np.argmax(shares))
-    return f"{spell(classes[best])} (probability {shares[best]:.2f}, {count})"
-
-
-def _short(number: float) -> str:
-    return f"{number:.1f}".removesuffix(".0") if 1e5 <= abs(number) < 1e15 else f"{number:.6g}"

@@ -4,6 +4,8 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
+from scipy.sparse import dok_array
 from scipy.special import stdtrit
 
 from app.compute.arrays import Floats, Ints
@@ -11,8 +13,16 @@ from app.compute.links import Link
 from app.features.encoder import Encoded
 from app.features.encoding import Stored
 from app.features.model_columns import ModelColumns
-from app.scoring.predictors.base import EffectFunction, MarginFunction, Predictor, ScoreFunction, count_outputs, require
-from app.scoring.sql.dialects import case, combine
+from app.scoring.predictors.base import (
+    EffectFunction,
+    MarginFunction,
+    Predictor,
+    RelationCheck,
+    ScoreFunction,
+    count_outputs,
+    require,
+)
+from app.scoring.sql.syntax import case, combine
 from app.scoring.sql.variables import SqlVariables
 
 
@@ -30,6 +40,21 @@ class IntervalBasis(Stored):
         require(fits, f"the interval's centre and root must fit {n_columns} column(s)")
 
 
+class Relation(Stored):
+    """In every training row, these model columns times these weights added up to `total`, within `tolerance`."""
+
+    inputs: list[str] = Field(min_length=1)
+    """Those that it is mainly about."""
+    columns: list[int]
+    weights: list[float]
+    total: float
+    tolerance: float
+
+    def check(self, n_columns: int) -> None:
+        known = self.columns and 0 <= min(self.columns) <= max(self.columns) < n_columns
+        require(known and len(self.weights) == len(self.columns), "a relation needs a weight for each of its columns")
+
+
 class Linear(Predictor):
     """z = intercepts + coefficients @ x + offset, with a row of coefficients for each output."""
 
@@ -44,6 +69,8 @@ class Linear(Predictor):
     calibration: list[tuple[float, float]] | None = None
     """For each output, the slope and intercept that turn z into log-odds."""
     interval: IntervalBasis | None = None
+    relations: list[Relation] = []
+    """Among the columns of an unpenalised fit."""
 
     def output_link(self, n_classes: int | None) -> Link:
         return self.link
@@ -87,6 +114,23 @@ class Linear(Predictor):
 
         return margins
 
+    def relation_check(self, columns: ModelColumns) -> RelationCheck | None:
+        if not self.relations:
+            return None
+        sums = dok_array((len(self.relations), 1 + len(self.means)))
+        for row, relation in enumerate(self.relations):
+            sums[row, [0, *(1 + column for column in relation.columns)]] = [-relation.total, *relation.weights]
+        on_base = (sums @ columns.column_map.T).toarray()
+        tolerances = np.array([[relation.tolerance] for relation in self.relations])
+
+        def check(encoded: Encoded) -> list[tuple[list[str], Ints]]:
+            broken = np.abs(encoded.times(on_base)) > tolerances
+            return [
+                (self.relations[row].inputs, np.flatnonzero(broken[row])) for row in np.flatnonzero(broken.any(axis=1))
+            ]
+
+        return check
+
     def sql(self, variables: SqlVariables) -> list[str]:
         encoder = variables.columns.encoder
         scores = []
@@ -118,9 +162,12 @@ class Linear(Predictor):
         if self.interval is not None:
             require(self.link == "identity", "only least squares has prediction intervals")
             self.interval.check(n_columns)
+        require(len(self.relations) <= 3 * n_columns, "there are more relations than the columns can have")
+        for relation in self.relations:
+            relation.check(n_columns)
 
     def row_cost(self, n_columns: int) -> int:
-        return n_columns * (n_columns if self.interval else len(self.intercepts))
+        return n_columns * (n_columns if self.interval else len(self.intercepts) + len(self.relations))
 
     def _base_coefficients(self, columns: ModelColumns) -> Floats:
         """(outputs, base columns), so that labels are scored from their codes."""

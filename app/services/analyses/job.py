@@ -8,7 +8,7 @@ from app.analyses.drift import InputComparison
 from app.analyses.importance import Shuffler
 from app.analyses.specs import axis_of, variant_spec
 from app.compute.metrics.scores import Scores, pool
-from app.compute.metrics.summary import baseline, evaluate, plain
+from app.compute.metrics.summary import evaluate, plain
 from app.features.frame import from_arrow, take_rows
 from app.jobs.kinds import Attempt, Columns
 from app.scoring.model import Model
@@ -32,8 +32,10 @@ from app.spec.analyses import (
 )
 from app.spec.analysis_results import AnalysisResult, Drift, NewEvaluation, PermutationImportance
 from app.spec.results import ModelReport
-from app.training.plan.metric import constant_prediction, known_metric, reported_options
+from app.training.failures import numerical_failures
+from app.training.plan.metric import known_metric, reported_options
 from app.training.plan.review import Budget, review
+from app.training.report.baseline import constant_baseline, offset_baseline
 
 
 @dataclass(frozen=True)
@@ -84,15 +86,21 @@ class _Job:
     def evaluation(self) -> NewEvaluation:
         rows = self._labelled()
         parts = []
+        offsets = []
         for batch in rows.batches():
             parts.append(batch.scores)
+            if batch.offset is not None:
+                offsets.append(batch.offset)
             self._tick(rows.n_read / self._table.n_rows)
         scores = pool(parts)
-        constant = None
         save_scores(self._attempt, self._attempt.resource, scores)
-        if "train" in self._subject.scores:
-            constant = baseline(scores, constant_prediction(self._scores("train"), self._options), self._options)
-        return NewEvaluation(metrics=evaluate(scores, self._options), baseline=constant, warnings=rows.notices())
+        model = self._subject.model
+        baseline = None
+        if offsets and model.null_intercept is not None:
+            baseline = offset_baseline(scores, np.concatenate(offsets), model, self._options)
+        elif not offsets and "train" in self._subject.scores:
+            baseline = constant_baseline(scores, self._scores("train"), self._options)
+        return NewEvaluation(metrics=evaluate(scores, self._options), baseline=baseline, warnings=rows.notices())
 
     def drift(self) -> Drift:
         model = self._subject.model
@@ -137,7 +145,7 @@ class _Job:
 
         report = self._subject.report
         reviewed = review(variant_spec(request, report), self._table, job_budget(self._attempt.settings))
-        with open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source:
+        with open_rows(self._attempt, self._dataset, streamed=reviewed.streamed) as source, numerical_failures():
             variants = Variants.of(reviewed.plan, source)
             match request:
                 case LearningCurveRequest():

@@ -1,8 +1,10 @@
 """Which of two models does better on the rows that both have scored."""
 
 import math
+import statistics
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -10,16 +12,19 @@ from app.compute.arrays import Floats
 from app.compute.metrics.comparison import Contender, compare
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, plain, tunable
-from app.errors import Invalid, suggest
+from app.errors import Invalid, Notice, suggest
 from app.services.context import Context
 from app.services.evaluation.scored_model import ScoredModel
 from app.spec.metrics import CompareRequest, Comparison
 from app.spec.results import ScoredRows
+from app.training.plan.grid import winning_spec
+
+_PARAMETERS = {"huber": "delta", "quantile": "quantile", "focal": "gamma", "deviance": "deviance_power"}
 
 
 def compare_models(context: Context, request: CompareRequest) -> Comparison:
     first, second = (ScoredModel(context, ref) for ref in request.models)
-    options = _shared_options(first, second)
+    options, differing = _shared_options(first, second)
     metric, higher_is_better = _metric(request.metric, options)
     on = request.on or _shared_rows(first, second)
     first.on, second.on = (on, on) if isinstance(on, str) else on
@@ -43,11 +48,12 @@ def compare_models(context: Context, request: CompareRequest) -> Comparison:
         p_value=result.p_value if defined else None,
         method=result.method,
         better=better,
+        warnings=[*_training_rows(first, second), *_parameters_differ(metric, differing, options)],
     )
 
 
-def _shared_options(first: ScoredModel, second: ScoredModel) -> MetricOptions:
-    """Losses are comparable only at one delta, quantile or power: the first model's, where it has its own."""
+def _shared_options(first: ScoredModel, second: ScoredModel) -> tuple[MetricOptions, list[str]]:
+    """Losses are comparable only at one delta, quantile or power. Also gives those on which the models differ."""
     if first.report.classes != second.report.classes:
         a, b = (
             "a number" if one.report.classes is None else f"the classes {one.report.classes[:10]}"
@@ -55,7 +61,47 @@ def _shared_options(first: ScoredModel, second: ScoredModel) -> MetricOptions:
         )
         detail = f"The first model predicts {a} and the second {b}. They need the same target and positive class."
         raise Invalid("rows_differ", detail, field="models")
-    return replace(first.options, deviance_power=first.options.deviance_power or second.options.deviance_power)
+    shared: dict[str, Any] = {}
+    differing = []
+    for name in _PARAMETERS.values():
+        default = getattr(MetricOptions, name)
+        # A model that has no such loss, and gives no value, has no say.
+        values = {
+            getattr(one.options, name)
+            for one in (first, second)
+            if getattr(one.options, name) != default or name in _own_parameters(one)
+        }
+        shared[name] = statistics.fmean(values) if values else default
+        if len(values) > 1:
+            differing.append(name)
+    return replace(first.options, frequency=first.options.frequency and second.options.frequency, **shared), differing
+
+
+def _own_parameters(model: ScoredModel) -> Collection[str]:
+    loss = winning_spec(model.report).loss
+    return loss.metric_parameters() if loss else ()
+
+
+def _parameters_differ(metric: str, differing: list[str], options: MetricOptions) -> Iterator[Notice]:
+    if (name := _PARAMETERS.get(metric, "")) in differing:
+        message = (
+            f"The models differ in the {name.replace('_', ' ')} of {metric!r}, so both were scored midway, at "
+            f"{getattr(options, name):.4g}. A metric without a parameter, such as 'mae', favours neither."
+        )
+        yield Notice(code="parameters_differ", message=message)
+
+
+def _training_rows(first: ScoredModel, second: ScoredModel) -> Iterator[Notice]:
+    def fitted_to_them(one: ScoredModel) -> bool:
+        evaluated = one.stored.on not in get_args(ScoredRows)
+        return one.stored.on == "train" or (evaluated and one.stored.dataset == one.model.dataset)
+
+    if fitted_to_them(first) or fitted_to_them(second):
+        message = (
+            "The models were compared on rows that they were fitted to, which favours the one that overfits more. "
+            "Train both with the same `cv` or `split`, or evaluate both on a new dataset."
+        )
+        yield Notice(code="training_rows", message=message)
 
 
 def _metric(name: str | None, options: MetricOptions) -> tuple[str, bool]:

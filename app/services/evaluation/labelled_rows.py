@@ -78,14 +78,14 @@ class LabelledRows:
             name = self._model.target.name
             message = f"{name!r} is missing or unreadable, so the row is not scored."
             warnings.add(Notice(code="rows_left_out", message=message, column=name), lacking, lacking[0])
-        batch = replace(self.loaded.binder.bind_table(table).take(wanted), dataset_rows=rows[wanted])
+        batch = replace(self.loaded.binder.bind_table(table).take(np.flatnonzero(wanted)), dataset_rows=rows[wanted])
         # Encoding fills missing values in place, and shuffling needs them as they came.
         variables = Variables(batch.variables.numbers.copy(), batch.variables.slots)
         predicted, sound = self._prediction.screened(batch)
         if weights is not None:
             weights = weights[wanted]
         scores = Scores(rows[wanted], actual[wanted], predicted.predicted, weights, predicted.log_odds)
-        kept = replace(batch, variables=variables).take(sound)
+        kept = replace(batch, variables=variables).take(np.flatnonzero(sound))
         return LabelledSample(kept.variables, kept.offset, scores.take(sound))
 
     def _actual(self, table: Conformed) -> Floats:

@@ -15,7 +15,7 @@ from app.store.tables import models
 
 DocumentName = Literal["cv", "path", "history"]
 
-_SUMMARY = {"task", "classes", "positive_class", "threshold", "fit", "metrics"}
+_SUMMARY = {"task", "kind", "classes", "positive_class", "threshold", "fit", "metrics"}
 _WHY_ABSENT: dict[DocumentName, str] = {
     "cv": "it was not cross-validated. Train it with a `cv` other than `none`",
     "path": "no lambda was tuned. Train it with a `penalty` that has no single `lambda`",

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from app.errors import Invalid
+from app.jobs.kinds import Columns
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DialectName
@@ -14,6 +15,7 @@ from app.scoring.upgrades import upgrade
 from app.scoring.validation import check_model
 from app.services.context import Context
 from app.services.models import documents, registry
+from app.services.models.history import with_history_warnings
 from app.spec.base import Strict
 from app.spec.results import ModelReport
 from app.spec.training import Name
@@ -42,11 +44,11 @@ def as_sql(context: Context, ref: str, dialect: DialectName, table: str, keep: S
     return export_sql(Scorer(model), dialect, table, keep)
 
 
-def import_model(context: Context, export: ModelExport, name: str | None) -> str:
-    """Returns the new model's id. `name` replaces the export's."""
+def check_import(export: ModelExport, name: str | None, max_terms: int) -> Columns:
+    """What `store_import` takes. `name` replaces the export's."""
     model = export.model
     report = export.report
-    check_model(model, context.settings.max_terms)
+    check_model(model, max_terms)
     facts = {
         "task": (report.task, model.task),
         "classes": (report.classes, model.classes),
@@ -57,12 +59,20 @@ def import_model(context: Context, export: ModelExport, name: str | None) -> str
             detail = f"The report and the model disagree on the {fact}. Import an export as it was saved."
             raise Invalid("invalid_model", detail, field=f"report.{fact}")
     name = name or export.name
-    # The dataset's id means nothing on this server.
+    # The dataset's id means nothing on this server, and nor does the version before.
     spec = report.spec.model_copy(update={"name": name, "dataset": None})
-    columns = documents.stored_columns(model, report.model_copy(update={"spec": spec, "threshold": model.threshold}))
+    warnings = [warning for warning in report.warnings if warning.code != "target_changed"]
+    report = report.model_copy(update={"spec": spec, "threshold": model.threshold, "warnings": warnings})
+    return {"name": name, **documents.stored_columns(model, report)}
+
+
+def store_import(context: Context, columns: Columns) -> str:
+    """Returns the new model's id."""
     model_id = new_id("mdl")
     with context.changes.write() as connection:
-        version = registry.next_version(context, connection, name)
-        row = {"id": model_id, "name": name, "version": version, "status": "ready", "progress": 1}
+        version = registry.next_version(context, connection, columns["name"])
+        row = {"id": model_id, "version": version, "status": "ready", "progress": 1}
         connection.execute(models.insert(), row | columns)
+        warnings = with_history_warnings(connection, model_id, columns)["warnings"]
+        connection.execute(models.update().filter_by(id=model_id).values(warnings=warnings))
     return model_id

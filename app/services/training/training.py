@@ -3,14 +3,14 @@
 from contextlib import suppress
 from functools import partial
 
-import orjson
 import sqlalchemy as sa
 
-from app.errors import BetahatError, Invalid, Notice
+from app.errors import BetahatError, Invalid
 from app.jobs.kinds import Columns, JobFunction, JobKind
 from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import datasets
+from app.services.models.history import with_history_warnings
 from app.services.models.registry import next_version
 from app.services.training import job
 from app.spec.training import TrainingSpec
@@ -63,19 +63,4 @@ def kind(context: Context) -> JobKind:
         return partial(job.run, spec, datasets.find_ready(context, row.dataset))
 
     # A new ready version changes what its name means, so caches must hear of it.
-    return JobKind(models, "training", prepare, complete=_warn_of_reuse, transaction=context.changes.write)
-
-
-def _warn_of_reuse(connection: sa.Connection, columns: Columns) -> Columns:
-    if columns["test_rows"] is None:
-        return columns
-    earlier = connection.scalar(sa.select(sa.func.count()).where(models.c.test_rows == columns["test_rows"]))
-    if not earlier:
-        return columns
-    notice = Notice(
-        code="test_set_reused",
-        message=f"{earlier:,} earlier {'model was' if earlier == 1 else 'models were'} scored on these same test rows. "
-        "Choosing among them by their test scores makes the winner's too hopeful: choose by cross-validation.",
-    )
-    warnings = [*orjson.loads(columns["warnings"]), notice.model_dump()]
-    return columns | {"warnings": orjson.dumps(warnings).decode()}
+    return JobKind(models, "training", prepare, complete=with_history_warnings, transaction=context.changes.write)

@@ -12,11 +12,11 @@ from app.training.data.folds import FINAL, FitId, Round
 from app.training.lambdas import Lambdas, stated_lambdas
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.kinds import kind_of
-from app.training.wording import listed
+from app.wording import listed
 
 
 class SeparatedError(Exception):
-    """An unpenalised fit that `penalty: auto` was trying out has no finite optimum."""
+    """The final fit that `penalty: auto` was trying without a penalty has no finite optimum."""
 
 
 class FoldDriver:
@@ -60,7 +60,7 @@ class FoldDriver:
             if fitter.shared.final is not None:
                 [point] = wanted[FINAL]
                 fits.append(fitter.fit_final(point, part_of(tick, done / total, 1 / total)))
-                self._check(fits[0], "the training rows")
+                self._check(fits[0])
                 done += 1
             points = {index: wanted.get(fit, ()) for index, fit in enumerate(fitter.shared.fits) if fit != FINAL}
             of_folds = []
@@ -68,10 +68,7 @@ class FoldDriver:
                 indices = [index for index in points if point in points[index]]
                 of_folds += fitter.fit_point(indices, point, part_of(tick, done / total, len(indices) / total))
                 done += len(indices)
-            for fit in sorted(of_folds, key=lambda fit: fit.index):
-                self._check(fit, "a fold's training rows")
-                fits.append(fit)
-            yield fitter, fits
+            yield fitter, fits + sorted(of_folds, key=lambda fit: fit.index)
 
     def _fitters(self, rounds: Iterable[Round]) -> Iterator[Fitter]:
         observed = self.experiment.observed
@@ -81,9 +78,9 @@ class FoldDriver:
                 self._lambdas = fitter.lambdas
                 yield fitter
 
-    def _check(self, fit: FoldFit, rows: str) -> None:
+    def _check(self, fit: FoldFit) -> None:
         if fit.separated is None or not self.candidate.trying_without_penalty:
             return
         if fit.separated:
-            raise SeparatedError(f"{rows} are separated by {listed(fit.separated)}")
-        raise SeparatedError(f"a class is absent from {rows}")
+            raise SeparatedError(f"the training rows are separated by {listed(fit.separated)}")
+        raise SeparatedError("a class is absent from the training rows")

@@ -1,6 +1,5 @@
 """What every fit of one training job shares, and the decisions that are made once for the model."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from app.training.data.observations import Observations, read_observations
 from app.training.data.splits import Split, split_rows
 from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
-from app.training.plan.metric import metric_options
+from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
 from app.training.plan.resampling import natural_folds
 
@@ -103,8 +102,8 @@ def _count_coefficients(candidate: Candidate, observed: Observations, split: Spl
             n_slots.append(len(levels.coding.shares))
     columns = 0
     for term in layout.terms:
-        dropped = 0 if term.complete else 1
-        columns += math.prod(n_slots[index] - dropped for index in term.labels)
+        sizes = [n_slots[index] for index in term.labels]
+        columns += int(term.kept(sizes, [0] * len(sizes)).sum()) if sizes else 1
     return columns * (observed.n_classes - 1 if observed.n_classes else 1)
 
 
@@ -134,10 +133,11 @@ def _nesting_is_affordable(plan: Plan, counts: list[int], n_rows: int) -> bool:
 
 def _tuning_options(plan: Plan, observed: Observations, split: Split) -> MetricOptions:
     """One measure for all candidates. A Huber delta that each fit estimates for itself comes from y instead."""
-    spec = plan.candidates[0].spec
-    delta = None
-    if spec.loss and spec.loss.estimated_parameter == "delta" and plan.metric == spec.loss.metric:
-        y = observed.response.y[split.train]
-        delta = float(1.345 * np.median(np.abs(y - np.median(y))) / 0.6745)
-    threshold = plan.request.threshold
-    return metric_options(spec, observed.classes, None if isinstance(threshold, str) else threshold, delta)
+    specs = [candidate.spec for candidate in plan.candidates]
+    options = shared_options(plan.request, specs, observed.classes)
+    if not any(
+        spec.loss and spec.loss.estimated_parameter == "delta" and spec.loss.metric == plan.metric for spec in specs
+    ):
+        return options
+    y = observed.response.y[split.train]
+    return replace(options, delta=float(1.345 * np.median(np.abs(y - np.median(y))) / 0.6745) or options.delta)

@@ -10,8 +10,10 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
 from app.compute.metrics.scores import Scores, pool
+from app.features.frame import Source
 from app.progress import Tick, part_of
 from app.training.cv.experiment import Experiment
+from app.training.cv.fold_ridge import fit_with_ridge
 from app.training.cv.leave_one_out import identity_holds, left_out_predictions
 from app.training.cv.outputs import Outputs
 from app.training.cv.passes import Application, apply_to_block
@@ -37,10 +39,12 @@ class Fitted:
     """One for each repeat."""
     unconverged_folds: list[int]
     separated_folds: dict[int, list[str]]
+    ridged_folds: list[int]
+    """Those of the separated folds to which `penalty: auto` gave a ridge."""
     sample: list[Sample]
 
 
-def fit_chosen(experiment: Experiment, tuning: Tuning, tick: Tick) -> Fitted:
+def fit_chosen(experiment: Experiment, tuning: Tuning, source: Source, tick: Tick) -> Fitted:
     plan = experiment.plan
     winner = tuning.drivers[tuning.final.candidate]
     by_identity = identity_holds(experiment, winner.candidate)
@@ -60,6 +64,9 @@ def fit_chosen(experiment: Experiment, tuning: Tuning, tick: Tick) -> Fitted:
                 final_fitter = fitter
                 final = fits[0]
         done += len(points)
+    for candidate, fit_id in collector.to_ridge:
+        fitter, fit = fit_with_ridge(experiment, plan.candidates[candidate], fit_id, source)
+        collector.add(candidate, fitter, [fit])
     if by_identity:
         collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(winner, final_fitter)
     return collector.result(final_fitter, final, has_folds=by_identity or bool(folds))
@@ -77,6 +84,8 @@ class _Collector:
         self._links: dict[int, Link | None] = {}
         self._unconverged: list[int] = []
         self._separated: dict[int, list[str]] = {}
+        self.to_ridge: list[tuple[int, FitId]] = []
+        """Separated fits of candidates under `penalty: auto`, whose outputs are to be replaced."""
         self._sample: list[Sample] = []
 
     def wanted(self, folds: list[FitId]) -> dict[int, dict[FitId, set[int]]]:
@@ -107,6 +116,8 @@ class _Collector:
             number = shared.fits[fit.index].fold
             applications.append(Application(fit.model, fold.test))
             targets.append(self._array_for(pick, number // self._scheme.n_folds, fit))
+            if fit.separated is not None and shared.candidate.trying_without_penalty:
+                self.to_ridge.append((candidate, shared.fits[fit.index]))
             if pick == self._tuning.pick_of(number):
                 if fit.separated is not None:
                     self._separated[number] = fit.separated
@@ -147,8 +158,18 @@ class _Collector:
             validation = outputs.scores(observed, calibration)
         train = self._among(winner, _OF_FINAL, split.train).scores(observed, calibration)
         unconverged = sorted(self._unconverged)
+        ridged = sorted(fit.fold for index, fit in self.to_ridge if index == self._tuning.pick_of(fit.fold).candidate)
         return Fitted(
-            fitter, final, calibration, train, validation, out_of_fold, unconverged, self._separated, self._sample
+            fitter,
+            final,
+            calibration,
+            train,
+            validation,
+            out_of_fold,
+            unconverged,
+            self._separated,
+            ridged,
+            self._sample,
         )
 
     def _among(self, pick: Pick, repeat: int, rows: Bools) -> Outputs:

@@ -20,6 +20,8 @@ def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
     spec = candidate.spec
     if experiment.scheme.type != "loo" or experiment.scheme.nested or not kind_of(spec).has_hat_matrix(spec):
         return False
+    if experiment.observed.common is not None:
+        return False
     profiles = experiment.plan.profiles
     layout = candidate.layout
     imputed = spec.preprocess.missing in ("mean", "median") and any(profiles[name].n_missing for name in layout.columns)

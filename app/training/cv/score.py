@@ -128,7 +128,10 @@ def measure_each_point(experiment: Experiment, fitter: Fitter, application: Appl
     metric = experiment.plan.metric
     model = application.model
     n_points, n_outputs = model.shape
-    step = max(1, _GATHERED_NUMBERS // (n_outputs * int(design.cell_rows[application.cells].sum())))
+    n_rows = int(design.cell_rows[application.cells].sum())
+    if not n_rows:
+        return np.full((n_points, 1 + slices), np.nan)
+    step = max(1, _GATHERED_NUMBERS // (n_outputs * n_rows))
     parts = [slice(None), *(slice(start, None, slices) for start in range(slices))]
     measured = []
     for start in range(0, n_points, step):

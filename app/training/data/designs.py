@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import Design, Fold
-from app.compute.resampling import Cells, coarsen
+from app.compute.resampling import Cells, Part, coarsen
 from app.errors import Invalid
 from app.features.base_design import BaseDesign, folds_can_share
 from app.features.encoder import Encoder
@@ -53,6 +53,8 @@ class SharedDesign:
 def read_designs(candidate: Candidate, round_: Round, observed: Observations, source: Source) -> Iterator[SharedDesign]:
     """The design with the final fit comes first."""
     spec = candidate.spec
+    if observed.common is not None:
+        round_ = _on_own_rows(round_, observed.usable_by(candidate), observed.common)
     _check_weights(round_, observed)
     learner = Learner(source, spec.preprocess, round_.cells, observed.response.weights)
     training = [part.train for part in round_.parts]
@@ -63,6 +65,20 @@ def read_designs(candidate: Candidate, round_: Round, observed: Observations, so
     for index in reversed(range(len(learned))):
         alone = Round([round_.fits[index]], *coarsen(round_.cells, [round_.parts[index]]))
         yield _read(candidate, alone, [learned[index]], observed, source)
+
+
+def _on_own_rows(round_: Round, usable: Bools, common: Bools) -> Round:
+    """Where candidates drop different rows, each trains on all that it can use, and is tested on those that all can."""
+    cells = round_.cells
+    of_row = cells.of_row.astype(np.int32)
+    # Each cell's uncommon rows get a cell of their own.
+    split = Cells(np.where(usable & (of_row >= 0), of_row + cells.count * ~common, -1), 2 * cells.count)
+    parts = [Part(np.tile(part.train, 2), np.append(part.test, np.zeros_like(part.test))) for part in round_.parts]
+    n_rows = split.tally()[:, 0]
+    if not all(part.train @ n_rows for part in parts):
+        detail = "Every training row of some fold lacks a value. Take 'drop' out of the grid, or use other folds."
+        raise Invalid("invalid_folds", detail, field="cv")
+    return Round(round_.fits, *coarsen(split, parts))
 
 
 def _check_weights(round_: Round, observed: Observations) -> None:

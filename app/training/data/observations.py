@@ -1,7 +1,7 @@
 """The target, weights and offset of every row, and which rows can be used at all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,8 +24,28 @@ _LISTED_ROWS = 20
 class Observations:
     response: Response
     classes: list[Label] | None
+    lacking: dict[str, Bools]
+    """The rows without the target, and those without each column that some candidate cannot do without."""
+    target: str
     usable: Bools
-    notices: list[Notice]
+    """The rows that some candidate can use."""
+    common: Bools | None = None
+    """Those that all can, if that is fewer."""
+
+    def usable_by(self, candidate: Candidate) -> Bools:
+        return ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
+
+    def narrowed_to(self, candidate: Candidate) -> "Observations":
+        lacking = {name: self.lacking[name] for name in self._needed_by(candidate)}
+        return replace(self, lacking=lacking, usable=self.usable_by(candidate), common=None)
+
+    def _needed_by(self, candidate: Candidate) -> list[str]:
+        dropping = candidate.spec.preprocess.missing == "drop"
+        return [self.target, *(name for name in candidate.layout.columns if dropping and name in self.lacking)]
+
+    @property
+    def notices(self) -> list[Notice]:
+        return [_left_out(column, rows) for column, rows in self.lacking.items() if rows.any()]
 
     @property
     def n_classes(self) -> int | None:
@@ -57,8 +77,10 @@ def read_observations(
     else:
         y = _read_numbers(source, name)
     lacking = {name: np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, ~np.isnan(y))
-    usable = ~np.logical_or.reduce(list(lacking.values()))
-    if not usable.any():
+    common = ~np.logical_or.reduce(list(lacking.values()))
+    unread = Observations(Response(y), classes, lacking, name, common)
+    usable = np.logical_or.reduce([unread.usable_by(each) for each in candidates]) if len(lacking) > 1 else common
+    if not common.any():
         detail = "No row has both a target and every feature. Set `preprocess.missing` to 'mean' or 'median'."
         raise Invalid("too_few_rows", detail, field="preprocess.missing")
     if target.log:
@@ -69,8 +91,8 @@ def read_observations(
     offset = _read_required(source, request.offset, usable, "offset")
     if weights is not None:
         _refuse_rows(weights < 0, weights, f"The weights in {request.weight!r} cannot be negative", "weight")
-    notices = [_left_out(column, rows) for column, rows in lacking.items() if rows.any()]
-    return Observations(Response(y, weights, offset), classes, usable, notices)
+    uneven = (usable != common).any()
+    return replace(unread, response=Response(y, weights, offset), usable=usable, common=common if uneven else None)
 
 
 def read_labels(source: Source, name: str) -> Labels:
@@ -122,16 +144,15 @@ def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list
 def _dropped_for_missing(
     source: Source, candidates: Sequence[Candidate], profiles: Profiles, labelled: Bools
 ) -> dict[str, Bools]:
-    """Every candidate gets the same rows, so a row is dropped if any of them drops it."""
     policies = {
-        name: candidate.spec.preprocess.missing
+        (name, candidate.spec.preprocess.missing): None
         for candidate in candidates
         if candidate.spec.preprocess.missing in ("drop", "error")
         for name in candidate.layout.columns
         if profiles[name].n_missing
     }
     dropped = {}
-    for name, policy in policies.items():
+    for name, policy in policies:
         dropped[name] = labelled & is_missing(source.column(name))
         if policy == "error" and dropped[name].any():
             raise Invalid(

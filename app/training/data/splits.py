@@ -24,6 +24,9 @@ class Split:
     validation: Bools
     test: Bools
 
+    def among(self, rows: Bools) -> "Split":
+        return Split(self.train & rows, self.validation & rows, self.test & rows)
+
 
 def split_rows(source: Source, spec: SplitSpec | None, seed: int, observed: Observations, profiles: Profiles) -> Split:
     if spec is None:
@@ -33,7 +36,7 @@ def split_rows(source: Source, spec: SplitSpec | None, seed: int, observed: Obse
     else:
         test, validation = _by_fractions(spec, seed, observed, source)
     split = Split(observed.usable & ~test & ~validation, validation, test)
-    _check_training_rows(split.train, observed)
+    check_training_rows(split.train, observed)
     return split
 
 
@@ -113,7 +116,7 @@ def _as_stored(value: Label, column_type: str) -> Label:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
 
 
-def _check_training_rows(train: Bools, observed: Observations) -> None:
+def check_training_rows(train: Bools, observed: Observations) -> None:
     weights = observed.response.weights
     counted = train if weights is None else train & (weights > 0)
     if not counted.any():

@@ -38,7 +38,6 @@ class Description:
     convergence_advice: str
     coefficients: list[Coefficient] = field(default_factory=list)
     statistics: dict[str, int | float | None] = field(default_factory=dict)
-    rules: list[str] | None = None
     history: History | None = None
     notices: list[Notice] = field(default_factory=list)
 

@@ -1,8 +1,10 @@
 """All that the package may ask of a kind of model before it is fitted. Light to import, for checks on submission."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import NamedTuple
 
+from app.scoring.model import Model
 from app.spec.analyses import Axis
 from app.spec.columns import Profiles
 from app.spec.training import ModelSpec, ModelType, TrainingSpec
@@ -38,6 +40,13 @@ class ModelKind(ABC):
     @abstractmethod
     def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
         """Refuses what does not apply to it. In a grid, a setting meant for other candidates is passed over."""
+
+    @abstractmethod
+    def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
+        """The paths under `model`, `penalty`, `solver` and `inference` that bear on this fit."""
+
+    def rules(self, model: Model) -> list[str] | None:
+        return None
 
     def sized_for(self, model: ModelSpec, n_rows: int) -> ModelSpec:
         """Fills in the defaults that depend on the number of training rows. Folds get the same ones."""

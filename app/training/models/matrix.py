@@ -1,7 +1,7 @@
 """What trees, forests and networks share: they are fitted one fold after another, each from its rows as a matrix."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,6 @@ from app.compute.design.pieces import runs
 from app.features.encoding import Encoding
 from app.progress import Tick, ticking
 from app.scoring.predictors.base import MatrixPredictor
-from app.spec.base import Label
 from app.spec.columns import Profiles
 from app.spec.results import Fit
 from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
@@ -39,6 +38,8 @@ class MatrixKind(ModelKind):
     solver: str
     cost: float
     """Its `relative_cost`."""
+    settings: tuple[str, ...]
+    """Its `settings_used`."""
     convergence_advice = ""
 
     @abstractmethod
@@ -47,8 +48,8 @@ class MatrixKind(ModelKind):
     ) -> MatrixFit:
         """`x` is (n, p), on the original scale. Weights are above 0 and average 1. Not every class need occur."""
 
-    def rules(self, fitted: MatrixFit, encoding: Encoding, classes: list[Label] | None) -> list[str] | None:
-        return None
+    def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
+        return self.settings
 
     def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
         linear_only = {
@@ -101,8 +102,7 @@ class _MatrixFitter(Fitter):
         fitted = self._fitted[final.index]
         n_rows = self.shared.n_train(final.index)
         fit = Fit(n_rows=n_rows, solver=self._kind.solver, converged=fitted.converged, iterations=fitted.iterations)
-        rules = self._kind.rules(fitted, encoding, self.observed.classes)
-        return Description(fitted.predictor, fit, self._kind.convergence_advice, rules=rules)
+        return Description(fitted.predictor, fit, self._kind.convergence_advice)
 
     def _fit(self, index: int) -> MatrixFit:
         fold = self.shared.folds[index]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.features.encoding import Encoding
-from app.scoring.predictors.forest import Forest, Tree, tree_rules
-from app.spec.base import Label
+from app.scoring.model import Model
+from app.scoring.predictors.forest import Forest, Tree
+from app.scoring.rules import tree_rules
 from app.spec.training import ModelSpec
 from app.training.candidate import changed
 from app.training.models.matrix import MatrixFit, MatrixKind
@@ -51,6 +51,7 @@ class TreeKind(_Trees):
     name = "tree"
     title = "Decision tree"
     cost = 100
+    settings = ("model.max_depth", "model.min_leaf_rows")
 
     def sized_for(self, model: ModelSpec, n_rows: int) -> ModelSpec:
         """By default it stays small enough to read."""
@@ -63,15 +64,16 @@ class TreeKind(_Trees):
 
         return DecisionTreeClassifier() if classifies else DecisionTreeRegressor()
 
-    def rules(self, fitted: MatrixFit, encoding: Encoding, classes: list[Label] | None) -> list[str]:
-        assert isinstance(fitted.predictor, Forest)
-        return tree_rules(fitted.predictor, [name for name, _ in encoding.columns], classes)
+    def rules(self, model: Model) -> list[str]:
+        assert isinstance(model.predictor, Forest)
+        return tree_rules(model.predictor.trees[0], model)
 
 
 class ForestKind(_Trees):
     name = "forest"
     title = "Random forest"
     cost = 1000
+    settings = ("model.max_depth", "model.min_leaf_rows", "model.n_trees")
 
     def sized_for(self, model: ModelSpec, n_rows: int) -> ModelSpec:
         """By default leaves grow with the data, so that the stored forest does not."""

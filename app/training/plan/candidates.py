@@ -20,7 +20,9 @@ def make_candidate(params: Params, spec: TrainingSpec, target: Target, profiles:
     kind = KINDS[spec.model.type]
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
-    layout = lay_out(spec.features or [], spec.preprocess, profiles, intercept=intercept, max_terms=max_terms)
+    layout = lay_out(
+        spec.features or [], spec.preprocess, profiles, intercept=intercept, max_terms=max_terms, timezone=spec.timezone
+    )
 
     used = set(layout.columns)
     if target.column in used:

@@ -1,22 +1,20 @@
 """Which metric a model is tuned by, and the parameters that its metrics are taken at."""
 
-import inspect
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from app.compute.arrays import Floats
-from app.compute.losses import LOSSES
-from app.compute.metrics.scores import Scores
+from app.compute.losses import LOSSES, parameters_of
 from app.compute.metrics.summary import MetricOptions, tunable
 from app.errors import Invalid, suggest
 from app.spec.base import Label
 from app.spec.results import ModelReport
+from app.spec.training import TrainingSpec
 from app.training.candidate import SettledSpec
 from app.training.plan.grid import winning_spec
 
-_LOSS_PARAMETERS = {name for loss in LOSSES.values() for name in inspect.signature(loss).parameters}
+_LOSS_PARAMETERS = {name for loss in LOSSES for name in parameters_of(loss)}
 
 
 def settle_metric(metric: str | None, specs: Sequence[SettledSpec], n_classes: int | None) -> str:
@@ -46,31 +44,47 @@ def _checked(metric: str, known: list[str], field: str) -> str:
     return metric
 
 
-def metric_options(
-    spec: SettledSpec, classes: Sequence[Label] | None, threshold: float | None, estimate: float | None
+def shared_options(
+    request: TrainingSpec, specs: Sequence[SettledSpec], classes: Sequence[Label] | None
 ) -> MetricOptions:
-    """`estimate` is for a parameter of the loss that the spec left open, such as Huber's delta."""
+    """One measure for all candidates: a parameter is theirs where they agree on it, and otherwise the request's."""
+    model = request.model
     options = MetricOptions(
         classes=classes,
-        threshold=0.5 if threshold is None else threshold,
-        gamma=spec.model.gamma,
-        frequency=spec.weight_type == "frequency",
+        threshold=request.threshold if isinstance(request.threshold, float) else 0.5,
+        delta=model.delta or 1,
+        quantile=model.quantile,
+        gamma=model.gamma,
+        frequency=request.weight_type == "frequency",
     )
+    values = _stated_parameters(specs)
+    if "deviance_power" in values:
+        options = replace(options, deviance_power=model.power)
+    return replace(options, **{name: own.pop() for name, own in values.items() if len(own) == 1})
+
+
+def _stated_parameters(specs: Sequence[SettledSpec]) -> dict[str, set[Any]]:
+    """The values that the specs' losses have for each parameter of a metric."""
+    values: dict[str, set[Any]] = defaultdict(set)
+    for spec in specs:
+        if spec.loss and not spec.loss.estimated_parameter:
+            for name, value in spec.loss.metric_parameters().items():
+                values[name].add(value)
+    return values
+
+
+def own_options(
+    shared: MetricOptions, spec: SettledSpec, threshold: float | None, estimate: float | None
+) -> MetricOptions:
+    """For a finished model. `estimate` is for a parameter that the spec left open, such as Huber's delta."""
     loss = spec.loss
-    if loss is None:
-        return options
-    if estimate and loss.estimated_parameter:
+    if loss and estimate and loss.estimated_parameter:
         loss = loss.with_estimate(estimate)
-    return replace(options, **loss.metric_parameters())
+    own: dict[str, Any] = {"deviance_power": None} | (loss.metric_parameters() if loss else {})
+    return replace(shared, threshold=0.5 if threshold is None else threshold, **own)
 
 
 def reported_options(report: ModelReport) -> MetricOptions:
-    return metric_options(winning_spec(report), report.classes, report.threshold, report.fit.delta)
-
-
-def constant_prediction(train: Scores, options: MetricOptions) -> float | Floats:
-    """What the baseline predicts: the training mean, or the class shares."""
-    if options.classes is None:
-        return float(np.average(train.actual, weights=train.weights))
-    totals = np.bincount(train.actual.astype(np.intp), train.weights, len(options.classes))
-    return totals / totals.sum()
+    return own_options(
+        shared_options(report.spec, [], report.classes), winning_spec(report), report.threshold, report.fit.delta
+    )

@@ -11,6 +11,7 @@ from app.training.data.target import Target, find_target
 from app.training.lambdas import count_points
 from app.training.plan.candidates import make_candidate
 from app.training.plan.grid import expand_grid
+from app.training.plan.ignored import ignored_fields
 from app.training.plan.metric import settle_metric
 from app.training.plan.resampling import settle_cv, settle_split
 
@@ -61,6 +62,7 @@ def make_plan(spec: TrainingSpec, table: TableProfile, max_terms: int) -> Plan:
     candidates = [make_candidate(params, variant, target, profiles, max_terms) for params, variant in expand_grid(spec)]
     _check_class_settings(spec, target)
     metric = settle_metric(spec.tune.metric, [candidate.spec for candidate in candidates], target.n_classes)
+    notices += ignored_fields(spec, candidates, profiles, metric, target.n_classes)
     return Plan(spec, target, metric, table.n_rows, profiles, candidates, notices)
 
 

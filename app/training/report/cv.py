@@ -8,7 +8,8 @@ from app.compute.arrays import Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate, in_order, plain, tunable
 from app.features.encoding import Encoding, spell
-from app.spec.results import CandidateReport, CvReport, FoldReport, Metrics, PathReport
+from app.spec.results import CandidateReport, CvReport, FoldReport, Metrics, Params, PathReport
+from app.training.cv.contest import Contest
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.score import Curve, single_row_metric
@@ -35,10 +36,17 @@ def _averaged(values: list[Any]) -> Any:
     return sum(values) / len(values)
 
 
-def cv_report(experiment: Experiment, tuning: Tuning, fitted: Fitted, options: MetricOptions) -> CvReport | None:
+def cv_report(
+    experiment: Experiment,
+    contest: Contest,
+    tuning: Tuning,
+    fitted: Fitted,
+    options: MetricOptions,
+    selected: Params | None,
+) -> CvReport | None:
     plan = experiment.plan
     scheme = experiment.scheme
-    if not plan.reports_cv and not tuning.trials:
+    if not plan.reports_cv and not contest.tuning.trials:
         return None
     report = CvReport(
         type=plan.request.cv.type,
@@ -48,8 +56,8 @@ def cv_report(experiment: Experiment, tuning: Tuning, fitted: Fitted, options: M
         folds=[],
         mean=None,
         std_error=None,
-        candidates=_candidate_reports(plan, tuning),
-        selected=tuning.params_of(tuning.final),
+        candidates=_candidate_reports(contest.experiment.plan, contest.tuning),
+        selected=selected,
     )
     if not plan.reports_cv:
         return report
@@ -126,7 +134,8 @@ def _fold_reports(
                 n_test=own["n"],
                 metrics=own,
                 selected=tuning.params_of(tuning.pick_of(number)),
-                converged=number not in unconverged and number not in fitted.separated_folds,
+                converged=number not in unconverged
+                and (number in fitted.ridged_folds or number not in fitted.separated_folds),
                 separated=number in fitted.separated_folds,
             )
         )

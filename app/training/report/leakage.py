@@ -1,7 +1,7 @@
 """Finds a feature that all but determines the target, from a sample of the training rows.
 
 Rows are put in the feature's order, or grouped by its level. If neighbours then nearly always agree on the target,
-the feature gives it away, whatever the shape of the relation.
+the feature gives it away, whatever the shape of the relation. A few numbers may also add up to it, or multiply to it.
 """
 
 from collections.abc import Sequence
@@ -12,46 +12,83 @@ from app.compute.arrays import Floats, Ints
 from app.errors import Notice
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import Sample, scramble
+from app.training.data.target import Target
+from app.wording import listed
 
 _LEAST_ROWS = 30
 _LEAST_IN_OTHER_CLASSES = 8
 _SUSPECTS = 30
+_COMBINED = 60
+_FEW = 6
+_EXACT = 1e-4
+"""Of the target's standard deviation, which allows for amounts that were rounded."""
 # How often neighbours may disagree, beside how often any two rows do.
 _CLASS_DISAGREEMENT = 0.03
 _RANK_DISAGREEMENT = 0.01
 
 
-def leakage_notices(samples: Sequence[Sample], shared: SharedDesign, *, classifies: bool) -> list[Notice]:
+def leakage_notices(samples: Sequence[Sample], shared: SharedDesign, predicted: Target) -> list[Notice]:
     dense, codes, y, rows = (np.concatenate(parts, axis=-1) for parts in zip(*samples, strict=True))
     # Rows with equal values must lie in random order, or a file sorted by its target would make any feature look sure.
     shuffled = np.argsort(scramble(scramble(rows) >> np.uint32(7)), kind="stable")
+    values = y
     _, y, counts = np.unique(y[shuffled], return_inverse=True, return_counts=True)
     if len(y) < _LEAST_ROWS or len(y) - counts.max() < _LEAST_IN_OTHER_CLASSES:
         return []
-    target = _Classes(y, counts) if classifies else _Ranks(y, counts)
+    target = _Classes(y, counts) if predicted.n_classes else _Ranks(y, counts)
     layout = shared.candidate.layout
     encoder = shared.encoder
     leaks = []
-    for column in _most_correlated(dense[1:], target.values[np.argsort(shuffled)]):
+    for column in _most_correlated(dense[1:], target.values[np.argsort(shuffled)], _SUSPECTS):
         if target.follows_order(np.argsort(dense[1 + column, shuffled], kind="stable")):
             leaks.append({layout.numbers[factor.variable].column for factor in encoder.dense_terms[column].factors})
     for term, levels in zip(encoder.coded_terms, codes[:, shuffled], strict=True):
         if not term.factors and target.follows_levels(levels):
             leaks.append({layout.labels[index].column for index in term.labels})
-    message = (
-        "{!r} all but determines the target. If it is only known after the outcome, or is the outcome in another "
-        "form, the scores will not hold in use: add it to `exclude`."
+    remedy = (
+        "If it is only known after the outcome, or is the outcome in another form, the scores will not hold in use: "
+        "add it to `exclude`."
     )
     names = dict.fromkeys(name for names in leaks if len(names) == 1 for name in names)
-    return [Notice(code="leakage", message=message.format(name), column=name) for name in names]
+    messages = {name: f"{name!r} all but determines the target. {remedy}" for name in names}
+    if not messages and not predicted.n_classes:
+        together = _exact_combination(dense, values, shared, log=predicted.log)
+        for name in together if 1 < len(together) <= _FEW else ():
+            others = listed([other for other in together if other != name])
+            messages[name] = f"Together with {others}, {name!r} gives the target exactly. {remedy}"
+    return [Notice(code="leakage", message=message, column=name) for name, message in messages.items()]
 
 
 @np.errstate(all="ignore")
-def _most_correlated(columns: Floats, target: Floats) -> list[int]:
-    if len(columns) <= _SUSPECTS:
+def _exact_combination(dense: Floats, y: Floats, shared: SharedDesign, *, log: bool) -> list[str]:
+    """The inputs of a linear combination, of the terms or of their logs, that leaves nothing of the target."""
+    candidates = _most_correlated(dense[1:], y, min(_COMBINED, len(y) // 3))
+    x = (dense + shared.design.shift[: len(dense), None])[1:][candidates]
+    raw = np.exp(y) if log else y
+    for columns, target in ((x, y), (x, raw), (np.log(x), np.log(raw))):
+        spread = columns.std(axis=1)
+        usable = np.flatnonzero(np.isfinite(spread) & (spread > 0))
+        if not len(usable) or not 0 < target.std() < np.inf:
+            continue
+        standard = _standardised(columns[usable]).T
+        b = np.linalg.lstsq(standard, _standardised(target))[0]
+        if (standard @ b - _standardised(target)).std() < _EXACT:
+            terms = (shared.encoder.dense_terms[candidates[index]] for index in usable[np.abs(b) > 10 * _EXACT])
+            layout = shared.candidate.layout
+            return list(dict.fromkeys(name for term in terms for name in term.inputs(layout.numbers, layout.labels)))
+    return []
+
+
+def _standardised(values: Floats) -> Floats:
+    return (values - values.mean(axis=-1, keepdims=True)) / values.std(axis=-1, keepdims=True)
+
+
+@np.errstate(all="ignore")
+def _most_correlated(columns: Floats, target: Floats, count: int) -> list[int]:
+    if len(columns) <= count:
         return list(range(len(columns)))
     correlation = np.abs(columns @ (target - target.mean())) / columns.std(axis=1)
-    return sorted(np.argsort(-np.nan_to_num(correlation, posinf=0))[:_SUSPECTS].tolist())
+    return sorted(np.argsort(-np.nan_to_num(correlation, posinf=0))[:count].tolist())
 
 
 class _Classes:

@@ -1,19 +1,22 @@
 """Puts the stored model together from the final fit."""
 
+from collections import Counter
+
 import numpy as np
 
 from app.compute.metrics.curves import best_threshold
-from app.compute.metrics.scores import Scores
 from app.features.encoding import Encoding
 from app.features.frame import Source
 from app.features.learning import Learner
 from app.scoring.model import Model
 from app.scoring.predictors.base import Predictor
-from app.spec.columns import ColumnSchema
+from app.spec.columns import ColumnSchema, loosely
 from app.spec.results import Input
+from app.spec.training import UTC
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.data.designs import SharedDesign
+from app.training.report.baseline import null_intercept
 
 
 def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source) -> Encoding:
@@ -26,10 +29,16 @@ def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source)
 def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predictor: Predictor) -> Model:
     plan = experiment.plan
     spec = plan.request
+    loss = fitted.fitter.spec.loss
+    train = fitted.train
+    offset = experiment.observed.response.offset
+    namesakes = Counter(map(loosely, plan.profiles))
 
     def schema(name: str) -> ColumnSchema:
         profile = plan.profiles[name]
-        return ColumnSchema(name=name, type=profile.type, spelling=profile.spelling)
+        column = ColumnSchema(name=name, type=profile.type, spelling=profile.spelling)
+        timezone = spec.timezone if profile.type == "datetime" and spec.timezone != UTC else None
+        return column.respelled(timezone=timezone, exact_name=namesakes[loosely(name)] > 1)
 
     inputs = [name for name in fitted.fitter.shared.candidate.layout.columns if name != spec.offset]
     if spec.offset:
@@ -37,11 +46,12 @@ def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predict
     return Model(
         task=plan.target.task,
         target=schema(plan.target.column),
-        smearing=_smearing(fitted.train) if plan.target.log else None,
+        smearing=_smearing(fitted) if plan.target.log else None,
         classes=experiment.observed.classes,
         threshold=_threshold(experiment, fitted) if experiment.observed.n_classes == 2 else None,
         inputs=[schema(name) for name in inputs],
         offset=spec.offset,
+        null_intercept=null_intercept(loss, train, offset[train.rows]) if loss and offset is not None else None,
         weight=None if spec.weight is None else schema(spec.weight),
         encoding=encoding,
         predictor=predictor,
@@ -64,8 +74,12 @@ def inputs_of(model: Model) -> list[Input]:
     return inputs
 
 
-def _smearing(train: Scores) -> float:
-    """Duan's: the mean of the exponentials of the residuals."""
+def _smearing(fitted: Fitted) -> float:
+    """Duan's: the mean of the exponentials of the residuals. A quantile of the log is the log of the quantile."""
+    loss = fitted.fitter.spec.loss
+    if loss and loss.estimates_quantile:
+        return 1.0
+    train = fitted.train
     return float(np.average(np.exp(np.minimum(train.actual - train.predicted, 700)), weights=train.weights))
 
 

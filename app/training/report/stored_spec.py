@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from app.spec.training import TrainingSpec
 from app.training.candidate import Section, changed
-from app.training.cv.experiment import Experiment
-from app.training.cv.select import Tuning
+from app.training.cv.contest import Contest
+from app.training.data.folds import Scheme
 
 
-def stored_spec(experiment: Experiment, tuning: Tuning) -> TrainingSpec:
+def stored_spec(contest: Contest, scheme: Scheme, *, ridged_folds: bool) -> TrainingSpec:
+    experiment = contest.experiment
+    tuning = contest.tuning
     request = experiment.plan.request
     specs = [candidate.spec for candidate in experiment.plan.candidates]
 
@@ -16,8 +18,9 @@ def stored_spec(experiment: Experiment, tuning: Tuning) -> TrainingSpec:
     if len(tuning.trials) == 1 and penalty.l1_ratio and penalty.lambda_ is None and penalty.lambda_min_ratio is None:
         top, *_, bottom = tuning.trials[0].lambdas.values
         penalty = changed(penalty, lambda_min_ratio=float(f"{bottom / top:.6g}") if top else None)
+    if ridged_folds:
+        penalty = changed(penalty, type=request.penalty.type)
 
-    scheme = experiment.scheme
     cv = changed(request.cv, nested=scheme.nested)
     if cv.type not in ("none", "loo", "column") and scheme.n_folds > 1:
         cv = changed(cv, folds=scheme.n_folds)

@@ -16,13 +16,11 @@ from app.training.data.observations import Observations
 def score_rows(model: Model, source: Source, chosen: Bools, observed: Observations) -> Scores:
     names = [column.name for column in model.inputs]
     blocks = source.blocks(names, partial(_predict, Scorer(model)), {"chosen": chosen})
-    parts = [part for part in blocks.map(_itself) if part is not None]
+    scored = Predicted.joined([part for part in blocks.map(_itself) if part is not None])
     rows = np.flatnonzero(chosen)
-    predicted = np.concatenate([part.predicted for part in parts])
-    _refuse_undefined(predicted, rows)
-    log_odds = [part.log_odds for part in parts if part.log_odds is not None]
+    _refuse_undefined(scored.predicted, rows)
     y, weights = observed.truth(rows)
-    return Scores(rows, y, predicted, weights, np.concatenate(log_odds) if log_odds else None)
+    return Scores(rows, y, scored.predicted, weights, scored.log_odds)
 
 
 def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.errors import Notice
 from app.spec.results import Metrics, MetricSets
-from app.training.candidate import SettledSpec
+from app.training.cv.contest import Contest
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.select import Tuning
@@ -14,7 +14,8 @@ from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
 from app.training.report.leakage import leakage_notices
-from app.training.wording import listed
+from app.training.report.offsets import raw_offset
+from app.wording import listed
 
 _RARE_ROWS = 10
 _IMBALANCED_SHARE = 0.1
@@ -23,18 +24,28 @@ _NO_COLUMN = [None]
 
 
 def diagnose(
-    experiment: Experiment, tuning: Tuning, fitted: Fitted, description: Description, metrics: MetricSets
+    experiment: Experiment,
+    contest: Contest,
+    tuning: Tuning,
+    fitted: Fitted,
+    description: Description,
+    metrics: MetricSets,
+    of_inputs: list[Notice],
 ) -> list[Notice]:
     """The gravest first, and one for each code and column."""
     classifies = experiment.observed.classes is not None
+    on_counts = list(_folds_of_counts(experiment))
     notices = [
-        *leakage_notices(fitted.sample, fitted.fitter.shared, classifies=classifies),
+        *leakage_notices(fitted.sample, fitted.fitter.shared, experiment.plan.target),
+        *_offset(experiment, fitted),
         *_separation(fitted, classifies=classifies),
         *_convergence(fitted, description),
         *_classes(experiment, fitted),
-        *_against_baseline(fitted.fitter.spec, metrics),
-        *_optimism(experiment),
+        *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
+        *on_counts,
+        *_optimism(contest.experiment),
         *description.notices,
+        *of_inputs,
         *experiment.notices,
         *_lambda_at_edge(experiment.plan, tuning),
         *experiment.observed.notices,
@@ -44,6 +55,26 @@ def diagnose(
     for notice in notices:
         first.setdefault((notice.code, notice.column), notice)
     return list(first.values())
+
+
+def _offset(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
+    offset = experiment.observed.response.offset
+    if offset is not None:
+        train = fitted.train
+        yield from raw_offset(
+            experiment.plan, fitted.fitter.spec.loss, offset[train.rows], train.actual, train.weights_or_ones
+        )
+
+
+def _folds_of_counts(experiment: Experiment) -> Iterator[Notice]:
+    plan = experiment.plan
+    weights = experiment.observed.response.weights
+    if plan.reports_cv and plan.request.weight_type == "frequency" and weights is not None and weights.max() > 1:
+        message = (
+            "A fold holds out a counted row with all the cases that it stands for, so `metrics.cv` is pessimistic. "
+            "For a fair figure, upload a row for each case."
+        )
+        yield Notice(code="cv_on_counts", message=message, column=plan.request.weight)
 
 
 def _separation(fitted: Fitted, *, classifies: bool) -> Iterator[Notice]:
@@ -64,9 +95,11 @@ def _separation(fitted: Fitted, *, classifies: bool) -> Iterator[Notice]:
             folds_of.setdefault(name, []).append(fold)
     for name, folds in folds_of.items():
         cause = f"{name!r} helps to separate {what} in" if name else "A class is absent from"
-        message = (
-            f"{cause} the training rows of fold {listed(sorted(folds))}, whose scores are overconfident. {remedy}."
-        )
+        if set(folds) <= set(fitted.ridged_folds):
+            effect = "which got a ridge penalty of its own. The final model is not separated, and has none"
+        else:
+            effect = f"whose scores are overconfident. {remedy}"
+        message = f"{cause} the training rows of fold {listed(sorted(folds))}, {effect}."
         yield Notice(code="separation", message=message, column=name)
 
 
@@ -119,7 +152,8 @@ def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
         yield Notice(code="pooled_auc_biased", message=message)
 
 
-def _against_baseline(spec: SettledSpec, metrics: MetricSets) -> Iterator[Notice]:
+def _against_baseline(experiment: Experiment, fitted: Fitted, metrics: MetricSets) -> Iterator[Notice]:
+    spec = fitted.fitter.spec
     scored: Metrics = metrics.test or metrics.cv or metrics.validation or metrics.train
     regression_metric = spec.loss.metric if spec.loss else "mse"
     name = "log_loss" if "log_loss" in scored else regression_metric
@@ -129,12 +163,14 @@ def _against_baseline(spec: SettledSpec, metrics: MetricSets) -> Iterator[Notice
     if own is None or not baseline or own < baseline * (1 - min(0.01, 5 / scored["n"])):
         return
     # Overconfident or reweighted probabilities lose on log loss, and may still rank the rows well.
-    if scored.get("auc_ci") and scored["auc_ci"][0] > 0.5:
+    if scored.get("auc_ci") and scored["auc_ci"][0] > (metrics.baseline.get("auc") or 0.5):
         return
-    constant = "class shares" if name == "log_loss" else "mean"
+    guess = f"always predicting the training {'class shares' if name == 'log_loss' else 'mean'}"
+    if experiment.plan.request.offset:
+        guess = "predicting from the offset alone"
     message = (
-        f"The model's {name} of {own:.4g} is no better than the {baseline:.4g} of always predicting the training "
-        f"{constant}. Try other features, a penalty, or a forest to see whether there is any signal."
+        f"The model's {name} of {own:.4g} is no better than the {baseline:.4g} of {guess}. Try other features, a "
+        "penalty, or a forest to see whether there is any signal."
     )
     yield Notice(code="no_better_than_baseline", message=message)
 
@@ -148,7 +184,7 @@ def _optimism(experiment: Experiment) -> Iterator[Notice]:
         message = f"{chosen} on the validation rows, so their scores are optimistic. Judge it by test rows."
         yield Notice(code="cv_optimistic", message=message)
     elif experiment.plan.reports_cv:
-        remedy = "Set `cv.nested` to true, or hold" if tuned else "Hold"
+        remedy = "Set `cv.nested` to true, or hold" if tuned and experiment.observed.common is None else "Hold"
         message = f"{chosen} on the folds that score it, so `metrics.cv` is optimistic. {remedy} out test rows."
         yield Notice(code="cv_optimistic", message=message)
 

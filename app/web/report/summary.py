@@ -7,6 +7,7 @@ from app.compute.losses import make_loss
 from app.features.encoding import spell
 from app.spec.results import Metrics, ModelReport, ScoredRows
 from app.training.models.kinds import KINDS
+from app.training.plan.grid import winning_spec
 from app.web.plots.canvas import number
 
 
@@ -17,11 +18,13 @@ def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
 
 def what_was_fitted(report: ModelReport) -> str:
     spec = report.spec
-    kind = KINDS[spec.model.type].description(spec.model)
+    model = winning_spec(report).model
+    model = model.model_copy(update={"loss": report.loss or model.loss})
+    kind = KINDS[model.type].description(model)
     if report.classes is None:
         aim = f"“{spec.target}”"
-        if spec.model.loss:
-            aim = make_loss(spec.model.loss, vars(spec.model)).estimand(aim)
+        if model.loss and model.type == "linear":
+            aim = make_loss(model.loss, vars(model)).estimand(aim)
     elif len(report.classes) == 2:
         aim = f"whether “{spec.target}” is “{spell(report.classes[1])}”"
     else:
@@ -49,7 +52,11 @@ def how_well(report: ModelReport) -> str:
 
 def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
     yield f"it misses by {number(metrics['mae'])} on average."
-    yield f"Always guessing the training mean misses by {number(baseline['mae'])}."
+    # A report without `kind` was made when the baseline left out the offset.
+    guess = (
+        "Guessing from the offset alone" if report.spec.offset and report.kind else "Always guessing the training mean"
+    )
+    yield f"{guess} misses by {number(baseline['mae'])}."
     # Against the baseline rather than by r2, which is uncentred on training rows when there is no intercept.
     if metrics["mse"] is not None and baseline["mse"]:
         saved = 1 - metrics["mse"] / baseline["mse"]

@@ -114,7 +114,7 @@ def test_likelihood_and_aic_match_scipy(name):
     problem, path = fit(x, y, loss)
     b = problem.scalings[0].to_original(path.coefficients[0, 0])
     mean = respond(loss.link, b[:, :1] + b[:, 1:] @ x.T)
-    found = statistics(problem, path, penalised=False, frequency=False)
+    found = statistics(problem, path, penalised=False, weight_type="relative")
     expected = LOG_DENSITIES[name](y, mean, found["deviance"] / len(y)).sum()
     n_parameters = 4 if loss.dispersion == "estimated" else 3
     assert found["log_likelihood"] == pytest.approx(expected, rel=1e-9)

@@ -14,7 +14,7 @@ def tensor(name, shape, data):
 
 def outputs(loaded, rows, wanted=()):
     answer = Prediction(loaded, PredictOptions(), "inputs").answer(loaded.binder.bind_objects(rows, ()))
-    return as_tensors(loaded.model, answer, wanted)
+    return as_tensors(loaded.model, [answer], wanted)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from app.scoring.predictors.forest import tree_rules
 from app.scoring.scorer import Predicted
 from app.spec.training import ModelSpec
 from app.training.models.kinds import KINDS
@@ -106,15 +105,3 @@ def test_without_columns_the_prediction_is_the_weighted_mean(kind, n_classes):
     predictor = fit_estimator(ModelSpec(type=kind), np.empty((3, 0)), y, weights, n_classes, seed=0).predictor
     predictor.check(0, n_classes)
     assert predict(predictor, np.empty((2, 0)), n_classes) == pytest.approx([0.25, 0.25])
-
-
-def test_a_tree_reads_as_rules():
-    x, y = np.arange(6.0)[:, None], np.array([0.0, 0, 1, 1, 0, 0])
-    predictor = fit_estimator(ModelSpec(type="tree"), x, y, None, 2, seed=0).predictor
-    assert tree_rules(predictor, ["age"], [False, True]) == [
-        "if age <= 1.5 then false (probability 1.00, 2 rows)",
-        "if 1.5 < age <= 3.5 then true (probability 1.00, 2 rows)",
-        "if age > 3.5 then false (probability 1.00, 2 rows)",
-    ]
-    stump = fit_estimator(ModelSpec(type="tree"), x * 0, y + 2, None, None, seed=0).predictor
-    assert tree_rules(stump, ["age"], None) == ["always 2.33333 (6 rows)"]

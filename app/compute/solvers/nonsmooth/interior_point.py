@@ -74,6 +74,8 @@ def _crossover(problem: Kinked, near: Vertex, gap: float) -> Vertex:
     residuals = problem.residuals(near.b)
     held = near.at_kink
     slopes = np.where(held, near.slopes, np.where(residuals > 0, problem.upper, problem.lower))
+    # A slope is its lower bound plus a distance, which may round to just beyond the upper one.
+    slopes = np.clip(slopes, problem.lower, problem.upper)
     room = np.minimum(problem.upper - slopes, slopes - problem.lower)[held] ** 0.5
     left, values, right = np.linalg.svd(problem.columns[:, held] * room, full_matrices=held.sum() < len(near.b))
     rank = int((values > 1e-11 * values.max(initial=0)).sum())

@@ -41,7 +41,8 @@ class Point:
 class Objective:
     """Methods take the positions of some folds, and arrays for those folds alone. Each reads the rows once."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, level: float = 0) -> None:
+        """`level` is taken from the target, and so from the intercept."""
         self.problem = problem
         self.folds = np.arange(len(problem.folds))
         self.free = np.array([scaling.free for scaling in problem.scalings])[:, None]
@@ -53,7 +54,7 @@ class Objective:
         """(F, 1, P): the root mean square of each standardised column."""
 
         train = np.array([fold.train for fold in problem.folds], float)
-        fits = passes.Fits(problem.loss, train, _class_weights(problem), problem.positive)
+        fits = passes.Fits(problem.loss, train, _class_weights(problem), problem.positive, level)
         weight, response, offset, entries = self._blocks.total(passes.survey, fits)
         self.row_entries = entries / problem.n_rows
         """How many dense columns and coded terms a row has."""

@@ -27,10 +27,12 @@ class Fits:
     class_weights: Floats | None
     """(F, classes)."""
     positive: int | None
+    level: float
+    """Is taken from the target."""
 
     def select(self, folds: Ints) -> "Fits":
         class_weights = None if self.class_weights is None else self.class_weights[folds]
-        return Fits(self.loss.select(folds), self.shares[folds], class_weights, self.positive)
+        return Fits(self.loss.select(folds), self.shares[folds], class_weights, self.positive, self.level)
 
     def weights(self, block: DesignBlock) -> Floats:
         """(F, 1, n)."""
@@ -42,7 +44,9 @@ class Fits:
         return weights[:, None]
 
     def target(self, block: DesignBlock) -> Floats:
-        return np.asarray(block.y if self.positive is None else block.y == self.positive, float)
+        if self.positive is not None:
+            return (block.y == self.positive).astype(float)
+        return block.y - self.level if self.level else block.y
 
 
 @dataclass(frozen=True)

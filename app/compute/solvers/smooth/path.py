@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,12 @@ _MAX_DELTA_ROUNDS = 100
 
 
 def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, options: Options) -> Path:
-    state = _PathState(problem, options, method)
+    # Scores near 1e9 are rounded to 1e-7, which a line search could not tell from progress.
+    level = problem.design.y_shift if problem.intercept and problem.loss.link == "identity" else 0.0
+    as_intercept = level * np.eye(1, problem.size)
+    if options.start is not None:
+        options = replace(options, start=options.start - as_intercept)
+    state = _PathState(Objective(problem, level), options, method)
     point = state.point
     path = Path.blank(method.name, problem, lambdas)
     units = [problem.penalty(fold) for fold in range(len(problem.folds))]
@@ -31,7 +37,7 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
         part = options.for_part(index, len(lambdas))
         settled = state.fit(penalty, recent.at(lambda_), part)
         recent.add(lambda_, point)
-        path.coefficients[:, index] = point.b
+        path.coefficients[:, index] = point.b + as_intercept
         path.objective[:, index] = point.value + penalty.value(point.b)
         path.optimality[:, index] = state.optimality
         path.iterations[:, index] = state.iterations
@@ -47,13 +53,13 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
 class _PathState:
     """What carries over from one lambda to the next."""
 
-    def __init__(self, problem: Problem, options: Options, method: type[Curvature]) -> None:
-        self._objective = objective = Objective(problem)
+    def __init__(self, objective: Objective, options: Options, method: type[Curvature]) -> None:
+        self._objective = objective
         self._curvature = method(objective)
         self.tolerance = options.tolerance_for(exact=method.exact)
         start = None if options.start is None else options.start * objective.free
         self.search = None
-        if problem.loss.estimated_parameter:
+        if objective.loss.estimated_parameter:
             self.search = DeltaSearch(objective, objective.first_guess() if start is None else start)
         self.point = self._fit_null()
         if start is not None:

@@ -4,24 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from app.compute import collinearity
 from app.compute.arrays import Floats
 from app.compute.inference.coefficients import Inference, infer
 from app.compute.inference.fit_statistics import statistics
 from app.compute.metrics.summary import plain
 from app.compute.problem import Problem
 from app.compute.solution import Path
-from app.errors import Notice
 from app.features.encoding import Encoding
 from app.scoring.predictors.linear import IntervalBasis, Linear
 from app.spec.base import Label
 from app.spec.results import INTERCEPT, Coefficient, Fit, History
-from app.training.data.designs import SharedDesign
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
-from app.training.wording import listed
-
-_MAX_NAMED = 50
+from app.training.models.linear.assumptions import doubts_about_tests
+from app.training.models.linear.dependence import Undetermined, undetermined
 
 
 def describe_linear(
@@ -34,12 +30,12 @@ def describe_linear(
     lambda_ = float(fitter.lambdas.values[final.point])
     penalised = lambda_ > 0
     separated = final.separated is not None
-    frequency = spec.weight_type == "frequency"
+    dependence = Undetermined([], []) if penalised else undetermined(problem, fitter.shared)
 
     inference = interval = None
     if not penalised and not separated:
         hc3 = spec.inference.covariance == "hc3"
-        inference = infer(problem, path, frequency=frequency, hc3=hc3, confidence=spec.inference.confidence)
+        inference = infer(problem, path, weight_type=spec.weight_type, hc3=hc3, confidence=spec.inference.confidence)
     if inference and (spread := inference.prediction):
         interval = IntervalBasis(
             sigma=spread.sigma, df=spread.df, centre=spread.centre.tolist(), root=spread.root.tolist()
@@ -60,6 +56,7 @@ def describe_linear(
         means=scaling.mean[1:width].tolist(),
         calibration=calibration,
         interval=interval,
+        relations=dependence.relations,
     )
     fit = Fit(
         n_rows=fitter.shared.n_train(final.index),
@@ -79,14 +76,16 @@ def describe_linear(
     else:
         advice = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
     history = {name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
+    figures = statistics(problem, path, penalised=penalised, weight_type=spec.weight_type)
+    doubts = doubts_about_tests(problem, spec, figures) if inference else []
     return Description(
         predictor,
         fit,
         advice,
         _coefficients(problem, estimates, inference, encoding, fitter.observed.classes, against_first=against_first),
-        statistics(problem, path, penalised=penalised, frequency=frequency),
+        figures,
         history=History(**history),
-        notices=[] if penalised else _collinear(problem, fitter.shared),
+        notices=[*doubts, *dependence.notices],
     )
 
 
@@ -126,24 +125,3 @@ def _coefficients(
 
 def _with_nulls(values: Floats) -> list[Any]:
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
-
-
-def _collinear(problem: Problem, shared: SharedDesign) -> list[Notice]:
-    if not collinearity.is_affordable(problem):
-        return []
-    free = problem.scalings[0].free
-    width = problem.folds[0].columns.shape[1]
-    constant = shared.inputs_of(-1, np.flatnonzero(~free[:width]))
-    dependent = shared.inputs_of(-1, np.flatnonzero(collinearity.dependence(problem, 0).inestimable & free))
-    messages = {
-        name: f"A term of {name!r} is constant in the training rows, so its coefficient is 0. Leave it out."
-        for name in constant
-    }
-    for name in dependent[:_MAX_NAMED]:
-        others = [other for other in dependent if other != name]
-        messages[name] = (
-            f"{name!r} is collinear with {listed(others) if others else 'its own other terms or the intercept'}. "
-            "Predictions hold, but these coefficients are one choice of many (the smallest) and have no standard "
-            "errors. Drop one of the columns, or add a ridge penalty."
-        )
-    return [Notice(code="collinear", message=message, column=name) for name, message in messages.items()][:_MAX_NAMED]

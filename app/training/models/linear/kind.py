@@ -1,9 +1,12 @@
 """The linear kind of model: what its spec may say, and what a fit will cost."""
 
-from app.compute.losses import LOSSES, Loss, make_loss
+from collections.abc import Collection
+
+from app.compute.losses import LOSSES, Loss, make_loss, parameters_of
+from app.compute.optimisers import OPTIMISERS, Plain
 from app.compute.solvers.choice import choose, uses_moments
 from app.spec.columns import Profiles, find_column
-from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
+from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
@@ -42,6 +45,25 @@ class LinearKind(ModelKind):
             model=changed(spec.model, loss=loss.name, multiclass=spec.model.multiclass or loss.default_multiclass),
             penalty=_settle_penalty(changed(spec.penalty, factors=factors), in_grid=in_grid),
         )
+
+    def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
+        assert spec.loss is not None
+        penalty = spec.penalty
+        model = ["loss", "intercept", *parameters_of(spec.loss.name)]
+        # A stored spec has the default filled in, however many classes there are.
+        if n_classes not in (None, 2) or spec.model.multiclass == spec.loss.default_multiclass:
+            model.append("multiclass")
+        solver = ["max_iterations", "tolerance"]
+        if spec.solver.type != "auto":
+            solver += ["learning_rate", "decay", "batch_size", "initial"]
+            solver += [] if OPTIMISERS[spec.solver.type] is Plain else ["momentum"]
+        used = [*(f"model.{name}" for name in model), *(f"solver.{name}" for name in solver)]
+        if penalty.type != "none":
+            used += ["penalty.factors", "penalty.l1_ratio", "penalty.lambda", "penalty.l1", "penalty.l2"]
+            used += [] if penalty.has_lambda else ["penalty.n_lambdas", "penalty.lambda_min_ratio"]
+        if not spec.penalised:
+            used += [f"inference.{name}" for name in InferenceSpec.model_fields]
+        return used
 
     def has_hat_matrix(self, spec: SettledSpec) -> bool:
         return bool(spec.loss and spec.loss.least_squares) and spec.solver.type == "auto" and not spec.penalised

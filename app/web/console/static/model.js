@@ -44,8 +44,9 @@ export async function showModel(ref) {
   await showPlots(view.plots, path, pictures);
 }
 
-function facts({ spec, fit, inputs }, kinds) {
-  const kind = kinds[spec.model.type] ?? LINEAR_KINDS[spec.model.loss] ?? `Linear model (${spec.model.loss} loss)`;
+function facts({ spec, fit, inputs, ...model }, kinds) {
+  const loss = model.loss ?? spec.model.loss;
+  const kind = kinds[model.kind ?? spec.model.type] ?? LINEAR_KINDS[loss] ?? `Linear model (${loss} loss)`;
   const penalty = fit.lambda ? [`${spec.penalty.type.replace("_", " ")}, lambda ${number(fit.lambda)}`] : [];
   const sizes = [count(inputs.length, "input"), count(fit.n_rows, "training row")];
   return [`${kind} of “${spec.target}”`, ...sizes, ...penalty];

@@ -1,0 +1,61 @@
+"""Warnings about what was done to the inputs on their way into the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.errors import Notice
+from app.features.encoding import Encoding
+from app.features.frame import Source
+from app.spec.training import UTC
+from app.training.cv.experiment import Experiment
+from app.training.data.observations import is_missing
+from app.wording import for_each_column
+
+
+def input_notices(experiment: Experiment, encoding: Encoding, source: Source) -> list[Notice]:
+    return [*_pooled(encoding), *_imputed(experiment, encoding, source), *_calendar(experiment, encoding)]
+
+
+def _pooled(encoding: Encoding) -> list[Notice]:
+    effect = "That can bias the other coefficients. Raise `preprocess.max_levels` to keep them apart."
+    messages = {}
+    for variable in encoding.labels:
+        if variable.pooled:
+            n_levels = len(variable.levels) + len(variable.pooled)
+            messages[variable.column] = (
+                f"{len(variable.pooled):,} of the {n_levels:,} levels of {variable.name!r}, with "
+                f"{variable.shares[len(variable.levels)]:.1%} of the training rows, were pooled as (other). {effect}"
+            )
+    return for_each_column("levels_pooled", messages, f"had their rarer levels pooled as (other). {effect}")
+
+
+def _imputed(experiment: Experiment, encoding: Encoding, source: Source) -> list[Notice]:
+    """A missing label that is a level of its own is not filled in."""
+    fills = {variable.column: f"the training {encoding.missing}" for variable in encoding.numbers}
+    fills |= {each.column: "the average effect of its levels" for each in encoding.labels if not each.missing_level}
+    effect = (
+        "Standard errors treat them as known, and so are too small. `preprocess.missing: drop` leaves such rows out."
+    )
+    n_rows = int(experiment.split.train.sum())
+    messages = {}
+    total = 0
+    for name, fill in fills.items():
+        if not experiment.plan.profiles[name].n_missing:
+            continue
+        if count := int(np.count_nonzero(is_missing(source.column(name)) & experiment.split.train)):
+            messages[name] = f"{name!r} is missing in {count:,} of {n_rows:,} training rows, which got {fill}. {effect}"
+            total += count
+    return for_each_column("imputed", messages, f"had {total:,} missing values in all, which were filled in. {effect}")
+
+
+def _calendar(experiment: Experiment, encoding: Encoding) -> Iterator[Notice]:
+    if experiment.plan.request.timezone != UTC:
+        return
+    for variable in [*encoding.numbers, *encoding.labels]:
+        if variable.part and experiment.plan.profiles[variable.column].spelling.zone == "offset":
+            message = (
+                f"{variable.name} is taken in UTC, but the times in {variable.column!r} were written with another "
+                "offset, so some fall on another day. Set `timezone`, such as to 'America/New_York'."
+            )
+            yield Notice(code="utc_calendar", message=message, column=variable.column)

@@ -1,0 +1,46 @@
+"""Under a log link the offset is the log of an exposure. This tells when the exposure itself was given."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.compute.inference.offset import loss_beside
+from app.compute.losses import Loss
+from app.errors import Invalid, Notice
+from app.training.data.observations import Observations
+from app.training.plan.plan import Plan
+
+OVERFLOWS = 700
+"""The range of offsets whose exponentials a float cannot hold side by side."""
+SUSPECT = 20
+"""No real exposures differ by the exponential of this."""
+_CLEARLY_BETTER = 10
+"""In units of the mean loss: far more than chance gives."""
+
+
+def refuse_beyond(limit: float, plan: Plan, observed: Observations) -> None:
+    offset = observed.response.offset
+    if offset is None or not any(each.spec.loss and each.spec.loss.link == "log" for each in plan.candidates):
+        return
+    low, high = offset[observed.usable].min(), offset[observed.usable].max()
+    if high - low > limit:
+        cause = f"The offset {plan.request.offset!r} runs from {low:g} to {high:g}, and no fit can be made with it."
+        raise Invalid("invalid_value", f"{cause} {_remedy(plan)}", field="offset")
+
+
+def raw_offset(plan: Plan, loss: Loss | None, offset: Floats, y: Floats, weights: Floats) -> Iterator[Notice]:
+    """Logs are hardly ever whole numbers, and taking their log once more does not explain the target better."""
+    if loss is None or loss.link != "log" or offset.min() < 0 or offset.min() == offset.max():
+        return
+    looks_raw = bool((offset == np.round(offset)).all())
+    if not looks_raw and offset.min() > 0:
+        with_log = loss_beside(np.log(offset), loss, y, weights)
+        looks_raw = loss_beside(offset, loss, y, weights) > with_log * (1 + _CLEARLY_BETTER / len(y))
+    if looks_raw:
+        message = f"The offset {plan.request.offset!r} looks like an exposure rather than its log. {_remedy(plan)}"
+        yield Notice(code="raw_offset", message=message, column=plan.request.offset)
+
+
+def _remedy(plan: Plan) -> str:
+    return f"Under a log link an offset is added to the log of the mean, so give the log of {plan.request.offset!r}."
