@@ -6,18 +6,26 @@ import numpy as np
 class SqlDatabase:
     def __init__(self, dialect, connection):
         self.dialect = dialect
-        self._connection = connection
+        self.connection = connection
 
-    def run_export(self, service, model, types, rows, table="input"):
+    def create(self, table, types, rows):
         """`types` has the SQL type of each column that is taken from `rows`."""
         columns = ", ".join(f"{_quoted(name)} {kind}" for name, kind in types.items())
-        self._connection.execute(f"CREATE TABLE {_quoted(table)} ({columns})")
+        self.connection.execute(f"CREATE TABLE {_quoted(table)} ({columns})")
         marks = ", ".join(["?" if self.dialect == "sqlite" else "%s"] * len(types))
         values = [[row[name] for name in types] for row in rows]
-        self._connection.cursor().executemany(f"INSERT INTO {_quoted(table)} VALUES ({marks})", values)
+        self.connection.cursor().executemany(f"INSERT INTO {_quoted(table)} VALUES ({marks})", values)
+
+    def score(self, service, model, table="input"):
+        """Returns a cursor."""
         query = {"format": "sql", "dialect": self.dialect, "table": table}
-        sql = service.http.get(f"/models/{model}/export", params=query).raise_for_status().text
-        return self._connection.execute(sql).fetchall()
+        return self.connection.execute(
+            service.http.get(f"/models/{model}/export", params=query).raise_for_status().text
+        )
+
+    def run_export(self, service, model, types, rows, table="input"):
+        self.create(table, types, rows)
+        return self.score(service, model, table).fetchall()
 
 
 def assert_equals_prediction(result, reply):

@@ -1,4 +1,4 @@
-"""A model as one SELECT, in stages, each a subquery of the next: variables, scores, probabilities, the prediction."""
+"""A model as one SELECT, in stages that each read the one before: cells, variables, scores, the link, the outputs."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ from app.errors import Invalid
 from app.features.encoding import spell
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
-from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName, case, combine, identifier
-from app.scoring.sql.variables import SOURCE, SqlVariables, source_column
+from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName
+from app.scoring.sql.syntax import SOURCE, case, combine, identifier, source_column
+from app.scoring.sql.variables import SqlVariables
 
 Stage = dict[str, str]
 """A subquery's columns, by name."""
@@ -28,19 +29,33 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
         met = combine(requirements, " AND ")
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
-    stages = [variables.selected or {"one": "1"}, cast, *_link_stages(scorer.link, list(cast), dialect)]
-    _check_size(model, dialect, max(map(len, stages)) + len(keep))
+    reading = [variables.cells.selected, variables.selected] if variables.selected else []
+    stages = [*reading, cast, *_link_stages(scorer.link, list(cast), dialect)]
+    _check_width(max(map(len, stages)) + len(keep))
+    _check_names([*(column.name for column in model.inputs), *keep], dialect)
     return _nest([*stages, _outputs(model, dialect)], table, keep, dialect)
 
 
-def _check_size(model: Model, dialect: Dialect, width: int) -> None:
+def _check_width(width: int) -> None:
     if width > _MAX_COLUMNS:
         detail = f"The statement would select {width:,} columns, and SQL allows {_MAX_COLUMNS:,}. Export it as JSON."
         raise Invalid("not_exportable", detail, field="format")
-    names = [column.name.encode().lower() for column in model.inputs]
-    if dialect.name == "sqlite" and len(set(names)) < len(names):
-        detail = "Two inputs differ only in case, and SQLite cannot tell them apart. Rename one and train again."
-        raise Invalid("not_exportable", detail, field="dialect")
+
+
+def _check_names(names: Sequence[str], dialect: Dialect) -> None:
+    seen: dict[bytes, str] = {}
+    for name in names:
+        as_known = name.encode().lower() if dialect.name == "sqlite" else _cut(name, dialect.max_name_bytes).encode()
+        if seen.setdefault(as_known, name) != name:
+            detail = (
+                f"This dialect cannot tell the columns {seen[as_known]!r} and {name!r} apart: SQLite ignores case, and "
+                "Postgres all but the first 63 bytes. Rename one and train again."
+            )
+            raise Invalid("not_exportable", detail, field="dialect")
+
+
+def _cut(name: str, n_bytes: int | None) -> str:
+    return name.encode()[:n_bytes].decode(errors="ignore")
 
 
 def _nest(stages: Sequence[Stage], table: str, keep: Sequence[str], dialect: Dialect) -> str:
@@ -90,8 +105,16 @@ def _outputs(model: Model, dialect: Dialect) -> Stage:
     else:
         probabilities = list(_numbered(labels))
         prediction = case(dialect.largest(probabilities), list(zip(probabilities, labels, strict=True)), "NULL")
-    names = [identifier(f"probability_{spell(label)}") for label in model.classes]
-    return {"prediction": prediction} | dict(zip(names, probabilities, strict=True))
+    names = _kept_apart([f"probability_{spell(label)}" for label in model.classes], dialect.max_name_bytes)
+    return {"prediction": prediction} | dict(zip(map(identifier, names), probabilities, strict=True))
+
+
+def _kept_apart(names: list[str], n_bytes: int | None) -> list[str]:
+    """If the database would cut two to the same, all the long ones end in their position instead."""
+    if n_bytes is None or len({_cut(name, n_bytes) for name in names}) == len(names):
+        return names
+    room = n_bytes - len(f"_{len(names)}")
+    return [name if _cut(name, room) == name else f"{_cut(name, room)}_{place}" for place, name in enumerate(names)]
 
 
 def _exp(value: str) -> str:

@@ -1,19 +1,18 @@
-"""The encoder's work in SQL: from a table's columns to variables, and from those to the factors of terms."""
+"""The encoder's work in SQL: from cells to variables, and from those to the factors of terms."""
 
-import itertools
+import unicodedata
 from collections.abc import Iterable, Sequence
 
+from app.errors import Invalid
 from app.features.encoding import Factor, LabelVariable, Term, Variable
-from app.features.functions import FUNCTIONS, MISSING_FLAG
+from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
 from app.features.model_columns import ModelColumns
 from app.features.variables import ABSENT
-from app.scoring.sql.dialects import Dialect, case, identifier
+from app.scoring.sql.cells import SqlCells
+from app.scoring.sql.dialects import Dialect
+from app.scoring.sql.syntax import case
 from app.spec.columns import ColumnSchema
-from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, YES_NO
-
-SOURCE = "source"
-"""The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
-_BOOLEANS = {word: int(truth) for word, truth in TRUTHS.items() if word not in ("y", "n")}
+from app.tables.columns.words import ALWAYS_MISSING, LABEL_TYPES, YES_NO
 
 
 class SqlVariables:
@@ -25,7 +24,7 @@ class SqlVariables:
         self.columns = columns
         self._encoding = columns.encoding
         self._slot_maps = columns.encoder.slot_maps
-        self._inputs = {column.name: column for column in inputs}
+        self.cells = SqlCells(inputs, dialect)
         self._offset = offset
         self._dialect = dialect
         self._fills = self._encoding.missing in ("mean", "median")
@@ -41,6 +40,9 @@ class SqlVariables:
             required += map(self._slot, range(len(encoding.labels)))
         factors = [factor for term in encoding.terms for factor in term.factors if factor.function in FUNCTIONS]
         required += map(self._before_power, factors)
+        if readable := self.cells.readable():
+            self.selected["readable"] = f"CASE WHEN {readable} THEN 1 END"
+            required.append("readable")
         return [f"{value} IS NOT NULL" for value in dict.fromkeys(required)]
 
     def factors(self, term: Term) -> list[str]:
@@ -59,7 +61,7 @@ class SqlVariables:
 
     def model_columns(self, indices: Iterable[int]) -> dict[int, str]:
         encoding = self._encoding
-        columns = [(term, slots) for term in encoding.terms for slots in itertools.product(*encoding.kept_slots(term))]
+        columns = [(term, slots) for term in encoding.terms for slots in encoding.cells(term)]
         return {index: self._model_column(*columns[index]) for index in indices}
 
     def offset(self) -> list[str]:
@@ -106,25 +108,24 @@ class SqlVariables:
         return result
 
     def _read_number(self, variable: Variable) -> str:
-        column = source_column(variable.column)
-        kind = self._inputs[variable.column].type
-        if kind == "datetime":
-            return self._dialect.dates[variable.part].format(column)
-        if kind == "boolean":
-            branches = [(f"'{word}'", f"{value}.0") for word, value in _BOOLEANS.items()]
-            return case(f"LOWER(TRIM(CAST({column} AS text)))", branches, "NULL")
-        return self._dialect.number.format(column)
+        name = variable.column
+        kind = self.cells.inputs[name].type
+        if kind != "datetime":
+            return self.cells.boolean(name) if kind == "boolean" else self.cells.number(name)
+        if variable.part is None:
+            return self._dialect.days(self.cells.time(name, by_clock=False))
+        return self._dialect.date_part(DATE_PARTS[variable.part], self.cells.time(name, by_clock=True))
 
     def _read_slot(self, variable: LabelVariable, index: int) -> str:
         slot_map = self._slot_maps[index]
-        schema = self._inputs[variable.column]
+        schema = self.cells.inputs[variable.column]
         literal = self._dialect.literal
         average = str(slot_map.size - 1)
         unseen = average if self._encoding.unseen == "average" else "NULL"
         missing = average if self._fills else "NULL"
         if slot_map.missing != ABSENT:
             missing = str(slot_map.missing)
-        if schema.type not in ("categorical", "text"):
+        if schema.type not in LABEL_TYPES:
             number = self._read_number(variable)
             levels = [
                 (literal(int(level) if isinstance(level, bool) else level), str(slot))
@@ -133,17 +134,34 @@ class SqlVariables:
             ]
             return case("", [(f"({number}) IS NULL", missing)], case(number, levels, unseen))
 
-        text = f"COALESCE(TRIM(CAST({source_column(variable.column)} AS text)), '')"
         words = {level: str(slot) for level, slot in slot_map.slots.items() if isinstance(level, str)}
-        in_any_case = [
-            (f"LOWER({literal(word)})", slot)
-            for word, slot in words.items()
-            if slot_map.fold_case or word.lower() in YES_NO
-        ]
+        text = self.cells.text(variable.column, words)
+        folded = {word.casefold(): slot for word, slot in words.items()}
+        if not slot_map.fold_case:
+            folded = {word: slot for word, slot in folded.items() if word in YES_NO or word in schema.spelling.labels}
         words |= dict.fromkeys([*ALWAYS_MISSING, *schema.spelling.missing_words], missing)
-        exact = [(literal(word), slot) for word, slot in words.items()]
-        return case(text, exact, case(f"LOWER({text})", in_any_case, unseen))
+        in_any_case = case(self._casefold(text, folded), self._branches(folded), unseen)
+        return case(text, self._branches(words), in_any_case)
 
+    def _branches(self, slots: dict[str, str]) -> list[tuple[str, str]]:
+        """Levels are composed (NFC), and some systems write an accent apart from its letter."""
+        spellings = {unicodedata.normalize("NFD", word): slot for word, slot in slots.items()} | slots
+        return [(self._dialect.literal(word), slot) for word, slot in spellings.items()]
 
-def source_column(name: str) -> str:
-    return f"{SOURCE}.{identifier(name)}"
+    def _casefold(self, text: str, levels: Iterable[str]) -> str:
+        """As far as it takes to find these folded levels."""
+        written = " ".join(levels)
+        others = {other for letter in written for other in (letter.upper(), letter.title()) if len(other) == 1}
+        # These two fold to what is no other case of them.
+        letters = sorted(other for other in {*others, "ß", "ς"} if not other.isascii() and other.casefold() in written)
+        letters = [letter for letter in letters if letter != letter.casefold()]
+        if len(letters) > self._dialect.max_nesting:
+            detail = (
+                f"This dialect cannot ignore the case of {len(letters)} letters beyond ASCII, as `fold_case` did. "
+                "Export the model as JSON, or read the file again without `fold_case`."
+            )
+            raise Invalid("not_exportable", detail, field="dialect")
+        text = self._dialect.lower(text)
+        for letter in letters:
+            text = f"REPLACE({text}, '{letter}', '{letter.casefold()}')"
+        return text

@@ -1,0 +1,42 @@
+"""Quoting, and the forms that every dialect shares."""
+
+from collections.abc import Sequence
+
+from app.errors import Invalid
+
+SOURCE = "source"
+"""The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
+_GROUP = 50
+
+
+def source_column(name: str) -> str:
+    return f"{SOURCE}.{identifier(name)}"
+
+
+def identifier(name: str) -> str:
+    if not name:
+        raise Invalid("not_exportable", "SQL cannot name a table or a column with an empty string.")
+    return quoted(name, '"')
+
+
+def quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise Invalid("not_exportable", f"SQL cannot hold the NUL character in {text!r}. Export as JSON instead.")
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def combine(parts: Sequence[str], separator: str, function: str = "") -> str:
+    """Joins `parts` in nested groups: SQLite limits both an expression's depth and a function's arguments."""
+    if len(parts) > _GROUP:
+        groups = [parts[start : start + _GROUP] for start in range(0, len(parts), _GROUP)]
+        parts = [combine(group, separator, function) if len(group) > 1 else group[0] for group in groups]
+        return combine(parts, separator, function)
+    return f"{function}({separator.join(parts)})"
+
+
+def case(subject: str, branches: Sequence[tuple[str, str]], otherwise: str) -> str:
+    """With an empty `subject`, each branch starts with a condition rather than a value."""
+    if not branches:
+        return otherwise
+    whens = [f"WHEN {when} THEN {then}" for when, then in branches]
+    return " ".join(filter(None, ["CASE", subject, *whens, f"ELSE {otherwise} END"]))
