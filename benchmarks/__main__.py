@@ -36,6 +36,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "start": everyday.start_up,
         "growth": everyday.growth,
         "latency": serving.latency_under_training,
+        "plots": serving.latency_under_plots,
         "csv": everyday.large_upload,
         "curve": everyday.curve,
         "quantile": partial(race, replace(MEDIAN.but(rows=1_000_000), peers=())),

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -65,28 +65,40 @@ def throughput(run: Run) -> Iterator[Row]:
 def latency_under_training(run: Run) -> Iterator[Row]:
     fit = LOGISTIC.resized(run)
     cores = len(os.sched_getaffinity(0))
-    stop = threading.Event()
     table = synthetic(fit.shape)
-    with betahat(run.scratch, training_workers=cores) as service, ThreadPoolExecutor(2 * cores) as pool:
+    with betahat(run.scratch, training_workers=cores) as service:
         _train_served(service, run.scratch)
         dataset = service.upload(write_parquet(run.scratch / "load.parquet", iter([table])))
         spec = fit.spec(dataset["id"], fit.lambdas(table))
-
-        def keep_training() -> None:
-            while not stop.is_set():
-                service.train(spec)
-
         # Twice as many as can run, so that a job is always waiting to take a core that comes free.
-        trainers = [pool.submit(keep_training) for _ in range(2 * cores)]
+        yield _latency(run, service, "every core training", lambda: service.train(spec), callers=2 * cores)
+
+
+def latency_under_plots(run: Run) -> Iterator[Row]:
+    with betahat(run.scratch) as service:
+        _train_served(service, run.scratch)
+        path = "/models/served/plots/roc.png"
+        yield _latency(run, service, "60 plots queued", lambda: service.http.get(path).raise_for_status(), callers=60)
+
+
+def _latency(run: Run, service: Service, load: str, call: Callable[[], object], callers: int) -> Row:
+    stop = threading.Event()
+
+    def keep_calling() -> None:
+        while not stop.is_set():
+            call()
+
+    with ThreadPoolExecutor(callers) as pool:
+        calling = [pool.submit(keep_calling) for _ in range(callers)]
         try:
             time.sleep(1)
             waits = 1000 * np.array(list(_paced_requests(service.http.base_url.port, run.scaled(4000, 200), rate=200)))
         finally:
             stop.set()
-        for trainer in trainers:
-            trainer.result()
-    work = "/predict's 99th percentile at 200 a second, with every core training"
-    yield Row(work, f"median {np.median(waits):.1f} ms", target=at_most(np.quantile(waits, 0.99), 25, " ms", ".1f"))
+        for caller in calling:
+            caller.result()
+    work = f"/predict's 99th percentile at 200 a second, with {load}"
+    return Row(work, f"median {np.median(waits):.1f} ms", target=at_most(np.quantile(waits, 0.99), 25, " ms", ".1f"))
 
 
 def _train_served(service: Service, scratch: Path) -> Json:

@@ -2,20 +2,22 @@
 
 import re
 from codecs import BOM_UTF8
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import orjson
 from fastapi import Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 
 from app.errors import Invalid, TooLarge
 from app.settings import Settings
 
-Body = TypeVar("Body", bound=BaseModel)
+Body = TypeVar("Body")
 
+_MAX_ERRORS = 20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPE = re.compile(rb"\\.")
 
@@ -90,6 +92,49 @@ def _nests_deeper(text: bytes, limit: int) -> bool:
 def validate(model: type[Body], data: Any) -> Body:
     """For a body that a route reads itself. Fails with the same 422 as one that FastAPI reads."""
     try:
-        return model.model_validate(data)
+        return _adapter(cast(Hashable, model)).validate_python(data)
     except ValidationError as error:
-        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in error.errors()]) from None
+        found = error.errors(include_url=False, include_input=False)
+        raise invalid_request([{**each, "loc": ("body", *each["loc"])} for each in found[:_MAX_ERRORS]]) from None
+
+
+def parse_as(model: type[Body], text: bytes, settings: Settings) -> Body:
+    return validate(model, parse_json(text, settings))
+
+
+@cache
+def _adapter(model: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(model)
+
+
+def invalid_request(found: Sequence[Mapping[str, Any]]) -> Invalid:
+    """From pydantic's errors."""
+    # A field that takes several types fails once for each. The failure that got past the type says the most.
+    ranked = sorted(found[:_MAX_ERRORS], key=lambda each: each["type"].endswith("_type"))
+    by_field: dict[str, str] = {}
+    for field, message in map(_field_error, ranked):
+        by_field.setdefault(field, message)
+    errors = [
+        (field, message)
+        for field, message in by_field.items()
+        if not any(inner.startswith(f"{field}.") for inner in by_field)
+    ]
+    return Invalid("invalid_request", " ".join(f"{field}: {message}" for field, message in errors[:3]), errors=errors)
+
+
+def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
+    place = [str(part) for part in error["loc"] if not _names_a_type(part)]
+    if error["type"] == "unknown_field":
+        place.append(error["ctx"]["field"])
+    message = error["msg"].removeprefix("Value error, ")
+    if not message.endswith((".", "?")):
+        message += "."
+    # A place starts with `body`, `query` or `path`.
+    return ".".join(place[1:] or place)[:200], message
+
+
+def _names_a_type(part: str | int) -> bool:
+    """pydantic adds the member of a union that it tried to an error's place."""
+    return isinstance(part, str) and (
+        part in ("bool", "int", "float", "str") or part.endswith("]") or "constrained-" in part
+    )

@@ -13,6 +13,7 @@ from app.api.uploads import Upload
 from app.errors import Invalid
 from app.services.datasets.datasets import ReceivedFile
 from app.spec.reading import ReadOptions
+from app.tables.formats.json_rows import without_pandas_forms
 
 _SOURCES = ("rows", "data", "sample", "from")
 
@@ -38,36 +39,43 @@ class DatasetRequest(DatasetOptions):
         return self
 
 
-def json_request(upload: Upload, *, declared: bool) -> DatasetRequest | None:
-    """What a raw body asks for, or None if it is a file. `declared` is whether its content type says JSON.
-
-    `curl -d` labels JSON as a form, so the label alone cannot decide.
-    """
-    document = json_object(upload, _SOURCES, declared=declared)
-    return None if document is None else validate(DatasetRequest, upload.options() | document)
-
-
-def json_object(upload: Upload, keys: Collection[str], *, declared: bool = False) -> dict[str, Any] | None:
-    """A raw body as a JSON object, if it is one and is `declared` to be or has one of the `keys`."""
+def may_be_json_object(upload: Upload) -> bool:
     file = upload.require_file()
     with file.path.open("rb") as body:
         opening = body.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n")
-    if file.size > upload.settings.max_json_bytes or not opening.startswith(b"{"):
+    return file.size <= upload.settings.max_json_bytes and opening.startswith(b"{")
+
+
+def is_json_request(upload: Upload, sources: Collection[str]) -> bool:
+    return _json_object(upload, sources, declared=False) is not None
+
+
+def read_json_request(upload: Upload, *, declared: bool) -> tuple[DatasetRequest, ReceivedFile] | None:
+    """What a raw body asks for, or None if it is a file. `declared` is whether its content type says JSON.
+
+    `curl -d` labels JSON as a form, so the label alone cannot decide. Rows are taken out of the request, and the body
+    is rewritten as the table alone, so that it is read and kept like any other file.
+    """
+    document = _json_object(upload, _SOURCES, declared=declared)
+    if document is None:
         return None
+    request = validate(DatasetRequest, upload.options() | without_pandas_forms(document, _SOURCES))
+    body = upload.require_file()
+    text = orjson.dumps(request.rows if request.data is None else {"columns": request.columns, "data": request.data})
+    body.path.write_bytes(text)
+    table = replace(body, size=len(text), sha256=hashlib.sha256(text).hexdigest())
+    return request.model_copy(update={"rows": None, "data": None if request.data is None else []}), table
+
+
+def _json_object(upload: Upload, sources: Collection[str], *, declared: bool) -> dict[str, Any] | None:
+    """A body that `may_be_json_object`, if it is one and is `declared` to be or has one of the `sources`."""
     try:
-        document = parse_json(file.path.read_bytes(), upload.settings)
+        document = parse_json(upload.require_file().path.read_bytes(), upload.settings)
     except Invalid:
         if declared:
             raise
         return None
-    return document if declared or document.keys() & keys else None
-
-
-def rows_as_file(request: DatasetRequest, body: ReceivedFile) -> ReceivedFile:
-    """Rewrites the body as the table alone, so that it is read and kept like any other file."""
-    text = orjson.dumps(request.rows if request.data is None else {"columns": request.columns, "data": request.data})
-    body.path.write_bytes(text)
-    return replace(body, size=len(text), sha256=hashlib.sha256(text).hexdigest())
+    return document if declared or document.keys() & sources else None
 
 
 def reading_options(request: DatasetOptions) -> ReadOptions:

@@ -62,6 +62,10 @@ def schema_of(model: type[BaseModel]) -> JsonObject:
     return model.model_json_schema(ref_template=_SCHEMAS + "{model}")
 
 
+def json_body(model: type[BaseModel]) -> JsonObject:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema_of(model)}}}}
+
+
 def path_parameter(name: str, example: str) -> JsonObject:
     return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
 
@@ -90,7 +94,8 @@ def _hoist_definitions(node: Any, schemas: JsonObject) -> None:
     if isinstance(node, dict):
         for name, schema in node.pop("$defs", {}).items():
             _hoist_definitions(schema, schemas)
-            schemas.setdefault(name, schema)
+            # A model that is also a reply has one schema. As a request it has every form, and so serves for both.
+            schemas[name] = schema
     for child in _children(node):
         _hoist_definitions(child, schemas)
 

@@ -1,6 +1,6 @@
 """Strict JSON replies, and RFC 9457 problems."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -47,14 +47,10 @@ class ProblemDetails(BaseModel, title="Problem"):
     id: str | None = Field(None, description="The resource whose work failed, if it was kept.")
 
 
-def problem(
-    error: BetahatError, errors: Sequence[tuple[str, str]] = (), headers: Mapping[str, str] | None = None, **more: str
-) -> Json:
-    """`errors` are pairs of a field and its message: by default the error's own."""
+def problem(error: BetahatError, headers: Mapping[str, str] | None = None, **more: str) -> Json:
     status = error.status
     body = {"title": HTTPStatus(status).phrase, "status": status, "code": error.code, "detail": encodable(error.detail)}
-    if error.field and not errors:
-        errors = [(error.field, error.detail)]
+    errors = [(error.field, error.detail)] if error.field else error.errors
     if errors:
         body["errors"] = [{"field": encodable(field), "message": encodable(message)} for field, message in errors]
     return Json(body | more, status, {**_HEADERS.get(status, {}), **(headers or {})}, PROBLEM_JSON)

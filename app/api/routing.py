@@ -2,19 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 
-from app.api.bodies import parse_json, read_body
+from app.api.bodies import Body, parse_as, read_body
+from app.api.offloading import context_of, on_json
 from app.api.responses import Json
 from app.services.context import Context
-from app.settings import Settings
-
-
-def context_of(request: Request) -> Context:
-    return request.scope["app"].state["context"]
 
 
 async def _context(request: Request) -> Context:
@@ -26,18 +23,25 @@ AppContext = Annotated[Context, Depends(_context)]
 Ref = Annotated[str, Path(description="A model id, `name:3`, `name@alias` or `name`.", examples=["churn"])]
 
 
+async def read_document(request: Request, model: type[Body]) -> Body:
+    """The JSON body of a request that describes something, and so is small once it has been validated."""
+    settings = context_of(request).settings
+    body = await read_body(request, settings)
+    return await on_json(request, len(body), partial(parse_as, model, body, settings))
+
+
 class _ParsedRequest(Request):
     """Hands FastAPI a body that has been read under this service's limits."""
 
-    def __init__(self, request: Request, body: bytes, settings: Settings) -> None:
+    def __init__(self, request: Request, document: Any) -> None:
         headers = [(name, value) for name, value in request.scope["headers"] if name != b"content-type"]
         request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
         super().__init__(request.scope, request.receive)
-        self._text = body
-        self._parsed = parse_json(body, settings) if body else None
+        self._parsed = document
 
     async def body(self) -> bytes:
-        return self._text
+        """FastAPI asks only whether there is one."""
+        return b"{}"
 
     async def json(self) -> Any:
         return self._parsed
@@ -51,11 +55,14 @@ class _Route(APIRoute):
             return self.endpoint
         handle = super().get_route_handler()
 
-        async def handle_json(request: Request) -> Response:
-            settings = context_of(request).settings
-            return await handle(_ParsedRequest(request, await read_body(request, settings), settings))
+        if self.body_field is None:
+            return handle
+        model = get_type_hints(self.endpoint, include_extras=True)[self.body_field.name]
 
-        return handle_json if self.body_field else handle
+        async def handle_json(request: Request) -> Response:
+            return await handle(_ParsedRequest(request, await read_document(request, model)))
+
+        return handle_json
 
 
 def new_router(tag: str) -> APIRouter:

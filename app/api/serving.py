@@ -1,42 +1,37 @@
-"""What the prediction routes share: finding the loaded model, and keeping long work off the event loop."""
+"""What the prediction routes share: finding the loaded model, and choosing where its rows are scored.
+
+They use the event loop's own threads, so that no queue in the other routes' pool can hold them up.
+"""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
+from collections.abc import Callable
 
-from fastapi import Request
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
+from fastapi import Request, Response
 
+from app.api.offloading import LARGE_JSON_BYTES
 from app.scoring.requests.prediction import LoadedModel
 from app.services.models.cache import CachedModel
+from app.spec.prediction import PredictOptions
 
-Result = TypeVar("Result")
-
+# A millisecond or two, which is cheaper spent at once than handed to a thread.
 _QUICK_BYTES = 2**15
 _QUICK_STEPS = 2**21
+_THREAD_STEPS = 2**28
 
 
 async def cached_model(request: Request, ref: str) -> CachedModel:
     cache = request.scope["app"].state["models"]
-    return cache.peek(ref) or await run_in_threadpool(cache.load, ref)
+    return cache.peek(ref) or await asyncio.to_thread(cache.load, ref)
 
 
-def is_quick(loaded: LoadedModel, body: bytes) -> bool:
-    """Whether answering takes a millisecond or two at most, which is cheaper done at once than handed to a thread."""
-    max_rows = 1 + body.count(b",") // max(1, len(loaded.model.inputs))
-    return len(body) <= _QUICK_BYTES and max_rows * loaded.steps_a_row <= _QUICK_STEPS
-
-
-async def while_connected(request: Request, work: Awaitable[Result]) -> Result:
-    """Cancels `work` if the caller hangs up. The body must have been read."""
-    working = asyncio.ensure_future(work)
-    hung_up = asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait([working, hung_up], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ClientDisconnect
-        return working.result()
-    finally:
-        working.cancel()
-        hung_up.cancel()
+async def answer_here(
+    answer: Callable[[], Response], loaded: LoadedModel, options: PredictOptions, n_rows: int, n_bytes: int
+) -> Response | None:
+    """None if the rows are too many for the server's own process, and so are for a scoring worker."""
+    steps = n_rows * loaded.steps_a_row
+    batch_rows = loaded.rows_at_once(options)
+    if n_bytes <= _QUICK_BYTES and steps <= _QUICK_STEPS and n_rows <= 1 + batch_rows // 16:
+        return answer()
+    if n_bytes <= LARGE_JSON_BYTES and steps <= _THREAD_STEPS and n_rows <= batch_rows:
+        return await asyncio.to_thread(answer)
+    return None

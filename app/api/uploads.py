@@ -14,7 +14,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.datastructures import MultiDict
 
 from app.api.bodies import BoundedBody, header, parse_json, validate
-from app.api.routing import context_of
+from app.api.offloading import context_of
 from app.errors import Invalid, TooLarge, suggest
 from app.services.datasets.datasets import ReceivedFile
 from app.settings import Settings

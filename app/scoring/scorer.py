@@ -1,5 +1,6 @@
 """The arithmetic of a prediction. It fills, averages and never refuses: `screening` holds the policy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,11 @@ class Predicted:
         if link is None:
             return cls(z[0] if len(z) == 1 else z.T)
         return cls(respond(link, z), z[0] if link == "logit" else None)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predicted"]) -> "Predicted":
+        log_odds = [part.log_odds for part in parts if part.log_odds is not None]
+        return cls(np.concatenate([part.predicted for part in parts]), np.concatenate(log_odds) if log_odds else None)
 
 
 class Scorer:

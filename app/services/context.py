@@ -10,7 +10,7 @@ from app.jobs.children import ChildPool
 from app.jobs.kinds import Lane
 from app.jobs.notifier import Notifier
 from app.jobs.supervisor import JobContext
-from app.jobs.tasks import TaskPool
+from app.jobs.tasks import Tasks
 from app.services.change_feed import ChangeFeed
 from app.settings import Settings
 from app.spec.reading import TableLimits
@@ -29,7 +29,7 @@ _WARM_UPS: dict[Lane, str] = {
 @dataclass(frozen=True)
 class Context(JobContext):
     changes: ChangeFeed
-    tasks: TaskPool
+    tasks: Tasks
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def open_context(settings: Settings) -> Iterator[Context]:
             notifier=Notifier(database),
             children=children,
             changes=ChangeFeed(database, settings.cache_grace_seconds),
-            tasks=TaskPool(children["upload"], settings.scoring_workers),
+            tasks=Tasks(children["upload"], settings.scoring_workers),
         )
 
 

@@ -1,5 +1,6 @@
 """Submitting datasets, models and analyses, once for each idempotency key, and cancelling and deleting them."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -23,6 +24,10 @@ class Idempotency:
     """A digest of the caller, the route and the header."""
     fingerprint: str
     """A digest of the request."""
+
+    def of_step(self, name: str) -> "Idempotency":
+        """For a resource that the request makes on the way to its own."""
+        return Idempotency(hashlib.sha256(f"{self.key} {name}".encode()).hexdigest(), self.fingerprint)
 
 
 class _Repeated(Exception):

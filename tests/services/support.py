@@ -67,7 +67,14 @@ def train(context, dataset, idempotency=None, **fields):
 
 
 def import_model(context, export, name=None):
-    return exports.import_model(context, exports.ModelExport.model_validate_json(export), name)
+    checked = exports.check_import(exports.ModelExport.model_validate_json(export), name, context.settings.max_terms)
+    return exports.store_import(context, checked)
+
+
+def page(context, dataset, start, limit):
+    with context.scratch.folder() as folder:
+        datasets.write_rows(context.files, datasets.find_ready(context, dataset), start, limit, folder / "page")
+        return orjson.loads((folder / "page").read_bytes())
 
 
 def shown(view):

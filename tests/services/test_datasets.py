@@ -6,7 +6,7 @@ from app.services.datasets.importing import import_table
 from app.services.models import registry
 from app.services.records import Paging
 from app.spec.reading import ReadOptions
-from tests.services.support import on_sqlite_only, refusal, run_jobs, shown, train, upload
+from tests.services.support import on_sqlite_only, page, refusal, run_jobs, shown, train, upload
 
 
 def test_an_upload_is_queued_then_read_then_paged(context):
@@ -17,8 +17,8 @@ def test_an_upload_is_queued_then_read_then_paged(context):
     run_jobs(context)
     reply = shown(datasets.show(context, dataset))
     assert (reply["status"], reply["name"], reply["n_rows"], reply["n_columns"]) == ("ready", "table.csv", 3, 2)
-    assert datasets.rows(context, dataset, 1, 1) == {"items": [{"a": 2, "b": "y"}], "next_cursor": "2"}
-    assert datasets.rows(context, dataset, 2, 1)["next_cursor"] is None
+    assert page(context, dataset, 1, 1) == {"items": [{"a": 2, "b": "y"}], "next_cursor": "2"}
+    assert page(context, dataset, 2, 1)["next_cursor"] is None
 
 
 @on_sqlite_only
@@ -69,7 +69,24 @@ def test_an_import_joins_parts_in_order_and_refuses_unlike_ones(context, tmp_pat
     pq.write_table(pa.table({"x": [1.5, 2.5]}), folder / "a.parquet")
     arguments = context, folder, "parts", ReadOptions(), lambda share, stage: None
     dataset = import_table(*arguments)
-    assert [row["x"] for row in datasets.rows(context, dataset, 0, 10)["items"]] == [1.5, 2.5, 3.5]
+    assert [row["x"] for row in page(context, dataset, 0, 10)["items"]] == [1.5, 2.5, 3.5]
 
     pq.write_table(pa.table({"y": [1]}), folder / "c.parquet")
     assert refusal(import_table, *arguments) == "unreadable_file"
+
+
+@on_sqlite_only
+def test_an_import_takes_hive_partitions_and_parts_in_their_numeric_order(context, tmp_path):
+    parts = [
+        "year=2023/city=S%C3%A3o/part-2",
+        "year=2023/city=S%C3%A3o/part-10",
+        "year=2024/city=__HIVE_DEFAULT_PARTITION__/part-0",
+        "_delta_log/0",
+    ]
+    for number, part in enumerate(parts):
+        path = tmp_path / "parts" / f"{part}.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"x": [number]}), path)
+    dataset = import_table(context, tmp_path / "parts", "parts", ReadOptions(), lambda share, stage: None)
+    rows = [tuple(row.values()) for row in page(context, dataset, 0, 10)["items"]]
+    assert rows == [(0, 2023, "São"), (1, 2023, "São"), (2, 2024, None)]

@@ -4,6 +4,7 @@ import socket
 from contextlib import contextmanager
 
 import httpx
+import pytest
 import sqlalchemy as sa
 
 from tests.codes.provoking import confirm, provokes
@@ -148,3 +149,21 @@ def test_a_job_over_its_memory_fails_alone_and_a_full_queue_says_so(start):
     service.http.post(f"/models/{slow}/cancel").raise_for_status()
     confirm(service.get(f"/models/{large}", wait=100)["error"], "job_out_of_memory")
     assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"
+
+
+@on_sqlite_only
+def test_an_upload_and_train_that_is_retried_after_a_crash_leaves_one_dataset(start_service, new_database):
+    request = {
+        "files": {"file": CHURN.read_bytes()},
+        "data": {"target": "churned"},
+        "headers": {"Idempotency-Key": "once"},
+    }
+    # With no worker to read it, the request waits between storing the dataset and storing the model.
+    first = start_service(upload_workers=0)
+    with pytest.raises(httpx.TimeoutException):
+        first.http.post("/models", timeout=1, **request)
+    wait_until(lambda: first.get("/datasets")["items"], "the dataset")
+    first.kill()
+    second = start_service()
+    model = ok(second.http.post("/models?wait=100", **request), 201)
+    assert [dataset["id"] for dataset in second.get("/datasets")["items"]] == [model["dataset"]]

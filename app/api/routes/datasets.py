@@ -8,7 +8,13 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import validate
-from app.api.dataset_bodies import DatasetOptions, DatasetRequest, json_request, reading_options, rows_as_file
+from app.api.dataset_bodies import (
+    DatasetOptions,
+    DatasetRequest,
+    may_be_json_object,
+    read_json_request,
+    reading_options,
+)
 from app.api.documentation import schema_of
 from app.api.long_work import (
     DEFAULT_WAIT,
@@ -22,6 +28,7 @@ from app.api.long_work import (
     idempotency,
     settle,
 )
+from app.api.offloading import on_json, written_by
 from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, new_router
 from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_type, receive_upload
@@ -71,24 +78,25 @@ async def create_dataset(
 ) -> Response:
     """Delimited text (also gzip), Parquet, xlsx, JSON or JSON Lines. Reading options go in the form or the query."""
     async with receive_upload(request) as upload:
-        dataset = await run_in_threadpool(_add, context, request, upload, idempotency_key)
+        dataset = await _add(context, request, upload, idempotency_key)
     return created(await settle(context, datasets.show, dataset, wait), "/datasets")
 
 
-def _add(context: Context, request: Request, upload: Upload, key: str | None) -> str:
-    file = upload.require_file()
-    asked = None if is_multipart(request) else json_request(upload, declared=media_type(request) == "application/json")
+async def _add(context: Context, request: Request, upload: Upload, key: str | None) -> str:
+    body = upload.require_file()
+    read = None
+    if not is_multipart(request) and may_be_json_object(upload):
+        declared = media_type(request) == "application/json"
+        read = await on_json(request, body.size, partial(read_json_request, upload, declared=declared))
+    asked, file = read or (None, body)
     given = asked or validate(DatasetOptions, upload.options())
-    name = given.name
     options = reading_options(given)
-    once = idempotency(request, key, file.sha256, name, options.model_dump())
+    once = idempotency(request, key, body.sha256, given.name, options.model_dump())
     if asked and asked.sample is not None:
-        return datasets.add_sample(context, asked.sample, name, options, once)
+        return await run_in_threadpool(datasets.add_sample, context, asked.sample, given.name, options, once)
     if asked and asked.from_ is not None:
-        return datasets.add_again(context, asked.from_, name, options, once)
-    if asked:
-        file = rows_as_file(asked, file)
-    return datasets.add_file(context, file, name, options, once)
+        return await run_in_threadpool(datasets.add_again, context, asked.from_, given.name, options, once)
+    return await run_in_threadpool(datasets.add_file, context, file, given.name, options, once)
 
 
 @router.get("/datasets", summary="List datasets", response_model=Page[DatasetSummary])
@@ -102,26 +110,32 @@ async def get_dataset(context: AppContext, dataset: DatasetId, wait: Wait = 0) -
 
 
 @router.get("/datasets/{id}/rows", summary="Get a page of rows", response_model=Page[dict[str, Any]])
-def get_rows(
+async def get_rows(
+    request: Request,
     context: AppContext,
     dataset: DatasetId,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 50,
     cursor: Annotated[int, Query(ge=0, le=10**15, description="The number of the first row, from 0.")] = 0,
-) -> Json:
+) -> Response:
     """In file order, as typed."""
-    return Json(datasets.rows(context, dataset, cursor, limit))
+    ready = await run_in_threadpool(datasets.find_ready, context, dataset)
+    return await written_by(
+        request, context.tasks.documents, partial(datasets.write_rows, context.files, ready, cursor, limit)
+    )
 
 
 @router.get("/datasets/{id}/correlations", summary="Correlate the numeric columns", response_model=Correlations)
 async def get_correlations(
+    request: Request,
     context: AppContext,
     dataset: DatasetId,
     method: Literal["pearson", "spearman"] = "pearson",
     target: Annotated[str | None, Query(description="Also rank the other columns against this one.")] = None,
-) -> Json:
+) -> Response:
     """Each pair uses the rows that have both values."""
     ready = await run_in_threadpool(datasets.find_ready, context, dataset)
-    return Json(await context.tasks.run(partial(datasets.correlate, context.files, ready, method, target)))
+    write = partial(datasets.write_correlations, context.files, ready, method, target)
+    return await written_by(request, context.tasks.correlating, write)
 
 
 @router.post("/datasets/{id}/cancel", summary="Stop reading a dataset", response_model=Dataset)

@@ -1,9 +1,17 @@
 """Comparing two models, and scoring the output of any model."""
 
-from app.api.responses import Json
+from functools import partial
+
+from fastapi import Request, Response
+
+from app.api.bodies import parse_as, read_body
+from app.api.documentation import json_body
+from app.api.offloading import on_json
+from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, new_router
 from app.services.evaluation.comparison import compare_models
 from app.services.evaluation.given_outputs import evaluate_outputs
+from app.settings import Settings
 from app.spec.metrics import CompareRequest, Comparison, EvaluateRequest, Evaluation
 
 router = new_router("Evaluation")
@@ -15,7 +23,14 @@ def compare(context: AppContext, request: CompareRequest) -> Json:
     return Json(compare_models(context, request))
 
 
-@router.post("/evaluate", summary="Score any model's output", response_model=Evaluation)
-def evaluate(request: EvaluateRequest) -> Json:
+@router.post(
+    "/evaluate", summary="Score any model's output", response_model=Evaluation, openapi_extra=json_body(EvaluateRequest)
+)
+async def evaluate(request: Request, context: AppContext) -> Response:
     """Takes `y_true` with `y_pred` (numbers or labels) or `y_score`. Nothing is stored."""
-    return Json(evaluate_outputs(request))
+    body = await read_body(request, context.settings)
+    return EncodedJson(await on_json(request, len(body), partial(_evaluate, body, context.settings)))
+
+
+def _evaluate(body: bytes, settings: Settings) -> str:
+    return evaluate_outputs(parse_as(EvaluateRequest, body, settings)).model_dump_json()

@@ -1,16 +1,23 @@
 """Models leaving as JSON or SQL, and coming back as JSON."""
 
+from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import PlainTextResponse
 
+from app.api.bodies import parse_as, read_body
+from app.api.documentation import json_body
 from app.api.long_work import created
+from app.api.offloading import on_json
 from app.api.responses import EncodedJson
 from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, Ref, new_router
+from app.jobs.kinds import Columns
 from app.scoring.sql.dialects import DialectName
 from app.services.models import exports, registry
+from app.settings import Settings
 from app.spec.training import Name
 
 router = new_router("Models")
@@ -36,11 +43,24 @@ def export_model(
     return PlainTextResponse(exports.as_sql(context, ref, dialect, table, keep))
 
 
-@router.post("/models/import", summary="Import an exported model", status_code=201, response_model=ModelReply)
-def import_model(
+@router.post(
+    "/models/import",
+    summary="Import an exported model",
+    status_code=201,
+    response_model=ModelReply,
+    openapi_extra=json_body(exports.ModelExport),
+)
+async def import_model(
+    request: Request,
     context: AppContext,
-    export: exports.ModelExport,
     name: Annotated[Name | None, Query(description="In place of the export's.")] = None,
 ) -> Response:
     """It predicts as the original does. Its scores, and so its curves, stay behind."""
-    return created(registry.show(context, exports.import_model(context, export, name)), "/models")
+    body = await read_body(request, context.settings)
+    columns = await on_json(request, len(body), partial(_checked, body, name, context.settings))
+    model = await run_in_threadpool(exports.store_import, context, columns)
+    return created(await run_in_threadpool(registry.show, context, model), "/models")
+
+
+def _checked(body: bytes, name: str | None, settings: Settings) -> Columns:
+    return exports.check_import(parse_as(exports.ModelExport, body, settings), name, settings.max_terms)

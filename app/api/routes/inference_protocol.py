@@ -2,21 +2,24 @@
 
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.bodies import parse_json, read_body, validate
+from app.api.bodies import parse_as, read_body
 from app.api.documentation import path_parameter, schema_of
+from app.api.offloading import LARGE_JSON_BYTES, context_of, written_by
 from app.api.responses import Json
-from app.api.routing import AppContext, context_of, new_router
-from app.api.serving import cached_model, is_quick
+from app.api.routing import AppContext, new_router
+from app.api.serving import answer_here, cached_model
 from app.errors import Invalid
 from app.scoring.requests.tensors import input_tensors, output_tensors
 from app.services.models.cache import CachedModel
 from app.services.operations import check_ready
-from app.services.predictions.predictions import score_tensors
+from app.services.predictions.predictions import check_count, score_tensors
+from app.settings import Settings
 from app.spec.inference_protocol import (
     InferRequest,
     InferResponse,
@@ -26,9 +29,11 @@ from app.spec.inference_protocol import (
     ServerMetadata,
     ServerReady,
 )
+from app.spec.prediction import PredictOptions
 
 router = new_router("Open Inference Protocol")
 
+_PLAIN = PredictOptions()
 _TENSOR = {"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": [3, 29.0]}
 _BODY = {
     "required": True,
@@ -105,15 +110,33 @@ async def infer(request: Request) -> Response:
     cached = await _model(request)
     settings = context_of(request).settings
     body = await read_body(request, settings)
-    asked = validate(InferRequest, parse_json(body, settings))
-    score = partial(score_tensors, cached.loaded, asked, settings.max_prediction_rows)
-    reply = score() if is_quick(cached.loaded, body) else await run_in_threadpool(score)
+    if len(body) <= LARGE_JSON_BYTES:
+        asked = _parse(body, settings)
+        n_rows = asked.inputs[0].shape[0]
+        if reply := await answer_here(lambda: _answer(cached, asked), cached.loaded, _PLAIN, n_rows, len(body)):
+            return reply
+    return await written_by(request, context_of(request).tasks.scoring, partial(_write, cached, body, settings))
+
+
+def _parse(body: bytes, settings: Settings) -> InferRequest:
+    asked = parse_as(InferRequest, body, settings)
+    check_count(asked.inputs[0].shape[0], settings.max_prediction_rows)
+    return asked
+
+
+def _answer(cached: CachedModel, asked: InferRequest) -> Response:
     head = {
         "model_name": cached.name or cached.id,
         "model_version": cached.version and str(cached.version),
         "id": asked.id,
     }
-    return Json({name: value for name, value in head.items() if value is not None} | reply)
+    return Json(
+        {name: value for name, value in head.items() if value is not None} | score_tensors(cached.loaded, asked)
+    )
+
+
+def _write(cached: CachedModel, body: bytes, settings: Settings, reply: Path) -> None:
+    reply.write_bytes(_answer(cached, _parse(body, settings)).body)
 
 
 async def _model(request: Request) -> CachedModel:

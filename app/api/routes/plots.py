@@ -1,17 +1,20 @@
 """Pictures and the report."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
+from app.api.offloading import Result, context_of, while_connected
 from app.api.responses import Json
 from app.api.routing import AppContext, Ref, new_router
-from app.services.datasets.datasets import find_ready
+from app.services.datasets.datasets import correlate, find_ready
 from app.spec.plots import DatasetPlot, DatasetPlotQuery, PlotLink, PlotList, PlotQuery
 from app.web.plots import catalog, datasets
-from app.web.plots.canvas import Drawing, ImageFormat, render
+from app.web.plots.canvas import ImageFormat, render
 from app.web.report import page
 
 router = new_router("Plots")
@@ -33,9 +36,13 @@ _IMAGE: dict[str, Any] = {
 _IMAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
-def _image(drawing: Drawing, image_format: ImageFormat) -> Response:
-    headers = {"Content-Security-Policy": _IMAGE_POLICY}
-    return Response(render(drawing, image_format), headers=headers, media_type=_MEDIA_TYPES[image_format])
+def _image(content: bytes, image_format: ImageFormat) -> Response:
+    return Response(content, headers={"Content-Security-Policy": _IMAGE_POLICY}, media_type=_MEDIA_TYPES[image_format])
+
+
+async def _drawn(request: Request, prepare: Callable[[], Callable[[], Result]]) -> Result:
+    """`prepare` reads what is to be drawn, and gives the call that draws it."""
+    return await while_connected(request, context_of(request).tasks.drawing.prepare_and_run(prepare))
 
 
 @router.get("/models/{ref}/plots", summary="List a model's plots", response_model=PlotList)
@@ -55,23 +62,40 @@ def list_plots(context: AppContext, request: Request, ref: Ref, query: Annotated
 
 
 @router.get("/models/{ref}/plots/{name}.{format}", summary="Draw a model's plot", **_IMAGE)
-def get_plot(
+async def get_plot(
+    request: Request,
     context: AppContext,
     ref: Ref,
     name: Annotated[str, Path(description=f"One of {', '.join(catalog.PLOTS)}.", examples=["roc"])],
     format: ImageFormat,
     query: Annotated[PlotQuery, Query()],
 ) -> Response:
-    return _image(catalog.prepare(catalog.PlottedModel(context, ref, query), name), format)
+    def prepare() -> Callable[[], bytes]:
+        return partial(render, catalog.prepare(catalog.PlottedModel(context, ref, query), name), format)
+
+    return _image(await _drawn(request, prepare), format)
 
 
 @router.get("/datasets/{id}/plots/{name}.{format}", summary="Draw a dataset's plot", **_IMAGE)
 async def get_dataset_plot(
-    context: AppContext, id: str, name: DatasetPlot, format: ImageFormat, query: Annotated[DatasetPlotQuery, Query()]
+    request: Request,
+    context: AppContext,
+    id: str,
+    name: DatasetPlot,
+    format: ImageFormat,
+    query: Annotated[DatasetPlotQuery, Query()],
 ) -> Response:
     ready = await run_in_threadpool(find_ready, context, id)
-    drawing = await datasets.prepare(context, ready, name, query)
-    return await run_in_threadpool(_image, drawing, format)
+    if name == "correlations":
+        draw = partial(
+            datasets.render_correlations, partial(correlate, context.files, ready, query.method, None), format
+        )
+        return _image(await while_connected(request, context.tasks.correlating.run(draw)), format)
+
+    def prepare() -> Callable[[], bytes]:
+        return partial(render, datasets.prepare_histograms(context, ready, query), format)
+
+    return _image(await _drawn(request, prepare), format)
 
 
 @router.get(
@@ -80,7 +104,7 @@ async def get_dataset_plot(
     response_class=HTMLResponse,
     responses={200: {"content": {"text/html": {"example": "<!doctype html>…"}}}},
 )
-def get_report(context: AppContext, ref: Ref) -> Response:
+async def get_report(request: Request, context: AppContext, ref: Ref) -> Response:
     """One self-contained page that can be mailed or printed."""
-    html = page.page(catalog.PlottedModel(context, ref, PlotQuery()))
+    html = await _drawn(request, lambda: page.prepare(catalog.PlottedModel(context, ref, PlotQuery())))
     return HTMLResponse(html, headers={"Content-Security-Policy": page.POLICY})

@@ -1,22 +1,20 @@
 """`POST /predict` and `POST /models/{ref}/predict`: one operation, for JSON rows, a file or a stored dataset."""
 
-import os
-from collections.abc import Iterator
+import asyncio
 from functools import partial
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from fastapi import Request, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
-from starlette.responses import StreamingResponse
 
-from app.api.bodies import header, parse_json, read_body, validate
-from app.api.dataset_bodies import json_object
+from app.api.bodies import header, read_body, validate
+from app.api.dataset_bodies import is_json_request, may_be_json_object
 from app.api.documentation import path_parameter, schema_of
+from app.api.offloading import LARGE_JSON_BYTES, context_of, on_json, written_by
+from app.api.predict_bodies import SOURCES, WARNINGS_HEADER, JsonBody, write_table_scores
 from app.api.responses import EncodedJson
-from app.api.routing import context_of, new_router
-from app.api.serving import cached_model, is_quick, while_connected
+from app.api.routing import new_router
+from app.api.serving import answer_here, cached_model
 from app.api.uploads import BINARY, form_schema, is_multipart, media_type, receive_upload
 from app.errors import Forbidden, Invalid
 from app.services.context import table_limits
@@ -30,6 +28,9 @@ from app.spec.prediction import Predictions, PredictOptions, PredictRequest
 router = new_router("Predicting")
 
 _CSV = "text/csv; charset=utf-8"
+_HEADERS = {
+    WARNINGS_HEADER: {"description": "With CSV: the warnings about the file, as JSON.", "schema": {"type": "string"}}
+}
 _OPTIONS = schema_of(PredictOptions)["properties"]
 _ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
 
@@ -44,7 +45,7 @@ def _described(*path_parameters: dict[str, Any], **examples: str) -> dict[str, A
     query = [{"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()]
     return {
         "response_model": Predictions,
-        "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+        "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}, "headers": _HEADERS}},
         "openapi_extra": {
             "parameters": [*path_parameters, *query],
             "requestBody": {"required": True, "content": content},
@@ -60,68 +61,59 @@ _REF = path_parameter("ref", "churn")
 async def predict(request: Request) -> Response:
     """Options go in the JSON body, the form or the query. `Accept: text/csv` gives CSV."""
     if media_type(request) == "application/json":
-        settings = context_of(request).settings
-        body = await read_body(request, settings)
-        return await _from_json(request, parse_json(body, settings), body)
+        return await _from_json(request, await read_body(request, context_of(request).settings))
     async with receive_upload(request) as upload:
         file = upload.require_file()
-        if not is_multipart(request) and (document := json_object(upload, ("rows", "data", "dataset"))):
-            return await _from_json(request, document, None)
+        may_be_request = not is_multipart(request) and may_be_json_object(upload)
+        if may_be_request and await on_json(request, file.size, partial(is_json_request, upload, SOURCES)):
+            return await _from_json(request, file.path.read_bytes())
         reading = upload.read_options(PredictOptions.model_fields)
         given = {name: value for name, value in _as_options(upload.fields).items() if name in _OPTIONS}
         options = validate(PredictOptions, given)
         rows = SentFile(file.path, reading, table_limits(upload.settings))
-        return await _from_table(request, await _model(request, options), options, rows, file.path.parent)
+        return await _from_table(request, await _model(request, options), options, rows)
 
 
-async def _from_json(request: Request, document: Any, body: bytes | None) -> Response:
-    if type(document) is list:
-        document = {"rows": document}
-    if request.scope["query_string"] and type(document) is dict:
-        document = _as_options(request.query_params) | document
-    asked = validate(PredictRequest, document)
-    predictions.check_source(asked)
-    cached = await _model(request, asked)
+async def _from_json(request: Request, text: bytes) -> Response:
     context = context_of(request)
+    body = JsonBody(text, _as_options(request.query_params) if request.scope["query_string"] else {}, context.settings)
+    # A large body names its model too, so one child reads that before another scores the rows.
+    asked = (
+        body.parse() if len(text) <= LARGE_JSON_BYTES else await on_json(request, len(text), body.parse_without_rows)
+    )
+    cached = await _model(request, asked)
     if asked.dataset is not None:
-        if request.scope["role"] == Role.PREDICT:
-            raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
-        dataset = await run_in_threadpool(datasets.find_ready, context, asked.dataset)
-        with context.scratch.folder() as scratch:
-            rows = StoredDataset(dataset, context.files, scratch, table_limits(context.settings))
-            return await _from_table(request, cached, asked, rows, scratch, only_unlabelled=asked.only_unlabelled)
+        return await _from_dataset(request, cached, asked, asked.dataset)
     as_csv = _wants_csv(request)
-    score = partial(predictions.score_json, cached.loaded, asked, context.settings.max_prediction_rows, as_csv=as_csv)
-    quick = body is not None and is_quick(cached.loaded, body)
-    reply = score() if quick else await run_in_threadpool(score)
-    return Response(reply, media_type=_CSV) if as_csv else EncodedJson(reply)
+    reply_type = _CSV if as_csv else EncodedJson.media_type
+
+    def answer() -> Response:
+        return Response(predictions.score_json(cached.loaded, asked, as_csv=as_csv), media_type=reply_type)
+
+    if reply := await answer_here(answer, cached.loaded, asked, len(asked.rows or asked.data or ()), len(text)):
+        return reply
+    write = partial(body.write_scores, cached.loaded, as_csv=as_csv)
+    return await written_by(request, context.tasks.scoring, write, reply_type)
+
+
+async def _from_dataset(request: Request, cached: CachedModel, asked: PredictRequest, dataset: str) -> Response:
+    if request.scope["role"] == Role.PREDICT:
+        raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
+    context = context_of(request)
+    ready = await asyncio.to_thread(datasets.find_ready, context, dataset)
+    with context.scratch.folder() as scratch:
+        rows = StoredDataset(ready, context.files, scratch, table_limits(context.settings))
+        return await _from_table(request, cached, asked, rows, only_unlabelled=asked.only_unlabelled)
 
 
 async def _from_table(
-    request: Request,
-    cached: CachedModel,
-    options: PredictOptions,
-    rows: InputRows,
-    scratch: Path,
-    *,
-    only_unlabelled: bool = False,
+    request: Request, cached: CachedModel, options: PredictOptions, rows: InputRows, *, only_unlabelled: bool = False
 ) -> Response:
-    reply = scratch / "reply"
     as_csv = _wants_csv(request)
-    score = partial(
-        predictions.score_table, cached.loaded, options, rows, reply, as_csv=as_csv, only_unlabelled=only_unlabelled
+    write = partial(write_table_scores, cached.loaded, options, rows, as_csv=as_csv, only_unlabelled=only_unlabelled)
+    return await written_by(
+        request, context_of(request).tasks.scoring, write, _CSV if as_csv else EncodedJson.media_type
     )
-    await while_connected(request, context_of(request).tasks.run(score))
-    # The scratch folder is deleted before the reply is sent, but an open file can still be read.
-    file = reply.open("rb")
-    headers = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
-    return StreamingResponse(_chunks(file), headers=headers, media_type=_CSV if as_csv else EncodedJson.media_type)
-
-
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        while chunk := file.read(2**20):
-            yield chunk
 
 
 async def _model(request: Request, options: PredictOptions) -> CachedModel:

@@ -5,7 +5,7 @@ import time
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.bodies import parse_json, read_body, validate
+from app.api.bodies import parse_json, validate
 from app.api.documentation import schema_of
 from app.api.long_work import (
     DEFAULT_WAIT,
@@ -17,7 +17,7 @@ from app.api.long_work import (
     settle,
 )
 from app.api.routes.models import ModelReply
-from app.api.routing import AppContext, new_router
+from app.api.routing import AppContext, new_router, read_document
 from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
 from app.errors import Invalid
 from app.services import lifecycle
@@ -54,8 +54,7 @@ async def create_model(
     if is_multipart(request):
         model, wait = await _upload_and_submit(request, context, wait, idempotency_key)
     else:
-        body = await read_body(request, context.settings)
-        spec = validate(TrainingSpec, parse_json(body, context.settings))
+        spec = await read_document(request, TrainingSpec)
         once = idempotency(request, idempotency_key, spec.model_dump())
         model = await run_in_threadpool(training.submit, context, spec, once)
     return created(await settle(context, registry.show, model, wait), "/models")
@@ -70,7 +69,10 @@ async def _upload_and_submit(request: Request, context: Context, wait: float, ke
         once = idempotency(request, key, file.sha256, options.model_dump(), spec.model_dump())
         if first := await run_in_threadpool(lifecycle.find_repeat, context, once):
             return first, wait
-        dataset = await run_in_threadpool(datasets.add_file, context, file, None, options, None)
+        # The dataset is remembered too, so that a retry after a crash before the model was stored takes it up.
+        dataset = await run_in_threadpool(
+            datasets.add_file, context, file, None, options, once and once.of_step("upload")
+        )
     deadline = time.monotonic() + wait
     await settle(context, datasets.show_status, dataset, wait)
     model = await run_in_threadpool(training.submit_upload, context, spec, dataset, once)

@@ -18,7 +18,7 @@ from app.features.frame import from_arrow
 from app.features.variables import labels_of, numbers_of
 from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
-from app.spec.columns import match_columns
+from app.spec.columns import ColumnSchema, match_columns, match_inputs
 from app.tables.columns.values import converter, takes_numbers_as_given
 from app.tables.conform import Conformed
 
@@ -43,6 +43,7 @@ class Binder:
         """The column of each value that is picked from a row: the numbers, the offset, then the labels."""
         self._pick = _picker(self._names)
         inputs = {column.name: column for column in model.inputs}
+        self._inputs = [inputs[name] for name in self._names]
         self._converters = {name: converter(column) for name, column in inputs.items()}
         self._as_given = [takes_numbers_as_given(inputs[variable.column]) for variable in numbers]
         self._all_as_given = all(self._as_given)
@@ -55,7 +56,7 @@ class Binder:
         try:
             picked = list(map(self._pick, rows))
         except KeyError:
-            picked = _pick_loosely(rows, self._names)
+            picked = _pick_loosely(rows, self._inputs)
         batch = self._bind(picked)
         if keep:
             batch.kept = _keep_from_objects(rows, keep)
@@ -69,9 +70,10 @@ class Binder:
         if len(set(columns)) < len(columns):
             repeated = Counter(columns).most_common(1)[0][0]
             raise Invalid("duplicate_column", f"The column {repeated!r:.100} is given twice.", field="columns")
-        batch = self._bind(list(map(_picker(_find(self._names, columns, "columns")), data)))
+        places = _places(self._names, match_inputs(self._inputs, columns), columns, "columns")
+        batch = self._bind(list(map(_picker(places), data)))
         if keep:
-            kept = list(zip(keep, _find(keep, columns, "keep"), strict=True))
+            kept = list(zip(keep, _places(keep, match_columns(keep, columns), columns, "keep"), strict=True))
             batch.kept = [{name: row[place] for name, place in kept} for row in data]
         return batch
 
@@ -158,16 +160,16 @@ def _picker(keys: Sequence[Any]) -> Picker:
     return itemgetter(*keys) if len(keys) > 1 else lambda row: [row[key] for key in keys]
 
 
-def _pick_loosely(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> list[Sequence[Any]]:
+def _pick_loosely(rows: Sequence[Mapping[str, Any]], inputs: Sequence[ColumnSchema]) -> list[Sequence[Any]]:
     """For rows that spell an input's name otherwise, or lack it."""
-    matched = lru_cache(partial(match_columns, names))
+    matched = lru_cache(partial(match_inputs, inputs))
     return [[_ABSENT if key is None else row[key] for key in matched(tuple(row))] for row in rows]
 
 
-def _find(names: Sequence[str], columns: Sequence[str], field: str) -> list[int]:
+def _places(names: Sequence[str], matches: Sequence[str | None], columns: Sequence[str], field: str) -> list[int]:
     places = {name: place for place, name in enumerate(columns)}
     found = []
-    for name, column in zip(names, match_columns(names, columns), strict=True):
+    for name, column in zip(names, matches, strict=True):
         if column is None:
             detail = f"The rows have no column {name!r:.100}.{suggest(name, places.keys() - set(names))}"
             raise Invalid("unknown_column" if field == "keep" else "missing_input", detail, field=field)
@@ -178,5 +180,5 @@ def _find(names: Sequence[str], columns: Sequence[str], field: str) -> list[int]
 def _keep_from_objects(rows: Sequence[Mapping[str, Any]], keep: Sequence[str]) -> list[dict[str, Any]]:
     """A row may lack a kept field, as long as some row has it."""
     fields = list(dict.fromkeys(chain.from_iterable(rows)))
-    found = _find(keep, fields, "keep") if rows else []
+    found = _places(keep, match_columns(keep, fields), fields, "keep") if rows else []
     return [{name: row.get(fields[place]) for name, place in zip(keep, found, strict=True)} for row in rows]

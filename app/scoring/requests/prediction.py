@@ -1,7 +1,9 @@
 """A request's predictions, a batch of rows at a time. JSON, files, datasets and tensors all come through here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,12 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
+from app.features.encoding import spell
 from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
 from app.scoring.requests.binding import Binder
-from app.scoring.requests.screening import Batch, Finding, Screen, Warnings
+from app.scoring.requests.screening import Batch, Finding, Screen, Warnings, not_estimable
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
 
@@ -21,6 +24,12 @@ Fields = dict[str, list[Any]]
 """The per-row fields of `Predictions`."""
 Notices = list[tuple[Notice, Ints]]
 """Each with its rows in the batch."""
+
+_BATCH_BYTES = 2**26
+_BYTES_A_NUMBER = 24
+"""In the encoder's arrays, with their temporaries."""
+_BYTES_A_VALUE = 100
+"""In a reply: as a Python object, and then as text."""
 
 
 class LoadedModel:
@@ -32,6 +41,7 @@ class LoadedModel:
         self.scorer = Scorer(model)
         self.binder = Binder(self.scorer)
         self.screen = Screen(model)
+        self.relation_check = model.predictor.relation_check(self.scorer.columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoadedModel, (self.id, self.model)
@@ -48,6 +58,25 @@ class LoadedModel:
     @cached_property
     def steps_a_row(self) -> int:
         return self.model.predictor.row_cost(self.scorer.columns.column_map.shape[1])
+
+    def rows_at_once(self, options: PredictOptions) -> int:
+        """How many rows can be scored and written out together in bounded memory."""
+        size = self._bytes_a_row + (self._bytes_an_explanation if options.explain else 0)
+        if options.keep:
+            size += sum(_BYTES_A_VALUE + 2 * len(name) for name in options.keep)
+        return 1 + _BATCH_BYTES // size
+
+    @cached_property
+    def _bytes_a_row(self) -> int:
+        encoding = self.model.encoding
+        numbers = len(encoding.numbers) + len(encoding.labels) + len(encoding.terms)
+        labels = [len(spell(label)) for label in self.model.classes or ()]
+        return _BYTES_A_NUMBER * numbers + _BYTES_A_VALUE * (2 + len(labels)) + 4 * max(labels, default=0)
+
+    @cached_property
+    def _bytes_an_explanation(self) -> int:
+        contributions = sum(_BYTES_A_VALUE + 2 * len(column.name) for column in self.model.inputs)
+        return _BYTES_A_NUMBER * len(self.model.encoding.terms) + contributions
 
 
 @dataclass(slots=True)
@@ -75,6 +104,10 @@ class Prediction:
             return {"model": self.loaded.id}
         threshold = self._threshold if len(classes) == 2 else None
         return {"model": self.loaded.id, "classes": classes, "threshold": threshold}
+
+    def answers(self, batch: Batch) -> Iterator[Answer]:
+        """For a batch of any size. There is always at least one."""
+        return map(self.answer, batch.split(self.loaded.rows_at_once(self.options)))
 
     def answer(self, batch: Batch) -> Answer:
         """Raises Invalid at the first bad row, unless those are skipped."""
@@ -104,15 +137,21 @@ class Prediction:
 
     def screened(self, batch: Batch) -> tuple[Predicted, Bools]:
         """Raw scores under the same policy as `answer`, and which rows have one."""
-        findings, _, scored = self._score(batch)
-        _, void = self._judge(batch, findings, scored.predicted)
-        return scored, ~void
+        parts = []
+        void = []
+        for piece in batch.split(self.loaded.rows_at_once(self.options)):
+            findings, _, scored = self._score(piece)
+            parts.append(scored)
+            void.append(self._judge(piece, findings, scored.predicted)[1])
+        return Predicted.joined(parts), ~np.concatenate(void)
 
     def _score(self, batch: Batch) -> tuple[list[Finding], Encoded, Predicted]:
         scorer = self.loaded.scorer
         # Screening comes first, since encoding fills the missing values in.
         findings = self.loaded.screen.inputs(batch)
         encoded = scorer.encoder.encode(batch.variables)
+        if self.loaded.relation_check:
+            findings += starmap(not_estimable, self.loaded.relation_check(encoded))
         return findings, encoded, scorer.score(encoded, batch.offset)
 
     def _values(self, predicted: Floats, encoded: Encoded) -> tuple[Fields, Floats]:

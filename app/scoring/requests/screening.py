@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from app.features.functions import FUNCTIONS
 from app.features.variables import ABSENT, UNSEEN
 from app.scoring.model import Model
 from app.tables.conform import BadCells
+from app.wording import listed
 
 _MOST_ROWS_LISTED = 10_000
 _LARGEST = np.finfo(float).max
@@ -54,17 +54,25 @@ class Batch:
     dataset_rows: Ints | None = None
     """Each row's number in its dataset, where some were passed over."""
 
-    def take(self, chosen: Bools) -> "Batch":
-        rows = np.flatnonzero(chosen)
-        places = np.cumsum(chosen) - 1
-        found = (replace(finding, rows=places[finding.rows[chosen[finding.rows]]]) for finding in self.unreadable)
+    def take(self, rows: Ints) -> "Batch":
+        """`rows` ascend."""
+        found = (replace(each, rows=np.flatnonzero(np.isin(rows, each.rows))) for each in self.unreadable)
         return Batch(
             Variables(self.variables.numbers[:, rows], self.variables.slots[:, rows]),
             None if self.offset is None else self.offset[rows],
             lambda variable, row: self.label_at(variable, int(rows[row])),
             [finding for finding in found if len(finding.rows)],
-            list(compress(self.kept, chosen)),
+            [self.kept[row] for row in rows.tolist()] if self.kept else [],
+            None if self.dataset_rows is None else self.dataset_rows[rows],
         )
+
+    def split(self, size: int) -> Iterator["Batch"]:
+        n_rows = self.variables.numbers.shape[1]
+        if n_rows <= size:
+            yield self
+            return
+        for start in range(0, n_rows, size):
+            yield self.take(np.arange(start, min(start + size, n_rows)))
 
 
 class Screen:
@@ -150,6 +158,14 @@ class Screen:
         return Finding(rows, name, Notice(code="imputed", message=message, column=name))
 
 
+def not_estimable(inputs: list[str], rows: Ints) -> Finding:
+    message = (
+        f"No training row had such a combination of {listed(inputs)}, and the model cannot tell the effects apart, "
+        "so the prediction is arbitrary. Check the row, or train with a ridge penalty."
+    )
+    return Finding(rows, inputs[0], Notice(code="not_estimable", message=message, column=inputs[0], columns=inputs))
+
+
 @dataclass(slots=True)
 class _Gathered:
     notice: Notice
@@ -181,16 +197,20 @@ class Warnings:
         notice = Notice(code="unparsed_values", message=f"{bad.detail} It counts as missing.", column=bad.column)
         self.add(notice, first_row + bad.rows, first_row + bad.rows[0])
 
+    @property
+    def of_file(self) -> list[Notice]:
+        return list(self._of_file.values())
+
     def notices(self) -> list[Notice]:
         return [Notice(**fields) for fields in self.as_json()]
 
     def as_json(self) -> list[dict[str, Any]]:
         warnings = [notice.model_dump() for notice in self._of_file.values()]
-        for (code, column), found in self._found.items():
+        for found in self._found.values():
             message = f"Row {found.example}: {found.notice.message}"
             if found.count > 1:
                 message += f" This warning covers {found.count:,} rows."
             if found.count > _MOST_ROWS_LISTED:
                 message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
-            warnings.append({"code": code, "message": message, "column": column, "rows": found.rows.tolist()})
+            warnings.append(found.notice.model_dump() | {"message": message, "rows": found.rows.tolist()})
         return warnings

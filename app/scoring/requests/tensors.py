@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from app.errors import Invalid, suggest
@@ -71,17 +72,22 @@ def _misshapen(tensor: Tensor, conflict: str) -> Invalid:
     return Invalid("invalid_tensor", f"The input {tensor.name!r:.100} has shape {tensor.shape}, but {conflict}.")
 
 
-def as_tensors(model: Model, answer: Answer, wanted: Sequence[str]) -> list[dict[str, Any]]:
+def as_tensors(model: Model, answers: Iterable[Answer], wanted: Sequence[str]) -> list[dict[str, Any]]:
     """The `wanted` outputs, or all if none is named."""
-    for notice, places in answer.notices:
-        if notice.code == "not_predicted":
-            raise Invalid("missing_value", f"Row {places[0]}: {notice.message} A tensor cannot leave a row out.")
+    fields: dict[str, list[Any]] = defaultdict(list)
+    for answer in answers:
+        for notice, places in answer.notices:
+            if notice.code == "not_predicted":
+                row = len(fields["predictions"]) + places[0]
+                raise Invalid("missing_value", f"Row {row}: {notice.message} A tensor cannot leave a row out.")
+        for name, values in answer.fields.items():
+            fields[name] += values
     outputs = {output.name: output for output in output_tensors(model)}
     tensors = []
     for name in dict.fromkeys(wanted or outputs):
         if name not in outputs:
             raise Invalid("invalid_tensor", f"The model has no output {name!r:.100}.{suggest(name, outputs)}")
-        rows = answer.fields[_FIELDS[name]]
+        rows = fields[_FIELDS[name]]
         output = outputs[name]
         row_shape = output.shape[1:]
         data = list(itertools.chain.from_iterable(rows)) if row_shape else rows

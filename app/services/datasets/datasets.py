@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from app.errors import Conflict, Invalid, suggest
@@ -19,7 +20,7 @@ from app.store.files import Files
 from app.store.ids import new_id
 from app.store.tables import datasets, jobs
 from app.tables.explore import correlations, read_rows
-from app.tables.samples import SAMPLES
+from app.tables.samples import SAMPLES, TYPES
 
 _SHOWN = ("name", "sha256", "n_bytes", "n_columns")
 
@@ -36,6 +37,7 @@ class ReceivedFile:
 class ReadyDataset:
     id: str
     sha256: str
+    n_rows: int
     table: str
     """The typed Parquet file, as `Files` names it."""
     source: str
@@ -70,6 +72,8 @@ def add_sample(
     if sample not in SAMPLES:
         detail = f"There is no sample {sample[:100]!r}.{suggest(sample, SAMPLES)} There are: {', '.join(SAMPLES)}."
         raise Invalid("unknown_sample", detail, field="sample")
+    if sample in TYPES:
+        options = options.model_copy(update={"types": TYPES[sample] | (options.types or {})})
     request = job.ReadRequest(options=options, sample=sample, uploaded=False)
     return _submit(context, new_id("ds"), request, {"name": name or sample}, idempotency)
 
@@ -118,13 +122,13 @@ def _source(row: records.Record, request: job.ReadRequest) -> str:
 
 def find(context: Context, dataset: str) -> ReadyDataset | None:
     """None while it is being read. Raises NotFound, or Conflict when it has failed or been cancelled."""
-    row = records.find(context, datasets, dataset, "sha256", "attempt", "request", "outline")
+    row = records.find(context, datasets, dataset, "sha256", "n_rows", "attempt", "request", "outline")
     if row.status in records.UNFINISHED:
         return None
     records.require_ready("dataset", row)
     request = job.ReadRequest.model_validate_json(row.request)
     table = file_name(row.id, row.attempt, job.TABLE)
-    return ReadyDataset(row.id, row.sha256, table, _source(row, request), request.options, row.outline)
+    return ReadyDataset(row.id, row.sha256, row.n_rows, table, _source(row, request), request.options, row.outline)
 
 
 def find_ready(context: Context, dataset: str) -> ReadyDataset:
@@ -159,13 +163,18 @@ def list_datasets(context: Context, paging: records.Paging, status: str | None) 
     return records.page(context, query, paging, lambda row: records.fields(row, *_SHOWN, "n_rows"))
 
 
-def rows(context: Context, dataset: str, start: int, limit: int) -> dict[str, Any]:
-    row = records.find(context, datasets, dataset, "attempt", "n_rows")
-    records.require_ready("dataset", row)
-    with context.files.open(file_name(dataset, row.attempt, job.TABLE)) as file:
-        items = read_rows(file, start, limit)
-    stop = start + limit
-    return {"items": items, "next_cursor": str(stop) if stop < row.n_rows else None}
+def write_rows(files: Files, dataset: ReadyDataset, start: int, limit: int, reply: Path) -> None:
+    """A page as JSON. It can be far larger than the table, so run it as a task."""
+    with files.open(dataset.table) as file, reply.open("wb") as page:
+        page.write(b'{"items":[')
+        for number, rows in enumerate(read_rows(file, start, limit)):
+            page.write((b"," if number else b"") + orjson.dumps(rows)[1:-1])
+        stop = start + limit
+        page.write(b'],"next_cursor":%b}' % orjson.dumps(str(stop) if stop < dataset.n_rows else None))
+
+
+def write_correlations(files: Files, dataset: ReadyDataset, method: str, target: str | None, reply: Path) -> None:
+    reply.write_bytes(correlate(files, dataset, method, target).model_dump_json().encode())
 
 
 def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Correlations:

@@ -1,4 +1,4 @@
-"""Scores JSON rows and tensors in memory, and files and stored datasets in a child process, batch by batch."""
+"""Scores JSON rows and tensors in memory. What is large is written to a file, a batch at a time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import Invalid, TooLarge
+from app.errors import Invalid, Notice, TooLarge
 from app.scoring.requests import replies, tensors
 from app.scoring.requests.prediction import Answer, LoadedModel, Prediction
 from app.scoring.requests.screening import Batch
@@ -28,31 +28,44 @@ def check_source(request: PredictRequest) -> None:
         raise Invalid("option_not_applicable", "`only_unlabelled` is for a `dataset`.", field="only_unlabelled")
 
 
-def score_json(loaded: LoadedModel, request: PredictRequest, max_rows: int, *, as_csv: bool) -> bytes:
-    prediction = Prediction(loaded, request, "rows" if request.data is None else "data")
-    _check_count(len(request.rows or request.data or ()), max_rows)
-    if request.data is None:
-        batch = loaded.binder.bind_objects(request.rows or [], request.keep)
-    else:
-        batch = loaded.binder.bind_lists(request.columns or [], request.data, request.keep)
+def check_count(count: int, limit: int) -> None:
+    if count > limit:
+        detail = f"The request has {count:,} rows; the limit is {limit:,} (max_prediction_rows). Send them as a file."
+        raise TooLarge("too_many_rows", detail)
+
+
+def score_json(loaded: LoadedModel, request: PredictRequest, *, as_csv: bool) -> bytes:
+    """For rows that make one batch."""
+    prediction, batch = _bind(loaded, request)
     answer = prediction.answer(batch)
     return b"".join(replies.csv_reply(prediction, [answer])) if as_csv else replies.json_reply(prediction, answer)
 
 
-def score_tensors(loaded: LoadedModel, request: InferRequest, max_rows: int) -> dict[str, Any]:
+def write_json_scores(loaded: LoadedModel, request: PredictRequest, reply: Path, *, as_csv: bool) -> None:
+    prediction, batch = _bind(loaded, request)
+    _write(prediction, prediction.answers(batch), reply, as_csv=as_csv)
+
+
+def _bind(loaded: LoadedModel, request: PredictRequest) -> tuple[Prediction, Batch]:
+    if request.data is None:
+        return Prediction(loaded, request, "rows"), loaded.binder.bind_objects(request.rows or [], request.keep)
+    prediction = Prediction(loaded, request, "data")
+    return prediction, loaded.binder.bind_lists(request.columns or [], request.data, request.keep)
+
+
+def score_tensors(loaded: LoadedModel, request: InferRequest) -> dict[str, Any]:
     """The `parameters` and `outputs` of the protocol's reply."""
-    _check_count(request.inputs[0].shape[0], max_rows)
     options = PredictOptions(threshold=request.parameters.threshold if request.parameters else None)
     prediction = Prediction(loaded, options, "inputs")
-    answer = prediction.answer(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
-    outputs = tensors.as_tensors(loaded.model, answer, [output.name for output in request.outputs or ()])
+    answers = prediction.answers(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
+    outputs = tensors.as_tensors(loaded.model, answers, [output.name for output in request.outputs or ()])
     parameters = {"model": loaded.id}
     if warnings := prediction.warnings.as_json():
         parameters["warnings"] = orjson.dumps(warnings).decode()
     return {"parameters": parameters, "outputs": outputs}
 
 
-def score_table(
+def write_table_scores(
     loaded: LoadedModel,
     options: PredictOptions,
     rows: InputRows,
@@ -60,10 +73,15 @@ def score_table(
     *,
     as_csv: bool,
     only_unlabelled: bool,
-) -> None:
-    """Writes the whole reply to a file, so that a bad row is met before the first byte is sent."""
+) -> list[Notice]:
+    """Returns the warnings about the file as a whole, for which CSV has no place."""
     prediction = Prediction(loaded, options, "rows")
-    answers = _answers(prediction, rows, only_unlabelled=only_unlabelled)
+    _write(prediction, _answers(prediction, rows, only_unlabelled=only_unlabelled), reply, as_csv=as_csv)
+    return prediction.warnings.of_file
+
+
+def _write(prediction: Prediction, answers: Iterator[Answer], reply: Path, *, as_csv: bool) -> None:
+    """The whole reply goes to a file, so that a bad row is met before the first byte is sent."""
     with reply.open("wb") as file:
         if as_csv:
             file.writelines(replies.csv_reply(prediction, answers))
@@ -77,7 +95,7 @@ def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) 
     for table in rows.read(expected, prediction.options.keep, optional=[model.target.name]):
         prediction.warnings.note_file(table.warnings)
         batch = prediction.loaded.binder.bind_table(table)
-        yield prediction.answer(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
+        yield from prediction.answers(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
 
 
 def _unlabelled(batch: Batch, table: Conformed, target: str) -> Batch:
@@ -88,10 +106,5 @@ def _unlabelled(batch: Batch, table: Conformed, target: str) -> Batch:
         for cells in table.bad:
             if cells.column == target:
                 lacking[cells.rows] = False
-    return replace(batch.take(lacking), dataset_rows=table.first_row + np.flatnonzero(lacking))
-
-
-def _check_count(count: int, limit: int) -> None:
-    if count > limit:
-        detail = f"The request has {count:,} rows; the limit is {limit:,} (max_prediction_rows). Send them as a file."
-        raise TooLarge("too_many_rows", detail)
+    rows = np.flatnonzero(lacking)
+    return replace(batch.take(rows), dataset_rows=table.first_row + rows)

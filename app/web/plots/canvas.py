@@ -2,9 +2,9 @@
 
 import io
 import re
-import threading
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -63,28 +63,29 @@ _TITLE_INCHES = 0.56
 _UNNAMED = re.compile(r"_(child|container)\d+|_nolegend_")
 _ROW_WORDS = {"test": "test rows", "cv": "cross-validated", "validation": "validation rows", "train": "training rows"}
 
-# Matplotlib's settings, fonts and caches are shared by the whole process.
-_matplotlib_lock = threading.Lock()
-
 
 def drawing(draw: Callable[..., None], *data: Any) -> Drawing:
-    return lambda axes: draw(axes, *data)
+    """It can be pickled, if `draw` is a module's own function."""
+    return partial(_draw, draw, data)
+
+
+def _draw(draw: Callable[..., None], data: tuple[Any, ...], axes: "Axes") -> None:
+    draw(axes, *data)
 
 
 def render(draw: Drawing, image_format: ImageFormat) -> bytes:
-    """Blocks for a tenth of a second or so: call it off the event loop."""
-    with _matplotlib_lock:
-        import matplotlib
-        from matplotlib.figure import Figure
+    """Run it as a task: it holds the interpreter for a tenth of a second, and Matplotlib's settings are global."""
+    import matplotlib
+    from matplotlib.figure import Figure
 
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        with matplotlib.rc_context(_STYLE), np.errstate(all="ignore"):
-            figure = Figure((WIDTH, HEIGHT), layout="constrained")
-            draw(figure.add_subplot())
-            image = io.BytesIO()
-            unsigned = {"Date": None, "Creator": None} if image_format == "svg" else {"Software": None}
-            figure.savefig(image, format=image_format, dpi=150, metadata=unsigned)
-            return image.getvalue()
+    warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with matplotlib.rc_context(_STYLE), np.errstate(all="ignore"):
+        figure = Figure((WIDTH, HEIGHT), layout="constrained")
+        draw(figure.add_subplot())
+        image = io.BytesIO()
+        unsigned = {"Date": None, "Creator": None} if image_format == "svg" else {"Software": None}
+        figure.savefig(image, format=image_format, dpi=150, metadata=unsigned)
+        return image.getvalue()
 
 
 def frame(axes: "Axes", title: str, subtitle: str, x: str = "", y: str = "", height: float = HEIGHT) -> None:

@@ -80,7 +80,7 @@ class Plot:
     """How to read it, for someone who is not a statistician."""
     requires: Requirement
     prepare: Callable[[PlottedModel], Drawing]
-    """Does the reading and the arithmetic, so that only the drawing waits for its turn at Matplotlib."""
+    """Does the reading and the arithmetic, so that the drawing needs no database."""
     worth_listing: Callable[[PlottedModel], Any] = lambda _: True
 
 

@@ -1,24 +1,23 @@
 """A dataset at a glance."""
 
-import asyncio
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from app.errors import Invalid
 from app.services.context import Context
-from app.services.datasets.datasets import ReadyDataset, correlate, full_profile
-from app.spec.columns import ColumnProfile, find_column
-from app.spec.plots import DatasetPlot, DatasetPlotQuery
+from app.services.datasets.datasets import ReadyDataset, full_profile
+from app.spec.columns import ColumnProfile, Correlations, find_column
+from app.spec.plots import DatasetPlotQuery
 from app.web.plots.canvas import (
     BLUE,
     INK,
     MUTED,
     WIDTH,
     Drawing,
+    ImageFormat,
     drawing,
     floats,
     frame,
@@ -26,6 +25,7 @@ from app.web.plots.canvas import (
     named_rows,
     number,
     outline_cells,
+    render,
     text,
 )
 
@@ -39,13 +39,16 @@ _MAX_HEAT_MAP_COLUMNS = 40
 _MAX_LEVELS = 6
 
 
-async def prepare(context: Context, dataset: ReadyDataset, name: DatasetPlot, query: DatasetPlotQuery) -> Drawing:
-    if name == "correlations":
-        found = await context.tasks.run(partial(correlate, context.files, dataset, query.method, None))
-        if len(found.columns) < 2:
-            raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
-        return drawing(correlations, found.columns, found.matrix, query.method)
-    profile = await asyncio.to_thread(full_profile, context, dataset)
+def render_correlations(correlate: Callable[[], Correlations], image_format: ImageFormat) -> bytes:
+    """Both in one task, so that the server never holds the matrix."""
+    found = correlate()
+    if len(found.columns) < 2:
+        raise Invalid("plot_unavailable", "The plot 'correlations' needs two numeric columns or more.")
+    return render(drawing(correlations, found.columns, found.matrix, found.method), image_format)
+
+
+def prepare_histograms(context: Context, dataset: ReadyDataset, query: DatasetPlotQuery) -> Drawing:
+    profile = full_profile(context, dataset)
     columns = {column.name: column for column in profile.columns}
     names = [find_column(wanted, columns, "column") for wanted in query.column] or columns
     return drawing(histograms, [columns[name] for name in names])

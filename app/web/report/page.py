@@ -2,15 +2,18 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 from app.compute.metrics.summary import tunable
 from app.features.encoding import spell
+from app.services.models.registry import ReadyModel
 from app.spec.results import INTERCEPT, Coefficient, ModelReport
 from app.web.plots import catalog
-from app.web.plots.canvas import number, render
+from app.web.plots.canvas import Drawing, number, render
 from app.web.plots.fits import by_size
 from app.web.report import summary
 from app.web.templates import template
@@ -49,13 +52,21 @@ class Table:
     """How many of the first columns are words rather than numbers."""
 
 
-def page(subject: catalog.PlottedModel) -> str:
-    report = subject.report
-    model = subject.model
-    plots = [
-        (plot, base64.b64encode(render(plot.prepare(subject), "svg")).decode())
-        for plot in catalog.available(subject).values()
-    ]
+@dataclass(frozen=True)
+class _Figure:
+    title: str
+    caption: str
+    drawing: Drawing
+
+
+def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
+    """Does the reading. What it returns draws the plots and writes the page, as a task."""
+    plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
+    return partial(_page, subject.model, subject.report, plots)
+
+
+def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure]) -> str:
+    plots = [(figure, base64.b64encode(render(figure.drawing, "svg")).decode()) for figure in figures]
     return template("report/report.html").render(
         policy=POLICY,
         style=_STYLE,
