@@ -11,6 +11,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.servers import Postgres
 from tests.service import BETAHAT, Service
 
+ACCEPTANCE = Path(sys.argv[1], "acceptance")
+CASES = [*sorted(ACCEPTANCE.glob("cases/*.jsonl")), ACCEPTANCE / "additions/traps.jsonl"]
+
 
 def run(script: str, *arguments: str | Path) -> None:
     subprocess.run([sys.executable, Path(sys.argv[1], script), *arguments], check=True)
@@ -19,6 +22,6 @@ def run(script: str, *arguments: str | Path) -> None:
 with closing(Postgres()) as postgres:
     for database_url in (None, postgres.new_database()):
         with tempfile.TemporaryDirectory() as folder, Service(Path(folder), database_url=database_url) as service:
-            run("acceptance/check.py", service.url)
+            run("acceptance/check.py", service.url, *CASES)
     run("released/replay.py", BETAHAT)
     run("released/replay.py", BETAHAT, "--postgres", postgres.new_database())

@@ -29,6 +29,8 @@ def codes_in_source():
                 found["Errors"].add(call.args[0].value)
             if getattr(getattr(call, "func", None), "attr", None) == "warn" and isinstance(call.args[0], ast.Constant):
                 found["Warnings"].add(call.args[0].value)
+            if name == "for_each_column":
+                found["Warnings"].add(call.args[0].value)
             if name == "Notice":
                 found["Warnings"] |= {
                     k.value.value for k in call.keywords if k.arg == "code" and isinstance(k.value, ast.Constant)

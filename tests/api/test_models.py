@@ -90,7 +90,7 @@ def test_models_are_compared_on_the_same_rows_only(service):
     ("request_", "code", "words"),
     [
         ({"files": {"target": (None, "y")}}, "no_file", "file="),
-        ({"files": {"file": "x,y\n1,2\n"}, "data": {"target": "z"}}, "unknown_column", "Did you mean"),
+        ({"files": {"file": "x,y\n1,2\n"}, "data": {"target": "z"}}, "unknown_column", "are 'x' and 'y'"),
         ({"files": {"file": "x,y\n1,a\n2,a\n"}, "data": {"target": "y"}}, "invalid_target", "one class"),
         ({"content": '{"target": "y", "threshold": NaN}'}, "invalid_json", "NaN"),
         ({"json": {"target": "y", "penalty": {"lamda": 1}}}, "invalid_request", "'lambda'"),

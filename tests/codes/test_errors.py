@@ -3,12 +3,14 @@
 import shutil
 import socket
 
+import numpy as np
 import pytest
 
 from app import client
 from app.errors import BetahatError
 from app.scoring.requests.tensors import as_table
 from app.spec.inference_protocol import Tensor
+from app.training.failures import numerical_failures
 from tests.codes.provoking import confirm, provokes, workbook
 from tests.scoring.support import load
 from tests.service import CHURN, ok
@@ -141,3 +143,10 @@ def test_a_tensor_with_too_few_values():
     with pytest.raises(BetahatError) as raised:
         as_table(load().model, [Tensor(name="x", datatype="FP64", shape=[2], data=[1])])
     confirm(raised.value, "invalid_tensor")
+
+
+@provokes("fit_failed")
+def test_a_factorisation_that_fails_is_no_internal_error():
+    with pytest.raises(BetahatError) as raised, numerical_failures():
+        np.linalg.svd(np.full((2, 2), np.nan))
+    confirm(raised.value, "fit_failed")

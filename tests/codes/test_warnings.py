@@ -13,6 +13,8 @@ from tests.simulated import FEATURES, messy, numeric
 HEADER = "item,price,count\n"
 ROWS = "pen,1.5,3\nink,2.5,4\npad,3.5,9\ncap,4.5,2\n"
 SHEET = {"A1": "x", "A2": 1, "A3": 2}
+ZONED = {"t": [f"2024-01-{day}T20:00-08:00" for day in range(10, 30)], "y": range(20)}
+COUNTS = {"n": [1, 2, 3] * 10, "y": [0, 1, 40, 3, 90] * 6}
 
 
 def column(*cells):
@@ -44,6 +46,21 @@ def evaluated_without_its_weights(caller):
     return caller.post(analyses, type="evaluation", dataset=caller.service.upload(table)["id"])
 
 
+def another_target_under_one_name(caller):
+    ok(caller.train(features=["a"], name="changing"))
+    return caller.train(target="b", features=["a"], name="changing")
+
+
+def a_row_that_breaks_a_dependence(caller):
+    model = ok(caller.train("a,b,y\n1,2,1.5\n2,4,2.5\n4,8,3.1\n7,14,6.5\n", penalty="none"))
+    return caller.predict(model["id"], a=5, b=2)
+
+
+def a_file_without_its_percent_signs(caller):
+    model = ok(caller.train("x,y\n1%,1.5\n2%,2.5\n4%,3.1\n7%,6.5\n", penalty="none"))
+    return caller.service.http.post(f"/models/{model['id']}/predict", content="x\n0.03\n")
+
+
 PROVOCATIONS = {
     # Files
     "title_skipped": lambda caller: caller.upload("Sales in March\n\n" + HEADER + ROWS),
@@ -65,7 +82,18 @@ PROVOCATIONS = {
     "ambiguous_dates": lambda caller: caller.upload(column("03/04/2024", "05/06/2024", "07/08/2024")),
     "similar_levels": lambda caller: caller.upload(column("red", "Red", "blue", "red")),
     "na_level": lambda caller: caller.upload(column("DE", "NA", "FR", "DE")),
+    "long_integers": lambda caller: caller.upload(column(10**18 + 1, 10**18 + 2)),
+    "suspected_missing": lambda caller: caller.upload(column(*range(30), -999, -999)),
+    "second_table": lambda caller: caller.upload(HEADER + ROWS + "\nLast year\n" + HEADER + ROWS),
     # Models
+    "levels_pooled": lambda caller: caller.train(features=["shop"], preprocess={"max_levels": 3}),
+    "field_ignored": lambda caller: caller.train(features=["b"], model={"quantile": 0.9}),
+    "utc_calendar": lambda caller: caller.train(ZONED, features=["weekday(t)"], penalty="none"),
+    "overdispersion": lambda caller: caller.train(COUNTS, features=["n"], model={"loss": "poisson"}),
+    "raw_offset": lambda caller: caller.train(COUNTS, features=[], offset="n", model={"loss": "poisson"}),
+    "weights_rescaled": lambda caller: caller.train(target="bought", features=["b"], weight="w"),
+    "cv_on_counts": lambda caller: caller.train(features=["b"], weight="w", weight_type="frequency"),
+    "target_changed": another_target_under_one_name,
     "column_skipped": lambda caller: caller.train(exclude=["shop"]),
     "rows_left_out": lambda caller: caller.train(target="a", features=["b"]),
     "few_target_values": lambda caller: caller.train(target="w", features=["b"]),
@@ -87,10 +115,16 @@ PROVOCATIONS = {
     "unseen_level": lambda caller: caller.predict(colour="pink"),
     "extrapolation": lambda caller: caller.predict(a=1000),
     "not_predicted": lambda caller: caller.predict(caller.model(preprocess={"missing": "drop"}), a=None),
+    "not_estimable": a_row_that_breaks_a_dependence,
+    "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(
         "/predict", model=caller.regression, rows=[caller.row | {"a": "five"}], skip_bad_rows=True
     ),
     # Evaluations
+    "training_rows": lambda caller: caller.post("/compare", models=[caller.regression, caller.model()]),
+    "parameters_differ": lambda caller: caller.post(
+        "/compare", metric="huber", models=[caller.model(model={"loss": "huber", "delta": delta}) for delta in (1, 2)]
+    ),
     "unweighted": evaluated_without_its_weights,
     "not_probabilities": lambda caller: caller.post("/evaluate", y_true=[0, 1, 0, 1], y_score=[-2, 3, 0.5, 1.5]),
 }
