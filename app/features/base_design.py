@@ -16,7 +16,7 @@ from app.features.column_map import Coding, ColumnMapper, Entries
 from app.features.encoder import Encoded, Encoder, Variables
 from app.features.encoding import Term
 from app.features.frame import Frame, Source
-from app.features.functions import FUNCTIONS
+from app.features.functions import AFTER_FILLING, FUNCTIONS
 from app.features.layout import Layout
 from app.features.learning import ANCHOR_ROWS, Learned, Levels
 from app.features.variables import SlotMap
@@ -192,6 +192,6 @@ def _domains() -> str:
     rules = [
         f"{name} values {'from' if function.domain.closed else 'above'} {function.domain.low}"
         for name, function in FUNCTIONS.items()
-        if function.domain
+        if function.domain and name in AFTER_FILLING
     ]
     return ", ".join(rules).replace(" values", " needs values", 1)

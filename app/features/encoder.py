@@ -47,6 +47,15 @@ class Encoded:
             scores += effects if self.values is None else effects * self.values[index]
         return scores
 
+    def sums(self, weights: Floats, n_base_columns: int) -> Floats:
+        """(m, n) weights of rows give (m, base columns) totals: the transpose of `times`."""
+        totals = np.zeros((len(weights), n_base_columns))
+        totals[:, : len(self.dense)] = weights @ self.dense.T
+        for index, codes in enumerate(self.codes):
+            for total, own in zip(totals, weights, strict=True):
+                total += np.bincount(codes, own if self.values is None else own * self.values[index], n_base_columns)
+        return totals
+
     def matrix(self, column_map: csc_array) -> Floats:
         """(n, p): the model's columns, without the constant."""
         n_terms, n_rows = self.codes.shape

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, Field
 
 from app.compute.arrays import Bools
-from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
+from app.features.functions import AFTER_FILLING, DATE_PARTS, MISSING_FLAG
 from app.spec.base import FailFast, Label
 
 OTHER = "(other)"
@@ -70,7 +70,7 @@ class LabelVariable(Variable):
 class Factor(Stored):
     variable: int = Field(ge=0)
     """An index into `Encoding.numbers`."""
-    function: Literal[*FUNCTIONS, MISSING_FLAG] | None = None  # type: ignore[valid-type]
+    function: Literal[*AFTER_FILLING, MISSING_FLAG] | None = None  # type: ignore[valid-type]
     power: int = Field(1, ge=1, le=100)
 
 

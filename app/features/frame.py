@@ -24,12 +24,14 @@ class Labels:
     """An index into `levels`, or -1 for a missing value."""
     levels: Sequence[Label]
     """In any order; some may be unused."""
+    ordered: bool = False
+    """Whether the levels are in an order of their own, as bins are."""
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Ints | Bools | slice) -> "Labels":
-        return Labels(self.codes[rows], self.levels)
+        return Labels(self.codes[rows], self.levels, self.ordered)
 
 
 Column = Floats | Labels
@@ -37,8 +39,27 @@ Column = Floats | Labels
 Frame = Mapping[str, Column]
 
 
+def is_missing(column: Column) -> Bools:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
 def take_rows(frame: Frame, rows: Ints | Bools | slice) -> Frame:
     return {name: column[rows] for name, column in frame.items()}
+
+
+def join_frames(frames: Sequence[Frame]) -> Frame:
+    """The rows of each, one after another."""
+    return {name: _joined([frame[name] for frame in frames]) for name in frames[0]}
+
+
+def _joined(parts: Sequence[Any]) -> Column:
+    if not isinstance(parts[0], Labels):
+        return np.concatenate(parts)
+    places: dict[Label, int] = {}
+    codes = [
+        np.array([*(places.setdefault(level, len(places)) for level in part.levels), -1])[part.codes] for part in parts
+    ]
+    return Labels(np.concatenate(codes), list(places))
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:

@@ -1,11 +1,14 @@
-"""Every function that a term may use. `{0}` in a piece of SQL stands for the argument."""
+"""The functions of one value that terms and expressions may use. `{0}` in a piece of SQL stands for the argument."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.compute.arrays import Bools, Floats, Ints
+
+Times = NDArray[np.datetime64]
 
 
 @dataclass(frozen=True)
@@ -21,18 +24,25 @@ class Domain:
 
 @dataclass(frozen=True)
 class Function:
-    """Of a number that has been filled and clipped. Outside its domain, `apply` must not be finite."""
+    """Outside its domain, `apply` must not be finite."""
 
     apply: Callable[[Floats], Floats]
     sql: str
     domain: Domain | None = None
 
+    def guarded_sql(self, argument: str) -> str:
+        """Null outside the domain, where a database would raise an error."""
+        result = self.sql.format(argument)
+        if self.domain is None:
+            return result
+        return f"CASE WHEN {argument} {'>=' if self.domain.closed else '>'} {self.domain.low} THEN {result} END"
+
 
 @dataclass(frozen=True)
 class DatePart:
-    """Of days since 1970. It gives labels if it has `n_levels`, and otherwise a number."""
+    """Of NumPy's times. Alone it gives labels if it has `n_levels`, and otherwise a number."""
 
-    apply: Callable[[Floats], Ints]
+    apply: Callable[[Times], Ints]
     postgres: str
     """What EXTRACT calls it."""
     sqlite: str
@@ -40,23 +50,39 @@ class DatePart:
     n_levels: int | None = None
 
 
-def _whole(days: Floats) -> Ints:
-    return np.floor(days).astype(np.int64)
+def _count(times: Times, unit: str, within: str | None = None) -> Ints:
+    """Whole units since 1970, or since the start of the larger unit that each time lies `within`."""
+    whole = times.astype(f"M8[{unit}]")
+    return (whole if within is None else whole - times.astype(f"M8[{within}]")).astype(np.int64)
 
 
-def _months(days: Floats) -> Ints:
-    return _whole(days).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+def _strftime(directive: str) -> str:
+    return f"CAST(strftime('{directive}', {{0}}) AS REAL)"
 
 
 FUNCTIONS = {
     "log": Function(np.log, "LN({0})", Domain(0, closed=False)),
     "sqrt": Function(np.sqrt, "SQRT({0})", Domain(0, closed=True)),
+    "log1p": Function(np.log1p, "LN(1 + {0})", Domain(-1, closed=False)),
+    # Postgres raises an error where it overflows or underflows.
+    "exp": Function(np.exp, "CASE WHEN {0} < -700 THEN 0.0 WHEN {0} < 709.78 THEN EXP({0}) END"),
+    "abs": Function(np.abs, "ABS({0})"),
+    "sin": Function(np.sin, "SIN({0})"),
+    "cos": Function(np.cos, "COS({0})"),
 }
+AFTER_FILLING = ("log", "sqrt")
+"""Of a bare column, these are taken after it has been filled and clipped."""
 DATE_PARTS = {
-    "year": DatePart(lambda days: _months(days) // 12 + 1970, "YEAR", "CAST(strftime('%Y', {0}) AS REAL)"),
-    "month": DatePart(lambda days: _months(days) % 12 + 1, "MONTH", "CAST(strftime('%m', {0}) AS REAL)", 12),
+    "year": DatePart(lambda times: _count(times, "Y") + 1970, "YEAR", _strftime("%Y")),
+    "quarter": DatePart(lambda times: _count(times, "M", "Y") // 3 + 1, "QUARTER", "(strftime('%m', {0}) + 2) / 3", 4),
+    "month": DatePart(lambda times: _count(times, "M", "Y") + 1, "MONTH", _strftime("%m"), 12),
+    "dayofyear": DatePart(lambda times: _count(times, "D", "Y") + 1, "DOY", _strftime("%j")),
+    "day": DatePart(lambda times: _count(times, "D", "M") + 1, "DAY", _strftime("%d")),
     # 1 is Monday, and 1 January 1970 was a Thursday.
-    "weekday": DatePart(lambda days: (_whole(days) + 3) % 7 + 1, "ISODOW", "(strftime('%w', {0}) + 6) % 7 + 1.0", 7),
+    "weekday": DatePart(
+        lambda times: (_count(times, "D") + 3) % 7 + 1, "ISODOW", "(strftime('%w', {0}) + 6) % 7 + 1", 7
+    ),
+    "hour": DatePart(lambda times: _count(times, "h") % 24, "HOUR", _strftime("%H"), 24),
 }
 MISSING_FLAG = "missing"
 """Stored in a function's place: 1 where the variable was missing, else 0."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +11,8 @@ from app.errors import Invalid
 from app.features.encoding import Factor, Term, Variable
 from app.features.functions import DATE_PARTS, FUNCTIONS
 from app.features.terms import MAX_POWER, Atom, parse_term
-from app.spec.columns import ColumnProfile
-from app.spec.training import UTC, Preprocess
+from app.spec.columns import ColumnProfile, Profiles
+from app.spec.training import Preprocess
 
 Product = tuple[Atom, ...]
 _MOST_LABELS = 16
@@ -24,11 +24,13 @@ class Layout:
     labels: list[Variable]
     terms: list[Term]
     columns: list[str]
-    """The input columns, in order of first use."""
+    """In order of first use. Some may be computed."""
     incomplete: list[int]
     """The numeric variables that may need filling in."""
     width: int
     """An upper bound on the number of model columns."""
+    entries: dict[str, list[int]]
+    """The terms of each entry of `features`, and of each product that `interactions` adds."""
 
     @cached_property
     def term_columns(self) -> list[list[str]]:
@@ -39,41 +41,47 @@ class Layout:
 def lay_out(
     features: Sequence[str],
     preprocess: Preprocess,
-    profiles: Mapping[str, ColumnProfile],
+    columns: Profiles,
+    computed: Profiles,
     *,
     intercept: bool,
     max_terms: int,
-    timezone: str = UTC,
 ) -> Layout:
-    """`preprocess` names columns exactly."""
-    builder = _Builder(preprocess, profiles)
-    listed = [builder.checked(parse_term(text, profiles), text) for text in features] if preprocess.degree else []
-    singles = [product[0] for product in listed if len(product) == 1 and product[0].power == 1]
+    """`columns` are the table's own, and `preprocess` names them exactly. `computed` are those of the expressions."""
+    builder = _Builder(preprocess, columns, computed)
+    profiles = builder.profiles
+    listed = {text: builder.checked(parse_term(text, columns), text) for text in features} if preprocess.degree else {}
+    singles = {text: product[0] for text, product in listed.items() if len(product) == 1 and product[0].power == 1}
     pairs = math.comb(len(singles), 2) if preprocess.interactions else 0
     _refuse_beyond(max_terms, len(listed) + pairs)
 
-    products = [power for product in listed for power in builder.powers(product)]
+    products = {text: list(builder.powers(product)) for text, product in listed.items()}
     if preprocess.interactions:
-        products += itertools.combinations(singles, 2)
-    width = sum(math.prod(map(builder.level_count, product)) for product in products)
+        for first, second in itertools.combinations(singles, 2):
+            products.setdefault(f"{first}:{second}", [(singles[first], singles[second])])
+    width = sum(math.prod(map(builder.level_count, product)) for own in products.values() for product in own)
     _refuse_beyond(max_terms, width)
 
-    terms = _complete_where_needed(list(dict.fromkeys(map(builder.term, products))), intercept=intercept)
+    places: dict[Term, int] = {}
+    entries = {
+        text: [places.setdefault(builder.term(each), len(places)) for each in own] for text, own in products.items()
+    }
+    terms = _complete_where_needed(list(places), intercept=intercept)
     imputed = preprocess.missing in ("mean", "median")
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
         terms += map(Term.missing_flag, incomplete)
         width += len(incomplete)
-    numbers = [_variable(profiles[column], part, timezone) for column, part in builder.numbers]
-    labels = [_variable(profiles[column], part, timezone) for column, part in builder.labels]
-    columns = list(dict.fromkeys(atom.column for product in listed for atom in product))
-    return Layout(numbers, labels, terms, columns, incomplete, width)
+    numbers = [_variable(profiles[column], part) for column, part in builder.numbers]
+    labels = [_variable(profiles[column], part) for column, part in builder.labels]
+    used = list(dict.fromkeys(atom.column for product in listed.values() for atom in product))
+    return Layout(numbers, labels, terms, used, incomplete, width, entries)
 
 
-def _variable(profile: ColumnProfile, part: str | None, timezone: str) -> Variable:
+def _variable(profile: ColumnProfile, part: str | None) -> Variable:
     # Times without a zone are held as they were written, which is by the local clock already.
-    shifted = part is not None and profile.spelling.zone is not None and timezone != UTC
-    return Variable(column=profile.name, part=part, timezone=timezone if shifted else None)
+    timezone = profile.spelling.timezone if part and profile.spelling.zone else None
+    return Variable(column=profile.name, part=part, timezone=timezone)
 
 
 def _refuse_beyond(limit: int, count: int) -> None:
@@ -87,11 +95,13 @@ def _refuse_beyond(limit: int, count: int) -> None:
 
 
 class _Builder:
-    def __init__(self, preprocess: Preprocess, profiles: Mapping[str, ColumnProfile]) -> None:
+    def __init__(self, preprocess: Preprocess, columns: Profiles, computed: Profiles) -> None:
         self._preprocess = preprocess
-        self._profiles = profiles
-        labelled = (name for name, profile in profiles.items() if profile.type not in ("numeric", "datetime"))
-        self._labelled = {*preprocess.categorical, *labelled}
+        self.profiles = {**columns, **computed}
+        labelled = (name for name, profile in columns.items() if profile.type not in ("numeric", "datetime"))
+        # A computed condition is the number 1 or 0.
+        computed_labels = (name for name, profile in computed.items() if profile.type == "categorical")
+        self._labelled = {*preprocess.categorical, *labelled, *computed_labels}
         self.numbers: dict[tuple[str, str | None], int] = {}
         """The index of each variable, by its column and date part."""
         self.labels: dict[tuple[str, str | None], int] = {}
@@ -103,7 +113,7 @@ class _Builder:
 
     def checked(self, product: Product, text: str) -> Product:
         for atom in product:
-            kind = self._profiles[atom.column].type
+            kind = self.profiles[atom.column].type
             if atom.function in DATE_PARTS and kind != "datetime":
                 problem = f"{atom.column!r} is {kind}, not a date. Read the file again with `types` or `date_format`"
             elif self.is_label(atom) and (atom.function in FUNCTIONS or atom.power > 1):
@@ -118,14 +128,14 @@ class _Builder:
         if self._preprocess.degree <= 1 or len(product) > 1 or atom.power > 1 or self.is_label(atom):
             return [product]
         # Every power of a two-valued column lies on the same line.
-        if self._profiles[atom.column].n_unique <= 2:
+        if self.profiles[atom.column].n_unique <= 2:
             return [product]
         return [(Atom(atom.column, atom.function, power),) for power in range(1, self._preprocess.degree + 1)]
 
     def level_count(self, atom: Atom) -> int:
         if not self.is_label(atom):
             return 1
-        profile = self._profiles[atom.column]
+        profile = self.profiles[atom.column]
         part = DATE_PARTS.get(atom.function or "")
         possible = part.n_levels if part and part.n_levels else profile.n_unique
         levels = min(possible, self._preprocess.max_levels + 1)

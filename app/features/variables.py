@@ -24,13 +24,15 @@ def numbers_of(variable: Variable, column: Column) -> Floats:
     if isinstance(column, Labels):
         # Only booleans, and columns with no values at all, are read as numbers from labels.
         return np.array([*column.levels, np.nan], dtype=float)[column.codes]
-    if variable.part is None:
-        return column
-    missing = np.isnan(column)
-    times = np.round(np.where(missing, 0, column) * MICROSECONDS_A_DAY).astype(np.int64)
-    if variable.timezone:
-        times = on_the_clock(times, variable.timezone)
-    return np.where(missing, np.nan, DATE_PARTS[variable.part].apply(times / MICROSECONDS_A_DAY))
+    return column if variable.part is None else date_part(variable.part, column, variable.timezone)
+
+
+def date_part(part: str, days: Floats, timezone: str | None) -> Floats:
+    missing = np.isnan(days)
+    times = np.rint(np.where(missing, 0, days) * MICROSECONDS_A_DAY).astype(np.int64)
+    if timezone:
+        times = on_the_clock(times, timezone)
+    return np.where(missing, np.nan, DATE_PARTS[part].apply(times.view("M8[us]")))
 
 
 def labels_of(variable: Variable, column: Column) -> Labels:
@@ -45,6 +47,8 @@ def labels_of(variable: Variable, column: Column) -> Labels:
 
 
 def in_sort_order(labels: Labels) -> Labels:
+    if labels.ordered:
+        return labels
     order = sorted(range(len(labels.levels)), key=lambda index: labels.levels[index])
     recoded = np.full(len(order) + 1, -1, np.int32)
     recoded[order] = np.arange(len(order))
