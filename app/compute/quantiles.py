@@ -17,3 +17,11 @@ class WeightedValues:
     def at(self, weight: Floats, side: Literal["left", "right"] = "left") -> Floats:
         """The least value at which the cumulative weight reaches `weight`, or on the right exceeds it."""
         return self._values[self._order[np.searchsorted(self._cumulative[:-1], weight, side)]]
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """As if each value were repeated in proportion to its weight, which is above 0."""
+    if weights.min() == weights.max():
+        return float(np.median(values))
+    weighted = WeightedValues(values, weights)
+    return float(weighted.at(weighted.total / 2 * np.array([1 - 1e-12, 1 + 1e-12])).mean())

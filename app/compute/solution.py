@@ -63,8 +63,8 @@ class Path:
     iterations: Ints
     history: list[Step] = field(default_factory=list)
     """Of a final fit."""
-    delta: Floats | None = None
-    """(F, L): Huber's delta, where it was estimated."""
+    estimate: Floats | None = None
+    """(F, L): the loss's `estimated_parameter`, if it has one."""
     original: Floats | None = None
     """(F, L, K, P) on the original scale, from a solver that knows them better than rescaling would."""
     duals: Floats | None = None
@@ -83,10 +83,10 @@ class Path:
         self.converged[place] = part.converged
         self.iterations[place] = part.iterations
         self.history = part.history
-        if part.delta is not None:
-            if self.delta is None:
-                self.delta = np.zeros(self.objective.shape)
-            self.delta[place] = part.delta
+        if part.estimate is not None:
+            if self.estimate is None:
+                self.estimate = np.zeros(self.objective.shape)
+            self.estimate[place] = part.estimate
 
 
 Solver = Callable[[Problem, Floats, Options], Path]

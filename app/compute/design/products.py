@@ -54,6 +54,11 @@ def column_sums(block: DesignBlock, row_values: Floats, *, squared: bool = False
     return result
 
 
+def add_to_groups(sums: Floats, groups: Ints, row_values: Floats) -> None:
+    """Adds each row's (m, n) values to its group's column of the (m, groups) `sums`."""
+    _scatter(for_kernel(groups[None], np.int32).view(np.uint32), np.empty((0, 0)), for_kernel(row_values), sums)
+
+
 def gram(block: DesignBlock, row_weights: Floats | None) -> Floats:
     """Z'WZ, (q, q), for weights that are not negative."""
     dense = block.dense

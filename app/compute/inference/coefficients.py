@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Bools, Floats
 from app.compute.collinearity import MAX_SIDE, dependence
 from app.compute.design.moments import sample_size
-from app.compute.inference.covariance import Covariance, Estimate, covariance
+from app.compute.inference.covariance import Covariance, Estimate, Method, covariance
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -23,6 +23,26 @@ class PredictionSpread:
     """(p - 1,)."""
     root: Floats
     """(rank, p)."""
+
+
+@dataclass(frozen=True)
+class JointCovariance:
+    """Of all of a fit's coefficients, in factors: on the original scale the matrix itself may cancel too much."""
+
+    directions: Floats
+    """(rank, P): each whitened column's original coefficients."""
+    whitened: Covariance
+    inestimable: Bools
+    """(P,)."""
+
+    def variance(self, gradient: Floats) -> float:
+        """Of a function of the coefficients, by the delta method. `gradient` has a row for each free output."""
+        size = np.abs(gradient).max(axis=0)
+        # A fold's columns may be fewer than the problem's.
+        width = len(size)
+        if (size[self.inestimable[:width]] > 1e-9 * size.max()).any():
+            return np.nan
+        return self.whitened.of((gradient @ self.directions[:, :width].T).reshape(-1, 1)).item()
 
 
 @dataclass(frozen=True)
@@ -42,9 +62,13 @@ class Inference:
     """(P,)."""
     prediction: PredictionSpread | None
     """For least squares with rows to spare."""
+    df: float
+    """Of the t tests; infinite for z tests."""
+    joint: JointCovariance | None
+    """None without standard errors, and for the separate fits of one-vs-rest."""
 
 
-def infer(problem: Problem, path: Path, *, weight_type: str, hc3: bool, confidence: float) -> Inference | None:
+def infer(problem: Problem, path: Path, *, weight_type: str, method: Method, confidence: float) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
     The result is None for more than `MAX_SIDE` coefficients. Class
@@ -59,7 +83,7 @@ def infer(problem: Problem, path: Path, *, weight_type: str, hc3: bool, confiden
     found = dependence(problem, -1)
     sample = sample_size(problem.design, fold.train, weight_type)
     size = sample.count
-    df = np.inf if loss.dispersion == "fixed" else size - found.rank
+    df = np.inf if loss.dispersion == "fixed" and not method.quasi else size - found.rank
     directions = scaling.to_original(found.root.T)
 
     prediction = None
@@ -71,16 +95,21 @@ def infer(problem: Problem, path: Path, *, weight_type: str, hc3: bool, confiden
         prediction = PredictionSpread(sigma, df, scaling.centre[1:width], root)
 
     variance = np.full(path.coefficients.shape[2:], np.nan)
-    if prediction and not hc3:
-        variance[0] = prediction.sigma**2 / (size * sample.precision) * np.square(directions).sum(axis=0)
+    fits = []
+    if prediction and method.classical:
+        unit_variance = prediction.sigma**2 / (size * sample.precision)
+        fits = [Covariance(unit_variance * np.eye(found.rank))]
+        variance[0] = unit_variance * np.square(directions).sum(axis=0)
     elif found.rank and df > 0 and fold.class_weights is None and loss.has_std_errors:
-        if path.delta is not None:
-            loss = loss.with_estimate(float(path.delta[-1, -1]))
-        rows: list[Floats] = []
+        if path.estimate is not None:
+            loss = loss.with_estimate(float(path.estimate[-1, -1]))
         for own_loss, positive, base in loss.independent_fits(problem.to_base(-1, path.coefficients[-1, -1])):
             fit = Estimate(own_loss, fold.train, base, positive, found.whitening, sample.unit, sample.frequency)
-            rows.extend(_variances(directions, covariance(problem.design.blocks, fit, sample, hc3=hc3)))
+            fits.append(covariance(problem.design.blocks, fit, sample, method))
+        rows = np.vstack([_variances(directions, each) for each in fits])
         variance[-len(rows) :] = rows
+    if method.n_clusters:
+        df = method.n_clusters - 1
     variance[:, found.inestimable] = np.nan
 
     estimate = scaling.to_original(path.coefficients[-1, -1]) if path.original is None else path.original[-1, -1]
@@ -98,6 +127,8 @@ def infer(problem: Problem, path: Path, *, weight_type: str, hc3: bool, confiden
         high=estimate + margin,
         vif=_variance_inflation(problem),
         prediction=prediction,
+        df=df,
+        joint=JointCovariance(directions, fits[0], found.inestimable) if len(fits) == 1 else None,
     )
 
 
@@ -108,7 +139,10 @@ def _variances(directions: Floats, whitened: Covariance) -> Floats:
         outputs = [slice(start, start + len(directions)) for start in range(0, len(matrix), len(directions))]
         return np.array([(directions * (matrix[own, own] @ directions)).sum(axis=0) for own in outputs])
 
-    variance = np.maximum(diagonal(whitened.matrix), 0)
+    variance = diagonal(whitened.matrix)
+    # Two-way clustering can give a negative variance, which is none. One within rounding of 0 is 0.
+    rounding = 1e-12 * np.abs(whitened.matrix).max() * np.square(directions).sum(axis=0)
+    variance = np.where(variance < -rounding, np.nan, np.maximum(variance, 0))
     if whitened.unknown is not None:
         variance[diagonal(whitened.unknown) > 1e-9 * variance] = np.nan
     return variance

@@ -4,19 +4,23 @@ With s the derivative of a row's loss in its m scores and I the information that
 is the sum of w I ⊗ uu' and the meat the sum of w² ss' ⊗ uu'. A likelihood needs only the bread.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import ndtri
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.design import products
 from app.compute.design.blocks import Blocks, add
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import SampleSize
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.inference.clusters import clustered_meat
 from app.compute.links import softmax
 from app.compute.losses import Loss, PiecewiseLinear
 from app.compute.quantiles import WeightedValues
@@ -28,6 +32,26 @@ _LONE = 1e-8
 _SHARP = 4
 
 _Grams = tuple[GramSum, ...]
+
+
+@dataclass(frozen=True)
+class Method:
+    """How the covariance is estimated."""
+
+    kind: Literal["classical", "hc1", "hc3"] = "classical"
+    clusters: Sequence[Ints] = ()
+    """As for `clustered_meat`. They take the place of `kind`."""
+    quasi: bool = False
+    """Whether to estimate a dispersion that the loss takes for fixed."""
+
+    @property
+    def classical(self) -> bool:
+        return self.kind == "classical" and not self.clusters
+
+    @property
+    def n_clusters(self) -> int | None:
+        """The fewer, of two ways."""
+        return min((int(own.max()) + 1 for own in self.clusters), default=None)
 
 
 @dataclass(frozen=True)
@@ -62,6 +86,20 @@ class Estimate:
             return loss.gradient(y, z), (2 * _tail_slope(loss) * self._density(y - z))[None]
         return loss.gradient(y, z), loss.information(y, z)[None]
 
+    def row_scores(self, block: DesignBlock) -> Iterator[tuple[Ints, Floats]]:
+        """Rows' numbers and their w s ⊗ u, a piece at a time."""
+        for piece in pieces(block, self.train, len(self.base) * len(self.whitening.base)):
+            if self.loss.smooth:
+                slope = self.derivatives(piece)[0]
+            else:
+                # `derivatives` gives only the root mean square, and sums over rows need the signs.
+                slope = self.loss.gradient(piece.y, products.scores_with_offset(piece, self.base))
+            weighted = slope * (self.unit * weights_of(piece))
+            yield (
+                piece.rows,
+                (weighted[:, None] * products.scores(piece, self.whitening.base)).reshape(-1, len(piece.y)),
+            )
+
     def _density(self, residuals: Floats) -> Floats:
         return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
 
@@ -78,6 +116,13 @@ class Covariance:
     unknown: Floats | None = None
     """Directions with no estimate: where the loss is flat, or under HC3 where a row has leverage 1."""
 
+    def of(self, combinations: Floats) -> Floats:
+        """The covariance of (m r, k) combinations of the whitened coefficients; NaN if they have none."""
+        matrix = combinations.T @ self.matrix @ combinations
+        if self.unknown is not None and np.vdot(combinations, self.unknown @ combinations) > 1e-9 * np.trace(matrix):
+            return np.full_like(matrix, np.nan)
+        return matrix
+
 
 def class_shares(against_first: Floats) -> Floats:
     """(m + 1, n) probabilities, from the (m, n) scores of the later classes."""
@@ -92,7 +137,7 @@ def class_information(shares: Floats) -> Floats:
     return information
 
 
-def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSize, *, hc3: bool) -> Covariance:
+def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSize, method: Method) -> Covariance:
     """Classical least squares needs none of this."""
     size = sample.count
     loss = estimate.loss
@@ -108,23 +153,30 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSi
             estimate = replace(estimate, bandwidth=bandwidth)
         elif not loss.smooth:
             return undetermined
-    inverse, flat, pearson = _inverse_bread(blocks, estimate, size)
+    estimates_dispersion = loss.has_likelihood and method.classical and (method.quasi or loss.dispersion == "estimated")
+    inverse, flat, pearson = _inverse_bread(blocks, estimate, size, with_pearson=estimates_dispersion)
     if inverse is None:
         return undetermined
-    if loss.has_likelihood and not hc3:
-        dispersion = pearson / (size - rank) if loss.dispersion == "estimated" else 1 / sample.precision
-        return Covariance(inverse * dispersion)
-    meat, lone_bread = blocks.total(_meat, estimate, inverse if hc3 else None)
-    matrix = inverse @ whitening.gram(meat, outputs) @ inverse
+    if loss.has_likelihood and method.classical:
+        return Covariance(inverse * (pearson / (size - rank) if estimates_dispersion else 1 / sample.precision))
     unknown = flat
-    if any(np.ndim(part.base) or np.ndim(part.inner) for part in lone_bread):
-        lone = inverse @ whitening.gram(lone_bread, outputs) @ inverse / np.trace(inverse)
-        unknown = lone if flat is None else lone + flat
+    if method.clusters:
+        meat = clustered_meat(blocks, estimate.row_scores, outputs * rank, method.clusters)
+        meat *= (size - 1) / (size - rank) if loss.least_squares else 1
+    else:
+        sums, lone_bread = blocks.total(_meat, estimate, inverse if method.kind == "hc3" else None)
+        meat = whitening.gram(sums, outputs)
+        if method.kind == "hc1":
+            meat *= size / (size - outputs * rank) if size > outputs * rank else np.nan
+        if any(np.ndim(part.base) or np.ndim(part.inner) for part in lone_bread):
+            lone = inverse @ whitening.gram(lone_bread, outputs) @ inverse / np.trace(inverse)
+            unknown = lone if flat is None else lone + flat
+    matrix = inverse @ meat @ inverse
     return Covariance(matrix, None if unknown is None else unknown * np.trace(matrix))
 
 
 def _inverse_bread(
-    blocks: Blocks[DesignBlock], estimate: Estimate, size: float
+    blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, with_pearson: bool
 ) -> tuple[Floats | None, Floats | None, float]:
     """The inverse, a projection onto the directions in which the loss is flat, and Pearson's statistic.
 
@@ -132,7 +184,7 @@ def _inverse_bread(
     """
     if estimate.loss.least_squares:
         return np.eye(len(estimate.whitening.base)) / size, None, 0.0
-    sums, pearson = blocks.total(_bread, estimate)
+    sums, pearson = blocks.total(partial(_bread, with_pearson=with_pearson), estimate)
     bread = estimate.whitening.gram(sums, len(estimate.base))
     upper, failed = lapack.dpotrf(bread)
     if not failed and upper.diagonal().min() >= 1e-7 * upper.diagonal().max():
@@ -146,7 +198,7 @@ def _inverse_bread(
     return kept / values[curved] @ kept.T, flat @ flat.T, pearson
 
 
-def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
+def _bread(block: DesignBlock, estimate: Estimate, *, with_pearson: bool) -> tuple[_Grams, float]:
     outputs = len(estimate.base)
     sums = no_grams(outputs)
     pearson = 0.0
@@ -154,8 +206,8 @@ def _bread(block: DesignBlock, estimate: Estimate) -> tuple[_Grams, float]:
         weights = estimate.unit * weights_of(piece)
         slope, information = estimate.derivatives(piece)
         sums = add(sums, estimate.whitening.block_grams(piece, information * weights))
-        if estimate.loss.has_likelihood and estimate.loss.dispersion == "estimated":
-            pearson += float(weights @ (slope[0] ** 2 / information[0, 0]))
+        if with_pearson:
+            pearson += float(weights @ (slope[0] ** 2 / np.maximum(information[0, 0], TINY)))
     return sums, pearson
 
 

@@ -25,7 +25,9 @@ class _Counts(SampleSize):
     """NaN where it is not known, or is not the number of parameters."""
 
 
-def statistics(problem: Problem, path: Path, *, penalised: bool, weight_type: str) -> dict[str, int | float | None]:
+def statistics(
+    problem: Problem, path: Path, *, penalised: bool, weight_type: str, quasi: bool = False
+) -> dict[str, int | float | None]:
     """For the last fold of `problem` and the last fit of `path`.
 
     A penalty leaves the deviances and the log-likelihood, and None for all that counts parameters. Least squares reads
@@ -40,7 +42,7 @@ def statistics(problem: Problem, path: Path, *, penalised: bool, weight_type: st
         if loss.least_squares:
             found |= _least_squares(problem, path, counts, penalised=penalised)
         elif loss.has_likelihood:
-            found |= _generalised(problem, path, counts)
+            found |= _generalised(problem, path, counts, quasi=quasi)
     return {name: _reported(value, whole=name in ("rank", "df_residual")) for name, value in found.items()}
 
 
@@ -159,7 +161,9 @@ def _excess_sums(
     return sums, square
 
 
-def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, float]:
+def _generalised(problem: Problem, path: Path, counts: _Counts, *, quasi: bool) -> dict[str, float]:
+    if path.estimate is not None:
+        problem = problem.with_loss(problem.loss.with_estimate(float(path.estimate[-1, -1])))
     loss = problem.loss
     fold = problem.folds[-1]
     blocks = problem.design.blocks
@@ -176,14 +180,16 @@ def _generalised(problem: Problem, path: Path, counts: _Counts) -> dict[str, flo
     if not loss.classifies:
         log_likelihood += unit * blocks.total(_saturated, fold.train, loss, dispersion)
     free_outputs = loss.outputs - 1 if loss.link == "softmax" else loss.outputs
-    parameters = counts.rank * free_outputs + int(estimated)
+    parameters = counts.rank * free_outputs + int(estimated) + int(path.estimate is not None)
+    if quasi:
+        log_likelihood = np.float64(np.nan)
     found = {
         "deviance": deviance,
         "null_deviance": 2 * null_loss * unit,
         # With class weights the fit does not maximise this likelihood.
         **_criteria(log_likelihood, parameters if fold.class_weights is None else np.nan, counts.count),
     }
-    if not loss.classifies:
+    if quasi or not loss.classifies:
         df = counts.count - counts.rank
         found["dispersion"] = unit * blocks.total(_pearson, fold.train, loss, base) / df if df > 0 else np.nan
     return found

@@ -6,12 +6,13 @@ from typing import Any
 
 from app.compute.losses.base import Loss, Multiclass, PiecewiseLinear
 from app.compute.losses.classification import Exponential, Focal, Hinge, Logistic, Multinomial, OneVsRest
+from app.compute.losses.counts import Binomial, NegativeBinomial
 from app.compute.losses.log_link import Gamma, Poisson, Tweedie
 from app.compute.losses.regression import Absolute, Huber, LogCosh, Quantile, Squared
 
 __all__ = ["LOSSES", "Huber", "Loss", "Multinomial", "OneVsRest", "PiecewiseLinear", "make_loss", "parameters_of"]
 
-_REGRESSION = (Squared, Absolute, Huber, LogCosh, Quantile, Poisson, Gamma, Tweedie)
+_REGRESSION = (Squared, Absolute, Huber, LogCosh, Quantile, Poisson, Gamma, Tweedie, NegativeBinomial, Binomial)
 _CLASSIFICATION = (Logistic, Focal, Exponential, Hinge)
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in _REGRESSION + _CLASSIFICATION}
 

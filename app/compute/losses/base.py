@@ -49,7 +49,7 @@ class Loss(ABC):
     """Whether it is half a deviance. Other losses have sandwich standard errors, and no AIC."""
     dispersion: Literal["fixed", "estimated"]
     """Coefficients get z tests where it is fixed, and t tests where it is estimated."""
-    separation: Literal["classes", "zeros"] | None
+    separation: Literal["classes", "zeros", "zeros_and_ones"] | None
     """What the columns may pick out perfectly, so that coefficients grow without end."""
 
     outputs: int = 1
@@ -62,6 +62,8 @@ class Loss(ABC):
     estimates_quantile: bool = False
     """Whether it predicts a quantile, which a transform carries over exactly, rather than something like a mean."""
     odds_ratios: bool = False
+    weights_are_trials: bool = False
+    """Whether a weight is part of the likelihood, and so is never rescaled."""
     needs_calibration: bool = False
     """Whether its scores need a fitted sigmoid to become log-odds."""
     default_multiclass: Multiclass = "multinomial"
@@ -137,6 +139,10 @@ class Loss(ABC):
 
     def with_estimate(self, value: float | Floats) -> "Loss":
         """The loss with a value for its `estimated_parameter`."""
+        raise NotImplementedError
+
+    def estimate(self, y: Floats, z: Floats, weights: Floats) -> float:
+        """The value of its `estimated_parameter` that suits these scores. All three are (n,), the weights above 0."""
         raise NotImplementedError
 
     @property

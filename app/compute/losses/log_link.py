@@ -44,7 +44,7 @@ class PowerVariance(Loss):
         return float(weights @ _log_density(y, self.power, dispersion))
 
     def metric_parameters(self) -> dict[str, Any]:
-        return {"deviance_power": self.power}
+        return {"deviance_power": self.power, "theta": np.inf}
 
     def _terms(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         return np.exp((2 - self.power) * z), y * np.exp(np.minimum((1 - self.power) * z, 700))

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
+from app.compute.quantiles import weighted_median
 
 
 class ResidualLoss(Loss):
@@ -99,6 +100,10 @@ class Huber(ResidualLoss):
 
     def with_estimate(self, value: float | Floats) -> Loss:
         return Huber(value)
+
+    def estimate(self, y: Floats, z: Floats, weights: Floats) -> float:
+        """1.345 robust standard deviations of the residuals."""
+        return 1.345 / 0.6745 * weighted_median(np.abs(z - y), weights)
 
 
 class LogCosh(ResidualLoss):

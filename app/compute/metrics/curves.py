@@ -10,10 +10,10 @@ import numpy as np
 from app.compute.arrays import Floats, Ints
 from app.compute.metrics.confusion import f1, rates
 from app.compute.metrics.ranking import NORMAL_95, ORIGIN, Points, Ranking, auc_interval, join, rank
+from app.compute.metrics.rates import Binning
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import plain
 
-Binning = Literal["quantile", "uniform"]
 Merit = Callable[[Floats, Floats, Floats, Floats], Floats]
 """From tp, fp, fn and tn; higher is better."""
 
@@ -125,20 +125,25 @@ def threshold_table(
         row = {"threshold": _thresholds(scores, ranking, point)} | table(point)
         return {name: column.item() for name, column in row.items()}
 
-    cheapest = best(lambda tp, fp, fn, tn: -cost_fp * fp - cost_fn * fn, with_origin=True)
+    cheapest = best(_saving(cost_fp, cost_fn), with_origin=True)
     points = join([ORIGIN, ranking.thinned(max_points - 1)])
     best_rows = {rule: best(merit) for rule, merit in _RULES.items()} | {"cost": cheapest}
     return plain({"best": best_rows, "thresholds": _thresholds(scores, ranking, points), **table(points)})
 
 
 @np.errstate(all="ignore")
-def best_threshold(scores: Scores, rule: Literal["f1", "youden"]) -> float:
-    """The highest of the probabilities that do best by `rule`; 0.5 if the rows lack a class."""
+def best_threshold(scores: Scores, rule: Literal["f1", "youden"] | tuple[float, float]) -> float:
+    """The highest of the probabilities that do best by `rule`; 0.5 if the rows lack a class.
+
+    A pair is the cost of a false positive and of a false negative. If it is cheapest to call no row positive, it is 1.
+    """
     if not len(scores.weighted_rows().actual):
         return 0.5
     scores, ranking = _ranked_by_probability(scores)
-    point = _best(ranking, _RULES[rule])
-    return 0.5 if point is None or np.isnan(ranking.summary.auc) else _thresholds(scores, ranking, point).item()
+    point = _best(ranking, _RULES[rule]) if isinstance(rule, str) else _best(ranking, _saving(*rule), with_origin=True)
+    if point is None or np.isnan(ranking.summary.auc):
+        return 0.5
+    return np.nan_to_num(_thresholds(scores, ranking, point), nan=1).item()
 
 
 @np.errstate(all="ignore")
@@ -189,6 +194,10 @@ def _counts(ranking: Ranking, points: Points) -> dict[str, Floats]:
 
 def _youden(tp: Floats, fp: Floats, fn: Floats, tn: Floats) -> Floats:
     return tp / (tp + fn) - fp / (fp + tn)
+
+
+def _saving(cost_fp: float, cost_fn: float) -> Merit:
+    return lambda tp, fp, fn, tn: -cost_fp * fp - cost_fn * fn
 
 
 _RULES: dict[str, Merit] = {"f1": f1, "youden": _youden}

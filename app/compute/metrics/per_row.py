@@ -9,8 +9,6 @@ import numpy as np
 from app.compute.arrays import EPSILON, Bools, Floats, Ints
 from app.compute.links import sigmoid
 
-# A probability of exactly 0 for the true class would make a mean over a million rows infinite.
-
 
 @dataclass(frozen=True)
 class MetricOptions:
@@ -22,6 +20,8 @@ class MetricOptions:
     gamma: float = 2.0
     deviance_power: float | None = None
     """1 is Poisson, 2 is gamma, and between them is Tweedie. Without it there is no `deviance`."""
+    theta: float = np.inf
+    """At power 1 the variance is mean + mean² / theta: infinite for Poisson's, and -1 for a share of trials."""
     centred: bool = True
     """False measures r2 against zero rather than against the mean."""
     frequency: bool = False
@@ -84,6 +84,7 @@ class RowErrors:
 
 
 def _floored_log(probability: Floats) -> Floats:
+    # A probability of exactly 0 for the true class would make a mean over a million rows infinite.
     return np.log(np.maximum(probability, EPSILON))
 
 
@@ -110,7 +111,11 @@ def _deviance(rows: RowErrors) -> Floats:
     power = rows.options.deviance_power
     assert power is not None
     if power == 1:
-        return 2 * (y * np.log(np.where(y == 0, 1, y / mean)) - rows.residual)
+        theta = rows.options.theta
+        excess = rows.residual
+        if np.isfinite(theta):
+            excess = (y + theta) * np.log1p(np.where(y == -theta, 0, rows.residual / (mean + theta)))
+        return 2 * (y * np.log(np.where(y == 0, 1, y / mean)) - excess)
     if power == 2:
         return 2 * (rows.residual / mean - np.log(y / mean))
     a, b = 1 - power, 2 - power

@@ -26,15 +26,12 @@ class Scores:
     weights: Floats | None = None
     log_odds: Floats | None = None
     """For two classes, where the model has them: they still rank rows whose probabilities round to 0 or 1."""
+    exposure: Floats | None = None
+    """Under a log link with an offset: a prediction over this is a rate."""
 
     def take(self, index: Ints | Bools | slice) -> "Scores":
-        return Scores(
-            self.rows[index],
-            self.actual[index],
-            self.predicted[index],
-            None if self.weights is None else self.weights[index],
-            None if self.log_odds is None else self.log_odds[index],
-        )
+        arrays = (None if array is None else array[index] for array in vars(self).values())
+        return Scores(*arrays)  # type: ignore[arg-type]
 
     def in_chunks(self) -> Iterator["Scores"]:
         return map(self.take, chunks(len(self.actual)))
@@ -63,7 +60,7 @@ class Scores:
 
 
 def pool(parts: Sequence[Scores]) -> Scores:
-    """Scores of different rows as one set. Weights and log-odds are kept only if every part has them."""
+    """Scores of different rows as one set. Weights, log-odds and exposures are kept only if every part has them."""
     if len(parts) == 1:
         return parts[0]
     columns = [[getattr(part, field.name) for part in parts] for field in fields(Scores)]

@@ -11,14 +11,15 @@ from app.compute.metrics.confusion import DECISION_METRICS, class_rates, confusi
 from app.compute.metrics.per_row import MetricOptions as MetricOptions
 from app.compute.metrics.per_row import RowErrors, decide, row_metrics
 from app.compute.metrics.ranking import Ranking, Summary, auc_interval, dot, rank
+from app.compute.metrics.rates import gini
 from app.compute.metrics.scores import Scores
 
-_REGRESSION = ("mse", "rmse", "mae", "r2", "correlation", "huber", "log_cosh", "quantile", "deviance")
+_REGRESSION = ("mse", "rmse", "mae", "r2", "correlation", "huber", "log_cosh", "quantile", "deviance", "gini")
 _RANKING = ("auc", "average_precision")
 _PROBABILITY = ("log_loss", "kl_divergence", "brier")
 _MARGIN = ("focal", "exponential", "hinge")
 PROBABILITY_METRICS = _PROBABILITY + _MARGIN
-_HIGHER_IS_BETTER = {"r2", "correlation", *_RANKING, *DECISION_METRICS} - {"zero_one"}
+_HIGHER_IS_BETTER = {"r2", "correlation", "gini", *_RANKING, *DECISION_METRICS} - {"zero_one"}
 
 
 def tunable(n_classes: int | None) -> dict[str, bool]:
@@ -49,6 +50,8 @@ def measure(name: str, scores: Scores, options: MetricOptions) -> float:
         return _row_means([name], scores, options)[name]
     if name == "deviance":
         return math.nan
+    if name == "gini":
+        return gini(scores)
     if options.classes is None:
         return _from_moments(_row_means(["mse"], scores, options)["mse"], scores, options)[name]
     if name in _RANKING:
@@ -142,7 +145,7 @@ def plain(value: Any) -> Any:
 
 def _regression(scores: Scores, options: MetricOptions) -> dict[str, Any]:
     means = _row_means(row_metrics(options), scores, options)
-    return means | _from_moments(means["mse"], scores, options)
+    return means | _from_moments(means["mse"], scores, options) | {"gini": gini(scores)}
 
 
 def _classification(scores: Scores, options: MetricOptions) -> dict[str, Any]:

@@ -31,17 +31,17 @@ _FLAT = 1e-3
 
 
 def solve(exact: Solver, problem: Problem, lambdas: Floats, options: Options) -> Path:
-    """`exact` supplies what a gradient cannot tell: Huber's delta, and the optimum that a kinked loss is judged by."""
+    """`exact` supplies what a gradient cannot tell: a loss's parameter, and the optimum of a kinked loss."""
     loss = problem.loss
     path = Path.blank(options.method, problem, lambdas)
     if loss.estimated_parameter or not loss.smooth:
         known = exact(problem, lambdas, Options(final=options.final))
-        path.delta = known.delta
+        path.estimate = known.estimate
     fit = _GradientFit(problem, options)
     b = None
     for index, lambda_ in enumerate(lambdas):
-        if path.delta is not None:
-            fit.set_loss(problem.with_loss(loss.with_estimate(path.delta[0, index])))
+        if path.estimate is not None:
+            fit.set_loss(problem.with_loss(loss.with_estimate(path.estimate[0, index])))
         optimum = None if loss.smooth else known.objective[0, index]
         penalty = problem.penalty(0).at(lambda_)
         last, path.history = fit.descend(penalty, b, optimum, options.for_part(index, len(lambdas)))

@@ -10,8 +10,8 @@ from app.compute.design.pieces import pieces, weights_of
 from app.compute.problem import Problem
 from app.compute.solution import Options
 from app.compute.solvers.choice import uses_moments
-from app.compute.solvers.smooth.huber_delta import DeltaSearch
 from app.compute.solvers.smooth.objective import Objective
+from app.compute.solvers.smooth.parameter_search import ParameterSearch
 from app.compute.solvers.smooth.passes import HessianPlan
 from app.compute.solvers.solve import solve
 
@@ -41,7 +41,9 @@ def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio:
     else:
         smallest, largest = np.transpose([_eigenvalue_range(part) for part in parts])
         top = _RIDGE_TOP * largest.max()
-        bottom = smallest.min() * (_RIDGE_BOTTOM_FOR_CLASSES if problem.loss.classifies else _RIDGE_BOTTOM)
+        bottom = smallest.min() * (
+            _RIDGE_BOTTOM_FOR_CLASSES if problem.loss.link == "logit" or problem.loss.classifies else _RIDGE_BOTTOM
+        )
     return np.geomspace(top, bottom if min_ratio is None else top * min_ratio, n)
 
 
@@ -64,8 +66,8 @@ def _null_gradient(problem: Problem) -> Floats:
     if uses_moments(problem.loss, problem.n_rows, problem.size):
         moments = problem.moments(0)
         return b[0] @ moments.xx - problem.design.y_shift * moments.x - moments.xt
-    if path.delta is not None:
-        problem = problem.with_loss(problem.loss.with_estimate(path.delta[0, 0]))
+    if path.estimate is not None:
+        problem = problem.with_loss(problem.loss.with_estimate(path.estimate[0, 0]))
     objective = Objective(problem)
     return objective.evaluate(objective.folds, b).gradient[0]
 
@@ -96,7 +98,7 @@ def _null_curvature(problem: Problem) -> float:
     objective = Objective(problem).intercept_only()
     b = objective.first_guess()
     if problem.loss.estimated_parameter:
-        DeltaSearch(objective, b)  # Sets the objective's delta.
+        ParameterSearch(objective, b)  # Gives the objective's loss a value for it.
     point = objective.evaluate(objective.folds, b)
     spread = float(point.mean_square[0] / max(2 * point.value[0], TINY)) or 1.0
     if problem.loss.robust or not problem.loss.smooth:

@@ -95,8 +95,8 @@ def _derivatives(loss: Loss, rows: FoldRows, path: Path) -> Floats:
     """Of each row's weighted loss. At a kink, the subgradient that the solver certified."""
     if path.duals is not None:
         return -path.duals[0]
-    if path.delta is not None:
-        loss = loss.with_estimate(path.delta[0, :, None, None])
+    if path.estimate is not None:
+        loss = loss.with_estimate(path.estimate[0, :, None, None])
     b = path.coefficients[0]
     scores = (b.reshape(-1, b.shape[-1]) @ rows.columns).reshape(*b.shape[:2], -1)
     return loss.gradient(rows.y, scores + rows.offset) * rows.weights

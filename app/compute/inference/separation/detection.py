@@ -18,8 +18,8 @@ from app.compute.design.moments import cell_sums
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.whitening import GramSum, Whitening, no_grams
 from app.compute.inference.covariance import class_information, class_shares
+from app.compute.inference.separation.bounds import columns_at_bounds, has_inner_rows
 from app.compute.inference.separation.search import Classes, search
-from app.compute.inference.separation.zeros import columns_of_zeros
 from app.compute.problem import Problem
 
 _SAMPLE_PER_COLUMN = 50
@@ -27,16 +27,24 @@ _MIN_SAMPLE = 5000
 
 
 def separated_columns(problem: Problem, coefficients: Floats) -> list[Ints]:
-    """For each fold, the columns that separate its training rows' classes: none if they overlap. Under a log link,
-    those that pick out only zeros.
+    """For each fold, the columns that separate its training rows' classes: none if they overlap. In a regression,
+    those that pick out only zeros, or only shares of 1.
 
     `coefficients` (F, K, P) are unpenalised standardised fits, converged or not. Columns that separate singly are
     preferred, and else a small set that does so together. Column 0, the constant, is named only for an absent class.
     """
     if problem.loss.separation is None:
         return [np.empty(0, int) for _ in problem.folds]
-    find = {"classes": _columns_of_classes, "zeros": columns_of_zeros}[problem.loss.separation]
-    return [find(problem, fold, b) for fold, b in enumerate(coefficients)]
+    return [
+        (_columns_of_classes if _has_classes(problem, fold) else columns_at_bounds)(problem, fold, b)
+        for fold, b in enumerate(coefficients)
+    ]
+
+
+def _has_classes(problem: Problem, fold: int) -> bool:
+    """Shares that are all 0 or 1 are two classes."""
+    kind = problem.loss.separation
+    return kind == "classes" or (kind == "zeros_and_ones" and not has_inner_rows(problem, fold))
 
 
 def _columns_of_classes(problem: Problem, fold: int, coefficients: Floats) -> Ints:

@@ -112,8 +112,8 @@ class Objective:
         cross = 2 * constant * self._apply(self._from_base, folds, first)
         return np.maximum(self._apply(self._from_base.power(2), folds, second) + cross + constant**2 * total, 0)
 
-    def residual_sizes(self, folds: Ints, b: Floats) -> Floats:
-        return np.concatenate(list(self._blocks.map(passes.residual_sizes, *self._arguments(folds, b))), axis=-1)
+    def scored_rows(self, folds: Ints, b: Floats) -> Floats:
+        return np.concatenate(list(self._blocks.map(passes.scored_rows, *self._arguments(folds, b))), axis=-1)
 
     def violation(self, folds: Ints, point: Point, penalty: Penalty) -> Floats:
         """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
@@ -127,9 +127,9 @@ class Objective:
         # A robust loss has far less curvature on average than at its minimum; this ratio is 1 for a parabola.
         overall = point.mean_square / np.maximum(2 * point.value, TINY * (1 + point.mean_square))
         curvature = np.where(point.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
-        # Class labels, and counts that are all 0, are known on a scale of 1.
+        # Class labels, shares, and counts that are all 0, are known on a scale of 1.
         no_counts = (self.loss.link == "log") & (self._response[folds, 0] == 0)
-        unit = np.where(self.loss.classifies | no_counts, 1, 0)
+        unit = np.where((self.loss.link not in ("identity", "log")) | no_counts, 1, 0)
         return _ROUNDING * sizes * (np.sqrt(point.mean_square) + curvature * scores + unit)[:, None, None]
 
     def _arguments(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:

@@ -140,10 +140,9 @@ def curvature_sums(block: DesignBlock, fits: Fits, base: Floats, radius: Floats)
     return result.reshape(2, *base.shape)
 
 
-def residual_sizes(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
-    """(2, F, n): each row's absolute residual and its weight. The one result that is not a sum: a median needs it."""
-    y, z, weights = _rows_at(_narrow(block, base.shape[-1]), fits, base)
-    return np.stack([np.abs(z - y), weights])[:, :, 0]
+def scored_rows(block: DesignBlock, fits: Fits, base: Floats) -> Floats:
+    """(3, F, n): each row's target, score and weight. The one result that is not a sum: a median needs it."""
+    return np.stack(np.broadcast_arrays(*_rows_at(_narrow(block, base.shape[-1]), fits, base)))[:, :, 0]
 
 
 def _scores(block: DesignBlock, base: Floats) -> Floats:

@@ -12,11 +12,11 @@ from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Step
 from app.compute.solvers.smooth.curvature import Curvature
 from app.compute.solvers.smooth.descent import Descent
-from app.compute.solvers.smooth.huber_delta import DeltaSearch
 from app.compute.solvers.smooth.null_model import null_gradient, null_model
 from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.parameter_search import ParameterSearch
 
-_MAX_DELTA_ROUNDS = 100
+_MAX_ROUNDS = 100
 
 
 def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, options: Options) -> Path:
@@ -31,7 +31,7 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
     units = [problem.penalty(fold) for fold in range(len(problem.folds))]
     unit = Penalty(np.array([[each.l1] for each in units]), np.array([[each.l2] for each in units]))
     recent = _Extrapolation()
-    deltas = []
+    estimates = []
     for index, lambda_ in enumerate(lambdas):
         penalty = unit.at(lambda_)
         part = options.for_part(index, len(lambdas))
@@ -43,9 +43,9 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
         path.iterations[:, index] = state.iterations
         path.converged[:, index] = settled & (state.optimality <= state.tolerance)
         if state.search:
-            deltas.append(state.search.delta)
+            estimates.append(state.search.value)
         part.progress(1)
-    path.delta = np.column_stack(deltas) if deltas else None
+    path.estimate = np.column_stack(estimates) if estimates else None
     path.history = state.history
     return path
 
@@ -60,7 +60,7 @@ class _PathState:
         start = None if options.start is None else options.start * objective.free
         self.search = None
         if objective.loss.estimated_parameter:
-            self.search = DeltaSearch(objective, objective.first_guess() if start is None else start)
+            self.search = ParameterSearch(objective, objective.first_guess() if start is None else start)
         self.point = self._fit_null()
         if start is not None:
             warm = objective.evaluate(objective.folds, start)
@@ -69,7 +69,7 @@ class _PathState:
         self.history: list[Step] = []
 
     def fit(self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options) -> Bools:
-        """Returns the folds whose loss has settled: all of them, unless Huber's delta is estimated."""
+        """Returns the folds whose loss has settled: all of them, unless it has a parameter to estimate."""
         self.history = []
         self._done = 0.0
         self.iterations = np.zeros(len(self.point.b), int)
@@ -78,13 +78,13 @@ class _PathState:
         if not self.search:
             return np.ones(len(self.point.b), bool)
         self.search.restart()
-        for _ in range(_MAX_DELTA_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             settled = self.search.advance(self.point.b, 100 * self.tolerance)
             if settled.all():
                 break
             moved = np.flatnonzero(~settled)
             self.point.put(moved, self._objective.evaluate(moved, self.point.b[moved]))
-            if options.final or np.abs(np.log(self.search.delta / self._null_delta)).max() > 0.1:
+            if options.final or np.abs(np.log(self.search.value / self._null_estimate)).max() > 0.1:
                 self._fit_null()
             self._descend(penalty, None, options)
         return settled
@@ -112,7 +112,7 @@ class _PathState:
     def _fit_null(self) -> Point:
         null = null_model(self._objective)
         self._null_gradient = null_gradient(null)
-        self._null_delta = self.search.delta if self.search else 1.0
+        self._null_estimate = self.search.value if self.search else 1.0
         return null
 
     def _centre_classes(self, penalty: Penalty) -> None:
