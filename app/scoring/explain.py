@@ -19,10 +19,10 @@ class Explainer:
         self.inputs = [column.name for column in model.inputs]
         self._effects = effects
         positions = {name: position for position, name in enumerate(self.inputs)}
-        self._offset = None if model.offset is None else positions[model.offset]
+        self._offset = [positions[name] for name in model.inputs_behind(filter(None, [model.offset]))]
         shares = dok_array((len(self.inputs), len(terms)))
         for index, term in enumerate(terms):
-            names = term.inputs(model.encoding.numbers, model.encoding.labels)
+            names = model.inputs_behind(term.inputs(model.encoding.numbers, model.encoding.labels))
             for name in names:
                 shares[positions[name], index] = 1 / len(names)
         self._shares = shares.tocsr()
@@ -33,5 +33,5 @@ class Explainer:
         bases, effects = self._effects(encoded, outputs)
         contributions = self._shares @ effects
         if offset is not None:
-            contributions[self._offset] += offset
+            contributions[self._offset] += offset / len(self._offset)
         return bases, contributions

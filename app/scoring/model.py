@@ -1,11 +1,17 @@
 """A model is data: this is all that serving needs, and what an export holds."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Literal, Self
 
 import orjson
 from pydantic import Field, ValidationError
 
 from app.features.encoding import Encoding, Stored
+from app.features.expressions.parser import parse, parse_expression
+from app.features.expressions.source import inputs_behind
+from app.features.expressions.tree import Expression
+from app.scoring.conformal import Conformal
 from app.scoring.predictors.forest import Forest
 from app.scoring.predictors.linear import Linear
 from app.scoring.predictors.network import Network
@@ -27,10 +33,17 @@ class Model(Stored):
     threshold: float | None = None
     inputs: list[ColumnSchema]
     """In the order of the model's `inputs`, the offset last, with the types that the dataset gave them."""
+    computed: list[str] = []
+    """Expressions of the inputs. The encoding and the offset name each as a column."""
     offset: str | None = None
+    exposure: str | None = None
+    """Its log is part of the offset."""
     null_intercept: float | None = None
     """With an offset: the intercept of the baseline, which has no other term."""
     weight: ColumnSchema | None = None
+    other_columns: list[ColumnSchema] = []
+    """What the target and the weight are computed from, where they are expressions."""
+    conformal: Conformal | None = None
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")
 
@@ -45,3 +58,23 @@ class Model(Stored):
     @property
     def n_classes(self) -> int | None:
         return None if self.classes is None else len(self.classes)
+
+    @cached_property
+    def expressions(self) -> dict[str, Expression]:
+        inputs = {column.name: column for column in self.inputs}
+        return {text: parse_expression(text, inputs, "model") for text in self.computed}
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The inputs that its terms are made from, which leaves out any that only the offset is."""
+        used = set(self.inputs_behind(each.column for each in [*self.encoding.numbers, *self.encoding.labels]))
+        return [column.name for column in self.inputs if column.name in used]
+
+    def inputs_behind(self, names: Iterable[str]) -> list[str]:
+        return inputs_behind(names, self.expressions)
+
+    def reading_of(self, outcome: ColumnSchema) -> tuple[Expression, list[ColumnSchema]]:
+        """How the target or the weight is computed, and from which of a table's columns."""
+        known = {column.name: column for column in self.other_columns or [outcome]}
+        expression = parse(outcome.name, known, "model")
+        return expression, [known[name] for name in expression.inputs]

@@ -9,6 +9,7 @@ from app.compute.arrays import Floats
 from app.compute.links import Link, respond
 from app.features.encoder import Encoded, Variables
 from app.features.encoding import Variable
+from app.features.expressions.source import with_computed
 from app.features.frame import Frame
 from app.features.model_columns import ModelColumns
 from app.features.variables import numbers_of
@@ -45,12 +46,13 @@ class Scorer:
         self.link = model.predictor.output_link(model.n_classes)
         self._scores = model.predictor.scores(self.columns)
 
-    def predict(self, frame: Frame, n_rows: int) -> Predicted:
-        variables, offset = self.read(frame, n_rows)
+    def predict(self, inputs: Frame, n_rows: int) -> Predicted:
+        """An expression that has no finite value counts as missing."""
+        variables, offset = self.read(with_computed(inputs, self.model.expressions), n_rows)
         return self.score(self.encoder.encode(variables), offset)
 
     def read(self, frame: Frame, n_rows: int) -> tuple[Variables, Floats | None]:
-        """The frame's variables, and its offset if the model has one."""
+        """The variables of a frame that has the computed columns too, and its offset if the model has one."""
         name = self.model.offset
         offset = None if name is None else numbers_of(Variable(column=name), frame[name])
         return self.encoder.read(frame, np.arange(n_rows)), offset

@@ -7,6 +7,7 @@ from typing import assert_never
 from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoding import spell
+from app.features.functions import FUNCTIONS
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName
@@ -23,7 +24,7 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
     """`table` may be `schema.table`. `keep` names columns to pass through, after the model's own."""
     model = scorer.model
     dialect = DIALECTS[dialect_name]
-    variables = SqlVariables(scorer.columns, model.inputs, model.offset, dialect)
+    variables = SqlVariables(scorer.columns, model.inputs, model.expressions, model.offset, dialect)
     scores = model.predictor.sql(variables)
     if requirements := variables.requirements():
         met = combine(requirements, " AND ")
@@ -31,9 +32,10 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
     reading = [variables.cells.selected, variables.selected] if variables.selected else []
     stages = [*reading, cast, *_link_stages(scorer.link, list(cast), dialect)]
-    _check_width(max(map(len, stages)) + len(keep))
+    steps = variables.expressions.steps
+    _check_width(max(len(stages[0]) + sum(map(len, steps)), *map(len, stages)) + len(keep))
     _check_names([*(column.name for column in model.inputs), *keep], dialect)
-    return _nest([*stages, _outputs(model, dialect)], table, keep, dialect)
+    return _nest([*stages, _outputs(model, dialect)], steps, table, keep, dialect)
 
 
 def _check_width(width: int) -> None:
@@ -58,16 +60,28 @@ def _cut(name: str, n_bytes: int | None) -> str:
     return name.encode()[:n_bytes].decode(errors="ignore")
 
 
-def _nest(stages: Sequence[Stage], table: str, keep: Sequence[str], dialect: Dialect) -> str:
+def _nest(stages: Sequence[Stage], steps: Sequence[Stage], table: str, keep: Sequence[str], dialect: Dialect) -> str:
     source = f"{'.'.join(map(identifier, table.split('.')))} AS {SOURCE}"
     kept = [source_column(name) for name in keep]
     for number, stage in enumerate(stages, 1):
         names = [identifier(name) if number == len(stages) else f"kept_{i}" for i, name in enumerate(keep)]
         columns = [f"{value} AS {name}" for name, value in [*stage.items(), *zip(names, kept, strict=True)]]
         statement = "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
+        if number == 1 and steps:
+            statement = _with_steps(statement, steps, dialect)
         source = f"(\n{statement}\n{dialect.fence}\n) AS stage_{number}"
         kept = names
     return statement + "\n"
+
+
+def _with_steps(first: str, steps: Sequence[Stage], dialect: Dialect) -> str:
+    """Each step adds columns to the one before. They are named rather than nested, which SQLite's parser limits."""
+    selects = [first]
+    for number, step in enumerate(steps):
+        columns = ",\n  ".join(f"{value} AS {name}" for name, value in step.items())
+        selects.append(f"SELECT *,\n  {columns}\nFROM betahat_step_{number}")
+    named = (f"betahat_step_{number} AS (\n{select}\n{dialect.fence}\n)" for number, select in enumerate(selects[:-1]))
+    return "WITH " + ",\n".join(named) + "\n" + selects[-1]
 
 
 def _numbered(values: Sequence[str]) -> Stage:
@@ -118,5 +132,5 @@ def _kept_apart(names: list[str], n_bytes: int | None) -> list[str]:
 
 
 def _exp(value: str) -> str:
-    """Postgres raises an error where EXP overflows or underflows. Overflow gives null, as a bad row does."""
-    return f"CASE WHEN {value} < -700 THEN 0.0 WHEN {value} < 709.78 THEN EXP({value}) END"
+    """Overflow gives null, as a bad row does."""
+    return FUNCTIONS["exp"].guarded_sql(value)

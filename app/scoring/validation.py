@@ -20,6 +20,9 @@ def check_model(model: Model, max_terms: int) -> None:
         _check_encoding(model.encoding)
         n_columns = _count_columns(model.encoding, max_terms)
         require(model.offset is None or model.predictor.takes_offset, "only a linear model takes an offset")
+        if model.conformal:
+            require(model.classes is None, "a classifier has no intervals")
+            model.conformal.check()
         model.predictor.check(n_columns, model.n_classes)
     except ValueError as error:
         detail = f"The model is inconsistent: {error}. Import an export as it was saved."
@@ -45,6 +48,13 @@ def _check_inputs(model: Model) -> None:
     inputs = {column.name: column for column in model.inputs}
     require(len(inputs) == len(model.inputs), "inputs must have distinct names")
     encoding = model.encoding
+    try:
+        for name, expression in model.expressions.items():
+            inputs.setdefault(name, ColumnSchema(name=name, type=expression.column_type))
+        for outcome in filter(None, [model.target, model.weight]):
+            model.reading_of(outcome)
+    except Invalid as error:
+        raise ValueError(error.detail.rstrip(".")) from None
     for variable in [*encoding.numbers, *encoding.labels]:
         require(variable.column in inputs, f"{variable.column!r} is encoded but is not an input")
         require(not variable.part or inputs[variable.column].type == "datetime", f"{variable.name} needs a date")
@@ -56,6 +66,7 @@ def _check_inputs(model: Model) -> None:
         require(_holds_numbers(inputs[number.column]), f"{number.column!r} holds labels but is encoded as a number")
     if model.offset is not None:
         require(model.offset in inputs and _holds_numbers(inputs[model.offset]), "the offset must be a numeric input")
+    require(model.exposure is None or model.exposure in inputs, "the exposure must be an input")
 
 
 def _holds_numbers(column: ColumnSchema) -> bool:

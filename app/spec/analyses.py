@@ -70,7 +70,26 @@ class ImportanceRequest(Strict):
     seed: Seed = 0
 
 
+class MarginalEffectsRequest(Strict):
+    """The mean change in the prediction for each numeric input and each level, over the training rows."""
+
+    type: Literal["marginal_effects"]
+    max_rows: Count = Field(100_000, description="More rows are sampled down to this many, or fewer if they are wide.")
+    seed: Seed = 0
+
+
+class SegmentsRequest(Strict):
+    """The model's stored scores, broken down by a column or an expression."""
+
+    type: Literal["segments"]
+    by: str = Field(description="It need not be an input. A number or a date of many values is cut at its deciles.")
+    on: str | None = Field(
+        None, description="`test`, `cv`, `validation`, `train` or an evaluation's id. By default the first that exists."
+    )
+
+
 Refitting = LearningCurveRequest | ComplexityCurveRequest | BiasVarianceRequest
 AnalysisRequest = Annotated[
-    EvaluationRequest | DriftRequest | ImportanceRequest | Refitting, Field(discriminator="type")
+    EvaluationRequest | DriftRequest | ImportanceRequest | MarginalEffectsRequest | SegmentsRequest | Refitting,
+    Field(discriminator="type"),
 ]

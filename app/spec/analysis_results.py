@@ -83,5 +83,36 @@ class Drift(Result):
     warnings: list[Notice] = []
 
 
-DrawableResult = LearningCurve | ComplexityCurve | BiasVariance | PermutationImportance | Drift
+class MarginalEffect(Result):
+    term: str = Field(description="An input, for one more unit of it; or `input=level`, against the reference level.")
+    class_: Label | None = Field(None, alias="class", description="Whose probability, of more than two classes.")
+    estimate: float | None
+    std_error: float | None = Field(description="By the delta method. Null where the coefficients have none.")
+
+
+class MarginalEffects(Result):
+    type: Literal["marginal_effects"] = "marginal_effects"
+    n_rows: int
+    items: list[MarginalEffect]
+
+
+class Segment(Result):
+    segment: Label | None = Field(description="Null for the rows in which `by` is missing.")
+    metrics: Metrics
+    mean_actual: float | list[float | None] | None = Field(
+        description="Of two classes, the share of the positive one. Of more, each one's share."
+    )
+    mean_predicted: float | list[float | None] | None
+
+
+class Segments(Result):
+    type: Literal["segments"] = "segments"
+    by: str
+    on: str
+    items: list[Segment]
+
+
+DrawableResult = (
+    LearningCurve | ComplexityCurve | BiasVariance | PermutationImportance | Drift | MarginalEffects | Segments
+)
 AnalysisResult = NewEvaluation | DrawableResult

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -41,7 +41,7 @@ class ColumnSchema(BaseModel):
     type: ColumnType
     spelling: Spelling = Field(default_factory=Spelling)
 
-    def respelled(self, **changes: Any) -> "ColumnSchema":
+    def respelled(self, **changes: Any) -> Self:
         if all(getattr(self.spelling, name) == value for name, value in changes.items()):
             return self
         return self.model_copy(update={"spelling": self.spelling.model_copy(update=changes)})

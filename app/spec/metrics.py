@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from app.errors import Notice
 from app.spec.base import Label, Strict
 from app.spec.results import Metrics, Result
-from app.spec.training import Fraction, NonNegative, Share, Task
+from app.spec.training import Costs, Fraction, NonNegative, Share, Task
 
 Series = list[float | None]
 Amount = int | float
@@ -41,14 +41,17 @@ class CurveQuery(ClassQuery):
     max_points: PointCount = 2000
 
 
+class LiftQuery(CurveQuery):
+    bins: int = Field(10, ge=1, le=1000, description="For a regression.")
+
+
 class CalibrationQuery(CurveQuery):
     bins: int = Field(10, ge=1, le=1000)
     strategy: Literal["quantile", "uniform"] = Field("quantile", description="Bins of equal weight, or of equal width.")
 
 
-class ThresholdsQuery(CurveQuery):
-    cost_fp: NonNegative = Field(1, description="The cost of one false positive.")
-    cost_fn: NonNegative = Field(1, description="The cost of one false negative.")
+class ThresholdsQuery(Costs, CurveQuery):
+    pass
 
 
 def _shown(example: Any, description: str | None = None) -> Any:
@@ -105,6 +108,32 @@ class Calibration(ClassCurve):
     observed_low: Series = _shown([0.11, 0.56], "Wilson's 95% interval.")
     observed_high: Series = _shown([0.33, 0.81])
     counts: list[int] = _shown([50, 50])
+
+
+class RegressionCalibration(OnRows):
+    """Bins of rows from the lowest prediction up. With an exposure, figures are for each unit of it."""
+
+    expected_error: float | None = _shown(0.01, "The mean gap between `predicted` and `observed`.")
+    predicted: Series = _shown([0.11, 0.29])
+    observed: Series = _shown([0.1, 0.3])
+    observed_low: Series = _shown([0.07, 0.25], "A 95% interval, by the normal approximation.")
+    observed_high: Series = _shown([0.13, 0.35])
+    counts: list[int] = _shown([510, 490])
+    exposure: Series = _shown([400, 400], "Each bin's total exposure, or else its weight.")
+
+
+class RegressionLift(OnRows):
+    """Bins of equal exposure, from the highest prediction down."""
+
+    gini: float | None = _shown(0.25, "Of the rows, not the bins. Null if a target is negative.")
+    mean: float | None = _shown(0.2, "Of all rows, for each unit of exposure.")
+    predicted: Series = _shown([0.29, 0.11])
+    observed: Series = _shown([0.3, 0.1])
+    counts: list[int] = _shown([490, 510])
+    exposure: Series = _shown([400, 400], "Each bin's total exposure, or else its weight.")
+    fraction: Series = _shown([0.5, 1], "The share of the exposure in this bin and those before it.")
+    gain: Series = _shown([0.75, 1], "The share of the target that they hold. Null if a target is negative.")
+    lift: Series = _shown([1.5, 1], "`gain` over `fraction`.")
 
 
 class ThresholdRow(Result):

@@ -1,6 +1,6 @@
 """What a prediction is asked with, and what it returns."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SkipValidation
 
@@ -20,7 +20,7 @@ class PredictOptions(Strict):
     )
     skip_bad_rows: bool = Field(False, description="Give a bad row a null prediction and a warning, and go on.")
     threshold: Share | None = Field(None, description="In place of a two-class model's own.")
-    interval: Fraction | None = Field(None, description="The level of prediction intervals, for least squares.")
+    interval: Fraction | None = Field(None, description="The level of prediction intervals, for a regression.")
     explain: bool = Field(False, description="Split each row's linear score among its inputs.")
 
 
@@ -51,6 +51,10 @@ class Predictions(BaseModel):
     probabilities: list[list[float] | None] | None = Field(None, description="In the order of `classes`.")
     back_transformed: list[float | None] | None = Field(None, description="For a log target: on the column's scale.")
     intervals: list[tuple[float, float] | None] | None = None
+    interval_method: Literal["exact", "conformal"] | None = Field(
+        None, description="`exact` for least squares, and `conformal` where they come from held-out errors."
+    )
+    back_transformed_intervals: list[tuple[float, float] | None] | None = None
     explanations: list[Explanation | None] | None = None
     kept: list[dict[str, Any]] | None = None
     rows: list[int] | None = Field(None, description="With `only_unlabelled`: each row's number in the dataset.")

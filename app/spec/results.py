@@ -40,6 +40,14 @@ class Coefficient(Result):
     ci: tuple[float, float] | None = None
     odds_ratio: float | None = None
     vif: float | None = None
+    ratio: float | None = Field(None, description="Under a log link: exp(estimate), which multiplies the prediction.")
+
+
+class JointTest(Result):
+    term: str = Field(description="An entry of `features`.")
+    df: int = Field(description="How many coefficients are tested.")
+    statistic: float | None = Field(description="An F where coefficients have t tests, and otherwise a chi-square.")
+    p_value: float | None
 
 
 class Fit(Result):
@@ -52,6 +60,8 @@ class Fit(Result):
     lambda_: float | None = Field(None, alias="lambda")
     l1_ratio: float | None = None
     delta: float | None = None
+    theta: float | None = None
+    refitted: bool = Field(False, description="Whether it was fitted again, on all rows, after the held-out scores.")
     seconds: float = 0
 
 
@@ -73,6 +83,9 @@ class ModelReport(Result):
     spec: TrainingSpec
     inputs: list[Input]
     coefficients: list[Coefficient]
+    reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
+    reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
+    tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")
     rules: list[str] | None = Field(None, description="A decision tree as if-then rules.")
     selected: Params | None = Field(None, description="What tuning chose.")
     fit: Fit

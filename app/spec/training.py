@@ -1,10 +1,11 @@
 """The training spec. `None` stands for a default that depends on the data; a stored spec has those filled in."""
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic_core import PydanticCustomError
 
 from app.compute.losses import LOSSES
 from app.errors import suggest
@@ -73,6 +74,7 @@ class ModelSpec(Strict):
     quantile: Fraction = 0.5
     power: float = Field(1.5, ge=1, le=2, description="Tweedie's.")
     gamma: float = Field(2, ge=0, le=10, description="The focal loss's.")
+    theta: Positive | None = Field(None, description="The negative binomial's; by maximum likelihood by default.")
     max_depth: Annotated[int, Field(ge=1, le=100)] | None = None
     min_leaf_rows: Count | None = None
     n_trees: int = Field(100, ge=1, le=2000)
@@ -118,6 +120,7 @@ class SplitSpec(Strict):
     column: str | None = None
     test_values: list[Label] = []
     validation_values: list[Label] = []
+    refit: bool = Field(False, description="Once the held-out rows are scored, fit the served model on all rows.")
 
 
 class CvSpec(Strict):
@@ -137,8 +140,23 @@ class TuneSpec(Strict):
 
 
 class InferenceSpec(Strict):
-    covariance: Literal["classical", "hc3"] = "classical"
+    covariance: Literal["classical", "hc1", "hc3"] = "classical"
+    cluster: str | Annotated[list[str], Field(min_length=1, max_length=2)] | None = Field(
+        None, description="One or two columns, within whose groups errors may be correlated."
+    )
+    dispersion: Literal["fixed", "estimated"] | None = Field(
+        None, description="`estimated` gives quasi-Poisson and quasi-binomial errors. By default the loss's own."
+    )
     confidence: Fraction = 0.95
+
+    @property
+    def clusters(self) -> list[str]:
+        return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
+
+
+class Costs(Strict):
+    cost_fp: NonNegative = Field(1, description="The cost of one false positive.")
+    cost_fn: NonNegative = Field(1, description="The cost of one false negative.")
 
 
 def _from_bare_type(value: Any) -> Any:
@@ -147,7 +165,9 @@ def _from_bare_type(value: Any) -> Any:
 
 class TrainingSpec(Strict):
     dataset: str | None = None
-    target: str
+    target: str = Field("", description="A column or an expression. It is required, unless `formula` gives it.")
+    formula: str | None = Field(None, description="R's way to give `target`, `features`, `offset` and the intercept.")
+    where: str | None = Field(None, description="A condition. Only the rows for which it is true are used.")
     name: Name | None = None
     task: Task | None = None
     positive_class: Label | None = None
@@ -156,6 +176,7 @@ class TrainingSpec(Strict):
     weight: str | None = None
     weight_type: WeightType = "relative"
     offset: str | None = None
+    exposure: str | None = Field(None, description="For a log link. Its log is added to the score.")
     class_weight: Literal["balanced"] | None = None
     preprocess: Preprocess = Preprocess()
     model: Annotated[ModelSpec, BeforeValidator(_from_bare_type, ModelSpec | ModelType)] = ModelSpec()
@@ -164,9 +185,15 @@ class TrainingSpec(Strict):
     split: SplitSpec | None = None
     cv: Annotated[CvSpec, BeforeValidator(_from_bare_type, CvSpec | CvType)] = CvSpec()
     tune: TuneSpec = TuneSpec()
-    threshold: Share | Literal["f1", "youden"] = 0.5
+    threshold: Share | Literal["f1", "youden"] | Costs = 0.5
     inference: InferenceSpec = InferenceSpec()
     timezone: Annotated[str, AfterValidator(known_zone)] = Field(
         UTC, description="An IANA name, in which the date parts of times with a zone are taken."
     )
     seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _has_a_target(self) -> Self:
+        if not self.target and self.formula is None:
+            raise PydanticCustomError("field_needed", "Give `target`, or a `formula`", {"field": "target"})
+        return self

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from app.compute.losses import Loss, make_loss
 from app.errors import Invalid
 from app.features.layout import Layout
-from app.spec.results import Params
+from app.spec.results import Fit, Params
 from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, Preprocess, SolverSpec, TrainingSpec, WeightType
 
 MAX_CANDIDATES = 1000
@@ -39,9 +39,20 @@ class SettledSpec:
         """Beyond two classes, still the two-class form. None for a kind of model that takes no loss."""
         return None if self.model.loss is None else make_loss(self.model.loss, vars(self.model))
 
+    def loss_of(self, fit: Fit) -> Loss | None:
+        """With the value that the fit found for a parameter that was left open, such as Huber's delta."""
+        loss = self.loss
+        estimate = loss and loss.estimated_parameter and getattr(fit, loss.estimated_parameter)
+        return loss.with_estimate(estimate) if loss and estimate else loss
+
     @property
     def calibrated(self) -> bool:
         return self.loss is not None and self.loss.needs_calibration
+
+    @property
+    def quasi(self) -> bool:
+        """Whether standard errors estimate a dispersion that the loss takes for fixed."""
+        return self.loss is not None and self.loss.dispersion == "fixed" and self.inference.dispersion == "estimated"
 
     @property
     def penalised(self) -> bool:

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from app.compute.arrays import Floats
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate
 from app.compute.solvers import solve
@@ -17,10 +17,12 @@ from app.training.cv.contest import Contest, narrow_to_winner
 from app.training.cv.driver import FoldDriver, SeparatedError
 from app.training.cv.experiment import Experiment, read_and_split, set_up
 from app.training.cv.final import Fitted, fit_chosen
+from app.training.cv.refit import refit_on_all_rows
 from app.training.cv.select import Tuning, tune
 from app.training.data.observations import Observations
 from app.training.data.splits import Split
 from app.training.failures import numerical_failures
+from app.training.models.fitter import Description
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import own_options, shared_options
 from app.training.plan.plan import Plan
@@ -28,10 +30,14 @@ from app.training.report import offsets
 from app.training.report.baseline import constant_baseline, offset_baseline
 from app.training.report.cv import cv_report, path_report, pooled_metrics
 from app.training.report.inputs import input_notices
+from app.training.report.intervals import conformal_for
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec
 from app.training.report.test_rows import score_rows
 from app.training.report.warnings import diagnose
+
+if TYPE_CHECKING:
+    from app.compute.inference.coefficients import JointCovariance
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,17 @@ class Trained:
     cv: CvReport | None
     path: PathReport | None
     history: History | None
+    covariance: "JointCovariance | None"
+
+
+@dataclass(frozen=True)
+class _Built:
+    """A final fit, made into a model."""
+
+    experiment: Experiment
+    fitted: Fitted
+    description: Description
+    model: Model
 
 
 def warm_up() -> None:
@@ -90,22 +107,35 @@ def _attempt(experiment: Experiment, source: Source, progress: Progress) -> Trai
     if experiment.plan.tuned:
         tuning = tune(experiment, source, stage("tuning", done, 0.75))
         done = 0.75
-    fitted = fit_chosen(experiment, tuning, source, stage("fitting", done, 0.9))
+    refits = experiment.plan.request.split and experiment.plan.request.split.refit
+    fitted = fit_chosen(experiment, tuning, source, stage("fitting", done, 0.85 if refits else 0.9))
+    judged = served = _build(experiment, fitted, source)
+    if refits:
+        served = _build(*refit_on_all_rows(experiment, fitted, source, stage("fitting", 0.85, 0.9)), source)
+        served.description.fit.refitted = True
     progress(0.9, "evaluating")
-    return _finish(experiment, contest or Contest(experiment, tuning), tuning, fitted, source)
+    return _finish(judged, served, contest or Contest(experiment, tuning), tuning, source)
 
 
-def _finish(experiment: Experiment, contest: Contest, tuning: Tuning, fitted: Fitted, source: Source) -> Trained:
-    spec = fitted.fitter.spec
-    observed = experiment.observed
-    test = experiment.split.test
+def _build(experiment: Experiment, fitted: Fitted, source: Source) -> _Built:
     encoding = final_encoding(experiment, fitted.fitter.shared, source)
     description = fitted.fitter.describe(fitted.final, encoding, fitted.calibration)
-    model = assemble(experiment, fitted, encoding, description.predictor)
+    return _Built(experiment, fitted, description, assemble(experiment, fitted, encoding, description))
+
+
+def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, source: Source) -> Trained:
+    """`judged` has not seen the held-out rows. It is also the one that is `served`, unless that was refitted."""
+    experiment = judged.experiment
+    observed = experiment.observed
+    test = experiment.split.test
+    fitted = served.fitted
+    description = served.description
+    model = served.model
+    spec = fitted.fitter.spec
 
     # In the order in which curves and the baseline prefer them.
     held_out: dict[ScoredRows, Scores | None] = {
-        "test": score_rows(model, source, test, observed) if test.any() else None,
+        "test": score_rows(judged.model, source, test, observed) if test.any() else None,
         "cv": fitted.out_of_fold[0] if experiment.plan.reports_cv else None,
         "validation": fitted.validation,
         "train": fitted.train,
@@ -113,11 +143,17 @@ def _finish(experiment: Experiment, contest: Contest, tuning: Tuning, fitted: Fi
     scores = {on: own for on, own in held_out.items() if own is not None}
     specs = [candidate.spec for candidate in contest.experiment.plan.candidates]
     shared = shared_options(experiment.plan.request, specs, observed.classes)
-    options = own_options(shared, spec, model.threshold, description.fit.delta)
-    metrics = _metrics(scores, fitted, model, observed.response.offset, options)
+    options = own_options(shared, spec.loss_of(description.fit), model.threshold)
+    metrics = _metrics(scores, judged, options)
     selected = tuning.params_of(tuning.final) or contest.tuning.params_of(contest.tuning.final)
     warnings = diagnose(
-        experiment, contest, tuning, fitted, description, metrics, input_notices(experiment, encoding, source)
+        experiment,
+        contest,
+        tuning,
+        fitted,
+        description,
+        metrics,
+        input_notices(served.experiment, model.encoding, source),
     )
     report = ModelReport(
         task=model.task,
@@ -127,8 +163,11 @@ def _finish(experiment: Experiment, contest: Contest, tuning: Tuning, fitted: Fi
         positive_class=observed.positive_class,
         threshold=model.threshold,
         spec=stored_spec(contest, experiment.scheme, ridged_folds=bool(fitted.ridged_folds)),
-        inputs=inputs_of(model),
+        inputs=inputs_of(model, experiment.plan.profiles),
         coefficients=description.coefficients,
+        reference_levels=description.reference_levels,
+        reference_class=description.reference_class,
+        tests=description.tests,
         rules=kind_of(spec).rules(model),
         selected=selected,
         fit=description.fit,
@@ -136,22 +175,29 @@ def _finish(experiment: Experiment, contest: Contest, tuning: Tuning, fitted: Fi
         metrics=metrics,
         warnings=warnings,
     )
-    cv = cv_report(experiment, contest, tuning, fitted, options, selected)
-    return Trained(model, report, scores, cv, path_report(experiment, tuning, encoding), description.history)
+    return Trained(
+        model.model_copy(update={"conformal": conformal_for(model, scores, experiment.plan.request)}),
+        report,
+        scores,
+        cv_report(experiment, contest, tuning, judged.fitted, options, selected),
+        path_report(experiment, tuning, judged.model.encoding),
+        description.history,
+        description.covariance,
+    )
 
 
-def _metrics(
-    scores: dict[ScoredRows, Scores], fitted: Fitted, model: Model, offset: Floats | None, options: MetricOptions
-) -> MetricSets:
+def _metrics(scores: dict[ScoredRows, Scores], judged: _Built, options: MetricOptions) -> MetricSets:
+    fitted = judged.fitted
     spec = fitted.fitter.spec
     through_origin = kind_of(spec).has_intercept and not spec.model.intercept
-    judged = next(iter(scores.values()))
+    offset = judged.experiment.observed.response.offset
+    first = next(iter(scores.values()))
     if offset is None:
-        baseline = constant_baseline(judged, fitted.train, options)
+        baseline = constant_baseline(first, fitted.train, options)
     else:
-        baseline = offset_baseline(judged, offset[judged.rows], model, options)
+        baseline = offset_baseline(first, offset[first.rows], judged.model, options)
     return MetricSets(
-        train=evaluate(fitted.train, replace(options, centred=not through_origin)),
+        train=evaluate(scores["train"], replace(options, centred=not through_origin)),
         cv=pooled_metrics(fitted.out_of_fold, options) if "cv" in scores else None,
         validation=evaluate(scores["validation"], options) if "validation" in scores else None,
         test=evaluate(scores["test"], options) if "test" in scores else None,

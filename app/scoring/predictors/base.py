@@ -29,6 +29,7 @@ class Predictor(Stored, ABC):
     """Most methods return functions, so that their arrays are built once for a model."""
 
     takes_offset: ClassVar[bool] = False
+    has_slopes: ClassVar[bool] = True
 
     @abstractmethod
     def output_link(self, n_classes: int | None) -> Link | None:
@@ -41,6 +42,10 @@ class Predictor(Stored, ABC):
     @abstractmethod
     def explain(self, columns: ModelColumns) -> EffectFunction | None:
         """None unless the score is a sum over terms."""
+
+    @property
+    def has_exact_intervals(self) -> bool:
+        return False
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         """None unless the model has prediction intervals."""

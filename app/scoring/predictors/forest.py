@@ -49,6 +49,8 @@ class Tree(Stored):
 class Forest(MatrixPredictor):
     """Predicts the mean of its trees' leaves."""
 
+    has_slopes = False
+
     type: Literal["forest"] = "forest"
     trees: list[Tree] = Field(min_length=1)
 

@@ -99,6 +99,10 @@ class Linear(Predictor):
 
         return effects
 
+    @property
+    def has_exact_intervals(self) -> bool:
+        return self.interval is not None
+
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         basis = self.interval
         if basis is None:
@@ -151,7 +155,7 @@ class Linear(Predictor):
         return scores
 
     def check(self, n_columns: int, n_classes: int | None) -> None:
-        links = {None: ["identity", "log"], 2: ["logit"]}.get(n_classes, ["softmax", "one_vs_rest"])
+        links = {None: ["identity", "log", "logit"], 2: ["logit"]}.get(n_classes, ["softmax", "one_vs_rest"])
         require(self.link in links, f"the link must be {' or '.join(links)}")
         outputs = count_outputs(n_classes)
         require(len(self.intercepts) == len(self.coefficients) == outputs, f"it needs {outputs} output(s)")

@@ -14,10 +14,12 @@ from app.compute.arrays import Floats, Ints
 from app.errors import Invalid, suggest
 from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, Variable
-from app.features.frame import from_arrow
+from app.features.expressions.evaluation import evaluate, values_at
+from app.features.frame import Column, Frame, Labels, from_arrow
 from app.features.variables import labels_of, numbers_of
 from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
+from app.spec.base import Label
 from app.spec.columns import ColumnSchema, match_columns, match_inputs
 from app.tables.columns.values import converter, takes_numbers_as_given
 from app.tables.conform import Conformed
@@ -40,13 +42,21 @@ class Binder:
             numbers.append(Variable(column=model.offset))
         self._dated = [(row, variable) for row, variable in enumerate(numbers, 1) if variable.part]
         self._names = [variable.column for variable in [*numbers, *self._labels]]
-        """The column of each value that is picked from a row: the numbers, the offset, then the labels."""
-        self._pick = _picker(self._names)
+        """The column of each value that a row gives: the numbers, the offset, then the labels."""
         inputs = {column.name: column for column in model.inputs}
-        self._inputs = [inputs[name] for name in self._names]
+        self._expressions = model.expressions
+        self._expression_inputs = [inputs[name] for name in model.inputs_behind(self._expressions)]
+        self._fields = [*(name for name in self._names if name in inputs), *model.inputs_behind(self._expressions)]
+        """What is picked from a row."""
+        self._pick = _picker(self._fields)
+        self._inputs = [inputs[name] for name in self._fields]
         self._converters = {name: converter(column) for name, column in inputs.items()}
-        self._as_given = [takes_numbers_as_given(inputs[variable.column]) for variable in numbers]
+        self._converters |= dict.fromkeys(self._expressions, _unchanged)
+        self._takes_numbers = {name for name, column in inputs.items() if takes_numbers_as_given(column)}
+        self._as_given = [each.column in self._takes_numbers or each.column in self._expressions for each in numbers]
         self._all_as_given = all(self._as_given)
+        extended = [*self._fields, *self._expressions]
+        self._pick_extended = _picker([extended.index(name) for name in self._names] if self._expressions else [])
 
     def bind_objects(self, rows: Sequence[Any], keep: Sequence[str]) -> Batch:
         for number, row in enumerate(rows):
@@ -70,7 +80,7 @@ class Binder:
         if len(set(columns)) < len(columns):
             repeated = Counter(columns).most_common(1)[0][0]
             raise Invalid("duplicate_column", f"The column {repeated!r:.100} is given twice.", field="columns")
-        places = _places(self._names, match_inputs(self._inputs, columns), columns, "columns")
+        places = _places(self._fields, match_inputs(self._inputs, columns), columns, "columns")
         batch = self._bind(list(map(_picker(places), data)))
         if keep:
             kept = list(zip(keep, _places(keep, match_columns(keep, columns), columns, "keep"), strict=True))
@@ -78,7 +88,9 @@ class Binder:
         return batch
 
     def bind_table(self, table: Conformed) -> Batch:
-        frame = {name: from_arrow(table.columns[name]) for name in self._converters}
+        inputs = {column.name: from_arrow(table.columns[column.name]) for column in self._scorer.model.inputs}
+        computed, impossible = self._compute(inputs)
+        frame = inputs | computed
 
         def label_at(variable: LabelVariable, row: int) -> Any:
             labels = labels_of(variable, frame[variable.column])
@@ -87,7 +99,7 @@ class Binder:
         bad_inputs = (bad for bad in table.bad if bad.column in frame)
         unreadable = [Finding(bad.rows, bad.column, Invalid("invalid_value", bad.detail)) for bad in bad_inputs]
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
-        return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable, kept)
+        return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable + impossible, kept)
 
     def _bind(self, picked: Sequence[Sequence[Any]]) -> Batch:
         refused: dict[tuple[str, str], tuple[Invalid, list[int]]] = {}
@@ -102,6 +114,11 @@ class Binder:
                 refused.setdefault((name, error.code), (error, []))[1].append(row)
                 return None
 
+        impossible: list[Finding] = []
+        if self._expressions:
+            computed, impossible = self._compute(self._frame(picked, convert))
+            values = zip(*map(_as_values, computed.values()), strict=True)
+            picked = [self._pick_extended((*given, *own)) for given, own in zip(picked, values, strict=True)]
         numbers = self._numbers(picked, convert)
         offset = None
         if self._has_offset:
@@ -109,7 +126,32 @@ class Binder:
         batch = Batch(Variables(numbers, self._slots(picked, convert)), offset, partial(self._label_at, picked))
         for (name, _), (error, rows) in refused.items():
             batch.unreadable.append(Finding(np.unique(rows), name, error))
+        batch.unreadable += impossible
         return batch
+
+    def _frame(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Frame:
+        """The inputs of the expressions, which are the last to be picked."""
+        frame: dict[str, Column] = {}
+        for place, column in enumerate(self._expression_inputs, -len(self._expression_inputs)):
+            name = column.name
+            as_given = name in self._takes_numbers
+            values = [
+                given[place] if as_given and type(given[place]) in _NUMBERS else convert(given[place], name, row)
+                for row, given in enumerate(picked)
+            ]
+            frame[name] = np.array(values, float) if column.type in ("numeric", "datetime") else _as_labels(values)
+        return frame
+
+    def _compute(self, inputs: Frame) -> tuple[dict[str, Column], list[Finding]]:
+        computed = {}
+        findings = []
+        for name, expression in self._expressions.items():
+            computed[name], impossible = evaluate(expression, inputs)
+            if impossible is not None:
+                rows = np.flatnonzero(impossible)
+                detail = f"{name!r} has no finite value ({values_at(expression, inputs, rows[0])})."
+                findings.append(Finding(rows, name, Invalid("impossible_value", detail)))
+        return computed, findings
 
     def _numbers(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Floats:
         width = len(self._as_given)
@@ -150,6 +192,23 @@ class Binder:
 
     def _label_at(self, picked: Sequence[Sequence[Any]], variable: LabelVariable, row: int) -> Any:
         return picked[row][self._names.index(variable.column)]
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _as_labels(values: Sequence[Label | None]) -> Labels:
+    places: dict[Label, int] = {}
+    codes = [-1 if value is None else places.setdefault(value, len(places)) for value in values]
+    return Labels(np.array(codes, np.int32), list(places))
+
+
+def _as_values(column: Column) -> list[Any]:
+    if not isinstance(column, Labels):
+        return column.tolist()
+    levels = [*column.levels, None]
+    return [levels[code] for code in column.codes.tolist()]
 
 
 def _nan_as_none(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """A request's predictions, a batch of rows at a time. JSON, files, datasets and tensors all come through here."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -100,6 +101,8 @@ class Prediction:
 
     def head(self) -> dict[str, Any]:
         """The reply's fields that do not depend on the rows."""
+        if self.options.interval is not None:
+            return {"model": self.loaded.id, "interval_method": "exact" if self.loaded.margins else "conformal"}
         if (classes := self._model.classes) is None:
             return {"model": self.loaded.id}
         threshold = self._threshold if len(classes) == 2 else None
@@ -163,12 +166,19 @@ class Prediction:
                 parts.append(np.exp(predicted) * self._model.smearing)
             fields["back_transformed"] = parts[-1].tolist()
         if self.options.interval is not None:
-            assert self.loaded.margins
             with np.errstate(all="ignore"):
-                margins = self.loaded.margins(encoded, self.options.interval)
-                parts.append(predicted[:, None] + np.outer(margins, (-1, 1)))
-            fields["intervals"] = parts[-1].tolist()
+                parts.append(self._intervals(predicted, encoded, self.options.interval))
+                fields["intervals"] = parts[-1].tolist()
+                if self._model.smearing is not None:
+                    parts.append(np.exp(parts[-1]))
+                    fields["back_transformed_intervals"] = parts[-1].tolist()
         return fields, np.column_stack(parts) if len(parts) > 1 else predicted
+
+    def _intervals(self, predicted: Floats, encoded: Encoded, level: float) -> Floats:
+        if self.loaded.margins:
+            return predicted[:, None] + np.outer(self.loaded.margins(encoded, level), (-1, 1))
+        assert self._model.conformal
+        return self._model.conformal.intervals(predicted, level)
 
     def _classes(self, predicted: Floats) -> tuple[Fields, Ints | None]:
         """A classifier's fields, and beyond two classes the index of each row's."""
@@ -231,8 +241,17 @@ def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:
         )
         raise Invalid("option_not_applicable", detail, field="explain")
     if options.interval is not None and loaded.margins is None:
-        detail = (
-            "`interval` is for least squares that has standard errors: train with `penalty: none` and more rows than"
-            " coefficients. Two `quantile` models give an interval without those."
-        )
-        raise Invalid("option_not_applicable", detail, field="interval")
+        _check_conformal(loaded.model, options.interval)
+
+
+def _check_conformal(model: Model, level: float) -> None:
+    if model.classes is not None:
+        detail = "`interval` is for regressions. A classifier gives probabilities."
+    elif model.conformal is None:
+        detail = "`interval` needs held-out errors, and this model has none. Train it again with a `cv` or a `split`."
+    elif not model.conformal.supports(level):
+        most = max(math.floor(model.conformal.highest_level * 10_000) / 10_000, 0)
+        detail = f"The held-out rows are too few for a level of {level:g}. They support up to {most:g}."
+    else:
+        return
+    raise Invalid("option_not_applicable", detail, field="interval")

@@ -74,6 +74,9 @@ def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, 
     if "intervals" in fields:
         yield "interval_low", _part(fields["intervals"], 0)
         yield "interval_high", _part(fields["intervals"], 1)
+    if "back_transformed_intervals" in fields:
+        yield "back_transformed_low", _part(fields["back_transformed_intervals"], 0)
+        yield "back_transformed_high", _part(fields["back_transformed_intervals"], 1)
     if "explanations" in fields:
         yield "base", _part(fields["explanations"], "base")
         contributions = _part(fields["explanations"], "contributions")

@@ -78,7 +78,7 @@ class Batch:
 class Screen:
     def __init__(self, model: Model) -> None:
         self._encoding = model.encoding
-        self._offset = model.offset or ""
+        self._offset = model.exposure or model.offset or ""
         # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
         self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
@@ -150,7 +150,8 @@ class Screen:
             message = f"{name!r} is missing, and the model was trained with `missing: drop`, so there is no prediction."
             return Finding(rows, name, Notice(code="not_predicted", message=message, column=name))
         if filled_with is None:
-            return Finding(rows, name, Invalid("missing_value", f"The offset {name!r} is missing. Give a value."))
+            detail = f"{name!r} is missing, and an offset or an exposure is never filled in. Give a value."
+            return Finding(rows, name, Invalid("missing_value", detail))
         if self._encoding.missing == "error":
             detail = f"{name!r} is missing, and the model was trained with `missing: error`. Give a value."
             return Finding(rows, name, Invalid("missing_value", detail))

@@ -1,7 +1,9 @@
 """The reader's work in SQL: from a table's columns to numbers, times and tidy labels, by the rules of `tables/`."""
 
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 
+from app.errors import Invalid
 from app.scoring.sql.dialects import Dialect
 from app.scoring.sql.syntax import case, combine, source_column
 from app.spec.columns import ColumnSchema
@@ -17,10 +19,13 @@ class SqlCells:
 
     def __init__(self, inputs: Sequence[ColumnSchema], dialect: Dialect) -> None:
         self.inputs = {column.name: column for column in inputs}
-        self._aliases = {name: f"cell_{position}" for position, name in enumerate(self.inputs)}
+        self._aliases: dict[str, str] = {}
         self._dialect = dialect
         self.selected: dict[str, str] = {}
         self._readable: dict[str, str] = {}
+
+    def require(self, name: str, condition: str) -> None:
+        self._readable[name] = condition
 
     def readable(self) -> str | None:
         """Whether every cell that was asked for is of its column's kind, or missing. If not, `/predict` refuses."""
@@ -28,33 +33,76 @@ class SqlCells:
 
     def text(self, name: str, levels: Collection[str]) -> str:
         column = source_column(name)
-        return self._select(name, self._dialect.text(column, short_booleans=not {"true", "false"} & set(levels)))
+        return self._select(self._dialect.text(column, short_booleans=not {"true", "false"} & set(levels)))
 
-    def number(self, name: str) -> str:
+    def label(self, name: str, texts: Sequence[str]) -> str:
+        """As it would be stored, as far as it takes to tell it from `texts`. Null if it is missing."""
         spelling = self.inputs[name].spelling
-        cell = self._select(name, self._numeral(self.inputs[name]))
+        literal = self._dialect.literal
+        text = self.text(name, texts)
+        folded = self.casefold(text, [*spelling.labels, *(texts if spelling.fold_case else ())])
+        merged = self.branches({key: literal(label) for key, label in spelling.labels.items()})
+        exact = {each: literal(each) for each in texts} | dict.fromkeys(
+            [*ALWAYS_MISSING, *spelling.missing_words], "NULL"
+        )
+        return case(text, self.branches(exact), case(folded, merged, folded if spelling.fold_case else text))
+
+    def as_number(self, name: str) -> str:
+        """Of any column but one of labels. A date is its days since 1970."""
+        kind = self.inputs[name].type
+        if kind == "datetime":
+            return self._dialect.days(self.time(name, by_clock=False))
+        return self._boolean(name) if kind == "boolean" else self._number(name)
+
+    def _number(self, name: str) -> str:
+        spelling = self.inputs[name].spelling
+        cell = self._select(self._numeral(self.inputs[name]))
         number = self._unless_missing(name, cell, self._dialect.number(cell))
         if sentinels := numbers_among(spelling.missing_words, spelling.decimal):
             return f"CASE WHEN {number} NOT IN ({', '.join(map(repr, sentinels))}) THEN {number} END"
         return number
 
-    def boolean(self, name: str) -> str:
+    def _boolean(self, name: str) -> str:
         """1 or 0."""
-        cell = self._select(name, self._dialect.text(source_column(name)))
+        cell = self._select(self._dialect.text(source_column(name)))
         branches = [(f"'{word}'", f"{truth:d}.0") for word, truth in TRUTHS.items()]
         return self._unless_missing(name, cell, case(self._dialect.lower(cell), branches, "NULL"))
 
     def time(self, name: str, *, by_clock: bool) -> str:
         """As the model holds it, or else `by_clock`: as the clocks in the model's time zone show it."""
         spelling = self.inputs[name].spelling
-        cell = self._select(name, self._dialect.date_text(source_column(name), spelling.date_format))
+        cell = self._select(self._dialect.date_text(source_column(name), spelling.date_format))
         if spelling.timezone and spelling.zone and not by_clock:
             return self._unless_missing(name, cell, self._dialect.utc_time(cell, spelling.timezone))
         return self._unless_missing(name, cell, self._dialect.clock_time(cell, spelling.timezone))
 
-    def _select(self, name: str, expression: str) -> str:
-        self.selected[self._aliases[name]] = expression
-        return self._aliases[name]
+    def branches(self, slots: dict[str, str]) -> list[tuple[str, str]]:
+        """Levels are composed (NFC), and some systems write an accent apart from its letter."""
+        spellings = {unicodedata.normalize("NFD", word): slot for word, slot in slots.items()} | slots
+        return [(self._dialect.literal(word), slot) for word, slot in spellings.items()]
+
+    def casefold(self, text: str, levels: Iterable[str]) -> str:
+        """As far as it takes to find these folded levels."""
+        written = " ".join(levels)
+        others = {other for letter in written for other in (letter.upper(), letter.title()) if len(other) == 1}
+        # These two fold to what is no other case of them.
+        letters = sorted(other for other in {*others, "ß", "ς"} if not other.isascii() and other.casefold() in written)
+        letters = [letter for letter in letters if letter != letter.casefold()]
+        if len(letters) > self._dialect.max_nesting:
+            detail = (
+                f"This dialect cannot ignore the case of {len(letters)} letters beyond ASCII, as `fold_case` did. "
+                "Export the model as JSON, or read the file again without `fold_case`."
+            )
+            raise Invalid("not_exportable", detail, field="dialect")
+        text = self._dialect.lower(text)
+        for letter in letters:
+            text = f"REPLACE({text}, '{letter}', '{letter.casefold()}')"
+        return text
+
+    def _select(self, expression: str) -> str:
+        alias = self._aliases.setdefault(expression, f"cell_{len(self._aliases)}")
+        self.selected[alias] = expression
+        return alias
 
     def _numeral(self, schema: ColumnSchema) -> str:
         """Text loses its unit. Its thousands separators go only where a decimal mark shows that they are such."""

@@ -38,6 +38,14 @@ class Dialect(ABC):
     def largest(self, values: Sequence[str]) -> str:
         return combine(values, ", ", self.greatest) if len(values) > 1 else values[0]
 
+    def real(self, number: str) -> str:
+        """Whole numbers would be divided as such, and Postgres would keep decimals exact."""
+        return f"CAST({number} AS double precision)"
+
+    def finite(self, number: str) -> str:
+        """Null where it has overflowed. Postgres raises an error there instead."""
+        return number
+
     @abstractmethod
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         """Trimmed, and empty for null. With `short_booleans`, Postgres's are `t` and `f`, as it dumps them."""
@@ -162,6 +170,9 @@ class Sqlite(Dialect):
     least = "MIN"
     fence = "LIMIT -1 OFFSET 0"
     max_nesting = 8
+
+    def finite(self, number: str) -> str:
+        return f"NULLIF(NULLIF({number}, 9e999), -9e999)"
 
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         return f"COALESCE(TRIM(CAST({column} AS text), CHAR({', '.join(str(ord(each)) for each in PADDING)})), '')"

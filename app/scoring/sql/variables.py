@@ -1,15 +1,15 @@
 """The encoder's work in SQL: from cells to variables, and from those to the factors of terms."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 
-from app.errors import Invalid
 from app.features.encoding import Factor, LabelVariable, Term, Variable
+from app.features.expressions.source import Expressions
 from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
 from app.features.model_columns import ModelColumns
 from app.features.variables import ABSENT
 from app.scoring.sql.cells import SqlCells
 from app.scoring.sql.dialects import Dialect
+from app.scoring.sql.expressions import SqlExpressions
 from app.scoring.sql.syntax import case
 from app.spec.columns import ColumnSchema
 from app.tables.columns.words import ALWAYS_MISSING, LABEL_TYPES, YES_NO
@@ -19,12 +19,19 @@ class SqlVariables:
     """Hands out expressions over variables, and collects in `selected` the variables that they use."""
 
     def __init__(
-        self, columns: ModelColumns, inputs: Sequence[ColumnSchema], offset: str | None, dialect: Dialect
+        self,
+        columns: ModelColumns,
+        inputs: Sequence[ColumnSchema],
+        computed: Expressions,
+        offset: str | None,
+        dialect: Dialect,
     ) -> None:
         self.columns = columns
         self._encoding = columns.encoding
         self._slot_maps = columns.encoder.slot_maps
         self.cells = SqlCells(inputs, dialect)
+        self.expressions = SqlExpressions(self.cells, dialect)
+        self._computed = computed
         self._offset = offset
         self._dialect = dialect
         self._fills = self._encoding.missing in ("mean", "median")
@@ -34,6 +41,9 @@ class SqlVariables:
         """What a row must meet to get a prediction."""
         encoding = self._encoding
         required: list[str] = []
+        # An expression with no finite value fails its row even where its coefficient is 0.
+        for name in self._computed:
+            self._read_computed(name)
         if not self._fills:
             required += map(self._number, range(len(encoding.numbers)))
         if not self._fills or encoding.unseen == "error":
@@ -99,33 +109,31 @@ class SqlVariables:
         if variable.clip:
             low, high = variable.clip
             value = f"{self._dialect.least}({self._dialect.greatest}({value}, {low!r}), {high!r})"
-        if factor.function is None:
-            return value
-        function = FUNCTIONS[factor.function]
-        result = function.sql.format(value)
-        if domain := function.domain:
-            return f"CASE WHEN {value} {'>=' if domain.closed else '>'} {domain.low} THEN {result} END"
-        return result
+        return value if factor.function is None else FUNCTIONS[factor.function].guarded_sql(value)
+
+    def _read_computed(self, name: str) -> str:
+        computed = self.expressions.of(self._computed[name])
+        self.cells.require(name, f"({computed.value} IS NOT NULL OR {computed.missing})")
+        return computed.value
 
     def _read_number(self, variable: Variable) -> str:
         name = variable.column
-        kind = self.cells.inputs[name].type
-        if kind != "datetime":
-            return self.cells.boolean(name) if kind == "boolean" else self.cells.number(name)
+        if name in self._computed:
+            return self._read_computed(name)
         if variable.part is None:
-            return self._dialect.days(self.cells.time(name, by_clock=False))
+            return self.cells.as_number(name)
         return self._dialect.date_part(DATE_PARTS[variable.part], self.cells.time(name, by_clock=True))
 
     def _read_slot(self, variable: LabelVariable, index: int) -> str:
         slot_map = self._slot_maps[index]
-        schema = self.cells.inputs[variable.column]
+        expression = self._computed.get(variable.column)
         literal = self._dialect.literal
         average = str(slot_map.size - 1)
         unseen = average if self._encoding.unseen == "average" else "NULL"
         missing = average if self._fills else "NULL"
         if slot_map.missing != ABSENT:
             missing = str(slot_map.missing)
-        if schema.type not in LABEL_TYPES:
+        if not (expression.kind == "text" if expression else self.cells.inputs[variable.column].type in LABEL_TYPES):
             number = self._read_number(variable)
             levels = [
                 (literal(int(level) if isinstance(level, bool) else level), str(slot))
@@ -135,33 +143,14 @@ class SqlVariables:
             return case("", [(f"({number}) IS NULL", missing)], case(number, levels, unseen))
 
         words = {level: str(slot) for level, slot in slot_map.slots.items() if isinstance(level, str)}
+        if expression:
+            label = self._read_computed(variable.column)
+            return case("", [(f"{label} IS NULL", missing)], case(label, self.cells.branches(words), unseen))
+        schema = self.cells.inputs[variable.column]
         text = self.cells.text(variable.column, words)
         folded = {word.casefold(): slot for word, slot in words.items()}
         if not slot_map.fold_case:
             folded = {word: slot for word, slot in folded.items() if word in YES_NO or word in schema.spelling.labels}
         words |= dict.fromkeys([*ALWAYS_MISSING, *schema.spelling.missing_words], missing)
-        in_any_case = case(self._casefold(text, folded), self._branches(folded), unseen)
-        return case(text, self._branches(words), in_any_case)
-
-    def _branches(self, slots: dict[str, str]) -> list[tuple[str, str]]:
-        """Levels are composed (NFC), and some systems write an accent apart from its letter."""
-        spellings = {unicodedata.normalize("NFD", word): slot for word, slot in slots.items()} | slots
-        return [(self._dialect.literal(word), slot) for word, slot in spellings.items()]
-
-    def _casefold(self, text: str, levels: Iterable[str]) -> str:
-        """As far as it takes to find these folded levels."""
-        written = " ".join(levels)
-        others = {other for letter in written for other in (letter.upper(), letter.title()) if len(other) == 1}
-        # These two fold to what is no other case of them.
-        letters = sorted(other for other in {*others, "ß", "ς"} if not other.isascii() and other.casefold() in written)
-        letters = [letter for letter in letters if letter != letter.casefold()]
-        if len(letters) > self._dialect.max_nesting:
-            detail = (
-                f"This dialect cannot ignore the case of {len(letters)} letters beyond ASCII, as `fold_case` did. "
-                "Export the model as JSON, or read the file again without `fold_case`."
-            )
-            raise Invalid("not_exportable", detail, field="dialect")
-        text = self._dialect.lower(text)
-        for letter in letters:
-            text = f"REPLACE({text}, '{letter}', '{letter.casefold()}')"
-        return text
+        in_any_case = case(self.cells.casefold(text, folded), self.cells.branches(folded), unseen)
+        return case(text, self.cells.branches(words), in_any_case)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -104,6 +105,11 @@ def match_date(text: str, day_first: bool, preferred: str | None = None) -> tupl
         if match := pattern_of(date_format).fullmatch(text):
             return date_format, match
     return None
+
+
+def iso_date(days: float) -> str:
+    """From days since 1970. Midnight is left off."""
+    return (datetime(1970, 1, 1) + timedelta(days)).isoformat().removesuffix("T00:00:00")
 
 
 def year_first(date_format: str) -> str | None:

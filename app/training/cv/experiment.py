@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from app.compute.arrays import Bools, Ints
 from app.compute.metrics.summary import MetricOptions
 from app.compute.resampling import Cells
 from app.errors import Invalid, Notice, suggest
@@ -16,7 +17,7 @@ from app.spec.training import CvSpec
 from app.training.candidate import Candidate, changed
 from app.training.data.folds import Scheme, make_scheme
 from app.training.data.observations import Observations, read_observations
-from app.training.data.splits import Split, split_rows
+from app.training.data.splits import Split, ranks_of, split_rows
 from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import shared_options
@@ -46,8 +47,18 @@ class Experiment:
 
 
 def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
-    observed = read_observations(source, plan.request, plan.target, plan.candidates, plan.profiles)
+    observed = read_observations(
+        source, plan.request, plan.target, plan.candidates, plan.profiles, offset_name=plan.offset, kept=plan.kept
+    )
+    if names := plan.request.inference.clusters:
+        observed = replace(observed, clusters=[_cluster_of_row(source, name, observed.usable) for name in names])
     return observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles)
+
+
+def _cluster_of_row(source: Source, name: str, usable: Bools) -> Ints:
+    codes = np.full(len(usable), -1, np.int32)
+    codes[usable] = ranks_of(source, name, usable, "inference.cluster")
+    return codes
 
 
 def set_up(plan: Plan, observed: Observations, split: Split, source: Source, separated: str = "") -> Experiment:
@@ -67,7 +78,7 @@ def set_up(plan: Plan, observed: Observations, split: Split, source: Source, sep
         by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, counts, n_rows)
         nested = by_default if cv.nested is None else cv.nested
     elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
-        cv_type, column = natural_folds(plan.request.split, plan.target)
+        cv_type, column = natural_folds(plan.request.split, plan.request.inference, plan.target)
         cv = CvSpec(type=cv_type, column=column)
     scheme = make_scheme(cv, plan.request.seed, observed, split, source, nested=nested)
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
@@ -132,12 +143,14 @@ def _nesting_is_affordable(plan: Plan, counts: list[int], n_rows: int) -> bool:
 
 
 def _tuning_options(plan: Plan, observed: Observations, split: Split) -> MetricOptions:
-    """One measure for all candidates. A Huber delta that each fit estimates for itself comes from y instead."""
+    """One measure for all candidates. A parameter that each fit estimates for itself comes from y alone instead."""
     specs = [candidate.spec for candidate in plan.candidates]
     options = shared_options(plan.request, specs, observed.classes)
-    if not any(
-        spec.loss and spec.loss.estimated_parameter == "delta" and spec.loss.metric == plan.metric for spec in specs
-    ):
+    losses = (spec.loss for spec in specs if spec.loss)
+    loss = next((each for each in losses if each.estimated_parameter and each.metric == plan.metric), None)
+    if loss is None:
         return options
     y = observed.response.y[split.train]
-    return replace(options, delta=float(1.345 * np.median(np.abs(y - np.median(y))) / 0.6745) or options.delta)
+    centre = np.median(y) if loss.link == "identity" else loss.guess_intercept(y.mean(keepdims=True))
+    estimate = loss.estimate(y, np.full_like(y, centre), np.ones_like(y))
+    return replace(options, **loss.with_estimate(estimate or 1).metric_parameters())

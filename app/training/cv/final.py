@@ -44,7 +44,10 @@ class Fitted:
     sample: list[Sample]
 
 
-def fit_chosen(experiment: Experiment, tuning: Tuning, source: Source, tick: Tick) -> Fitted:
+def fit_chosen(
+    experiment: Experiment, tuning: Tuning, source: Source, tick: Tick, calibration: Sigmoids | None = None
+) -> Fitted:
+    """`calibration` is for an experiment that holds out no rows to fit its own."""
     plan = experiment.plan
     winner = tuning.drivers[tuning.final.candidate]
     by_identity = identity_holds(experiment, winner.candidate)
@@ -69,7 +72,7 @@ def fit_chosen(experiment: Experiment, tuning: Tuning, source: Source, tick: Tic
         collector.add(candidate, fitter, [fit])
     if by_identity:
         collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(winner, final_fitter)
-    return collector.result(final_fitter, final, has_folds=by_identity or bool(folds))
+    return collector.result(final_fitter, final, calibration, has_folds=by_identity or bool(folds))
 
 
 class _Collector:
@@ -140,12 +143,12 @@ class _Collector:
             self.outputs[key] = np.empty((fit.model.shape[1], self._experiment.plan.n_rows))
         return self.outputs[key]
 
-    def result(self, fitter: Fitter, final: FoldFit, *, has_folds: bool) -> Fitted:
+    def result(self, fitter: Fitter, final: FoldFit, calibration: Sigmoids | None, *, has_folds: bool) -> Fitted:
         observed = self._experiment.observed
         split = self._experiment.split
         winner = self._tuning.final
         out_of_fold = []
-        calibration = validation = None
+        validation = None
         if has_folds:
             tested = self._scheme.fold_of_row(0) >= 0
             calibrations = {pick: self._among(pick, 0, tested).calibration(observed) for pick in self._calibrated}

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.features.frame import Source
 from app.progress import no_tick
-from app.spec.training import CvSpec, TuneSpec
+from app.spec.training import CvSpec, InferenceSpec, TuneSpec
 from app.training.candidate import Candidate, changed
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment, set_up
@@ -28,7 +28,7 @@ def fit_with_ridge(experiment: Experiment, candidate: Candidate, fit: FitId, sou
     [round_] = experiment.scheme.rounds([fit])
     rows = round_.cells.rows_in(round_.parts[0].train)
     plan = experiment.plan
-    request = changed(plan.request, cv=CvSpec(type="none"), split=None, tune=TuneSpec())
+    request = changed(plan.request, cv=CvSpec(type="none"), split=None, inference=InferenceSpec(), tune=TuneSpec())
     metric = settle_metric(None, [spec], plan.target.n_classes)
     alone = replace(plan, request=request, metric=metric, candidates=[replace(candidate, spec=spec)])
     nothing = np.zeros_like(rows)

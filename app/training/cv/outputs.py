@@ -37,6 +37,4 @@ class Outputs:
         if calibration is not None:
             slopes, intercepts = np.array(calibration).T[:, :, None]
             z = slopes * z + intercepts
-        y, weights = observed.truth(self.rows)
-        made = Predicted.of(self.link, z)
-        return Scores(self.rows, y, made.predicted, weights, made.log_odds)
+        return observed.scores(self.rows, Predicted.of(self.link, z))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.metrics.scores import Scores
 from app.errors import Invalid, Notice, suggest
 from app.features.base_design import Response
 from app.features.encoding import Variable, spell
-from app.features.frame import Column, Labels, Source
+from app.features.frame import Labels, Source, is_missing
 from app.features.variables import in_sort_order, labels_of, numbers_of
+from app.scoring.scorer import Predicted
 from app.spec.base import Label
 from app.spec.columns import Profiles, match_label
 from app.spec.training import TrainingSpec
@@ -27,13 +29,19 @@ class Observations:
     lacking: dict[str, Bools]
     """The rows without the target, and those without each column that some candidate cannot do without."""
     target: str
+    kept: Bools
+    """By `where`."""
     usable: Bools
     """The rows that some candidate can use."""
     common: Bools | None = None
     """Those that all can, if that is fewer."""
+    exposure: Floats | None = None
+    """What a prediction under a log link is in proportion to, where that is known."""
+    clusters: Sequence[Ints] = ()
+    """For each column of `inference.cluster`, each usable row's group."""
 
     def usable_by(self, candidate: Candidate) -> Bools:
-        return ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
+        return self.kept & ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
 
     def narrowed_to(self, candidate: Candidate) -> "Observations":
         lacking = {name: self.lacking[name] for name in self._needed_by(candidate)}
@@ -66,19 +74,34 @@ class Observations:
             return y, weights
         return y[rows], None if weights is None else weights[rows]
 
+    def scores(self, rows: Ints, predicted: Predicted) -> Scores:
+        y, weights = self.truth(rows)
+        exposure = None if self.exposure is None else self.exposure[rows]
+        return Scores(rows, y, predicted.predicted, weights, predicted.log_odds, exposure)
+
 
 def read_observations(
-    source: Source, request: TrainingSpec, target: Target, candidates: Sequence[Candidate], profiles: Profiles
+    source: Source,
+    request: TrainingSpec,
+    target: Target,
+    candidates: Sequence[Candidate],
+    profiles: Profiles,
+    *,
+    offset_name: str | None,
+    kept: Bools | None,
 ) -> Observations:
     name = target.column
     classes = None
     if target.task == "classification":
-        y, classes = _class_indices(read_labels(source, name), request.positive_class)
+        labels = read_labels(source, name)
+        labels = labels if kept is None else replace(labels, codes=np.where(kept, labels.codes, -1))
+        y, classes = _class_indices(labels, request.positive_class)
     else:
         y = _read_numbers(source, name)
-    lacking = {name: np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, ~np.isnan(y))
-    common = ~np.logical_or.reduce(list(lacking.values()))
-    unread = Observations(Response(y), classes, lacking, name, common)
+    kept = np.ones(len(y), bool) if kept is None else kept
+    lacking = {name: kept & np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, kept & ~np.isnan(y))
+    common = kept & ~np.logical_or.reduce(list(lacking.values()))
+    unread = Observations(Response(y), classes, lacking, name, kept, common)
     usable = np.logical_or.reduce([unread.usable_by(each) for each in candidates]) if len(lacking) > 1 else common
     if not common.any():
         detail = "No row has both a target and every feature. Set `preprocess.missing` to 'mean' or 'median'."
@@ -88,19 +111,28 @@ def read_observations(
         y = np.log(y, out=np.full_like(y, np.nan), where=usable)
     _check_domain(candidates, target, y, usable)
     weights = _read_required(source, request.weight, usable, "weight")
-    offset = _read_required(source, request.offset, usable, "offset")
+    exposure = _read_required(source, request.exposure, usable, "exposure")
+    offset = _read_required(source, offset_name, usable, "offset")
+    if (
+        exposure is None
+        and offset is not None
+        and all(each.spec.loss and each.spec.loss.link == "log" for each in candidates)
+    ):
+        exposure = np.exp(np.minimum(offset, 700))
     if weights is not None:
         _refuse_rows(weights < 0, weights, f"The weights in {request.weight!r} cannot be negative", "weight")
     uneven = (usable != common).any()
-    return replace(unread, response=Response(y, weights, offset), usable=usable, common=common if uneven else None)
+    return replace(
+        unread,
+        response=Response(y, weights, offset),
+        usable=usable,
+        common=common if uneven else None,
+        exposure=exposure,
+    )
 
 
 def read_labels(source: Source, name: str) -> Labels:
     return in_sort_order(labels_of(Variable(column=name), source.column(name)))
-
-
-def is_missing(column: Column) -> Bools:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def _refuse_rows(bad: Bools, values: Floats, rule: str, field: str) -> None:

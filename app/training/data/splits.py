@@ -9,11 +9,11 @@ from app.compute.arrays import Bools, Ints
 from app.compute.resampling import hold_out_at_random, hold_out_last
 from app.errors import Invalid, suggest
 from app.features.encoding import spell
-from app.features.frame import Labels, Source
+from app.features.frame import Labels, Source, is_missing
 from app.spec.base import Label
 from app.spec.columns import Profiles, match_label
 from app.spec.training import SplitSpec
-from app.training.data.observations import Observations, is_missing, read_labels
+from app.training.data.observations import Observations, read_labels
 
 _TRUTH = {"t": True, "f": False, "1": True, "0": False}
 

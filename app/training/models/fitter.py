@@ -10,13 +10,15 @@ from app.errors import Notice
 from app.features.encoding import Encoding
 from app.progress import Tick
 from app.scoring.predictors.base import Predictor
-from app.spec.results import Coefficient, Fit, History
+from app.spec.base import Label
+from app.spec.results import Coefficient, Fit, History, JointTest
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas
 from app.training.models.fold_model import FoldModel, Sigmoids
 
 if TYPE_CHECKING:
+    from app.compute.inference.coefficients import JointCovariance
     from app.compute.inference.held_out import LeftOut
 
 
@@ -40,6 +42,11 @@ class Description:
     statistics: dict[str, int | float | None] = field(default_factory=dict)
     history: History | None = None
     notices: list[Notice] = field(default_factory=list)
+    reference_levels: dict[str, Label] = field(default_factory=dict)
+    reference_class: Label | None = None
+    tests: list[JointTest] | None = None
+    covariance: "JointCovariance | None" = None
+    """Given if and only if `tests` are."""
 
 
 class Fitter(ABC):

@@ -57,10 +57,11 @@ class MatrixKind(ModelKind):
             "penalty": spec.penalty.type not in ("auto", "none") or spec.penalty.has_lambda,
             "solver": spec.solver.type != "auto",
             "offset": spec.offset is not None,
+            "exposure": spec.exposure is not None,
         }
         for field, given in linear_only.items():
             # A grid cannot vary the offset, so it is meant for every candidate.
-            if given and (field == "offset" or not in_grid):
+            if given and (field in ("offset", "exposure") or not in_grid):
                 raise clash(field, f"`{field}` is for linear models, and this is a {self.name}. Leave it out")
         preprocess = spec.preprocess
         if preprocess.one_hot == "auto":

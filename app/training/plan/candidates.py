@@ -2,29 +2,34 @@
 
 from app.errors import Invalid, suggest
 from app.features.base_design import LARGEST_VALUE
+from app.features.expressions.source import inputs_behind
 from app.features.layout import Layout, lay_out
 from app.features.terms import parse_term
-from app.spec.columns import Profiles, find_column
+from app.spec.columns import Profiles, find_column, match_column
 from app.spec.results import Params
 from app.spec.training import Preprocess, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.target import Target
 from app.training.models.kinds import KINDS
+from app.training.plan.derived import Derived
 
 
-def make_candidate(params: Params, spec: TrainingSpec, target: Target, profiles: Profiles, max_terms: int) -> Candidate:
-    """`spec` is the request with `params` written into it."""
-    spec = changed(spec, preprocess=_settle_preprocess(spec.preprocess, profiles))
+def make_candidate(
+    params: Params, spec: TrainingSpec, target: Target, columns: Profiles, derived: Derived, max_terms: int
+) -> Candidate:
+    """`spec` is the request with `params` written into it, and `columns` are the table's own."""
+    profiles = {**columns, **derived.profiles}
+    spec = changed(spec, preprocess=_settle_preprocess(spec.preprocess, columns, profiles))
     if spec.class_weight and target.task == "regression":
         raise clash("class_weight", "`class_weight` needs classes, and this is a regression")
     kind = KINDS[spec.model.type]
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
     layout = lay_out(
-        spec.features or [], spec.preprocess, profiles, intercept=intercept, max_terms=max_terms, timezone=spec.timezone
+        spec.features or [], spec.preprocess, columns, derived.profiles, intercept=intercept, max_terms=max_terms
     )
 
-    used = set(layout.columns)
+    used = {*layout.columns, *inputs_behind(layout.columns, derived.expressions)}
     if target.column in used:
         raise Invalid("invalid_term", f"The target {target.column!r} cannot be a feature too.", field="features")
     if both := [name for name in spec.exclude if name in used]:
@@ -37,15 +42,16 @@ def make_candidate(params: Params, spec: TrainingSpec, target: Target, profiles:
     return Candidate(params, settled, layout)
 
 
-def _settle_preprocess(preprocess: Preprocess, profiles: Profiles) -> Preprocess:
+def _settle_preprocess(preprocess: Preprocess, columns: Profiles, profiles: Profiles) -> Preprocess:
     categorical = [find_column(name, profiles, "preprocess.categorical") for name in preprocess.categorical]
     if dates := [name for name in categorical if profiles[name].type == "datetime"]:
         way_out = "Use month() or weekday() of it, or read it again with `types`"
         raise clash("preprocess.categorical", f"{dates[0]!r} holds dates. {way_out}")
     reference = {}
     for name, level in preprocess.reference.items():
-        atom = parse_term(name, profiles, "preprocess.reference")[0]
-        reference[f"{atom.function}({atom.column})" if atom.function else atom.column] = level
+        atom = parse_term(name, columns, "preprocess.reference")[0]
+        column = match_column(atom.column, profiles) or atom.column
+        reference[f"{atom.function}({column})" if atom.function else column] = level
     return changed(preprocess, categorical=categorical, reference=reference)
 
 

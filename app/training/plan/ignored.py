@@ -46,16 +46,23 @@ def _without_their_subject(request: TrainingSpec, candidates: Sequence[Candidate
     cv = request.cv
     specs = [candidate.spec for candidate in candidates]
     may_tune = len(specs) > 1 or specs[0].penalty.type == "auto" or count_points(specs[0].penalty) > 1
-    inputs = (profiles[name] for candidate in candidates for name in candidate.layout.columns)
     imputes = any(spec.preprocess.missing in ("mean", "median") for spec in specs)
+    overruled = request.inference.dispersion and all(
+        each.inference.dispersion != request.inference.dispersion for each in specs if each.loss
+    )
     nests = may_tune and cv.type != "none"
     for path, idle, lacking in (
         ("weight_type", request.weight_type != "relative" and request.weight is None, "a `weight`"),
-        ("timezone", request.timezone != UTC and all(each.type != "datetime" for each in inputs), "an input of dates"),
+        (
+            "timezone",
+            request.timezone != UTC and all(each.type != "datetime" for each in profiles.values()),
+            "a column of dates",
+        ),
         ("preprocess.missing_indicators", request.preprocess.missing_indicators and not imputes, "imputation"),
         ("cv.folds", cv.folds and cv.type in ("none", "loo", "column"), "a type of folds that can be counted out"),
         ("cv.nested", cv.nested and not nests, "both folds and something to tune"),
         ("cv.inner_folds", "inner_folds" in _changed(cv) and (cv.nested is False or not nests), "nested folds"),
+        ("inference.dispersion", overruled, "a likelihood of fixed dispersion, and classical errors"),
         ("tune.rule", request.tune.rule != "best" and not may_tune, "something to tune"),
     ):
         if idle:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from app.compute.losses import LOSSES, parameters_of
+from app.compute.losses import LOSSES, Loss, parameters_of
 from app.compute.metrics.summary import MetricOptions, tunable
 from app.errors import Invalid, suggest
 from app.spec.base import Label
@@ -73,18 +73,12 @@ def _stated_parameters(specs: Sequence[SettledSpec]) -> dict[str, set[Any]]:
     return values
 
 
-def own_options(
-    shared: MetricOptions, spec: SettledSpec, threshold: float | None, estimate: float | None
-) -> MetricOptions:
-    """For a finished model. `estimate` is for a parameter that the spec left open, such as Huber's delta."""
-    loss = spec.loss
-    if loss and estimate and loss.estimated_parameter:
-        loss = loss.with_estimate(estimate)
+def own_options(shared: MetricOptions, loss: Loss | None, threshold: float | None) -> MetricOptions:
+    """For a finished model."""
     own: dict[str, Any] = {"deviance_power": None} | (loss.metric_parameters() if loss else {})
     return replace(shared, threshold=0.5 if threshold is None else threshold, **own)
 
 
 def reported_options(report: ModelReport) -> MetricOptions:
-    return own_options(
-        shared_options(report.spec, [], report.classes), winning_spec(report), report.threshold, report.fit.delta
-    )
+    shared = shared_options(report.spec, [], report.classes)
+    return own_options(shared, winning_spec(report).loss_of(report.fit), report.threshold)

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from app.compute.arrays import Bools
 from app.errors import Invalid, Notice
+from app.features.expressions.formula import expand_formula
+from app.features.expressions.parser import parse
+from app.features.expressions.source import Expressions, inputs_behind
 from app.features.selection import default_features
 from app.spec.columns import Profiles, TableProfile, find_column
 from app.spec.training import SplitSpec, TrainingSpec
@@ -10,10 +14,11 @@ from app.training.candidate import Candidate, changed, clash
 from app.training.data.target import Target, find_target
 from app.training.lambdas import count_points
 from app.training.plan.candidates import make_candidate
+from app.training.plan.derived import Derived, columns_of, whole_offset, without_formula
 from app.training.plan.grid import expand_grid
 from app.training.plan.ignored import ignored_fields
 from app.training.plan.metric import settle_metric
-from app.training.plan.resampling import settle_cv, settle_split
+from app.training.plan.resampling import natural_folds, settle_clusters, settle_cv, settle_split
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,12 @@ class Plan:
     metric: str
     n_rows: int
     profiles: Profiles
+    """Of the table's own columns, and of the computed ones."""
+    expressions: Expressions
+    offset: str | None
+    """The column that is added to the score, which takes in the log of the exposure."""
+    kept: Bools | None
+    """The rows that `where` keeps."""
     candidates: list[Candidate]
     notices: list[Notice]
 
@@ -37,61 +48,77 @@ class Plan:
 
     @property
     def chooses_threshold(self) -> bool:
-        return isinstance(self.request.threshold, str)
+        return not isinstance(self.request.threshold, float)
 
 
-def make_plan(spec: TrainingSpec, table: TableProfile, max_terms: int) -> Plan:
-    profiles = {column.name: column for column in table.columns}
+def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int) -> Plan:
+    """`n_rows` counts all the dataset's rows."""
+    columns = columns_of(derived.table, spec.timezone)
+    profiles = {**columns, **derived.profiles}
+    as_written = spec
+    spec = without_formula(spec, columns, [])
     loss = next((variant.model.loss for _, variant in expand_grid(spec) if variant.model.loss), None)
-    target, notices = find_target(spec.target, spec.task, loss, profiles)
-    split = settle_split(spec.split, profiles)
+    target, notices = find_target(spec.target, spec.task, loss, columns, derived.profiles)
+    split = settle_split(spec.split, columns)
+    inference = settle_clusters(spec.inference, columns)
+    offset = whole_offset(spec, columns)
     spec = changed(
         spec,
         target=target.text,
         task=target.task,
-        exclude=[find_column(name, profiles, "exclude") for name in spec.exclude],
-        weight=_numeric_column(spec.weight, profiles, "weight"),
-        offset=_numeric_column(spec.offset, profiles, "offset"),
+        exclude=[find_column(name, columns, "exclude") for name in spec.exclude],
         split=split,
-        cv=settle_cv(spec.cv, split, target, profiles),
+        inference=inference,
+        cv=settle_cv(spec.cv, natural_folds(split, inference, target), target, columns),
+        **{role: _numeric_column(getattr(spec, role), columns, role) for role in ("weight", "offset", "exposure")},
     )
-    if spec.features is None and "features" not in spec.tune.grid:
-        features, skipped = _default_features(spec, target, table, profiles)
-        spec = changed(spec, features=features)
+    formula = None if as_written.formula is None else expand_formula(as_written.formula, columns)
+    if (formula and formula.has_dot) or (spec.features is None and "features" not in spec.tune.grid):
+        roles = inputs_behind(
+            filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
+        )
+        features, skipped = _default_features(spec, derived.table, roles, formula.named if formula else set())
+        spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
-    candidates = [make_candidate(params, variant, target, profiles, max_terms) for params, variant in expand_grid(spec)]
+    candidates = [
+        make_candidate(params, variant, target, columns, derived, max_terms) for params, variant in expand_grid(spec)
+    ]
     _check_class_settings(spec, target)
     metric = settle_metric(spec.tune.metric, [candidate.spec for candidate in candidates], target.n_classes)
-    notices += ignored_fields(spec, candidates, profiles, metric, target.n_classes)
-    return Plan(spec, target, metric, table.n_rows, profiles, candidates, notices)
+    notices += [*derived.notices, *ignored_fields(spec, candidates, profiles, metric, target.n_classes)]
+    offset_name = offset.text if offset else None
+    return Plan(
+        spec, target, metric, n_rows, profiles, derived.expressions, offset_name, derived.kept, candidates, notices
+    )
 
 
-def _numeric_column(name: str | None, profiles: Profiles, field: str) -> str | None:
-    if name is None:
+def _numeric_column(text: str | None, columns: Profiles, field: str) -> str | None:
+    if text is None:
         return None
-    profile = profiles[find_column(name, profiles, field)]
-    if profile.type != "numeric":
-        raise Invalid(
-            "invalid_value", f"The {field} {profile.name!r} must be numeric; it is {profile.type}.", field=field
-        )
-    return profile.name
+    expression = parse(text, columns, field)
+    if expression.kind != "number":
+        kind = columns[expression.text].type if expression.text in columns else f"of the kind {expression.kind!r}"
+        raise Invalid("invalid_value", f"The {field} {expression.text!r} must be numeric; it is {kind}.", field=field)
+    return expression.text
 
 
 def _default_features(
-    spec: TrainingSpec, target: Target, table: TableProfile, profiles: Profiles
+    spec: TrainingSpec, table: TableProfile, roles: list[str], named: set[str]
 ) -> tuple[list[str], list[Notice]]:
+    """`named` are those that a formula adds or removes itself, of which no warning need speak."""
     split = spec.split or SplitSpec()
-    roles = [target.column, spec.weight, spec.offset, spec.cv.column, split.time, split.group, split.column]
-    categorical = {find_column(name, profiles, "preprocess.categorical") for name in spec.preprocess.categorical}
-    features, skipped = default_features(table, {*filter(None, roles), *spec.exclude}, categorical)
-    if not features and spec.preprocess.degree:
+    others = filter(None, [spec.cv.column, split.time, split.group, split.column])
+    names = [*(column.name for column in table.columns), *named]
+    categorical = {find_column(name, names, "preprocess.categorical") for name in spec.preprocess.categorical}
+    features, skipped = default_features(table, {*roles, *others, *spec.inference.clusters, *spec.exclude}, categorical)
+    if not features and spec.preprocess.degree and not spec.features:
         reasons = "".join(f" {notice.message}" for notice in skipped[:5])
         raise Invalid(
             "no_features",
-            f"No column is left to predict {target.column!r} from.{reasons} For a constant, set `features` to [].",
+            f"No column is left to predict {spec.target!r} from.{reasons} For a constant, set `features` to [].",
             field="features",
         )
-    return features, skipped
+    return features, [notice for notice in skipped if notice.columns or notice.column not in named]
 
 
 def _check_class_settings(spec: TrainingSpec, target: Target) -> None:

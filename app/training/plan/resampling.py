@@ -2,8 +2,8 @@
 
 from app.errors import Invalid
 from app.spec.columns import Profiles, find_column
-from app.spec.training import CvSpec, CvType, SplitSpec
-from app.training.candidate import changed
+from app.spec.training import CvSpec, CvType, InferenceSpec, SplitSpec
+from app.training.candidate import changed, clash
 from app.training.data.target import Target
 
 _BY_COLUMN = ("group", "time_series", "column")
@@ -37,8 +37,8 @@ def settle_split(split: SplitSpec | None, profiles: Profiles) -> SplitSpec | Non
     )
 
 
-def settle_cv(cv: CvSpec, split: SplitSpec | None, target: Target, profiles: Profiles) -> CvSpec:
-    natural, natural_column = natural_folds(split, target)
+def settle_cv(cv: CvSpec, by_default: tuple[CvType, str | None], target: Target, profiles: Profiles) -> CvSpec:
+    natural, natural_column = by_default
     cv_type = natural if cv.type == "auto" else cv.type
     column = cv.column
     if cv_type in _BY_COLUMN:
@@ -63,8 +63,19 @@ def settle_cv(cv: CvSpec, split: SplitSpec | None, target: Target, profiles: Pro
     return changed(cv, type=cv_type, column=column)
 
 
-def natural_folds(split: SplitSpec | None, target: Target) -> tuple[CvType, str | None]:
-    """The type of folds that suits the split and the task, and their column."""
+def settle_clusters(inference: InferenceSpec, profiles: Profiles) -> InferenceSpec:
+    names = [find_column(name, profiles, "inference.cluster") for name in inference.clusters]
+    if len(set(names)) < len(names):
+        raise clash("inference.cluster", f"{names[0]!r} is given twice as a cluster")
+    if names and inference.covariance == "hc3":
+        raise clash("inference.covariance", "Clustered errors have no 'hc3' form. Leave out `covariance`")
+    return changed(inference, cluster=names[0] if isinstance(inference.cluster, str) else names or None)
+
+
+def natural_folds(split: SplitSpec | None, inference: InferenceSpec, target: Target) -> tuple[CvType, str | None]:
+    """The type of folds that suits the clusters, the split and the task, and their column."""
+    if inference.clusters:
+        return "group", inference.clusters[0]
     if split and split.time is not None:
         return "time_series", split.time
     if split and split.group is not None:

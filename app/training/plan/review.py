@@ -1,12 +1,16 @@
 """Checks a spec on submission, and decides whether its rows fit in memory."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from app.errors import Invalid
+from app.features.frame import Source
 from app.spec.columns import TableProfile
 from app.spec.training import TrainingSpec
 from app.training.candidate import Candidate
 from app.training.models.kinds import kind_of
+from app.training.plan.derived import Derived, derive, parse_spec
 from app.training.plan.plan import Plan, make_plan
 
 # The target, folds, scores and the temporaries of metrics stay in memory in every mode.
@@ -28,8 +32,25 @@ class Review:
     streamed: bool
 
 
-def review(spec: TrainingSpec, table: TableProfile, budget: Budget) -> Review:
-    plan = make_plan(spec, table, budget.max_terms)
+def check_spec(spec: TrainingSpec, table: TableProfile, budget: Budget) -> None:
+    """Refuses what can be refused without reading a row."""
+    if not parse_spec(spec, table).needs_rows:
+        _review(make_plan(spec, table.n_rows, Derived(table), budget.max_terms), budget)
+
+
+def review(
+    spec: TrainingSpec, table: TableProfile, budget: Budget, open_rows: Callable[[], AbstractContextManager[Source]]
+) -> Review:
+    """The rows are opened only for a spec that has expressions."""
+    parsed = parse_spec(spec, table)
+    derived = Derived(table)
+    if parsed.needs_rows:
+        with open_rows() as source:
+            derived = derive(spec, table, parsed, source)
+    return _review(make_plan(spec, table.n_rows, derived, budget.max_terms), budget)
+
+
+def _review(plan: Plan, budget: Budget) -> Review:
     needed = max(_memory_needed(plan, candidate, budget) for candidate in plan.candidates)
     return Review(plan, streamed=_AT_REST + needed > _HEADROOM * budget.memory)
 

@@ -1,5 +1,7 @@
 """The guess that a model must beat: it knows the training rows' target and offset, and none of the inputs."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.compute.arrays import Floats
@@ -11,7 +13,7 @@ from app.scoring.model import Model
 from app.scoring.scorer import Predicted
 from app.spec.results import Metrics
 
-_FOR_THE_MEAN = {"identity": "squared", "logit": "logistic"}
+_FOR_THE_MEAN = {"identity": "squared", "logit": "binomial"}
 
 
 def null_intercept(loss: Loss, train: Scores, offset: Floats) -> float:
@@ -32,4 +34,4 @@ def constant_baseline(scores: Scores, train: Scores, options: MetricOptions) -> 
 def offset_baseline(scores: Scores, offset: Floats, model: Model, options: MetricOptions) -> Metrics:
     assert model.null_intercept is not None
     made = Predicted.of(model.predictor.output_link(model.n_classes), (model.null_intercept + offset)[None])
-    return evaluate(Scores(scores.rows, scores.actual, made.predicted, scores.weights, made.log_odds), options)
+    return evaluate(replace(scores, predicted=made.predicted, log_odds=made.log_odds), options)

@@ -6,10 +6,9 @@ import numpy as np
 
 from app.errors import Notice
 from app.features.encoding import Encoding
-from app.features.frame import Source
+from app.features.frame import Source, is_missing
 from app.spec.training import UTC
 from app.training.cv.experiment import Experiment
-from app.training.data.observations import is_missing
 from app.wording import for_each_column
 
 
@@ -52,10 +51,13 @@ def _imputed(experiment: Experiment, encoding: Encoding, source: Source) -> list
 def _calendar(experiment: Experiment, encoding: Encoding) -> Iterator[Notice]:
     if experiment.plan.request.timezone != UTC:
         return
-    for variable in [*encoding.numbers, *encoding.labels]:
-        if variable.part and experiment.plan.profiles[variable.column].spelling.zone == "offset":
+    plan = experiment.plan
+    dated = [variable.column for variable in [*encoding.numbers, *encoding.labels] if variable.part]
+    dated += [name for expression in plan.expressions.values() for name in expression.dated]
+    for name in dated:
+        if plan.profiles[name].spelling.zone == "offset":
             message = (
-                f"{variable.name} is taken in UTC, but the times in {variable.column!r} were written with another "
-                "offset, so some fall on another day. Set `timezone`, such as to 'America/New_York'."
+                f"Parts of the dates in {name!r} are taken in UTC, but its times were written with another offset, so "
+                "they fall in another hour and perhaps day. Set `timezone`, such as to 'America/New_York'."
             )
-            yield Notice(code="utc_calendar", message=message, column=variable.column)
+            yield Notice(code="utc_calendar", message=message, column=name)

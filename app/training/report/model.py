@@ -6,16 +6,17 @@ import numpy as np
 
 from app.compute.metrics.curves import best_threshold
 from app.features.encoding import Encoding
+from app.features.expressions.source import inputs_behind
 from app.features.frame import Source
 from app.features.learning import Learner
 from app.scoring.model import Model
-from app.scoring.predictors.base import Predictor
-from app.spec.columns import ColumnSchema, loosely
+from app.spec.columns import ColumnSchema, Profiles, loosely
 from app.spec.results import Input
-from app.spec.training import UTC
+from app.spec.training import UTC, Costs
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.data.designs import SharedDesign
+from app.training.models.fitter import Description
 from app.training.report.baseline import null_intercept
 
 
@@ -26,13 +27,13 @@ def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source)
     )
 
 
-def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predictor: Predictor) -> Model:
+def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, description: Description) -> Model:
     plan = experiment.plan
     spec = plan.request
-    loss = fitted.fitter.spec.loss
+    loss = fitted.fitter.spec.loss_of(description.fit)
     train = fitted.train
     offset = experiment.observed.response.offset
-    namesakes = Counter(map(loosely, plan.profiles))
+    namesakes = Counter(loosely(name) for name in plan.profiles if name not in plan.expressions)
 
     def schema(name: str) -> ColumnSchema:
         profile = plan.profiles[name]
@@ -40,28 +41,34 @@ def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, predict
         timezone = spec.timezone if profile.type == "datetime" and spec.timezone != UTC else None
         return column.respelled(timezone=timezone, exact_name=namesakes[loosely(name)] > 1)
 
-    inputs = [name for name in fitted.fitter.shared.candidate.layout.columns if name != spec.offset]
-    if spec.offset:
-        inputs.append(spec.offset)
+    features = fitted.fitter.shared.candidate.layout.columns
+    added = [name for name in (spec.exposure, plan.offset) if name]
+    used = [*(name for name in features if name not in added), *dict.fromkeys(added)]
+    outcomes = [name for name in (plan.target.column, spec.weight) if name]
+    others = inputs_behind(outcomes, plan.expressions) if plan.expressions.keys() & outcomes else []
     return Model(
         task=plan.target.task,
         target=schema(plan.target.column),
         smearing=_smearing(fitted) if plan.target.log else None,
         classes=experiment.observed.classes,
         threshold=_threshold(experiment, fitted) if experiment.observed.n_classes == 2 else None,
-        inputs=[schema(name) for name in inputs],
-        offset=spec.offset,
+        inputs=[schema(name) for name in inputs_behind(used, plan.expressions)],
+        computed=[name for name in used if name in plan.expressions],
+        offset=plan.offset,
+        exposure=spec.exposure,
         null_intercept=null_intercept(loss, train, offset[train.rows]) if loss and offset is not None else None,
         weight=None if spec.weight is None else schema(spec.weight),
+        other_columns=[schema(name) for name in others],
         encoding=encoding,
-        predictor=predictor,
+        predictor=description.predictor,
     )
 
 
-def inputs_of(model: Model) -> list[Input]:
+def inputs_of(model: Model, profiles: Profiles) -> list[Input]:
     """What a caller must send, with the levels or the range that training saw."""
     levels = {v.column: [*v.levels, *v.pooled] for v in model.encoding.labels if v.part is None}
     ranges = {v.column: v.range for v in model.encoding.numbers if v.part is None}
+    in_expressions = model.inputs_behind(model.computed)
     inputs = []
     for column in model.inputs:
         item = Input(name=column.name, type=column.type)
@@ -70,6 +77,8 @@ def inputs_of(model: Model) -> list[Input]:
             item.type = "boolean" if column.type == "boolean" else "categorical"
         if column.type == "numeric" and (seen := ranges.get(column.name)):
             item.min, item.max = seen
+        elif column.type == "numeric" and not item.levels and column.name in in_expressions:
+            item.min, item.max = (float(end or 0) for end in (profiles[column.name].min, profiles[column.name].max))
         inputs.append(item)
     return inputs
 
@@ -85,4 +94,7 @@ def _smearing(fitted: Fitted) -> float:
 
 def _threshold(experiment: Experiment, fitted: Fitted) -> float:
     rule = experiment.plan.request.threshold
-    return best_threshold(fitted.validation or fitted.out_of_fold[0], rule) if isinstance(rule, str) else rule
+    if isinstance(rule, float):
+        return rule
+    scores = fitted.validation or fitted.out_of_fold[0]
+    return best_threshold(scores, (rule.cost_fp, rule.cost_fn) if isinstance(rule, Costs) else rule)

@@ -21,7 +21,11 @@ _CLEARLY_BETTER = 10
 
 def refuse_beyond(limit: float, plan: Plan, observed: Observations) -> None:
     offset = observed.response.offset
-    if offset is None or not any(each.spec.loss and each.spec.loss.link == "log" for each in plan.candidates):
+    if (
+        offset is None
+        or plan.request.exposure
+        or not any(each.spec.loss and each.spec.loss.link == "log" for each in plan.candidates)
+    ):
         return
     low, high = offset[observed.usable].min(), offset[observed.usable].max()
     if high - low > limit:
@@ -31,7 +35,7 @@ def refuse_beyond(limit: float, plan: Plan, observed: Observations) -> None:
 
 def raw_offset(plan: Plan, loss: Loss | None, offset: Floats, y: Floats, weights: Floats) -> Iterator[Notice]:
     """Logs are hardly ever whole numbers, and taking their log once more does not explain the target better."""
-    if loss is None or loss.link != "log" or offset.min() < 0 or offset.min() == offset.max():
+    if plan.request.exposure or loss is None or loss.link != "log" or offset.min() < 0 or offset.min() == offset.max():
         return
     looks_raw = bool((offset == np.round(offset)).all())
     if not looks_raw and offset.min() > 0:
@@ -43,4 +47,6 @@ def raw_offset(plan: Plan, loss: Loss | None, offset: Floats, y: Floats, weights
 
 
 def _remedy(plan: Plan) -> str:
-    return f"Under a log link an offset is added to the log of the mean, so give the log of {plan.request.offset!r}."
+    return (
+        f"An offset is added to the log of the mean. Give the log of {plan.request.offset!r}, or give it as `exposure`."
+    )

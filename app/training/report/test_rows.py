@@ -19,8 +19,7 @@ def score_rows(model: Model, source: Source, chosen: Bools, observed: Observatio
     scored = Predicted.joined([part for part in blocks.map(_itself) if part is not None])
     rows = np.flatnonzero(chosen)
     _refuse_undefined(scored.predicted, rows)
-    y, weights = observed.truth(rows)
-    return Scores(rows, y, scored.predicted, weights, scored.log_odds)
+    return observed.scores(rows, scored)
 
 
 def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:

@@ -80,6 +80,8 @@ def _folds_of_counts(experiment: Experiment) -> Iterator[Notice]:
 def _separation(fitted: Fitted, *, classifies: bool) -> Iterator[Notice]:
     remedy = "Give it a penalty factor above 0" if fitted.fitter.spec.penalised else "Add a penalty such as 'ridge'"
     what = "the classes" if classifies else "zeros from the other values"
+    if (loss := fitted.fitter.spec.loss) and loss.separation == "zeros_and_ones":
+        what = "shares of 0 or 1 from the others"
     names = fitted.final.separated
     if names is not None:
         verb = "separates" if len(names) == 1 else "separate"
@@ -166,7 +168,7 @@ def _against_baseline(experiment: Experiment, fitted: Fitted, metrics: MetricSet
     if scored.get("auc_ci") and scored["auc_ci"][0] > (metrics.baseline.get("auc") or 0.5):
         return
     guess = f"always predicting the training {'class shares' if name == 'log_loss' else 'mean'}"
-    if experiment.plan.request.offset:
+    if experiment.plan.offset:
         guess = "predicting from the offset alone"
     message = (
         f"The model's {name} of {own:.4g} is no better than the {baseline:.4g} of {guess}. Try other features, a "

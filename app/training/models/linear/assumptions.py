@@ -1,10 +1,11 @@
-"""Warnings where tests that take the dispersion for known are likely to be too sure, or not sure enough."""
+"""Warnings where the tests of coefficients are likely to be too sure, or not sure enough."""
 
 from collections.abc import Iterator, Mapping
 
 from scipy.special import chdtrc
 
 from app.compute.design.moments import sample_size
+from app.compute.inference.covariance import Method
 from app.compute.problem import Problem
 from app.errors import Notice
 from app.training.candidate import SettledSpec
@@ -12,20 +13,32 @@ from app.training.candidate import SettledSpec
 _FAR = 1.5
 """Variances off by this factor put standard errors off by a fifth."""
 _BY_CHANCE = 0.001
+_FEW_CLUSTERS = 30
 
 
-def doubts_about_tests(problem: Problem, spec: SettledSpec, statistics: Mapping[str, float | None]) -> Iterator[Notice]:
+def doubts_about_tests(
+    problem: Problem, spec: SettledSpec, method: Method, statistics: Mapping[str, float | None]
+) -> Iterator[Notice]:
     loss = problem.loss
-    classical = loss.has_likelihood and loss.has_std_errors and spec.inference.covariance == "classical"
-    if not classical or loss.dispersion != "fixed" or spec.class_weight:
+    if spec.class_weight or not loss.has_std_errors:
+        return
+    for name, codes in zip(spec.inference.clusters, method.clusters, strict=False):
+        if (count := int(codes.max()) + 1) < _FEW_CLUSTERS:
+            message = (
+                f"{name!r} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, clustered standard errors tend "
+                "to be too small, so read the p-values with care."
+            )
+            yield Notice(code="few_clusters", message=message, column=name)
+    if not loss.has_likelihood or not method.classical or method.quasi or loss.dispersion != "fixed":
         return
     dispersion = statistics.get("dispersion")
     df = statistics["df_residual"]
     if dispersion and df and dispersion > _FAR and chdtrc(df, dispersion * df) < _BY_CHANCE:
         message = (
             f"The target varies {dispersion:.3g} times as much as {loss.description} assumes, so its standard errors "
-            f"are about {dispersion**0.5:.2g} times too small. Set `inference.covariance` to 'hc3'."
+            f"are about {dispersion**0.5:.2g} times too small. Set `inference.dispersion` to 'estimated'"
         )
+        message += ", or use the loss 'negative_binomial'." if loss.name == "poisson" else "."
         yield Notice(code="overdispersion", message=message)
     mean_weight = 1 / sample_size(problem.design, problem.folds[0].train, spec.weight_type).unit
     if spec.weight_type == "relative" and not 1 / _FAR <= mean_weight <= _FAR:

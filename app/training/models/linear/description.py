@@ -7,6 +7,7 @@ import numpy as np
 from app.compute.arrays import Floats
 from app.compute.inference.coefficients import Inference, infer
 from app.compute.inference.fit_statistics import statistics
+from app.compute.losses import parameters_of
 from app.compute.metrics.summary import plain
 from app.compute.problem import Problem
 from app.compute.solution import Path
@@ -18,6 +19,7 @@ from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
 from app.training.models.linear.assumptions import doubts_about_tests
 from app.training.models.linear.dependence import Undetermined, undetermined
+from app.training.models.linear.testing import covariance_method, joint_tests
 
 
 def describe_linear(
@@ -32,10 +34,17 @@ def describe_linear(
     separated = final.separated is not None
     dependence = Undetermined([], []) if penalised else undetermined(problem, fitter.shared)
 
-    inference = interval = None
+    inference = interval = tests = None
+    doubts = []
+    figures = statistics(problem, path, penalised=penalised, weight_type=spec.weight_type, quasi=spec.quasi)
     if not penalised and not separated:
-        hc3 = spec.inference.covariance == "hc3"
-        inference = infer(problem, path, weight_type=spec.weight_type, hc3=hc3, confidence=spec.inference.confidence)
+        method = covariance_method(fitter)
+        inference = infer(
+            problem, path, weight_type=spec.weight_type, method=method, confidence=spec.inference.confidence
+        )
+    if inference:
+        tests = joint_tests(problem, path, inference, fitter.shared)
+        doubts = list(doubts_about_tests(problem, spec, method, figures))
     if inference and (spread := inference.prediction):
         interval = IntervalBasis(
             sigma=spread.sigma, df=spread.df, centre=spread.centre.tolist(), root=spread.root.tolist()
@@ -66,8 +75,11 @@ def describe_linear(
         iterations=int(path.iterations[0, 0]),
         objective=plain(path.objective[0, 0]),
         optimality=plain(path.optimality[0, 0]),
-        delta=spec.model.delta if path.delta is None else float(path.delta[0, 0]),
+        delta=spec.model.delta,
+        theta=spec.model.theta if "theta" in parameters_of(problem.loss.name) else None,
     )
+    if path.estimate is not None and (name := problem.loss.estimated_parameter):
+        setattr(fit, name, float(path.estimate[0, 0]))
     if spec.penalty.type != "none":
         fit.lambda_ = lambda_
         fit.l1_ratio = fitter.lambdas.l1_ratio(final.point, spec.penalty)
@@ -76,17 +88,30 @@ def describe_linear(
     else:
         advice = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
     history = {name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
-    figures = statistics(problem, path, penalised=penalised, weight_type=spec.weight_type)
-    doubts = doubts_about_tests(problem, spec, figures) if inference else []
+    classes = fitter.observed.classes
     return Description(
         predictor,
         fit,
         advice,
-        _coefficients(problem, estimates, inference, encoding, fitter.observed.classes, against_first=against_first),
+        _coefficients(problem, estimates, inference, encoding, classes, against_first=against_first),
         figures,
         history=History(**history),
         notices=[*doubts, *dependence.notices],
+        reference_levels=_reference_levels(encoding),
+        reference_class=classes[0] if classes and (against_first or len(classes) == 2) else None,
+        tests=tests,
+        covariance=inference.joint if inference else None,
     )
+
+
+def _reference_levels(encoding: Encoding) -> dict[str, Label]:
+    """Without an intercept a label may have a column for each level, and so no reference."""
+    against = {index for term in encoding.terms if term.spanned or not term.complete for index in term.labels}
+    return {
+        variable.name: [*variable.levels, *variable.slot_names[len(variable.levels) :]][variable.reference]
+        for index, variable in enumerate(encoding.labels)
+        if variable.reference is not None and index in against
+    }
 
 
 @np.errstate(over="ignore")
@@ -106,6 +131,8 @@ def _coefficients(
     columns = {"estimate": estimates, "standardized": standardized}
     if problem.loss.odds_ratios and (against_first or problem.loss.link != "softmax"):
         columns["odds_ratio"] = np.exp(estimates)
+    if problem.loss.link == "log":
+        columns["ratio"] = np.exp(estimates)
     if inference:
         columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value", "low", "high")}
         columns["vif"] = np.tile(inference.vif, (outputs, 1))

@@ -34,6 +34,9 @@ class LinearKind(ModelKind):
             raise clash("model.loss", f"The {loss.name} loss is for {loss.task}, and the task is {target.task}")
         if spec.offset and target.n_classes not in (None, 2):
             raise clash("offset", "An offset has no meaning with more than two classes")
+        if spec.exposure and loss.link != "log":
+            way_out = "Set `model.loss` to 'poisson', 'negative_binomial', 'gamma' or 'tweedie'"
+            raise clash("exposure", f"`exposure` needs a log link, which the {loss.name} loss has not. {way_out}")
         if spec.solver.type == "auto" and not in_grid:
             for name in ("learning_rate", "decay", "batch_size", "momentum", "initial"):
                 if getattr(spec.solver, name) is not None:
@@ -44,6 +47,8 @@ class LinearKind(ModelKind):
             spec,
             model=changed(spec.model, loss=loss.name, multiclass=spec.model.multiclass or loss.default_multiclass),
             penalty=_settle_penalty(changed(spec.penalty, factors=factors), in_grid=in_grid),
+            inference=_settle_inference(spec.inference, loss, target),
+            weight_type="precision" if loss.weights_are_trials else spec.weight_type,
         )
 
     def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
@@ -97,6 +102,18 @@ def _loss(spec: SettledSpec, n_classes: int | None) -> Loss:
     model = spec.model
     assert model.loss is not None
     return make_loss(model.loss, vars(model), n_classes=n_classes, multiclass=model.multiclass)
+
+
+def _settle_inference(inference: InferenceSpec, loss: type[Loss], target: Target) -> InferenceSpec:
+    """Only a likelihood's classical errors take the dispersion for known, so only they can do otherwise."""
+    classical = loss.has_likelihood and inference.covariance == "classical" and not inference.clusters
+    if inference.dispersion != "estimated" or not classical:
+        return changed(inference, dispersion=loss.dispersion)
+    if target.n_classes not in (None, 2):
+        raise clash(
+            "inference.dispersion", "More than two classes have no dispersion. Set `inference.covariance` to 'hc1'"
+        )
+    return inference
 
 
 def _settle_penalty(penalty: PenaltySpec, *, in_grid: bool) -> PenaltySpec:

@@ -1,0 +1,56 @@
+"""How a final linear fit's errors are estimated, and the test of each feature as a whole."""
+
+import numpy as np
+
+from app.compute.arrays import Bools, Ints
+from app.compute.collinearity import dependence
+from app.compute.inference.coefficients import Inference
+from app.compute.inference.covariance import Method
+from app.compute.inference.wald import Wald, wald_test
+from app.compute.metrics.summary import plain
+from app.compute.problem import Problem
+from app.compute.solution import Path
+from app.errors import Invalid
+from app.spec.results import JointTest
+from app.training.data.designs import SharedDesign
+from app.training.models.fitter import Fitter
+
+
+def covariance_method(fitter: Fitter) -> Method:
+    spec = fitter.spec
+    observed = fitter.observed
+    clusters = []
+    for name, codes in zip(spec.inference.clusters, observed.clusters, strict=False):
+        rows = fitter.shared.cells.rows_in(fitter.shared.folds[-1].train)
+        weights = observed.response.weights
+        clusters.append(_renumbered(codes, rows if weights is None else rows & (weights > 0)))
+        if clusters[-1].max() < 1:
+            detail = f"The training rows all have one value of {name!r}, and clustered errors need two or more."
+            raise Invalid("invalid_value", detail, field="inference.cluster")
+    return Method(spec.inference.covariance, clusters, spec.quasi)
+
+
+def _renumbered(codes: Ints, rows: Bools) -> Ints:
+    """Only the clusters that have one of `rows` count."""
+    present = np.bincount(codes[rows], minlength=codes.max() + 1) > 0
+    return np.where(rows, np.cumsum(present, dtype=np.int32)[codes] - 1, -1)
+
+
+def joint_tests(problem: Problem, path: Path, inference: Inference, shared: SharedDesign) -> list[JointTest] | None:
+    """`problem` and `path` hold the final fit alone."""
+    if inference.joint is None:
+        return None
+    b = path.coefficients[0, 0]
+    b = b[1:] - b[0] if problem.loss.link == "softmax" else b
+    found = dependence(problem, 0)
+    ends = np.cumsum([1, *shared.widths[-1]])
+    tests = []
+    for entry, terms in shared.candidate.layout.entries.items():
+        columns = np.concatenate([np.arange(ends[term], ends[term + 1]) for term in terms])
+        if len(columns) * len(b) == 1 and np.isfinite(inference.statistic[-1, columns[0]]):
+            # Its coefficient's own test is the same, which spares a wide model a product for each column.
+            wald = Wald(1, inference.statistic[-1, columns[0]] ** 2, inference.p_value[-1, columns[0]])
+        else:
+            wald = wald_test(columns, b, found, inference.joint.whitened, inference.df)
+        tests.append(JointTest(term=entry, **plain(wald._asdict())))
+    return tests
