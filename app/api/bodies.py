@@ -124,7 +124,7 @@ def invalid_request(found: Sequence[Mapping[str, Any]]) -> Invalid:
 
 def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
     place = [str(part) for part in error["loc"] if not _names_a_type(part)]
-    if error["type"] == "unknown_field":
+    if error["type"] in ("unknown_field", "field_needed"):
         place.append(error["ctx"]["field"])
     message = error["msg"].removeprefix("Value error, ")
     if not message.endswith((".", "?")):
@@ -136,5 +136,5 @@ def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
 def _names_a_type(part: str | int) -> bool:
     """pydantic adds the member of a union that it tried to an error's place."""
     return isinstance(part, str) and (
-        part in ("bool", "int", "float", "str") or part.endswith("]") or "constrained-" in part
+        part in ("bool", "int", "float", "str", "Costs") or part.endswith("]") or "constrained-" in part
     )

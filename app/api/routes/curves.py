@@ -14,7 +14,10 @@ from app.spec.metrics import (
     ConfusionQuery,
     CurveQuery,
     Lift,
+    LiftQuery,
     PrecisionRecall,
+    RegressionCalibration,
+    RegressionLift,
     Residuals,
     ResidualsQuery,
     Roc,
@@ -42,15 +45,19 @@ def get_precision_recall(context: AppContext, ref: Ref, query: Annotated[CurveQu
     return Json(ScoredModel(context, ref, query.on).precision_recall(query.class_, query.max_points))
 
 
-@router.get("/models/{ref}/calibration", summary="Set probabilities against observed rates", response_model=Calibration)
+@router.get(
+    "/models/{ref}/calibration",
+    summary="Set predictions against what happened",
+    response_model=Calibration | RegressionCalibration,
+)
 def get_calibration(context: AppContext, ref: Ref, query: Annotated[CalibrationQuery, Query()]) -> Json:
     bins = min(query.bins, query.max_points)
     return Json(ScoredModel(context, ref, query.on).calibration(query.class_, bins, query.strategy))
 
 
-@router.get("/models/{ref}/lift", summary="Get the lift and gain curves", response_model=Lift)
-def get_lift(context: AppContext, ref: Ref, query: Annotated[CurveQuery, Query()]) -> Json:
-    return Json(ScoredModel(context, ref, query.on).lift(query.class_, query.max_points))
+@router.get("/models/{ref}/lift", summary="Get the lift and gain curves", response_model=Lift | RegressionLift)
+def get_lift(context: AppContext, ref: Ref, query: Annotated[LiftQuery, Query()]) -> Json:
+    return Json(ScoredModel(context, ref, query.on).lift(query.class_, query.max_points, query.bins))
 
 
 @router.get("/models/{ref}/thresholds", summary="Find the best threshold", response_model=Thresholds)

@@ -14,8 +14,8 @@ from app.scoring.requests.csv_text import csv_bytes
 from app.services.models import documents, registry
 from app.services.records import Status
 from app.spec.base import Label
-from app.spec.results import Coefficient, CvReport, Fit, History, Input, MetricSets, Params, PathReport
-from app.spec.training import Task
+from app.spec.results import Coefficient, CvReport, Fit, History, Input, JointTest, MetricSets, Params, PathReport
+from app.spec.training import LossName, ModelType, Task
 
 router = new_router("Models")
 
@@ -28,6 +28,7 @@ class ModelSummary(Work):
     dataset: str | None
     warnings: list[Notice]
     task: Task | None = None
+    kind: ModelType | None = Field(None, description="Of the model that is served, which a grid may have chosen.")
     classes: list[Label] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
@@ -38,7 +39,11 @@ class ModelSummary(Work):
 class ModelReply(ModelSummary):
     spec: dict[str, Any] = Field(description="Once ready, every default is filled in: posting it reproduces the model.")
     inputs: list[Input] = []
+    loss: LossName | None = None
     coefficients: list[Coefficient] = []
+    reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
+    reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
+    tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")
     rules: list[str] | None = Field(None, description="A decision tree as if-then rules.")
     selected: Params | None = Field(None, description="What tuning chose.")
     statistics: dict[str, int | float | None] = {}
@@ -46,6 +51,10 @@ class ModelReply(ModelSummary):
 
 class Coefficients(BaseModel):
     items: list[Coefficient]
+
+
+class JointTests(BaseModel):
+    items: list[JointTest]
 
 
 @router.get("/models", summary="List models", response_model=Page[ModelSummary])
@@ -90,9 +99,15 @@ def get_coefficients(
     items = documents.load_report_fields(context, registry.find_ready(context, ref))["coefficients"]
     if "text/csv" not in accept:
         return Json({"items": items})
-    fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name != "ci"]
-    rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None))] for item in items]
-    return Response(csv_bytes([[*fields, "ci_low", "ci_high"], *rows]), media_type="text/csv")
+    fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name not in ("ci", "ratio")]
+    rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None)), item.get("ratio")] for item in items]
+    return Response(csv_bytes([[*fields, "ci_low", "ci_high", "ratio"], *rows]), media_type="text/csv")
+
+
+@router.get("/models/{ref}/tests", summary="Test each feature as a whole", response_model=JointTests)
+def get_tests(context: AppContext, ref: Ref) -> Json:
+    """Wald's test that all of a feature's coefficients are 0, under the model's covariance."""
+    return Json({"items": documents.joint_tests(context, ref)})
 
 
 @router.get("/models/{ref}/cv", summary="Get the folds and the tuning candidates", response_model=CvReport)

@@ -31,6 +31,7 @@ router = new_router("Models")
 
 _FORM_FIELDS = {
     "target": {"type": "string", "examples": ["churned"]},
+    "formula": {"type": "string", "description": "In place of `target`.", "examples": [""]},
     "name": {"type": "string", "examples": ["churn"]},
     "spec": {"type": "string", "description": "The rest of the spec, as JSON.", "examples": ["{}"]},
 }
@@ -83,7 +84,7 @@ def _form_spec(upload: Upload) -> TrainingSpec:
     document = parse_json((upload.fields.get("spec") or "{}").encode(), upload.settings, "spec")
     if not isinstance(document, dict):
         raise Invalid("invalid_request", '`spec` must be a JSON object, such as {"target": "price"}.', field="spec")
-    for name in ("target", "name"):
+    for name in ("target", "formula", "name"):
         if text := upload.fields.get(name):
             document[name] = text
     return validate(TrainingSpec, document)

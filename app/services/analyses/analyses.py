@@ -1,22 +1,23 @@
 """Analyses as long work: checking a request, queueing it, and showing its result."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from app.errors import Conflict, NotFound
-from app.jobs.kinds import JobFunction, JobKind
+from app.jobs.kinds import JobFunction, JobKind, file_name
 from app.services import lifecycle, records
 from app.services.analyses import job
 from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.models import documents, registry
-from app.services.models.scores import locate_scores
+from app.services.models.scores import COVARIANCE_FILE, locate_scores
 from app.services.training.job import job_budget
-from app.spec.analyses import AnalysisRequest, EvaluationRequest, ImportanceRequest
+from app.spec.analyses import AnalysisRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
+from app.spec.results import ScoredRows
 from app.store.ids import new_id
 from app.store.tables import analyses
 
@@ -30,7 +31,7 @@ def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: li
     model = registry.find_ready(context, ref)
     subject = _subject(context, model, request)
     job.check(request, subject, job_budget(context.settings))
-    dataset = getattr(request, "dataset", None) or model.dataset
+    dataset = getattr(request, "dataset", None) or _scored_dataset(context, model, request)
     columns = {"model": model.id, "type": request.type, "dataset": dataset, "request": request.model_dump_json()}
     try:
         return lifecycle.submit(context, analyses, lambda _: {"id": new_id("anl"), **columns}, dataset, idempotency)
@@ -52,18 +53,29 @@ def kind(context: Context) -> JobKind:
 
 def _subject(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> job.AnalysedModel:
     on_other_rows = isinstance(request, EvaluationRequest | ImportanceRequest) and request.dataset is not None
-    training = None if on_other_rows else _training_data(context, model, request.type)
-    scores = {on: locate_scores(context, model, on)[1] for on in model.scored}
+    data = None if on_other_rows else _find_data(context, _scored_dataset(context, model, request), request.type)
+    wanted = [on for on in get_args(ScoredRows) if on in model.scored]
+    if isinstance(request, SegmentsRequest) and request.on:
+        wanted = [request.on]
+    scores = {on: locate_scores(context, model, on)[1] for on in wanted}
     report = documents.load_report(context, model)
-    return job.AnalysedModel(model.id, documents.load_scoring_model(context, model), report, training, scores)
+    covariance = None if report.tests is None else file_name(model.id, model.attempt or "", COVARIANCE_FILE)
+    return job.AnalysedModel(model.id, documents.load_scoring_model(context, model), report, data, scores, covariance)
 
 
-def _training_data(context: Context, model: registry.ReadyModel, analysis: str) -> datasets.ReadyDataset:
+def _scored_dataset(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> str | None:
+    """The model's own, unless the request is about the rows of an evaluation."""
+    if isinstance(request, SegmentsRequest) and request.on:
+        return locate_scores(context, model, request.on)[0]
+    return model.dataset
+
+
+def _find_data(context: Context, dataset: str | None, analysis: str) -> datasets.ReadyDataset:
     try:
-        return datasets.find_ready(context, model.dataset or "")
+        return datasets.find_ready(context, dataset or "")
     except NotFound:
-        fate = f"its dataset {model.dataset} has been deleted" if model.dataset else "it was imported without them"
-        detail = f"The analysis {analysis!r} needs the model's training rows, and {fate}. Train it again here."
+        fate = f"its dataset {dataset} has been deleted" if dataset else "it was imported without them"
+        detail = f"The analysis {analysis!r} needs the model's rows, and {fate}. Train it again here."
         raise Conflict("no_training_rows", detail) from None
 
 

@@ -74,6 +74,10 @@ def _shared_options(first: ScoredModel, second: ScoredModel) -> tuple[MetricOpti
         shared[name] = statistics.fmean(values) if values else default
         if len(values) > 1:
             differing.append(name)
+    # No deviance lies midway between the binomial's and a negative binomial's, and Poisson's suits them all.
+    if first.options.theta != second.options.theta:
+        shared["theta"] = math.inf
+        differing.append("theta")
     return replace(first.options, frequency=first.options.frequency and second.options.frequency, **shared), differing
 
 
@@ -88,6 +92,9 @@ def _parameters_differ(metric: str, differing: list[str], options: MetricOptions
             f"The models differ in the {name.replace('_', ' ')} of {metric!r}, so both were scored midway, at "
             f"{getattr(options, name):.4g}. A metric without a parameter, such as 'mae', favours neither."
         )
+        yield Notice(code="parameters_differ", message=message)
+    elif metric == "deviance" and "theta" in differing and options.deviance_power == 1:
+        message = "The models have different deviances, or values of theta, so both were scored by Poisson's deviance."
         yield Notice(code="parameters_differ", message=message)
 
 

@@ -1,20 +1,22 @@
 """How a model's prediction moves with one numeric input, averaged over a sample of its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 import numpy as np
 
 from app.blocks.parquet import RowGroups
 from app.compute.arrays import Floats, Ints
+from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import plain
 from app.errors import NotFound
-from app.features.encoder import Variables
-from app.features.encoding import Variable, spell
-from app.features.variables import numbers_of
+from app.features.encoding import spell
+from app.features.frame import Frame, join_frames, take_rows
+from app.scoring.model import Model
+from app.scoring.quantities import Quantity, quantities
 from app.scoring.scorer import Scorer
+from app.scoring.what_if import WhatIf
 from app.services.datasets import datasets
-from app.services.evaluation.labelled_rows import LabelledSample, join_sample
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents
 from app.services.models.scores import load_scores
@@ -41,17 +43,19 @@ def has_fitted_curve(scored: ScoredModel) -> bool:
 def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
     """A line for each of `classes`, or one for a regression."""
     scorer = Scorer(documents.load_scoring_model(scored.context, scored.model))
-    sample = _sample(scored, scorer)
-    numbers = scorer.model.encoding.numbers
-    names = [variable.name for variable in numbers]
-    index = _most_correlated(sample) if feature is None else names.index(find_column(feature, names, "feature"))
-    x = sample.variables.numbers[1 + index]
-    low, high = numbers[index].range or (np.nanmin(x), np.nanmax(x))
+    inputs, scores = _sample(scored, scorer.model)
+    sample = WhatIf(scorer, inputs, len(scores.rows))
+    choices = {each.name: each for each in quantities(scorer.model)}
+    values = {name: each.values(sample) for name, each in choices.items()}
+    name = _most_correlated(values, scores) if feature is None else find_column(feature, list(choices), "feature")
+    x = values[name]
+    ranges = {variable.name: variable.range for variable in scorer.model.encoding.numbers}
+    low, high = ranges.get(name) or (np.nanmin(x), np.nanmax(x))
     grid = np.linspace(low, high, _GRID_POINTS)
-    means = _sweep(scorer, sample, index, grid)
+    means = _sweep(scorer, inputs, scores, choices[name], grid)
     target = scored.report.spec.target
     labels = scored.report.classes
-    actual: Floats | None = sample.scores.actual
+    actual: Floats | None = scores.actual
     if labels is None:
         quantity = target
         lines = {"Model": means}
@@ -60,31 +64,26 @@ def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Lab
         drawn = [scored.class_index(label) for label in classes]
         quantity = f"Probability of {target}"
         lines = {spell(labels[one]): shares[:, one] for one in drawn}
-        actual = sample.scores.against_rest(drawn[0]).actual if len(drawn) == 1 else None
+        actual = scores.against_rest(drawn[0]).actual if len(drawn) == 1 else None
     return FittedCurve(
-        feature=names[index],
+        feature=name,
         quantity=quantity,
         averaged=len(scorer.model.inputs) > 1,
         **plain({"grid": grid, "lines": lines, "x": x, "y": actual}),
     )
 
 
-def _sample(scored: ScoredModel, scorer: Scorer) -> LabelledSample:
+def _sample(scored: ScoredModel, model: Model) -> tuple[Frame, Scores]:
     context = scored.context
-    model = scorer.model
     scores = load_scores(context, scored.model, "train").scores.weighted_rows()
     dataset = datasets.find_ready(context, scored.model.dataset or "")
     parts = []
-    offsets = []
     with closing(RowGroups(context.files.filesystem, context.files.path(dataset.table))) as groups:
         drawn = _draw(scores.rows, groups)
         for group, picked in drawn.items():
             frame = groups.read(group, [column.name for column in model.inputs])
-            rows = scores.rows[picked] - groups.rows(group).start
-            parts.append(scorer.encoder.read(frame, rows))
-            if model.offset:
-                offsets.append(numbers_of(Variable(column=model.offset), frame[model.offset])[rows])
-    return join_sample(parts, offsets, scores.take(np.concatenate(list(drawn.values()))))
+            parts.append(take_rows(frame, scores.rows[picked] - groups.rows(group).start))
+    return join_frames(parts), scores.take(np.concatenate(list(drawn.values())))
 
 
 def _draw(rows: Ints, groups: RowGroups) -> dict[int, Ints]:
@@ -107,27 +106,20 @@ def _evenly(size: int, count: int) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _most_correlated(sample: LabelledSample) -> int:
+def _most_correlated(values: Mapping[str, Floats], scores: Scores) -> str:
     """With the predictions. A variable that has only two values makes no curve, so it is the last choice."""
-    numbers = sample.variables.numbers[1:]
-    predicted = np.atleast_2d(sample.scores.predicted.T)
+    numbers = np.array(list(values.values()))
+    predicted = np.atleast_2d(scores.predicted.T)
     means = np.nan_to_num(numbers).sum(axis=1) / np.isfinite(numbers).sum(axis=1)
     centred = np.nan_to_num(numbers - means[:, None])
     correlation = np.abs(centred @ predicted.T).max(axis=1) / np.linalg.norm(centred, axis=1)
     continuous = (np.diff(np.sort(numbers), axis=1) > 0).sum(axis=1) > 1
-    return int(np.lexsort((np.nan_to_num(correlation), continuous))[-1])
+    return list(values)[np.lexsort((np.nan_to_num(correlation), continuous))[-1]]
 
 
-def _sweep(scorer: Scorer, sample: LabelledSample, index: int, grid: Floats) -> Floats:
-    rows = _evenly(len(sample.scores.rows), _AVERAGED_ROWS)
-    numbers = sample.variables.numbers[:, rows]
-    slots = sample.variables.slots[:, rows]
-    offset = None if sample.offset is None else sample.offset[rows]
-    weights = sample.scores.take(rows).weights
-    means = []
-    for value in grid:
-        swept = numbers.copy()
-        swept[1 + index] = value
-        predicted = scorer.score(scorer.encoder.encode(Variables(swept, slots)), offset).predicted
-        means.append(np.average(predicted, axis=0, weights=weights))
-    return np.array(means)
+def _sweep(scorer: Scorer, inputs: Frame, scores: Scores, quantity: Quantity, grid: Floats) -> Floats:
+    picked = _evenly(len(scores.rows), _AVERAGED_ROWS)
+    rows = WhatIf(scorer, take_rows(inputs, picked), len(picked))
+    weights = scores.take(picked).weights
+    swept = (rows.score(quantity.set_to(rows, np.full(len(picked), value)))[1] for value in grid)
+    return np.array([np.average(each.predicted, axis=0, weights=weights) for each in swept])

@@ -1,6 +1,6 @@
 """A dataset's rows that have a target, with a stored model's scores for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,28 +8,25 @@ import numpy as np
 from app.compute.arrays import Bools, Floats
 from app.compute.metrics.scores import Scores, pool
 from app.errors import Invalid, Notice
-from app.features.encoder import Variables
 from app.features.encoding import Variable
-from app.features.frame import from_arrow
+from app.features.expressions.evaluation import evaluate
+from app.features.expressions.source import with_computed
+from app.features.expressions.tree import Expression
+from app.features.frame import Frame, from_arrow, join_frames, take_rows
 from app.features.variables import labels_of, numbers_of
 from app.scoring.requests.prediction import LoadedModel, Prediction
+from app.scoring.what_if import WhatIf
 from app.services.predictions.inputs import InputRows
-from app.spec.columns import match_label
+from app.spec.columns import ColumnSchema, match_label
 from app.spec.prediction import PredictOptions
 from app.tables.conform import Conformed
 
 
 @dataclass(frozen=True)
-class LabelledSample:
-    variables: Variables
+class LabelledBatch:
+    inputs: Frame
     offset: Floats | None
     scores: Scores
-
-
-def join_sample(parts: Sequence[Variables], offsets: Sequence[Floats], scores: Scores) -> LabelledSample:
-    numbers = np.hstack([part.numbers for part in parts])
-    slots = np.hstack([part.slots for part in parts])
-    return LabelledSample(Variables(numbers, slots), np.concatenate(offsets) if offsets else None, scores)
 
 
 class LabelledRows:
@@ -40,13 +37,18 @@ class LabelledRows:
         self._model = loaded.model
         self._rows = rows
         self._prediction = Prediction(loaded, PredictOptions(skip_bad_rows=True), "rows")
+        self._target, self._target_columns = self._model.reading_of(self._model.target)
+        self._weight: Expression | None = None
+        self._weight_columns: list[ColumnSchema] = []
+        if self._model.weight:
+            self._weight, self._weight_columns = self._model.reading_of(self._model.weight)
         self.n_read = 0
 
-    def batches(self, chosen: Bools | None = None) -> Iterator[LabelledSample]:
-        model = self._model
+    def batches(self, chosen: Bools | None = None) -> Iterator[LabelledBatch]:
         found = False
-        weight = [model.weight] if model.weight and model.weight not in model.inputs else []
-        for table in self._rows.read([*model.inputs, model.target, *weight], optional=[c.name for c in weight]):
+        needed = {column.name: column for column in [*self._model.inputs, *self._target_columns]}
+        optional = {column.name: column for column in self._weight_columns if column.name not in needed}
+        for table in self._rows.read([*needed.values(), *optional.values()], optional=optional):
             self.n_read += table.n_rows
             labelled = self._score(table, chosen)
             if len(labelled.scores.rows):
@@ -56,48 +58,52 @@ class LabelledRows:
             causes = "".join(f" {notice.message}" for notice in self.notices()[:3])
             raise Invalid("too_few_rows", f"No row has both a target and a prediction.{causes}", field="dataset")
 
-    def joined(self, chosen: Bools) -> LabelledSample:
+    def sample(self, chosen: Bools) -> tuple[WhatIf, Scores]:
         parts = list(self.batches(chosen))
-        offsets = [part.offset for part in parts if part.offset is not None]
-        return join_sample([part.variables for part in parts], offsets, pool([part.scores for part in parts]))
+        scores = pool([part.scores for part in parts])
+        return WhatIf(self.loaded.scorer, join_frames([part.inputs for part in parts]), len(scores.rows)), scores
 
     def notices(self) -> list[Notice]:
         return self._prediction.warnings.notices()
 
-    def _score(self, table: Conformed, chosen: Bools | None) -> LabelledSample:
+    def _score(self, table: Conformed, chosen: Bools | None) -> LabelledBatch:
         rows = table.first_row + np.arange(table.n_rows)
+        frame: Frame = {name: from_arrow(column) for name, column in table.columns.items()}
         warnings = self._prediction.warnings
         warnings.note_file(table.warnings)
-        actual = self._actual(table)
-        weights = self._weights(table)
+        actual = self._actual(frame, table.first_row)
         wanted = ~np.isnan(actual)
-        lacking = rows[~wanted]
-        if chosen is not None:
-            wanted &= chosen[rows]
-        if len(lacking):
+        weights = self._weights(frame, wanted, table.first_row)
+        if len(lacking := rows[~wanted]):
             name = self._model.target.name
             message = f"{name!r} is missing or unreadable, so the row is not scored."
             warnings.add(Notice(code="rows_left_out", message=message, column=name), lacking, lacking[0])
+        if chosen is not None:
+            wanted &= chosen[rows]
         batch = replace(self.loaded.binder.bind_table(table).take(np.flatnonzero(wanted)), dataset_rows=rows[wanted])
-        # Encoding fills missing values in place, and shuffling needs them as they came.
-        variables = Variables(batch.variables.numbers.copy(), batch.variables.slots)
         predicted, sound = self._prediction.screened(batch)
-        if weights is not None:
-            weights = weights[wanted]
-        scores = Scores(rows[wanted], actual[wanted], predicted.predicted, weights, predicted.log_odds)
-        kept = replace(batch, variables=variables).take(np.flatnonzero(sound))
-        return LabelledSample(kept.variables, kept.offset, scores.take(sound))
+        frame = take_rows(frame, wanted)
+        scores = Scores(
+            rows[wanted],
+            actual[wanted],
+            predicted.predicted,
+            None if weights is None else weights[wanted],
+            predicted.log_odds,
+            self._exposure(frame, batch.offset),
+        )
+        inputs = {column.name: frame[column.name][sound] for column in self._model.inputs}
+        return LabelledBatch(inputs, None if batch.offset is None else batch.offset[sound], scores.take(sound))
 
-    def _actual(self, table: Conformed) -> Floats:
+    def _actual(self, frame: Frame, first_row: int) -> Floats:
         name = self._model.target.name
         classes = self._model.classes
         variable = Variable(column=name)
-        column = from_arrow(table.columns[name])
+        column = evaluate(self._target, frame).column
         if classes is None:
             values = numbers_of(variable, column)
             if self._model.smearing is None:
                 return values
-            _refuse(values <= 0, table, f"log({name}) needs values above 0")
+            _refuse(values <= 0, first_row, f"log({name}) needs values above 0")
             return np.log(values)
         labels = labels_of(variable, column)
         # None becomes NaN: for a level that is no class, and, at the end, for a missing label's code of -1.
@@ -105,25 +111,31 @@ class LabelledRows:
         unknown = np.flatnonzero(np.isnan(indices) & (labels.codes >= 0))
         if len(unknown):
             label = labels.levels[labels.codes[unknown[0]]]
-            row = table.first_row + unknown[0]
+            row = first_row + unknown[0]
             detail = f"Row {row} has the class {label!r:.100} in {name!r}, and the model knows only {classes[:20]}."
             raise Invalid("unknown_class", detail, field="dataset")
         return indices
 
-    def _weights(self, table: Conformed) -> Floats | None:
-        if self._model.weight is None:
+    def _weights(self, frame: Frame, labelled: Bools, first_row: int) -> Floats | None:
+        if self._weight is None:
             return None
-        name = self._model.weight.name
-        if name not in table.columns:
+        name = self._weight.text
+        if not all(each in frame for each in self._weight.inputs):
             message = f"The dataset has no {name!r}, which weighted the training rows, so its rows count equally."
             self._prediction.warnings.note_file([Notice(code="unweighted", message=message, column=name)])
             return None
-        weights = numbers_of(Variable(column=name), from_arrow(table.columns[name]))
-        labelled = np.array(table.columns[self._model.target.name].is_valid())
-        _refuse(labelled & ~(weights >= 0), table, f"Every row needs a weight of 0 or more in {name!r}")
+        weights = numbers_of(Variable(column=name), evaluate(self._weight, frame).column)
+        _refuse(labelled & ~(weights >= 0), first_row, f"Every row needs a weight of 0 or more in {name!r}")
         return weights
 
+    def _exposure(self, frame: Frame, offset: Floats | None) -> Floats | None:
+        if offset is None or self.loaded.scorer.link != "log":
+            return None
+        if (name := self._model.exposure) is None:
+            return np.exp(np.minimum(offset, 700))
+        return numbers_of(Variable(column=name), with_computed(frame, self._model.expressions)[name])
 
-def _refuse(bad: Bools, table: Conformed, rule: str) -> None:
+
+def _refuse(bad: Bools, first_row: int, rule: str) -> None:
     if bad.any():
-        raise Invalid("invalid_value", f"{rule}, and row {table.first_row + bad.argmax()} has none.", field="dataset")
+        raise Invalid("invalid_value", f"{rule}, and row {first_row + bad.argmax()} has none.", field="dataset")

@@ -10,16 +10,28 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics import curves
 from app.compute.metrics.confusion import confusion_matrix
 from app.compute.metrics.per_row import decide
+from app.compute.metrics.rates import Binning
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, decisions, plain
 from app.errors import Invalid, suggest
 from app.features.encoding import OTHER, spell
 from app.services.context import Context
+from app.services.evaluation.regression_curves import regression_calibration, regression_lift
 from app.services.models import documents, registry
 from app.services.models.scores import StoredScores, load_scores
 from app.spec.base import Label
 from app.spec.columns import match_label
-from app.spec.metrics import Calibration, ConfusionMatrix, Lift, PrecisionRecall, Residuals, Roc, Thresholds
+from app.spec.metrics import (
+    Calibration,
+    ConfusionMatrix,
+    Lift,
+    PrecisionRecall,
+    RegressionCalibration,
+    RegressionLift,
+    Residuals,
+    Roc,
+    Thresholds,
+)
 from app.training.plan.metric import reported_options
 
 
@@ -97,11 +109,17 @@ class ScoredModel:
         scores, head = self._against_rest(class_)
         return PrecisionRecall(**head, **curves.precision_recall(scores, max_points))
 
-    def lift(self, class_: Label | None, max_points: int) -> Lift:
+    def lift(self, class_: Label | None, max_points: int, bins: int = 10) -> Lift | RegressionLift:
+        if self.report.classes is None and class_ is None:
+            return regression_lift(self.stored, min(bins, max_points))
         scores, head = self._against_rest(class_)
         return Lift(**head, **curves.lift(scores, max_points))
 
-    def calibration(self, class_: Label | None, bins: int, strategy: curves.Binning = "quantile") -> Calibration:
+    def calibration(
+        self, class_: Label | None, bins: int, strategy: Binning = "quantile"
+    ) -> Calibration | RegressionCalibration:
+        if self.report.classes is None and class_ is None:
+            return regression_calibration(self.stored, bins, strategy, frequency=self.options.frequency)
         scores, head = self._against_rest(class_)
         return Calibration(**head, **curves.calibration(scores, bins, strategy, frequency=self.options.frequency))
 

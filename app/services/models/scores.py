@@ -19,6 +19,9 @@ from app.spec.results import ScoredRows
 from app.store.files import Files
 from app.store.tables import analyses
 
+COVARIANCE_FILE = "covariance.npz"
+"""Beside the scores of a model whose report has `tests`."""
+
 
 @dataclass(frozen=True)
 class StoredScores:

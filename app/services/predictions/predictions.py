@@ -9,6 +9,9 @@ import numpy as np
 import orjson
 
 from app.errors import Invalid, Notice, TooLarge
+from app.features.expressions.evaluation import evaluate
+from app.features.expressions.tree import Expression
+from app.features.frame import from_arrow, is_missing
 from app.scoring.requests import replies, tensors
 from app.scoring.requests.prediction import Answer, LoadedModel, Prediction
 from app.scoring.requests.screening import Batch
@@ -91,20 +94,22 @@ def _write(prediction: Prediction, answers: Iterator[Answer], reply: Path, *, as
 
 def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) -> Iterator[Answer]:
     model = prediction.loaded.model
-    expected = [*model.inputs, model.target] if only_unlabelled else model.inputs
-    for table in rows.read(expected, prediction.options.keep, optional=[model.target.name]):
+    target, labels = model.reading_of(model.target)
+    others = [column for column in labels if only_unlabelled and column not in model.inputs]
+    for table in rows.read([*model.inputs, *others], prediction.options.keep, [column.name for column in others]):
         prediction.warnings.note_file(table.warnings)
         batch = prediction.loaded.binder.bind_table(table)
-        yield from prediction.answers(_unlabelled(batch, table, model.target.name) if only_unlabelled else batch)
+        yield from prediction.answers(_unlabelled(batch, table, target) if only_unlabelled else batch)
 
 
-def _unlabelled(batch: Batch, table: Conformed, target: str) -> Batch:
+def _unlabelled(batch: Batch, table: Conformed, target: Expression) -> Batch:
     """The rows whose target is missing, rather than unreadable: all of them if there is no such column."""
     lacking = np.ones(table.n_rows, bool)
-    if target in table.columns:
-        lacking = np.array(table.columns[target].is_null(nan_is_null=True))
+    if all(name in table.columns for name in target.inputs):
+        frame = {name: from_arrow(table.columns[name]) for name in target.inputs}
+        lacking = is_missing(evaluate(target, frame).column)
         for cells in table.bad:
-            if cells.column == target:
+            if cells.column in target.inputs:
                 lacking[cells.rows] = False
     rows = np.flatnonzero(lacking)
     return replace(batch.take(rows), dataset_rows=table.first_row + rows)

@@ -1,12 +1,15 @@
 """What a training job does in its child process. The solvers are imported there only: they are slow to load."""
 
 import hashlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 import pyarrow as pa
 
 from app.blocks.connection import Cluster
 from app.blocks.source import open_source
+from app.features.expressions.source import ComputedSource
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, Columns
 from app.services.datasets.datasets import ReadyDataset
@@ -14,6 +17,7 @@ from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
 from app.settings import Settings
 from app.spec.training import TrainingSpec
+from app.training.plan.plan import Plan
 from app.training.plan.review import Budget, review
 
 
@@ -29,13 +33,24 @@ def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> Abs
     return open_source(attempt.files.filesystem, path, streamed=streamed, threads=attempt.threads, cluster=cluster)
 
 
+@contextmanager
+def planned(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Iterator[tuple[Plan, Source]]:
+    """The source has the plan's computed columns. This worker may have another memory limit than the server had."""
+    reviewed = review(
+        spec, dataset.profile, job_budget(attempt.settings), partial(open_rows, attempt, dataset, streamed=True)
+    )
+    with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
+        yield reviewed.plan, ComputedSource(source, reviewed.plan.expressions)
+
+
 def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
+    from app.services.models.covariance import save_covariance
     from app.training.train import train
 
-    # Reviewed again here, since this worker may have another memory limit than the server that took the request.
-    reviewed = review(spec, dataset.profile, job_budget(attempt.settings))
-    with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
-        trained = train(reviewed.plan, source, attempt.progress)
+    with planned(spec, dataset, attempt) as (plan, source):
+        trained = train(plan, source, attempt.progress)
+    if trained.covariance is not None:
+        save_covariance(attempt, trained.covariance)
     for on, scores in trained.scores.items():
         save_scores(attempt, on, scores)
     test = trained.scores.get("test")

@@ -16,7 +16,7 @@ from app.services.training import job
 from app.spec.training import TrainingSpec
 from app.store.ids import new_id
 from app.store.tables import models
-from app.training.plan.review import review
+from app.training.plan.review import check_spec
 
 # About 4,000 columns. Checking a spec against a wider dataset in the server would keep predictions waiting.
 _MAX_OUTLINE_LENGTH = 2**20
@@ -31,7 +31,7 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
         raise Invalid("no_dataset", detail, field="dataset")
     dataset = datasets.find(context, spec.dataset)
     if dataset and len(dataset.outline) <= _MAX_OUTLINE_LENGTH:
-        review(spec, dataset.profile, job.job_budget(context.settings))
+        check_spec(spec, dataset.profile, job.job_budget(context.settings))
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 

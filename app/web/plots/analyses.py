@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.compute.arrays import Floats
+from app.features.encoding import MISSING
 from app.spec.analysis_results import (
     BiasVariance,
     ComplexityCurve,
     DrawableResult,
     Drift,
     LearningCurve,
+    MarginalEffects,
     PermutationImportance,
+    Segments,
 )
 from app.web.plots.canvas import (
     BLUE,
@@ -27,6 +30,7 @@ from app.web.plots.canvas import (
     legend,
     log_scale,
     named_rows,
+    rows_words,
     text,
     whole_ticks,
 )
@@ -51,6 +55,10 @@ def analysis(axes: "Axes", result: DrawableResult) -> None:
             _importance(axes, result)
         case Drift():
             _drift(axes, result)
+        case MarginalEffects():
+            _marginal_effects(axes, result)
+        case Segments():
+            _segments(axes, result)
     legend(axes)
 
 
@@ -111,3 +119,34 @@ def _drift(axes: "Axes", result: Drift) -> None:
     height = named_rows(axes, [text(one.name) for one in shown]) + 0.3
     subtitle = largest(len(shown), len(result.inputs))
     frame(axes, "Drift since training", subtitle, "Population stability index", height=height)
+
+
+def _marginal_effects(axes: "Axes", result: MarginalEffects) -> None:
+    shown = sorted(result.items, key=lambda one: -abs(one.estimate or 0))[:MAX_NAMED_ROWS]
+    estimate = floats([one.estimate for one in shown])
+    error = floats([one.std_error for one in shown])
+    intervals(axes, estimate, estimate - 2 * error, estimate + 2 * error)
+    axes.axvline(0, **guide())
+    names = [text(one.term) if one.class_ is None else f"{text(one.term)} ({text(one.class_, 14)})" for one in shown]
+    bars = "two standard errors each way" if np.isfinite(error).any() else "this fit has no standard errors"
+    subtitle = f"{largest(len(shown), len(result.items))}, each in its own units; {bars}"
+    frame(axes, "Marginal effects", subtitle, "Mean change in the prediction", height=named_rows(axes, names))
+
+
+def _segments(axes: "Axes", result: Segments) -> None:
+    biggest = sorted(result.items, key=lambda one: -one.metrics["n"])[:MAX_NAMED_ROWS]
+    shown = [one for one in result.items if one in biggest]
+    places = range(len(shown))
+    if any(isinstance(one.mean_actual, list) for one in shown):
+        measure = "Accuracy"
+        axes.plot(floats([one.metrics["accuracy"] for one in shown]), places, "o", color=BLUE)
+    else:
+        measure = "Mean"
+        axes.plot(floats([one.mean_actual for one in shown]), places, "o", color=BLUE, label="Actual")
+        axes.plot(
+            floats([one.mean_predicted for one in shown]), places, "s", color=ORANGE, mfc="none", label="Predicted"
+        )
+    names = [f"{MISSING if one.segment is None else text(one.segment)} · {one.metrics['n']:,}" for one in shown]
+    among = "" if len(shown) == len(result.items) else f"; the {len(shown)} largest of {len(result.items):,}"
+    subtitle = f"{rows_words(result.on).capitalize()}, with the number in each segment{among}"
+    frame(axes, f"Segments by {result.by}", subtitle, measure, height=named_rows(axes, names) + 0.3)

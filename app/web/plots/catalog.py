@@ -24,6 +24,7 @@ Drawn = TypeVar("Drawn")
 
 _POINTS = 500
 _DOTS = 1500
+_BINS = 10
 _MAX_CLASS_LINES = 12
 
 
@@ -96,6 +97,28 @@ def _cv_curve(subject: PlottedModel) -> Drawing:
     return drawing(fits.lambda_curve, subject.path) if subject.path else drawing(fits.folds, cv)
 
 
+def _calibration(subject: PlottedModel) -> Drawing:
+    if subject.report.classes:
+        return drawing(classification.calibration, subject.per_class(subject.calibration, _BINS))
+    return drawing(regression.calibration, subject.calibration(None, _BINS), _quantity(subject))
+
+
+def _lift(subject: PlottedModel) -> Drawing:
+    if subject.report.classes:
+        return drawing(classification.lift, subject.per_class(subject.lift))
+    return drawing(regression.lift, subject.lift(None, _BINS), _quantity(subject))
+
+
+def _quantity(subject: PlottedModel) -> str:
+    target = subject.report.spec.target
+    return (
+        target
+        if subject.stored.scores.exposure is None
+        else f"{target} per {subject.report.spec.exposure or 'exposure'}"
+    )
+
+
+_SCORED = Requirement(lambda s: s.model.scored or s.on, "stored scores")
 _CLASSIFIER = Requirement(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
 _REGRESSOR = Requirement(
     lambda s: not s.report.classes and (s.model.scored or s.on), "a regression model with stored scores"
@@ -122,15 +145,15 @@ PLOTS = {
     ),
     "calibration": Plot(
         "Calibration",
-        "Points on the diagonal mean that the probabilities can be taken at face value.",
-        _CLASSIFIER,
-        lambda s: drawing(classification.calibration, s.per_class(s.calibration, 10)),
+        "Points on the diagonal mean that the predictions can be taken at face value.",
+        _SCORED,
+        _calibration,
     ),
     "lift": Plot(
         "Lift",
-        "How many times commoner a class is among the highest-scoring rows than among all rows.",
-        _CLASSIFIER,
-        lambda s: drawing(classification.lift, s.per_class(s.lift)),
+        "The more the rows with the highest predictions stand out from the rest, the better the model ranks them.",
+        _SCORED,
+        _lift,
     ),
     "thresholds": Plot(
         "Choice of threshold",
@@ -201,6 +224,12 @@ PLOTS = {
     ),
     "permutation-importance": _analysis(
         "permutation_importance", "Permutation importance", "The model leans most on the inputs at the top."
+    ),
+    "marginal-effects": _analysis(
+        "marginal_effects", "Marginal effects", "How far the prediction moves, on average, for one unit of each input."
+    ),
+    "segments": _analysis(
+        "segments", "Segments", "Where the two dots lie apart, the model is too high or too low for that group."
     ),
     "drift": _analysis("drift", "Drift", "The longer the bar, the more an input has shifted since training."),
 }

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from app.spec.metrics import Residuals
-from app.web.plots.canvas import ORANGE, dots, floats, frame, guide, legend, rows_words
+from app.spec.metrics import RegressionCalibration, RegressionLift, Residuals
+from app.web.plots.canvas import BLUE, ORANGE, dots, floats, frame, guide, legend, number, rows_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +44,28 @@ def normal_quantiles(axes: "Axes", result: Residuals) -> None:
     axes.plot(expected, (low + high) / 2 + expected * (high - low) / 1.349, **guide("Normal"))
     subtitle = rows_words(result.on).capitalize()
     frame(axes, "Residuals against a normal distribution", subtitle, "Normal quantile", "Residual quantile")
+    legend(axes)
+
+
+def calibration(axes: "Axes", result: RegressionCalibration, quantity: str) -> None:
+    predicted = floats(result.predicted)
+    axes.plot(predicted, floats(result.observed), marker="o", color=BLUE, label="Actual, with its 95% interval")
+    axes.vlines(predicted, floats(result.observed_low), floats(result.observed_high), color=BLUE, linewidth=1)
+    axes.plot(predicted[[0, -1]], predicted[[0, -1]], **guide("Perfect"))
+    subtitle = f"{rows_words(result.on).capitalize()}, in bins of the prediction"
+    frame(axes, "Calibration", subtitle, f"Predicted {quantity}", "Actual")
+    legend(axes)
+
+
+def lift(axes: "Axes", result: RegressionLift, quantity: str) -> None:
+    bins = 1 + np.arange(len(result.counts))
+    axes.plot(bins, floats(result.observed), marker="o", color=BLUE, label="Actual")
+    axes.plot(bins, floats(result.predicted), marker="s", color=ORANGE, label="Predicted")
+    axes.axhline(floats([result.mean])[0], **guide("All rows"))
+    axes.set_xticks(bins)
+    gini = "" if result.gini is None else f"; Gini {number(result.gini)}"
+    subtitle = f"{rows_words(result.on).capitalize()}{gini}"
+    frame(axes, "Lift", subtitle, "Bins of equal size, highest predictions first", quantity)
     legend(axes)
 
 

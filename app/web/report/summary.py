@@ -47,15 +47,17 @@ def how_well(report: ModelReport) -> str:
         "train": "No rows were held out, so these figures flatter it. On its own training rows",
     }[on]
     results = _regression if report.classes is None else _classification
-    return f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
+    words = f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
+    if report.fit.refitted:
+        words += " These figures were taken before it was fitted again on all rows, the held-out ones included."
+    return words
 
 
 def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
     yield f"it misses by {number(metrics['mae'])} on average."
     # A report without `kind` was made when the baseline left out the offset.
-    guess = (
-        "Guessing from the offset alone" if report.spec.offset and report.kind else "Always guessing the training mean"
-    )
+    offset = "exposure" if report.spec.exposure else "offset" if report.spec.offset and report.kind else None
+    guess = f"Guessing from the {offset} alone" if offset else "Always guessing the training mean"
     yield f"{guess} misses by {number(baseline['mae'])}."
     # Against the baseline rather than by r2, which is uncentred on training rows when there is no intercept.
     if metrics["mse"] is not None and baseline["mse"]:

@@ -1,0 +1,118 @@
+"""Average marginal effects: the mean change in the prediction along each number, and from each label's reference.
+
+Each is a contrast: a weighted sum, over the rows, of the difference between two predictions. For a slope the two are
+a small step apart, so it passes through every term and expression that the input is in.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.compute.links import slopes
+from app.compute.metrics.summary import plain
+from app.features.encoder import Variables
+from app.features.frame import Labels
+from app.progress import Tick, ticking
+from app.scoring.quantities import Quantity, quantities
+from app.scoring.what_if import WhatIf
+from app.spec.analysis_results import MarginalEffect
+
+if TYPE_CHECKING:
+    from app.compute.inference.coefficients import JointCovariance
+
+_STEP = 1e-4
+"""Of the value, or of its spread. A central difference is then right to about eight digits."""
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    after: Variables
+    before: Variables
+    weights: Floats
+
+
+def marginal_effects(
+    rows: WhatIf, weights: Floats, covariance: "JointCovariance | None", tick: Tick
+) -> list[MarginalEffect]:
+    """Without a covariance there are no standard errors."""
+    model = rows.scorer.model
+    shares = weights / weights.sum()
+    contrasts: dict[str, Callable[[], _Contrast]] = {}
+    for quantity in quantities(model):
+        contrasts[quantity.name] = partial(_switch if quantity.binary else _slope, rows, quantity, shares)
+    for index, label in enumerate(model.encoding.labels):
+        reference = label.reference or 0
+        for slot, level in enumerate(label.slot_names):
+            if slot != reference:
+                contrasts[f"{label.name}={level}"] = partial(_against, rows, index, slot, reference, shares)
+    made = ticking(contrasts.items(), len(contrasts), tick)
+    return [effect for term, make in made for effect in _effects(rows, term, make(), covariance)]
+
+
+def _switch(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
+    return _Contrast(quantity.set_to(rows, np.ones_like(shares)), quantity.set_to(rows, np.zeros_like(shares)), shares)
+
+
+@np.errstate(all="ignore")
+def _slope(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
+    """Over the rows that have the input. Labels and conditions stay as they are: they have contrasts of their own."""
+    x = quantity.values(rows)
+    present = ~np.isnan(x)
+    spread = (x[present].std() if present.any() else 0) or 1
+    step = _STEP * np.clip(np.abs(x), _STEP * spread, spread)
+    high, low = x + step, x - step
+    here = rows.unchanged()
+    above, below = quantity.set_to(rows, high).numbers, quantity.set_to(rows, low).numbers
+    model = rows.scorer.model
+    for row, variable in enumerate(model.encoding.numbers, 1):
+        if (expression := model.expressions.get(variable.column)) is None:
+            continue
+        if expression.kind == "condition":
+            above[row] = below[row] = here.numbers[row]
+            continue
+        # Where an expression jumps or ends, as if() may, the slope is that of the side on which it goes on.
+        rise, fall = (np.nan_to_num(np.abs(side[row] - here.numbers[row]), nan=np.inf) for side in (above, below))
+        for side, ends, broken in ((above, high, rise > 100 * fall), (below, low, fall > 100 * rise)):
+            side[:, broken] = here.numbers[:, broken]
+            ends[broken] = x[broken]
+    weights = np.where(high > low, shares / (high - low), 0) / shares[present].sum()
+    return _Contrast(Variables(above, here.slots), Variables(below, here.slots), weights)
+
+
+def _against(rows: WhatIf, index: int, slot: int, reference: int, shares: Floats) -> _Contrast:
+    return _Contrast(_in_slot(rows, index, slot), _in_slot(rows, index, reference), shares)
+
+
+def _in_slot(rows: WhatIf, index: int, slot: int) -> Variables:
+    label = rows.scorer.model.encoding.labels[index]
+    n_rows = len(rows.frame[label.column])
+    if label.part is None and slot < len(label.levels):
+        # Expressions that read the label follow it.
+        return rows.changed(label.column, Labels(np.zeros(n_rows, np.int32), [label.levels[slot]]))
+    variables = rows.unchanged()
+    variables.slots[index] = slot
+    return variables
+
+
+@np.errstate(all="ignore")
+def _effects(
+    rows: WhatIf, term: str, contrast: _Contrast, covariance: "JointCovariance | None"
+) -> Iterator[MarginalEffect]:
+    scorer = rows.scorer
+    column_map = scorer.columns.column_map
+    sides = [rows.score(contrast.after), rows.score(contrast.before)]
+    estimates = np.atleast_1d(contrast.weights @ (sides[0][1].predicted - sides[1][1].predicted))
+    for output, estimate in enumerate(estimates):
+        std_error = np.nan
+        if covariance and scorer.link and np.isfinite(estimate):
+            after, before = (
+                encoded.sums(contrast.weights * slopes(scorer.link, own.predicted, output), column_map.shape[0])
+                for encoded, own in sides
+            )
+            std_error = np.sqrt(covariance.variance((after - before) @ column_map))
+        label = scorer.model.classes[output] if scorer.model.classes and len(estimates) > 1 else None
+        yield MarginalEffect(term=term, class_=label, estimate=plain(estimate + 0.0), std_error=plain(std_error))

@@ -1,0 +1,56 @@
+"""Stored scores, broken down by the values of a column or an expression."""
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.compute.metrics.scores import Scores
+from app.compute.metrics.summary import MetricOptions, evaluate, plain
+from app.errors import Invalid
+from app.features.encoding import Variable
+from app.features.expressions.tree import bin_names
+from app.features.frame import Column, Labels
+from app.features.variables import in_sort_order, labels_of
+from app.spec.analysis_results import Segment
+from app.tables.columns.dates import iso_date
+from app.tables.columns.words import as_text
+
+_MOST_NUMBERS = 20
+_MOST_SEGMENTS = 1000
+
+
+def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool) -> list[Segment]:
+    """`by` has a value for each row of `scores`. The rows in which it is missing come last."""
+    labels = in_sort_order(by) if isinstance(by, Labels) else _grouped(by, dates=dates)
+    levels = [*labels.levels, None]
+    codes = np.where(labels.codes < 0, len(labels.levels), labels.codes)
+    order = np.argsort(codes, kind="stable")
+    present, starts = np.unique(codes[order], return_index=True)
+    if len(present) > _MOST_SEGMENTS:
+        detail = f"`by` gives {len(present):,} segments, and the limit is {_MOST_SEGMENTS:,}. Choose a coarser one."
+        raise Invalid("invalid_value", detail, field="by")
+    parts = map(scores.take, np.split(order, starts[1:]))
+    return [
+        Segment(segment=levels[code], metrics=evaluate(part, options), **plain(_means(part)))
+        for code, part in zip(present, parts, strict=True)
+    ]
+
+
+def _grouped(values: Floats, *, dates: bool) -> Labels:
+    """By value, or of many values by decile."""
+    labels = labels_of(Variable(column=""), values)
+    if len(labels.levels) <= _MOST_NUMBERS:
+        return Labels(labels.codes, [iso_date(float(day)) for day in labels.levels]) if dates else labels
+    missing = np.isnan(values)
+    edges = np.unique(np.quantile(values[~missing], np.arange(1, 10) / 10, method="inverted_cdf"))
+    names = bin_names(list(map(iso_date if dates else as_text, edges.tolist())))
+    return Labels(np.where(missing, -1, np.searchsorted(edges, values)), names)
+
+
+@np.errstate(all="ignore")
+def _means(scores: Scores) -> dict[str, Floats]:
+    shares = scores.weights_or_ones / scores.weights_or_ones.sum()
+    actual = scores.actual
+    if scores.predicted.ndim == 1:
+        return {"mean_actual": shares @ actual, "mean_predicted": shares @ scores.predicted}
+    observed = np.bincount(actual.astype(np.intp), shares, scores.predicted.shape[1]).astype(float)
+    return {"mean_actual": observed, "mean_predicted": shares @ scores.predicted}
