@@ -10,7 +10,7 @@ import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.compute.metrics.ranking import NORMAL_95, dot
-from app.compute.metrics.scores import Scores
+from app.compute.metrics.scores import Scores, chunks
 
 Binning = Literal["quantile", "uniform"]
 
@@ -33,10 +33,19 @@ def gini(scores: Scores) -> float:
     """One less twice the area under the Lorenz curve. NaN if a target is negative, or all are 0."""
     if scores.actual.min() < 0 or not scores.actual.any() or not np.isfinite(scores.predicted).all():
         return math.nan
-    order, ends = _by_rate(_rates(scores))
-    amount = np.append(0, np.cumsum(_weighted(scores.actual, scores)[order])[ends])
-    volume = np.append(0, np.cumsum(_volumes(scores)[order])[ends])
-    return float(1 - dot(np.diff(volume / volume[-1]), amount[1:] + amount[:-1]) / amount[-1])
+    rates = _rates(scores)
+    order = np.argsort(rates)
+    # Each is the volume and the amount so far: after the last row, and after the last run of equal rates.
+    reached = corner = np.zeros((2, 1))
+    area = 0.0
+    for chunk in chunks(len(order)):
+        rows = scores.take(order[chunk])
+        sums = reached + np.cumsum([_volumes(rows), _weighted(rows.actual, rows)], axis=1)
+        ends = _run_ends(rates[order[chunk.start : chunk.stop + 1]])
+        corners = np.hstack([corner, sums[:, ends[ends < sums.shape[1]]]])
+        area += dot(np.diff(corners[0]), corners[1, 1:] + corners[1, :-1])
+        reached, corner = sums[:, -1:], corners[:, -1:]
+    return float(1 - area / reached.prod())
 
 
 @np.errstate(all="ignore")
@@ -45,7 +54,8 @@ def rate_bins(scores: Scores, bins: int, strategy: Binning = "quantile", *, freq
     scores = scores.weighted_rows()
     rates = _rates(scores)
     volumes = _volumes(scores)
-    order, ends = _by_rate(rates)
+    order = np.argsort(rates)
+    ends = _run_ends(rates[order])
     if strategy == "quantile":
         reached = np.append(0, np.cumsum(volumes[order])[ends])
         places = (reached[1:] + reached[:-1]) / (2 * reached[-1])
@@ -81,8 +91,6 @@ def _weighted(values: Floats, scores: Scores) -> Floats:
     return values if scores.weights is None else values * scores.weights
 
 
-def _by_rate(rates: Floats) -> tuple[Ints, Ints]:
-    """The rows in ascending order, and the last place of each run of equal rates."""
-    order = np.argsort(rates)
-    ordered = rates[order]
-    return order, np.flatnonzero(np.append(np.diff(ordered) > _TIE * np.abs(ordered[1:]), True))
+def _run_ends(ordered: Floats) -> Ints:
+    """The last place of each run of equal rates."""
+    return np.flatnonzero(np.append(np.diff(ordered) > _TIE * np.abs(ordered[1:]), True))

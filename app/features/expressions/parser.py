@@ -228,5 +228,10 @@ def parse_expression(text: str, columns: Mapping[str, ColumnSchema], field: str)
 
 def as_a_name(text: str, columns: Mapping[str, ColumnSchema], field: str) -> Invalid | None:
     """The error for text that is no expression, if it is more likely a slip for a name that has spaces or signs."""
-    near = suggest(text, (name for name in columns if not name.isidentifier()))
-    return unknown_column(text, columns, field) if near and not re.search(r"\w\(|`", text) else None
+    # As in `size (cm)`.
+    if (call := re.fullmatch(r"\s*(\w+)\s*\(([^`]*)\)\s*", text)) and call[1].lower() not in _FUNCTIONS:
+        is_name = not any(match_column(word, columns) for word in [call[2], *re.findall(r"\w+", call[2])])
+    else:
+        near = suggest(text, (name for name in columns if not name.isidentifier()))
+        is_name = bool(near) and not re.search(r"\w\(|`", text)
+    return unknown_column(text, columns, field) if is_name else None

@@ -76,8 +76,8 @@ def _nearly_exact(found: collinearity.Dependence, scaling: Scaling, shared: Shar
     tiny share, so a row that breaks such a relation outright gets a prediction as wild as if they had not.
     """
     n_rows = shared.n_train(-1)
-    of_labels = np.append(
-        False, np.repeat([bool(term.labels) for term in shared.candidate.layout.terms], shared.widths[-1])
+    of_labels = np.repeat(
+        [False, *(bool(term.labels) for term in shared.candidate.layout.terms)], [1, *shared.widths[-1]]
     )
     columns = np.arange(1, len(of_labels))
     root = found.root[columns]
