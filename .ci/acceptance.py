@@ -12,7 +12,8 @@ from tests.servers import Postgres
 from tests.service import BETAHAT, Service
 
 ACCEPTANCE = Path(sys.argv[1], "acceptance")
-CASES = [*sorted(ACCEPTANCE.glob("cases/*.jsonl")), ACCEPTANCE / "additions/traps.jsonl"]
+ADDITIONS = ["traps", "practice"]
+CASES = [*sorted(ACCEPTANCE.glob("cases/*.jsonl")), *(ACCEPTANCE / f"additions/{name}.jsonl" for name in ADDITIONS)]
 
 
 def run(script: str, *arguments: str | Path) -> None:

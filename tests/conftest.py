@@ -8,8 +8,6 @@ import psycopg
 import pytest
 from pyarrow.fs import S3FileSystem
 
-from app.spec.training import TrainingSpec
-from app.training.plan.review import Budget, review
 from tests.exported_sql import SqlDatabase
 from tests.servers import S3_KEYS, Postgres, dask_cluster, postgres_binaries, seaweed
 from tests.service import CHURN, Service, require
@@ -102,16 +100,7 @@ def store(tmp_path_factory):
 @pytest.fixture
 def fit(store):
     """Trains on a dict of columns in this process. The target is `y` unless another is given."""
-
-    def run(columns, **spec):
-        # Imported late, so that the thread limit above is set before the solvers load.
-        from app.training.train import train
-
-        table = store(columns)
-        plan = review(TrainingSpec.model_validate({"target": "y"} | spec), table.profile, Budget()).plan
-        return train(plan, table.source, lambda *_: None)
-
-    return run
+    return lambda columns, **spec: store(columns).train({"target": "y"} | spec)
 
 
 @pytest.fixture(scope="session")

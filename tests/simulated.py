@@ -17,6 +17,10 @@ def messy(n=150, *, task="regression", seed=0):
         "binary": np.where(z + random.logistic(size=n) > 0, "yes", "no"),
         "multiclass": np.array(["low", "mid", "high"])[np.digitize(z + random.logistic(size=n), [-0.7, 0.7])],
     }
+    if task == "counts":
+        targets[task] = random.negative_binomial(2, 2 / (2 + 3 * np.exp(z / 2)))
+    if task == "shares":
+        targets[task] = random.binomial(20, 1 / (1 + np.exp(-z))) / 20
     return {
         "a": np.where(random.random(n) < 0.1, None, a),
         "b": b,

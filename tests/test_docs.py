@@ -70,13 +70,12 @@ def test_the_architecture_page_names_files_that_exist():
     assert [name for name in named if not any(f"/{name}" in f"{path}/" for path in existing)] == []
 
 
-def test_the_examples_run(start_service, tmp_path):
+def run_examples(service, tmp_path, *pages):
     """Blocks that call the service, in the order in which a reader meets them."""
     require("curl")
-    service = start_service()
-    text = "".join(page.read_text() for page in (ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md"))
+    text = "".join(page.read_text() for page in pages)
     blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
-    assert len(blocks) >= 10
+    assert len(blocks) >= 5
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
     strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'
@@ -85,6 +84,29 @@ def test_the_examples_run(start_service, tmp_path):
         ["bash", "-c", strict + script], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr
+
+
+def test_the_examples_run(start_service, tmp_path):
+    run_examples(start_service(), tmp_path, ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md")
+
+
+def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path):
+    service = sqlite_service
+    run_examples(service, tmp_path, DOCS / "recipes.md")
+
+    def coefficient(model, term):
+        return next(each for each in service.get(f"/models/{model}")["coefficients"] if each["term"] == term)
+
+    assert coefficient("frequency", "region=city")["ratio"] == pytest.approx(1.5, rel=0.1)
+    assert coefficient("frequency", "cut(age, 25, 65)=(25, 65]")["ratio"] == pytest.approx(0.5, rel=0.1)
+    policy = [{"age": 22, "region": "city", "car_value": 15000, "years": 1}]
+    assert service.predict("frequency", policy)["predictions"] == pytest.approx([0.6], rel=0.1)
+    assert service.predict("severity", policy)["predictions"] == pytest.approx([1800], rel=0.05)
+    low, high = coefficient("grants", "grant=true")["ci"]
+    assert 0.05 < low < 0.1 < high < 0.15
+    monday = service.predict("demand", [{"time": "2025-01-06 08:00", "temperature": 4, "rain": 0}], interval=0.9)
+    assert monday["predictions"] == pytest.approx([175], rel=0.05)
+    assert monday["intervals"][0] == pytest.approx([112, 247], rel=0.12)
 
 
 def test_the_optimiser_example_reaches_the_minimum(tmp_path):

@@ -28,7 +28,13 @@ def tasks_of(loss):
     if loss.classifies:
         return ["binary", "multiclass"]
     # A loss that accepts none of the simulated targets needs a new one.
-    return [next(task for task in ("regression", "positive") if not loss.domain.excludes(messy(task=task)["y"]).any())]
+    return [
+        next(
+            task
+            for task in ("regression", "positive", "shares")
+            if not loss.domain.excludes(messy(task=task)["y"]).any()
+        )
+    ]
 
 
 def cases():

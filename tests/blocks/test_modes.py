@@ -6,12 +6,10 @@ from pyarrow.fs import LocalFileSystem
 
 from app.blocks.source import open_source
 from app.spec.reading import ReadOptions, TableLimits
-from app.spec.training import TrainingSpec
 from app.tables.ingest import ingest
-from app.training.plan.review import Budget, review
-from app.training.train import train
 from tests.service import as_csv
 from tests.simulated import FEATURES, messy
+from tests.stored_table import StoredTable
 
 PATH = {"type": "elastic_net", "n_lambdas": 6}
 DEGREES = {"preprocess.degree": [1, 2]}
@@ -20,6 +18,18 @@ SPECS = {
     "nested path": ("regression", {"penalty": PATH, "preprocess": {"missing": "median"}, "cv": {"folds": 3}}),
     "huber": ("regression", {"model": {"loss": "huber"}, "cv": "none"}),
     "logistic path": ("binary", {"penalty": PATH, "tune": {"metric": "auc"}, "cv": {"nested": False}}),
+    "expressions": (
+        "regression",
+        {
+            "target": "y / 2",
+            "features": ["a / b", "cut(b, 1, 3)", "weekday(day)", "if(colour == 'red', b, 0)"],
+            "where": "b < 6",
+            "penalty": "none",
+            "inference": {"cluster": ["shop", "day"]},
+            "split": {"test": 0.2, "refit": True},
+        },
+    ),
+    "counts": ("counts", {"model": {"loss": "negative_binomial"}, "exposure": "b + 1", "penalty": "none"}),
     "grid": ("multiclass", {"penalty": {"l2": 0.1}, "tune": {"grid": DEGREES}, "cv": {"nested": False, "folds": 2}}),
 }
 
@@ -31,18 +41,18 @@ def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
     source.write_text(as_csv(messy(900, task=task)))
     table = ingest(source, whole, ReadOptions(), TableLimits(), lambda *_: None)
     pq.write_table(pq.read_table(whole), split, row_group_size=200)
-    asked = TrainingSpec.model_validate({"target": "y", "features": FEATURES, "weight": "w", **spec})
+    asked = {"target": "y", "features": FEATURES, "weight": "w", **spec}
 
     def report(path, **how):
         with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
-            return train(review(asked, table, Budget()).plan, rows, lambda *_: None).report
+            return StoredTable(rows, table).train(asked).report
 
     cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
     expected, found = report(whole, streamed=False), report(split, streamed=cluster is None, cluster=cluster)
     for ours, theirs in zip(found.coefficients, expected.coefficients, strict=True):
         assert (ours.estimate, ours.std_error) == pytest.approx((theirs.estimate, theirs.std_error), abs=1e-8)
     assert found.warnings == expected.warnings
-    name = "mse" if task == "regression" else "auc"
+    name = "auc" if expected.classes else "mse"
     assert (found.metrics.cv or found.metrics.train)[name] == pytest.approx(
         (expected.metrics.cv or expected.metrics.train)[name]
     )

@@ -14,6 +14,7 @@ HEADER = "item,price,count\n"
 ROWS = "pen,1.5,3\nink,2.5,4\npad,3.5,9\ncap,4.5,2\n"
 SHEET = {"A1": "x", "A2": 1, "A3": 2}
 ZONED = {"t": [f"2024-01-{day}T20:00-08:00" for day in range(10, 30)], "y": range(20)}
+SHARES = {"n": [1, 2, 3, 4, 5] * 12, "y": [0.1, 0.5, 0.75] * 20}
 COUNTS = {"n": [1, 2, 3] * 10, "y": [0, 1, 40, 3, 90] * 6}
 
 
@@ -90,6 +91,8 @@ PROVOCATIONS = {
     "field_ignored": lambda caller: caller.train(features=["b"], model={"quantile": 0.9}),
     "utc_calendar": lambda caller: caller.train(ZONED, features=["weekday(t)"], penalty="none"),
     "overdispersion": lambda caller: caller.train(COUNTS, features=["n"], model={"loss": "poisson"}),
+    "few_clusters": lambda caller: caller.train(features=["b"], inference={"cluster": "shop"}),
+    "shares_as_classes": lambda caller: caller.train(SHARES, model={"loss": "logistic"}),
     "raw_offset": lambda caller: caller.train(COUNTS, features=[], offset="n", model={"loss": "poisson"}),
     "weights_rescaled": lambda caller: caller.train(target="bought", features=["b"], weight="w"),
     "cv_on_counts": lambda caller: caller.train(features=["b"], weight="w", weight_type="frequency"),

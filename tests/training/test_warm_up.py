@@ -11,10 +11,7 @@ from tests.simulated import messy
 from tests.stored_table import stored
 with stored(messy(), pathlib.Path(sys.argv[1])) as table:
     before = set(sys.modules)
-    from app.spec.training import TrainingSpec
-    from app.training.plan.plan import make_plan
-    from app.training.train import train
-    train(make_plan(TrainingSpec(target="y"), table.profile, 1000), table.source, lambda *_: None)
+    table.train({"target": "y"})
 print(*set(sys.modules) - before)
 """
 

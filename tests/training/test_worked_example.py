@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from app.spec.training import TrainingSpec
 from app.training.cv.experiment import read_and_split, set_up
 from app.training.data.designs import read_designs
 from app.training.data.folds import FINAL
-from app.training.plan.plan import make_plan
 from tests.servers import ROOT
 
 
@@ -20,8 +18,7 @@ def table_on_the_page(first_heading):
 def test_five_folds_and_the_final_fit_share_one_design(store):
     x, colour, tested_in = table_on_the_page("Row")
     table = store({"x": x, "colour": colour, "y": np.arange(10) * 1.5})
-    spec = TrainingSpec(target="y", features=["x", "colour"], penalty="none", cv="interleaved")
-    plan = make_plan(spec, table.profile, max_terms=10)
+    plan = table.plan({"target": "y", "features": ["x", "colour"], "penalty": "none", "cv": "interleaved"})
     experiment = set_up(plan, *read_and_split(plan, table.source), table.source)
 
     [round_] = experiment.scheme.rounds([*experiment.scheme.outer_fits, FINAL])

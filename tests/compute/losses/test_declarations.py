@@ -23,7 +23,7 @@ from app.errors import Invalid
 from app.spec.training import ModelSpec
 from tests.compute.support import make_problem
 
-PARAMETERS = {"delta": 0.8, "quantile": 0.7, "power": 1.3, "gamma": 1.5}
+PARAMETERS = {"delta": 0.8, "quantile": 0.7, "power": 1.3, "gamma": 1.5, "theta": 2.5}
 every_loss = pytest.mark.parametrize("name", LOSSES)
 
 
@@ -58,6 +58,8 @@ LOG_DENSITIES = {
     "squared": lambda y, mean, dispersion: stats.norm.logpdf(y, mean, np.sqrt(dispersion)),
     "poisson": lambda y, mean, dispersion: stats.poisson.logpmf(y, mean),
     "gamma": lambda y, mean, dispersion: stats.gamma.logpdf(y, 1 / dispersion, scale=mean * dispersion),
+    "negative_binomial": lambda y, mean, dispersion: stats.nbinom.logpmf(y, 2.5, 2.5 / (2.5 + mean)),
+    "binomial": lambda y, mean, dispersion: stats.bernoulli.logpmf(y, mean),
     "tweedie": tweedie_log_density,
     "logistic": lambda y, mean, dispersion: stats.bernoulli.logpmf(y, mean),
 }

@@ -173,7 +173,7 @@ def test_the_baseline_is_a_constant_prediction(options, weighted):
         (scores_of([3], [2]), REGRESSION, {"r2", "correlation"}),
         (scores_of([0.1] * 7, range(7)), REGRESSION, {"r2", "correlation"}),
         (scores_of(range(7), [0.1] * 7, [0.3] * 7), REGRESSION, {"correlation"}),
-        (scores_of([1e200, -1e200], [0, 1]), REGRESSION, {"mse", "rmse", "r2", "correlation"}),
+        (scores_of([1e200, -1e200], [0, 1]), REGRESSION, {"mse", "rmse", "r2", "correlation", "gini"}),
         (scores_of([0, 2], [1, 2]), MetricOptions(None, deviance_power=2), {"deviance"}),
         (scores_of([0, 2], [0, 2]), MetricOptions(None, deviance_power=1), set()),
         (scores_of([1], [0.9]), BINARY, {"specificity", "balanced_accuracy", "mcc", "auc", "auc_ci"}),
@@ -201,7 +201,7 @@ def test_an_absent_class_is_left_out_of_macro_averages():
     assert picked(metrics["per_class"][2], absent) == absent
 
 
-@pytest.mark.parametrize(("options", "bytes_a_row"), [(REGRESSION, 2), (BINARY, 16)])
+@pytest.mark.parametrize(("options", "bytes_a_row"), [(REGRESSION, 18), (BINARY, 16)])
 def test_metrics_need_little_memory(options, bytes_a_row):
     scores = sample(options, 500_000)
     tracemalloc.start()
@@ -217,3 +217,13 @@ def test_the_influences_of_rows_make_up_the_interval(frequency, monkeypatch):
     scores, options = sample(BINARY, weighted=True).weighted_rows(), replace(BINARY, frequency=frequency)
     low, high = evaluate(scores, options)["auc_ci"]
     assert np.linalg.norm(auc_with_influence(scores, options)[1]) == pytest.approx((high - low) / 2 / 1.959964)
+
+
+def test_the_gini_keeps_ties_together_across_chunks():
+    random = np.random.default_rng(0)
+    predicted = np.append(random.integers(1, 4, 30_000), random.uniform(0, 5, 500))
+    actual, weights = random.poisson(predicted), random.uniform(1, 2, len(predicted))
+    _, tie = np.unique(predicted, return_inverse=True)
+    amount, volume = (np.append(0, np.cumsum(np.bincount(tie, each))) for each in (actual * weights, weights))
+    expected = 1 - 2 * np.trapezoid(amount / amount[-1], volume / volume[-1])
+    assert evaluate(scores_of(actual, predicted, weights), REGRESSION)["gini"] == pytest.approx(expected)

@@ -22,7 +22,7 @@ every_penalty = pytest.mark.parametrize("penalty", PENALTIES.values(), ids=PENAL
 
 
 def loss_named(name, **more):
-    return make_loss(name, {"delta": 0.8, "quantile": 0.7}, **more)
+    return make_loss(name, {"delta": 0.8, "quantile": 0.7, "theta": 2.5}, **more)
 
 
 def table(loss, n=200, p=5, seed=0):
@@ -33,6 +33,8 @@ def table(loss, n=200, p=5, seed=0):
         y = (z[:, None] * np.arange(loss.outputs) + random.gumbel(size=(n, loss.outputs))).argmax(axis=1)
     elif loss.classifies:
         y = z + random.logistic(size=n) > 0
+    elif loss.link == "logit":
+        y = random.binomial(6, 1 / (1 + np.exp(-z))) / 6
     else:
         y = random.gamma(3, np.exp(z / 2) / 3) if loss.link == "log" else z + random.standard_t(4, n)
     return x, y.astype(float), {"weights": random.uniform(0.2, 2, n), "offset": random.normal(0, 0.2, n)}
@@ -197,7 +199,7 @@ def test_estimated_huber_delta_is_a_fixed_point():
     loss = make_loss("huber")
     x, y, _ = table(loss)
     path = solve(make_problem(x, y, loss), [(0, 0)], FINAL)
-    columns, delta = standardised(x, None), path.delta[0, 0]
+    columns, delta = standardised(x, None), path.estimate[0, 0]
     residuals = y - columns @ path.coefficients[0, 0, 0]
     assert delta == pytest.approx(1.345 * np.median(np.abs(residuals)) / 0.6745, rel=1e-7)
     general = minimize(lambda b: make_loss("huber", {"delta": delta}).value(y, b[None] @ columns.T).mean(), np.zeros(6))
