@@ -43,7 +43,7 @@ class Encoded:
         # BLAS rounds a row by its place in the batch, so equal rows would not tie.
         scores = np.einsum("mp,pn->mn", coefficients[:, : len(self.dense)], self.dense)
         for index in range(len(self.codes)):
-            effects = coefficients[:, self.codes[index]]
+            effects = coefficients.take(self.codes[index], axis=1)
             scores += effects if self.values is None else effects * self.values[index]
         return scores
 

@@ -4,9 +4,12 @@ Every value is a float. NaN is a missing value and infinity one that is impossib
 number in a table that one evaluation keeps, so texts are compared and chosen among as numbers are.
 """
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any, NamedTuple
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -20,78 +23,97 @@ from app.features.variables import date_part, labels_of
 from app.tables.columns.dates import iso_date
 from app.tables.columns.words import as_text
 
-_ITSELF = Variable(column="")
+Texts = dict[Any, int]
+Step = Callable[[list[Floats], bool], Any]
+"""From the columns, and whether to track gaps, to a node's values. Tracking costs several times the arithmetic."""
 
 
-class Computed(NamedTuple):
-    column: Column
-    """Missing where it is impossible."""
-    impossible: Bools | None
+@dataclass(slots=True)
+class Computed:
+    expression: Expression
+    values: Floats
+    """Missing where they are impossible."""
+    texts: Texts
+    impossible: Bools | None = None
     """None if no row is."""
+
+    @property
+    def column(self) -> Column:
+        kind = self.expression.kind
+        if kind in ("number", "date"):
+            return self.values
+        if kind == "level":
+            return labels_of(Variable(column=""), self.values)
+        codes = np.where(np.isnan(self.values), -1, self.values).astype(np.int32)
+        if kind == "condition":
+            return Labels(codes, (False, True))
+        if self.expression.root.operation != "cut":
+            return Labels(codes, list(self.texts))
+        names = names_of_bins(self.expression.root)
+        place = np.full(len(self.texts) + 1, -1, np.int32)
+        place[[self.texts[name] for name in names]] = np.arange(len(names))
+        return Labels(place[codes], names, ordered=True)
+
+    def as_list(self) -> list[Any]:
+        """Numbers or texts, with NaN for what is missing."""
+        values = self.values.tolist()
+        if self.expression.root.kind != "text":
+            return values
+        texts = list(self.texts)
+        return [value if math.isnan(value) else texts[int(value)] for value in values]
 
 
 def evaluate(expression: Expression, frame: Frame) -> Computed:
-    evaluation = _Evaluation(frame)
-    values = evaluation.run(expression)
-    impossible = np.isinf(values) if evaluation.careful else None
-    if impossible is not None and impossible.any():
-        values = np.where(impossible, np.nan, values)
-    else:
-        impossible = None
-    kind = expression.kind
-    if kind == "level":
-        return Computed(labels_of(_ITSELF, values), impossible)
-    if kind in ("number", "date"):
-        return Computed(values, impossible)
-    codes = (np.where(np.isnan(values), -1, values) if evaluation.careful else values).astype(np.int32)
-    if kind == "condition":
-        return Computed(Labels(codes, (False, True)), impossible)
-    if expression.root.operation == "cut":
-        names = names_of_bins(expression.root)
-        place = np.full(len(evaluation.texts) + 1, -1, np.int32)
-        place[[evaluation.texts[name] for name in names]] = np.arange(len(names))
-        return Computed(Labels(place[codes], names, ordered=True), impossible)
-    return Computed(Labels(codes, list(evaluation.texts)), impossible)
+    return Evaluator([expression])(frame)[0]
 
 
-def names_of_bins(cut: Node) -> list[str]:
-    edges = [float(edge.value or 0) for edge in cut.arguments[1:]]
-    return bin_names(list(map(iso_date if cut.arguments[0].kind == "date" else as_text, edges)))
+class Evaluator:
+    """Walks the trees once, so that a single row costs little more than its arithmetic. Threads may share it."""
 
+    def __init__(self, expressions: Iterable[Expression]) -> None:
+        self._columns: dict[Node, int] = {}
+        self._texts: Texts = {}
+        self._steps = [(expression, self._compile(expression.root)) for expression in expressions]
 
-class _Evaluation:
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
-        self._columns: dict[Any, Floats] = {}
-        self.texts: dict[Any, int] = {}
-        self.careful = False
-        """Whether some value is missing or impossible. Tracking those costs several times the arithmetic."""
+    def __call__(self, frame: Frame) -> list[Computed]:
+        texts = self._texts.copy()
+        columns = [_as_floats(frame[str(node.value)], node, texts) for node in self._columns]
+        if not np.count_nonzero(np.isnan(columns)):
+            with suppress(FloatingPointError):
+                return self._without_gaps(columns, texts)
+        return self._with_gaps(columns, texts)
 
-    def run(self, expression: Expression) -> Floats:
-        try:
-            with np.errstate(all="raise", under="ignore"):
-                return self._value(expression.root)
-        except FloatingPointError:
-            self.careful = True
-            with np.errstate(all="ignore"):
-                return self._value(expression.root)
+    @np.errstate(all="raise", under="ignore")
+    def _without_gaps(self, columns: list[Floats], texts: Texts) -> list[Computed]:
+        return [Computed(expression, step(columns, False), texts) for expression, step in self._steps]
 
-    def _value(self, node: Node) -> Any:
+    @np.errstate(all="ignore")
+    def _with_gaps(self, columns: list[Floats], texts: Texts) -> list[Computed]:
+        computed = []
+        for expression, step in self._steps:
+            values = step(columns, True)
+            impossible = np.isinf(values)
+            values = np.where(impossible, np.nan, values)
+            computed.append(Computed(expression, values, texts, impossible if impossible.any() else None))
+        return computed
+
+    def _compile(self, node: Node) -> Step:
         name = node.operation
         if name == "column":
-            return self._column(node)
+            place = self._columns.setdefault(node, len(self._columns))
+            return lambda columns, _: columns[place]
         if name == "constant":
-            return np.float64(self._number_of(node.value) if node.kind == "text" else node.value)
-        arguments = [self._value(argument) for argument in node.arguments]
-        if name in ("C", "I"):
-            return arguments[0]
-        if name == "missing":
-            return np.where(np.isinf(arguments[0]), np.inf, np.isnan(arguments[0]))
-        if name == "if":
-            condition, if_true, if_false = arguments
-            return np.where(condition == 1, if_true, np.where(condition == 0, if_false, condition))
-        result = self._function(node)(*arguments)
-        return _with_gaps(name, arguments, result) if self.careful else result
+            value = np.array(_number_of(node.value, self._texts) if node.kind == "text" else node.value, float)
+            return lambda _, __: value
+        steps = [self._compile(argument) for argument in node.arguments[: 1 if name == "cut" else None]]
+        function = self._function(node)
+
+        def step(columns: list[Floats], gaps: bool) -> Floats:
+            arguments = [each(columns, gaps) for each in steps]
+            result = function(*arguments)
+            return _carry_gaps(name, arguments, result) if gaps and name not in _MIND_GAPS else result
+
+        return step
 
     def _function(self, node: Node) -> Callable[..., Floats]:
         name = node.operation
@@ -100,29 +122,42 @@ class _Evaluation:
         if name in FUNCTIONS:
             return FUNCTIONS[name].apply
         if name in DATE_PARTS:
-            return lambda days: date_part(name, days, str(node.value) if node.value else None)
+            return partial(date_part, name, timezone=str(node.value) if node.value else None)
         if name == "in":
-            return lambda subject, *choices: np.equal.outer(subject, choices).any(axis=-1) * 1.0
-        bins = np.array(list(map(self._number_of, names_of_bins(node))), float)
-        return lambda subject, *edges: bins[np.searchsorted(edges, subject)]
-
-    def _column(self, node: Node) -> Floats:
-        if node.value not in self._columns:
-            column = self._frame[str(node.value)]
-            if isinstance(column, Labels):
-                levels = map(self._number_of, column.levels) if node.kind == "text" else column.levels
-                column = np.array([*levels, np.nan], float)[column.codes]
-            self._columns[node.value] = column
-        values = self._columns[node.value]
-        if not self.careful and np.count_nonzero(np.isnan(values)):
-            raise FloatingPointError
-        return values
-
-    def _number_of(self, text: Any) -> int:
-        return self.texts.setdefault(text, len(self.texts))
+            return lambda subject, *choices: np.equal.outer(subject, choices).any(axis=-1).astype(float)
+        if name == "cut":
+            edges = np.array([edge.value for edge in node.arguments[1:]], float)
+            bins = np.array([_number_of(text, self._texts) for text in names_of_bins(node)], float)
+            return lambda subject: bins[edges.searchsorted(subject)]
+        return _MIND_GAPS[name]
 
 
-def _with_gaps(name: str, arguments: Sequence[Floats], result: Floats) -> Floats:
+_MIND_GAPS: dict[str, Callable[..., Floats]] = {
+    "C": lambda value: value,
+    "I": lambda value: value,
+    "missing": lambda value: np.where(np.isinf(value), np.inf, np.isnan(value)),
+    "if": lambda test, if_true, if_false: np.where(test == 1, if_true, np.where(test == 0, if_false, test)),
+}
+"""The functions that see to missing and impossible values themselves."""
+
+
+def names_of_bins(cut: Node) -> list[str]:
+    edges = [float(edge.value or 0) for edge in cut.arguments[1:]]
+    return bin_names(list(map(iso_date if cut.arguments[0].kind == "date" else as_text, edges)))
+
+
+def _as_floats(column: Column, node: Node, texts: Texts) -> Floats:
+    if not isinstance(column, Labels):
+        return column
+    levels = [_number_of(level, texts) for level in column.levels] if node.kind == "text" else column.levels
+    return np.array([*levels, np.nan], float)[column.codes]
+
+
+def _number_of(text: Any, texts: Texts) -> int:
+    return texts.setdefault(text, len(texts))
+
+
+def _carry_gaps(name: str, arguments: Sequence[Floats], result: Floats) -> Floats:
     """Missing where an argument is. Otherwise impossible where an argument is, or the result is not finite."""
     missing = reduce(np.logical_or, map(np.isnan, arguments))
     impossible = reduce(np.logical_or, map(np.isinf, arguments), ~np.isfinite(result))

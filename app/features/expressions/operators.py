@@ -20,7 +20,8 @@ class Operator:
 
 def _comparison(compare: Callable[[Any, Any], Any], sign: str) -> Operator:
     return Operator(
-        lambda a, b: compare(a, b) * 1.0, f"CASE WHEN {{0}} {sign} {{1}} THEN 1 WHEN NOT {{0}} {sign} {{1}} THEN 0 END"
+        lambda a, b: compare(a, b).astype(float),
+        f"CASE WHEN {{0}} {sign} {{1}} THEN 1 WHEN NOT {{0}} {sign} {{1}} THEN 0 END",
     )
 
 

@@ -14,7 +14,7 @@ from app.compute.arrays import Floats, Ints
 from app.errors import Invalid, suggest
 from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, Variable
-from app.features.expressions.evaluation import evaluate, values_at
+from app.features.expressions.evaluation import Computed, Evaluator, values_at
 from app.features.frame import Column, Frame, Labels, from_arrow
 from app.features.variables import labels_of, numbers_of
 from app.scoring.requests.screening import Batch, Finding
@@ -45,16 +45,21 @@ class Binder:
         """The column of each value that a row gives: the numbers, the offset, then the labels."""
         inputs = {column.name: column for column in model.inputs}
         self._expressions = model.expressions
-        self._expression_inputs = [inputs[name] for name in model.inputs_behind(self._expressions)]
-        self._fields = [*(name for name in self._names if name in inputs), *model.inputs_behind(self._expressions)]
+        self._evaluate = Evaluator(self._expressions.values())
+        self._fields = [name for name in self._names if name in inputs]
+        self._fields += [name for name in model.inputs_behind(self._expressions) if name not in self._fields]
         """What is picked from a row."""
         self._pick = _picker(self._fields)
         self._inputs = [inputs[name] for name in self._fields]
         self._converters = {name: converter(column) for name, column in inputs.items()}
         self._converters |= dict.fromkeys(self._expressions, _unchanged)
-        self._takes_numbers = {name for name, column in inputs.items() if takes_numbers_as_given(column)}
-        self._as_given = [each.column in self._takes_numbers or each.column in self._expressions for each in numbers]
+        takes_numbers = {name for name, column in inputs.items() if takes_numbers_as_given(column)}
+        self._as_given = [each.column in takes_numbers or each.column in self._expressions for each in numbers]
         self._all_as_given = all(self._as_given)
+        self._expression_inputs = [
+            (self._fields.index(name), name, name in takes_numbers, inputs[name].type in ("numeric", "datetime"))
+            for name in model.inputs_behind(self._expressions)
+        ]
         extended = [*self._fields, *self._expressions]
         self._pick_extended = _picker([extended.index(name) for name in self._names] if self._expressions else [])
 
@@ -90,7 +95,7 @@ class Binder:
     def bind_table(self, table: Conformed) -> Batch:
         inputs = {column.name: from_arrow(table.columns[column.name]) for column in self._scorer.model.inputs}
         computed, impossible = self._compute(inputs)
-        frame = inputs | computed
+        frame = inputs | {each.expression.text: each.column for each in computed}
 
         def label_at(variable: LabelVariable, row: int) -> Any:
             labels = labels_of(variable, frame[variable.column])
@@ -117,7 +122,7 @@ class Binder:
         impossible: list[Finding] = []
         if self._expressions:
             computed, impossible = self._compute(self._frame(picked, convert))
-            values = zip(*map(_as_values, computed.values()), strict=True)
+            values = zip(*map(Computed.as_list, computed), strict=True)
             picked = [self._pick_extended((*given, *own)) for given, own in zip(picked, values, strict=True)]
         numbers = self._numbers(picked, convert)
         offset = None
@@ -130,26 +135,24 @@ class Binder:
         return batch
 
     def _frame(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Frame:
-        """The inputs of the expressions, which are the last to be picked."""
+        """The inputs of the expressions."""
         frame: dict[str, Column] = {}
-        for place, column in enumerate(self._expression_inputs, -len(self._expression_inputs)):
-            name = column.name
-            as_given = name in self._takes_numbers
-            values = [
-                given[place] if as_given and type(given[place]) in _NUMBERS else convert(given[place], name, row)
-                for row, given in enumerate(picked)
-            ]
-            frame[name] = np.array(values, float) if column.type in ("numeric", "datetime") else _as_labels(values)
+        for place, name, as_given, numeric in self._expression_inputs:
+            values = []
+            for row, given in enumerate(picked):
+                value = given[place]
+                values.append(value if as_given and type(value) in _NUMBERS else convert(value, name, row))
+            frame[name] = np.array(values, float) if numeric else _as_labels(values)
         return frame
 
-    def _compute(self, inputs: Frame) -> tuple[dict[str, Column], list[Finding]]:
-        computed = {}
+    def _compute(self, inputs: Frame) -> tuple[list[Computed], list[Finding]]:
+        computed = self._evaluate(inputs)
         findings = []
-        for name, expression in self._expressions.items():
-            computed[name], impossible = evaluate(expression, inputs)
-            if impossible is not None:
-                rows = np.flatnonzero(impossible)
-                detail = f"{name!r} has no finite value ({values_at(expression, inputs, rows[0])})."
+        for each in computed:
+            if each.impossible is not None:
+                name = each.expression.text
+                rows = np.flatnonzero(each.impossible)
+                detail = f"{name!r} has no finite value ({values_at(each.expression, inputs, rows[0])})."
                 findings.append(Finding(rows, name, Invalid("impossible_value", detail)))
         return computed, findings
 
@@ -202,13 +205,6 @@ def _as_labels(values: Sequence[Label | None]) -> Labels:
     places: dict[Label, int] = {}
     codes = [-1 if value is None else places.setdefault(value, len(places)) for value in values]
     return Labels(np.array(codes, np.int32), list(places))
-
-
-def _as_values(column: Column) -> list[Any]:
-    if not isinstance(column, Labels):
-        return column.tolist()
-    levels = [*column.levels, None]
-    return [levels[code] for code in column.codes.tolist()]
 
 
 def _nan_as_none(value: Any) -> Any:

@@ -93,7 +93,7 @@ class Screen:
         if np.count_nonzero(ordinary) < ordinary.size:
             for index in np.flatnonzero((~ordinary).any(axis=1)).tolist():
                 findings += self._numbers(index - 1, numbers[index], (~ordinary[index]).nonzero()[0])
-        if slots.size and slots.min() < 0:
+        if slots.size and np.count_nonzero(slots < 0):
             for index in np.flatnonzero((slots < 0).any(axis=1)).tolist():
                 findings += self._labels(self._encoding.labels[index], slots[index], batch)
         if batch.offset is not None and len(rows := np.isnan(batch.offset).nonzero()[0]):

@@ -154,9 +154,9 @@ def compute(
     expression: Expression, frame: Mapping[str, Column], rows: Bools, field: str, exposure: str | None = None
 ) -> Column:
     """Raises if one of `rows` has no finite value."""
-    column, impossible = evaluate(expression, frame)
-    if impossible is None or not (impossible := impossible & rows).any():
-        return column
+    computed = evaluate(expression, frame)
+    if computed.impossible is None or not (impossible := computed.impossible & rows).any():
+        return computed.column
     row = int(impossible.argmax())
     others = f", nor in {impossible.sum() - 1:,} more" if impossible.sum() > 1 else ""
     rule = " An exposure must be above 0." if field == "offset" and exposure else ""

@@ -142,11 +142,14 @@ def _segments(axes: "Axes", result: Segments) -> None:
         axes.plot(floats([one.metrics["accuracy"] for one in shown]), places, "o", color=BLUE)
     else:
         measure = "Mean"
-        axes.plot(floats([one.mean_actual for one in shown]), places, "o", color=BLUE, label="Actual")
+        actual = floats([one.mean_actual for one in shown])
+        variance = floats([one.metrics.get("mse", one.metrics.get("brier")) for one in shown])
+        margin = 2 * np.sqrt(variance / [one.metrics["n"] for one in shown])
+        axes.errorbar(actual, places, xerr=margin, fmt="o", color=BLUE, label="Actual, give or take chance")
         axes.plot(
             floats([one.mean_predicted for one in shown]), places, "s", color=ORANGE, mfc="none", label="Predicted"
         )
-    names = [f"{MISSING if one.segment is None else text(one.segment)} · {one.metrics['n']:,}" for one in shown]
+    names = [f"{MISSING if one.segment is None else text(one.segment)} (n = {one.metrics['n']:,})" for one in shown]
     among = "" if len(shown) == len(result.items) else f"; the {len(shown)} largest of {len(result.items):,}"
-    subtitle = f"{rows_words(result.on).capitalize()}, with the number in each segment{among}"
+    subtitle = f"{rows_words(result.on).capitalize()}{among}"
     frame(axes, f"Segments by {result.by}", subtitle, measure, height=named_rows(axes, names) + 0.3)

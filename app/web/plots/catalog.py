@@ -229,7 +229,7 @@ PLOTS = {
         "marginal_effects", "Marginal effects", "How far the prediction moves, on average, for one unit of each input."
     ),
     "segments": _analysis(
-        "segments", "Segments", "Where the two dots lie apart, the model is too high or too low for that group."
+        "segments", "Segments", "Where the square lies off the bar, the model is too high or too low for that group."
     ),
     "drift": _analysis("drift", "Drift", "The longer the bar, the more an input has shifted since training."),
 }
