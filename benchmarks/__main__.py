@@ -39,6 +39,8 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "plots": serving.latency_under_plots,
         "csv": everyday.large_upload,
         "curve": everyday.curve,
+        "clusters": everyday.clustered_errors,
+        "expressions": serving.with_expressions,
         "quantile": partial(race, replace(MEDIAN.but(rows=1_000_000), peers=())),
     },
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},

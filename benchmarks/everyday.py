@@ -1,15 +1,17 @@
 """Uploads, start-up, small models, curves, and how time grows with the rows."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow.csv
 
-from benchmarks.data import Shape, chunks, write_csv, write_parquet
+from benchmarks.data import Shape, chunks, synthetic, write_csv, write_parquet
 from benchmarks.fits import LASSO, LOGISTIC, Fit
 from benchmarks.harness import MB, Row, Run, alternate, at_most, memory_within, seconds, training_memory
+from benchmarks.peer import hand_over, start_peer
 from benchmarks.service import Json, Service, betahat
 
 
@@ -93,6 +95,31 @@ def curve(run: Run) -> Iterator[Row]:
         sides = {"ours": lambda: seconds(service.get, f"/models/{service.train(spec)['id']}/roc")}
         taken = alternate(sides, run.repeats)["ours"]
     yield Row(f"ROC curve over {fit.shape.rows:,} rows", f"{taken:.3f} s", target=at_most(taken, 1, " s"))
+
+
+def clustered_errors(run: Run) -> Iterator[Row]:
+    fit = Fit("Least squares", Shape(run.scaled(1_000_000), 20, levels=(run.scaled(10_000, 50),)))
+    table = synthetic(fit.shape)
+    row = Row(f"Errors for {fit.shape.levels[0]:,} clusters, {fit.shape.rows:,} × {fit.shape.columns}")
+    hand_over(run.scratch, table, [0])
+    with betahat(run.scratch) as service, start_peer(run, "clustered OLS", "squared", 0, 0) as peer:
+        dataset = service.upload(write_parquet(run.scratch / "table.parquet", iter([table])))
+        classical = fit.spec(dataset["id"], [0]) | {"exclude": ["c0"]}
+        clustered = classical | {"inference": {"cluster": "c0"}}
+        errors = [each["std_error"] for each in service.train(clustered)["coefficients"]]
+        sides: dict[str, Callable[[], float]] = {
+            "ours": partial(seconds, service.train, clustered),
+            "classical errors": partial(seconds, service.train, classical),
+        }
+        if peer and not run.ours_alone:
+            sides["statsmodels"] = peer.fit
+        times = alternate(sides, run.repeats)
+        if peer and not run.ours_alone:
+            row.agreement = at_most(np.abs(errors / peer.coefficients - 1).max(), 1e-7, "", ".1e")
+    row.ours = f"{times['ours']:.3f} s"
+    row.others = [f"{name} {taken:.3f} s" for name, taken in times.items() if name != "ours"]
+    row.target = at_most(times["ours"] / times["classical errors"], 2, "× the classical time")
+    yield row
 
 
 def _warmed(service: Service, run: Run, fit: Fit) -> Json:

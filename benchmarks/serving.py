@@ -26,6 +26,7 @@ from benchmarks.service import Failure, Json, Service, betahat, free_port, serve
 
 _ROW = {f"x{j}": round(float(np.sin(j)), 6) for j in range(30)}
 _PREDICT = {"model": "served", "rows": [_ROW]}
+_EXPRESSIONS = ["x0 / (1 + abs(x1))", "x2 > 0 and x3 < 1", "cut(x4, -1, 1)"]
 _INFER = {
     "inputs": [{"name": "x", "shape": [1, len(_ROW)], "datatype": "FP64", "data": list(_ROW.values())}],
     "outputs": [{"name": "predict_proba"}],
@@ -60,6 +61,21 @@ def throughput(run: Run) -> Iterator[Row]:
     if "constant" in rates:
         share = at_least(100 * rates["ours"] / rates["constant"], 80, "%")
         yield Row("The same", row.ours, [f"a constant FastAPI route {rates['constant']:,.0f}"], share)
+
+
+def with_expressions(run: Run) -> Iterator[Row]:
+    work = f"One-row /predict, 30 features and {len(_EXPRESSIONS)} expressions"
+    if not shutil.which("wrk"):
+        yield Row(work, "skipped: wrk is not installed")
+        return
+    with betahat(run.scratch) as service:
+        spec = _train_served(service, run.scratch)["spec"]
+        service.train(spec | {"name": "computed", "features": [*_ROW, *_EXPRESSIONS]})
+        bodies = {name: _PREDICT | {"model": name} for name in ("computed", "served")}
+        sides = {name: partial(_wrk, run, service.http, "/predict", body) for name, body in bodies.items()}
+        rates = alternate(sides, run.repeats)
+    share = at_least(100 * rates["computed"] / rates["served"], 75, "%")
+    yield Row(work, f"{rates['computed']:,.0f} a second", [f"without them {rates['served']:,.0f}"], share)
 
 
 def latency_under_training(run: Run) -> Iterator[Row]:

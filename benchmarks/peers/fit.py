@@ -60,6 +60,18 @@ def ols(task: Task) -> Prepared:
     return fit, lambda model: (0, model[0][0], model[0][1:])
 
 
+def clustered_ols(task: Task) -> Prepared:
+    """Its answer is the standard errors."""
+    from statsmodels.api import OLS, add_constant
+
+    x = add_constant(task.x)
+
+    def fit() -> Any:
+        return OLS(task.y, x).fit(cov_type="cluster", cov_kwds={"groups": task.codes[0]}).bse
+
+    return fit, lambda errors: (0, errors[0], errors[1:])
+
+
 def quant_reg(task: Task) -> Prepared:
     from statsmodels.api import QuantReg, add_constant
 
@@ -122,6 +134,7 @@ def adelie(task: Task) -> Prepared:
 PEERS = {
     "glum": ("glum", glum),
     "OLS": ("statsmodels", ols),
+    "clustered OLS": ("statsmodels", clustered_ols),
     "QuantReg": ("statsmodels", quant_reg),
     "LassoCV": ("scikit-learn", lasso_cv),
     "RidgeCV": ("scikit-learn", nested_ridge_cv),
