@@ -9,12 +9,12 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, suggest
-from app.spec.columns import ColumnSchema, find_column, match_inputs
+from app.spec.columns import ColumnSchema, find_column, loosely, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
 from app.tables.columns.decide import commonest_date_format, consensus
-from app.tables.columns.doubts import order_guessed, years_guessed
+from app.tables.columns.doubts import order_guessed, percentages_mixed, years_guessed
 from app.tables.columns.numerals import FLAGGED, Mark
 from app.tables.columns.raw_column import RawColumn
 from app.tables.columns.shapes import Indices
@@ -57,7 +57,8 @@ def read_conformed(
 ) -> Iterator[Conformed]:
     """Without `row_for_row`, the rows are those of a dataset read from the same file."""
     required = [column.name for column in expected if column.name not in optional]
-    reading = Reading(source, options, limits, required, row_for_row)
+    dates = [column.name for column in expected if column.type == "datetime"]
+    reading = Reading(source, options, limits, required, row_for_row, dates)
     file = TableFile(reading)
     found = _locate_inputs(file, expected, optional)
     kept = {name: file.names.index(find_column(name, file.names, "keep")) for name in keep}
@@ -107,7 +108,8 @@ def _locate_inputs(file: TableFile, inputs: Sequence[ColumnSchema], optional: Co
         if match is not None:
             found[column.name] = positions[match]
         elif column.name not in optional:
-            detail = f"The file has no column {column.name!r:.100}.{suggest(column.name, positions.keys() - matches)}"
+            others = (name for name in positions.keys() - matches if loosely(name) != loosely(column.name))
+            detail = f"The file has no column {column.name!r:.100}.{suggest(column.name, others)}"
             if file.reading.read_as.get("header") is False:
                 detail += " It seems to have no header: name its columns with `columns`."
             raise Invalid("missing_input", detail, field=column.name)
@@ -151,6 +153,8 @@ class _InputColumn:
         name = self.column.name
         trained = self.column.spelling.unit
         written = self.survey.unit
+        if trained == written and (doubt := percentages_mixed(name, self.survey)):
+            reading.warn("unit_differs", doubt, name)
         if trained in (None, FLAGGED, written) or not self.survey.numerals.total():
             return trained
         has = "no unit" if written is None else repr(written)

@@ -25,7 +25,8 @@ _FEWEST_SUMMED = 5
 def ingest(
     source: Path, destination: Path, options: ReadOptions, limits: TableLimits, progress: Progress
 ) -> TableProfile:
-    reading = Reading(source, options, limits)
+    dates = [name for name, kind in (options.types or {}).items() if kind == "datetime"]
+    reading = Reading(source, options, limits, dates=dates)
     file = TableFile(reading)
     resolved = _resolved(options, file)
     writers, n_rows = TableWriter(file, resolved, destination, progress).run()

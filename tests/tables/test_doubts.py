@@ -1,6 +1,6 @@
 """Columns that could be misread: each is read rightly, or gets a warning. Their ordinary twins get none."""
 
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 
 import numpy as np
@@ -20,6 +20,12 @@ NORMAL = np.random.default_rng(0).normal(size=200).round(2).tolist()
         ([*NORMAL, -99.9, -99.9], [-99.9]),
         ([1, 2, 3, 4, 5] * 9 + [98, 99, 99], [98, 99]),
         ([1, 2, 3, 4, 5] * 9 + [9] * 5, [9]),
+        ([-999, -999, 0, 0, *range(12_000, 90_000, 3000)], [-999]),
+        ([-9, -9, *range(50)], [-9]),
+        ([-1, 1, 2, 3, 4, 5] * 3, [-1]),
+        ([*AGES, 999, 999, 1500], [999]),
+        ([0, 1, 3, 9] * 9, None),
+        ([-10, 0, 5, 10] * 9, None),
         ([*AGES, 999], None),
         ([*range(100), 99, 99], None),
         ([-1, 0, 1] * 9, None),
@@ -60,7 +66,17 @@ def test_a_date_that_reads_both_ways_follows_its_neighbour(tables):
 
 @pytest.mark.parametrize(
     ("name", "suspected"),
-    [("signup_date", True), ("OrderDate", True), ("created_at", True), ("salary", False), ("steps_per_day", False)],
+    [
+        ("signup_date", True),
+        ("OrderDate", True),
+        ("created_at", True),
+        ("salary", False),
+        ("steps_per_day", False),
+        ("order_day", True),
+        ("day_sales", False),
+        ("full_time_salary", False),
+        ("year_to_date", False),
+    ],
 )
 def test_spreadsheet_serials_are_suspected_under_a_dates_name(tables, name, suspected):
     text = f"{name},y\n45292,1.5\n45301,2.5\n45377,0.5\n"
@@ -93,7 +109,8 @@ def test_long_numbers_that_stay_apart_are_numbers(tables):
 def test_flags_beside_figures_are_taken_off(tables):
     stored = tables.cells(["125 b", "130.5", ":", "128 ep", ": c", "131"])
     assert (stored.data["x"], stored.codes) == ([125, 130.5, None, 128, None, 131], ["unit_removed"])
-    assert tables.cells(["5 b", "5 c", "6 b"]).column("x").type == "categorical"
+    classes = tables.cells(["5 b", "5 c", "6 b"])
+    assert (classes.column("x").type, classes.codes) == ("categorical", [])
 
 
 def test_numbers_among_many_placeholders_do_not_turn_to_labels_in_silence(tables):
@@ -123,3 +140,45 @@ def test_rising_whole_numbers_under_a_blank_header_are_an_index(tables, text, is
 )
 def test_a_column_remembers_whether_its_times_had_a_zone(tables, cell, zone):
     assert tables.cells([cell]).column("x").spelling.zone == zone
+
+
+def test_fractions_among_percentages_are_doubted_in_training_and_prediction(tables):
+    stored = tables.cells(["12%", "30%", "0", "45%"])
+    assert stored.codes == ["unit_removed"]
+    as_text, as_cells = "n,x\n1,12%\n2,0.12\n3,30%\n", tables.workbook(a=[["x"], ["12%"], [0.12], ["30%"]])
+    for file in (as_text, as_cells):
+        assert "unit_differs" in tables.read(file).codes
+        [batch] = tables.conform(file, [stored.column("x")])
+        assert [notice.code for notice in batch.warnings] == ["unit_differs"]
+
+
+def test_a_quoted_thousands_separator_elsewhere_does_not_make_a_point_one(tables):
+    trained = tables.read("n;x\n1;1,5\n2;2,25\n").column("x")
+    [batch] = tables.conform('x,note\n1.125,"1,234.50"\n', [trained])
+    assert batch.columns["x"].to_pylist() == [1.125]
+
+
+def test_milliseconds_under_a_dates_name_are_suspected(tables):
+    assert tables.read('[{"date": 1704067200000}, {"date": 1704153600000}]').codes == ["ambiguous_dates"]
+
+
+def test_long_ids_that_passed_through_a_float_column_stay_apart(tables):
+    assert tables.cells(["1450000000000000001.0", "1450000000000000002.0"]).codes == ["long_integers"]
+
+
+def test_times_of_day_in_a_workbook_stay_dates_for_a_model_that_took_them_so(tables):
+    file = tables.workbook(a=[["n", "x"], [1, time(18)], [2, time(6, 30)]])
+    assert tables.read(file).data["x"] == [64_800, 23_400]
+    [batch] = tables.conform(file, [tables.read(file, types={"x": "datetime"}).column("x")])
+    assert [each.time() for each in batch.columns["x"].to_pylist()] == [time(18), time(6, 30)]
+
+
+def test_a_second_table_of_labels_is_reported(tables):
+    first = "item,price,count\n" + "".join(f"item {n},{n}.5,{n * n}\n" for n in range(12))
+    assert "second_table" in tables.read(first + "\nStaff\nname,role,office\nAda,lead,north\nBo,clerk,south\n").codes
+
+
+def test_the_names_of_two_index_levels_are_no_row_of_data(tables):
+    rows = "".join(f"{region},{year},{year % 7}.5,{year % 5}\n" for region in "NS" for year in range(2020, 2024))
+    stored = tables.read(",,sales,sales\n,,mean,count\nregion,year,,\n" + rows)
+    assert (stored.data["region"][0], stored.data["year"][0], stored.profile.n_rows) == ("N", 2020, 8)

@@ -10,7 +10,7 @@ from app.errors import Notice
 from app.spec.columns import ColumnSchema, ColumnType, Spelling
 from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
-from app.tables.columns.doubts import order_guessed, years_guessed
+from app.tables.columns.doubts import order_guessed, percentages_mixed, years_guessed
 from app.tables.columns.numerals import FLAGGED, Mark, read_numeral
 from app.tables.columns.survey import Survey
 from app.tables.columns.words import LABEL_TYPES, YES_NO, labeller, likeness, listed, quoted
@@ -119,6 +119,8 @@ class _Conventions:
                 f"Commas in {name!r} were read as decimal marks, but other columns have decimal points. If its cells "
                 "are lists of choices, give it the type 'categorical' in `types`.",
             )
+        if doubt := percentages_mixed(name, decision.survey):
+            decision.warn("unit_differs", doubt)
         if spelling.unit:
             taken = "Flags, such as the b in '125 b', were" if spelling.unit == FLAGGED else f"{spelling.unit!r} was"
             decision.warn("unit_removed", f"{taken} taken off the numbers in {name!r}, which are otherwise as written.")
@@ -159,7 +161,7 @@ class _Conventions:
 def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
     column = decision.column
     survey = decision.survey
-    kind = max(counts, key=lambda kind: counts[kind])
+    kind = max(counts, key=lambda kind: counts[kind]) if any(counts.values()) else "numeric"
     n_strays = survey.n_filled - counts[kind]
     if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
         column.type = "categorical"
@@ -179,6 +181,8 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
     else:
         column.type = "categorical"
         decision.may_be_text = counts[kind] < _MOSTLY * survey.n_filled
+        if survey.all_lettered:
+            return
         if max(counts[kind], survey.numerals.total()) * 2 >= survey.n_filled or _has_placeholders(survey):
             example = f", such as {quoted(survey.non_number)}" if survey.non_number and kind == "numeric" else ""
             decision.warn(

@@ -11,9 +11,13 @@ from app.tables.columns.survey import Survey
 from app.tables.columns.words import as_text, quoted
 
 _YEARS_AHEAD = 10
-_DATE_WORDS = re.compile(r"\w*(?<!up)(?<!candi)date|datum|fecha|day|dob|born|when|time(stamp)?|datetime|month|week")
+_DATE_WORDS = re.compile(r"\w*(?<!up)(?<!candi)date|datum|fecha|dob|born|timestamp|datetime")
+_DATE_ENDINGS = ("day", "when", "time", "month", "week", "at", "on")
+"""These name a date only as the last word: `order_day`, but not `day_sales`."""
 _SERIALS = (10_000, 60_000)
 """The days from 1927 to 2064, as spreadsheets count them."""
+_MILLISECONDS = (10**11, 4 * 10**12)
+"""From 1973 to 2096, as pandas writes dates to JSON."""
 _NINES = re.compile(r"-?9+(\.9+)?")
 _MOST_STAND_INS = 3
 _NEIGHBOURS = 10
@@ -48,13 +52,29 @@ def years_guessed(name: str, survey: Survey, pivot: int | None) -> list[str]:
     return doubts
 
 
+def percentages_mixed(name: str, survey: Survey) -> str | None:
+    if survey.unit != "%" or not survey.has_bare_fraction:
+        return None
+    return (
+        f"{name!r} has fractions such as 0.12 among percentages such as 12%. All were read as written, so those two "
+        "are a hundred times apart. Write them one way."
+    )
+
+
 def serials_suspected(column: ColumnProfile) -> str | None:
-    """A spreadsheet cell that has lost its format shows a date as a count of days."""
+    """A spreadsheet cell that has lost its format shows a date as a count of days, and JSON may as milliseconds."""
     if column.type != "numeric" or column.spelling.unit or column.min is None or column.max is None:
         return None
     words = words_of(column.name)
-    dated = (any(map(_DATE_WORDS.fullmatch, words)) or words[-1:] in (["at"], ["on"])) and "per" not in words
-    if not dated or not _SERIALS[0] <= float(column.min) <= float(column.max) <= _SERIALS[1]:
+    dated = any(map(_DATE_WORDS.fullmatch, words)) or any(word in _DATE_ENDINGS for word in words[-1:])
+    if not dated or {"per", "to"} & set(words):
+        return None
+    if _MILLISECONDS[0] <= float(column.min) <= float(column.max) <= _MILLISECONDS[1]:
+        return (
+            f"{column.name!r} is read as numbers, but looks like milliseconds since 1970. For dates, write it as text, "
+            "in pandas with date_format='iso'. If it is meant as numbers, set its type in `types`."
+        )
+    if not _SERIALS[0] <= float(column.min) <= float(column.max) <= _SERIALS[1]:
         return None
     day = np.datetime64("1899-12-30") + int(float(column.min))
     return (
@@ -82,17 +102,24 @@ def _outermost(ordered: np.ndarray, *, low: bool) -> list[tuple[float, int]]:
 
 def _at_end(ordered: np.ndarray, outermost: list[tuple[float, int]]) -> list[float]:
     """Surveys use several codes side by side, such as 97, 98 and 99, or -1, -8 and -9."""
+    # One stray value beyond them does not make them real.
+    if len(outermost) > 1 and outermost[0][1] == 1 and _NINES.fullmatch(as_text(outermost[1][0])):
+        outermost = outermost[1:]
     values = [value for value, _ in outermost]
     for count in range(min(_MOST_STAND_INS, len(values) - 2), 0, -1):
         suspects, others = values[:count], values[count : count + _NEIGHBOURS]
         gap = abs(suspects[-1] - others[0])
-        apart = gap >= abs(others[-1] - others[0]) and gap > 1.5 * np.abs(np.diff(others)).max()
-        # A lone 9 is so often a true count that it must recur more.
-        recurs = outermost[0][1] >= (5 if suspects[0] == 9 else 2)
-        if not (apart and recurs):
+        steps = np.abs(np.diff(others))
+        apart = gap >= abs(others[-1] - others[0]) and gap > 1.5 * steps.max()
+        # A lone 9 is so often a true count or dose that it must recur more, and follow codes such as 1, 2, 3.
+        if not (outermost[0][1] >= 5 and steps.max() <= 1 if suspects[0] == 9 else outermost[0][1] >= 2):
             continue
         if suspects[-1] < 0 <= others[0] and all(map(float.is_integer, suspects)):
-            return suspects
+            usual = suspects[0] == -1 or bool(_NINES.fullmatch(as_text(suspects[0])))
+            if (usual and (suspects[0] <= -99 or gap > 1.5 * steps.min())) or (apart and len(others) > 3):
+                return suspects
+        if not apart:
+            continue
         extent = abs(float(ordered[-1 if suspects[0] < others[0] else 0]) - others[0])
         nines = [_NINES.fullmatch(as_text(value)) or abs(value - suspects[0]) <= 2 for value in suspects]
         # Prices end in nines too.

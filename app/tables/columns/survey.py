@@ -17,6 +17,7 @@ _MAX_LEVELS = 50_000
 _ENOUGH_WORDS = 1000
 _MAX_LONG_INTEGERS = 2**20
 _LEADING_ZERO = re.compile("0[09]+")
+_BARE_FRACTION = re.compile("-?0?[.,]9+")
 _LIKE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
@@ -47,6 +48,8 @@ class Survey:
         self.ambiguous_number: str | None = None
         self.ambiguous_date: str | None = None
         self.non_number: str | None = None
+        self.has_bare_fraction = False
+        """Whether a number between 0 and 1 has no unit."""
 
     def add(self, cells: RawColumn) -> None:
         if pa.types.is_timestamp(cells.array.type):
@@ -72,6 +75,7 @@ class Survey:
             if first.dates(self.date_format, day_first=True).formats:
                 return False
         self.fractional |= bool((values != np.floor(values)).any())
+        self.has_bare_fraction = self.has_bare_fraction or (self.fractional and _has_fraction(values))
         if not self.fractional and np.abs(values).max(initial=0) >= MAX_EXACT_INTEGER:
             self._add_long_integers(array.cast(pa.string()))
         n_points = 0
@@ -111,7 +115,9 @@ class Survey:
         if cells.typed_numbers is not None:
             n_numbers = len(cells) - cells.typed_numbers.null_count
             self.numerals[None, None] += n_numbers
-            self.fractional |= bool(np.nansum(cells.typed_numbers.to_numpy(zero_copy_only=False) % 1))
+            typed = non_null(cells.typed_numbers)
+            self.fractional |= bool(np.nansum(typed % 1))
+            self.has_bare_fraction |= _has_fraction(typed)
         for shape, numeral, indices in cells.shapes.numerals:
             if count := int(cells.text_counts[indices].sum()):
                 n_numbers += count
@@ -119,6 +125,7 @@ class Survey:
                 needed = next(iter(numeral.plain)) if len(numeral.plain) == 1 else None
                 self.numerals[needed, numeral.unit] += count
                 self.leading_zeros |= bool(_LEADING_ZERO.fullmatch(shape))
+                self.has_bare_fraction |= bool(_BARE_FRACTION.fullmatch(shape))
                 if shape.startswith(("9" * 16, "-" + "9" * 16)):
                     self._add_long_integers(cells.texts.take(indices))
                 self.fractional |= all("." in plain for plain in numeral.plain.values())
@@ -158,6 +165,7 @@ class Survey:
 
     def _add_long_integers(self, texts: pa.Array) -> None:
         if len(self._long_integers) < _MAX_LONG_INTEGERS:
+            texts = pc.replace_substring_regex(texts, r"\.0*$", "")
             digits = texts.filter(pc.match_substring_regex(texts, "^-?[1-9][0-9]{15,}$"))
             self._long_integers = pc.unique(pa.concat_arrays([self._long_integers, digits]))
 
@@ -177,11 +185,14 @@ class Survey:
         if not units:
             return None
         unit, count = units.most_common(1)[0]
-        total = self.numerals.total()
-        # If every number has a letter, they are seats or classes.
         if unit == FLAGGED:
-            return unit if count < total else None
-        return unit if is_currency_symbol(unit) or count * 2 > total else None
+            return None if self.all_lettered else unit
+        return unit if is_currency_symbol(unit) or count * 2 > self.numerals.total() else None
+
+    @property
+    def all_lettered(self) -> bool:
+        """Whether every number has a letter beside it, as seats and classes do."""
+        return {unit for _, unit in +self.numerals} == {FLAGGED}
 
     @property
     def own_mark(self) -> Mark | None:
@@ -206,6 +217,10 @@ class Survey:
         )
 
 
+def _has_fraction(values: np.ndarray) -> bool:
+    return bool(np.any((values != 0) & (np.abs(values) < 1)))
+
+
 def _count_points(texts: pa.Array) -> int:
     _, data = bytes_of(texts)
     return int(np.count_nonzero(data == ord(".")))
@@ -213,7 +228,7 @@ def _count_points(texts: pa.Array) -> int:
 
 def _proves_decimal_point(texts: pa.Array, values: np.ndarray) -> bool:
     """Whether some point cannot be a thousands separator, as the one in 1.250 can."""
-    if np.any((values != 0) & (np.abs(values) < 1)):
+    if _has_fraction(values):
         return True
     return any(
         mask_of(pc.match_substring_regex(part, _LIKE_THOUSANDS)).sum() < _count_points(part)

@@ -23,7 +23,7 @@ _HEAD_BYTES = 2**16
 _MOST_COMMENTS = 2000
 _SEP_LINE = re.compile(r'"?sep=([^"\n\0])"?[,;\t]*\n', re.IGNORECASE)
 _R_DELIMITERS = (WHITESPACE, " ", "\t")
-_QUOTED_NUMBER = re.compile(r'"[-+]?[0-9]+[.,][0-9.,]+"')
+_QUOTED_NUMBER = re.compile(r'"[-+]?[0-9][0-9.]*(?:\.[0-9]{3}|,[0-9]{1,2}|,[0-9]{4,})"')
 _STAND_IN = "\x1f"
 """The delimiter that Arrow is given in place of one that is not a single byte."""
 

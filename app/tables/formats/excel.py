@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid, TooLarge, suggest
-from app.spec.columns import match_column
+from app.spec.columns import match_column, match_columns
 from app.tables.columns.raw_column import as_texts, mixed_cells
 from app.tables.columns.words import listed, quoted, tidy
 from app.tables.formats.head import HEAD_ROWS, Row
@@ -47,8 +47,10 @@ def open_workbook(reading: Reading) -> RawTable:
     head = zip(*(column.slice(n_skipped, HEAD_ROWS).to_pylist() for column in sheet.texts.columns), strict=True)
     rows = [Row(line, [tidy(cell or "") for cell in cells]) for line, cells in enumerate(head, n_skipped + 1)]
     start = find_start(rows, reading)
-    for header in (start.headers[position] for position in sheet.durations if position < len(start.headers)):
-        reading.warn("unit_removed", f"The durations or times of day in {header!r} are read as seconds.", header)
+    dates = match_columns(list(reading.dates), start.headers)
+    for position, header in enumerate(start.headers):
+        if header not in dates and sheet.take_as_durations(position):
+            reading.warn("unit_removed", f"The durations or times of day in {header!r} are read as seconds.", header)
     return RawTable(start.headers, partial(sheet.read, start, reading))
 
 
@@ -65,8 +67,8 @@ class _Sheet:
         # As text, numbers are rounded. As floats, text such as 007 is parsed. As booleans, text and dates are null.
         texts = []
         self._numbers = []
-        self.durations = []
-        """The positions of the columns that hold them."""
+        self._seconds = {}
+        """Of the columns that hold durations, by position."""
         loaded = zip(load("string").columns, load("float").columns, load("boolean").columns, strict=True)
         for position, (text, number, truth) in enumerate(loaded):
             is_number = pc.and_(truth.is_valid(), pc.invert(pc.is_in(text, pa.array(["true", "false"]))))
@@ -75,12 +77,20 @@ class _Sheet:
             if pc.any(pc.match_substring_regex(text, "^(1899|190[0-6])-")).as_py():
                 seconds = pc.divide(load("duration").column(position).cast(pa.int64()), 1000.0)
                 if seconds.null_count < len(seconds) and pc.max(seconds).as_py() < _LONGEST_DURATION_SECONDS:
-                    number = pc.coalesce(number, seconds)
-                    self.durations.append(position)
+                    self._seconds[position] = seconds
             self._numbers.append(number)
             text = pc.replace_substring_regex(text, r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$", r"\1")
             texts.append(pc.coalesce(as_texts(number), text))
         self.texts = table_of(texts)
+
+    def take_as_durations(self, position: int) -> bool:
+        """Turns a column to seconds, if it holds durations."""
+        if position not in self._seconds:
+            return False
+        self._numbers[position] = number = pc.coalesce(self._numbers[position], self._seconds[position])
+        text = pc.coalesce(as_texts(number), self.texts[position])
+        self.texts = self.texts.set_column(position, self.texts.field(position), text)
+        return True
 
     def read(self, start: TableStart, reading: Reading, positions: Sequence[int]) -> Iterator[pa.Table]:
         n_rows = len(self.texts)

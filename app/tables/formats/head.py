@@ -204,9 +204,10 @@ class Head:
         return len(candidates)
 
     def names_the_index(self, row: Row) -> bool:
-        name = row.cells[0]
-        alone = row.filled == [name] and len(row.cells) > 1 and bool(self.value_columns)
-        return alone and kind_of(name) == "word" and not row.is_rule and name not in self._cells_besides(row)
+        names = row.filled
+        alone = row.cells[: len(names)] == names and len(names) < len(row.cells) and bool(self.value_columns)
+        words = all(kind_of(name) == "word" for name in names)
+        return alone and words and not row.is_rule and self._cells_besides(row).isdisjoint(names)
 
     def _is_second_header(self, row: Row, strict: bool) -> bool:
         kinds = self.kinds(row)

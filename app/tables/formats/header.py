@@ -65,7 +65,7 @@ def find_start(
     if one_short and spaced and (top.line in quoted_lines or _has_row_numbers(body)):
         headers = ["", *headers]
     if units and sample.names_the_index(units[-1]) and headers[0] not in reading.expected:
-        headers = [units[-1].cells[0], *headers[1:]]
+        headers = [*units[-1].filled, *headers[len(units[-1].filled) :]]
     if options.columns is not None:
         if not max(_extent(top), _extent(body[0])) <= len(options.columns) <= len(headers):
             detail = f"`columns` has {len(options.columns)} name(s), but the file has {len(headers)} column(s)."

@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,10 +29,12 @@ class Reading:
     """Names that the file should have, which help to find its header."""
     row_for_row: bool = False
     """Whether the caller will lay results beside the file's rows, so that none that can be scored may be dropped."""
+    dates: Collection[str] = ()
+    """Names of columns that are wanted as dates."""
     member: zipfile.ZipInfo | None = None
     """The table's file, if `path` is an archive of it."""
     quotes_numbers: bool = False
-    """Whether some number in the first lines of delimited text is in quotes."""
+    """Whether the first lines of delimited text have a number in quotes, as one with a decimal comma is written."""
     read_as: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     share_read: float = 0.0

@@ -134,7 +134,7 @@ class Trimmer:
         return table
 
     def _find_second_table(self, table: pa.Table, empty: Mask, n_fields: np.ndarray) -> Row | None:
-        """After a gap or at a title: a header that is new or has a title of its own, and then values again."""
+        """After a gap or at a title: a header that is new or has a title of its own, and then more rows."""
         after_gap = np.append(False, empty[:-1])
         lone = (n_fields == 1) & (self._width > 1)
         for index in np.flatnonzero((after_gap | lone) & ~empty)[:_BREAKS_EXAMINED]:
@@ -144,7 +144,7 @@ class Trimmer:
                 if len(row.filled) == 1:
                     continue
                 is_new = n_titles or row.filled != list(filter(None, self._start.header_cells or ()))
-                if is_new and self._value_kinds(row) == {"word"} and "value" in self._value_kinds(below):
+                if is_new and self._value_kinds(row) == {"word"} and self._value_kinds(below):
                     return rows[0]
                 break
         return None
@@ -231,6 +231,8 @@ class Trimmer:
                 f"has {self._width} column(s). Quote cells that hold the delimiter, or set `delimiter`, `skip_rows` "
                 "or `skip_footer`."
             )
+            if self._second_table and self._second_table.line <= row.line:
+                detail += f" Another table seems to start on line {self._second_table.line}."
             raise Invalid("too_many_fields", detail)
         self._short.add(table, n_fields < self._n_named)
         first = table[self._start.first_column].combine_chunks()
