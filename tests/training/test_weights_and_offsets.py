@@ -98,6 +98,14 @@ def test_a_robust_fit_converges_far_from_zero(fit, loss, level):
     assert far.report.coefficients[1].estimate == pytest.approx(near.report.coefficients[1].estimate, abs=1e-3)
 
 
+@pytest.mark.parametrize("scale", [1e5, 1e8])
+def test_log_cosh_on_huge_residuals_converges_to_the_median_regression(fit, scale):
+    table = {"x": X, "y": 1e9 + scale * (3 * X + np.random.default_rng(1).normal(size=200))}
+    smooth, kinked = (fit(table, model={"loss": loss}) for loss in ("log_cosh", "absolute"))
+    assert codes(smooth) == []
+    assert smooth.report.coefficients[1].estimate == pytest.approx(kinked.report.coefficients[1].estimate, rel=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_hinge_takes_few_rows_with_zero_weights(fit, seed):
     random = np.random.default_rng(seed)

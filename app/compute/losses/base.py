@@ -54,6 +54,8 @@ class Loss(ABC):
 
     outputs: int = 1
     smooth: bool = True
+    fixed_bend: bool = False
+    """Whether it curves over a width of 1 whatever the target's scale. It then gives `widened`."""
     robust: bool = False
     """Whether it is smooth but straight in its tails, so that its curvature at one point says little about the next."""
     least_squares: bool = False
@@ -111,6 +113,10 @@ class Loss(ABC):
             return mean
         log_mean = np.log(np.where(mean > 0, mean, NEGLIGIBLE))
         return log_mean - np.log(np.maximum(1 - mean, NEGLIGIBLE)) if self.link == "logit" else log_mean
+
+    def widened(self, width: float) -> "Loss":
+        """With the same slopes in its tails."""
+        raise NotImplementedError
 
     def select(self, folds: Ints) -> "Loss":
         """The loss for these folds, where it has a parameter for each."""

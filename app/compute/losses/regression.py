@@ -111,19 +111,28 @@ class LogCosh(ResidualLoss):
     description = "a robust (log-cosh) regression"
     metric = "log_cosh"
     robust = True
+    fixed_bend = True
+
+    _width = 1.0
 
     def evaluate(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
-        error = z - y
+        error = (z - y) / self._width
         size = np.abs(error)
         # Beyond 20 the loss is a straight line to the last digit; below, this form keeps tiny errors exact.
         curved = np.minimum(size, 20)
-        return np.log1p(2 * np.sinh(curved / 2) ** 2) + (size - curved), np.tanh(error)
+        return self._width * (np.log1p(2 * np.sinh(curved / 2) ** 2) + (size - curved)), np.tanh(error)
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        return 1 - np.tanh(z - y) ** 2
+        return (1 - np.tanh((z - y) / self._width) ** 2) / self._width
 
     def curvature_near(self, y: Floats, z: Floats, radius: Floats) -> Floats:
-        return np.maximum(self.curvature(y, z), _spread_kink(z - y, 1.0, radius))
+        spread = _spread_kink((z - y) / self._width, 1.0, radius / self._width) / self._width
+        return np.maximum(self.curvature(y, z), spread)
+
+    def widened(self, width: float) -> "LogCosh":
+        wider = LogCosh()
+        wider._width = width
+        return wider
 
 
 def _spread_kink(error: Floats, slope: float | Floats, radius: Floats) -> Floats:

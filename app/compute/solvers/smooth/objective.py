@@ -127,6 +127,9 @@ class Objective:
         # A robust loss has far less curvature on average than at its minimum; this ratio is 1 for a parabola.
         overall = point.mean_square / np.maximum(2 * point.value, TINY * (1 + point.mean_square))
         curvature = np.where(point.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
+        if self.loss.fixed_bend:
+            # However large the residuals are, the minimum has a row in the bend for each coefficient.
+            curvature = np.maximum(curvature, min(1, self.problem.size / self.problem.n_rows))
         # Class labels, shares, and counts that are all 0, are known on a scale of 1.
         no_counts = (self.loss.link == "log") & (self._response[folds, 0] == 0)
         unit = np.where((self.loss.link not in ("identity", "log")) | no_counts, 1, 0)

@@ -17,6 +17,8 @@ from app.compute.solvers.smooth.objective import Objective, Point
 from app.compute.solvers.smooth.parameter_search import ParameterSearch
 
 _MAX_ROUNDS = 100
+_NEARLY_A_KINK = 1e4
+_STAGE = 4
 
 
 def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, options: Options) -> Path:
@@ -74,6 +76,7 @@ class _PathState:
         self._done = 0.0
         self.iterations = np.zeros(len(self.point.b), int)
         self._centre_classes(penalty)
+        self._narrow_by_stages(penalty)
         self._descend(penalty, guess, options)
         if not self.search:
             return np.ones(len(self.point.b), bool)
@@ -88,6 +91,26 @@ class _PathState:
                 self._fit_null()
             self._descend(penalty, None, options)
         return settled
+
+    def _narrow_by_stages(self, penalty: Penalty) -> None:
+        """On large residuals log-cosh is nearly a kink, where Newton's steps jam. Fits with wider bends lead there."""
+        objective = self._objective
+        loss = objective.loss
+        residual = float(self.point.value.max())
+        if not loss.fixed_bend or residual < _NEARLY_A_KINK:
+            return
+        last: list[Floats] = []
+        for width in _STAGE ** np.arange(int(math.log(residual, _STAGE)), -1, -1.0):
+            objective.loss = loss.widened(width)
+            # Once the same rows stay in the bend, the solution is linear in its width.
+            b = self.point.b if len(last) < 2 else last[-1] + (last[-1] - last[-2]) / _STAGE
+            self.point.put(objective.folds, objective.evaluate(objective.folds, b))
+            self._curvature.charge(objective.folds, np.inf)
+            descent = Descent(self._curvature, self.point, penalty, goal=1e-5 * self._null_gradient)
+            descent.run(self._curvature.max_iterations)
+            self.iterations += descent.iterations
+            last.append(self.point.b.copy())
+        objective.loss = loss
 
     def _descend(self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options) -> None:
         def report(descent: Descent) -> None:
