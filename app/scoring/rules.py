@@ -51,7 +51,7 @@ class _Conditions:
         ruled_out = [names[slot] for slot, (_, high) in bounds.items() if high < 1]
         required = [slot for slot, (low, _) in bounds.items() if low >= 0]
         if not required:
-            return f"{variable.name} is not {' or '.join(ruled_out)}"
+            return f"{variable.name} is {'neither' if len(ruled_out) > 1 else 'not'} {' nor '.join(ruled_out)}"
         slot = required[0]
         low, high = bounds[slot]
         if len(required) > 1 or high < 1:

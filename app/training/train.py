@@ -153,7 +153,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
         fitted,
         description,
         metrics,
-        input_notices(served.experiment, model.encoding, source),
+        input_notices(served.experiment, model.encoding, source, tested=description.tests is not None),
     )
     report = ModelReport(
         task=model.task,

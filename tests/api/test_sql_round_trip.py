@@ -9,6 +9,7 @@ import pytest
 
 from tests.exported_sql import assert_equals_prediction
 from tests.service import ok, problem
+from tests.simulated import as_rows
 
 N = 60
 LABELS = ["plain", "\ttabbed", "no-break\xa0", "it's", "e\u0301tude", "Étude", "NA", "", None, "back\\slash"]
@@ -129,3 +130,12 @@ def test_what_a_dialect_cannot_tell_apart_is_refused(sqlite_service, dialect, na
     dataset = sqlite_service.upload(table, fold_case=True)["id"]
     model = sqlite_service.train(dataset, target="y", penalty="none", cv="none")["id"]
     problem(sqlite_service.http.get(f"/models/{model}/export?format=sql&dialect={dialect}"), 422, "not_exportable")
+
+
+def test_zones_slashes_and_flags_in_text_are_read_as_predict_reads_them(sqlite_service, sql_database):
+    times = ["2024-01-02 20:00:00-08", "2024-01-05 03:00:00+00", "2024-01-09 20:00:00-0800", "2024/01/12"] * 6
+    table = {"t": times, "x": ["125 b", "130.5", "128 ep"] * 8, "y": np.random.default_rng(0).normal(size=24)}
+    model = sqlite_service.train(table, target="y", features=["t", "x"], penalty="none")["id"]
+    rows = as_rows(table)
+    result = sql_database.run_export(sqlite_service, model, {"t": "text", "x": "text"}, rows)
+    assert_equals_prediction(result, sqlite_service.predict(model, rows))

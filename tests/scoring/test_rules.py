@@ -17,7 +17,7 @@ def test_numbers_read_as_ranges(fit):
 def test_labels_read_as_levels(fit):
     table = {"plan": np.repeat(["basic", "plus", "pro", "team"], 4), "y": np.repeat([0.5, 0.5, 3.5, 9.5], 4)}
     assert fit(table, **TREE).report.rules == [
-        "if plan is not team or pro then 0.5 (8 rows)",
+        "if plan is neither team nor pro then 0.5 (8 rows)",
         "if plan is pro then 3.5 (4 rows)",
         "if plan is team then 9.5 (4 rows)",
     ]

@@ -7,7 +7,7 @@ from app.errors import Invalid
 from app.scoring.sql.dialects import Dialect
 from app.scoring.sql.syntax import case, combine, source_column
 from app.spec.columns import ColumnSchema
-from app.tables.columns.numerals import FLAGGED, numbers_among
+from app.tables.columns.numerals import FLAG_LETTERS, FLAGGED, numbers_among
 from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, TRUTHS
 
 
@@ -109,10 +109,12 @@ class SqlCells:
         column = source_column(schema.name)
         spelling = schema.spelling
         as_written = text = self._dialect.numeral(column)
-        if spelling.decimal == "." and spelling.unit in (None, FLAGGED):
+        if spelling.decimal == "." and spelling.unit is None:
             return as_written
-        if spelling.unit not in (None, FLAGGED):
-            text = f"TRIM(REPLACE({text}, {self._dialect.literal(spelling.unit or '')}, ''))"
+        if spelling.unit == FLAGGED:
+            text = f"RTRIM({text}, '{FLAG_LETTERS} ')"
+        elif spelling.unit:
+            text = f"TRIM(REPLACE({text}, {self._dialect.literal(spelling.unit)}, ''))"
         if spelling.decimal == ".":
             plain = case("", [(f"{text} LIKE '%,___.%'", f"REPLACE({text}, ',', '')")], text)
         else:

@@ -192,7 +192,16 @@ class Sqlite(Dialect):
         return f"LOWER({text})"
 
     def date_text(self, column: str, date_format: str | None) -> str:
-        return f"COALESCE(TRIM({column}), '')"
+        text = f"REPLACE(COALESCE(TRIM({column}), ''), '/', '-')"
+        # SQLite takes a zone only as -08:00.
+        zones = [
+            (f"{text} GLOB '*:*[-+][0-9][0-9]'", f"{text} || ':00'"),
+            (
+                f"{text} GLOB '*:*[-+][0-9][0-9][0-9][0-9]'",
+                f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)",
+            ),
+        ]
+        return case("", zones, text)
 
     def clock_time(self, text: str, timezone: str | None) -> str:
         seconds = self._seconds(text)

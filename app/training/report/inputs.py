@@ -12,8 +12,13 @@ from app.training.cv.experiment import Experiment
 from app.wording import for_each_column
 
 
-def input_notices(experiment: Experiment, encoding: Encoding, source: Source) -> list[Notice]:
-    return [*_pooled(encoding), *_imputed(experiment, encoding, source), *_calendar(experiment, encoding)]
+def input_notices(experiment: Experiment, encoding: Encoding, source: Source, *, tested: bool) -> list[Notice]:
+    """`tested` says whether the coefficients have standard errors."""
+    return [
+        *_pooled(encoding),
+        *_imputed(experiment, encoding, source, tested=tested),
+        *_calendar(experiment, encoding),
+    ]
 
 
 def _pooled(encoding: Encoding) -> list[Notice]:
@@ -29,13 +34,12 @@ def _pooled(encoding: Encoding) -> list[Notice]:
     return for_each_column("levels_pooled", messages, f"had their rarer levels pooled as (other). {effect}")
 
 
-def _imputed(experiment: Experiment, encoding: Encoding, source: Source) -> list[Notice]:
+def _imputed(experiment: Experiment, encoding: Encoding, source: Source, *, tested: bool) -> list[Notice]:
     """A missing label that is a level of its own is not filled in."""
     fills = {variable.column: f"the training {encoding.missing}" for variable in encoding.numbers}
     fills |= {each.column: "the average effect of its levels" for each in encoding.labels if not each.missing_level}
-    effect = (
-        "Standard errors treat them as known, and so are too small. `preprocess.missing: drop` leaves such rows out."
-    )
+    effect = "Standard errors treat them as known, and so are too small. " if tested else ""
+    effect += "`preprocess.missing: drop` leaves such rows out."
     n_rows = int(experiment.split.train.sum())
     messages = {}
     total = 0

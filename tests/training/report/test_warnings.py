@@ -91,6 +91,8 @@ def test_a_few_columns_that_give_the_target_exactly_are_leakage(fit, target):
         ({"penalty": {"lambda": 0.1, "n_lambdas": 5}}, "penalty.n_lambdas"),
         ({"penalty": "ridge", "inference": {"covariance": "hc3"}}, "inference.covariance"),
         ({"solver": {"type": "gd", "momentum": 0.5}}, "solver.momentum"),
+        ({"preprocess": {"degree": 3}, "tune": {"grid": {"preprocess.degree": [1, 2]}}}, "preprocess.degree"),
+        ({"tune": {"grid": {"model.loss": ["huber", "absolute"], "preprocess.degree": [2, 3]}}}, None),
         ({"weight_type": "frequency"}, "weight_type"),
         ({"timezone": "Asia/Tokyo"}, "timezone"),
         ({"cv": {"type": "loo", "folds": 3}}, "cv.folds"),
@@ -105,3 +107,9 @@ def test_a_field_without_effect_is_named(fit, spec, field):
     assert [f"`{field}`" in notice.message for notice in notices(trained, "field_ignored")] == [True] * bool(field)
     if field is None:
         assert not notices(fit(numeric(60, 2), **trained.report.spec.model_dump()), "field_ignored")
+
+
+def test_an_empty_cell_of_an_interaction_is_named_once(fit):
+    table = numeric(60, 2) | {"g": list("aab") * 20, "h": list("xyx") * 20}
+    [notice] = notices(fit(table, features=["g", "h", "g:h"], penalty="none"), "collinear")
+    assert "g=b:h=y" in notice.message

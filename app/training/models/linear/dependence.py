@@ -12,6 +12,7 @@ from app.compute.arrays import Floats, Ints
 from app.compute.design.scaling import Scaling
 from app.compute.problem import Problem
 from app.errors import Notice
+from app.features.encoding import Encoding
 from app.scoring.predictors.linear import Relation
 from app.training.data.designs import SharedDesign
 from app.wording import for_each_column, listed
@@ -30,7 +31,7 @@ class Undetermined:
     relations: list[Relation]
 
 
-def undetermined(problem: Problem, shared: SharedDesign) -> Undetermined:
+def undetermined(problem: Problem, shared: SharedDesign, encoding: Encoding) -> Undetermined:
     """`problem` holds the final fit alone."""
     if not collinearity.is_affordable(problem):
         return Undetermined([], [])
@@ -47,18 +48,25 @@ def undetermined(problem: Problem, shared: SharedDesign) -> Undetermined:
             for weights in random.normal(size=(_PROBES, len(columns))) @ own @ own.T:
                 relations.append(_relation(inputs, columns, weights / scaling.scale[columns], scaling.centre[columns]))
         relations += _nearly_exact(found, scaling, shared)
+    messages = {}
     for inputs, columns in _by_inputs(list(constant[:, None]), shared).items():
+        messages[inputs[0]] = _of_constants([encoding.columns[column - 1][0] for column in columns], inputs)
         values = scaling.mean[columns]
         weights = random.uniform(1, 2, len(columns)) / np.maximum(np.abs(values), 1)
         relations.append(_relation(inputs, columns, weights, values))
 
     notices = _of_sets(list(dependent), checked=found.null_space is not None)
     named = {notice.column for notice in notices}
-    remedy = "constant in the training rows, so its coefficient is 0. Leave it out."
-    messages = {name: f"A term of {name!r} is {remedy}" for name in shared.inputs_of(-1, constant) if name not in named}
-    return Undetermined(
-        notices + for_each_column("collinear", messages, f"each have a term that is {remedy}"), relations
+    messages = {name: message for name, message in messages.items() if name not in named}
+    summary = "each have a term that is constant in the training rows, so its coefficient is 0."
+    return Undetermined(notices + for_each_column("collinear", messages, summary), relations)
+
+
+def _of_constants(terms: Sequence[str], inputs: Sequence[str]) -> str:
+    remedy = (
+        "Leave it out" if len(inputs) == 1 else "A row with a combination that no training row had is not estimable"
     )
+    return f"The coefficient of {listed(terms)} is 0, since it is constant in the training rows. {remedy}."
 
 
 def _by_inputs(sets: list[Ints], shared: SharedDesign) -> dict[tuple[str, ...], Ints]:

@@ -32,7 +32,7 @@ def describe_linear(
     lambda_ = float(fitter.lambdas.values[final.point])
     penalised = lambda_ > 0
     separated = final.separated is not None
-    dependence = Undetermined([], []) if penalised else undetermined(problem, fitter.shared)
+    dependence = Undetermined([], []) if penalised else undetermined(problem, fitter.shared, encoding)
 
     inference = interval = tests = None
     doubts = []
