@@ -76,6 +76,12 @@ def test_exposures_trials_and_quasi_likelihood(fit, loss, dispersion):
     assert ("overdispersion" in [each.code for each in report.warnings]) != quasi
 
 
+def test_an_offset_adds_to_the_log_of_the_exposure(fit):
+    report = fit(TABLE, **SPEC, **glm("poisson")[1], offset="trials / 50").report
+    model = smf.glm("count ~ g + x", FRAME, family=FAMILIES["poisson"], exposure=FRAME.years, offset=FRAME.trials / 50)
+    assert_same(report, model.fit(tol=1e-12))
+
+
 def test_shares_of_trials_equal_their_rows_one_by_one(fit):
     shares = fit(TABLE, **SPEC, **glm("binomial")[1]).report
     rows = take(TABLE, np.repeat(np.arange(len(FRAME)), TABLE["trials"]))

@@ -38,7 +38,8 @@ def make_candidate(
         raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
     if not params:
         _check_named_features(settled, layout)
-    _check_sizes([*layout.columns, target.column, *filter(None, [spec.weight, spec.offset])], profiles)
+    roles = [name for name in (spec.weight, spec.offset) if name in columns]
+    _check_sizes([*layout.columns, target.column, *roles, *derived.profiles], profiles)
     return Candidate(params, settled, layout)
 
 
