@@ -38,7 +38,7 @@ def make_candidate(
         raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
     if not params:
         _check_named_features(settled, layout)
-    roles = [name for name in (spec.weight, spec.offset) if name in columns]
+    roles = [name for name in (spec.weight, spec.offset) if name and name in columns]
     _check_sizes([*layout.columns, target.column, *roles, *derived.profiles], profiles)
     return Candidate(params, settled, layout)
 

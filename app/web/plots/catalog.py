@@ -143,6 +143,24 @@ PLOTS = {
         _CLASSIFIER,
         lambda s: drawing(classification.precision_recall, s.per_class(s.precision_recall)),
     ),
+    "predicted-vs-actual": Plot(
+        "Predicted against actual",
+        "The closer the points lie to the diagonal, the better the predictions.",
+        _REGRESSOR,
+        lambda s: drawing(regression.predicted_against_actual, s.drawn_residuals, s.report.spec.target),
+    ),
+    "residuals": Plot(
+        "Residuals",
+        "An even band around zero is good. A bend or a funnel is a pattern that the model has missed.",
+        _REGRESSOR,
+        lambda s: drawing(regression.residuals, s.drawn_residuals),
+    ),
+    "qq": Plot(
+        "Residuals against a normal distribution",
+        "Points that leave the line at its ends mean that large errors are not as a bell curve would have them.",
+        _REGRESSOR,
+        lambda s: drawing(regression.normal_quantiles, s.drawn_residuals),
+    ),
     "calibration": Plot(
         "Calibration",
         "Points on the diagonal mean that the predictions can be taken at face value.",
@@ -163,24 +181,6 @@ PLOTS = {
             "a classifier with stored scores, and a `class` if it has more than two",
         ),
         lambda s: drawing(classification.thresholds, s.thresholds(s.query.class_, _POINTS)),
-    ),
-    "predicted-vs-actual": Plot(
-        "Predicted against actual",
-        "The closer the points lie to the diagonal, the better the predictions.",
-        _REGRESSOR,
-        lambda s: drawing(regression.predicted_against_actual, s.drawn_residuals, s.report.spec.target),
-    ),
-    "residuals": Plot(
-        "Residuals",
-        "An even band around zero is good. A bend or a funnel is a pattern that the model has missed.",
-        _REGRESSOR,
-        lambda s: drawing(regression.residuals, s.drawn_residuals),
-    ),
-    "qq": Plot(
-        "Residuals against a normal distribution",
-        "Points that leave the line at its ends mean that large errors are not as a bell curve would have them.",
-        _REGRESSOR,
-        lambda s: drawing(regression.normal_quantiles, s.drawn_residuals),
     ),
     "fitted-curve": Plot(
         "Fitted curve",

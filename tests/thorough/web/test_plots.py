@@ -47,7 +47,8 @@ def test_png(sqlite_service, multiclass):
 
 def test_a_regressions_plots_keep_names_as_text(sqlite_service, regression):
     plots = draw_all(sqlite_service, regression)
-    assert list(plots) == ["predicted-vs-actual", "residuals", "qq", "fitted-curve", "coefficients", "cv"]
+    errors = ["predicted-vs-actual", "residuals", "qq", "calibration", "lift"]
+    assert list(plots) == [*errors, "fitted-curve", "coefficients", "cv"]
     assert {SCRIPT, MONEY, NON_LATIN, f"{LONG[:14]}…{LONG[-13:]}"} <= set(plots["coefficients"])
 
 
