@@ -34,11 +34,21 @@ def wait_for_death(processes):
 
 
 def busiest_job(service):
-    """Jobs are the children of the server's fork servers."""
-    jobs = [child for child in service.children() if child.ppid() != service.process.pid]
-    before = {job: sum(job.cpu_times()[:2]) for job in jobs}
-    wait_until(lambda: any(sum(job.cpu_times()[:2]) > before[job] + 0.05 for job in jobs), "a job to work")
-    return max(jobs, key=lambda job: sum(job.cpu_times()[:2]) - before[job])
+    """Jobs are the children of the server's fork servers. They come and go while they are watched."""
+    first_seen = {}
+    worked = {}
+
+    def one_has_worked():
+        worked.clear()
+        for child in service.children():
+            with suppress(psutil.NoSuchProcess):
+                if child.ppid() != service.process.pid:
+                    seconds = sum(child.cpu_times()[:2])
+                    worked[child] = seconds - first_seen.setdefault(child, seconds)
+        return max(worked.values(), default=0) > 0.05
+
+    wait_until(one_has_worked, "a job to work")
+    return max(worked, key=worked.get)
 
 
 def stored_files(service):
