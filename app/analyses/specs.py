@@ -9,14 +9,15 @@ from app.training.candidate import changed, clash
 from app.training.models.kinds import kind_of
 from app.training.plan.grid import winning_spec
 
-AXIS_PATHS = {"degree": "preprocess.degree", "max_depth": "model.max_depth"}
-_DEFAULT_VALUES = {"degree": [1, 2, 3, 4, 5, 6], "max_depth": [1, 2, 3, 4, 6, 8, 12]}
+AXIS_PATHS = {"degree": "preprocess.degree", "max_depth": "model.max_depth", "pairs": "model.pairs"}
+_DEFAULT_VALUES = {"degree": [1, 2, 3, 4, 5, 6], "max_depth": [1, 2, 3, 4, 6, 8, 12], "pairs": [0, 1, 2, 4, 8, 16]}
+_AXES_BY_PREFERENCE: tuple[Axis, ...] = ("max_depth", "pairs", "degree")
 _N_LAMBDAS = 20
 
 
 def axis_of(request: AlongAxis, report: ModelReport) -> Axis:
     kind = kind_of(winning_spec(report))
-    by_default: Axis = "max_depth" if "max_depth" in kind.axes else "degree"
+    by_default = next(axis for axis in _AXES_BY_PREFERENCE if axis in kind.axes)
     axis = request.axis or ("lambda" if report.fit.lambda_ else by_default)
     if axis not in kind.axes:
         raise clash("axis", f"A model of type {kind.name!r} has no {axis} to vary")

@@ -133,6 +133,9 @@ class Encoding(Stored):
         name = f"{factor.function}({name})" if factor.function else name
         return name if factor.power == 1 else f"{name}^{factor.power}"
 
+    def term_name(self, term: Term) -> str:
+        return ":".join([*map(self.factor_name, term.factors), *(self.labels[index].name for index in term.labels)])
+
     @cached_property
     def columns(self) -> list[tuple[str, Term]]:
         """The name and the term of each model column, without the intercept."""

@@ -27,6 +27,8 @@ class Layout:
     """In order of first use. Some may be computed."""
     incomplete: list[int]
     """The numeric variables that may need filling in."""
+    dates: list[int]
+    """The numeric variables that are dates."""
     width: int
     """An upper bound on the number of model columns."""
     entries: dict[str, list[int]]
@@ -75,7 +77,8 @@ def lay_out(
     numbers = [_variable(profiles[column], part) for column, part in builder.numbers]
     labels = [_variable(profiles[column], part) for column, part in builder.labels]
     used = list(dict.fromkeys(atom.column for product in listed.values() for atom in product))
-    return Layout(numbers, labels, terms, used, incomplete, width, entries)
+    dates = [index for (name, part), index in builder.numbers.items() if profiles[name].type == "datetime" and not part]
+    return Layout(numbers, labels, terms, used, incomplete, dates, width, entries)
 
 
 def _variable(profile: ColumnProfile, part: str | None) -> Variable:

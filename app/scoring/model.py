@@ -12,7 +12,8 @@ from app.features.expressions.parser import parse, parse_expression
 from app.features.expressions.source import inputs_behind
 from app.features.expressions.tree import Expression
 from app.scoring.conformal import Conformal
-from app.scoring.predictors.forest import Forest
+from app.scoring.predictors.additive import Additive
+from app.scoring.predictors.forest import Boosted, Forest
 from app.scoring.predictors.linear import Linear
 from app.scoring.predictors.network import Network
 from app.scoring.upgrades import upgrade
@@ -20,7 +21,7 @@ from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.spec.training import Task
 
-StoredPredictor = Linear | Forest | Network
+StoredPredictor = Linear | Additive | Forest | Boosted | Network
 
 
 class Model(Stored):

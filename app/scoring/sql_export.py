@@ -30,8 +30,7 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
         met = combine(requirements, " AND ")
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
-    reading = [variables.cells.selected, variables.selected] if variables.selected else []
-    stages = [*reading, cast, *_link_stages(scorer.link, list(cast), dialect)]
+    stages = [*variables.stages(), cast, *_link_stages(scorer.link, list(cast), dialect)]
     steps = variables.expressions.steps
     _check_width(max(len(stages[0]) + sum(map(len, steps)), *map(len, stages)) + len(keep))
     _check_names([*(column.name for column in model.inputs), *keep], dialect)

@@ -19,11 +19,13 @@ def check_model(model: Model, max_terms: int) -> None:
         _check_inputs(model)
         _check_encoding(model.encoding)
         n_columns = _count_columns(model.encoding, max_terms)
-        require(model.offset is None or model.predictor.takes_offset, "only a linear model takes an offset")
+        require(
+            model.offset is None or model.predictor.takes_offset, "only a linear or an additive model takes an offset"
+        )
         if model.conformal:
             require(model.classes is None, "a classifier has no intervals")
             model.conformal.check()
-        model.predictor.check(n_columns, model.n_classes)
+        model.predictor.check(model.encoding, n_columns, model.n_classes)
     except ValueError as error:
         detail = f"The model is inconsistent: {error}. Import an export as it was saved."
         raise Invalid("invalid_model", detail, field="model") from None

@@ -7,7 +7,7 @@ from pydantic import Field
 from app.spec.base import Strict
 from app.spec.training import Count, NonNegative
 
-Axis = Literal["degree", "lambda", "max_depth"]
+Axis = Literal["degree", "lambda", "max_depth", "pairs"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Metric = Annotated[str | None, Field(description="By default the one that the model is tuned by.")]
 
@@ -39,7 +39,8 @@ class LearningCurveRequest(Strict):
 
 class AlongAxis(Strict):
     axis: Axis | None = Field(
-        None, description="By default `lambda` under a penalty, `max_depth` for trees, else `degree`."
+        None,
+        description="By default `lambda` under a penalty, `max_depth` for trees, `pairs` if additive, else `degree`.",
     )
     values: Annotated[list[NonNegative], Field(min_length=1, max_length=100)] | None = None
 

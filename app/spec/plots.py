@@ -12,7 +12,7 @@ DatasetPlot = Literal["histograms", "correlations"]
 
 
 class PlotQuery(ConfusionQuery):
-    feature: str | None = Field(None, description="For `fitted-curve`; by default the strongest numeric input.")
+    feature: str | None = Field(None, description="For `effect` and `fitted-curve`; by default the strongest.")
     analysis: str | None = Field(None, description="For an analysis's curve, its id; by default the newest.")
 
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from app.compute.links import Link
 from app.errors import Notice
 from app.spec.base import FailFast, Label
 from app.spec.columns import ColumnType
@@ -43,6 +44,14 @@ class Coefficient(Result):
     ratio: float | None = Field(None, description="Under a log link: exp(estimate), which multiplies the prediction.")
 
 
+class Effect(Result):
+    term: str
+    axes: list[str] = Field(description="Its one feature, or the two of a pair.")
+    inputs: list[str] = Field(description="The input columns that it is made from.")
+    importance: float | None = Field(description="Its mean absolute effect on z, over the training rows.")
+    edf: float | None = Field(description="Its effective degrees of freedom: 1 for a straight line, 0 if it is flat.")
+
+
 class JointTest(Result):
     term: str = Field(description="An entry of `features`.")
     df: int = Field(description="How many coefficients are tested.")
@@ -61,6 +70,7 @@ class Fit(Result):
     l1_ratio: float | None = None
     delta: float | None = None
     theta: float | None = None
+    link: Link | None = Field(None, description="From z to the prediction, for a linear or an additive model.")
     refitted: bool = Field(False, description="Whether it was fitted again, on all rows, after the held-out scores.")
     seconds: float = 0
 
@@ -83,6 +93,7 @@ class ModelReport(Result):
     spec: TrainingSpec
     inputs: list[Input]
     coefficients: list[Coefficient]
+    effects: list[Effect] = Field([], description="An additive model's curves and pairs, strongest first.")
     reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
     reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
     tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")

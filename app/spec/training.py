@@ -12,9 +12,10 @@ from app.errors import suggest
 from app.spec.base import Label, Strict
 
 UTC = "UTC"
+MOST_PAIRS = 40
 
 Task = Literal["regression", "classification"]
-ModelType = Literal["linear", "tree", "forest", "mlp"]
+ModelType = Literal["linear", "additive", "tree", "forest", "boosting", "mlp"]
 LossName = Literal[*LOSSES]  # type: ignore[valid-type]
 PenaltyType = Literal["auto", "none", "ridge", "lasso", "elastic_net"]
 SolverType = Literal["auto", "gd", "sgd", "minibatch", "momentum", "nesterov", "adam"]
@@ -28,6 +29,9 @@ NonNegative = Annotated[float, Field(ge=0, le=1e100)]
 OneOrMoreLambdas = NonNegative | Annotated[list[NonNegative], Field(min_length=1, max_length=1000)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 FoldCount = Annotated[int, Field(ge=2, le=1000)]
+PairCount = Annotated[int, Field(ge=0, le=10**6)]
+Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
+Direction = Literal["increasing", "decreasing"]
 
 
 def _refuse_reserved(name: str) -> str:
@@ -75,6 +79,9 @@ class ModelSpec(Strict):
     power: float = Field(1.5, ge=1, le=2, description="Tweedie's.")
     gamma: float = Field(2, ge=0, le=10, description="The focal loss's.")
     theta: Positive | None = Field(None, description="The negative binomial's; by maximum likelihood by default.")
+    pairs: Literal["auto"] | PairCount | Annotated[list[Pair], Field(max_length=MOST_PAIRS)] = Field(
+        "auto", description="An additive model's: the most to look for, or the pairs of features themselves."
+    )
     max_depth: Annotated[int, Field(ge=1, le=100)] | None = None
     min_leaf_rows: Count | None = None
     n_trees: int = Field(100, ge=1, le=2000)
@@ -178,6 +185,9 @@ class TrainingSpec(Strict):
     offset: str | None = None
     exposure: str | None = Field(None, description="For a log link. Its log is added to the score.")
     class_weight: Literal["balanced"] | None = None
+    monotone: dict[str, Direction] = Field(
+        {}, description="For an additive or a boosted model: inputs that may move the prediction one way only."
+    )
     preprocess: Preprocess = Preprocess()
     model: Annotated[ModelSpec, BeforeValidator(_from_bare_type, ModelSpec | ModelType)] = ModelSpec()
     penalty: Annotated[PenaltySpec, BeforeValidator(_from_bare_type, PenaltySpec | PenaltyType)] = PenaltySpec()

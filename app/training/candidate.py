@@ -10,7 +10,16 @@ from app.compute.losses import Loss, make_loss
 from app.errors import Invalid
 from app.features.layout import Layout
 from app.spec.results import Fit, Params
-from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, Preprocess, SolverSpec, TrainingSpec, WeightType
+from app.spec.training import (
+    Direction,
+    InferenceSpec,
+    ModelSpec,
+    PenaltySpec,
+    Preprocess,
+    SolverSpec,
+    TrainingSpec,
+    WeightType,
+)
 
 MAX_CANDIDATES = 1000
 
@@ -27,6 +36,7 @@ class SettledSpec:
     solver: SolverSpec
     inference: InferenceSpec
     class_weight: Literal["balanced"] | None
+    monotone: dict[str, Direction]
     weight_type: WeightType
     seed: int
 

@@ -63,8 +63,9 @@ class _Built:
 
 
 def warm_up() -> None:
-    """Loads the linear fitter and the compiled kernels once, so that each job's process need not."""
+    """Loads the fitters and the compiled kernels once, so that each job's process need not."""
     import_module("app.training.models.linear.fitter")
+    import_module("app.training.models.additive.fitter")
     solve.warm_up()
 
 
@@ -165,6 +166,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
         spec=stored_spec(contest, experiment.scheme, ridged_folds=bool(fitted.ridged_folds)),
         inputs=inputs_of(model, experiment.plan.profiles),
         coefficients=description.coefficients,
+        effects=kind_of(spec).effects(model),
         reference_levels=description.reference_levels,
         reference_class=description.reference_class,
         tests=description.tests,

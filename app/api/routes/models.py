@@ -11,10 +11,24 @@ from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
 from app.errors import Notice
 from app.scoring.requests.csv_text import csv_bytes
+from app.services.evaluation.effects import effects_of
+from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents, registry
 from app.services.records import Status
 from app.spec.base import Label
-from app.spec.results import Coefficient, CvReport, Fit, History, Input, JointTest, MetricSets, Params, PathReport
+from app.spec.effects import Effects
+from app.spec.results import (
+    Coefficient,
+    CvReport,
+    Effect,
+    Fit,
+    History,
+    Input,
+    JointTest,
+    MetricSets,
+    Params,
+    PathReport,
+)
 from app.spec.training import LossName, ModelType, Task
 
 router = new_router("Models")
@@ -41,6 +55,7 @@ class ModelReply(ModelSummary):
     inputs: list[Input] = []
     loss: LossName | None = None
     coefficients: list[Coefficient] = []
+    effects: list[Effect] = Field([], description="An additive model's curves and pairs, strongest first.")
     reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
     reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
     tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")
@@ -102,6 +117,12 @@ def get_coefficients(
     fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name not in ("ci", "ratio")]
     rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None)), item.get("ratio")] for item in items]
     return Response(csv_bytes([[*fields, "ci_low", "ci_high", "ratio"], *rows]), media_type="text/csv")
+
+
+@router.get("/models/{ref}/effects", summary="Get the curves, labels and pairs as tables", response_model=Effects)
+def get_effects(context: AppContext, ref: Ref) -> Json:
+    """Of an additive or a linear model. `base` plus an effect from each table is z, which `link` makes a prediction."""
+    return Json(effects_of(ScoredModel(context, ref)))
 
 
 @router.get("/models/{ref}/tests", summary="Test each feature as a whole", response_model=JointTests)

@@ -66,7 +66,9 @@ async def get_plot(
     request: Request,
     context: AppContext,
     ref: Ref,
-    name: Annotated[str, Path(description=f"One of {', '.join(catalog.PLOTS)}.", examples=["roc"])],
+    name: Annotated[
+        str, Path(description=f"One of {', '.join(catalog.PLOTS)}, or effect-1, effect-2 and so on.", examples=["roc"])
+    ],
     format: ImageFormat,
     query: Annotated[PlotQuery, Query()],
 ) -> Response:

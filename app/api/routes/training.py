@@ -1,6 +1,7 @@
 """`POST /models`: train on a stored dataset, or upload and train in one call."""
 
 import time
+from typing import get_args
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -25,7 +26,7 @@ from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.models import registry
 from app.services.training import training
-from app.spec.training import TrainingSpec
+from app.spec.training import ModelType, TrainingSpec
 
 router = new_router("Models")
 
@@ -33,6 +34,7 @@ _FORM_FIELDS = {
     "target": {"type": "string", "examples": ["churned"]},
     "formula": {"type": "string", "description": "In place of `target`.", "examples": [""]},
     "name": {"type": "string", "examples": ["churn"]},
+    "model": {"type": "string", "description": f"One of {', '.join(get_args(ModelType))}.", "examples": [""]},
     "spec": {"type": "string", "description": "The rest of the spec, as JSON.", "examples": ["{}"]},
 }
 _BODY = {
@@ -87,4 +89,7 @@ def _form_spec(upload: Upload) -> TrainingSpec:
     for name in ("target", "formula", "name"):
         if text := upload.fields.get(name):
             document[name] = text
+    if kind := upload.fields.get("model"):
+        settings = document.get("model")
+        document["model"] = settings | {"type": kind} if isinstance(settings, dict) else kind
     return validate(TrainingSpec, document)

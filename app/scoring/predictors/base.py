@@ -1,7 +1,7 @@
 """What serving asks of a kind of model. A new kind subclasses `Predictor` and joins `model.StoredPredictor`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import ClassVar
 
@@ -11,8 +11,9 @@ from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoder import Encoded
-from app.features.encoding import Stored
+from app.features.encoding import Encoding, Stored
 from app.features.model_columns import ModelColumns
+from app.scoring.sql.syntax import combine
 from app.scoring.sql.variables import SqlVariables
 
 ScoreFunction = Callable[[Encoded, Floats | None], Floats]
@@ -55,17 +56,61 @@ class Predictor(Stored, ABC):
         """None unless there are rows whose score the training rows left undetermined."""
         return None
 
+    def unfilled(self, encoding: Encoding) -> Collection[int]:
+        """The numeric variables whose missing values have an effect of their own, whatever they are filled with."""
+        return ()
+
     @abstractmethod
     def sql(self, variables: SqlVariables) -> list[str]:
         """An expression for each score. Raises Invalid if SQL cannot hold the model."""
 
     @abstractmethod
-    def check(self, n_columns: int, n_classes: int | None) -> None:
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
         """Raises ValueError unless it fits a model with that many columns and classes."""
 
     @abstractmethod
     def row_cost(self, n_columns: int) -> int:
         """Roughly, the most multiplications that a row costs."""
+
+
+class LinkedPredictor(Predictor):
+    """z is a sum of effects and the offset, and a link makes the prediction of it."""
+
+    takes_offset = True
+
+    link: Link
+    calibration: list[tuple[float, float]] | None = None
+    """For each output, the slope and intercept that turn z into log-odds."""
+
+    def output_link(self, n_classes: int | None) -> Link:
+        return self.link
+
+    def finished(self, summed_effects: Callable[[Encoded], Floats]) -> ScoreFunction:
+        calibration = np.array(self.calibration).T[:, :, None] if self.calibration else None
+        return partial(_finished, summed_effects, calibration)
+
+    def finished_sql(self, effects: list[str], variables: SqlVariables, output: int) -> str:
+        score = combine(effects + variables.offset(), "\n    + ")
+        if not self.calibration:
+            return score
+        slope, intercept = self.calibration[output]
+        return f"{slope!r} * {score} + {intercept!r}"
+
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
+        links = {None: ["identity", "log", "logit"], 2: ["logit"]}.get(n_classes, ["softmax", "one_vs_rest"])
+        require(self.link in links, f"the link must be {' or '.join(links)}")
+        if self.calibration is not None:
+            fits = n_classes and len(self.calibration) == count_outputs(n_classes)
+            require(fits, "calibration needs a pair for each class score")
+
+
+def _finished(
+    summed_effects: Callable[[Encoded], Floats], calibration: Floats | None, encoded: Encoded, offset: Floats | None
+) -> Floats:
+    z = summed_effects(encoded)
+    if offset is not None:
+        z += offset
+    return z if calibration is None else calibration[0] * z + calibration[1]
 
 
 class MatrixPredictor(Predictor):
@@ -82,7 +127,7 @@ class MatrixPredictor(Predictor):
         return None
 
     def sql(self, variables: SqlVariables) -> list[str]:
-        detail = "SQL can hold a linear model or a single tree, but not a forest or a network. Export it as JSON."
+        detail = "SQL can hold a linear or an additive model, or a single tree, but not this. Export it as JSON."
         raise Invalid("not_exportable", detail, field="format")
 
     def _scores(self, columns: ModelColumns, encoded: Encoded, offset: Floats | None) -> Floats:

@@ -1,7 +1,8 @@
-"""Decision trees as arrays. A single tree is a forest of one."""
+"""Decision trees as arrays, averaged or boosted. A single tree is a forest of one."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Literal, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 
 from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
-from app.features.encoding import Stored
+from app.features.encoding import Encoding, Stored
 from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
 from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
@@ -45,6 +46,11 @@ class Tree(Stored):
         require((np.minimum(self.left, self.right) > np.arange(splits)).all(), "a child must come after its parent")
         return self
 
+    def check(self, n_columns: int, outputs: int) -> None:
+        known = not self.columns or 0 <= min(self.columns) <= max(self.columns) < n_columns
+        require(known, f"a tree splits on a column that is not among the model's {n_columns}")
+        require(set(map(len, self.values)) == {outputs}, f"each leaf must hold {outputs} value(s)")
+
 
 class Forest(MatrixPredictor):
     """Predicts the mean of its trees' leaves."""
@@ -58,13 +64,7 @@ class Forest(MatrixPredictor):
         return None if n_classes else "identity"
 
     def outputs(self, x: Floats) -> Floats:
-        nodes = self._nodes
-        means = np.empty((len(x), nodes.values.shape[1]))
-        step = max(1, _PATHS_AT_ONCE // len(self.trees))
-        for start in range(0, len(x), step):
-            rows = slice(start, start + step)
-            means[rows] = nodes.values[nodes.leaves(x[rows])].mean(axis=0)
-        return means.T
+        return self._nodes.totals(x).T / len(self.trees)
 
     def sql(self, variables: SqlVariables) -> list[str]:
         """One flat CASE for each output: nested ones overflow SQLite's parser."""
@@ -79,12 +79,10 @@ class Forest(MatrixPredictor):
             for output, otherwise in enumerate(last)
         ]
 
-    def check(self, n_columns: int, n_classes: int | None) -> None:
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
         outputs = count_outputs(n_classes)
         for tree in self.trees:
-            known = not tree.columns or 0 <= min(tree.columns) <= max(tree.columns) < n_columns
-            require(known, f"a tree splits on a column that is not among the model's {n_columns}")
-            require(set(map(len, tree.values)) == {outputs}, f"each leaf must hold {outputs} value(s)")
+            tree.check(n_columns, outputs)
             if n_classes:
                 require(_are_probabilities(np.array(tree.values)), "each leaf must hold probabilities")
 
@@ -94,6 +92,38 @@ class Forest(MatrixPredictor):
     @cached_property
     def _nodes(self) -> "_Nodes":
         return _Nodes(self.trees)
+
+
+class Boosted(MatrixPredictor):
+    """Each score is a base plus the sum of its own trees' leaves."""
+
+    has_slopes = False
+
+    type: Literal["boosting"] = "boosting"
+    bases: list[float]
+    trees: list[list[Tree]]
+
+    def output_link(self, n_classes: int | None) -> Link:
+        return "identity" if n_classes is None else "logit" if n_classes == 2 else "softmax"
+
+    def outputs(self, x: Floats) -> Floats:
+        z = np.repeat(np.array(self.bases)[:, None], len(x), axis=1)
+        for output, nodes in self._nodes.items():
+            z[output] += nodes.totals(x)[:, 0]
+        return z
+
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
+        outputs = count_outputs(n_classes)
+        require(len(self.bases) == len(self.trees) == outputs, f"it needs {outputs} output(s)")
+        for tree in chain.from_iterable(self.trees):
+            tree.check(n_columns, 1)
+
+    def row_cost(self, n_columns: int) -> int:
+        return n_columns + _TREE_COST * sum(map(len, self.trees))
+
+    @cached_property
+    def _nodes(self) -> dict[int, "_Nodes"]:
+        return {output: _Nodes(trees) for output, trees in enumerate(self.trees) if trees}
 
 
 class _Nodes:
@@ -117,7 +147,16 @@ class _Nodes:
         self.thresholds = np.concatenate([tree.thresholds for tree in trees])
         self.values = np.concatenate([tree.values for tree in trees])
 
-    def leaves(self, x: Floats) -> Ints:
+    def totals(self, x: Floats) -> Floats:
+        """(n, values a leaf): the sum over the trees."""
+        totals = np.empty((len(x), self.values.shape[1]))
+        step = max(1, _PATHS_AT_ONCE // len(self.roots))
+        for start in range(0, len(x), step):
+            rows = slice(start, start + step)
+            totals[rows] = self.values[self._leaves(x[rows])].sum(axis=0)
+        return totals
+
+    def _leaves(self, x: Floats) -> Ints:
         """(trees, n): the leaf that each row reaches in each tree."""
         n, width = x.shape
         flat = x.ravel()

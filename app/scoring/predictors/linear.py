@@ -9,20 +9,19 @@ from scipy.sparse import dok_array
 from scipy.special import stdtrit
 
 from app.compute.arrays import Floats, Ints
-from app.compute.links import Link
 from app.features.encoder import Encoded
-from app.features.encoding import Stored
+from app.features.encoding import Encoding, Stored
 from app.features.model_columns import ModelColumns
 from app.scoring.predictors.base import (
     EffectFunction,
+    LinkedPredictor,
     MarginFunction,
-    Predictor,
     RelationCheck,
     ScoreFunction,
     count_outputs,
     require,
 )
-from app.scoring.sql.syntax import case, combine
+from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
 
 
@@ -55,29 +54,20 @@ class Relation(Stored):
         require(known and len(self.weights) == len(self.columns), "a relation needs a weight for each of its columns")
 
 
-class Linear(Predictor):
+class Linear(LinkedPredictor):
     """z = intercepts + coefficients @ x + offset, with a row of coefficients for each output."""
 
-    takes_offset = True
-
     type: Literal["linear"] = "linear"
-    link: Link
     intercepts: list[float]
     coefficients: list[list[float]]
     means: list[float]
     """Of each model column over the training rows."""
-    calibration: list[tuple[float, float]] | None = None
-    """For each output, the slope and intercept that turn z into log-odds."""
     interval: IntervalBasis | None = None
     relations: list[Relation] = []
     """Among the columns of an unpenalised fit."""
 
-    def output_link(self, n_classes: int | None) -> Link:
-        return self.link
-
     def scores(self, columns: ModelColumns) -> ScoreFunction:
-        calibration = np.array(self.calibration).T[:, :, None] if self.calibration else None
-        return partial(_scores, self._base_coefficients(columns), calibration)
+        return self.finished(partial(Encoded.times, coefficients=self._base_coefficients(columns)))
 
     def explain(self, columns: ModelColumns) -> EffectFunction:
         """A term's effect is its value less its training mean, so the base is the mean training score."""
@@ -147,22 +137,15 @@ class Linear(Predictor):
                 if effects := [(str(code), repr(value)) for code, value in enumerate(coefficients[start:end]) if value]:
                     effect = case(variables.combined_slot(term), effects, "0.0")
                     parts.append(" * ".join([effect, *variables.factors(term)]))
-            score = combine(parts + variables.offset(), "\n    + ")
-            if self.calibration:
-                slope, intercept = self.calibration[output]
-                score = f"{slope!r} * {score} + {intercept!r}"
-            scores.append(score)
+            scores.append(self.finished_sql(parts, variables, output))
         return scores
 
-    def check(self, n_columns: int, n_classes: int | None) -> None:
-        links = {None: ["identity", "log", "logit"], 2: ["logit"]}.get(n_classes, ["softmax", "one_vs_rest"])
-        require(self.link in links, f"the link must be {' or '.join(links)}")
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
+        super().check(encoding, n_columns, n_classes)
         outputs = count_outputs(n_classes)
         require(len(self.intercepts) == len(self.coefficients) == outputs, f"it needs {outputs} output(s)")
         lengths = {len(row) for row in [*self.coefficients, self.means]}
         require(lengths == {n_columns}, f"coefficients and means must have {n_columns} value(s) each")
-        if self.calibration is not None:
-            require(n_classes and len(self.calibration) == outputs, "calibration needs a pair for each class score")
         if self.interval is not None:
             require(self.link == "identity", "only least squares has prediction intervals")
             self.interval.check(n_columns)
@@ -177,10 +160,3 @@ class Linear(Predictor):
         """(outputs, base columns), so that labels are scored from their codes."""
         coefficients = np.column_stack([self.intercepts, self.coefficients])
         return np.ascontiguousarray((columns.column_map @ coefficients.T).T)
-
-
-def _scores(coefficients: Floats, calibration: Floats | None, encoded: Encoded, offset: Floats | None) -> Floats:
-    z = encoded.times(coefficients)
-    if offset is not None:
-        z += offset
-    return z if calibration is None else calibration[0] * z + calibration[1]

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from app.compute.arrays import Floats
 from app.compute.links import Link, sigmoid
-from app.features.encoding import Stored
+from app.features.encoding import Encoding, Stored
 from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
@@ -58,7 +58,7 @@ class Network(MatrixPredictor):
             z[:, rows] = self.layers[-1].apply(units)
         return z
 
-    def check(self, n_columns: int, n_classes: int | None) -> None:
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
         width = n_columns
         for number, layer in enumerate(self.layers):
             fits = len(layer.weights) == len(layer.biases) and set(map(len, layer.weights)) == {width}

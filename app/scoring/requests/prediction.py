@@ -237,7 +237,8 @@ def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:
         raise Invalid("option_not_applicable", "`threshold` is for a model of two classes.", field="threshold")
     if options.explain and loaded.explainer is None:
         detail = (
-            "`explain` is for linear models. A tree has `rules`, and any model a `permutation_importance` analysis."
+            "`explain` is for linear and additive models. A tree has `rules`, and any model a "
+            "`permutation_importance` analysis."
         )
         raise Invalid("option_not_applicable", detail, field="explain")
     if options.interval is not None and loaded.margins is None:

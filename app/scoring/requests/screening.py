@@ -78,6 +78,7 @@ class Batch:
 class Screen:
     def __init__(self, model: Model) -> None:
         self._encoding = model.encoding
+        self._unfilled = model.predictor.unfilled(model.encoding)
         self._offset = model.exposure or model.offset or ""
         # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
@@ -124,7 +125,7 @@ class Screen:
         variable = self._encoding.numbers[index]
         missing = np.isnan(values[odd_rows])
         name = variable.column
-        if len(rows := odd_rows[missing]):
+        if index not in self._unfilled and len(rows := odd_rows[missing]):
             yield self._missing(name, rows, f"the training {self._encoding.missing}, {variable.fill:.6g}")
         if variable.range and len(rows := odd_rows[~missing]):
             low, high = variable.range

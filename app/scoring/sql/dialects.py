@@ -47,6 +47,10 @@ class Dialect(ABC):
         return number
 
     @abstractmethod
+    def element(self, values: Sequence[float], index: str) -> str:
+        """Counted from 0. A CASE would be tried branch by branch, and would take Postgres minutes to compile."""
+
+    @abstractmethod
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         """Trimmed, and empty for null. With `short_booleans`, Postgres's are `t` and `f`, as it dumps them."""
 
@@ -104,6 +108,9 @@ class Postgres(Dialect):
         text = super().literal(value)
         # What a backslash means in a plain string depends on a setting of the server.
         return "E" + text.replace("\\", "\\\\") if isinstance(value, str) and "\\" in text else text
+
+    def element(self, values: Sequence[float], index: str) -> str:
+        return f"(CAST('{{{','.join(map(repr, values))}}}' AS double precision[]))[{index} + 1]"
 
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         text = f"CONCAT({column})" if short_booleans else f"COALESCE(CAST({column} AS text), '')"
@@ -173,6 +180,12 @@ class Sqlite(Dialect):
 
     def finite(self, number: str) -> str:
         return f"NULLIF(NULLIF({number}, 9e999), -9e999)"
+
+    def element(self, values: Sequence[float], index: str) -> str:
+        # It has no arrays, but finds a place in a blob at once.
+        width = max(len(repr(value)) for value in values)
+        blob = f"CAST('{''.join(repr(value).ljust(width) for value in values)}' AS BLOB)"
+        return f"CAST(SUBSTR({blob}, ({index}) * {width} + 1, {width}) AS REAL)"
 
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         return f"COALESCE(TRIM(CAST({column} AS text), CHAR({', '.join(str(ord(each)) for each in PADDING)})), '')"

@@ -1,5 +1,6 @@
 """The encoder's work in SQL: from cells to variables, and from those to the factors of terms."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from app.features.encoding import Factor, LabelVariable, Term, Variable
@@ -33,9 +34,21 @@ class SqlVariables:
         self.expressions = SqlExpressions(self.cells, dialect)
         self._computed = computed
         self._offset = offset
-        self._dialect = dialect
+        self.dialect = dialect
         self._fills = self._encoding.missing in ("mean", "median")
         self.selected: dict[str, str] = {}
+        self._later: dict[int, dict[str, str]] = defaultdict(dict)
+
+    def later(self, stage: int, expression: str) -> str:
+        """A name for an expression of the variables, and of what earlier stages have named."""
+        return self._later[stage].setdefault(expression, f"w_{stage}_{len(self._later[stage])}")
+
+    def stages(self) -> list[dict[str, str]]:
+        """From the table's cells to all that the scores read."""
+        stages = [self.cells.selected, self.selected] if self.selected else []
+        for _, named in sorted(self._later.items()):
+            stages.append({name: name for name in stages[-1]} | {name: value for value, name in named.items()})
+        return stages
 
     def requirements(self) -> list[str]:
         """What a row must meet to get a prediction."""
@@ -108,7 +121,7 @@ class SqlVariables:
         value = f"COALESCE({raw}, {variable.fill!r})"
         if variable.clip:
             low, high = variable.clip
-            value = f"{self._dialect.least}({self._dialect.greatest}({value}, {low!r}), {high!r})"
+            value = f"{self.dialect.least}({self.dialect.greatest}({value}, {low!r}), {high!r})"
         return value if factor.function is None else FUNCTIONS[factor.function].guarded_sql(value)
 
     def _read_computed(self, name: str) -> str:
@@ -122,12 +135,12 @@ class SqlVariables:
             return self._read_computed(name)
         if variable.part is None:
             return self.cells.as_number(name)
-        return self._dialect.date_part(DATE_PARTS[variable.part], self.cells.time(name, by_clock=True))
+        return self.dialect.date_part(DATE_PARTS[variable.part], self.cells.time(name, by_clock=True))
 
     def _read_slot(self, variable: LabelVariable, index: int) -> str:
         slot_map = self._slot_maps[index]
         expression = self._computed.get(variable.column)
-        literal = self._dialect.literal
+        literal = self.dialect.literal
         average = str(slot_map.size - 1)
         unseen = average if self._encoding.unseen == "average" else "NULL"
         missing = average if self._fills else "NULL"

@@ -1,25 +1,19 @@
 """How a model's prediction moves with one numeric input, averaged over a sample of its training rows."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 
 import numpy as np
 
-from app.blocks.parquet import RowGroups
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import plain
-from app.errors import NotFound
 from app.features.encoding import spell
-from app.features.frame import Frame, join_frames, take_rows
-from app.scoring.model import Model
+from app.features.frame import Frame, take_rows
 from app.scoring.quantities import Quantity, quantities
 from app.scoring.scorer import Scorer
 from app.scoring.what_if import WhatIf
-from app.services.datasets import datasets
 from app.services.evaluation.scored_model import ScoredModel
-from app.services.models import documents
-from app.services.models.scores import load_scores
+from app.services.evaluation.training_sample import evenly, has_its_dataset, training_sample
 from app.spec.base import Label
 from app.spec.columns import find_column
 from app.spec.plots import FittedCurve
@@ -27,23 +21,16 @@ from app.spec.plots import FittedCurve
 _GRID_POINTS = 80
 _SHOWN_ROWS = 600
 _AVERAGED_ROWS = 100
-_MAX_BLOCKS = 8
 
 
 def has_fitted_curve(scored: ScoredModel) -> bool:
-    if scored.model.dataset is None or not documents.load_scoring_model(scored.context, scored.model).encoding.numbers:
-        return False
-    try:
-        datasets.find_ready(scored.context, scored.model.dataset)
-    except NotFound:
-        return False
-    return True
+    return has_its_dataset(scored) and bool(scored.scoring.encoding.numbers)
 
 
 def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Label | None]) -> FittedCurve:
     """A line for each of `classes`, or one for a regression."""
-    scorer = Scorer(documents.load_scoring_model(scored.context, scored.model))
-    inputs, scores = _sample(scored, scorer.model)
+    scorer = Scorer(scored.scoring)
+    inputs, scores = training_sample(scored, _SHOWN_ROWS)
     sample = WhatIf(scorer, inputs, len(scores.rows))
     choices = {each.name: each for each in quantities(scorer.model)}
     values = {name: each.values(sample) for name, each in choices.items()}
@@ -73,38 +60,6 @@ def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Lab
     )
 
 
-def _sample(scored: ScoredModel, model: Model) -> tuple[Frame, Scores]:
-    context = scored.context
-    scores = load_scores(context, scored.model, "train").scores.weighted_rows()
-    dataset = datasets.find_ready(context, scored.model.dataset or "")
-    parts = []
-    with closing(RowGroups(context.files.filesystem, context.files.path(dataset.table))) as groups:
-        drawn = _draw(scores.rows, groups)
-        for group, picked in drawn.items():
-            frame = groups.read(group, [column.name for column in model.inputs])
-            parts.append(take_rows(frame, scores.rows[picked] - groups.rows(group).start))
-    return join_frames(parts), scores.take(np.concatenate(list(drawn.values())))
-
-
-def _draw(rows: Ints, groups: RowGroups) -> dict[int, Ints]:
-    """Random indices into `rows`, by row group. Only a few groups, spread over the table, are used."""
-    spans = {}
-    for row in rows[_evenly(len(rows), _MAX_BLOCKS)]:
-        group = groups.holding(row)
-        block = groups.rows(group)
-        spans[group] = np.searchsorted(rows, [block.start, block.stop])
-    share = min(1, _SHOWN_ROWS / sum(stop - start for start, stop in spans.values()))
-    random = np.random.default_rng(0)
-    return {
-        group: start + random.choice(stop - start, round(share * (stop - start)), replace=False)
-        for group, (start, stop) in spans.items()
-    }
-
-
-def _evenly(size: int, count: int) -> Ints:
-    return np.linspace(0, size - 1, min(size, count)).astype(np.intp)
-
-
 @np.errstate(all="ignore")
 def _most_correlated(values: Mapping[str, Floats], scores: Scores) -> str:
     """With the predictions. A variable that has only two values makes no curve, so it is the last choice."""
@@ -118,7 +73,7 @@ def _most_correlated(values: Mapping[str, Floats], scores: Scores) -> str:
 
 
 def _sweep(scorer: Scorer, inputs: Frame, scores: Scores, quantity: Quantity, grid: Floats) -> Floats:
-    picked = _evenly(len(scores.rows), _AVERAGED_ROWS)
+    picked = evenly(len(scores.rows), _AVERAGED_ROWS)
     rows = WhatIf(scorer, take_rows(inputs, picked), len(picked))
     weights = scores.take(picked).weights
     swept = (rows.score(quantity.set_to(rows, np.full(len(picked), value)))[1] for value in grid)

@@ -15,6 +15,7 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, decisions, plain
 from app.errors import Invalid, suggest
 from app.features.encoding import OTHER, spell
+from app.scoring.model import Model
 from app.services.context import Context
 from app.services.evaluation.regression_curves import regression_calibration, regression_lift
 from app.services.models import documents, registry
@@ -74,6 +75,10 @@ class ScoredModel:
         self.report = documents.load_report(context, self.model)
         self.options = reported_options(self.report)
         self.on = on
+
+    @cached_property
+    def scoring(self) -> Model:
+        return documents.load_scoring_model(self.context, self.model)
 
     @cached_property
     def stored(self) -> StoredScores:

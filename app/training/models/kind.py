@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import NamedTuple
 
+from app.features.layout import Layout
 from app.scoring.model import Model
 from app.spec.analyses import Axis
 from app.spec.columns import Profiles
+from app.spec.results import Effect
 from app.spec.training import ModelSpec, ModelType, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec
 from app.training.data.designs import SharedDesign
@@ -32,6 +34,7 @@ class ModelKind(ABC):
     """What a complexity curve can vary."""
     has_intercept: bool
     """Whether `model.intercept` applies, so that a model may be a constant, or pass through the origin."""
+    takes_monotone = False
 
     def description(self, model: ModelSpec) -> str:
         """Completes "This is", in a report."""
@@ -41,12 +44,19 @@ class ModelKind(ABC):
     def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
         """Refuses what does not apply to it. In a grid, a setting meant for other candidates is passed over."""
 
+    def check_terms(self, spec: SettledSpec, layout: Layout, profiles: Profiles, n_classes: int | None) -> None:
+        """Refuses features that it cannot take."""
+        return
+
     @abstractmethod
     def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
         """The paths under `model`, `penalty`, `solver` and `inference` that bear on this fit."""
 
     def rules(self, model: Model) -> list[str] | None:
         return None
+
+    def effects(self, model: Model) -> list[Effect]:
+        return []
 
     def sized_for(self, model: ModelSpec, n_rows: int) -> ModelSpec:
         """Fills in the defaults that depend on the number of training rows. Folds get the same ones."""

@@ -24,6 +24,10 @@ from app.training.lambdas import UNPENALISED, Lambdas
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, MatrixFoldModel, Sigmoids, model_columns
 from app.training.models.kind import ModelKind, Needs
+from app.training.models.monotone import directions
+
+IMPOSSIBLE = -1000.0
+"""The score of a class that no training row has: its probability rounds to zero."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,19 @@ class MatrixFit:
     predictor: MatrixPredictor
     converged: bool = True
     iterations: int | None = None
+
+
+@dataclass(frozen=True)
+class MatrixRows:
+    x: Floats
+    """(n, p), on the original scale."""
+    y: Floats
+    weights: Floats | None
+    """Above 0, and 1 on average."""
+    n_classes: int | None
+    """Not every class need occur."""
+    directions: Ints
+    """For each column: 1 or -1 if it is held monotone, else 0."""
 
 
 class MatrixKind(ModelKind):
@@ -43,10 +60,7 @@ class MatrixKind(ModelKind):
     convergence_advice = ""
 
     @abstractmethod
-    def fit(
-        self, model: ModelSpec, x: Floats, y: Floats, weights: Floats | None, n_classes: int | None, seed: int
-    ) -> MatrixFit:
-        """`x` is (n, p), on the original scale. Weights are above 0 and average 1. Not every class need occur."""
+    def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit: ...
 
     def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
         return self.settings
@@ -62,7 +76,9 @@ class MatrixKind(ModelKind):
         for field, given in linear_only.items():
             # A grid cannot vary the offset, so it is meant for every candidate.
             if given and (field in ("offset", "exposure") or not in_grid):
-                raise clash(field, f"`{field}` is for linear models, and this is a {self.name}. Leave it out")
+                raise clash(
+                    field, f"`{field}` is not for {self.description(spec.model)}. Leave it out, or use a linear model"
+                )
         preprocess = spec.preprocess
         if preprocess.one_hot == "auto":
             preprocess = changed(preprocess, one_hot="full")
@@ -70,7 +86,11 @@ class MatrixKind(ModelKind):
         return SettledSpec.of(spec, preprocess=preprocess, model=model, penalty=PenaltySpec(type="none"))
 
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
-        return Needs(f"A {self.name}", all_rows=True, memory=3 * 8 * n_rows * candidate.layout.width)
+        return Needs(
+            self.description(candidate.spec.model).capitalize(),
+            all_rows=True,
+            memory=3 * 8 * n_rows * candidate.layout.width,
+        )
 
     def relative_cost(self, spec: SettledSpec, n_rows: int, n_coefficients: int) -> float:
         return self.cost
@@ -120,7 +140,12 @@ class _MatrixFitter(Fitter):
         if weights is not None:
             counted = weights > 0
             x, y, weights = x[counted], y[counted], weights[counted] / weights[counted].mean()
-        return self._kind.fit(self.spec.model, x, y, weights, self.observed.n_classes, self.spec.seed)
+        layout = self.shared.candidate.layout
+        held = directions(self.spec, layout)
+        by_column = np.repeat([held.get(term, 0) for term in layout.terms], self.shared.widths[index])
+        return self._kind.fit(
+            self.spec.model, MatrixRows(x, y, weights, self.observed.n_classes, by_column), self.spec.seed
+        )
 
 
 def _training_columns(block: DesignBlock, train: Bools, columns: csc_array, shift: Floats) -> list[tuple[Ints, Floats]]:

@@ -8,11 +8,9 @@ import numpy as np
 from app.compute.arrays import Floats, Ints
 from app.scoring.predictors.network import Layer, Network
 from app.spec.training import ModelSpec
-from app.training.models.matrix import MatrixFit, MatrixKind
+from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows
 
 _MAX_EPOCHS = 1000
-_IMPOSSIBLE = -1000.0
-"""The score of a class that no training row has: its probability rounds to zero."""
 
 
 class NetworkKind(MatrixKind):
@@ -24,9 +22,8 @@ class NetworkKind(MatrixKind):
     settings = ("model.hidden", "model.activation")
     convergence_advice = "Try fewer or smaller layers in `model.hidden`"
 
-    def fit(
-        self, model: ModelSpec, x: Floats, y: Floats, weights: Floats | None, n_classes: int | None, seed: int
-    ) -> MatrixFit:
+    def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit:
+        x, y, weights, n_classes = rows.x, rows.y, rows.weights, rows.n_classes
         if not x.shape[1] or y.min() == y.max():
             return MatrixFit(_constant_network(model, x.shape[1], y, weights, n_classes))
         x_mean, x_scale = _mean_and_scale(x, weights)
@@ -76,7 +73,7 @@ def _mean_and_scale(values: Floats, weights: Floats | None) -> tuple[Floats, Flo
 
 def _for_every_class(weights: Floats, biases: Floats, present: Ints, n_classes: int) -> tuple[Floats, Floats]:
     all_weights = np.zeros((n_classes, weights.shape[1]))
-    all_biases = np.full(n_classes, _IMPOSSIBLE)
+    all_biases = np.full(n_classes, IMPOSSIBLE)
     all_biases[present] = 0
     # With two classes present there is one output: the log-odds of the second against the first.
     scored = present[-len(biases) :]
@@ -92,7 +89,7 @@ def _constant_network(
         biases = np.array([np.average(y, weights=weights)])
     else:
         totals = np.bincount(y.astype(np.intp), weights, n_classes)
-        biases = np.log(totals, where=totals > 0, out=np.full(n_classes, _IMPOSSIBLE))
+        biases = np.log(totals, where=totals > 0, out=np.full(n_classes, IMPOSSIBLE))
         biases = np.diff(biases) if n_classes == 2 else biases
     return _as_network(model, [(np.zeros((len(biases), width)), biases)], n_classes)
 

@@ -15,7 +15,7 @@ from app.scoring.predictors.forest import Forest, Tree
 from app.scoring.rules import tree_rules
 from app.spec.training import ModelSpec
 from app.training.candidate import changed
-from app.training.models.matrix import MatrixFit, MatrixKind
+from app.training.models.matrix import MatrixFit, MatrixKind, MatrixRows
 
 _READABLE_DEPTH = 5
 _LEAVES_A_TREE = 1000
@@ -28,13 +28,12 @@ class _Trees(MatrixKind):
     @abstractmethod
     def estimator(self, model: ModelSpec, classifies: bool) -> Any: ...
 
-    def fit(
-        self, model: ModelSpec, x: Floats, y: Floats, weights: Floats | None, n_classes: int | None, seed: int
-    ) -> MatrixFit:
+    def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit:
+        x, y, weights, n_classes = rows.x, rows.y, rows.weights, rows.n_classes
         if not x.shape[1]:
             x = np.zeros((len(x), 1))
-        x_units = _Units.of(x, magnitude=60)
-        y_units = _Units.of(y[:, None], magnitude=0)
+        x_units = Units.of(x, magnitude=60)
+        y_units = Units.of(y[:, None], magnitude=0)
         estimator = self.estimator(model, classifies=n_classes is not None)
         estimator.set_params(max_depth=model.max_depth, min_samples_leaf=model.min_leaf_rows, random_state=seed)
         estimator.fit(x_units.apply(x), y.astype(np.intp) if n_classes else y_units.apply(y), sample_weight=weights)
@@ -87,7 +86,7 @@ class ForestKind(_Trees):
 
 
 @dataclass(frozen=True)
-class _Units:
+class Units:
     """A change of units that loses nothing: (value - shift) * 2**exponent.
 
     scikit-learn's trees work in single precision and take differences under 1e-7 for ties, which would hide
@@ -98,7 +97,7 @@ class _Units:
     exponent: Ints
 
     @classmethod
-    def of(cls, values: Floats, magnitude: int) -> "_Units":
+    def of(cls, values: Floats, magnitude: int) -> "Units":
         """Brings each column's largest size to about 2**magnitude, after shifting one that is far from 0."""
         low, high = values.min(axis=0), values.max(axis=0)
         shift = np.where(np.abs(low) / 1000 > high - low, low, 0)
@@ -118,7 +117,7 @@ def _class_shares(values: Floats, present: Ints, n_classes: int) -> Floats:
     return shares[:, 1:] if n_classes == 2 else shares
 
 
-def _as_tree(fitted: Any, values: Floats, units: _Units) -> Tree:
+def _as_tree(fitted: Any, values: Floats, units: Units) -> Tree:
     splits = np.flatnonzero(fitted.children_left >= 0)
     leaves = np.flatnonzero(fitted.children_left < 0)
     # A stored tree numbers its splits first, and then its leaves.

@@ -11,6 +11,7 @@ from app.spec.training import Preprocess, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.target import Target
 from app.training.models.kinds import KINDS
+from app.training.models.monotone import check_monotone
 from app.training.plan.derived import Derived
 
 
@@ -23,10 +24,13 @@ def make_candidate(
     if spec.class_weight and target.task == "regression":
         raise clash("class_weight", "`class_weight` needs classes, and this is a regression")
     kind = KINDS[spec.model.type]
+    if spec.monotone and not kind.takes_monotone:
+        able = " or ".join(repr(name) for name, each in KINDS.items() if each.takes_monotone)
+        raise clash("monotone", f"A {kind.name} model cannot be held monotone. Set `model` to {able}")
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
     layout = lay_out(
-        spec.features or [], spec.preprocess, columns, derived.profiles, intercept=intercept, max_terms=max_terms
+        spec.features or [], settled.preprocess, columns, derived.profiles, intercept=intercept, max_terms=max_terms
     )
 
     used = {*layout.columns, *inputs_behind(layout.columns, derived.expressions)}
@@ -36,6 +40,8 @@ def make_candidate(
         raise Invalid("invalid_term", f"{both[0]!r} is in both `features` and `exclude`.", field="exclude")
     if not layout.terms and not (kind.has_intercept and intercept):
         raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
+    kind.check_terms(settled, layout, profiles, target.n_classes)
+    check_monotone(settled, layout, derived.expressions, target.n_classes)
     if not params:
         _check_named_features(settled, layout)
     roles = [name for name in (spec.weight, spec.offset) if name and name in columns]

@@ -80,7 +80,9 @@ def complexity(params: Params, grid: dict[str, list[Any]]) -> tuple[float, ...]:
     directions = {"preprocess.degree": 1, "model.max_depth": 1, "model.min_leaf_rows": -1}
     ranks = []
     for path, value in params.items():
-        if path in directions:
+        if path == "model.pairs":
+            ranks.append(value if isinstance(value, int) else len(value) if isinstance(value, list) else math.inf)
+        elif path in directions:
             ranks.append(directions[path] * float(value) if value is not None else math.inf)
         elif path not in LAMBDA_PATHS:
             ranks.append(grid[path].index(value))

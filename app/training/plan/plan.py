@@ -67,6 +67,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         target=target.text,
         task=target.task,
         exclude=[find_column(name, columns, "exclude") for name in spec.exclude],
+        monotone={find_column(name, columns, "monotone"): direction for name, direction in spec.monotone.items()},
         split=split,
         inference=inference,
         cv=settle_cv(spec.cv, natural_folds(split, inference, target), target, columns),

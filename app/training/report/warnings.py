@@ -14,6 +14,7 @@ from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
 from app.training.report.leakage import leakage_notices
+from app.training.report.nonlinearity import nonlinearity
 from app.training.report.offsets import raw_offset
 from app.wording import listed
 
@@ -45,6 +46,7 @@ def diagnose(
         *on_counts,
         *_optimism(contest.experiment),
         *description.notices,
+        *nonlinearity(fitted, description.fit, experiment.observed.n_classes),
         *of_inputs,
         *experiment.notices,
         *_lambda_at_edge(experiment.plan, tuning),

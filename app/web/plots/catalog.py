@@ -2,22 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any, TypeVar
+
+import numpy as np
 
 from app.compute.metrics.summary import tunable
 from app.errors import Invalid, NotFound, suggest
+from app.features.encoding import spell
 from app.services.analyses.results import drawable_results
 from app.services.context import Context
+from app.services.evaluation.effects import effects_of
 from app.services.evaluation.fitted_curve import fitted_curve, has_fitted_curve
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents
 from app.spec.analysis_results import DrawableResult
 from app.spec.base import Label
+from app.spec.columns import find_column
+from app.spec.effects import EffectItem
 from app.spec.metrics import Residuals
 from app.spec.plots import PlotQuery
 from app.spec.results import CvReport, History, PathReport
-from app.web.plots import analyses, classification, fits, regression
+from app.web.plots import analyses, classification, effects, fits, regression
 from app.web.plots.canvas import Drawing, drawing
 
 Drawn = TypeVar("Drawn")
@@ -26,6 +33,9 @@ _POINTS = 500
 _DOTS = 1500
 _BINS = 10
 _MAX_CLASS_LINES = 12
+_LISTED_EFFECTS = 12
+_WORTH_LISTING = 0.005
+"""Of the strongest effect's importance."""
 
 
 class PlottedModel(ScoredModel):
@@ -50,6 +60,17 @@ class PlottedModel(ScoredModel):
     @cached_property
     def analyses(self) -> dict[str, DrawableResult]:
         return drawable_results(self.context, self.model, self.query.analysis)
+
+    @cached_property
+    def effect_items(self) -> list[EffectItem]:
+        """An additive model's, strongest first. A `class` in the query leaves only its own."""
+        if not self.report.effects:
+            return []
+        items = effects_of(self).items
+        if self.query.class_ is None or not self.options.multiclass:
+            return items
+        wanted = (self.report.classes or [])[self.class_index(self.query.class_)]
+        return [item for item in items if item.class_ == wanted]
 
     @cached_property
     def drawn_residuals(self) -> Residuals:
@@ -118,6 +139,40 @@ def _quantity(subject: PlottedModel) -> str:
     )
 
 
+def _scale(subject: PlottedModel, class_: Label | None = None) -> str:
+    """What z is, in words."""
+    report = subject.report
+    target = report.spec.target
+    if report.classes is None:
+        return {"log": f"the log of {target}", "logit": f"the log-odds of {target}"}.get(report.fit.link or "", target)
+    if subject.options.multiclass:
+        return "a class's score" if class_ is None else f"the score of {spell(class_)}"
+    return f"the {'log-odds' if report.loss == 'logistic' else 'score'} of {target} = {spell(report.classes[1])}"
+
+
+def _effect_drawing(item: EffectItem, subject: PlottedModel) -> Drawing:
+    return drawing(effects.effect, item, _scale(subject, item.class_), subject.report.spec.inference.confidence)
+
+
+def _named_effect(subject: PlottedModel) -> Drawing:
+    terms = [item.term for item in subject.effect_items]
+    term = terms[0] if subject.query.feature is None else find_column(subject.query.feature, terms, "feature")
+    return _effect_drawing(subject.effect_items[terms.index(term)], subject)
+
+
+def _ranked_effects(subject: PlottedModel) -> dict[str, Plot]:
+    """`effect-1` is the strongest."""
+    captions = {1: _EFFECT_CAPTION, 2: "Red adds to the two inputs' own effects, and blue takes away."}
+    return {
+        f"effect-{rank}": Plot(
+            effects.title_of(item), captions[len(item.axes)], _ADDITIVE, partial(_effect_drawing, item)
+        )
+        for rank, item in enumerate(subject.effect_items, 1)
+    }
+
+
+_EFFECT_CAPTION = "Above zero it raises the prediction, and below it lowers it. This shows association, not cause."
+_ADDITIVE = Requirement(lambda s: s.report.effects, "an additive model")
 _SCORED = Requirement(lambda s: s.model.scored or s.on, "stored scores")
 _CLASSIFIER = Requirement(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
 _REGRESSOR = Requirement(
@@ -125,6 +180,13 @@ _REGRESSOR = Requirement(
 )
 
 PLOTS = {
+    "effects": Plot(
+        "What matters most",
+        "The prediction is the sum of these effects. The longer the bar, the more one moves it.",
+        _ADDITIVE,
+        lambda s: drawing(effects.importances, s.report.effects, _scale(s)),
+    ),
+    "effect": Plot("One effect", _EFFECT_CAPTION, _ADDITIVE, _named_effect, worth_listing=lambda s: s.query.feature),
     "roc": Plot(
         "ROC curve",
         "The nearer the top left corner, the better the model ranks rows.",
@@ -236,11 +298,17 @@ PLOTS = {
 
 
 def available(subject: PlottedModel) -> dict[str, Plot]:
-    return {name: plot for name, plot in PLOTS.items() if plot.requires.met(subject) and plot.worth_listing(subject)}
+    """An additive model's strongest effects come first."""
+    plots = {name: plot for name, plot in PLOTS.items() if plot.requires.met(subject) and plot.worth_listing(subject)}
+    importances = np.array([item.importance for item in subject.effect_items[:_LISTED_EFFECTS]], float)
+    count = np.count_nonzero(importances >= _WORTH_LISTING * importances.max(initial=0))
+    overview = {name: plot for name, plot in plots.items() if name == "effects"}
+    return overview | dict(islice(_ranked_effects(subject).items(), int(count))) | plots
 
 
 def prepare(subject: PlottedModel, name: str) -> Drawing:
-    plot = PLOTS.get(name.replace("_", "-"))
+    spelt = name.replace("_", "-")
+    plot = PLOTS.get(spelt) or _ranked_effects(subject).get(spelt)
     if plot is None:
         raise NotFound("unknown_plot", f"There is no plot {name[:100]!r}.{suggest(name, PLOTS)}")
     if not plot.requires.met(subject):

@@ -78,6 +78,7 @@ def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure]) -> str
         metrics=_metrics(report),
         per_class=_per_class(report),
         plots=plots,
+        effects=_effects(report),
         coefficients=_coefficients(report),
         rules=(report.rules or [])[:_MAX_RULES],
         facts=[
@@ -117,6 +118,11 @@ def _per_class(report: ModelReport) -> Table | None:
         return None
     names = [name for name in classes[0] if name != "class"]
     return Table(["Class", *names], [[spell(one["class"]), *(_cell(one[name]) for name in names)] for one in classes])
+
+
+def _effects(report: ModelReport) -> Table:
+    rows = [[one.term, _cell(one.importance), f"{one.edf:.1f}"] for one in report.effects]
+    return Table(["Term", "Importance", "Degrees of freedom"], rows)
 
 
 def _coefficients(report: ModelReport) -> Table:

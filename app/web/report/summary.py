@@ -34,7 +34,12 @@ def what_was_fitted(report: ModelReport) -> str:
     words = f"This is {kind} that predicts {aim} from {inputs}. It was fitted to {rows}"
     if report.fit.lambda_:
         return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that keeps its coefficients small."
-    return f"{words}."
+    if not report.effects:
+        return f"{words}."
+    pairs = sum(len(effect.axes) == 2 for effect in report.effects)
+    combined = "multiplies" if report.fit.link == "log" else "adds up"
+    and_pairs = f", and for {_count(pairs, 'pair')} of them" if pairs else ""
+    return f"{words}. It {combined} an effect for each input{and_pairs}; the strongest is “{report.effects[0].term}”."
 
 
 def how_well(report: ModelReport) -> str:

@@ -76,6 +76,7 @@ def describe_linear(
         objective=plain(path.objective[0, 0]),
         optimality=plain(path.optimality[0, 0]),
         delta=spec.model.delta,
+        link=problem.loss.link,
         theta=spec.model.theta if "theta" in parameters_of(problem.loss.name) else None,
     )
     if path.estimate is not None and (name := problem.loss.estimated_parameter):
@@ -94,7 +95,7 @@ def describe_linear(
         fit,
         advice,
         _coefficients(problem, estimates, inference, encoding, classes, against_first=against_first),
-        figures,
+        statistics=figures,
         history=History(**history),
         notices=[*doubts, *dependence.notices],
         reference_levels=_reference_levels(encoding),

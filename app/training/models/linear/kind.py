@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from app.compute.losses import LOSSES, Loss, make_loss, parameters_of
+from app.compute.losses import LOSSES, Loss, parameters_of
 from app.compute.optimisers import OPTIMISERS, Plain
 from app.compute.solvers.choice import choose, uses_moments
 from app.spec.columns import Profiles, find_column
@@ -14,8 +14,8 @@ from app.training.data.target import Target
 from app.training.lambdas import Lambdas
 from app.training.models.fitter import Fitter
 from app.training.models.kind import ModelKind, Needs
+from app.training.models.losses import loss_for, settle_loss
 
-_DEFAULT_LOSSES = {"regression": "squared", "classification": "logistic"}
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 
 
@@ -29,14 +29,9 @@ class LinearKind(ModelKind):
         return LOSSES[model.loss].description if model.loss else "a linear model"
 
     def settle(self, spec: TrainingSpec, target: Target, profiles: Profiles, *, in_grid: bool) -> SettledSpec:
-        loss = LOSSES[spec.model.loss or _DEFAULT_LOSSES[target.task]]
-        if loss.task != target.task:
-            raise clash("model.loss", f"The {loss.name} loss is for {loss.task}, and the task is {target.task}")
-        if spec.offset and target.n_classes not in (None, 2):
-            raise clash("offset", "An offset has no meaning with more than two classes")
-        if spec.exposure and loss.link != "log":
-            way_out = "Set `model.loss` to 'poisson', 'negative_binomial', 'gamma' or 'tweedie'"
-            raise clash("exposure", f"`exposure` needs a log link, which the {loss.name} loss has not. {way_out}")
+        model = settle_loss(spec, target, "squared")
+        assert model.loss is not None
+        loss = LOSSES[model.loss]
         if spec.solver.type == "auto" and not in_grid:
             for name in ("learning_rate", "decay", "batch_size", "momentum", "initial"):
                 if getattr(spec.solver, name) is not None:
@@ -45,7 +40,7 @@ class LinearKind(ModelKind):
         factors = {find_column(name, profiles, "penalty.factors"): f for name, f in spec.penalty.factors.items()}
         return SettledSpec.of(
             spec,
-            model=changed(spec.model, loss=loss.name, multiclass=spec.model.multiclass or loss.default_multiclass),
+            model=model,
             penalty=_settle_penalty(changed(spec.penalty, factors=factors), in_grid=in_grid),
             inference=_settle_inference(spec.inference, loss, target),
             weight_type="precision" if loss.weights_are_trials else spec.weight_type,
@@ -76,7 +71,7 @@ class LinearKind(ModelKind):
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
         spec = candidate.spec
         choice = choose(
-            _loss(spec, n_classes),
+            loss_for(spec.model, n_classes),
             spec.solver.type,
             n_rows=n_rows,
             n_columns=candidate.layout.width + 1,
@@ -95,13 +90,7 @@ class LinearKind(ModelKind):
         # The solvers are slow to load, and only a job's process needs them.
         from app.training.models.linear.fitter import LinearFitter
 
-        return LinearFitter(shared, observed, lambdas, _loss(shared.candidate.spec, observed.n_classes))
-
-
-def _loss(spec: SettledSpec, n_classes: int | None) -> Loss:
-    model = spec.model
-    assert model.loss is not None
-    return make_loss(model.loss, vars(model), n_classes=n_classes, multiclass=model.multiclass)
+        return LinearFitter(shared, observed, lambdas, loss_for(shared.candidate.spec.model, observed.n_classes))
 
 
 def _settle_inference(inference: InferenceSpec, loss: type[Loss], target: Target) -> InferenceSpec:

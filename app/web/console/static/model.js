@@ -41,7 +41,9 @@ export async function showModel(ref) {
   else view.decisions.remove();
   setUpPrediction(view.prediction, model, rows?.items[0]);
   setUpAliases(view.alias, model, aliases);
-  await showPlots(view.plots, path, pictures);
+  const isEffect = (plot) => plot.name.startsWith("effect");
+  await showPlots(view.effects, path, pictures.filter(isEffect));
+  await showPlots(view.plots, path, pictures.filter((plot) => !isEffect(plot)));
 }
 
 function facts({ spec, fit, inputs, ...model }, kinds) {

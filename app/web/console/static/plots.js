@@ -19,12 +19,12 @@ export async function download(path, name) {
 export async function showPlots(slot, owner, plots) {
   const figures = plots.map(() => element("figure", { class: "card waiting" }));
   fill(slot, figures);
-  for (const [place, { name, title, caption }] of plots.entries()) {
+  for (const [place, { name, title, caption, query = "" }] of plots.entries()) {
     const path = `${owner}/plots/${name}`;
     const save = element("button", { type: "button", class: "link", "aria-label": `Download ${title} as PNG` }, "PNG");
-    save.addEventListener("click", () => download(`${path}.png`, `${name}.png`));
+    save.addEventListener("click", () => download(`${path}.png${query}`, `${name}.png`));
     try {
-      const image = element("img", { src: temporaryUrl(await getFile(`${path}.svg`)), alt: title });
+      const image = element("img", { src: temporaryUrl(await getFile(`${path}.svg${query}`)), alt: title });
       fill(figures[place], image, element("figcaption", { class: "note" }, element("span", {}, caption), save));
     } catch (error) {
       if (!(error instanceof Problem)) throw error;

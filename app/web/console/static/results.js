@@ -2,6 +2,7 @@
 
 import { element, note } from "./dom.js";
 import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "./format.js";
+import { showPlots } from "./plots.js";
 import { table } from "./table.js";
 
 const HEADLINES = {
@@ -32,8 +33,9 @@ export function metricsTable({ metrics }) {
   return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
 }
 
-/** Coefficients or rules; nothing for a model that has neither. */
+/** Effects, coefficients or rules; nothing for a model that has none of them. */
 export function termsOf(model) {
+  if (model.effects?.length > 0) return effectsOf(model);
   if (model.coefficients.length > 0) {
     const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
     return [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark), coefficientsTable(model)];
@@ -41,6 +43,24 @@ export function termsOf(model) {
   if (!model.rules) return null;
   const column = { title: "If, then", cell: (rule) => element("span", { class: "rule" }, rule) };
   return [element("h2", {}, "Rules"), table("Rules", [column], model.rules, { shown: 12 })];
+}
+
+function effectsOf({ id, effects }) {
+  const remark = "Strongest first. Importance is the mean size of an effect. Choose a term to see its plot.";
+  const plot = element("div", { class: "plots" });
+  function termButton({ term }) {
+    const button = element("button", { type: "button", class: "link" }, term);
+    const query = `?${new URLSearchParams({ feature: term })}`;
+    button.addEventListener("click", () => showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query }]));
+    return button;
+  }
+  const columns = [
+    { title: "Term", cell: termButton },
+    { title: "Importance", numeric: true, cell: (one) => number(one.importance) },
+    { title: "Degrees of freedom", numeric: true, cell: (one) => one.edf.toFixed(1) },
+  ];
+  const heading = [element("h2", {}, "Effects"), element("p", { class: "note" }, remark)];
+  return [...heading, table("Effects", columns, effects, { shown: 15 }), plot];
 }
 
 function coefficientsTable({ coefficients, spec }) {

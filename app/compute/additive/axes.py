@@ -1,0 +1,155 @@
+"""One input's knots, and the shapes that a curve along it is expected to have. Neither looks at the target."""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.compute.additive.grids import Ruler, corners_on
+from app.compute.arrays import Floats, Ints
+
+MOST_KNOTS = 257
+_TIE_POWER = 0.3
+"""A value that many rows share takes little more room than any other, or a column of zeros would be all one step."""
+_SHARE_BY_VALUE = 0.05
+"""Of an input's length, the rest going by rank. It puts some knots in a long tail."""
+_SPREAD_OF_LEVELS = 0.5
+_SPREAD_OF_CURVES = 1.5
+"""With these, a label and a number are expected to matter about equally."""
+_DIGITS = 13
+
+
+@dataclass(frozen=True)
+class InputFacts:
+    """What all the training rows say of an input, of which the fit may see only a sample."""
+
+    shares: Floats | None = None
+    """Of a label's levels."""
+    ends: tuple[float, float] | None = None
+    """A number's least and greatest value."""
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Functions on a ruler's nodes that are uncorrelated over the rows, with mean 0 and variance 1."""
+
+    basis: Floats
+    """(nodes, shapes), the smoothest first."""
+    variances: Floats
+    """How much of each a random walk along the input would have."""
+
+
+class InputAxis:
+    def __init__(self, index: int, values: Floats, weights: Floats, facts: InputFacts) -> None:
+        self.labelled = facts.shares is not None
+        self._index = index
+        self._values = values
+        self._weights = weights
+        self._shares = facts.shares
+        self._rulers: dict[int, Ruler] = {}
+        self._shapes: dict[tuple[Ruler, float], Shapes] = {}
+        if facts.shares is None:
+            self._knots, self._positions = _choose_knots(*_distinct(values, weights, facts.ends))
+        else:
+            self._knots = self._positions = np.arange(len(facts.shares), dtype=float)
+        has_missing = not self.labelled and bool(np.isnan(values).any())
+        self.n_values = len(self._knots) + has_missing
+        """How many values it can tell apart."""
+
+    def ruler(self, resolution: int) -> Ruler:
+        """With about that many knots, which include those of any lower resolution."""
+        count = len(self._knots)
+        if not self.labelled and count > 1.5 * resolution:
+            count = resolution
+        if count not in self._rulers:
+            self._rulers[count] = Ruler(self._index, np.sort(self._knots[:count]), self.labelled)
+        return self._rulers[count]
+
+    def line(self, ruler: Ruler) -> Floats:
+        """The input itself, standardised. A missing value is 0."""
+        mass = self._mass(ruler)[:-1]
+        line = (ruler.knots - ruler.knots[0]) / (np.ptp(ruler.knots) or 1)
+        if mass.any():
+            line -= np.average(line, weights=mass)
+        return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
+
+    def shapes(self, ruler: Ruler, line_variance: float = 0) -> Shapes:
+        """The principal components of the prior, under the rows' distribution: its Karhunen-Loève basis."""
+        if (ruler, line_variance) not in self._shapes:
+            mass = self._mass(ruler)
+            covariance = _centred(self._covariance(ruler, mass, line_variance), mass)
+            root = np.sqrt(mass)
+            variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
+            kept = np.flatnonzero(variances > 1e-10)[::-1]
+            basis = covariance @ (root[:, None] * vectors[:, kept]) / variances[kept]
+            self._shapes[ruler, line_variance] = Shapes(basis, variances[kept])
+        return self._shapes[ruler, line_variance]
+
+    def _covariance(self, ruler: Ruler, mass: Floats, line_variance: float) -> Floats:
+        covariance = _SPREAD_OF_LEVELS * np.eye(ruler.size)
+        if not self.labelled and mass[:-1].any():
+            positions = np.sort(self._positions[: len(ruler.knots)])
+            walk = -_SPREAD_OF_CURVES * np.abs(positions[:, None] - positions)
+            covariance[:-1, :-1] = _centred(walk, mass[:-1] / mass[:-1].sum())
+            line = self.line(ruler)
+            covariance += line_variance * np.outer(line, line)
+        return covariance
+
+    def _mass(self, ruler: Ruler) -> Floats:
+        if self._shares is not None:
+            return np.append(self._shares, 0)
+        nodes, weights = corners_on(ruler, self._values)
+        return np.bincount(nodes.ravel(), (weights * self._weights).ravel(), ruler.size) / self._weights.sum()
+
+
+def _centred(covariance: Floats, mass: Floats) -> Floats:
+    centring = np.eye(len(mass)) - mass
+    return centring @ covariance @ centring.T
+
+
+def _distinct(values: Floats, weights: Floats, ends: tuple[float, float] | None) -> tuple[Floats, Floats]:
+    """The values that occur, and the weight of each."""
+    known = ~np.isnan(values)
+    values = np.append(values[known], ends or [])
+    if not len(values):
+        return np.zeros(1), np.ones(1)
+    weights = np.append(weights[known], [0, 0] if ends else [])
+    # Blocks hold values less a shift, and adding it back leaves 0.30000000000000004 for 0.3.
+    largest = np.abs(values).max()
+    if 1e-200 < largest < 10**_DIGITS:
+        values = values.round(_DIGITS - int(np.log10(largest)))
+    distinct, places = np.unique(values + 0.0, return_inverse=True)
+    totals = np.bincount(places, weights)
+    return distinct, np.maximum(totals, weights.max() * 1e-6 or 1)
+
+
+def _choose_knots(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The knots in the order in which finer rulers add them, and where each lies along the input, from 0 to 1."""
+    if len(values) == 1:
+        return values, np.zeros(1)
+    usual = weights.sum() / min(len(values), MOST_KNOTS)
+    room = np.where(weights > usual, usual * (weights / usual) ** _TIE_POWER, weights)
+    by_rank = room[1:] + room[:-1]
+    by_value = np.diff(values)
+    steps = (1 - _SHARE_BY_VALUE) * by_rank / by_rank.sum() + _SHARE_BY_VALUE * by_value / by_value.sum()
+    positions = np.append(0, np.cumsum(steps))
+    chosen = _by_halving(positions)
+    return values[chosen], positions[chosen]
+
+
+def _by_halving(positions: Floats) -> Ints:
+    """The two ends, and then again and again the point nearest the middle of the widest gap."""
+    chosen = [0, len(positions) - 1]
+    gaps = [(-1.0, 0, len(positions) - 1)]
+    while gaps and len(chosen) < MOST_KNOTS:
+        _, first, last = heapq.heappop(gaps)
+        if last - first < 2:
+            continue
+        middle = (positions[first] + positions[last]) / 2
+        above = int(positions.searchsorted(middle))
+        nearest = above - 1 if middle - positions[above - 1] < positions[above] - middle else above
+        nearest = min(max(nearest, first + 1), last - 1)
+        chosen.append(nearest)
+        heapq.heappush(gaps, (positions[first] - positions[nearest], first, nearest))
+        heapq.heappush(gaps, (positions[nearest] - positions[last], nearest, last))
+    return np.array(chosen)

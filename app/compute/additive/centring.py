@@ -1,0 +1,110 @@
+"""From components to one table for each curve and pair, centred so that each says only what no simpler one can."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from scipy.linalg import pinvh
+
+from app.compute.additive.components import Component, Inputs
+from app.compute.additive.grids import Grid, Ruler, count_nodes, refinement, shape_of
+from app.compute.additive.system import Hessian, Parts
+from app.compute.arrays import Floats
+
+Tables = dict[Inputs, Floats]
+"""Each is (k, nodes), for any k sets of coefficients. The intercept is the table of no inputs."""
+_SETS_AT_ONCE = 128
+
+
+def table_grids(parts: Parts) -> dict[Inputs, Grid]:
+    """A curve has every knot of the pairs that its input is in, since their margins are moved into it."""
+    finest: dict[tuple[Inputs, int], Ruler] = {}
+    for part in parts.components:
+        for ruler in part.grid:
+            for key in (part.inputs, ruler.input), ((ruler.input,), ruler.input):
+                finest[key] = max(finest.get(key, ruler), ruler, key=lambda each: each.size)
+    return {inputs: tuple(finest[inputs, index] for index in inputs) for inputs in [(), *(key[0] for key in finest)]}
+
+
+class Centring:
+    """A linear map from coefficients to tables, which leaves every training row's score as it is."""
+
+    def __init__(self, parts: Parts, shares: Mapping[Inputs, Floats]) -> None:
+        """`shares` holds each node's share of the training weight, on the `table_grids`."""
+        self.parts = parts
+        self.grids = table_grids(parts)
+        self.shares = shares
+        self._refinements: dict[tuple[Ruler, Ruler], Floats] = {}
+        self._to_margins: Tables = {pair: _margin_solver(self._joint(pair)) for pair in self.grids if len(pair) == 2}
+
+    def tables(self, coefficients: Floats, of_inputs: Collection[int] | None = None) -> Tables:
+        """`coefficients` may stop after the smooth parts. With `of_inputs`, only tables that have one are right."""
+        wanted = [key for key in self.grids if of_inputs is None or len(key) < 2 or set(key) & set(of_inputs)]
+        tables: Tables = {inputs: np.zeros((len(coefficients), count_nodes(self.grids[inputs]))) for inputs in wanted}
+        for part, columns in self.parts:
+            if part.inputs in tables and columns.start < coefficients.shape[1]:
+                tables[part.inputs] += self._refined(part, part.to_nodes(coefficients[:, columns]))
+        for inputs in sorted(tables, key=len, reverse=True):
+            if len(inputs) == 2:
+                self._move_margins(tables, inputs)
+            elif inputs:
+                self.move_mean(tables, inputs)
+        return tables
+
+    def variances(self, hessian: Hessian) -> Tables:
+        """Of each node's effect, in units of the dispersion."""
+        outputs = len(hessian.roots)
+        variances: Tables = {inputs: np.zeros((outputs, count_nodes(grid))) for inputs, grid in self.grids.items()}
+        for output, root in enumerate(hessian.roots):
+            for start in range(0, len(root), _SETS_AT_ONCE):
+                for inputs, table in self.tables(root[start : start + _SETS_AT_ONCE]).items():
+                    variances[inputs][output] += np.einsum("kn,kn->n", table, table)
+        for part, inverse in self.parts.of_local(hessian.local_inverse):
+            variances[part.inputs] += self._refined(part, part.to_nodes(inverse), power=2)
+        return variances
+
+    def refinement(self, coarse: Ruler, fine: Ruler) -> Floats:
+        if (coarse, fine) not in self._refinements:
+            self._refinements[coarse, fine] = refinement(coarse, fine)
+        return self._refinements[coarse, fine]
+
+    def move_mean(self, tables: Tables, inputs: Inputs) -> None:
+        share = self.shares[inputs]
+        mean = tables[inputs] @ share[:, None] / share.sum()
+        tables[()] += mean
+        tables[inputs] -= mean
+        if not share[-1]:
+            tables[inputs][:, -1] = 0
+
+    def _move_margins(self, tables: Tables, pair: Inputs) -> None:
+        """Takes out the two curves that best fit the pair, after which its rows and columns average 0."""
+        grid = self.grids[pair]
+        joint = self._joint(pair)
+        table = tables[pair].reshape(-1, *joint.shape)
+        sums = np.hstack([np.einsum("kij,ij->ki", table, joint), np.einsum("kij,ij->kj", table, joint)])
+        margins = np.split(sums @ self._to_margins[pair], [grid[0].size], axis=1)
+        table -= margins[0][:, :, None] + margins[1][:, None, :]
+        # A missing value or a level that training never saw adds nothing.
+        if not joint[-1].any():
+            table[:, -1] = 0
+        if not joint[:, -1].any():
+            table[:, :, -1] = 0
+        for ruler, margin in zip(grid, margins, strict=True):
+            tables[ruler.input,] += margin @ self.refinement(ruler, *self.grids[ruler.input,]).T
+
+    def _joint(self, pair: Inputs) -> Floats:
+        return self.shares[pair].reshape(shape_of(self.grids[pair]))
+
+    def _refined(self, part: Component, values: Floats, power: int = 1) -> Floats:
+        grid = self.grids[part.inputs]
+        if grid == part.grid:
+            return values
+        *first, last = (self.refinement(*rulers) ** power for rulers in zip(part.grid, grid, strict=True))
+        refined = values.reshape(len(values), *shape_of(part.grid)) @ last.T
+        return (first[0] @ refined if first else refined).reshape(len(values), -1)
+
+
+def _margin_solver(joint: Floats) -> Floats:
+    """Inverts the normal equations for a row effect plus a column effect."""
+    normal = np.block([[np.diag(joint.sum(axis=1)), joint], [joint.T, np.diag(joint.sum(axis=0))]])
+    scale = np.divide(1, np.sqrt(np.diag(normal)), out=np.zeros(len(normal)), where=np.diag(normal) > 0)
+    return scale[:, None] * pinvh(scale[:, None] * normal * scale, rtol=1e-9) * scale

@@ -1,0 +1,112 @@
+"""An additive fit from end to end: its form is chosen on a sample, and its coefficients are fitted to all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from app.compute.additive import monotone
+from app.compute.additive.axes import InputAxis, InputFacts
+from app.compute.additive.centring import Centring, Tables, table_grids
+from app.compute.additive.components import Inputs
+from app.compute.additive.grids import Grid
+from app.compute.additive.lookup import EffectTable
+from app.compute.additive.rows import InputRows
+from app.compute.additive.search import Wishes, search
+from app.compute.additive.smoothing import NEGLIGIBLE_GAIN, summed_loss
+from app.compute.additive.system import Hessian, LossFunction, descend
+from app.compute.arrays import Floats
+from app.compute.losses import Loss
+
+SumOverRows = Callable[..., Any]
+"""Adds up `function(rows, *arguments)` over all the training rows, some InputRows at a time."""
+
+_MOST_PASSES = 200
+_MOST_PASSES_OVER_BLOCKS = 40
+_NEGLIGIBLE_GAIN_A_ROW = 2e-5
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    loss: Loss
+    converged: bool
+    passes: int
+    centring: Centring
+    effects: Tables
+    hessian: Hessian
+    dispersion: float
+
+    @property
+    def base(self) -> Floats:
+        return self.effects[()][:, 0]
+
+    def std_errors(self) -> Tables:
+        """From the posterior covariance, which takes the parts and their penalties as given."""
+        return {key: np.sqrt(self.dispersion * own) for key, own in self.centring.variances(self.hessian).items()}
+
+    def edf(self) -> dict[Inputs, float]:
+        of_column = self.hessian.edf().sum(axis=0)
+        totals = dict.fromkeys(self.effects, 0.0)
+        for part, columns in self.centring.parts:
+            totals[part.inputs] += float(of_column[columns].sum())
+        return totals
+
+    def tables(self, with_trend: Sequence[int]) -> dict[Inputs, EffectTable]:
+        trends: dict[Inputs, Floats] = {
+            (index,): self._trend((index,)) for index in with_trend if (index,) in self.effects
+        }
+        grids = self.centring.grids
+        return {
+            inputs: EffectTable(grids[inputs], self.effects[inputs], trends.get(inputs)) for inputs in grids if inputs
+        }
+
+    def _trend(self, inputs: Inputs) -> Floats:
+        """The slope of the line that best fits the curve."""
+        [ruler] = self.centring.grids[inputs]
+        share = self.centring.shares[inputs][:-1]
+        centred = ruler.knots - share @ ruler.knots / (share.sum() or 1)
+        return self.effects[inputs][:, :-1] @ (share * centred) / (share @ centred**2 or 1)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def fit_additive(
+    sample: InputRows, facts: Sequence[InputFacts], wishes: Wishes, over_all_rows: SumOverRows | None = None
+) -> AdditiveFit:
+    """Without `over_all_rows`, the sample is all of them."""
+    axes = [InputAxis(index, sample.x[index], sample.weights, own) for index, own in enumerate(facts)]
+    found = search(sample, axes, wishes)
+    parts = found.parts
+    grids = table_grids(parts)
+    tolerance = NEGLIGIBLE_GAIN * found.dispersion
+    hessian = found.hessian
+    loss: LossFunction
+    if over_all_rows is None:
+        weights = _node_weights(sample, list(grids.values()))
+        loss = partial(summed_loss, sample, found.loss, sample.placement.matrix(parts.grids))
+        most_passes = _MOST_PASSES
+    else:
+        weights = over_all_rows(_node_weights, list(grids.values()))
+        loss = partial(over_all_rows, _loss_on_grids, found.loss, parts.grids)
+        most_passes = _MOST_PASSES_OVER_BLOCKS
+        # A prior is as strong whatever the number of rows, so the penalties stay.
+        growth = weights[0][0] / sample.weights.sum()
+        hessian = Hessian(found.gram.times(growth), hessian.penalties)
+        tolerance += _NEGLIGIBLE_GAIN_A_ROW * growth * len(sample.y) * found.dispersion
+    centring = Centring(parts, {inputs: own / weights[0][0] for inputs, own in zip(grids, weights, strict=True)})
+    end = descend(loss, parts, hessian, found.coefficients, tolerance=tolerance, most_passes=most_passes)
+    coefficients = end.coefficients
+    if wishes.monotone:
+        coefficients = monotone.constrained(loss, centring, hessian, coefficients, wishes.monotone, tolerance)
+    effects = centring.tables(coefficients)
+    monotone.make_exact(centring, effects, wishes.monotone)
+    return AdditiveFit(found.loss, end.converged, end.passes, centring, effects, hessian, found.dispersion)
+
+
+def _node_weights(rows: InputRows, grids: Sequence[Grid]) -> tuple[Floats, ...]:
+    return tuple(rows.placement.totals(grid, rows.weights[None])[0] for grid in grids)
+
+
+def _loss_on_grids(rows: InputRows, loss: Loss, grids: Sequence[Grid], at_nodes: Floats) -> tuple[float, Floats]:
+    return summed_loss(rows, loss, rows.placement.matrix(grids), at_nodes)

@@ -1,0 +1,57 @@
+"""The rows of a fit, and what the loss says of them at some scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from app.compute.additive.grids import Placement
+from app.compute.arrays import Floats
+from app.compute.losses import Loss
+from app.compute.quantiles import weighted_median
+
+
+@dataclass(frozen=True)
+class InputRows:
+    x: Floats
+    """(inputs, n): a number, or a level's index. NaN is missing."""
+    y: Floats
+    weights: Floats
+    """Above 0."""
+    cases: Floats
+    """How many independent cases each row stands for: 1, except under frequency weights."""
+    offset: Floats
+    """(1 or outputs, n)."""
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.x)
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """Of each row's weighted loss in its scores: (outputs, n)."""
+
+    gradient: Floats
+    curvature: Floats
+    noise: Floats
+    """An estimate of the gradient's variance, from that row alone."""
+
+    @classmethod
+    def at(cls, rows: InputRows, loss: Loss, z: Floats) -> "Derivatives":
+        gradient = rows.weights * loss.gradient(rows.y, z)
+        if loss.robust:
+            # Its curvature in one row is all or nothing, and says little once the fit has moved. The mean does.
+            radius = np.array(weighted_median(np.abs(z[0] - rows.y), rows.weights) / 3 or 1)
+            information = np.full_like(z, np.average(loss.curvature_near(rows.y, z, radius)[0], weights=rows.weights))
+        else:
+            information = np.maximum(loss.information(rows.y, z), 0)
+        information += 1e-12 * (information.mean() or 1)
+        return cls(gradient, rows.weights * information, gradient**2 / rows.cases)
+
+    def dispersion(self, rows: InputRows, loss: Loss, edf: float) -> float:
+        """The gradient's variance over the curvature, which sets how far the rows outweigh a prior."""
+        if loss.classifies and loss.has_likelihood:
+            return float((self.curvature * rows.weights / rows.cases).sum() / self.curvature.sum())
+        left_for_residuals = max(1 - edf / (rows.cases.sum() * loss.outputs), 0.2)
+        return float(self.noise.sum() / self.curvature.sum() / left_for_residuals)

@@ -1,0 +1,45 @@
+"""The values along one side of an effect's table, as a user would send them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from app.compute.arrays import Floats
+from app.features.encoding import LabelVariable, Variable
+from app.scoring.model import Model
+from app.spec.effects import AxisType, AxisValues
+from app.tables.columns.dates import MICROSECONDS_A_DAY
+
+
+@dataclass(frozen=True)
+class TableAxis:
+    type: AxisType
+    values: AxisValues
+
+    @classmethod
+    def of_label(cls, label: LabelVariable) -> "TableAxis":
+        return cls("categorical", [*label.levels, *label.slot_names[len(label.levels) :]])
+
+    @classmethod
+    def of_number(cls, knots: Floats, *, dated: bool, missing: bool) -> "TableAxis":
+        values: AxisValues = list(_as_dates(knots) if dated else knots.tolist())
+        return cls("datetime" if dated else "numeric", [*values, None] if missing else values)
+
+
+def is_date(variable: Variable, model: Model) -> bool:
+    return variable.part is None and any(
+        each.name == variable.column and each.type == "datetime" for each in model.inputs
+    )
+
+
+def item_fields(axes: list[TableAxis]) -> dict[str, Any]:
+    values = [axis.values for axis in axes]
+    return {"types": [axis.type for axis in axes], "values": values[0] if len(axes) == 1 else values}
+
+
+def _as_dates(days: Floats) -> list[str]:
+    """In ISO form, to the coarsest unit that loses nothing."""
+    milliseconds = np.rint(days * (MICROSECONDS_A_DAY / 1000)).astype(np.int64).view("M8[ms]")
+    unit = next(unit for unit in ("D", "s", "ms") if (milliseconds.astype(f"M8[{unit}]") == milliseconds).all())
+    return milliseconds.astype(f"M8[{unit}]").astype(str).tolist()

@@ -1,0 +1,145 @@
+"""An additive model as its tables: z is a base plus an effect read from each."""
+
+import math
+from collections.abc import Collection
+from functools import partial
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+from scipy.sparse import dok_array
+
+from app.compute.additive.grids import Ruler
+from app.compute.additive.lookup import EffectTable, Lookup
+from app.compute.arrays import Floats, Ints
+from app.features.encoder import Encoded
+from app.features.encoding import Encoding, Stored, Term
+from app.features.model_columns import ModelColumns
+from app.features.term_values import TermValues, flag_of, own_terms, slots_by_code
+from app.scoring.predictors.base import EffectFunction, LinkedPredictor, ScoreFunction, count_outputs, require
+from app.scoring.sql.tables import SqlTables
+from app.scoring.sql.variables import SqlVariables
+
+_TABLE_COST = 40
+"""About how many multiplications take as long as reading one row from one table."""
+
+
+class StoredAxis(Stored):
+    """Its nodes are its knots, or a label's slots, and then one for a missing value."""
+
+    input: int = Field(ge=0)
+    """Among the encoding's terms that are not flags, the numbers first."""
+    knots: list[float] | None = None
+
+
+class StoredEffect(Stored):
+    """Each list has a value for every node, the last axis varying fastest. The outer lists are of outputs."""
+
+    axes: list[StoredAxis] = Field(min_length=1, max_length=2)
+    effect: list[list[float]]
+    std_error: list[list[float]]
+    share: list[float]
+    importance: list[float]
+    edf: float
+    trend: list[float] | None = None
+    """The slope with which a date's curve goes on beyond its knots."""
+
+
+class Additive(LinkedPredictor):
+    type: Literal["additive"] = "additive"
+    bases: list[float]
+    effects: list[StoredEffect]
+
+    def scores(self, columns: ModelColumns) -> ScoreFunction:
+        lookup = Lookup(self._tables(columns.encoding), len(self.bases))
+        return self.finished(partial(_scores, _reader(columns), lookup, np.array(self.bases)[:, None]))
+
+    def explain(self, columns: ModelColumns) -> EffectFunction:
+        """Each input of a pair gets half of it."""
+        read = _reader(columns)
+        lookup = Lookup(self._tables(columns.encoding), len(self.bases))
+        places = {term: place for place, term in enumerate(columns.encoder.terms)}
+        shares = dok_array((len(places), len(self.effects)))
+        for index, effect in enumerate(self.effects):
+            for axis in effect.axes:
+                shares[places[read.terms[axis.input]], index] += 1 / len(effect.axes)
+        by_term = shares.tocsr()
+
+        def effects(encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
+            x = read(encoded.dense, encoded.codes)
+            found = np.empty((len(places), len(outputs)))
+            for output in np.unique(outputs):
+                found[:, outputs == output] = by_term @ lookup.effects(x[:, outputs == output])[output]
+            return np.array(self.bases)[outputs], found
+
+        return effects
+
+    def unfilled(self, encoding: Encoding) -> Collection[int]:
+        terms = set(encoding.terms)
+        return {term.factors[0].variable for term in terms if term.factors and flag_of(term) in terms}
+
+    def sql(self, variables: SqlVariables) -> list[str]:
+        sql = SqlTables(variables)
+        tables = self._tables(variables.columns.encoding)
+        return [
+            self.finished_sql([repr(base), *(sql.read(table, output) for table in tables)], variables, output)
+            for output, base in enumerate(self.bases)
+        ]
+
+    def check(self, encoding: Encoding, n_columns: int, n_classes: int | None) -> None:
+        super().check(encoding, n_columns, n_classes)
+        outputs = count_outputs(n_classes)
+        require(len(self.bases) == outputs, f"it needs {outputs} output(s)")
+        single = all(len(term.factors) + len(term.labels) == 1 for term in encoding.terms)
+        require(single and len(set(encoding.terms)) == len(encoding.terms), "each term must be of one variable")
+        require(all(label.reference is None for label in encoding.labels), "no label may have a reference")
+        terms = own_terms(encoding.terms)
+        for effect in self.effects:
+            for axis in effect.axes:
+                require(axis.input < len(terms), "an effect names an unknown input")
+                if terms[axis.input].labels:
+                    require(axis.knots is None and effect.trend is None, "a label has no knots and no trend")
+                else:
+                    rising = axis.knots and all(0 < b - a < math.inf for a, b in pairwise(axis.knots))
+                    require(rising, "a number's knots must rise")
+            nodes = math.prod(_ruler(axis, terms, encoding).size for axis in effect.axes)
+            sizes = {len(row) for row in [*effect.effect, *effect.std_error, effect.share]}
+            require(sizes == {nodes}, f"an effect needs a value for each of its {nodes} nodes")
+            counts = {len(rows) for rows in (effect.effect, effect.std_error, effect.importance)}
+            require(counts == {outputs}, f"an effect needs {outputs} output(s)")
+            if effect.trend is not None:
+                require(len(effect.axes) == 1 and len(effect.trend) == outputs, "a trend is a slope for each output")
+
+    def row_cost(self, n_columns: int) -> int:
+        return _TABLE_COST * len(self.bases) * len(self.effects)
+
+    def _tables(self, encoding: Encoding) -> list[EffectTable]:
+        terms = own_terms(encoding.terms)
+        rulers: dict[tuple[float, ...], Ruler] = {}
+        tables = []
+        for effect in self.effects:
+            # Tables that have the same knots share a ruler, so that a row is placed on it once.
+            grid = (rulers.setdefault((a.input, *(a.knots or ())), _ruler(a, terms, encoding)) for a in effect.axes)
+            trend = None if effect.trend is None else np.array(effect.trend)
+            tables.append(EffectTable(tuple(grid), np.array(effect.effect), trend))
+        return tables
+
+
+def _ruler(axis: StoredAxis, terms: list[Term], encoding: Encoding) -> Ruler:
+    if axis.knots is not None:
+        return Ruler(axis.input, np.array(axis.knots), labelled=False)
+    [label] = terms[axis.input].labels
+    return Ruler(axis.input, np.arange(len(encoding.labels[label].shares), dtype=float), labelled=True)
+
+
+def _reader(columns: ModelColumns) -> TermValues:
+    widths = list(map(columns.encoding.width, columns.encoding.terms))
+    return TermValues(columns.encoder, slots_by_code(columns.encoder, columns.column_map, widths))
+
+
+def _scores(read: TermValues, lookup: Lookup, bases: Floats, encoded: Encoded) -> Floats:
+    # A table would still give an effect where a term, such as the log of -1, has no value.
+    defined = np.isfinite(encoded.dense).all(axis=0)
+    dense = encoded.dense if defined.all() else np.where(defined, encoded.dense, 0)
+    return np.where(defined, bases + lookup.total(read(dense, encoded.codes)), np.nan)

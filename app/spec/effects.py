@@ -1,0 +1,40 @@
+"""A model as tables that can be read by hand."""
+
+from typing import Literal, cast
+
+from pydantic import Field
+
+from app.compute.links import Link
+from app.spec.base import Label
+from app.spec.results import Effect, Result
+
+AxisType = Literal["numeric", "datetime", "categorical"]
+AxisValues = list[Label | None]
+Numbers = list[float] | list[list[float]]
+
+
+class EffectItem(Effect):
+    """A curve or a label has flat lists. A pair has two lists of `values`, and a row for each of the first."""
+
+    class_: Label | None = Field(None, alias="class", description="Beyond two classes, the one whose score it is of.")
+    types: list[AxisType] = Field(description="Of each axis. Between the knots of a number or a date, interpolate.")
+    values: AxisValues | list[AxisValues] | None = Field(
+        description="Knots or levels. A last null stands for a missing number. Null beyond two axes."
+    )
+    effect: Numbers | None = Field(description="On the scale of z, and 0 on average over the training rows.")
+    low: Numbers | None = None
+    high: Numbers | None = None
+    share: Numbers | None = Field(None, description="Of the training rows. A row between knots is shared among them.")
+    trend: float | None = Field(None, description="The effect of each day beyond a date's first or last knot.")
+
+    def axis_values(self) -> list[AxisValues]:
+        return cast("list[AxisValues]", self.values if len(self.types) > 1 else [self.values])
+
+
+class Effects(Result):
+    link: Link = Field(description="From z, which is `base` plus the effects and any offset, to the prediction.")
+    base: float | list[float] = Field(description="Beyond two classes, one for each.")
+    calibration: list[tuple[float, float]] | None = Field(
+        None, description="For a margin loss: the slope and intercept that turn each z into log-odds."
+    )
+    items: list[EffectItem] = Field(description="Strongest first.")

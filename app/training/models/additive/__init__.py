@@ -1,0 +1,1 @@
+"""The additive kind of model."""

@@ -1,0 +1,158 @@
+"""The fitter for additive models. Each fold chooses its own knots, link, smoothing and pairs."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from app.compute.additive.axes import InputFacts
+from app.compute.additive.components import Inputs
+from app.compute.additive.fit import AdditiveFit, fit_additive
+from app.compute.additive.lookup import EffectTable, Lookup
+from app.compute.additive.rows import InputRows
+from app.compute.additive.search import Wishes
+from app.compute.arrays import Floats
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.threads import Threads, blas_threads
+from app.compute.links import Link, respond
+from app.compute.losses import Loss, make_loss
+from app.features.encoding import Encoding
+from app.features.term_values import TermValues
+from app.progress import Tick, ticking
+from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
+from app.spec.results import Fit
+from app.training.data.designs import SharedDesign
+from app.training.data.observations import Observations
+from app.training.lambdas import UNPENALISED
+from app.training.models.additive.pairs import wanted_pairs
+from app.training.models.additive.rows import FoldRows
+from app.training.models.fitter import Description, Fitter, FoldFit
+from app.training.models.fold_model import FoldModel, Sigmoids
+from app.training.models.losses import loss_for
+from app.training.models.monotone import directions
+
+_POWER_UNDER_A_LOG_LINK = 1.25
+"""Of Tweedie's variance, between that of counts and that of amounts."""
+_MOST_AT_ONCE = 2
+_ADVICE = "Look for extreme values in the target, the weights or the offset"
+
+
+@dataclass(frozen=True)
+class AdditiveFoldModel:
+    values: TermValues
+    lookup: Lookup
+    base: Floats
+    own_link: Link
+    gives_means: bool
+    """Where each fold chooses its link, their outputs can be pooled only as predictions."""
+
+    @property
+    def link(self) -> Link:
+        return "identity" if self.gives_means else self.own_link
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, len(self.base)
+
+    def at(self, points: slice) -> FoldModel:
+        return self
+
+    def __call__(self, block: DesignBlock) -> Floats:
+        z = self.base[:, None] + self.lookup.total(self.values(block.dense, block.codes))
+        if block.offset is not None:
+            z += block.offset
+        return (respond(self.own_link, z) if self.gives_means else z).reshape(*self.shape, -1)
+
+
+class AdditiveFitter(Fitter):
+    _final: tuple[FoldRows, AdditiveFit]
+
+    def __init__(self, shared: SharedDesign, observed: Observations) -> None:
+        super().__init__(shared, observed, UNPENALISED)
+        self._fits: dict[int, FoldFit] = {}
+
+    def fit_paths(self, tick: Tick) -> None:
+        self.fit_point(range(len(self.shared.folds)), 0, tick)
+
+    def path_model(self, index: int) -> FoldModel:
+        return self._fits[index].model
+
+    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+        waiting = [(index, FoldRows(self.shared, index)) for index in indices if index not in self._fits]
+        # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
+        # blocks again have all the cores for that.
+        in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
+        starts = range(0, len(waiting), _MOST_AT_ONCE)
+        with closing(Threads(min(blas_threads(), _MOST_AT_ONCE) if in_memory else 1)) as threads:
+            for start in ticking(starts, len(starts), tick):
+                samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + _MOST_AT_ONCE]]
+                with threadpool_limits(1, user_api="blas"):
+                    self._fits.update((fit.index, fit) for fit in threads.map(lambda each: self._fit(*each), samples))
+        return [self._fits[index] for index in indices]
+
+    def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
+        rows, fitted = self._final
+        tables = self._tables(rows, fitted)
+        weight, sizes = rows.total(_weighted_sizes, Lookup(list(tables.values()), len(fitted.base)))
+        importances = dict(zip(tables, sizes.T / weight, strict=True))
+        with threadpool_limits(1, user_api="blas"):
+            errors = fitted.std_errors()
+        edf = fitted.edf()
+        stored = []
+        for inputs in sorted(tables, key=lambda inputs: -importances[inputs].mean()):
+            table = tables[inputs]
+            axes = [StoredAxis(input=r.input, knots=None if r.labelled else r.knots.tolist()) for r in table.grid]
+            stored.append(
+                StoredEffect(
+                    axes=axes,
+                    effect=table.effect.tolist(),
+                    std_error=_rounded(errors[inputs]),
+                    share=fitted.centring.shares[inputs].tolist(),
+                    importance=importances[inputs].tolist(),
+                    edf=edf[inputs],
+                    trend=None if table.trend is None else table.trend.tolist(),
+                )
+            )
+        loss = fitted.loss
+        predictor = Additive(link=loss.link, bases=fitted.base.tolist(), effects=stored, calibration=calibration)
+        fit = Fit(n_rows=self.shared.n_train(final.index), solver="reml", converged=fitted.converged, link=loss.link)
+        fit.iterations = fitted.passes
+        for name in ("delta", "theta") if self.spec.loss else ():
+            setattr(fit, name, getattr(loss, name, None))
+        return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())})
+
+    def _fit(self, index: int, rows: FoldRows, sample: InputRows, facts: list[InputFacts]) -> FoldFit:
+        layout = self.shared.candidate.layout
+        monotone = {rows.values.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
+        wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
+        fitted = fit_additive(sample, facts, wishes, None if rows.sampled_share == 1 else rows.total)
+        if index == self.shared.final:
+            self._final = rows, fitted
+        lookup = Lookup(list(self._tables(rows, fitted).values()), len(fitted.base))
+        model = AdditiveFoldModel(rows.values, lookup, fitted.base, fitted.loss.link, self.spec.loss is None)
+        return FoldFit(index, 0, model, fitted.converged)
+
+    def _losses(self, index: int) -> list[Loss]:
+        if self.spec.loss:
+            return [loss_for(self.spec.model, self.observed.n_classes)]
+        y = self.observed.response.y[self.shared.cells.rows_in(self.shared.folds[index].train)]
+        under_log_link = [make_loss("tweedie", {"power": _POWER_UNDER_A_LOG_LINK})] if 0 <= y.min() < y.max() else []
+        return [make_loss("squared"), *under_log_link]
+
+    def _tables(self, rows: FoldRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
+        layout = self.shared.candidate.layout
+        terms = enumerate(rows.values.terms)
+        return fitted.tables(
+            [index for index, term in terms if term.factors and term.factors[0].variable in layout.dates]
+        )
+
+
+def _weighted_sizes(rows: InputRows, lookup: Lookup) -> tuple[float, Floats]:
+    return rows.weights.sum(), np.abs(lookup.effects(rows.x)) @ rows.weights
+
+
+def _rounded(errors: Floats) -> list[list[float]]:
+    """Their other digits would be a third of a stored model."""
+    return [[float(f"{error:.4g}") for error in row] for row in errors.tolist()]

@@ -1,0 +1,101 @@
+"""A fold's training rows as an additive fit takes them: a sample in memory, and sums over all the blocks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from app.compute.additive.axes import InputFacts
+from app.compute.additive.rows import InputRows
+from app.compute.arrays import Bools, Floats, Ints
+from app.compute.design.blocks import Blocks, add_up
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.pieces import pieces, weights_of
+from app.features.term_values import TermValues, slots_by_code
+from app.training.data.designs import SharedDesign
+from app.training.data.sample import scramble
+
+_MOST_ROWS = 50_000
+_LEAST_ROWS = 5_000
+_MOST_VALUES = 3_000_000
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """It is sent to wherever the blocks are."""
+
+    values: TermValues
+    cells: Bools
+    class_weights: Floats | None
+    mean_weight: float | None
+    """None where weights count cases, and so keep their size."""
+    counts_cases: bool
+
+    def rows(self, piece: DesignBlock) -> InputRows:
+        given = weights_of(piece)
+        weights = given / (self.mean_weight or 1)
+        if self.class_weights is not None:
+            weights *= self.class_weights[piece.y.astype(np.intp)]
+        offset = np.zeros_like(given) if piece.offset is None else piece.offset
+        cases = given if self.counts_cases else np.ones_like(given)
+        return InputRows(self.values(piece.dense, piece.codes), piece.y, weights, cases, offset[None])
+
+    def pieces(self, block: DesignBlock) -> Iterator[DesignBlock]:
+        return pieces(block, self.cells)
+
+
+class FoldRows:
+    def __init__(self, shared: SharedDesign, index: int) -> None:
+        fold = shared.folds[index]
+        design = shared.design
+        weight_type = shared.candidate.spec.weight_type
+        self.values = TermValues(
+            shared.encoder, slots_by_code(shared.encoder, fold.columns, shared.widths[index].tolist()), design.shift
+        )
+        self._blocks: Blocks[DesignBlock] = design.blocks
+        self._levels = shared.learned[index].levels
+        self._n_rows = shared.n_train(index)
+        self._reading = _Reading(
+            self.values,
+            fold.train,
+            fold.class_weights,
+            None if weight_type == "frequency" else float(fold.train @ shared.cell_weights) / self._n_rows,
+            counts_cases=weight_type == "frequency",
+        )
+        wanted = min(max(_MOST_VALUES // len(self.values.terms), _LEAST_ROWS), _MOST_ROWS)
+        self.sampled_share = min(wanted / self._n_rows, 1)
+
+    def sample(self) -> tuple[InputRows, list[InputFacts]]:
+        """In file order, so that it is the same however the rows lie in blocks."""
+        found = [each for own in self._blocks.map(_sample, self._reading, self.sampled_share) for each in own]
+        numbers, parts, lows, highs = zip(*found, strict=True)
+        order = np.argsort(np.concatenate(numbers))
+        arrays = (np.concatenate([getattr(part, field.name) for part in parts], -1) for field in fields(InputRows))
+        facts = []
+        for term, low, high in zip(self.values.terms, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):
+            if term.labels:
+                facts.append(InputFacts(shares=self._levels[term.labels[0]].coding.shares))
+            else:
+                facts.append(InputFacts(ends=None if np.isnan(low) else (low, high)))
+        return InputRows(*(array.take(order, axis=-1) for array in arrays)), facts
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(rows, *arguments)`, added up over all the training rows."""
+        return add_up(own for own in self._blocks.map(_total, self._reading, function, arguments) if own is not None)
+
+
+def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[Ints, InputRows, Floats, Floats]]:
+    """For each piece: the chosen rows' numbers, those rows, and each input's least and greatest value."""
+    found = []
+    for piece in reading.pieces(block):
+        x = reading.values(piece.dense, piece.codes)
+        chosen = piece.take(np.flatnonzero(scramble(piece.rows) <= np.uint32(share * (2**32 - 1))))
+        found.append((chosen.rows, reading.rows(chosen), np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)))
+    return found
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _total(block: DesignBlock, reading: _Reading, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    parts = [function(reading.rows(piece), *arguments) for piece in reading.pieces(block)]
+    return add_up(parts) if parts else None

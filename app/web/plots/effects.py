@@ -1,0 +1,207 @@
+"""An additive model's curves, labels and pairs, in their inputs' own units."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from app.compute.arrays import Floats, Ints
+from app.features.encoding import MISSING, spell
+from app.spec.base import Label
+from app.spec.effects import AxisType, AxisValues, EffectItem
+from app.spec.results import Effect
+from app.web.plots.canvas import (
+    BLUE,
+    FAINT,
+    MAX_NAMED_ROWS,
+    MUTED,
+    ORANGE,
+    floats,
+    frame,
+    guide,
+    largest,
+    legend,
+    named_columns,
+    named_rows,
+    number,
+    text,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DENSITY_BINS = 60
+_DENSITY_HEIGHT = 0.14
+_FEW_VALUES = 12
+_TAIL = 0.005
+_LONG_TAIL = 4
+"""How many times as wide as nearly all the rows a range may be, before its ends are left out of the picture."""
+_NAMED_NODES = 8
+_MOST_LEVELS = 20
+
+
+def importances(axes: "Axes", effects: Sequence[Effect], scale: str) -> None:
+    shown = effects[:MAX_NAMED_ROWS]
+    colours = [ORANGE if len(each.axes) > 1 else BLUE for each in shown]
+    axes.barh(range(len(shown)), floats([each.importance for each in shown]), color=colours, height=0.65)
+    pairs = "; pairs are orange" if ORANGE in colours else ""
+    height = named_rows(axes, [text(each.term, 40) for each in shown])
+    frame(
+        axes,
+        "What matters most",
+        largest(len(shown), len(effects)) + pairs,
+        f"Mean size of the effect on {scale}",
+        height=height,
+    )
+
+
+def title_of(item: EffectItem) -> str:
+    return item.term if item.class_ is None else f"{item.term} → {spell(item.class_)}"
+
+
+def effect(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
+    """`scale` says what z is, such as "the log-odds of yes"."""
+    if len(item.types) == 2:
+        _pair(axes, item, scale)
+    elif item.types == ["categorical"] or _is_a_switch(item.axis_values()[0]):
+        _bars(axes, item, scale, confidence)
+    else:
+        _curve(axes, item, scale, confidence)
+
+
+def _is_a_switch(values: AxisValues) -> bool:
+    return sum(value is not None for value in values) <= 2
+
+
+def _curve(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
+    [values] = item.axis_values()
+    x = _numbers(item.types[0], [value for value in values if value is not None])
+    middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
+    known = slice(len(x))
+    ends, left_out = _ends(x, share[known])
+    drawn = np.union1d(x[(x > ends[0]) & (x < ends[1])], ends)
+    line, below, above = (np.interp(drawn, x, each[known]) for each in (middle, low, high))
+    axes.fill_between(drawn, below, above, color=BLUE, alpha=0.18, linewidth=0)
+    axes.plot(drawn, line, color=BLUE, marker="o" if len(x) <= _FEW_VALUES else None)
+    axes.axhline(0, **guide())
+    if len(values) > len(x) and share[-1]:
+        label = f"Missing ({share[-1]:.1%} of rows): {number(middle[-1])}, from {number(low[-1])} to {number(high[-1])}"
+        axes.axhline(middle[-1], color=ORANGE, linewidth=1.4, label=label)
+    _density(axes, x, share[known], ends)
+    if item.types == ["datetime"]:
+        _date_ticks(axes)
+    subtitle = f"With its {confidence * 100:g}% band; grey bars show where the rows are{left_out}"
+    frame(axes, title_of(item), subtitle, item.term, "")
+    axes.set_ylabel(_wrapped(f"Effect on {scale}"))
+    legend(axes)
+
+
+def _ends(x: Floats, share: Floats) -> tuple[Floats, str]:
+    """A few extreme rows would squeeze all the others into a corner."""
+    below = np.cumsum(share) / (share.sum() or 1)
+    usual = x[np.minimum(np.searchsorted(below, [_TAIL, 1 - _TAIL]), len(x) - 1)]
+    if not 0 < _LONG_TAIL * np.ptp(usual) < np.ptp(x):
+        return x[[0, -1]], ""
+    return usual, f"; {share[(x < usual[0]) | (x > usual[1])].sum():.1%} lie beyond"
+
+
+def _density(axes: "Axes", x: Floats, share: Floats, ends: Floats) -> None:
+    """Along the foot of the plot. A knot's rows are spread over the stretch that is nearer to it than to any other."""
+    if len(x) <= _DENSITY_BINS / 2 or (np.array_equal(x, x.round()) and np.ptp(x) <= 2 * _DENSITY_BINS):
+        shown = (x >= ends[0]) & (x <= ends[1])
+        centres, heights, width = x[shown], share[shown], max(0.8 * np.diff(x).min(), np.ptp(ends) / 150)
+    else:
+        edges = np.linspace(*ends, _DENSITY_BINS + 1)
+        bounds = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
+        heights = np.diff(np.interp(edges, bounds, np.append(0, np.cumsum(share))))
+        centres, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]
+    bottom, top = axes.get_ylim()
+    room = (top - bottom) * _DENSITY_HEIGHT
+    axes.bar(centres, heights / (heights.max() or 1) * room, width, bottom - room, color=FAINT, linewidth=0)
+    axes.set_ylim(bottom - room, top)
+
+
+def _date_ticks(axes: "Axes") -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    # Matplotlib counts days from 1970, as the model does.
+    locator = AutoDateLocator(maxticks=8)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+
+
+def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
+    [values] = item.axis_values()
+    middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
+    commonest = np.argsort(-share, kind="stable")[: min(MAX_NAMED_ROWS, np.count_nonzero(share))]
+    in_own_order = not any(isinstance(value, str) for value in values)
+    shown = np.sort(commonest) if in_own_order else commonest[np.argsort(-middle[commonest], kind="stable")]
+    axes.barh(range(len(shown)), middle[shown], color=BLUE, alpha=0.55, height=0.65)
+    axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)
+    axes.axvline(0, **guide())
+    names = [f"{_name(values[index], 28)}  ({_percent(share[index])})" for index in shown]
+    which = f"; the commonest {len(shown)} of {len(values):,}" if len(values) > MAX_NAMED_ROWS else ""
+    subtitle = f"With {confidence * 100:g}% intervals, and each one's share of the rows{which}"
+    frame(axes, title_of(item), subtitle, f"Effect on {scale}", height=named_rows(axes, names))
+
+
+def _pair(axes: "Axes", item: EffectItem, scale: str) -> None:
+    """Cells are evenly spaced, so that each stripe holds about as many rows."""
+    middle, share = floats(item.effect or []), floats(item.share or [])
+    sides = [_shown_nodes(kind, share.sum(axis=1 - side)) for side, kind in enumerate(item.types)]
+    middle, share = middle[np.ix_(*sides)], share[np.ix_(*sides)]
+    order = np.argsort(np.abs(middle), axis=None)
+    # The colours span nearly all the rows, so that one odd cell does not wash out the rest.
+    limit = np.abs(middle).ravel()[order][np.searchsorted(np.cumsum(share.ravel()[order]), 0.995 * share.sum())] or 1
+    axes.set_facecolor("#e4e7eb")
+    image = axes.imshow(
+        np.ma.masked_where(share == 0, middle).T,
+        cmap="RdBu_r",
+        vmin=-limit,
+        vmax=limit,
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+    )
+    axes.grid(visible=False)
+    figure: Any = axes.get_figure()
+    bar = figure.colorbar(image, ax=axes, extend="both", aspect=30)
+    bar.set_label(_wrapped(f"Effect on {scale}"))
+    bar.outline.set_visible(False)
+    for axis, kind, values, nodes in zip((axes.xaxis, axes.yaxis), item.types, item.axis_values(), sides, strict=True):
+        named = len(nodes) if kind == "categorical" else min(len(nodes), _NAMED_NODES)
+        places = np.linspace(0, len(nodes) - 1, named).round().astype(int)
+        names = [_name(values[node], 10 if kind == "datetime" else 18, kind) for node in nodes[places]]
+        if axis is axes.xaxis:
+            named_columns(axes, places.tolist(), names)
+        else:
+            axis.set_ticks(places, names)
+    first, second = item.axes
+    frame(axes, title_of(item), "What the two add together, beyond their own effects; grey has no rows", first, second)
+
+
+def _shown_nodes(kind: AxisType, share: Floats) -> Ints:
+    most = _MOST_LEVELS if kind == "categorical" else len(share)
+    return np.sort(np.argsort(-share, kind="stable")[: min(most, max(np.count_nonzero(share), 1))])
+
+
+def _numbers(kind: AxisType, values: AxisValues) -> Floats:
+    if kind == "datetime":
+        return (np.array(values, "M8[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "D")
+    return floats(values)
+
+
+def _name(value: Label | None, limit: int, kind: AxisType = "categorical") -> str:
+    if value is None:
+        return MISSING
+    if isinstance(value, float):
+        return f"{value:.0f}" if value.is_integer() and abs(value) < 10_000 else number(value, 4)
+    return str(value)[:limit] if kind == "datetime" else text(value, limit)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "<1%"
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(text(label, 80), 42)
