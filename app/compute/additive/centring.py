@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from scipy.linalg import pinvh
 
-from app.compute.additive.components import Component, Inputs
+from app.compute.additive.components import Component, Inputs, Parts
 from app.compute.additive.grids import Grid, Ruler, count_nodes, refinement, shape_of
-from app.compute.additive.system import Hessian, Parts
+from app.compute.additive.system import Hessian
 from app.compute.arrays import Floats
 
 Tables = dict[Inputs, Floats]

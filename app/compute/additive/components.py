@@ -4,30 +4,19 @@ A curve or a pair is the sum of a smooth part and of local parts on finer and fi
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from app.compute.additive.axes import InputAxis
 from app.compute.additive.grids import Grid, count_nodes
 from app.compute.arrays import Floats, Ints
 
 Inputs = tuple[int, ...]
 """What a curve, a label or a pair is known by."""
 Family = Literal["lines", "curves", "labels"]
-
-CURVE_KNOTS = 33
-PAIR_KNOTS = 17
-PAIR_SHAPES = 40
-MOST_LEVELS_IN_A_PAIR = 128
-PAIR_LINE_VARIANCE = 0.3
-"""Lets a pair hold a plain product of its inputs."""
-_CURVE_DECAY = 1.4
-"""A random walk would have 1, and a cubic smoothing spline 2."""
-_CURVE_SHAPES = 10
-_SHAPES_IN_ALL = 700
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +33,11 @@ class Component(ABC):
     @property
     def inputs(self) -> Inputs:
         return tuple(ruler.input for ruler in self.grid)
+
+    @property
+    def key(self) -> tuple[type, Grid, Family | None]:
+        """The same from one fit to the next."""
+        return type(self), self.grid, self.family
 
     @property
     @abstractmethod
@@ -95,41 +89,39 @@ class LocalPart(Component):
         return totals[:, self.nodes]
 
 
-def intercept(values: Floats) -> SmoothPart:
-    return SmoothPart(grid=(), basis=np.ones((1, 1)), variance=np.inf, coefficients=values[:, None])
+class Parts:
+    """Coefficients are (outputs, width), with those of the smooth parts first."""
+
+    def __init__(self, components: Sequence[Component]) -> None:
+        self.smooth = [each for each in components if isinstance(each, SmoothPart)]
+        self.local = [each for each in components if isinstance(each, LocalPart)]
+        self.components: list[Component] = [*self.smooth, *self.local]
+        self.widths = [each.width for each in self.components]
+        self.columns = _spans(self.widths)
+        self.n_smooth = sum(each.width for each in self.smooth)
+        self.grids = list(dict.fromkeys(each.grid for each in self.components))
+        self._nodes = dict(zip(self.grids, _spans(list(map(count_nodes, self.grids))), strict=True))
+
+    def __iter__(self) -> Iterator[tuple[Component, slice]]:
+        return zip(self.components, self.columns, strict=True)
+
+    def coefficients(self, outputs: int) -> Floats:
+        return np.hstack([np.broadcast_to(each.coefficients, (outputs, each.width)) for each in self.components])
+
+    def to_nodes(self, coefficients: Floats) -> Floats:
+        values = np.zeros((len(coefficients), self._nodes[self.grids[-1]].stop))
+        for each, columns in self:
+            values[:, self._nodes[each.grid]] += each.to_nodes(coefficients[:, columns])
+        return values
+
+    def from_nodes(self, totals: Floats) -> Floats:
+        return np.hstack([each.from_nodes(totals[:, self._nodes[each.grid]]) for each in self.components])
+
+    def of_local(self, values: Floats) -> Iterator[tuple[LocalPart, Floats]]:
+        """Deals out values that stand for the local parts' coefficients."""
+        spans = _spans([each.width for each in self.local])
+        return ((each, values[:, span]) for each, span in zip(self.local, spans, strict=True))
 
 
-def shapes_a_curve(n_inputs: int) -> int:
-    """Fewer in a wide table, since a fit costs the square of their number."""
-    return max(1, min(_CURVE_SHAPES, _SHAPES_IN_ALL // n_inputs))
-
-
-def main_effect(axis: InputAxis, n_shapes: int, variance: float) -> list[Component]:
-    """A line and a smooth curve, or an effect for each level. `variance` is that of the whole score, roughly."""
-    grid = (axis.ruler(CURVE_KNOTS),)
-    if axis.n_values < 2:
-        return []
-    if axis.labelled and axis.n_values > 4 * n_shapes:
-        return [LocalPart(grid=grid, nodes=np.arange(axis.n_values), variance=variance / 20)]
-    shapes = axis.shapes(*grid)
-    if not len(shapes.variances):
-        return []
-    if axis.labelled or axis.n_values == 2:
-        basis = shapes.basis * np.sqrt(shapes.variances)
-        return [SmoothPart(grid=grid, basis=basis, family="labels", variance=variance / 10)]
-    basis = (shapes.basis * shapes.variances ** (_CURVE_DECAY / 2))[:, :n_shapes]
-    return [
-        SmoothPart(grid=grid, basis=axis.line(*grid)[:, None], family="lines", variance=variance / 100),
-        SmoothPart(grid=grid, basis=basis, family="curves", variance=variance / 10),
-    ]
-
-
-def smooth_pair(axes: Sequence[InputAxis], variance: float) -> SmoothPart:
-    """The smoothest products of the two inputs' shapes."""
-    grid = tuple(axis.ruler(PAIR_KNOTS) for axis in axes)
-    first, second = (axis.shapes(ruler, PAIR_LINE_VARIANCE) for axis, ruler in zip(axes, grid, strict=True))
-    variances = np.outer(first.variances, second.variances)
-    kept = np.unravel_index(np.argsort(-variances, axis=None, kind="stable")[:PAIR_SHAPES], variances.shape)
-    products = first.basis[:, None, kept[0]] * second.basis[:, kept[1]]
-    basis = products.reshape(count_nodes(grid), len(kept[0])) * np.sqrt(variances[kept])
-    return SmoothPart(grid=grid, basis=basis, variance=variance)
+def _spans(sizes: Sequence[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *sizes]).tolist())]

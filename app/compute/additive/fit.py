@@ -92,7 +92,7 @@ def fit_additive(
         most_passes = _MOST_PASSES_OVER_BLOCKS
         # A prior is as strong whatever the number of rows, so the penalties stay.
         growth = weights[0][0] / sample.weights.sum()
-        hessian = Hessian(found.gram.times(growth), hessian.penalties)
+        hessian = Hessian(found.gram, hessian.penalties, growth)
         tolerance += _NEGLIGIBLE_GAIN_A_ROW * growth * len(sample.y) * found.dispersion
     centring = Centring(parts, {inputs: own / weights[0][0] for inputs, own in zip(grids, weights, strict=True)})
     end = descend(loss, parts, hessian, found.coefficients, tolerance=tolerance, most_passes=most_passes)

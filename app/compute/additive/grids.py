@@ -63,10 +63,11 @@ class Placement:
 
     def __init__(self, x: Floats) -> None:
         self._x = x
+        self.n_rows = x.shape[1]
         self._on_ruler: dict[Ruler, Corners] = {}
 
     def corners(self, grid: Grid) -> Corners:
-        n_rows = self._x.shape[1]
+        n_rows = self.n_rows
         if not grid:
             return np.zeros((1, n_rows), np.int32), np.ones((1, n_rows))
         for ruler in grid:

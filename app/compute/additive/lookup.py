@@ -83,7 +83,7 @@ class _SameShaped:
 
     def __init__(self, tables: Sequence[EffectTable], starts: Ints, rulers: _Rulers, dimensions: int) -> None:
         self.places = np.flatnonzero([len(table.grid) == dimensions for table in tables])
-        grids = [tables[place].grid for place in self.places]
+        grids = [tables[place].grid for place in self.places.tolist()]
         numbers = {ruler: number for number, ruler in enumerate(rulers.all)}
         self._rulers = np.array([[numbers[ruler] for ruler in grid] for grid in grids]).T
         self._starts = starts[self.places, None]

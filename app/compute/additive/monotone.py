@@ -81,7 +81,7 @@ class _Steps:
     @classmethod
     def of(cls, centring: Centring, tables: Tables, index: int, direction: int) -> "_Steps":
         [ruler] = centring.grids[index,]
-        pairs = []
+        pairs: list[Floats] = []
         for pair in (inputs for inputs in tables if len(inputs) == 2 and index in inputs):
             grid = centring.grids[pair]
             side = pair.index(index)

@@ -7,17 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.additive.axes import MOST_KNOTS, InputAxis
-from app.compute.additive.components import (
-    CURVE_KNOTS,
-    MOST_LEVELS_IN_A_PAIR,
-    PAIR_KNOTS,
-    PAIR_LINE_VARIANCE,
-    PAIR_SHAPES,
-    Inputs,
-    LocalPart,
-)
+from app.compute.additive.components import Inputs, LocalPart
+from app.compute.additive.gram import row_runs
+from app.compute.additive.priors import CURVE_KNOTS, MOST_LEVELS_IN_A_PAIR, PAIR_KNOTS, PAIR_LINE_VARIANCE
 from app.compute.additive.smoothing import Smoothed
-from app.compute.additive.system import row_runs
 from app.compute.arrays import Floats
 
 _RESOLUTIONS = {1: (PAIR_KNOTS, CURVE_KNOTS, 97, MOST_KNOTS), 2: (PAIR_KNOTS, CURVE_KNOTS, 65)}
@@ -56,7 +49,7 @@ def finer_parts(fit: Smoothed, axes: Sequence[InputAxis], inputs: Inputs, least_
     smooth_width = sum(each.width for each in fit.parts.smooth if each.inputs == inputs)
     if len(inputs) == 1 and own[0].labelled:
         return
-    if np.prod([axis.n_values - 1 for axis in own]) <= min(smooth_width, PAIR_SHAPES):
+    if np.prod([axis.n_values - 1 for axis in own]) <= smooth_width:
         return
     placement = fit.rows.placement
     derivatives = fit.derivatives

@@ -7,17 +7,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from app.compute.additive.axes import InputAxis
-from app.compute.additive.components import (
-    CURVE_KNOTS,
-    Component,
-    Inputs,
-    LocalPart,
-    intercept,
-    main_effect,
-    shapes_a_curve,
-    smooth_pair,
-)
+from app.compute.additive.components import Component, Inputs, LocalPart
 from app.compute.additive.monotone import Directions
+from app.compute.additive.priors import CURVE_KNOTS, intercept, main_effect, shapes_a_curve, smooth_pair
 from app.compute.additive.rows import InputRows
 from app.compute.additive.screening import PairScreen, finer_parts
 from app.compute.additive.smoothing import Smoothed, measure, smooth
@@ -27,10 +19,11 @@ from app.compute.losses import Loss
 from app.compute.quantiles import weighted_median
 
 _ROUNDS = 4
-_PAIRS_A_ROUND = 12
+_PAIRS_A_ROUND = 16
 _FIRST_STEPS = 12
-_LATER_STEPS = 5
+_LATER_STEPS = 4
 _STANDARD_ERRORS = 1.5
+_WINSORISED = 3
 _LEAST_EDF = 0.3
 # These are in log marginal likelihood.
 _TO_TRY_A_PAIR = 0.2
@@ -51,32 +44,41 @@ class Wishes:
 
 
 def search(rows: InputRows, axes: Sequence[InputAxis], wishes: Wishes) -> Smoothed:
-    fits = [(loss, fit_curves(rows, axes, loss, wishes.monotone)) for loss in wishes.losses]
-    loss, fit = min(fits, key=lambda each: _left_out_error(each[1])) if len(fits) > 1 else fits[0]
-    del fits
+    loss, *rivals = wishes.losses
+    fit = fit_curves(rows, axes, loss, wishes.monotone)
+    for rival in rivals:
+        other = fit_curves(rows, axes, rival, wishes.monotone)
+        if _gain(_left_out_errors(fit), _left_out_errors(other), rows)[0] > 0:
+            loss, fit = rival, other
     screen = None
     if not isinstance(wishes.pairs, int):
-        given = [smooth_pair([axes[index] for index in pair], _spread(fit) / 10) for pair in wishes.pairs]
-        fit = smooth(rows, loss, [*fit.parts.components, *(each for each in given if each.width)], _FIRST_STEPS)
+        given = [smooth_pair([axes[index] for index in pair], _spread(fit), noise=0) for pair in wishes.pairs]
+        fit = smooth(
+            rows, loss, [*fit.parts.components, *(each for each in given if each.width)], _FIRST_STEPS, fit.gram
+        )
     elif wishes.pairs:
         screen = PairScreen(fit, axes)
     for _ in range(_ROUNDS):
         grown = _grown(fit, axes, loss, wishes, screen)
         if grown is None:
             break
-        if not _predicts_better(grown, fit):
+        gain, error = _gain(*(grown.loss.value(rows.y, each.left_out) for each in (fit, grown)), rows)
+        if not gain > _STANDARD_ERRORS * error:
             break
         fit = grown
     return fit
 
 
-def _predicts_better(grown: Smoothed, fit: Smoothed) -> bool:
-    """By more than chance, row against row. Parts that only fit a few outliers gain much, but not surely."""
-    rows = fit.rows
-    before, after = (grown.loss.value(rows.y, each.left_out) for each in (fit, grown))
-    gain = np.average(before - after, weights=rows.weights)
-    error = np.linalg.norm((before - after - gain) * rows.weights / np.sqrt(rows.cases)) / rows.weights.sum()
-    return bool(gain > _STANDARD_ERRORS * error)
+def _gain(before: Floats, after: Floats, rows: InputRows) -> tuple[float, float]:
+    """The mean fall in the rows' held-out losses, and its standard error.
+
+    The few largest changes are winsorised: they come from outliers, for which one Newton step is also a poor guess.
+    """
+    fall = np.nan_to_num(before - after)
+    count = min(_WINSORISED, len(fall) // 20)
+    fall = np.clip(fall, *np.sort(fall)[[count, -1 - count]])
+    mean = float(np.average(fall, weights=rows.weights))
+    return mean, float(np.linalg.norm((fall - mean) * rows.weights / np.sqrt(rows.cases)) / rows.weights.sum())
 
 
 def fit_curves(rows: InputRows, axes: Sequence[InputAxis], loss: Loss, monotone: Collection[int] = ()) -> Smoothed:
@@ -88,7 +90,7 @@ def fit_curves(rows: InputRows, axes: Sequence[InputAxis], loss: Loss, monotone:
         components += main_effect(axis, CURVE_KNOTS if index in monotone else shapes_a_curve(len(axes)), variance)
     fit = smooth(rows, loss, components, _FIRST_STEPS)
     if finer := _refinements(fit, axes, monotone):
-        return smooth(rows, loss, [*fit.parts.components, *finer], _LATER_STEPS)
+        return smooth(rows, loss, [*fit.parts.components, *finer], _LATER_STEPS, fit.gram)
     return fit
 
 
@@ -108,10 +110,9 @@ def _spread(fit: Smoothed) -> float:
     return fit.dispersion / float(fit.derivatives.curvature.mean())
 
 
-def _left_out_error(fit: Smoothed) -> float:
-    """The mean absolute one, since a few outliers would decide by squares."""
-    error = np.average(np.abs(respond(fit.loss.link, fit.left_out) - fit.rows.y), weights=fit.rows.weights)
-    return float(np.nan_to_num(error, nan=np.inf))
+def _left_out_errors(fit: Smoothed) -> Floats:
+    """Absolute, since the largest few would decide by squares."""
+    return np.abs(respond(fit.loss.link, fit.left_out) - fit.rows.y)
 
 
 def _refinements(fit: Smoothed, axes: Sequence[InputAxis], monotone: Collection[int]) -> list[LocalPart]:
@@ -134,19 +135,21 @@ def _grown(
         promises = screen.promises(fit)
         hopeful = [pair for pair, own in promises.items() if own.gain > _TO_TRY_A_PAIR and pair not in present]
         for pair in sorted(hopeful, key=lambda pair: -promises[pair].gain)[:_PAIRS_A_ROUND]:
-            new.append(smooth_pair([axes[index] for index in pair], promises[pair].variance))
+            new.append(
+                smooth_pair([axes[index] for index in pair], promises[pair].variance, _spread(fit) / len(fit.rows.y))
+            )
     if not new:
         return None
-    grown = smooth(fit.rows, loss, [*fit.parts.components, *new], _LATER_STEPS)
+    grown = smooth(fit.rows, loss, [*fit.parts.components, *new], _LATER_STEPS, fit.gram)
     unproven = _unproven(grown.evidence(), screen.n_pairs, most) if screen else set()
     kept = [
         each
         for each in grown.parts.components
         if each.inputs not in unproven and not (isinstance(each, LocalPart) and each.edf < _LEAST_EDF)
     ]
-    if {(type(each), each.grid) for each in kept} == {(type(each), each.grid) for each in fit.parts.components}:
+    if {each.key for each in kept} == {each.key for each in fit.parts.components}:
         return None
-    return grown if len(kept) == len(grown.parts.components) else smooth(fit.rows, loss, kept, 1)
+    return grown if len(kept) == len(grown.parts.components) else smooth(fit.rows, loss, kept, 1, grown.gram)
 
 
 def _unproven(evidence: dict[Inputs, float], n_candidates: int, most: int) -> set[Inputs]:

@@ -9,15 +9,14 @@ import numpy as np
 from scipy.linalg import blas, solve_triangular
 from scipy.sparse import csr_array
 
-from app.compute.additive.components import Component, Inputs, SmoothPart
+from app.compute.additive.components import Component, Inputs, Parts, SmoothPart
+from app.compute.additive.gram import Gram, row_runs
 from app.compute.additive.rows import Derivatives, InputRows
-from app.compute.additive.system import Gram, Hessian, Parts, descend, row_runs
+from app.compute.additive.system import Hessian, descend
 from app.compute.arrays import Floats
 from app.compute.losses import Loss
 
 _PASSES_A_STEP = 6
-_STALE = 0.25
-"""The Gram matrix is made again once the rows' curvatures have changed by this share."""
 _SETTLED = 0.5
 """A gain in log marginal likelihood that is not worth another step."""
 _FAMILY_EDF = 3
@@ -47,14 +46,13 @@ class Smoothed:
     def left_out(self) -> Floats:
         """Each row's scores from a fit without it, to one Newton step."""
         rows = self.rows
-        curvature = self.derivatives.curvature / rows.cases
-        columns = self.parts.smooth_columns(rows.placement)
+        curvature = self.gram.curvature / rows.cases
         variances = np.empty_like(self.z)
         for own, root, typical in zip(variances, self.hessian.roots, curvature.mean(axis=1), strict=True):
             single = np.asfortranarray(root * np.sqrt(typical), np.float32)
             for run in row_runs(len(own)):
-                whitened = blas.strmm(1, single, columns[run].T, lower=True)
-                own[run] = np.einsum("ij,ij->j", whitened, whitened).astype(float) / typical
+                whitened = blas.strmm(1, single, self.gram.columns[:, run].T, side=1, lower=True, trans_a=True)
+                own[run] = np.einsum("ij,ij->i", whitened, whitened).astype(float) / typical
         variances = _without_own_row(variances, curvature)
         for part, inverse in self.parts.of_local(self.hessian.local_inverse):
             nodes, weights = rows.placement.corners(part.grid)
@@ -94,22 +92,22 @@ def scores(rows: InputRows, matrix: csr_array, at_nodes: Floats) -> Floats:
     return np.ascontiguousarray((matrix @ at_nodes.T).T) + rows.offset
 
 
-def smooth(rows: InputRows, stated: Loss, components: Sequence[Component], most_steps: int) -> Smoothed:
+def smooth(
+    rows: InputRows, stated: Loss, components: Sequence[Component], most_steps: int, gram: Gram | None = None
+) -> Smoothed:
     """Starts from the components' own coefficients and variances, and takes turns to improve each."""
     parts = Parts(components)
     matrix = rows.placement.matrix(parts.grids)
-    columns = parts.smooth_columns(rows.placement)
     coefficients = parts.coefficients(stated.outputs)
     variances = np.array([each.variance for each in parts.components])
     edf = np.array([each.edf for each in parts.components])
     starts = [span.start for span in parts.columns]
     z = scores(rows, matrix, parts.to_nodes(coefficients))
     loss, derivatives, dispersion = measure(rows, stated, z, edf.sum())
-    of_gram = None
+    gram = Gram.of(parts, rows.placement, derivatives.curvature, gram)
     for step in range(1, most_steps + 1):
-        if _is_stale(of_gram, derivatives.curvature):
-            of_gram = derivatives.curvature
-            gram = Gram.of(parts, rows.placement, columns, of_gram)
+        if not gram.suits(derivatives.curvature):
+            gram = Gram.of(parts, rows.placement, derivatives.curvature, gram)
         hessian = Hessian(gram, np.repeat(dispersion / variances, parts.widths))
         coefficients = descend(
             partial(summed_loss, rows, loss, matrix),
@@ -126,7 +124,7 @@ def smooth(rows: InputRows, stated: Loss, components: Sequence[Component], most_
         squares = np.add.reduceat(np.square(coefficients).sum(axis=0), starts)
         updated = _updated(parts, squares, edf, least=1e-7 * dispersion / derivatives.curvature.sum())
         gain = edf[1:] @ np.log(updated[1:] / variances[1:] * used / dispersion) ** 2 / 4
-        if step == most_steps or (gain < _SETTLED and not _is_stale(of_gram, derivatives.curvature)):
+        if step == most_steps or (gain < _SETTLED and gram.suits(derivatives.curvature)):
             break
         variances = updated
     fitted = [
@@ -145,10 +143,6 @@ def measure(rows: InputRows, stated: Loss, z: Floats, edf: float) -> tuple[Loss,
     # What an exact fit leaves is rounding, and no descent can do better than that.
     rounding = 1e-20 * (derivatives.curvature * (z.var() + 1e-8 * z**2)).mean()
     return loss, derivatives, max(derivatives.dispersion(rows, loss, edf), rounding) or 1
-
-
-def _is_stale(of_gram: Floats | None, curvature: Floats) -> bool:
-    return of_gram is None or np.abs(curvature - of_gram).sum() > _STALE * curvature.sum()
 
 
 def _updated(parts: Parts, squares: Floats, edf: Floats, least: float) -> Floats:

@@ -112,7 +112,7 @@ def _density(axes: "Axes", x: Floats, share: Floats, ends: Floats) -> None:
         shown = (x >= ends[0]) & (x <= ends[1])
         centres, heights, width = x[shown], share[shown], max(0.8 * np.diff(x).min(), np.ptp(ends) / 150)
     else:
-        edges = np.linspace(*ends, _DENSITY_BINS + 1)
+        edges = np.linspace(ends[0], ends[1], _DENSITY_BINS + 1)
         bounds = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
         heights = np.diff(np.interp(edges, bounds, np.append(0, np.cumsum(share))))
         centres, width = (edges[1:] + edges[:-1]) / 2, edges[1] - edges[0]

@@ -92,6 +92,11 @@ class AdditiveFitter(Fitter):
                     self._fits.update((fit.index, fit) for fit in threads.map(lambda each: self._fit(*each), samples))
         return [self._fits[index] for index in indices]
 
+    def fit_final(self, point: int, tick: Tick) -> FoldFit:
+        """With a fold beside it, so that no core is idle."""
+        assert self.shared.final is not None
+        return self.fit_point(sorted({self.shared.final, 0}), point, tick)[-1]
+
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         rows, fitted = self._final
         tables = self._tables(rows, fitted)

@@ -1,6 +1,7 @@
 """The pairs that a spec lists, as places among the model's inputs."""
 
-from app.compute.additive.components import MOST_LEVELS_IN_A_PAIR, Inputs
+from app.compute.additive.components import Inputs
+from app.compute.additive.priors import MOST_LEVELS_IN_A_PAIR
 from app.features.layout import Layout
 from app.features.term_values import own_terms
 from app.spec.columns import Profiles, find_column
