@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import everyday, peer, scale, serving
+from benchmarks import additive, everyday, peer, scale, serving
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -43,6 +43,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "expressions": serving.with_expressions,
         "quantile": partial(race, replace(MEDIAN.but(rows=1_000_000), peers=())),
     },
+    "additive": {"W12": additive.against_ebm, "large": additive.large, "served": serving.of_an_additive_model},
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},
     "scale": {
         "streamed-lasso": partial(scale.streamed, LASSO.but(rows=20_000_000, columns=50), 3),
@@ -61,7 +62,9 @@ def main(
     repeats: Annotated[int | None, typer.Option(min=1, help=f"Turns for each side. Default: {_REPEATS}.")] = None,
     size: Annotated[float, typer.Option("--scale", help="Multiplies the data's size. Targets are meant for 1.")] = 1,
     ours_alone: Annotated[bool, typer.Option("--ours-alone", help="Run no peers.")] = False,
-    tables: Annotated[list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables`. Repeatable.")] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables` and W12. Repeatable.")
+    ] = None,
     peers: Annotated[Path, typer.Option(envvar="BENCH_PEERS", help="The Python peers' venv.")] = _HERE / ".peers",
     mlserver: Annotated[Path, typer.Option(envvar="BENCH_MLSERVER", help="MLServer's venv.")] = _HERE / ".mlserver",
 ) -> None:

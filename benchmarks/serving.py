@@ -65,17 +65,25 @@ def throughput(run: Run) -> Iterator[Row]:
 
 def with_expressions(run: Run) -> Iterator[Row]:
     work = f"One-row /predict, 30 features and {len(_EXPRESSIONS)} expressions"
+    yield _beside_the_linear_model(run, work, {"features": [*_ROW, *_EXPRESSIONS]}, least=75)
+
+
+def of_an_additive_model(run: Run) -> Iterator[Row]:
+    pairs = [[f"x{j}", f"x{j + 1}"] for j in range(20)]
+    work = f"One-row /predict, an additive model of 30 features and {len(pairs)} pairs"
+    yield _beside_the_linear_model(run, work, {"model": {"type": "additive", "pairs": pairs}}, least=50)
+
+
+def _beside_the_linear_model(run: Run, work: str, changes: Json, least: float) -> Row:
     if not shutil.which("wrk"):
-        yield Row(work, "skipped: wrk is not installed")
-        return
+        return Row(work, "skipped: wrk is not installed")
     with betahat(run.scratch) as service:
-        spec = _train_served(service, run.scratch)["spec"]
-        service.train(spec | {"name": "computed", "features": [*_ROW, *_EXPRESSIONS]})
-        bodies = {name: _PREDICT | {"model": name} for name in ("computed", "served")}
+        service.train(_train_served(service, run.scratch)["spec"] | {"name": "changed"} | changes)
+        bodies = {name: _PREDICT | {"model": name} for name in ("changed", "served")}
         sides = {name: partial(_wrk, run, service.http, "/predict", body) for name, body in bodies.items()}
         rates = alternate(sides, run.repeats)
-    share = at_least(100 * rates["computed"] / rates["served"], 75, "%")
-    yield Row(work, f"{rates['computed']:,.0f} a second", [f"without them {rates['served']:,.0f}"], share)
+    share = at_least(100 * rates["changed"] / rates["served"], least, "%")
+    return Row(work, f"{rates['changed']:,.0f} a second", [f"the plain linear model {rates['served']:,.0f}"], share)
 
 
 def latency_under_training(run: Run) -> Iterator[Row]:

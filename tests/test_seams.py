@@ -20,7 +20,7 @@ from tests.simulated import FEATURES, as_rows, messy
 SQL_TYPES = {"a": "double precision", "b": "double precision", "colour": "text", "day": "date"}
 NEW_ROWS = as_rows(messy(seed=1))
 RIDGE = {"type": "ridge", "lambda": 0.01}
-WITHOUT_SQL = {"forest", "mlp"}
+WITHOUT_SQL = {"forest", "boosting", "mlp"}
 """Any other kind must export SQL."""
 
 

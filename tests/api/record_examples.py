@@ -22,6 +22,7 @@ def replies(service):
     dataset = first["dataset"]
     service.train(dataset, target="churned", name="tuned", penalty="lasso")
     service.train(dataset, target="tenure", name="number")
+    service.train(dataset, target="churned", name="curved", model="additive", features=["plan"])
     analysis = service.post("/models/churn/analyses", type="learning_curve")["id"]
     ok(service.http.put("/aliases/churn/prod", json={"model": "churn:1"}))
     tensors = [{"name": name, "datatype": "BYTES", "shape": [1], "data": [str(v)]} for name, v in CHURN_ROW.items()]
@@ -41,7 +42,7 @@ def replies(service):
         for method, operation in operations.items():
             name = operation["operationId"]
             if "application/json" in next(iter(operation["responses"].values())).get("content", ()):
-                ref = {"get_path": "tuned", "get_residuals": "number"}.get(name, "churn")
+                ref = {"get_path": "tuned", "get_residuals": "number", "get_effects": "curved"}.get(name, "churn")
                 known = {
                     "id": analysis if "analyses" in path else dataset,
                     "name": "churn",

@@ -1,5 +1,6 @@
 """The same spec gives the same model in memory, streamed and on Dask."""
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from pyarrow.fs import LocalFileSystem
@@ -7,6 +8,7 @@ from pyarrow.fs import LocalFileSystem
 from app.blocks.source import open_source
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.ingest import ingest
+from app.training.models.additive import rows as fold_rows
 from tests.service import as_csv
 from tests.simulated import FEATURES, messy
 from tests.stored_table import StoredTable
@@ -34,21 +36,40 @@ SPECS = {
 }
 
 
-@pytest.mark.parametrize("mode", ["streamed", "dask"])
-@pytest.mark.parametrize(("task", "spec"), SPECS.values(), ids=SPECS)
-def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
+def in_memory_and_in(mode, request, tmp_path, task, spec):
     source, whole, split = (tmp_path / name for name in ("source", "whole.parquet", "split.parquet"))
     source.write_text(as_csv(messy(900, task=task)))
     table = ingest(source, whole, ReadOptions(), TableLimits(), lambda *_: None)
     pq.write_table(pq.read_table(whole), split, row_group_size=200)
     asked = {"target": "y", "features": FEATURES, "weight": "w", **spec}
 
-    def report(path, **how):
+    def train(path, **how):
         with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
-            return StoredTable(rows, table).train(asked).report
+            return StoredTable(rows, table).train(asked)
 
     cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
-    expected, found = report(whole, streamed=False), report(split, streamed=cluster is None, cluster=cluster)
+    return train(whole, streamed=False), train(split, streamed=cluster is None, cluster=cluster)
+
+
+@pytest.mark.parametrize("mode", ["streamed", "dask"])
+@pytest.mark.parametrize("sample_size", [500, 5000])
+@pytest.mark.parametrize("task", ["binary", "positive"])
+def test_every_mode_gives_the_same_additive_model(request, tmp_path, monkeypatch, mode, task, sample_size):
+    monkeypatch.setattr(fold_rows, "_MOST_ROWS", sample_size)
+    spec = {
+        "model": {"type": "additive", "pairs": [["a", "colour"]]},
+        "monotone": {"b": "decreasing"},
+        "cv": {"folds": 2},
+    }
+    expected, found = in_memory_and_in(mode, request, tmp_path, task, spec)
+    for on in ("train", "cv"):
+        np.testing.assert_allclose(found.scores[on].predicted, expected.scores[on].predicted, rtol=1e-7)
+
+
+@pytest.mark.parametrize("mode", ["streamed", "dask"])
+@pytest.mark.parametrize(("task", "spec"), SPECS.values(), ids=SPECS)
+def test_every_mode_gives_the_same_model(request, tmp_path, mode, task, spec):
+    expected, found = (trained.report for trained in in_memory_and_in(mode, request, tmp_path, task, spec))
     for ours, theirs in zip(found.coefficients, expected.coefficients, strict=True):
         assert (ours.estimate, ours.std_error) == pytest.approx((theirs.estimate, theirs.std_error), abs=1e-8)
     assert found.warnings == expected.warnings

@@ -105,6 +105,9 @@ PROVOCATIONS = {
     "separation": lambda caller: caller.train("x,y\n1.5,no\n2,no\n4,no\n7,yes\n8,yes\n11,yes\n", penalty="none"),
     "not_converged": lambda caller: caller.train(features=FEATURES, solver={"type": "gd", "max_iterations": 1}),
     "leakage": lambda caller: caller.train(messy() | {"y_in_cents": 100 * messy()["y"]}, features=["y_in_cents", "b"]),
+    "nonlinear": lambda caller: caller.train(
+        {"x": range(200), "y": [(x - 80) ** 2 + x % 7 * 300 for x in range(200)]}, features=["x"]
+    ),
     "rare_class": lambda caller: caller.train(with_classes(30, 8)),
     "imbalanced": lambda caller: caller.train(with_classes(200, 12)),
     "probabilities_reweighted": lambda caller: caller.train(target="bought", features=["a"], class_weight="balanced"),

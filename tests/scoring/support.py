@@ -27,6 +27,24 @@ NETWORK = {
     "layers": [{"weights": [[1, 0, 0], [0, 1, 0]], "biases": [-5, 0]}, {"weights": [[2, 10]], "biases": [1]}],
 }
 """1 + 2 max(x - 5, 0) + 10 [k = b]."""
+BOOSTED = {"type": "boosting", "bases": [2], "trees": [[TREE, STUMP]]}
+
+
+def effect(axes, values):
+    zeros = [0] * len(values)
+    return {"axes": axes, "effect": [values], "std_error": [zeros], "share": zeros, "importance": [1], "edf": 1}
+
+
+ADDITIVE = {
+    "type": "additive",
+    "link": "identity",
+    "bases": [1],
+    "effects": [
+        effect([{"input": 0, "knots": [4, 6, 6.5]}], [0, 4, 5, 0]),
+        effect([{"input": 0, "knots": [0, 10]}, {"input": 1}], [0, 0, 0, 10, -10, 0, 0, 0, 0]),
+    ],
+}
+"""1 + a curve through (4, 0), (6, 4) and (6.5, 5), + x where k = a and - x where k = b."""
 TWO_CLASSES = {"task": "classification", "classes": ["no", "yes"], "threshold": 0.5}
 THREE_CLASSES = {"task": "classification", "classes": [10, 20, 30]}
 SOFTMAX = LINEAR | {"link": "softmax", "intercepts": [0, -5, 0], "coefficients": [[0, 0, 0], [1, 0, 0], [0, 9, 1]]}
@@ -48,6 +66,8 @@ def document(predictor=LINEAR, *, function=None, missing="mean", unseen="average
         "missing": missing,
         "unseen": unseen,
     }
+    if predictor.get("type") == "additive":
+        del encoding["terms"][-1], encoding["labels"][0]["reference"]
     model = {"format_version": 1, "task": "regression", "target": {"name": "y", "type": "numeric"}, "inputs": INPUTS}
     return orjson.loads(orjson.dumps(model | {"encoding": encoding, "predictor": predictor} | fields))
 

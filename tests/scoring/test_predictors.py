@@ -16,6 +16,8 @@ from app.scoring.model import StoredPredictor
 from app.scoring.sql_export import export_sql
 from app.scoring.validation import check_model
 from tests.scoring.support import (
+    ADDITIVE,
+    BOOSTED,
     FOREST,
     LINEAR,
     NETWORK,
@@ -32,6 +34,8 @@ from tests.scoring.support import (
 EXAMPLES = {
     "linear": (LINEAR, [11, 13, 46]),
     "forest": (FOREST, [0.3, 0.45, 0.7]),
+    "additive": (ADDITIVE, [8, 11, -1]),
+    "boosting": (BOOSTED, [2.6, 2.9, 3.4]),
     "network": (NETWORK, [1, 3, 15]),
 }
 """A regression of each kind, and what it predicts for `ROWS`."""
@@ -64,8 +68,10 @@ def test_no_kind_predicts_where_a_term_has_no_value(example):
 
 
 def test_every_kind_refuses_a_model_with_too_few_columns(example):
-    with pytest.raises(ValueError, match="1"):
-        load(example[0]).model.predictor.check(n_columns=1, n_classes=None)
+    model = load(example[0]).model
+    encoding = model.encoding.model_copy(update={"terms": model.encoding.terms[:1]})
+    with pytest.raises(ValueError, match=r"1|unknown input"):
+        model.predictor.check(encoding, n_columns=1, n_classes=None)
 
 
 @pytest.mark.parametrize(

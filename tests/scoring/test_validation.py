@@ -37,7 +37,7 @@ def encoded(section, **fields):
         (document(LINEAR | {"means": [0]}), "3 value(s) each"),
         (document(LINEAR | {"calibration": [[1, 0]]}), "calibration needs"),
         (document(LINEAR | {"interval": {"sigma": 1, "df": 1, "centre": [0], "root": []}}), "must fit 3 column(s)"),
-        (document(FOREST, **WITH_OFFSET), "only a linear model takes an offset"),
+        (document(FOREST, **WITH_OFFSET), "only a linear or an additive model takes an offset"),
         (document(FOREST | {"trees": [TREE | {"values": [[0], [1], [2]]}]}, **TWO_CLASSES), "hold probabilities"),
         (document(NETWORK, **TWO_CLASSES), "the link must be 'logit'"),
     ],

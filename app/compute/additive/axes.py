@@ -30,7 +30,7 @@ class InputFacts:
 
 
 @dataclass(frozen=True)
-class Shapes:
+class PriorShapes:
     """Functions on a ruler's nodes that are uncorrelated over the rows, with mean 0 and variance 1."""
 
     basis: Floats
@@ -47,7 +47,7 @@ class InputAxis:
         self._weights = weights
         self._shares = facts.shares
         self._rulers: dict[int, Ruler] = {}
-        self._shapes: dict[tuple[Ruler, float], Shapes] = {}
+        self._shapes: dict[tuple[Ruler, float], PriorShapes] = {}
         if facts.shares is None:
             self._knots, self._positions = _choose_knots(*_distinct(values, weights, facts.ends))
         else:
@@ -67,22 +67,22 @@ class InputAxis:
 
     def line(self, ruler: Ruler) -> Floats:
         """The input itself, standardised. A missing value is 0."""
-        mass = self._mass(ruler)[:-1]
+        mass = self.mass(ruler)[:-1]
         line = (ruler.knots - ruler.knots[0]) / (np.ptp(ruler.knots) or 1)
         if mass.any():
             line -= np.average(line, weights=mass)
         return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
 
-    def shapes(self, ruler: Ruler, line_variance: float = 0) -> Shapes:
+    def shapes(self, ruler: Ruler, line_variance: float = 0) -> PriorShapes:
         """The principal components of the prior, under the rows' distribution: its Karhunen-Loève basis."""
         if (ruler, line_variance) not in self._shapes:
-            mass = self._mass(ruler)
+            mass = self.mass(ruler)
             covariance = _centred(self._covariance(ruler, mass, line_variance), mass)
             root = np.sqrt(mass)
             variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
             kept = np.flatnonzero(variances > 1e-10)[::-1]
             basis = covariance @ (root[:, None] * vectors[:, kept]) / variances[kept]
-            self._shapes[ruler, line_variance] = Shapes(basis, variances[kept])
+            self._shapes[ruler, line_variance] = PriorShapes(basis, variances[kept])
         return self._shapes[ruler, line_variance]
 
     def _covariance(self, ruler: Ruler, mass: Floats, line_variance: float) -> Floats:
@@ -95,7 +95,7 @@ class InputAxis:
             covariance += line_variance * np.outer(line, line)
         return covariance
 
-    def _mass(self, ruler: Ruler) -> Floats:
+    def mass(self, ruler: Ruler) -> Floats:
         if self._shares is not None:
             return np.append(self._shares, 0)
         nodes, weights = corners_on(ruler, self._values)

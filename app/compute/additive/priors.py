@@ -19,6 +19,7 @@ PAIR_LINE_VARIANCE = 0.3
 """Lets a pair hold a plain product of its inputs."""
 _CURVE_DECAY = 1.25
 """A random walk would have 1, and a cubic smoothing spline 2."""
+_LIKE_A_LINE = 0.85
 _CURVE_SHAPES = 10
 _SHAPES_IN_ALL = 700
 
@@ -27,14 +28,11 @@ def intercept(values: Floats) -> SmoothPart:
     return SmoothPart(grid=(), basis=np.ones((1, 1)), variance=np.inf, coefficients=values[:, None])
 
 
-def shapes_a_curve(n_inputs: int) -> int:
-    """Fewer in a wide table, since a fit costs the square of their number."""
-    return max(1, min(_CURVE_SHAPES, _SHAPES_IN_ALL // n_inputs))
-
-
-def main_effect(axis: InputAxis, n_shapes: int, variance: float) -> list[Component]:
+def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bool) -> list[Component]:
     """A line and a smooth curve, or an effect for each level. `variance` is that of the whole score, roughly."""
     grid = (axis.ruler(CURVE_KNOTS),)
+    # Fewer in a wide table, since a fit costs the square of their number.
+    n_shapes = max(1, min(_CURVE_SHAPES, _SHAPES_IN_ALL // n_inputs))
     if axis.n_values < 2:
         return []
     if axis.labelled and axis.n_values > 4 * n_shapes:
@@ -45,9 +43,17 @@ def main_effect(axis: InputAxis, n_shapes: int, variance: float) -> list[Compone
     if axis.labelled or axis.n_values == 2:
         basis = shapes.basis * np.sqrt(shapes.variances)
         return [SmoothPart(grid=grid, basis=basis, family="labels", variance=variance / 10)]
-    basis = (shapes.basis * shapes.variances ** (_CURVE_DECAY / 2))[:, :n_shapes]
+    basis = shapes.basis * shapes.variances ** (_CURVE_DECAY / 2)
+    line = axis.line(*grid)
+    # A constraint may call for any shape, whichever the rows favoured.
+    if not monotone:
+        basis = basis[:, :n_shapes]
+        weighted_line = line * axis.mass(*grid)
+        if abs(weighted_line @ shapes.basis[:, 0]) > _LIKE_A_LINE:
+            # The slopes are left to the line, so that it is no reason to allow bends. A skewed input needs both.
+            basis -= np.outer(line, weighted_line @ basis)
     return [
-        SmoothPart(grid=grid, basis=axis.line(*grid)[:, None], family="lines", variance=variance / 100),
+        SmoothPart(grid=grid, basis=line[:, None], family="lines", variance=variance / n_inputs),
         SmoothPart(grid=grid, basis=basis, family="curves", variance=variance / 10),
     ]
 

@@ -1,15 +1,16 @@
 """Chooses a model's link and its parts: curves first, then pairs and finer grids for as long as they help."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
 from app.compute.additive.axes import InputAxis
-from app.compute.additive.components import Component, Inputs, LocalPart
+from app.compute.additive.components import Component, Family, Inputs, LocalPart
 from app.compute.additive.monotone import Directions
-from app.compute.additive.priors import CURVE_KNOTS, intercept, main_effect, shapes_a_curve, smooth_pair
+from app.compute.additive.priors import intercept, main_effect, smooth_pair
 from app.compute.additive.rows import InputRows
 from app.compute.additive.screening import PairScreen, finer_parts
 from app.compute.additive.smoothing import Smoothed, measure, smooth
@@ -25,9 +26,11 @@ _LATER_STEPS = 4
 _STANDARD_ERRORS = 1.5
 _WINSORISED = 3
 _LEAST_EDF = 0.3
+_FLATTENED = 0.02
 # These are in log marginal likelihood.
 _TO_TRY_A_PAIR = 0.2
-_TO_KEEP_A_PAIR = 0.5
+_TO_KEEP_A_PAIR = 2.5
+_TO_KEEP_A_FAMILY = 2.0
 _TO_REFINE = 2.0
 _TO_FIND_ANY = 3.0
 """Beyond the log of the number of candidates, so that noise seldom yields even one."""
@@ -62,11 +65,12 @@ def search(rows: InputRows, axes: Sequence[InputAxis], wishes: Wishes) -> Smooth
         grown = _grown(fit, axes, loss, wishes, screen)
         if grown is None:
             break
-        gain, error = _gain(*(grown.loss.value(rows.y, each.left_out) for each in (fit, grown)), rows)
+        before, after = (grown.loss.value(rows.y, each.left_out) for each in (fit, grown))
+        gain, error = _gain(before, after, rows)
         if not gain > _STANDARD_ERRORS * error:
             break
         fit = grown
-    return fit
+    return _without_chance_effects(fit, loss)
 
 
 def _gain(before: Floats, after: Floats, rows: InputRows) -> tuple[float, float]:
@@ -87,7 +91,7 @@ def fit_curves(rows: InputRows, axes: Sequence[InputAxis], loss: Loss, monotone:
     variance = min(dispersion / derivatives.curvature.mean(), np.inf if loss.link == "identity" else 10)
     components: list[Component] = [constant]
     for index, axis in enumerate(axes):
-        components += main_effect(axis, CURVE_KNOTS if index in monotone else shapes_a_curve(len(axes)), variance)
+        components += main_effect(axis, len(axes), variance, monotone=index in monotone)
     fit = smooth(rows, loss, components, _FIRST_STEPS)
     if finer := _refinements(fit, axes, monotone):
         return smooth(rows, loss, [*fit.parts.components, *finer], _LATER_STEPS, fit.gram)
@@ -141,7 +145,7 @@ def _grown(
     if not new:
         return None
     grown = smooth(fit.rows, loss, [*fit.parts.components, *new], _LATER_STEPS, fit.gram)
-    unproven = _unproven(grown.evidence(), screen.n_pairs, most) if screen else set()
+    unproven = _unproven(grown, screen.n_pairs, most) if screen else set()
     kept = [
         each
         for each in grown.parts.components
@@ -152,8 +156,10 @@ def _grown(
     return grown if len(kept) == len(grown.parts.components) else smooth(fit.rows, loss, kept, 1, grown.gram)
 
 
-def _unproven(evidence: dict[Inputs, float], n_candidates: int, most: int) -> set[Inputs]:
+def _unproven(fit: Smoothed, n_candidates: int, most: int) -> set[Inputs]:
     """The prior odds on a pair are the number that are in over the number that are out, so the first needs most."""
+    pairs = [each.inputs for each in fit.parts.smooth if len(each.inputs) == 2]
+    evidence = {pair: fit.evidence(partial(_is_of, pair)) for pair in pairs}
     ranked = sorted(evidence, key=lambda pair: -evidence[pair])
     if not ranked or evidence[ranked[0]] < np.log(n_candidates) + _TO_FIND_ANY:
         return set(ranked)
@@ -163,3 +169,28 @@ def _unproven(evidence: dict[Inputs, float], n_candidates: int, most: int) -> se
     ):
         count -= 1
     return set(ranked[count:])
+
+
+def _is_of(inputs: Inputs, part: Component) -> bool:
+    return part.inputs == inputs
+
+
+def _is_in(family: Family, part: Component) -> bool:
+    return part.family == family
+
+
+def _without_chance_effects(fit: Smoothed, loss: Loss) -> Smoothed:
+    """REML finds a little variance in half of all noise. Where it is no more than that, a family is all but flat."""
+    families = sorted({each.family for each in fit.parts.smooth if each.family})
+    while families:
+        # One at a time, since lines and curves can each stand in for the other.
+        evidence, weakest = min((fit.evidence(partial(_is_in, family)), family) for family in families)
+        if evidence >= _TO_KEEP_A_FAMILY:
+            break
+        families.remove(weakest)
+        flattened = [
+            replace(each, variance=each.variance * _FLATTENED) if each.family == weakest else each
+            for each in fit.parts.components
+        ]
+        fit = smooth(fit.rows, loss, flattened, 1, fit.gram)
+    return fit

@@ -1,7 +1,6 @@
 """Fits given components, and chooses every one's penalty by restricted maximum likelihood (REML)."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas, solve_triangular
 from scipy.sparse import csr_array
 
-from app.compute.additive.components import Component, Inputs, Parts, SmoothPart
+from app.compute.additive.components import Component, Parts
 from app.compute.additive.gram import Gram, row_runs
 from app.compute.additive.rows import Derivatives, InputRows
 from app.compute.additive.system import Hessian, descend
@@ -38,7 +37,7 @@ class Smoothed:
     gram: Gram
     hessian: Hessian
 
-    @property
+    @cached_property
     def coefficients(self) -> Floats:
         return self.parts.coefficients(self.loss.outputs)
 
@@ -59,24 +58,20 @@ class Smoothed:
             variances += _without_own_row(part.to_nodes(inverse)[:, nodes] * weights**2, curvature[:, None]).sum(axis=1)
         return self.z + variances * self.derivatives.gradient / rows.cases
 
-    def evidence(self) -> dict[Inputs, float]:
-        """How far the log marginal likelihood would fall without each pair: the Savage-Dickey ratio."""
-        total: dict[Inputs, float] = defaultdict(float)
-        edf = self.hessian.edf()
-        for part, columns in self.parts:
-            if len(part.inputs) < 2:
-                continue
-            in_prior_units = part.coefficients / np.sqrt(part.variance)
-            if isinstance(part, SmoothPart):
-                for root, own in zip(self.hessian.roots, in_prior_units, strict=True):
-                    reach = root[columns.start :, columns] * np.sqrt(self.hessian.penalties[columns])
-                    factor = np.linalg.cholesky(reach.T @ reach)
-                    distance = solve_triangular(factor, own, lower=True)
-                    total[part.inputs] += distance @ distance / 2 + np.log(np.diag(factor)).sum()
-            else:
-                left = np.maximum(1 - edf[:, columns], 1e-12)
-                total[part.inputs] += max((in_prior_units**2 / left + np.log(left)).sum() / 2, 0)
-        return total
+    def evidence(self, chosen: Callable[[Component], bool]) -> float:
+        """How far the log marginal likelihood would fall without these parts: the Savage-Dickey ratio."""
+        columns = np.flatnonzero(np.repeat(list(map(chosen, self.parts.components)), self.parts.widths))
+        penalties = self.hessian.penalties
+        variances = np.repeat([each.variance for each in self.parts.components], self.parts.widths)
+        smooth, local = np.split(columns, [np.searchsorted(columns, self.parts.n_smooth)])
+        total = 0.0
+        for root, own in zip(self.hessian.roots, self.coefficients / np.sqrt(variances), strict=True):
+            reach = root[:, smooth] * np.sqrt(penalties[smooth])
+            factor = np.linalg.cholesky(reach.T @ reach)
+            distance = solve_triangular(factor, own[smooth], lower=True)
+            total += distance @ distance / 2 + np.log(np.diag(factor)).sum()
+        left = self.hessian.local_inverse[:, local - self.parts.n_smooth] * penalties[local]
+        return total + max((self.coefficients[:, local] ** 2 / variances[local] / left + np.log(left)).sum() / 2, 0)
 
 
 def _without_own_row(variances: Floats, curvature: Floats) -> Floats:
@@ -123,7 +118,9 @@ def smooth(
         loss, derivatives, dispersion = measure(rows, stated, z, edf.sum())
         squares = np.add.reduceat(np.square(coefficients).sum(axis=0), starts)
         updated = _updated(parts, squares, edf, least=1e-7 * dispersion / derivatives.curvature.sum())
-        gain = edf[1:] @ np.log(updated[1:] / variances[1:] * used / dispersion) ** 2 / 4
+        change = np.log(updated[1:] / variances[1:] * used / dispersion)
+        # A variance that is rising from near 0 has little edf yet, and much to gain.
+        gain = np.where(change > 0, edf[1:] + 1, edf[1:]) @ change**2 / 4
         if step == most_steps or (gain < _SETTLED and gram.suits(derivatives.curvature)):
             break
         variances = updated

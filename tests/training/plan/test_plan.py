@@ -35,7 +35,7 @@ def test_ids_text_dates_and_constants_are_skipped_with_a_reason(fit):
         ({"split": {"test": 0.001}}, "invalid_split", "150 rows"),
         ({"tune": {"grid": {"model.quantile": [0.5] * 40, "preprocess.degree": [1] * 30}}}, "invalid_grid", "1,200"),
         ({"tune": {"metric": "auc"}}, "unknown_metric", "rmse"),
-        ({"model": "tree", "penalty": "lasso"}, "unsupported_combination", "linear models"),
+        ({"model": "tree", "penalty": "lasso"}, "unsupported_combination", "use a linear model"),
     ],
 )
 def test_a_spec_that_makes_no_sense_is_refused_with_its_cause(fit, spec, code, words):

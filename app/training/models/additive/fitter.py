@@ -27,7 +27,7 @@ from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import UNPENALISED
 from app.training.models.additive.pairs import wanted_pairs
-from app.training.models.additive.rows import FoldRows
+from app.training.models.additive.rows import TrainingRows
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
@@ -67,7 +67,7 @@ class AdditiveFoldModel:
 
 
 class AdditiveFitter(Fitter):
-    _final: tuple[FoldRows, AdditiveFit]
+    _final: tuple[TrainingRows, AdditiveFit]
 
     def __init__(self, shared: SharedDesign, observed: Observations) -> None:
         super().__init__(shared, observed, UNPENALISED)
@@ -80,7 +80,7 @@ class AdditiveFitter(Fitter):
         return self._fits[index].model
 
     def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
-        waiting = [(index, FoldRows(self.shared, index)) for index in indices if index not in self._fits]
+        waiting = [(index, TrainingRows(self.shared, index)) for index in indices if index not in self._fits]
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
         in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
@@ -128,7 +128,7 @@ class AdditiveFitter(Fitter):
             setattr(fit, name, getattr(loss, name, None))
         return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())})
 
-    def _fit(self, index: int, rows: FoldRows, sample: InputRows, facts: list[InputFacts]) -> FoldFit:
+    def _fit(self, index: int, rows: TrainingRows, sample: InputRows, facts: list[InputFacts]) -> FoldFit:
         layout = self.shared.candidate.layout
         monotone = {rows.values.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
@@ -146,7 +146,7 @@ class AdditiveFitter(Fitter):
         under_log_link = [make_loss("tweedie", {"power": _POWER_UNDER_A_LOG_LINK})] if 0 <= y.min() < y.max() else []
         return [make_loss("squared"), *under_log_link]
 
-    def _tables(self, rows: FoldRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
+    def _tables(self, rows: TrainingRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
         layout = self.shared.candidate.layout
         terms = enumerate(rows.values.terms)
         return fitted.tables(

@@ -45,7 +45,7 @@ class _Reading:
         return pieces(block, self.cells)
 
 
-class FoldRows:
+class TrainingRows:
     def __init__(self, shared: SharedDesign, index: int) -> None:
         fold = shared.folds[index]
         design = shared.design

@@ -1,0 +1,117 @@
+"""The additive model: its test loss beside boosting's and EBM's, and its time beside EBM's and on a large table."""
+
+import json
+import statistics
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from app.compute.arrays import Floats
+from benchmarks.data import Shape, Table, synthetic, write_parquet
+from benchmarks.harness import Row, Run, alternate, at_least, at_most, seconds, training_memory
+from benchmarks.peer import SCRIPTS, versions
+from benchmarks.service import Json, Service, betahat
+
+_WITHOUT_FOLDS = {"model": "additive", "cv": "none"}
+
+
+@dataclass(frozen=True)
+class _Result:
+    row: Row
+    over_boosting: float
+    speedup: float | None
+
+
+def against_ebm(run: Run) -> Iterator[Row]:
+    """On each `--table`, or else on a synthetic one."""
+    named = [table.rpartition("=") for table in run.tables]
+    tables = [(Path(file).name.partition(".")[0], pyarrow.csv.read_csv(file), target) for file, _, target in named]
+    results = []
+    with betahat(run.scratch) as service:
+        for table in tables or [("a synthetic table", _curved(Shape(run.scaled(20_000), 10)).arrow(), "y")]:
+            results.append(_race(run, service, *table))
+            yield results[-1].row
+    ratio = statistics.geometric_mean(result.over_boosting for result in results)
+    summary = Row(
+        f"The geometric mean of these {len(results)}", agreement=at_most(ratio, 0.98, " of boosting's loss", ".3f")
+    )
+    if speedups := [result.speedup for result in results if result.speedup]:
+        summary.target = at_least(statistics.geometric_mean(speedups), 10, "× EBM")
+    yield summary
+
+
+def large(run: Run) -> Iterator[Row]:
+    table = _curved(Shape(run.scaled(1_000_000), 20))
+    with betahat(run.scratch) as service:
+        for task, y in ("regression", table.y), ("two classes", (table.y > np.median(table.y)).astype(float)):
+            dataset = service.upload(write_parquet(run.scratch / "table.parquet", iter([replace(table, y=y)])))
+            usage = service.watch(service.train, {"dataset": dataset["id"], "target": "y", **_WITHOUT_FOLDS})
+            yield Row(
+                f"An additive model without folds ({task}), {len(y):,} × {len(table.x)}",
+                f"{usage.seconds:.1f} s",
+                target=at_most(usage.seconds, 60, " s", ".1f"),
+                memory=training_memory(usage.peak_memory, table.x.size + y.size),
+            )
+
+
+def _curved(shape: Shape) -> Table:
+    """Half the inputs have a curve or a step, and there are three pairs."""
+    table = synthetic(shape)
+    x = table.x
+    curves = sum(np.sin((1 + j % 3) * x[j]) + (x[j] > j % 2) for j in range(0, len(x), 2))
+    return replace(table, y=table.y + curves + x[0] * x[3] + np.abs(x[1] - x[5]) + (x[2] > 0) * x[7])
+
+
+def _race(run: Run, service: Service, name: str, table: pa.Table, target: str) -> _Result:
+    train, test = _write_parts(table, run.scratch)
+    spec = {"dataset": service.upload(train)["id"], "target": target}
+    new = service.upload(test)["id"]
+    actual = pyarrow.csv.read_csv(test)[target].to_numpy()
+
+    def test_loss(model: Json) -> float:
+        reply = service.http.post("/predict", json={"model": model["id"], "dataset": new}).raise_for_status().json()
+        return _loss(actual, np.array(reply.get("probabilities") or reply["predictions"]), model)
+
+    boosting = test_loss(service.train(spec | {"model": "boosting", "cv": "none"}))
+    model = service.train(spec | _WITHOUT_FOLDS)
+    ratio = test_loss(model) / boosting
+    taken = alternate({"ours": partial(seconds, service.train, spec | _WITHOUT_FOLDS)}, run.repeats)["ours"]
+    pairs = sum(len(effect["axes"]) == 2 for effect in model["effects"])
+    row = Row(
+        f"Additive, on {name}: {model['fit']['n_rows']:,} × {len(model['inputs'])}, {pairs} pairs",
+        f"{taken:.2f} s",
+        [f"linear {test_loss(service.train(spec | {'cv': 'none'})) / boosting:.3f} of boosting's loss"],
+        target=at_most(seconds(service.train, spec | {"model": "additive"}), 30, " s with folds", ".1f"),
+        agreement=at_most(ratio, 1.12, " of boosting's loss", ".3f"),
+    )
+    if run.ours_alone or not (run.peers / "bin/python").exists():
+        return _Result(row, ratio, None)
+    command = [run.peers / "bin/python", SCRIPTS / "ebm.py", train, test, target, model["task"]]
+    version, theirs, predicted = json.loads(subprocess.check_output(command))
+    versions.add(version)
+    row.others.append(f"EBM {theirs:.1f} s, and {_loss(actual, np.array(predicted), model) / boosting:.3f}")
+    return _Result(row, ratio, theirs / taken)
+
+
+def _write_parts(table: pa.Table, folder: Path) -> tuple[Path, Path]:
+    """The test rows are those whose `part` says so, or without that column every fourth."""
+    tested = np.arange(len(table)) % 4 == 3
+    if "part" in table.column_names:
+        tested = table["part"].to_numpy() == "test"
+        table = table.drop_columns("part")
+    pyarrow.csv.write_csv(table.filter(~tested), folder / "train.csv")
+    pyarrow.csv.write_csv(table.filter(tested), folder / "test.csv")
+    return folder / "train.csv", folder / "test.csv"
+
+
+def _loss(actual: Floats, predicted: Floats, model: Json) -> float:
+    """Squared error, or log loss."""
+    if model["classes"] is None:
+        return float(np.mean((actual - predicted) ** 2))
+    return float(-np.log(np.maximum(predicted[actual[:, None] == model["classes"]], 1e-15)).mean())
