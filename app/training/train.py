@@ -154,7 +154,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
         fitted,
         description,
         metrics,
-        input_notices(served.experiment, model.encoding, source, tested=description.tests is not None),
+        input_notices(served.experiment, model, source, tested=description.tests is not None),
     )
     report = ModelReport(
         task=model.task,

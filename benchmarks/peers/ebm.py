@@ -1,4 +1,4 @@
-"""InterpretML's explainable boosting machine, in the peers' environment. Prints its version, seconds and predictions."""
+"""InterpretML's EBM, in the peers' environment. Prints its version, seconds and predictions."""
 
 import json
 import sys

@@ -17,6 +17,7 @@ from app.compute.arrays import Floats, Ints
 Inputs = tuple[int, ...]
 """What a curve, a label or a pair is known by."""
 Family = Literal["lines", "curves", "labels"]
+Key = tuple[type, Grid, Family | None]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,7 +36,7 @@ class Component(ABC):
         return tuple(ruler.input for ruler in self.grid)
 
     @property
-    def key(self) -> tuple[type, Grid, Family | None]:
+    def key(self) -> Key:
         """The same from one fit to the next."""
         return type(self), self.grid, self.family
 

@@ -11,8 +11,9 @@ from app.compute.additive import monotone
 from app.compute.additive.axes import InputAxis, InputFacts
 from app.compute.additive.centring import Centring, Tables, table_grids
 from app.compute.additive.components import Inputs
-from app.compute.additive.grids import Grid
+from app.compute.additive.grids import count_nodes
 from app.compute.additive.lookup import EffectTable
+from app.compute.additive.passes import loss_on_grids, node_weights
 from app.compute.additive.rows import InputRows
 from app.compute.additive.search import Wishes, search
 from app.compute.additive.smoothing import NEGLIGIBLE_GAIN, summed_loss
@@ -25,7 +26,7 @@ SumOverRows = Callable[..., Any]
 
 _MOST_PASSES = 200
 _MOST_PASSES_OVER_BLOCKS = 40
-_NEGLIGIBLE_GAIN_A_ROW = 2e-5
+_NEGLIGIBLE_GAIN_A_ROW = 5e-5
 
 
 @dataclass(frozen=True)
@@ -83,18 +84,20 @@ def fit_additive(
     hessian = found.hessian
     loss: LossFunction
     if over_all_rows is None:
-        weights = _node_weights(sample, list(grids.values()))
+        weights = sample.weights @ sample.placement.matrix(list(grids.values()))
         loss = partial(summed_loss, sample, found.loss, sample.placement.matrix(parts.grids))
         most_passes = _MOST_PASSES
     else:
-        weights = over_all_rows(_node_weights, list(grids.values()))
-        loss = partial(over_all_rows, _loss_on_grids, found.loss, parts.grids)
+        weights = over_all_rows(node_weights, list(grids.values()))
+        loss = partial(over_all_rows, loss_on_grids, found.loss, parts.grids)
         most_passes = _MOST_PASSES_OVER_BLOCKS
         # A prior is as strong whatever the number of rows, so the penalties stay.
-        growth = weights[0][0] / sample.weights.sum()
+        growth = weights[0] / sample.weights.sum()
         hessian = Hessian(found.gram, hessian.penalties, growth)
         tolerance += _NEGLIGIBLE_GAIN_A_ROW * growth * len(sample.y) * found.dispersion
-    centring = Centring(parts, {inputs: own / weights[0][0] for inputs, own in zip(grids, weights, strict=True)})
+    # The first grid is the intercept's, whose one node has all the weight.
+    shares = np.split(weights / weights[0], np.cumsum(list(map(count_nodes, grids.values()))))
+    centring = Centring(parts, dict(zip(grids, shares, strict=False)))
     end = descend(loss, parts, hessian, found.coefficients, tolerance=tolerance, most_passes=most_passes)
     coefficients = end.coefficients
     if wishes.monotone:
@@ -102,11 +105,3 @@ def fit_additive(
     effects = centring.tables(coefficients)
     monotone.make_exact(centring, effects, wishes.monotone)
     return AdditiveFit(found.loss, end.converged, end.passes, centring, effects, hessian, found.dispersion)
-
-
-def _node_weights(rows: InputRows, grids: Sequence[Grid]) -> tuple[Floats, ...]:
-    return tuple(rows.placement.totals(grid, rows.weights[None])[0] for grid in grids)
-
-
-def _loss_on_grids(rows: InputRows, loss: Loss, grids: Sequence[Grid], at_nodes: Floats) -> tuple[float, Floats]:
-    return summed_loss(rows, loss, rows.placement.matrix(grids), at_nodes)

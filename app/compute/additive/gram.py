@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.compute.additive.components import Parts, SmoothPart
+from app.compute.additive.components import Key, Parts, SmoothPart
 from app.compute.additive.grids import Placement
 from app.compute.arrays import Floats, Ints
+
+Singles = NDArray[np.float32]
 
 _STALE = 0.25
 """The share by which the rows' curvatures may change before the matrix is made again."""
@@ -21,8 +23,8 @@ class Gram:
     """For each output: whole among the smooth parts, and its diagonal among the local ones."""
 
     parts: Parts
-    columns: NDArray[np.float32]
-    """(smooth coefficients, n): the design matrix."""
+    columns: dict[Key, Singles]
+    """The design matrix of each smooth part: (width, n)."""
     curvature: Floats
     """(outputs, n): what the rows are weighted by."""
     smooth: Floats
@@ -31,12 +33,13 @@ class Gram:
     @classmethod
     def of(cls, parts: Parts, placement: Placement, curvature: Floats, earlier: "Gram | None") -> "Gram":
         """What is still good of an `earlier` one, on the same rows, is not worked out again."""
-        before = np.full(parts.n_smooth, -1) if earlier is None else earlier._places_of(parts)
-        columns = _columns(parts, placement, before, earlier)
+        kept = {} if earlier is None else earlier.columns
+        columns = {part.key: kept[part.key] if part.key in kept else _columns(part, placement) for part in parts.smooth}
         smooth = np.zeros((len(curvature), parts.n_smooth, parts.n_smooth))
         known = 0
         if earlier is not None and earlier.suits(curvature):
             curvature = earlier.curvature
+            before = earlier._places_of(parts)
             known = int(np.append(before, -1).argmin())
             smooth[:, :known, :known] = earlier.smooth[:, before[:known, None], before[:known]]
         for own, weights in zip(smooth, curvature, strict=True):
@@ -57,27 +60,25 @@ class Gram:
         return places
 
 
-def _columns(parts: Parts, placement: Placement, before: Ints, earlier: Gram | None) -> NDArray[np.float32]:
-    if earlier is not None and earlier.parts is parts:
-        return earlier.columns
-    columns = np.empty((parts.n_smooth, placement.n_rows), np.float32)
-    for part, span in zip(parts.smooth, parts.columns, strict=False):
-        if earlier is None or before[span.start] < 0:
-            columns[span] = (placement.matrix([part.grid]).astype(np.float32) @ part.basis.astype(np.float32)).T
-        else:
-            columns[span] = earlier.columns[before[span.start] :][: part.width]
-    return columns
+def _columns(part: SmoothPart, placement: Placement) -> Singles:
+    by_row = placement.matrix([part.grid]).astype(np.float32) @ part.basis.astype(np.float32)
+    return np.ascontiguousarray(by_row.T)
 
 
-def _complete(matrix: Floats, known: int, columns: NDArray[np.float32], weights: Floats) -> None:
+def stacked(columns: dict[Key, Singles], rows: slice) -> Singles:
+    return np.concatenate([own[:, rows] for own in columns.values()])
+
+
+def _complete(matrix: Floats, known: int, columns: dict[Key, Singles], weights: Floats) -> None:
     """Fills in all but the first `known` rows and columns."""
     new = slice(known, len(matrix))
     typical = weights.mean()
     roots = np.sqrt(weights / typical).astype(np.float32)
-    for rows in row_runs(len(weights)):
-        weighted = columns[new, rows] * roots[rows]
-        matrix[new, new] += weighted @ weighted.T
-        matrix[new, :known] += (weighted * roots[rows]) @ columns[:known, rows].T
+    for rows in row_runs(len(weights)) if known < len(matrix) else ():
+        weighted = stacked(columns, rows)
+        weighted *= roots[rows]
+        matrix[new, new] += weighted[new] @ weighted[new].T
+        matrix[new, :known] += weighted[new] @ weighted[:known].T
     matrix[new] *= typical
     matrix[:known, new] = matrix[new, :known].T
     matrix[new, new][np.diag_indices(len(matrix) - known)] *= 1 + _JITTER

@@ -82,12 +82,19 @@ class Placement:
 
     def matrix(self, grids: Sequence[Grid]) -> csr_array:
         """(n, nodes of each grid in turn)."""
-        starts = np.cumsum([0, *map(count_nodes, grids)], dtype=np.int32)
-        parts = list(map(self.corners, grids))
-        nodes = np.concatenate([nodes + start for (nodes, _), start in zip(parts, starts, strict=False)])
-        weights = np.concatenate([weights for _, weights in parts])
-        row_starts = np.arange(nodes.shape[1] + 1, dtype=np.int32) * len(nodes)
-        return csr_array((weights.T.ravel(), nodes.T.ravel(), row_starts), shape=(nodes.shape[1], starts[-1]))
+        count = sum(math.prod(1 if ruler.labelled else 2 for ruler in grid) for grid in grids)
+        nodes = np.empty((self.n_rows, count), np.int32)
+        weights = np.empty((self.n_rows, count))
+        first_node = filled = 0
+        for grid in grids:
+            own_nodes, own_weights = self.corners(grid)
+            corners = slice(filled, filled + len(own_nodes))
+            nodes[:, corners] = own_nodes.T + first_node
+            weights[:, corners] = own_weights.T
+            first_node += count_nodes(grid)
+            filled = corners.stop
+        row_starts = np.arange(self.n_rows + 1, dtype=np.int32) * count
+        return csr_array((weights.ravel(), nodes.ravel(), row_starts), shape=(self.n_rows, first_node))
 
     def totals(self, grid: Grid, values: Floats, *, squared: bool = False) -> Floats:
         """(k, n) values give (k, nodes) sums, by the rows' weights on each node or by the squares of those."""

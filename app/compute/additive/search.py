@@ -19,7 +19,7 @@ from app.compute.links import respond
 from app.compute.losses import Loss
 from app.compute.quantiles import weighted_median
 
-_ROUNDS = 4
+_ROUNDS = 3
 _PAIRS_A_ROUND = 16
 _FIRST_STEPS = 12
 _LATER_STEPS = 4

@@ -9,7 +9,7 @@ from scipy.linalg import blas, solve_triangular
 from scipy.sparse import csr_array
 
 from app.compute.additive.components import Component, Parts
-from app.compute.additive.gram import Gram, row_runs
+from app.compute.additive.gram import Gram, row_runs, stacked
 from app.compute.additive.rows import Derivatives, InputRows
 from app.compute.additive.system import Hessian, descend
 from app.compute.arrays import Floats
@@ -50,7 +50,9 @@ class Smoothed:
         for own, root, typical in zip(variances, self.hessian.roots, curvature.mean(axis=1), strict=True):
             single = np.asfortranarray(root * np.sqrt(typical), np.float32)
             for run in row_runs(len(own)):
-                whitened = blas.strmm(1, single, self.gram.columns[:, run].T, side=1, lower=True, trans_a=True)
+                whitened = blas.strmm(
+                    1, single, stacked(self.gram.columns, run).T, side=1, lower=True, trans_a=True, overwrite_b=True
+                )
                 own[run] = np.einsum("ij,ij->i", whitened, whitened).astype(float) / typical
         variances = _without_own_row(variances, curvature)
         for part, inverse in self.parts.of_local(self.hessian.local_inverse):

@@ -7,16 +7,18 @@ import numpy as np
 from app.errors import Notice
 from app.features.encoding import Encoding
 from app.features.frame import Source, is_missing
+from app.scoring.model import Model
 from app.spec.training import UTC
 from app.training.cv.experiment import Experiment
 from app.wording import for_each_column
 
 
-def input_notices(experiment: Experiment, encoding: Encoding, source: Source, *, tested: bool) -> list[Notice]:
+def input_notices(experiment: Experiment, model: Model, source: Source, *, tested: bool) -> list[Notice]:
     """`tested` says whether the coefficients have standard errors."""
+    encoding = model.encoding
     return [
         *_pooled(encoding),
-        *_imputed(experiment, encoding, source, tested=tested),
+        *_imputed(experiment, model, source, tested=tested),
         *_calendar(experiment, encoding),
     ]
 
@@ -34,9 +36,12 @@ def _pooled(encoding: Encoding) -> list[Notice]:
     return for_each_column("levels_pooled", messages, f"had their rarer levels pooled as (other). {effect}")
 
 
-def _imputed(experiment: Experiment, encoding: Encoding, source: Source, *, tested: bool) -> list[Notice]:
-    """A missing label that is a level of its own is not filled in."""
-    fills = {variable.column: f"the training {encoding.missing}" for variable in encoding.numbers}
+def _imputed(experiment: Experiment, model: Model, source: Source, *, tested: bool) -> list[Notice]:
+    """A missing value that has an effect of its own is not filled in."""
+    encoding = model.encoding
+    unfilled = model.predictor.unfilled(encoding)
+    filled = (variable for index, variable in enumerate(encoding.numbers) if index not in unfilled)
+    fills = {variable.column: f"the training {encoding.missing}" for variable in filled}
     fills |= {each.column: "the average effect of its levels" for each in encoding.labels if not each.missing_level}
     effect = "Standard errors treat them as known, and so are too small. " if tested else ""
     effect += "`preprocess.missing: drop` leaves such rows out."

@@ -108,7 +108,7 @@ def _ends(x: Floats, share: Floats) -> tuple[Floats, str]:
 
 def _density(axes: "Axes", x: Floats, share: Floats, ends: Floats) -> None:
     """Along the foot of the plot. A knot's rows are spread over the stretch that is nearer to it than to any other."""
-    if len(x) <= _DENSITY_BINS / 2 or (np.array_equal(x, x.round()) and np.ptp(x) <= 2 * _DENSITY_BINS):
+    if len(x) <= _DENSITY_BINS / 2 or (np.diff(x) == 1).all():
         shown = (x >= ends[0]) & (x <= ends[1])
         centres, heights, width = x[shown], share[shown], max(0.8 * np.diff(x).min(), np.ptp(ends) / 150)
     else:

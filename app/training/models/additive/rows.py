@@ -16,7 +16,7 @@ from app.features.term_values import TermValues, slots_by_code
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import scramble
 
-_MOST_ROWS = 50_000
+_MOST_ROWS = 30_000
 _LEAST_ROWS = 5_000
 _MOST_VALUES = 3_000_000
 

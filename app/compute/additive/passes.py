@@ -1,0 +1,106 @@
+"""Sums over rows that are read once and let go, for which a design matrix would cost more to make than to use."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from numba import njit
+
+from app.compute.additive.grids import Grid, count_nodes
+from app.compute.additive.rows import InputRows
+from app.compute.arrays import Floats, Ints
+from app.compute.losses import Loss
+
+_kernel = njit(nogil=True, cache=True, error_model="numpy")
+
+
+def node_weights(rows: InputRows, grids: Sequence[Grid]) -> Floats:
+    """The weight of the rows on the nodes of each grid in turn."""
+    return _Placed(rows, grids).totals(rows.weights[None])[0]
+
+
+def loss_on_grids(rows: InputRows, loss: Loss, grids: Sequence[Grid], at_nodes: Floats) -> tuple[float, Floats]:
+    """The summed loss, and its gradient in the values at the nodes."""
+    placed = _Placed(rows, grids)
+    values, gradient = loss.evaluate(rows.y, placed.read(at_nodes) + rows.offset)
+    return float(values.sum(axis=0) @ rows.weights), placed.totals(gradient * rows.weights)
+
+
+class _Placed:
+    """Every grid is taken as a pair. A side that it lacks is ruler 0, where all rows are on the first node."""
+
+    def __init__(self, rows: InputRows, grids: Sequence[Grid]) -> None:
+        numbers = {ruler: number for number, ruler in enumerate(dict.fromkeys(chain.from_iterable(grids)), 1)}
+        self._lower = np.zeros((1 + len(numbers), len(rows.y)), np.int32)
+        self._sides = np.zeros((1 + len(numbers), len(rows.y), 2))
+        self._sides[0, :, 0] = 1
+        for ruler, number in numbers.items():
+            _place(rows.x[ruler.input], ruler.knots, ruler.labelled, self._lower[number], self._sides[number])
+        starts = np.cumsum([0, *map(count_nodes, grids)])
+        self._n_nodes = starts[-1]
+        layout = []
+        for grid, start in zip(grids, starts, strict=False):
+            first, second = [0, 0, *(numbers[ruler] for ruler in grid)][-2:]
+            layout.append((start, first, second, grid[1].size if len(grid) == 2 else 0))
+        self._layout = np.array(layout)
+        # A row on a last node gives no weight to the next, but still touches it.
+        self._padding = 1 + self._layout[:, -1].max()
+
+    def read(self, at_nodes: Floats) -> Floats:
+        z = np.zeros((len(at_nodes), self._lower.shape[1]))
+        for own, values in zip(z, np.pad(at_nodes, [(0, 0), (0, self._padding)]), strict=True):
+            _gather(self._layout, self._lower, self._sides, values, own)
+        return z
+
+    def totals(self, values: Floats) -> Floats:
+        totals = np.zeros((len(values), self._n_nodes + self._padding))
+        for total, own in zip(totals, np.ascontiguousarray(values), strict=True):
+            _scatter(self._layout, self._lower, self._sides, own, total)
+        return totals[:, : self._n_nodes]
+
+
+@_kernel
+def _place(values: Floats, knots: Floats, labelled: bool, lower: Ints, sides: Floats) -> None:
+    """The node at or below each value, and its weights on that node and the next."""
+    count = len(knots)
+    found = np.zeros(len(values), np.int64)
+    # All the searches take each step together and without a branch, so that none waits for its own last step.
+    left = count
+    while left > 1:
+        half = left // 2
+        for row in range(len(values)):
+            found[row] += half * (knots[found[row] + half] <= values[row])
+        left -= half
+    for row in range(len(values)):
+        node = found[row]
+        if np.isnan(values[row]):
+            lower[row] = count
+            sides[row, 0] = 0.0 if labelled else 1.0
+            continue
+        fraction = max((values[row] - knots[node]) / (knots[node + 1] - knots[node]), 0.0) if node + 1 < count else 0.0
+        lower[row] = node
+        sides[row, 0] = 1 - fraction
+        sides[row, 1] = fraction
+
+
+@_kernel
+def _gather(layout: Ints, lower: Ints, sides: Floats, at_nodes: Floats, z: Floats) -> None:
+    for start, first, second, row_length in layout:
+        for row in range(len(z)):
+            node = start + lower[first, row] * row_length + lower[second, row]
+            for side in range(2 if row_length else 1):
+                along = sides[second, row, 0] * at_nodes[node] + sides[second, row, 1] * at_nodes[node + 1]
+                z[row] += sides[first, row, side] * along
+                node += row_length
+
+
+@_kernel
+def _scatter(layout: Ints, lower: Ints, sides: Floats, values: Floats, totals: Floats) -> None:
+    for start, first, second, row_length in layout:
+        for row in range(len(values)):
+            node = start + lower[first, row] * row_length + lower[second, row]
+            for side in range(2 if row_length else 1):
+                value = sides[first, row, side] * values[row]
+                totals[node] += sides[second, row, 0] * value
+                totals[node + 1] += sides[second, row, 1] * value
+                node += row_length
