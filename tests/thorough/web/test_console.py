@@ -212,3 +212,12 @@ def test_the_page_allows_only_its_own_files(sqlite_service):
     policy = sqlite_service.http.get("/").headers["content-security-policy"]
     assert policy.startswith("default-src 'none'; script-src 'self'; style-src 'self';")
     problem(sqlite_service.http.get("/console/page.py"), 404, "not_found")
+
+
+def test_an_additive_models_page_leads_with_its_effects(sqlite_service, visit):
+    model = sqlite_service.train(CHURN, target="churned", model="additive")
+    page = visit(sqlite_service, f"/#/models/{model['id']}")
+    strongest, *_, weakest = (effect["term"] for effect in model["effects"])
+    expect(page.locator("figure img").nth(1)).to_have_attribute("alt", strongest)
+    press(card(page, "Effects"), weakest)
+    expect(card(page, "Effects").get_by_alt_text(weakest)).to_be_visible()

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.service import problem
-from tests.thorough.web.tables import LONG, MONEY, NON_LATIN, SCRIPT, wide
+from tests.thorough.web.tables import AWKWARD_INPUTS, LONG, MONEY, NON_LATIN, SCRIPT, wide
 
 CURVES = ["roc", "confusion-matrix", "precision-recall", "calibration", "lift"]
 
@@ -111,3 +111,24 @@ def test_refusals_name_the_way_out(sqlite_service, regression):
     problem(sqlite_service.http.get(f"{path}/fitted-curve.svg?feature=nothing"), 422, "unknown_column")
     lone = sqlite_service.upload({"x": [1, 2, 3], "label": ["a", "b", "a"]})["id"]
     problem(sqlite_service.http.get(f"/datasets/{lone}/plots/correlations.svg"), 422, "plot_unavailable")
+
+
+@pytest.mark.parametrize("target", ["amount", "kind"])
+def test_an_additive_model_leads_with_its_effects_and_keeps_names_as_text(sqlite_service, awkward_dataset, target):
+    model = sqlite_service.train(
+        awkward_dataset,
+        target=target,
+        features=AWKWARD_INPUTS,
+        model={"type": "additive", "pairs": [AWKWARD_INPUTS[:2], AWKWARD_INPUTS[-2:]]},
+    )
+    path = f"/models/{model['id']}"
+    plots = draw_all(sqlite_service, model)
+    assert list(plots)[:3] == ["effects", "effect-1", "effect-2"]
+    assert {SCRIPT, MONEY, NON_LATIN} <= set(plots["effects"])
+    for effect in model["effects"]:
+        drawn = words_in(sqlite_service, f"{path}/plots/effect.svg", feature=effect["term"])
+        assert any(words.startswith(effect["term"][:20]) for words in drawn)
+        assert ("What the two add together" in " ".join(drawn)) == (len(effect["axes"]) == 2)
+    report = sqlite_service.http.get(f"{path}/report").text
+    assert report.index('alt="What matters most"') < report.index('alt="Calibration"')
+    assert "an additive model" in report
