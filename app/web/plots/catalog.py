@@ -182,7 +182,7 @@ _REGRESSOR = Requirement(
 PLOTS = {
     "effects": Plot(
         "What matters most",
-        "The prediction is the sum of these effects. The longer the bar, the more one moves it.",
+        "These effects together make the prediction. The longer the bar, the more one moves it.",
         _ADDITIVE,
         lambda s: drawing(effects.importances, s.report.effects, _scale(s)),
     ),

@@ -28,7 +28,7 @@ _SEARCH_BYTES = 500 * 2**20
 
 class AdditiveKind(ModelKind):
     name = "additive"
-    title = "Additive"
+    title = "Additive model"
     axes = ("pairs",)
     has_intercept = False
     takes_monotone = True
