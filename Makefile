@@ -18,7 +18,7 @@ test-thorough: kernels
 
 # Otherwise every process that starts before the cache is filled compiles them for itself.
 kernels: .venv/.dev
-	$(BIN)/python -c 'from app.compute.solvers.solve import warm_up; warm_up()'
+	$(BIN)/python -c 'from app.training.warm_up import load_kernels; load_kernels()'
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, everyday, peer, scale, serving
+from benchmarks import additive, defaults, everyday, peer, scale, serving
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -31,6 +31,7 @@ _MAIN = {name: partial(race, fit) for name, fit in WORKLOADS.items()} | {
 }
 GROUPS: dict[str, dict[str, Benchmark]] = {
     "main": {f"W{number}": _MAIN[f"W{number}"] for number in range(1, 11)},
+    "defaults": {"W11": defaults.default_request, "W13": defaults.first_model},
     "everyday": {
         "small": everyday.small_model,
         "start": everyday.start_up,
@@ -65,6 +66,7 @@ def main(
     tables: Annotated[
         list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables` and W12. Repeatable.")
     ] = None,
+    classes: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W11. Repeatable.")] = None,
     peers: Annotated[Path, typer.Option(envvar="BENCH_PEERS", help="The Python peers' venv.")] = _HERE / ".peers",
     mlserver: Annotated[Path, typer.Option(envvar="BENCH_MLSERVER", help="MLServer's venv.")] = _HERE / ".mlserver",
 ) -> None:
@@ -77,7 +79,9 @@ def main(
     for name in chosen:
         turns = repeats or (1 if name in _TIMED_ONCE else 3)
         with tempfile.TemporaryDirectory(prefix="betahat-benchmark-") as scratch:
-            passed.append(_report(name, Run(turns, size, ours_alone, peers, mlserver, tables or [], Path(scratch))))
+            passed.append(
+                _report(name, Run(turns, size, ours_alone, peers, mlserver, tables or [], classes or [], Path(scratch)))
+            )
     print(
         f"\n- Times: medians of alternating repeats ({repeats or _REPEATS}), at scale {size:g}. "
         "A peer far behind the fastest is timed once.\n"

@@ -119,18 +119,19 @@ CATEGORICAL = Fit("Logistic ridge", Shape(500_000, 10, "logistic"), ("glum",), p
 MEDIAN = Fit("Median regression", Shape(50_000, 20, "quantile"), ("rq",))
 
 WORKLOADS = {
-    "W1": Fit("Least squares with standard errors", Shape(1_000_000, 50), ("glum", "lm", "OLS"), 4),
-    "W2": replace(LASSO, peers=("LassoCV", "cv.glmnet"), speedup=10),
-    "W3": replace(LOGISTIC, speedup=5),
+    "W1": Fit("Least squares with standard errors", Shape(1_000_000, 50), ("glum", "lm", "OLS"), 5),
+    "W2": replace(LASSO, peers=("LassoCV", "cv.glmnet"), speedup=20),
+    "W3": replace(LOGISTIC, speedup=10),
     "W4": Fit(
-        "Ridge, 50 lambdas, nested 5 × 5", Shape(100_000, 50), ("RidgeCV",), 20, path=(50, 1e-7), folds=5, nested=True
+        "Ridge, 50 lambdas, nested 5 × 5", Shape(100_000, 50), ("RidgeCV",), 40, path=(50, 1e-7), folds=5, nested=True
     ),
-    "W5": replace(CATEGORICAL.but(", ten columns of 50 levels", levels=(50,) * 10), speedup=1.5),
-    "W6": replace(MEDIAN, peers=("rq", "QuantReg"), speedup=1.5),
+    "W5": replace(CATEGORICAL.but(", ten columns of 50 levels", levels=(50,) * 10), speedup=3),
+    "W6": replace(MEDIAN, peers=("rq", "QuantReg"), speedup=2),
     "W7": Fit(
         "Lasso, 100 lambdas, 5 folds",
         Shape(500, 10_000, nonzero=20),
         ("cv.glmnet", "LassoCV"),
+        3,
         path=(100, 0.01),
         l1_ratio=1,
         folds=5,
@@ -139,7 +140,7 @@ WORKLOADS = {
         "Ten-class ridge, lambda 0.001, Fashion-MNIST",
         Shape(60_000, 784, "multinomial"),
         ("LogisticRegression",),
-        2,
+        5,
         penalty=1e-3,
     ),
 }

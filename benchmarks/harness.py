@@ -21,6 +21,8 @@ class Run:
     mlserver: Path
     tables: list[str]
     """Real tables, each as FILE=TARGET."""
+    classes: list[str]
+    """The same, for W11."""
     scratch: Path
     """An empty directory, removed after the benchmark."""
 

@@ -140,12 +140,13 @@ class _Sample:
 
 
 @contextmanager
-def betahat(scratch: Path, **settings: object) -> Iterator[Service]:
+def betahat(scratch: Path, variables: Mapping[str, str] = {}, **settings: object) -> Iterator[Service]:
     """A new service with an empty data directory, so that no benchmark inherits another's memory."""
     port = free_port()
     settings = {"data_dir": tempfile.mkdtemp(dir=scratch), "port": port, "log_level": "warning"} | settings
     environment = {name: value for name, value in os.environ.items() if not name.startswith("BETAHAT_")}
     environment |= {f"BETAHAT_{name.upper()}": str(value) for name, value in settings.items()}
+    environment |= variables
     with server([BETAHAT, "serve"], port, "/ready", environment) as (http, process):
         yield Service(http, process, environment)
 

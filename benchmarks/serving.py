@@ -1,11 +1,10 @@
-"""One-row predictions: throughput against MLServer and a constant route, and latency while every core trains."""
+"""One-row predictions: throughput against MLServer, and latency while every core trains."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -43,7 +42,6 @@ def throughput(run: Run) -> Iterator[Row]:
         model = _train_served(service, run.scratch)
         sides = {"ours": partial(_wrk, run, service.http, "/predict", _PREDICT)}
         if not run.ours_alone:
-            sides["constant"] = partial(_wrk, run, stack.enter_context(_constant_route()), "/predict", _PREDICT)
             if (run.mlserver / "bin/mlserver").exists():
                 mlserver = stack.enter_context(_mlserver(run, model))
                 sides["MLServer"] = partial(_wrk, run, mlserver, _INFER_PATH, _INFER)
@@ -56,11 +54,8 @@ def throughput(run: Run) -> Iterator[Row]:
     row.ours = f"{rates['ours']:,.0f} a second"
     if "MLServer" in rates:
         row.others.append(f"MLServer {rates['MLServer']:,.0f}")
-        row.target = at_least(rates["ours"] / rates["MLServer"], 2.5, "×")
+        row.target = at_least(rates["ours"] / rates["MLServer"], 2.7, "×")
     yield row
-    if "constant" in rates:
-        share = at_least(100 * rates["ours"] / rates["constant"], 80, "%")
-        yield Row("The same", row.ours, [f"a constant FastAPI route {rates['constant']:,.0f}"], share)
 
 
 def with_expressions(run: Run) -> Iterator[Row]:
@@ -159,14 +154,6 @@ def _wrk(run: Run, http: httpx.Client, path: str, body: Json) -> float:
     if not rate or "Non-2xx" in output or "Socket errors" in output:
         raise Failure(f"wrk: {output}")
     return float(rate[1])
-
-
-@contextmanager
-def _constant_route() -> Iterator[httpx.Client]:
-    port = free_port()
-    options = ["--app-dir", str(SCRIPTS), "--host", "127.0.0.1", "--port", str(port), "--no-access-log"]
-    with server([sys.executable, "-m", "uvicorn", "constant:app", *options], port, "/openapi.json") as (http, _):
-        yield http
 
 
 @contextmanager

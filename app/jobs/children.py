@@ -32,7 +32,7 @@ def crashed() -> Unavailable:
 
 class ChildPool:
     def __init__(self, warm_up: str, settings: Settings) -> None:
-        """`warm_up` names a function, as `module:name`, that runs once before any child is forked."""
+        """`warm_up` names a function, as `module:name`, to run before the first fork, and again if it gives False."""
         self._warm_up = warm_up
         self._settings = settings
         self._lock = threading.Lock()

@@ -35,10 +35,7 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.nice(int(niceness))
     logs.configure(log_level)
-    try:
-        pkgutil.resolve_name(warm_up)()
-    except Exception:
-        logger.exception("Could not warm up")
+    warm = _warmed(warm_up)
     libraries = ThreadpoolController()
     gc.freeze()
     # A wide table makes an object for each column, and at the default the collector walks them all again and again.
@@ -47,6 +44,7 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
     try:
         # Each request for a child brings the descriptor of that child's pipe.
         while pipes := socket.recv_fds(parent, 1, 1)[1]:
+            warm = warm or _warmed(warm_up)
             if os.fork() == 0:
                 parent.close()
                 _run_child(Connection(pipes[0]), libraries)
@@ -54,6 +52,14 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
     finally:
         # The socket closes however the parent ends. This process group holds this process and its children.
         os.killpg(0, signal.SIGKILL)
+
+
+def _warmed(warm_up: str) -> bool:
+    try:
+        return pkgutil.resolve_name(warm_up)() is not False
+    except Exception:
+        logger.exception("Could not warm up")
+        return True
 
 
 def _run_child(pipe: Connection, libraries: ThreadpoolController) -> None:

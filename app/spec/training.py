@@ -94,6 +94,9 @@ class PenaltySpec(Strict):
     lambda_: OneOrMoreLambdas | None = Field(None, alias="lambda")
     n_lambdas: int = Field(100, ge=2, le=1000)
     lambda_min_ratio: Annotated[float, Field(ge=1e-16, lt=1)] | None = None
+    search: Literal["full", "coarse"] | None = Field(
+        None, description="`coarse` tries every few lambdas of the path, until the held-out score has turned."
+    )
     l1_ratio: Share | None = None
     factors: dict[str, NonNegative] = {}
     l1: OneOrMoreLambdas | None = Field(None, description="The textbook form, in place of `lambda`.")

@@ -2,12 +2,10 @@
 
 import time
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate
-from app.compute.solvers import solve
 from app.errors import Invalid
 from app.features.frame import Source
 from app.progress import Progress, Tick
@@ -60,13 +58,6 @@ class _Built:
     fitted: Fitted
     description: Description
     model: Model
-
-
-def warm_up() -> None:
-    """Loads the fitters and the compiled kernels once, so that each job's process need not."""
-    import_module("app.training.models.linear.fitter")
-    import_module("app.training.models.additive.fitter")
-    solve.warm_up()
 
 
 def train(plan: Plan, source: Source, progress: Progress) -> Trained:

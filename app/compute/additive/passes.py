@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-from numba import njit
 
 from app.compute.additive.grids import Grid, count_nodes
 from app.compute.additive.rows import InputRows
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats, Ints, for_kernel
+from app.compute.kernels import kernel
 from app.compute.losses import Loss
-
-_kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
 def node_weights(rows: InputRows, grids: Sequence[Grid]) -> Floats:
@@ -35,7 +33,9 @@ class _Placed:
         self._sides = np.zeros((1 + len(numbers), len(rows.y), 2))
         self._sides[0, :, 0] = 1
         for ruler, number in numbers.items():
-            _place(rows.x[ruler.input], ruler.knots, ruler.labelled, self._lower[number], self._sides[number])
+            _place(
+                for_kernel(rows.x[ruler.input]), ruler.knots, ruler.labelled, self._lower[number], self._sides[number]
+            )
         starts = np.cumsum([0, *map(count_nodes, grids)])
         self._n_nodes = starts[-1]
         layout = []
@@ -59,7 +59,7 @@ class _Placed:
         return totals[:, : self._n_nodes]
 
 
-@_kernel
+@kernel("void(f8[::1], f8[::1], b1, i4[::1], f8[:, ::1])")
 def _place(values: Floats, knots: Floats, labelled: bool, lower: Ints, sides: Floats) -> None:
     """The node at or below each value, and its weights on that node and the next."""
     count = len(knots)
@@ -83,7 +83,7 @@ def _place(values: Floats, knots: Floats, labelled: bool, lower: Ints, sides: Fl
         sides[row, 1] = fraction
 
 
-@_kernel
+@kernel("void(i8[:, ::1], i4[:, ::1], f8[:, :, ::1], f8[::1], f8[::1])")
 def _gather(layout: Ints, lower: Ints, sides: Floats, at_nodes: Floats, z: Floats) -> None:
     for start, first, second, row_length in layout:
         for row in range(len(z)):
@@ -94,7 +94,7 @@ def _gather(layout: Ints, lower: Ints, sides: Floats, at_nodes: Floats, z: Float
                 node += row_length
 
 
-@_kernel
+@kernel("void(i8[:, ::1], i4[:, ::1], f8[:, :, ::1], f8[::1], f8[::1])")
 def _scatter(layout: Ints, lower: Ints, sides: Floats, values: Floats, totals: Floats) -> None:
     for start, first, second, row_length in layout:
         for row in range(len(values)):

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from app.compute.arrays import Floats, Ints, for_kernel
 from app.compute.design.matrix import DesignBlock
+from app.compute.kernels import kernel
 
 # Weighted copies of this many numbers stay in the processor's cache.
 _CHUNK = 1 << 17
@@ -107,15 +107,6 @@ def dense_gram(columns: Floats, row_weights: Floats | None) -> Floats:
     return result
 
 
-def warm_up() -> None:
-    """Compiles the kernels, or loads them from their cache."""
-    codes = np.zeros((1, 1), np.uint32)
-    one = np.ones((1, 1))
-    _gather(codes, one, one, one.copy())
-    _scatter(codes, one, one, one.copy())
-    _count_pairs(codes, one, one, one[0], one.copy())
-
-
 def _over_rows(left: Floats, right: Floats) -> Floats:
     """left @ right.T, as a stack of shorter products: enough to release the GIL, and too small for BLAS to repack."""
     n_rows = left.shape[1]
@@ -139,7 +130,7 @@ def _coded(block: DesignBlock) -> tuple[Ints, Floats]:
     return for_kernel(block.codes, np.int32).view(np.uint32), values
 
 
-@njit("void(float64[:, :], float64[:, ::1], float64[:, ::1])", nogil=True, cache=True)
+@kernel("void(f8[:, :], f8[:, ::1], f8[:, ::1])")
 def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
     for start in range(0, dense.shape[1], _TILE_ROWS):
         for column in range(len(dense)):
@@ -153,7 +144,7 @@ def _accumulate(dense: Floats, coefficients: Floats, result: Floats) -> None:
                         target[row] += coefficient * values[row]
 
 
-@njit(nogil=True, cache=True)
+@kernel("void(u4[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
 def _gather(codes: Ints, values: Floats, coefficients: Floats, result: Floats) -> None:
     for fit in range(len(coefficients)):
         source, target = coefficients[fit], result[fit]
@@ -162,7 +153,7 @@ def _gather(codes: Ints, values: Floats, coefficients: Floats, result: Floats) -
                 target[row] += source[code] * values[term, row] if len(values) else source[code]
 
 
-@njit(nogil=True, cache=True)
+@kernel("void(u4[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")
 def _scatter(codes: Ints, values: Floats, row_values: Floats, result: Floats) -> None:
     for fit in range(len(row_values)):
         source, target = row_values[fit], result[fit]
@@ -171,7 +162,7 @@ def _scatter(codes: Ints, values: Floats, row_values: Floats, result: Floats) ->
                 target[code] += source[row] * values[term, row] if len(values) else source[row]
 
 
-@njit(nogil=True, cache=True)
+@kernel("void(u4[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])")
 def _count_pairs(codes: Ints, values: Floats, dense_rows: Floats, weights: Floats, result: Floats) -> None:
     """Adds each product with a coded column on one side of the diagonal, and half of those on it."""
     for term in range(len(codes)):

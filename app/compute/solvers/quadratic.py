@@ -10,12 +10,13 @@ import numpy as np
 from numba import njit
 
 from app.compute.arrays import EPSILON, Floats, Ints
+from app.compute.kernels import kernel, options
 
 # A pivot this small beside its diagonal entry marks a column that depends on the earlier ones.
 _DEPENDENT = 1e-13
 _MAX_ROUNDS = 500
 
-_compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_compiled = njit(cache=True, **options(reordered=True))
 
 
 # Numba unpickles these two names from an earlier release's cache before it sees that the cache is stale. Keep them.
@@ -56,7 +57,7 @@ def minimise_along_path(
     return _follow(np.ascontiguousarray(hessian, float), linear, l1, l2, start, float(tolerance))
 
 
-@_compiled
+@kernel("(f8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8)", reordered=True, leaf=False)
 def _follow(
     hessian: Floats, linear: Floats, l1: Floats, l2: Floats, b: Floats, tolerance: float
 ) -> tuple[Floats, Ints]:

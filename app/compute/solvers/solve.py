@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.compute.design import products
 from app.compute.design.blocks import MemoryBlocks
 from app.compute.design.threads import Threads, blas_threads
 from app.compute.optimisers import OPTIMISERS
@@ -43,13 +42,6 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     if problem.loss.link == "softmax":
         _identify_classes(problem, lambdas, path)
     return path
-
-
-def warm_up() -> None:
-    """Compiles the kernels, or loads them from their cache."""
-    products.warm_up()
-    from_moments.warm_up()
-    lbfgs.warm_up()
 
 
 def _solve_in_groups(choice: Choice, problem: Problem, lambdas: Floats, options: Options) -> Path:

@@ -64,9 +64,9 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
     }
 
 
-def warm_up() -> None:
-    from app.training import train
+def warm_up() -> bool:
+    from app.training.warm_up import warm_up
 
-    train.warm_up()
     # PyArrow imports what it needs for this on first use, which each child would otherwise repeat.
     from_arrow(pa.chunked_array([[0.5]]))
+    return warm_up()

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 
+import numpy as np
+
+from app.compute.arrays import Ints
 from app.features.frame import Source
 from app.progress import Tick, no_tick, part_of
 from app.training.candidate import Candidate
@@ -36,12 +39,15 @@ class FoldDriver:
         """A path that depends on the data comes from the final fit's rows, and every fold follows it."""
         return self._lambdas or next(self._fitters(self.experiment.scheme.rounds([FINAL]))).lambdas
 
-    def fit_paths(self, rounds: Iterable[Round], tick: Tick = no_tick, n_fits: int = 1) -> Iterator[Fitter]:
-        """Fits at every lambda. `tick` counts towards `n_fits`."""
+    def fit_paths(
+        self, rounds: Iterable[Round], tick: Tick = no_tick, n_fits: int = 1, points: Ints | None = None
+    ) -> Iterator[Fitter]:
+        """Fits at every lambda, or at some `points` more of the same rounds. `tick` counts towards `n_fits`."""
         done = 0.0
-        for number, fitter in enumerate(self._fitters(rounds)):
+        fitters = [self._kept] if self._kept and points is not None else self._fitters(rounds)
+        for number, fitter in enumerate(fitters):
             share = min(len(set(fitter.shared.fits)) / n_fits, 1 - done)
-            fitter.fit_paths(part_of(tick, done, share))
+            fitter.fit_paths(np.arange(len(fitter.lambdas)) if points is None else points, part_of(tick, done, share))
             yield fitter
             done += share
             # If one design served every fit, `fit_points` need neither read nor solve again.

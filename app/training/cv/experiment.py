@@ -67,7 +67,10 @@ def set_up(plan: Plan, observed: Observations, split: Split, source: Source, sep
     counts = [_count_coefficients(candidate, observed, split, source) for candidate in plan.candidates]
     undecided = [count for count, c in zip(counts, plan.candidates, strict=True) if c.spec.penalty.type == "auto"]
     why_ridge = separated or _too_few_rows(max(undecided, default=0), plan, observed, split)
-    plan = replace(plan, candidates=[_completed(c, n_rows, ridge=bool(why_ridge)) for c in plan.candidates])
+    # Least squares gets its whole path for the price of one point.
+    coarse = not all(each.spec.loss.least_squares for each in plan.candidates if each.spec.loss)
+    completed = [_completed(each, n_rows, ridge=bool(why_ridge), coarse=coarse) for each in plan.candidates]
+    plan = replace(plan, candidates=completed)
     message = f"A ridge penalty was added and tuned, because {why_ridge}. Set `penalty` to 'none' to fit without one."
     notices = [Notice(code="penalty_added", message=message)] if why_ridge else []
 
@@ -84,13 +87,16 @@ def set_up(plan: Plan, observed: Observations, split: Split, source: Source, sep
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
 
 
-def _completed(candidate: Candidate, n_rows: int, *, ridge: bool) -> Candidate:
+def _completed(candidate: Candidate, n_rows: int, *, ridge: bool, coarse: bool) -> Candidate:
     """With the defaults that depend on the training rows. `ridge` is the ruling on `penalty: auto`."""
     spec = candidate.spec
     spec = replace(spec, model=kind_of(spec).sized_for(spec.model, n_rows))
     if spec.penalty.type != "auto":
         return replace(candidate, spec=spec)
-    penalty = changed(spec.penalty, type="ridge", l1_ratio=0.0) if ridge else changed(spec.penalty, type="none")
+    penalty = changed(spec.penalty, type="none")
+    if ridge:
+        search = spec.penalty.search or ("coarse" if coarse else None)
+        penalty = changed(spec.penalty, type="ridge", l1_ratio=0.0, search=search)
     return replace(candidate, spec=replace(spec, penalty=penalty), trying_without_penalty=not ridge)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, measure, row_losses
@@ -53,9 +53,12 @@ class Trial:
     """When nested, for each outer fold."""
     path: Floats | None
     """(points, outputs, columns): the final fit's coefficients, where there are several points."""
+    tried: Ints
+    """The points that were fitted, ascending. `path` has these alone."""
 
 
-def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
+def try_points(driver: FoldDriver, tick: Tick = no_tick, points: Ints | None = None) -> Trial:
+    """By default all of them. Otherwise the curves have only those."""
     experiment = driver.experiment
     scheme = experiment.scheme
     if identity_holds(experiment, driver.candidate) and not experiment.has_validation:
@@ -71,7 +74,7 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
     # Each fit's scores and the weight of its held-out rows.
     outer: list[tuple[Floats, float]] = []
     inner: dict[int, list[tuple[Floats, float]]] = defaultdict(list)
-    for fitter in driver.fit_paths(scheme.rounds(wanted), tick, len(wanted)):
+    for fitter in driver.fit_paths(scheme.rounds(wanted), tick, len(wanted), points):
         shared = fitter.shared
         for index, scores in enumerate(_fold_scores(experiment, fitter)):
             fit = shared.fits[index]
@@ -82,7 +85,8 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
         if shared.final is not None and experiment.has_validation:
             curve = _validation_curve(experiment, fitter, shared.final)
     curve = curve or curve_of(outer, len(scheme.repeats))
-    return Trial(driver.lambdas, curve, {fold: curve_of(inner[fold]) for fold in sorted(inner)}, path)
+    tried = np.arange(len(driver.lambdas)) if points is None else points
+    return Trial(driver.lambdas, curve, {fold: curve_of(inner[fold]) for fold in sorted(inner)}, path, tried)
 
 
 def curve_of(folds: list[tuple[Floats, float]], repeats: int = 1) -> Curve:
@@ -151,7 +155,7 @@ def _try_leaving_out(driver: FoldDriver) -> Trial:
     scores = outputs.scores(experiment.observed)
     values = single_row_metric(experiment.plan.metric, scores, experiment.tuning_options)
     weights = np.ones(len(values)) if scores.weights is None else scores.weights
-    return Trial(driver.lambdas, Curve.over_folds(values[:, None], weights), {}, None)
+    return Trial(driver.lambdas, Curve.over_folds(values[:, None], weights), {}, None, np.arange(1))
 
 
 def single_row_metric(metric: str, scores: Scores, options: MetricOptions) -> Floats:

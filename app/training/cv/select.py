@@ -14,7 +14,8 @@ from app.progress import Tick, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
-from app.training.cv.score import Curve, Trial, try_candidate
+from app.training.cv.score import Curve, Trial
+from app.training.cv.search import try_candidate
 from app.training.plan.grid import complexity
 from app.training.plan.plan import Plan
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.errors import Notice
 from app.features.encoding import Encoding
 from app.progress import Tick
@@ -59,12 +59,12 @@ class Fitter(ABC):
         self.spec = shared.candidate.spec
 
     @abstractmethod
-    def fit_paths(self, tick: Tick) -> None:
-        """Every fit at every lambda. The methods that follow reuse what this finds."""
+    def fit_paths(self, points: Ints, tick: Tick) -> None:
+        """Every fit at these lambdas, in ascending order of point. Later calls, of any method, reuse what it finds."""
 
     @abstractmethod
     def path_model(self, index: int) -> FoldModel:
-        """One fit at every lambda, after `fit_paths`."""
+        """One fit at the points of the last `fit_paths`, as are the next two."""
 
     def held_out_mse(self) -> Floats | None:
         """(fits, points) after `fit_paths`, where no row need be read for it."""

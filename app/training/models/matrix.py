@@ -105,7 +105,7 @@ class _MatrixFitter(Fitter):
         self._kind = kind
         self._fitted: dict[int, MatrixFit] = {}
 
-    def fit_paths(self, tick: Tick) -> None:
+    def fit_paths(self, points: Ints, tick: Tick) -> None:
         self.fit_point(range(len(self.shared.folds)), 0, tick)
 
     def path_model(self, index: int) -> FoldModel:

@@ -86,7 +86,7 @@ def _candidate_reports(plan: Plan, tuning: Tuning) -> list[CandidateReport]:
     picks = []
     for index, trial in enumerate(trials):
         if len(trials) == 1:
-            picks += [Pick(0, point) for point in trial.lambdas.as_listed.tolist()]
+            picks += [Pick(0, point) for point in trial.lambdas.as_listed.tolist() if point in trial.tried]
         elif np.isnan(trial.curve.mean).all():
             picks.append(Pick(index, 0))
         else:
@@ -158,14 +158,14 @@ def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> P
 
     # Not validated, which would copy what may be millions of numbers. Most are one and the same 0.
     return PathReport.model_construct(
-        lambdas=trial.lambdas.values.tolist(),
+        lambdas=trial.lambdas.values[trial.tried].tolist(),
         terms=terms,
         coefficients=[_sharing_zeros(row) for row in coefficients],
         intercepts=trial.path[:, :, 0].tolist(),
         n_nonzero=np.count_nonzero(coefficients, axis=1).tolist(),
         metric=experiment.plan.metric,
-        cv_mean=plain(trial.curve.mean),
-        cv_std_error=plain(trial.curve.std_error),
+        cv_mean=plain(trial.curve.mean[trial.tried]),
+        cv_std_error=plain(trial.curve.std_error[trial.tried]),
         lambda_best=lambda_by("best"),
         lambda_1se=lambda_by("1se"),
     )

@@ -45,12 +45,6 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     return path
 
 
-def warm_up() -> None:
-    one = np.ones((1, 1))
-    minimise_along_path(one, one[0], one, one, one[0], 0)
-    refinement.warm_up()
-
-
 def _solve_fold(
     problem: Problem, fold: int, penalty: Penalty, unpenalised: Bools, options: Options, path: Path
 ) -> refinement.Refined | None:

@@ -16,6 +16,7 @@ from app.compute.collinearity import Dependence
 from app.compute.design import exact
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
+from app.compute.kernels import kernel
 from app.compute.problem import Problem
 
 _MAX_PASSES = 20
@@ -55,14 +56,6 @@ def refine(problem: Problem, fits: dict[int, Refined]) -> None:
         gradients = sums.gradient[0] / sums.weight[:, None]
         squares = sums.squares / sums.weight
         going = [fold for i, fold in enumerate(going) if _step(problem, fold, fits[fold], gradients[i], squares[i])]
-
-
-def warm_up() -> None:
-    one = np.ones((1, 1))
-    pair = np.ones((2, 1))
-    columns = one, one, np.zeros((1, 1), np.int32), one
-    _subtract_scores(*columns, pair, pair.copy())
-    _add_column_sums(*columns, one[0], pair, pair.copy())
 
 
 def _to_base(problem: Problem, fold: int, original: Floats) -> Floats:
@@ -131,7 +124,7 @@ def _add_product(high: float, low: float, a: float, a_low: float, b: float, b_lo
     return total, low + (error + _fused_multiply_add(a, b, -product) + (a * b_low + a_low * b))
 
 
-@njit(nogil=True, cache=True)
+@kernel("void(f8[:, ::1], f8[:, ::1], i4[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", leaf=False)
 def _subtract_scores(dense: Floats, dense_low: Floats, codes: Ints, values: Floats, base: Floats, out: Floats) -> None:
     high, low = out[0], out[1]
     for j in range(len(dense)):
@@ -146,7 +139,7 @@ def _subtract_scores(dense: Floats, dense_low: Floats, codes: Ints, values: Floa
         high[i], low[i] = _two_sum(high[i], low[i])
 
 
-@njit(nogil=True, cache=True)
+@kernel("void(f8[:, ::1], f8[:, ::1], i4[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1])", leaf=False)
 def _add_column_sums(
     dense: Floats, dense_low: Floats, codes: Ints, values: Floats, weights: Floats, residual: Floats, out: Floats
 ) -> None:

@@ -6,10 +6,10 @@ The updates start from a Hessian for each class where that is affordable, and fr
 from collections import deque
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lapack
 
 from app.compute.arrays import TINY, Floats, Ints
+from app.compute.kernels import kernel
 from app.compute.penalties import Penalty
 from app.compute.solvers.choice import has_block_preconditioner
 from app.compute.solvers.smooth.curvature import Curvature
@@ -123,14 +123,10 @@ class LimitedMemory(Curvature):
         return super()._cost(count) if self._has_blocks else 4
 
 
-def warm_up() -> None:
-    model = _Memory()
-    one = np.ones((1, 1))
-    model.reset(one, one[None])
-    model.sparse_target(one, one, one[0], one[0], 0.0)
-
-
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(
+    "void(f8[:, ::1], f8[:, :, ::1], f8[:, :, ::1], f8[::1], f8[:, ::1], f8[::1], f8[::1], f8[:, ::1], f8)",
+    reordered=True,
+)
 def _descend(
     diagonal: Floats,
     blocks: Floats,

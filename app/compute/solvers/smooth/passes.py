@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import split
+from app.compute.kernels import kernel
 from app.compute.links import softmax
 from app.compute.losses import Loss
 
@@ -159,7 +159,7 @@ def _rows_at(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floa
 
 
 # NumPy's forms of the next two hold the GIL, which stalls the threads that work on other blocks.
-@njit("float64[:, ::1](float64[:, :], int64[:])", nogil=True, cache=True)
+@kernel("f8[:, ::1](f8[:, :], i8[:])")
 def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
     result = np.empty((len(by_cell), bounds[-1]))
     for fold in range(len(by_cell)):
@@ -168,12 +168,7 @@ def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
     return result
 
 
-@njit(
-    "void(float64[:, :, ::1], float64[:, :, ::1], float64[:, ::1], float64[::1], float64[::1])",
-    nogil=True,
-    cache=True,
-    fastmath={"reassoc", "contract"},
-)
+@kernel("void(f8[:, :, ::1], f8[:, :, ::1], f8[:, ::1], f8[::1], f8[::1])", reordered=True)
 def _weigh(terms: Floats, slopes: Floats, weights: Floats, value: Floats, square: Floats) -> None:
     """Weights `slopes` in place, and adds to each fold's sums. A row without weight counts 0, even if infinite."""
     for fold, own in enumerate(weights):

@@ -13,7 +13,7 @@ from app.compute.additive.fit import AdditiveFit, fit_additive
 from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.additive.rows import InputRows
 from app.compute.additive.search import Wishes
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.threads import Threads, blas_threads
 from app.compute.links import Link, respond
@@ -73,7 +73,7 @@ class AdditiveFitter(Fitter):
         super().__init__(shared, observed, UNPENALISED)
         self._fits: dict[int, FoldFit] = {}
 
-    def fit_paths(self, tick: Tick) -> None:
+    def fit_paths(self, points: Ints, tick: Tick) -> None:
         self.fit_point(range(len(self.shared.folds)), 0, tick)
 
     def path_model(self, index: int) -> FoldModel:

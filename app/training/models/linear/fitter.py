@@ -61,10 +61,15 @@ class LinearFitter(Fitter):
         settings = spec.solver.model_dump(exclude={"type", "initial"})
         self._options = Options(spec.solver.type, initial=_initial(self._problem, shared), seed=spec.seed, **settings)
         self._paths: Path | None = None
+        self._solved: dict[int, tuple[Floats, Bools]] = {}
+        """By point: every fit's coefficients, and whether it converged."""
         super().__init__(shared, observed, lambdas or _lambdas_from_data(self._problem, shared))
 
-    def fit_paths(self, tick: Tick) -> None:
-        self._paths = solve(self._problem, self.lambdas.l1_l2, replace(self._options, progress=tick))
+    def fit_paths(self, points: Ints, tick: Tick) -> None:
+        options = replace(self._options, start=self._start(range(len(self.shared.folds)), points[0]), progress=tick)
+        paths = self._paths = solve(self._problem, self.lambdas.l1_l2[points], options)
+        for place, point in enumerate(points.tolist()):
+            self._solved[point] = paths.coefficients[:, place], paths.converged[:, place]
 
     def path_model(self, index: int) -> FoldModel:
         assert self._paths is not None
@@ -81,21 +86,18 @@ class LinearFitter(Fitter):
 
     def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
         problem = self._problem.select(indices)
-        if self._paths is not None:
-            coefficients = self._paths.coefficients[indices, point]
-            return self._fits(problem, indices, point, coefficients, self._paths.converged[indices, point])
-        path = solve(problem, self.lambdas.l1_l2[[point]], replace(self._options, progress=tick))
+        if point in self._solved:
+            coefficients, converged = self._solved[point]
+            return self._fits(problem, indices, point, coefficients[indices], converged[indices])
+        options = replace(self._options, start=self._start(indices, point), progress=tick)
+        path = solve(problem, self.lambdas.l1_l2[[point]], options)
         return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])
 
     def fit_final(self, point: int, tick: Tick) -> FoldFit:
         assert self.shared.final is not None
         indices = [self.shared.final]
-        start = None
-        # A gradient method's history should show its descent from where the user would start it.
-        if self._paths is not None and self.spec.solver.type == "auto":
-            start = self._paths.coefficients[indices, point]
         problem = self._problem.select(indices)
-        options = replace(self._options, final=True, start=start, progress=tick)
+        options = replace(self._options, final=True, start=self._start(indices, point), progress=tick)
         path = solve(problem, self.lambdas.l1_l2[[point]], options)
         self._final = problem, path
         return self._fits(problem, indices, point, path.coefficients[:, 0], path.converged[:, 0])[0]
@@ -106,6 +108,16 @@ class LinearFitter(Fitter):
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         return describe_linear(self, final, *self._final, encoding, calibration)
+
+    def _start(self, indices: Sequence[int], point: int) -> Floats | None:
+        """Between the solved points on either side, or at the nearest."""
+        # A gradient method's history should show its descent from where the user would start it.
+        if not self._solved or self.spec.solver.type != "auto":
+            return None
+        below = max((own for own in self._solved if own <= point), default=min(self._solved))
+        above = min((own for own in self._solved if own >= point), default=below)
+        share = (point - below) / (above - below) if above > below else 0
+        return (1 - share) * self._solved[below][0][indices] + share * self._solved[above][0][indices]
 
     def _fits(
         self, problem: Problem, indices: Sequence[int], point: int, coefficients: Floats, converged: Bools

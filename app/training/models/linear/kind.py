@@ -60,7 +60,7 @@ class LinearKind(ModelKind):
         used = [*(f"model.{name}" for name in model), *(f"solver.{name}" for name in solver)]
         if penalty.type != "none":
             used += ["penalty.factors", "penalty.l1_ratio", "penalty.lambda", "penalty.l1", "penalty.l2"]
-            used += [] if penalty.has_lambda else ["penalty.n_lambdas", "penalty.lambda_min_ratio"]
+            used += [] if penalty.has_lambda else ["penalty.search", "penalty.n_lambdas", "penalty.lambda_min_ratio"]
         if not spec.penalised:
             used += [f"inference.{name}" for name in InferenceSpec.model_fields]
         return used

@@ -1,0 +1,73 @@
+"""Loops that Numba compiles. That takes longer than a small table's whole fit, which so does not wait for it."""
+
+import inspect
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+_SMALL = 20_000
+"""Numbers in all of a call's arrays."""
+_SECONDS_IN_PYTHON = 1.0
+"""About what compiling a kernel takes, so that waiting longer could only be worse."""
+
+KERNELS: list["Kernel"] = []
+"""Of the modules that have been imported."""
+
+
+class Kernel:
+    """Runs as plain Python on small arrays, until it has been compiled here or by another process."""
+
+    def __init__(self, function: Callable[..., Any], signature: str, *, reordered: bool, leaf: bool) -> None:
+        self._function = function
+        self._signature = signature
+        self._compiled: Any = njit(cache=True, **options(reordered=reordered))(function)
+        self._loaded = False
+        self._seconds_left = _SECONDS_IN_PYTHON if leaf else 0
+        self._lock = threading.Lock()
+
+    def __call__(self, *arguments: Any) -> Any:
+        if not self._loaded:
+            if self._seconds_left > 0 and sum(map(np.size, arguments)) <= _SMALL and not self.is_cached():
+                return self._in_python(arguments)
+            self.load()
+        return self._compiled(*arguments)
+
+    def is_cached(self) -> bool:
+        source = Path(inspect.getfile(self._function))
+        indexes = Path(self._compiled.stats.cache_path).glob(f"{source.stem}.{self._function.__name__}-*.nbi")
+        return any(index.stat().st_mtime >= source.stat().st_mtime for index in indexes)
+
+    def load(self) -> None:
+        """From Numba's cache, or by compiling it. Arrays of other layouts are then converted, not compiled for."""
+        with self._lock:
+            if not self._loaded:
+                self._compiled.compile(self._signature)
+                self._compiled.disable_compile()
+                self._loaded = True
+
+    @np.errstate(all="ignore")
+    def _in_python(self, arguments: tuple[Any, ...]) -> Any:
+        start = time.thread_time()
+        result = self._function(*arguments)
+        self._seconds_left -= time.thread_time() - start
+        return result
+
+
+def kernel(signature: str, *, reordered: bool = False, leaf: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
+    """`reordered` lets sums be vectorised. Only a `leaf`, which calls no compiled function, can run as Python."""
+
+    def register(function: Callable[..., Any]) -> Kernel:
+        KERNELS.append(Kernel(function, signature, reordered=reordered, leaf=leaf))
+        return KERNELS[-1]
+
+    return register
+
+
+def options(*, reordered: bool) -> dict[str, Any]:
+    """For `njit`."""
+    return {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reordered else False}

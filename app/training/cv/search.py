@@ -1,0 +1,85 @@
+"""Which of a candidate's lambdas are tried: all, or every few until the held-out score has turned."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from app.compute.arrays import Floats, Ints
+from app.compute.metrics.summary import tunable
+from app.progress import Tick, no_tick, part_of
+from app.training.cv.driver import FoldDriver
+from app.training.cv.score import Curve, Trial, try_points
+
+_STRIDES = 25
+"""In a whole path. On a ridge path each is about half a power of ten."""
+_TURNED = 0.01
+"""How far above its least a loss must rise, as a share of it. A smaller rise may be a bump on the way down."""
+
+
+def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
+    penalty = driver.candidate.spec.penalty
+    if penalty.search != "coarse" or penalty.type == "none" or penalty.has_lambda:
+        return try_points(driver, tick)
+    plan = driver.experiment.plan
+    sign = -1 if tunable(plan.target.n_classes)[plan.metric] else 1
+    parts = []
+    for stage, points in enumerate(_stages(penalty.n_lambdas)):
+        parts.append(try_points(driver, part_of(tick, 1 - 0.7**stage, 0.3 * 0.7**stage), points))
+        trial = _joined(parts)
+        if all(_turn(sign * curve.mean) is not None for curve in [trial.curve, *trial.inner.values()]):
+            break
+    # An outer fold takes the lambda that its interpolated curve favours. The final model's is also tried.
+    inner = {fold: _interpolated(curve, trial.tried, sign, penalty.n_lambdas) for fold, curve in trial.inner.items()}
+    losses = sign * _interpolated(trial.curve, trial.tried, sign, penalty.n_lambdas).mean
+    if not np.isnan(losses).all() and (best := np.nanargmin(losses)) not in trial.tried:
+        trial = _joined([*parts, try_points(driver, no_tick, np.array([best]))])
+    mean, std_error = np.full((2, penalty.n_lambdas), np.nan)
+    mean[trial.tried] = trial.curve.mean
+    std_error[trial.tried] = trial.curve.std_error
+    return Trial(trial.lambdas, Curve(mean, std_error), inner, trial.path, trial.tried)
+
+
+def _stages(n_lambdas: int) -> Iterator[Ints]:
+    """Little changes at the top of a path, so the first stage has longer strides, and more of them."""
+    points = np.unique(np.linspace(0, n_lambdas - 1, _STRIDES + 1).round().astype(int))
+    if len(points) <= _STRIDES:
+        yield points
+        return
+    yield points[[0, 3, 5, 6, 7]]
+    yield from points[8:].reshape(-1, 2)
+
+
+def _joined(parts: Sequence[Trial]) -> Trial:
+    tried = np.concatenate([part.tried for part in parts])
+    order = np.argsort(tried)
+
+    def curve_of(curves: list[Curve]) -> Curve:
+        return Curve(*np.hstack([[curve.mean, curve.std_error] for curve in curves])[:, order])
+
+    inner = {fold: curve_of([part.inner[fold] for part in parts]) for fold in parts[0].inner}
+    path = np.concatenate([part.path for part in parts if part.path is not None])[order]
+    return Trial(parts[0].lambdas, curve_of([part.curve for part in parts]), inner, path, tried[order])
+
+
+@np.errstate(invalid="ignore")
+def _turn(losses: Floats) -> int | None:
+    """The first place at which they have clearly risen again."""
+    least = np.fmin.accumulate(losses)
+    risen = np.flatnonzero(losses > least + _TURNED * np.abs(least))
+    return int(risen[0]) if len(risen) else None
+
+
+def _interpolated(curve: Curve, tried: Ints, sign: int, n_lambdas: int) -> Curve:
+    """On the whole path, as far as its own turn: how much further the others went is no business of this fold."""
+    turn = _turn(sign * curve.mean)
+    known = np.flatnonzero(np.isfinite(curve.mean[: None if turn is None else turn + 1]))
+    mean = np.full(n_lambdas, np.nan)
+    mean[tried[known]] = curve.mean[known]
+    if len(known) > 2:
+        # Only beside the best point, since a spline overshoots where a curve levels off.
+        best = int(np.argmin(sign * curve.mean[known]))
+        if 0 < best < len(known) - 1:
+            between = np.arange(tried[known[best - 1]], tried[known[best + 1]])
+            mean[between] = CubicSpline(tried[known], curve.mean[known])(between)
+    return Curve(mean, np.interp(np.arange(n_lambdas), tried, curve.std_error))
