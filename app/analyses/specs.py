@@ -33,6 +33,7 @@ def variant_spec(request: Refitting, report: ModelReport) -> TrainingSpec:
         if axis == "lambda":
             ratio = report.fit.l1_ratio or 0
             penalty = {"type": "elastic_net", "l1_ratio": ratio, "l1": None, "l2": None, "n_lambdas": _N_LAMBDAS}
+            penalty["search"] = "full"
             grid = {path: values for path, values in grid.items() if not path.startswith("penalty")}
             grid["penalty"] = [penalty | {"lambda": request.values}]
         else:

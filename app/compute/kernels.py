@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-_SMALL = 20_000
+_SMALL = 50_000
 """Numbers in all of a call's arrays."""
 _SECONDS_IN_PYTHON = 1.0
 """About what compiling a kernel takes, so that waiting longer could only be worse."""
@@ -32,10 +32,14 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         if not self._loaded:
-            if self._seconds_left > 0 and sum(map(np.size, arguments)) <= _SMALL and not self.is_cached():
+            if self._seconds_left > 0 and not self.suits(sum(map(np.size, arguments))):
                 return self._in_python(arguments)
             self.load()
         return self._compiled(*arguments)
+
+    def suits(self, size: int) -> bool:
+        """Whether arrays of so many numbers should go to the compiled form, which may mean waiting for it."""
+        return self._loaded or size > _SMALL or self.is_cached()
 
     def is_cached(self) -> bool:
         source = Path(inspect.getfile(self._function))

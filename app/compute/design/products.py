@@ -157,9 +157,10 @@ def _gather(codes: Ints, values: Floats, coefficients: Floats, result: Floats) -
 def _scatter(codes: Ints, values: Floats, row_values: Floats, result: Floats) -> None:
     for fit in range(len(row_values)):
         source, target = row_values[fit], result[fit]
-        for term in range(len(codes)):
-            for row, code in enumerate(codes[term]):
-                target[code] += source[row] * values[term, row] if len(values) else source[row]
+        # A row's terms in turn, since the next row often has the same level, and would wait for this one's sum.
+        for row in range(len(source)):
+            for term in range(len(codes)):
+                target[codes[term, row]] += source[row] * values[term, row] if len(values) else source[row]
 
 
 @kernel("void(u4[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1])")

@@ -12,6 +12,9 @@ _MAX_NEWTON = 1200
 _MAX_NEWTON_RIDGE = 600
 # The side of the largest dense system that a solver with no alternative takes on.
 _MAX_SYSTEM = 5000
+_MAX_PRECONDITIONED = 2000
+_MAX_HESSIAN_ENTRIES = 16_000_000
+_ROWS_FOR_OWN_HESSIANS = 20
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,15 @@ def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool, l2: bool
     unknowns = n_columns * (loss.outputs if loss.link == "softmax" else 1)
     if unknowns <= (_MAX_NEWTON_RIDGE if l2 and not l1 else _MAX_NEWTON):
         return Choice("newton", False, 48 * unknowns**2)
-    preconditioner = 32 * unknowns * n_columns if has_block_preconditioner(loss, n_columns) else 0
-    return Choice("lbfgs", False, 800 * unknowns + preconditioner)
+    return Choice("lbfgs", False, 800 * unknowns + 32 * count_preconditioners(loss, n_rows, n_columns) * n_columns**2)
 
 
-def has_block_preconditioner(loss: Loss, n_columns: int) -> bool:
-    """Whether L-BFGS can afford a Hessian for each class, rather than only its diagonal."""
-    return n_columns <= 2000 and loss.outputs * n_columns**2 <= 16_000_000
+def count_preconditioners(loss: Loss, n_rows: int, n_columns: int) -> int:
+    """How many Hessians L-BFGS starts from: one for each class, one mean for all, or none but their diagonals.
+
+    One for each class saves most of the passes, which pays only where a pass is long beside a factorisation.
+    """
+    if n_columns > _MAX_PRECONDITIONED:
+        return 0
+    pays = n_rows >= _ROWS_FOR_OWN_HESSIANS * n_columns and loss.outputs * n_columns**2 <= _MAX_HESSIAN_ENTRIES
+    return loss.outputs if pays else 1

@@ -1,5 +1,6 @@
 """Which of a candidate's lambdas are tried: all, or every few until the held-out score has turned."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,6 +14,10 @@ from app.training.cv.score import Curve, Trial, try_points
 
 _STRIDES = 25
 """In a whole path. On a ridge path each is about half a power of ten."""
+_LONG_STRIDE = 4
+_SHARE_LEFT = 0.7
+"""Of the progress bar after each stage, since their number is not known."""
+_LEVEL = 0.002
 _TURNED = 0.01
 """How far above its least a loss must rise, as a share of it. A smaller rise may be a bump on the way down."""
 
@@ -23,16 +28,23 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
         return try_points(driver, tick)
     plan = driver.experiment.plan
     sign = -1 if tunable(plan.target.n_classes)[plan.metric] else 1
-    parts = []
-    for stage, points in enumerate(_stages(penalty.n_lambdas)):
-        parts.append(try_points(driver, part_of(tick, 1 - 0.7**stage, 0.3 * 0.7**stage), points))
+    parts: list[Trial] = []
+    stages = deque(_stages(penalty.n_lambdas))
+    while stages:
+        left = _SHARE_LEFT ** len(parts)
+        parts.append(try_points(driver, part_of(tick, 1 - left, left * (1 - _SHARE_LEFT)), stages.popleft()))
         trial = _joined(parts)
-        if all(_turn(sign * curve.mean) is not None for curve in [trial.curve, *trial.inner.values()]):
+        losses = [sign * curve.mean for curve in [trial.curve, *trial.inner.values()]]
+        going = [own for own in losses if _turn(own) is None]
+        if not going:
             break
+        if len(stages) > 1 and all(map(_has_levelled, going)):
+            # It may yet fall again, where the columns differ only a little, but long strides will show that.
+            stages = deque([np.concatenate(stages)[::-_LONG_STRIDE][::-1]])
     # An outer fold takes the lambda that its interpolated curve favours. The final model's is also tried.
     inner = {fold: _interpolated(curve, trial.tried, sign, penalty.n_lambdas) for fold, curve in trial.inner.items()}
-    losses = sign * _interpolated(trial.curve, trial.tried, sign, penalty.n_lambdas).mean
-    if not np.isnan(losses).all() and (best := np.nanargmin(losses)) not in trial.tried:
+    whole = sign * _interpolated(trial.curve, trial.tried, sign, penalty.n_lambdas).mean
+    if not np.isnan(whole).all() and (best := np.nanargmin(whole)) not in trial.tried:
         trial = _joined([*parts, try_points(driver, no_tick, np.array([best]))])
     mean, std_error = np.full((2, penalty.n_lambdas), np.nan)
     mean[trial.tried] = trial.curve.mean
@@ -64,10 +76,16 @@ def _joined(parts: Sequence[Trial]) -> Trial:
 
 @np.errstate(invalid="ignore")
 def _turn(losses: Floats) -> int | None:
-    """The first place at which they have clearly risen again."""
+    """The first place at which they have clearly risen, after a fall. Until there is one, a signal may lie ahead."""
     least = np.fmin.accumulate(losses)
-    risen = np.flatnonzero(losses > least + _TURNED * np.abs(least))
+    risen = np.flatnonzero(np.minimum(losses, losses[0]) > least + _TURNED * np.abs(least))
     return int(risen[0]) if len(risen) else None
+
+
+def _has_levelled(losses: Floats) -> bool:
+    """After a fall. The top of a path is level too."""
+    last = losses[-1]
+    return bool(abs(losses[-3] - last) < _LEVEL * abs(last) and last < losses[0] - _TURNED * abs(last))
 
 
 def _interpolated(curve: Curve, tried: Ints, sign: int, n_lambdas: int) -> Curve:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from app.compute.additive.axes import InputAxis, InputFacts
 from app.compute.additive.rows import Derivatives, InputRows
 from app.compute.additive.search import fit_curves
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints
 from app.compute.losses import Loss
 from app.compute.metrics.scores import Scores
 from app.errors import Notice
@@ -24,6 +24,7 @@ _WORTH_SAYING = 0.05
 _LEAST_ROWS = 100
 _FALSE_ALARMS = 0.001
 _WAVES = 4
+_RIDGE = 1e-8
 _MOST_BENT = 8
 _MOST_SCREENED = 200
 
@@ -37,7 +38,7 @@ def nonlinearity(fitted: Fitted, fit: Fit, n_classes: int | None) -> Iterator[No
     if loss.link == "one_vs_rest" or fitted.final.separated is not None:
         return
     rows, names = _sample(fitted, loss)
-    if len(rows.y) < _LEAST_ROWS or not np.isfinite(rows.offset).all():
+    if not names or len(rows.y) < _LEAST_ROWS or not np.isfinite(rows.offset).all():
         return
     with threadpool_limits(1, user_api="blas"), np.errstate(all="ignore"):
         bent = _bent(rows, loss)
@@ -77,25 +78,31 @@ def _z(scores: Scores, loss: Loss) -> Floats:
 def _bent(rows: InputRows, loss: Loss) -> Ints:
     """The inputs along which the residuals wave by more than chance, most first: a score test on cosines of ranks."""
     derivatives = Derivatives.at(rows, loss, rows.offset)
-    n_inputs, n_rows = rows.x.shape
-    p_values = np.ones(n_inputs)
-    for index, values in enumerate(rows.x):
-        _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) <= 2:
-            continue
-        ranks = (np.cumsum(counts) - counts / 2) / n_rows
-        line = np.vstack([np.ones(n_rows), (values - values.mean()) / (values.std() or 1)])
-        waves = np.cos(np.pi * np.outer(np.arange(1, _WAVES + 1), ranks))[:, places]
-        statistic = 0.0
-        for gradient, curvature in zip(derivatives.gradient, derivatives.curvature, strict=True):
-            weighted = line * curvature
-            beyond_line = waves - (waves @ weighted.T) @ np.linalg.pinv(line @ weighted.T) @ line
-            terms = np.where(np.abs(beyond_line) > 1e-9, beyond_line, 0) * gradient
-            total = terms.sum(axis=1)
-            statistic += total @ np.linalg.pinv(terms @ terms.T, rtol=1e-9, hermitian=True) @ total
-        p_values[index] = chdtrc(_WAVES * loss.outputs, statistic)
-    first = np.argsort(p_values, kind="stable")[:_MOST_BENT]
-    return first[p_values[first] < _FALSE_ALARMS / max(n_inputs, 1)]
+    waves = _waves(rows.x)
+    standard = (rows.x - rows.x.mean(axis=1, keepdims=True)) / np.maximum(rows.x.std(axis=1, keepdims=True), TINY)
+    lines = np.stack([np.ones_like(standard), standard], axis=1)
+    statistics = np.zeros(len(rows.x))
+    for gradient, curvature in zip(derivatives.gradient, derivatives.curvature, strict=True):
+        weighted = (lines * (curvature / curvature.mean())).mT
+        terms = waves - (waves @ weighted) @ np.linalg.pinv(lines @ weighted, hermitian=True) @ lines
+        terms *= gradient / (np.abs(gradient).max() or 1)
+        totals = terms.sum(axis=2)
+        # The ridge keeps rounding from counting, where an input has too few values to wave.
+        variances = terms @ terms.mT + _RIDGE * np.eye(_WAVES)
+        statistics += np.vecdot(totals, np.linalg.solve(variances, totals[..., None])[..., 0])
+    first = np.argsort(-statistics, kind="stable")[:_MOST_BENT]
+    return first[chdtrc(_WAVES * loss.outputs, statistics[first]) < _FALSE_ALARMS / len(rows.x)]
+
+
+def _waves(x: Floats) -> Floats:
+    """(inputs, waves, n). Equal values have the same rank."""
+    n_rows = x.shape[1]
+    order = np.argsort(x, axis=1)
+    rises = np.diff(np.take_along_axis(x, order, axis=1), prepend=-np.inf) > 0
+    ranks = np.empty_like(order)
+    np.put_along_axis(ranks, order, np.maximum.accumulate(rises * np.arange(n_rows), axis=1), axis=1)
+    by_rank = np.cos(np.pi * np.outer(np.arange(1, _WAVES + 1), np.arange(n_rows) / n_rows))
+    return by_rank.take(ranks, axis=1).swapaxes(0, 1)
 
 
 def _gain_from_curves(rows: InputRows, loss: Loss) -> float:

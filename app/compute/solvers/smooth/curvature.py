@@ -32,12 +32,13 @@ class Curvature(ABC):
     """Whether it counts as an exact method, which has the tighter default tolerance."""
     max_iterations: int
 
-    def __init__(self, objective: Objective, coupled: bool = False) -> None:
+    def __init__(self, objective: Objective, *, coupled: bool = False, pooled: bool = False) -> None:
         self.objective = objective
         count, outputs, size = self.shape = objective.shape
         n_rows = objective.problem.n_rows
-        self._matrices = outputs * (outputs - 1) // 2 if coupled else outputs
-        self.plan = HessianPlan(coupled, shared=count > 1 and n_rows >= _ROWS_TO_SHARE * size, sampled=1)
+        shared = count > 1 and (pooled or n_rows >= _ROWS_TO_SHARE * size)
+        self.plan = HessianPlan(coupled, shared, sampled=1, pooled=pooled)
+        self._matrices = self.plan.count_matrices(outputs)
         sampled = max(_GRAM_PASSES / self._gram_passes(count), _MIN_SAMPLE_ROWS * size / n_rows)
         if sampled < 0.5 and not objective.loss.robust:
             self.plan = replace(self.plan, sampled=sampled)

@@ -1,6 +1,6 @@
 """Limited-memory BFGS steps, for models whose whole Hessian is too large.
 
-The updates start from a Hessian for each class where that is affordable, and from the Hessian's diagonal otherwise.
+The updates start from a Hessian for each class, from their mean, or from their diagonals, as `choice.py` finds best.
 """
 
 from collections import deque
@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.kernels import kernel
 from app.compute.penalties import Penalty
-from app.compute.solvers.choice import has_block_preconditioner
+from app.compute.solvers.choice import count_preconditioners
 from app.compute.solvers.smooth.curvature import Curvature
 from app.compute.solvers.smooth.objective import Objective
 
@@ -28,7 +28,7 @@ class _Memory:
         self.reset(np.empty((0, 0)), np.empty((0, 0, 0)))
 
     def reset(self, diagonal: Floats, blocks: Floats) -> None:
-        """(K, P) and (K, P, P); the blocks are empty where the diagonal has to do."""
+        """(K, P) and (K or 1, P, P); the blocks are empty where the diagonal has to do."""
         self._diagonal = diagonal
         self._blocks = blocks
         self._factors: list[Floats] = []
@@ -77,7 +77,8 @@ class _Memory:
         if not self._factors or (np.abs(l2 - self._factored_l2) > 0.5 * np.maximum(l2, self._factored_l2)).any():
             self._factors = [lapack.dpotrf((block + np.diag(l2)).T, overwrite_a=True)[0] for block in self._blocks]
             self._factored_l2 = l2
-        return np.array([lapack.dpotrs(factor, row)[0] for factor, row in zip(self._factors, values, strict=True)])
+        by_factor = zip(self._factors, np.split(values, len(self._factors)), strict=True)
+        return np.vstack([lapack.dpotrs(factor, rows.T)[0].T for factor, rows in by_factor])
 
 
 class LimitedMemory(Curvature):
@@ -86,8 +87,9 @@ class LimitedMemory(Curvature):
     max_iterations = 2000
 
     def __init__(self, objective: Objective) -> None:
-        super().__init__(objective)
-        self._has_blocks = has_block_preconditioner(objective.loss, self.shape[2])
+        count = count_preconditioners(objective.loss, objective.problem.n_rows, objective.shape[2])
+        super().__init__(objective, pooled=0 < count < objective.loss.outputs)
+        self._has_blocks = count > 0
         self._models = [_Memory() for _ in objective.folds]
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
@@ -110,7 +112,7 @@ class LimitedMemory(Curvature):
             diagonals = self.objective.hessian_diagonal(folds, b, radius)
         diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + TINY
         for fold, diagonal, own_blocks in zip(folds, diagonals, blocks, strict=True):
-            self._models[fold].reset(diagonal.copy(), own_blocks)
+            self._models[fold].reset(np.broadcast_to(diagonal, self.shape[1:]).copy(), own_blocks)
 
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         for fold, pair in zip(folds, zip(step, change, strict=True), strict=True):
@@ -161,7 +163,7 @@ def _descend(
                     moved[m] += signs[m] * vectors[k, j, m] * step
                 if blocks.size:
                     for other in range(b.shape[1]):
-                        slope[k, other] += step * blocks[k, j, other]
+                        slope[k, other] += step * blocks[k % len(blocks), j, other]
                 else:
                     slope[k, j] += step * diagonal[k, j]
         if worst <= tolerance:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.compute.arrays import TINY, Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints, for_kernel
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import split
 from app.compute.kernels import kernel
 from app.compute.links import softmax
 from app.compute.losses import Loss
+from app.compute.losses.classification import Logistic
+from app.compute.solvers.smooth.logistic_pass import add_logistic_sums
 
 # Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
 _SCORES = 1 << 16
@@ -57,6 +59,12 @@ class HessianPlan:
     """Whether one mean Hessian serves all the folds."""
     sampled: float
     """The share of the rows to use."""
+    pooled: bool = False
+    """Whether one mean Hessian serves all the classes."""
+
+    def count_matrices(self, outputs: int) -> int:
+        """For each fold."""
+        return outputs * (outputs - 1) // 2 if self.coupled else 1 if self.pooled else outputs
 
 
 def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floats]:
@@ -83,13 +91,24 @@ def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floa
     value = np.zeros(count)
     gradient = np.zeros(base.shape)
     square = np.zeros(count)
+    block = _narrow(block, width)
+    if _is_plain_logistic(block, fits) and add_logistic_sums.suits(block.dense.size + block.codes.size):
+        rows = [np.empty(0) if each is None else each for each in (fits.target(block), block.weights, block.offset)]
+        columns = for_kernel(block.dense), for_kernel(block.codes, np.int32).view(np.uint32)
+        own = block.bounds, fits.shares, for_kernel(base[:, 0])
+        add_logistic_sums(*columns, *map(for_kernel, rows), *own, value, gradient.reshape(count, width), square)
+        return value, gradient, square
     # A step that is too long may overflow; the line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore"):
-        for piece in _pieces(_narrow(block, width), count * outputs):
+        for piece in _pieces(block, count * outputs):
             terms, slopes = fits.loss.evaluate(fits.target(piece), _scores(piece, base))
             _weigh(terms, slopes, fits.weights(piece)[:, 0], value, square)
             gradient += products.column_sums(piece, slopes.reshape(count * outputs, -1)).reshape(base.shape)
     return value, gradient, square
+
+
+def _is_plain_logistic(block: DesignBlock, fits: Fits) -> bool:
+    return type(fits.loss) is Logistic and fits.class_weights is None and block.values is None
 
 
 def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan: HessianPlan, units: Floats) -> Floats:
@@ -100,16 +119,18 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
     """
     count, outputs, width = base.shape
     first, second = np.triu_indices(outputs, 1)
-    n_grams = len(first) if plan.coupled else outputs
+    n_grams = plan.count_matrices(outputs)
     result = np.zeros((1 if plan.shared else count, n_grams, width, width))
     grams = result.reshape(-1, width, width)
-    for piece in _pieces(_narrow(block, width), count * n_grams, at_least=int(4 * width / plan.sampled)):
+    for piece in _pieces(_narrow(block, width), count * max(n_grams, outputs), at_least=int(4 * width / plan.sampled)):
         y, z, weights = _rows_at(piece, fits, base)
         if plan.coupled:
             shares = softmax(z)
             curvature = shares[:, first] * shares[:, second] * weights
         else:
             curvature = fits.loss.curvature_near(y, z, radius) * weights
+        if plan.pooled:
+            curvature = curvature.mean(axis=1, keepdims=True)
         curvature = curvature.mean(axis=0) if plan.shared else curvature.reshape(len(grams), -1)
         if plan.sampled == 1:
             grams += products.grams(piece, curvature)

@@ -26,6 +26,8 @@ from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.linear.description import describe_linear
 
+_TOLERANCE_OF_A_SEARCH = 1e-4
+
 
 @dataclass(frozen=True)
 class LinearFoldModel:
@@ -67,6 +69,8 @@ class LinearFitter(Fitter):
 
     def fit_paths(self, points: Ints, tick: Tick) -> None:
         options = replace(self._options, start=self._start(range(len(self.shared.folds)), points[0]), progress=tick)
+        if self.spec.penalty.search == "coarse" and options.tolerance is None:
+            options = replace(options, tolerance=_TOLERANCE_OF_A_SEARCH)
         paths = self._paths = solve(self._problem, self.lambdas.l1_l2[points], options)
         for place, point in enumerate(points.tolist()):
             self._solved[point] = paths.coefficients[:, place], paths.converged[:, place]
