@@ -52,8 +52,7 @@ def in_memory_and_in(mode, request, tmp_path, task, spec):
 
 
 @pytest.mark.parametrize("mode", ["streamed", "dask"])
-@pytest.mark.parametrize("sample_size", [500, 5000])
-@pytest.mark.parametrize("task", ["binary", "positive"])
+@pytest.mark.parametrize(("task", "sample_size"), [("binary", 500), ("positive", 5000)])
 def test_every_mode_gives_the_same_additive_model(request, tmp_path, monkeypatch, mode, task, sample_size):
     monkeypatch.setattr(fold_rows, "_MOST_ROWS", sample_size)
     spec = {

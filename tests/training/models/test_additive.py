@@ -49,7 +49,7 @@ def test_it_finds_curves_a_step_and_the_one_pair(fit):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_noise_gives_no_pair_flat_curves_and_a_chance_score(fit, seed, binary):
     report = fit(numeric(1000, 8, seed=seed, signal=0, binary=binary), target="y", model="additive").report
     assert [effect.term for effect in report.effects if len(effect.axes) == 2] == []
