@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -143,6 +143,11 @@ class MatrixPredictor(Predictor):
 def count_outputs(n_classes: int | None) -> int:
     """A regression has one score, and so do two classes."""
     return n_classes if n_classes and n_classes > 2 else 1
+
+
+def plain_link(n_classes: int | None) -> Literal["identity", "logit", "softmax"]:
+    """Of scores that are a number, log-odds, or the logs of class probabilities."""
+    return "identity" if n_classes is None else "logit" if n_classes == 2 else "softmax"
 
 
 def require(holds: object, message: str) -> None:

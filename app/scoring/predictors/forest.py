@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
 from app.features.encoding import Encoding, Stored
-from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, plain_link, require
 from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
 
@@ -104,7 +104,7 @@ class Boosted(MatrixPredictor):
     trees: list[list[Tree]]
 
     def output_link(self, n_classes: int | None) -> Link:
-        return "identity" if n_classes is None else "logit" if n_classes == 2 else "softmax"
+        return plain_link(n_classes)
 
     def outputs(self, x: Floats) -> Floats:
         z = np.repeat(np.array(self.bases)[:, None], len(x), axis=1)

@@ -10,7 +10,7 @@ from pydantic import Field
 from app.compute.arrays import Floats
 from app.compute.links import Link, sigmoid
 from app.features.encoding import Encoding, Stored
-from app.scoring.predictors.base import MatrixPredictor, count_outputs, require
+from app.scoring.predictors.base import MatrixPredictor, count_outputs, plain_link, require
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda z: np.maximum(z, 0),
@@ -64,7 +64,7 @@ class Network(MatrixPredictor):
             fits = len(layer.weights) == len(layer.biases) and set(map(len, layer.weights)) == {width}
             require(fits, f"layer {number} must have a row of {width} weights for each bias")
             width = len(layer.biases)
-        link = {None: "identity", 2: "logit"}.get(n_classes, "softmax")
+        link = plain_link(n_classes)
         outputs = count_outputs(n_classes)
         fits = self.link == link and width == outputs
         require(fits, f"the link must be {link!r}, after a layer of {outputs} output(s)")

@@ -9,8 +9,8 @@ from app.scoring.predictors.base import count_outputs
 from app.scoring.predictors.forest import Boosted, Tree
 from app.spec.training import ModelSpec
 from app.training.candidate import changed
-from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows
-from app.training.models.trees import Units
+from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows, biases_of_every_class
+from app.training.models.trees import Units, renumbered
 
 _ROWS_TO_STOP_EARLY = 10_000
 _LEAF_ROWS = 20
@@ -71,20 +71,13 @@ def _constant(value: float, n_classes: int | None) -> Boosted:
 
 
 def _for_every_class(bases: Floats, trees: list[list[Tree]], present: Ints, n_classes: int) -> Boosted:
-    all_bases = np.full(n_classes, IMPOSSIBLE)
-    all_bases[present] = 0
-    # With two classes present there is one output: the log-odds of the second against the first.
-    scored = present[-len(bases) :]
-    all_bases[scored] = bases
+    all_bases, scored = biases_of_every_class(bases, present, n_classes)
     of_class = dict(zip(scored.tolist(), trees, strict=True))
     return Boosted(bases=all_bases.tolist(), trees=[of_class.get(index, []) for index in range(n_classes)])
 
 
 def _as_tree(nodes: Any, scale: float) -> Tree:
-    splits = np.flatnonzero(nodes["is_leaf"] == 0)
-    leaves = np.flatnonzero(nodes["is_leaf"])
-    # A stored tree numbers its splits first, and then its leaves.
-    numbers = np.argsort(np.concatenate([splits, leaves]))
+    splits, leaves, numbers = renumbered(nodes["is_leaf"] != 0)
     return Tree(
         columns=nodes["feature_idx"][splits].tolist(),
         thresholds=nodes["num_threshold"][splits].tolist(),

@@ -148,5 +148,15 @@ class _MatrixFitter(Fitter):
         )
 
 
+def biases_of_every_class(biases: Floats, present: Ints, n_classes: int) -> tuple[Floats, Ints]:
+    """From those of a fit that saw only the `present` classes. Also returns the classes that its outputs are of."""
+    all_biases = np.full(n_classes, IMPOSSIBLE)
+    all_biases[present] = 0
+    # With two classes present there is one output: the log-odds of the second against the first.
+    scored = present[-len(biases) :]
+    all_biases[scored] = biases
+    return all_biases, scored
+
+
 def _training_columns(block: DesignBlock, train: Bools, columns: csc_array, shift: Floats) -> list[tuple[Ints, Floats]]:
     return [(run.rows, model_columns(run, columns, shift)) for run in runs(block, train)]

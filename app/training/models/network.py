@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
+from app.scoring.predictors.base import plain_link
 from app.scoring.predictors.network import Layer, Network
 from app.spec.training import ModelSpec
-from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows
+from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows, biases_of_every_class
 
 _MAX_EPOCHS = 1000
 
@@ -73,12 +74,8 @@ def _mean_and_scale(values: Floats, weights: Floats | None) -> tuple[Floats, Flo
 
 def _for_every_class(weights: Floats, biases: Floats, present: Ints, n_classes: int) -> tuple[Floats, Floats]:
     all_weights = np.zeros((n_classes, weights.shape[1]))
-    all_biases = np.full(n_classes, IMPOSSIBLE)
-    all_biases[present] = 0
-    # With two classes present there is one output: the log-odds of the second against the first.
-    scored = present[-len(biases) :]
+    all_biases, scored = biases_of_every_class(biases, present, n_classes)
     all_weights[scored] = weights
-    all_biases[scored] = biases
     return all_weights, all_biases
 
 
@@ -96,7 +93,7 @@ def _constant_network(
 
 def _as_network(model: ModelSpec, layers: list[tuple[Floats, Floats]], n_classes: int | None) -> Network:
     return Network(
-        link={None: "identity", 2: "logit"}.get(n_classes, "softmax"),
+        link=plain_link(n_classes),
         activation=model.activation,
         layers=[Layer(weights=weights.tolist(), biases=biases.tolist()) for weights, biases in layers],
     )

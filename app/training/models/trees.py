@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.scoring.model import Model
 from app.scoring.predictors.forest import Forest, Tree
 from app.scoring.rules import tree_rules
@@ -117,11 +117,15 @@ def _class_shares(values: Floats, present: Ints, n_classes: int) -> Floats:
     return shares[:, 1:] if n_classes == 2 else shares
 
 
+def renumbered(is_leaf: Bools) -> tuple[Ints, Ints, Ints]:
+    """The splits, the leaves, and each node's number in a stored tree, which has them in that order."""
+    splits = np.flatnonzero(~is_leaf)
+    leaves = np.flatnonzero(is_leaf)
+    return splits, leaves, np.argsort(np.concatenate([splits, leaves]))
+
+
 def _as_tree(fitted: Any, values: Floats, units: Units) -> Tree:
-    splits = np.flatnonzero(fitted.children_left >= 0)
-    leaves = np.flatnonzero(fitted.children_left < 0)
-    # A stored tree numbers its splits first, and then its leaves.
-    numbers = np.argsort(np.concatenate([splits, leaves]))
+    splits, leaves, numbers = renumbered(fitted.children_left < 0)
     columns = fitted.feature[splits]
     return Tree(
         columns=columns.tolist(),

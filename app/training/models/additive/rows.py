@@ -1,6 +1,6 @@
 """A fold's training rows as an additive fit takes them: a sample in memory, and sums over all the blocks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -30,7 +30,6 @@ class _Reading:
     class_weights: Floats | None
     mean_weight: float | None
     """None where weights count cases, and so keep their size."""
-    counts_cases: bool
 
     def rows(self, piece: DesignBlock) -> InputRows:
         given = weights_of(piece)
@@ -38,11 +37,8 @@ class _Reading:
         if self.class_weights is not None:
             weights *= self.class_weights[piece.y.astype(np.intp)]
         offset = np.zeros_like(given) if piece.offset is None else piece.offset
-        cases = given if self.counts_cases else np.ones_like(given)
+        cases = given if self.mean_weight is None else np.ones_like(given)
         return InputRows(self.values(piece.dense, piece.codes), piece.y, weights, cases, offset[None])
-
-    def pieces(self, block: DesignBlock) -> Iterator[DesignBlock]:
-        return pieces(block, self.cells)
 
 
 class TrainingRows:
@@ -61,7 +57,6 @@ class TrainingRows:
             fold.train,
             fold.class_weights,
             None if weight_type == "frequency" else float(fold.train @ shared.cell_weights) / self._n_rows,
-            counts_cases=weight_type == "frequency",
         )
         wanted = min(max(_MOST_VALUES // len(self.values.terms), _LEAST_ROWS), _MOST_ROWS)
         self.sampled_share = min(wanted / self._n_rows, 1)
@@ -88,7 +83,7 @@ class TrainingRows:
 def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[Ints, InputRows, Floats, Floats]]:
     """For each piece: the chosen rows' numbers, those rows, and each input's least and greatest value."""
     found = []
-    for piece in reading.pieces(block):
+    for piece in pieces(block, reading.cells):
         x = reading.values(piece.dense, piece.codes)
         chosen = piece.take(np.flatnonzero(scramble(piece.rows) <= np.uint32(share * (2**32 - 1))))
         found.append((chosen.rows, reading.rows(chosen), np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)))
@@ -97,5 +92,5 @@ def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[I
 
 @np.errstate(over="ignore", invalid="ignore")
 def _total(block: DesignBlock, reading: _Reading, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    parts = [function(reading.rows(piece), *arguments) for piece in reading.pieces(block)]
+    parts = [function(reading.rows(piece), *arguments) for piece in pieces(block, reading.cells)]
     return add_up(parts) if parts else None
