@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, defaults, everyday, peer, scale, serving
+from benchmarks import additive, defaults, everyday, growth, peer, scale, serving
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -35,7 +35,6 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
     "everyday": {
         "small": everyday.small_model,
         "start": everyday.start_up,
-        "growth": everyday.growth,
         "latency": serving.latency_under_training,
         "plots": serving.latency_under_plots,
         "csv": everyday.large_upload,
@@ -43,6 +42,13 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "clusters": everyday.clustered_errors,
         "expressions": serving.with_expressions,
         "quantile": partial(race, replace(MEDIAN.but(rows=1_000_000), peers=())),
+    },
+    "growth": {
+        "rows": growth.rows,
+        "classes": growth.classes,
+        "many-levels": growth.levels,
+        "spearman": growth.spearman,
+        "hinge": growth.small_hinge,
     },
     "additive": {"W12": additive.against_ebm, "large": additive.large, "served": serving.of_an_additive_model},
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},

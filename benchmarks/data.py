@@ -30,6 +30,8 @@ class Shape:
     missing: float = 0
     levels: tuple[int, ...] = ()
     """For each categorical column."""
+    classes: int = 10
+    """Under the multinomial loss."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def synthetic(shape: Shape, seed: int = 0) -> Table:
     for column, levels in zip(codes, shape.levels, strict=True):
         column[:] = np.unique(random.integers(levels, size=shape.rows), return_inverse=True)[1]
         z += (truth.normal(size=levels) * (truth.random(levels) < 0.1))[column]
-    y = _target(shape, z, random)
+    y = _classes(shape, x, truth, random) if shape.loss == "multinomial" else _target(shape, z, random)
     if shape.missing:
         x[random.random(x.shape) < shape.missing] = np.nan
     return Table(_standardise(x), codes, y, gaps=shape.missing > 0)
@@ -107,6 +109,11 @@ def _target(shape: Shape, z: Floats, random: np.random.Generator) -> Floats:
         latent = z + random.logistic(size=shape.rows)
         return (latent > np.quantile(latent, 1 - shape.positives)).astype(float)
     return z + (random.standard_t(3, shape.rows) if shape.loss == "quantile" else random.standard_normal(shape.rows))
+
+
+def _classes(shape: Shape, x: Floats, truth: np.random.Generator, random: np.random.Generator) -> Floats:
+    scores = truth.normal(scale=2 / np.sqrt(len(x)), size=(shape.classes, len(x))) @ x
+    return (scores + random.gumbel(size=scores.shape)).argmax(axis=0).astype(float)
 
 
 def _standardise(x: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Uploads, start-up, small models, curves, and how time grows with the rows."""
+"""Uploads, start-up, small models and curves."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow.csv
 
-from benchmarks.data import Shape, chunks, synthetic, write_csv, write_parquet
-from benchmarks.fits import LASSO, LOGISTIC, Fit
+from benchmarks.data import Shape, synthetic, write_csv, write_parquet
+from benchmarks.fits import Fit, warmed
 from benchmarks.harness import MB, Row, Run, alternate, at_most, memory_within, seconds, training_memory
 from benchmarks.peer import hand_over, start_peer
-from benchmarks.service import Json, Service, betahat
+from benchmarks.service import betahat
 
 
 def upload(run: Run) -> Iterator[Row]:
@@ -76,21 +76,10 @@ def real_tables(run: Run) -> Iterator[Row]:
             yield Row(work, f"{taken:.3f} s", memory=training_memory(first.peak_memory, rows * len(dataset["columns"])))
 
 
-def growth(run: Run) -> Iterator[Row]:
-    rows = run.scaled(100_000, 2000)
-    with betahat(run.scratch) as service:
-        for fit in (LASSO, LOGISTIC):
-            small, large = fit.but(rows=rows), fit.but(rows=10 * rows)
-            specs = {"small": _warmed(service, run, small), "large": _warmed(service, run, large)}
-            times = alternate({size: partial(seconds, service.train, specs[size]) for size in specs}, run.repeats)
-            tenth = [f"a tenth of the rows {times['small']:.3f} s"]
-            yield Row(large.work, f"{times['large']:.3f} s", tenth, at_most(times["large"] / times["small"], 12, "×"))
-
-
 def curve(run: Run) -> Iterator[Row]:
     fit = Fit("ROC curve", Shape(run.scaled(1_000_000), 10, "logistic"))
     with betahat(run.scratch) as service:
-        spec = _warmed(service, run, fit)
+        spec = warmed(service, run, fit)
         # A new model each time, so that nothing is cached.
         sides = {"ours": lambda: seconds(service.get, f"/models/{service.train(spec)['id']}/roc")}
         taken = alternate(sides, run.repeats)["ours"]
@@ -120,11 +109,3 @@ def clustered_errors(run: Run) -> Iterator[Row]:
     row.others = [f"{name} {taken:.3f} s" for name, taken in times.items() if name != "ours"]
     row.target = at_most(times["ours"] / times["classical errors"], 2, "× the classical time")
     yield row
-
-
-def _warmed(service: Service, run: Run, fit: Fit) -> Json:
-    """Uploads the table and trains on it once. Returns the spec."""
-    dataset = service.upload(write_parquet(run.scratch / "table.parquet", chunks(fit.shape)))
-    spec = fit.spec(dataset["id"], fit.lambdas(next(chunks(fit.shape))))
-    service.train(spec)
-    return spec

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import FASHION_MNIST, Shape, Table, fashion_mnist, synthetic, write_parquet
+from benchmarks.data import FASHION_MNIST, Shape, Table, chunks, fashion_mnist, synthetic, write_parquet
 from benchmarks.harness import Row, Run, alternate, at_least, at_most, seconds, training_memory
 from benchmarks.objective import objective, our_coefficients
 from benchmarks.peer import Peer, hand_over, start_peer
@@ -95,6 +95,14 @@ def race(fit: Fit, run: Run) -> Iterator[Row]:
             excess = max(_excess(fit, table, service, first.result, peer) for peer in peers.values())
             row.agreement = at_most(excess, 1e-7, "", "+.1e")
         yield row
+
+
+def warmed(service: Service, run: Run, fit: Fit) -> Json:
+    """Uploads the table and trains on it once. Returns the spec."""
+    dataset = service.upload(write_parquet(run.scratch / "table.parquet", chunks(fit.shape)))
+    spec = fit.spec(dataset["id"], fit.lambdas(next(chunks(fit.shape))))
+    service.train(spec)
+    return spec
 
 
 def _excess(fit: Fit, table: Table, service: Service, model: Json, peer: Peer) -> float:

@@ -17,8 +17,8 @@ Built = TypeVar("Built")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A table of up to 64 MB is decoded once, however many candidates of a grid read it.
-_KEPT_VALUES = 2**23
+# A table of up to 32 MB is decoded once, however many candidates of a grid read it.
+_KEPT_VALUES = 2**22
 _FEW_GROUPS = 8
 _LARGE_VALUES = 2**21
 
@@ -51,7 +51,11 @@ class LocalSource:
 
     def block_at(self, row: int, names: Sequence[str]) -> tuple[int, Frame]:
         group = self.groups.holding(row)
-        return self.groups.rows(group).start, self._frame(group, names)
+        frame = self._frame(group, names)
+        if not self._keeps_decoded:
+            # Blocks are usually asked for next, and need not read it again.
+            self._decoded = defaultdict(dict, {group: dict(frame)})
+        return self.groups.rows(group).start, frame
 
     def blocks(
         self, names: Sequence[str], build: Callable[..., Built], per_row: Mapping[str, np.ndarray]
@@ -84,8 +88,6 @@ class LocalSource:
         self.groups.close()
 
     def _frame(self, group: int, names: Sequence[str]) -> Frame:
-        if not self._keeps_decoded:
-            return self.groups.read(group, names)
-        decoded = self._decoded[group]
+        decoded = self._decoded[group] if self._keeps_decoded else self._decoded.pop(group, {})
         decoded.update(self.groups.read(group, [name for name in names if name not in decoded]))
         return {name: decoded[name] for name in names}

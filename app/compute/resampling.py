@@ -23,7 +23,8 @@ class Cells:
 
     def tally(self, kinds: Ints | int = 0, n_kinds: int = 1, weights: Floats | None = None) -> Floats:
         """(cells, kinds): the number or weight of each cell's rows of each kind."""
-        keys = (self.of_row.astype(np.intp) + 1) * n_kinds + kinds
+        keys = np.multiply(self.of_row, n_kinds, dtype=np.intp)
+        keys += kinds + n_kinds
         return np.bincount(keys, weights, (self.count + 1) * n_kinds).reshape(-1, n_kinds)[1:].astype(float)
 
 

@@ -152,10 +152,13 @@ class Learner:
     def levels(self, variable: Variable, trains: Sequence[Bools], *, drop_first: bool) -> list[Levels]:
         labels = in_sort_order(labels_of(variable, self._source.column(variable.column)))
         size = len(labels.levels) + 1
-        # A missing label's code of -1 becomes the last.
-        codes = labels.codes % size
-        counts = self._cells.tally(codes, size)
-        weights = counts if self._weights is None else self._cells.tally(codes, size, self._weights)
+
+        def tally(weights: Floats | None) -> Floats:
+            # A missing label's code of -1 is counted first, and moved to the end.
+            return np.roll(self._cells.tally(labels.codes + 1, size, weights), -1, axis=1)
+
+        counts = tally(None)
+        weights = counts if self._weights is None else tally(self._weights)
         wanted = self._preprocess.reference.get(variable.name)
         reference = None if wanted is None else match_label(wanted, labels.levels)
         return [

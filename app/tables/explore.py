@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.errors import Invalid, TooLarge
 from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
-from app.tables.columns.raw_column import Mask, iso_texts
+from app.tables.columns.raw_column import iso_texts
 
 MAX_CORRELATED = 2000
 _MAX_RANKED_VALUES = 2**27
@@ -122,30 +121,45 @@ def _pearson(blocks: Iterable[Floats]) -> Floats:
 def _spearman(values: Floats) -> Floats:
     """Ranks depend on which rows a pair shares, so columns are grouped by the rows that they lack."""
     groups: dict[bytes, list[int]] = {}
-    levels = np.empty(values.shape, np.int32)
     for index, column in enumerate(values):
         groups.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(index)
-        levels[index] = np.unique(column, return_inverse=True)[1]
-    matrix = np.empty((len(values), len(values)))
+    columns = list(map(_Ordered, values))
     members = list(groups.values())
+    matrix = np.empty((len(values), len(values)))
     for index, some in enumerate(members):
         for others in members[index:]:
-            shared = ~(np.isnan(values[some[0]]) | np.isnan(values[others[0]]))
-            left = _unit_ranks(levels, some, shared)
-            block = left @ (left if others is some else _unit_ranks(levels, others, shared)).T
-            if not shared.any():
-                block[:] = np.nan
+            left = _ranks([columns[own] for own in some], columns[others[0]].gaps)
+            right = left if others is some else _ranks([columns[own] for own in others], columns[some[0]].gaps)
+            with np.errstate(invalid="ignore"):
+                block = left @ right.T / np.sqrt(np.outer(np.vecdot(left, left), np.vecdot(right, right)))
             matrix[np.ix_(some, others)] = block
             matrix[np.ix_(others, some)] = block.T
     return matrix
 
 
-def _unit_ranks(levels: NDArray[np.int32], indices: list[int], rows: Mask) -> Floats:
-    """Mid-ranks among `rows`, centred and of length 1; NaN for a constant column."""
-    ranks = np.empty((len(indices), np.count_nonzero(rows)))
-    for ranked, index in zip(ranks, indices, strict=True):
-        chosen = levels[index][rows]
-        counts = np.bincount(chosen)
-        ranked[:] = (np.cumsum(counts) - (counts + len(chosen)) / 2)[chosen]
-        ranked /= np.linalg.norm(ranked) or np.nan
+class _Ordered:
+    """A column, sorted once. Its ranks without some rows then follow from those rows alone."""
+
+    def __init__(self, values: Floats) -> None:
+        absent = np.isnan(values)
+        self.gaps = np.flatnonzero(absent).astype(np.int32)
+        distinct, levels = np.unique(values[~absent], return_inverse=True)
+        # Each row's place among the distinct values. A gap comes after the last.
+        self.levels = np.full(len(values), len(distinct), np.int32)
+        self.levels[~absent] = levels
+        self.counts = np.bincount(levels, minlength=len(distinct) + 1).astype(np.int32)
+
+
+def _ranks(columns: list[_Ordered], dropped: Ints) -> Floats:
+    """Twice the centred mid-ranks among the rows that are not `dropped`, and 0 in those and in gaps."""
+    ranks = np.empty((len(columns), len(columns[0].levels)))
+    for ranked, column in zip(ranks, columns, strict=True):
+        counts = column.counts.copy()
+        np.subtract.at(counts, column.levels[dropped], np.int32(1))
+        counts[-1] = 0
+        up_to = counts.cumsum(dtype=np.int32)
+        by_level = 2 * up_to - counts - up_to[-1]
+        by_level[-1] = 0
+        ranked[:] = by_level.take(column.levels)
+        ranked[dropped] = 0
     return ranks

@@ -7,6 +7,8 @@ Block_co = TypeVar("Block_co", covariant=True)
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
+_NUMBERS_A_PASS = 2**22
+
 
 class Blocks(Protocol[Block_co]):
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
@@ -43,6 +45,12 @@ def add_up(parts: Iterable[Result]) -> Result:
     while partial_sums:
         total = add(partial_sums.pop(), total)
     return total
+
+
+def in_batches(count: int, size: int) -> list[slice]:
+    """Which of `count` sums of `size` numbers to take in each pass. Every block in flight holds all of a batch."""
+    step = max(_NUMBERS_A_PASS // size, 1)
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 class MemoryBlocks(Generic[Block]):

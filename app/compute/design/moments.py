@@ -11,6 +11,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats
 from app.compute.design import products
+from app.compute.design.blocks import in_batches
 from app.compute.design.matrix import Design, DesignBlock
 from app.compute.design.pieces import weights_of
 from app.compute.design.scaling import Scaling
@@ -124,11 +125,13 @@ def _without_gram(design: Design) -> CellSums:
 
 
 def _with_gram(design: Design) -> CellSums:
-    parts, (count, log_weight) = design.blocks.total(_block_grams, design.y_shift)
-    gram = np.zeros((len(design.cell_rows), design.width + 1, design.width + 1))
-    while parts:
-        cell, part = parts.popitem()
-        gram[cell] = part
+    n_cells = len(design.cell_rows)
+    gram = np.zeros((n_cells, design.width + 1, design.width + 1))
+    for cells in in_batches(n_cells, gram[0].size):
+        parts, (count, log_weight) = design.blocks.total(_block_grams, design.y_shift, range(n_cells)[cells])
+        while parts:
+            cell, part = parts.popitem()
+            gram[cell] = part
     return CellSums(gram[:, 0, 0], count, log_weight, gram[:, 0, :-1], gram.diagonal(0, 1, 2)[:, :-1], gram)
 
 
@@ -140,9 +143,11 @@ def _block_sums(block: DesignBlock) -> tuple[Floats, Floats, Floats]:
     return first, second, _counts(block)
 
 
-def _block_grams(block: DesignBlock, y_shift: float) -> tuple[_Grams, Floats]:
+def _block_grams(block: DesignBlock, y_shift: float, cells: range) -> tuple[_Grams, Floats]:
     grams = _Grams()
     for cell, part in _cells(block):
+        if cell not in cells:
+            continue
         target = (part.y if part.offset is None else part.y - part.offset) - float(y_shift)
         weighted = target if part.weights is None else target * part.weights
         gram = grams[cell] = np.empty((block.width + 1, block.width + 1))

@@ -74,14 +74,25 @@ def gram(block: DesignBlock, row_weights: Floats | None) -> Floats:
 
 
 def grams(block: DesignBlock, row_weights: Floats) -> Floats:
-    """(m, q, q): Z'WZ for each of m rows of weights."""
-    if len(block.codes) or block.width > _FEW_COLUMNS or len(row_weights) < block.width / 4:
-        return np.array([gram(block, weights) for weights in row_weights])
-    # With few columns and many weights, the products of each pair of columns are worth writing out.
+    """(m, q, q): Z'WZ for each of m rows of weights, which may be negative."""
+    if not grams_go_together(len(block.dense), len(block.codes), len(row_weights)):
+        return np.array([_signed_gram(block, weights) for weights in row_weights])
     result = np.empty((len(row_weights), block.width, block.width))
     for j, column in enumerate(block.dense):
         result[:, j, j:] = result[:, j:, j] = row_weights @ (block.dense[j:] * column).T
     return result
+
+
+def grams_go_together(n_dense: float, n_coded: float, count: int) -> bool:
+    """With few columns and many weights, the products of each pair of columns are worth writing out."""
+    return not n_coded and n_dense <= min(_FEW_COLUMNS, 4 * count)
+
+
+def _signed_gram(block: DesignBlock, row_weights: Floats) -> Floats:
+    if row_weights.min(initial=0) >= 0:
+        return gram(block, row_weights)
+    negative = gram(block, np.maximum(-row_weights, 0))
+    return gram(block, np.maximum(row_weights, 0)) - negative if row_weights.max() > 0 else -negative
 
 
 def row_norms(block: DesignBlock, units: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """Combinations of a fold's columns that are orthonormal over its rows, and weighted Gram matrices in their terms."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from app.compute.design.matrix import DesignBlock
 
 @dataclass(frozen=True)
 class GramSum:
-    """A partial sum of a weighted Gram matrix. Each part is 0 until a block adds to it."""
+    """Partial sums of weighted Gram matrices, one for each pair of outputs. A part is 0 until a block adds to it."""
 
     base: Floats | float = 0.0
     """Z'WZ."""
@@ -34,47 +33,30 @@ class Whitening:
     n_stable: int
     """So many, at the start, can come from a Gram matrix of Z. The rest cancel too much, and are formed by row."""
 
-    def block_grams(self, block: DesignBlock, weights: Floats) -> tuple[GramSum, ...]:
-        """Each row has a symmetric matrix of weights, (m, m, n), which may be negative. One sum for each pair."""
-        return tuple(self._block_gram(block, weights[pair]) for pair in _pairs(len(weights)))
-
-    def gram(self, totals: tuple[GramSum, ...], outputs: int) -> Floats:
-        """(m r, m r), from the sum of `block_grams` over the rows."""
-        rank = len(self.base)
-        gram = np.empty((outputs, rank, outputs, rank))
-        for (first, second), total in zip(_pairs(outputs), totals, strict=True):
-            gram[first, :, second] = gram[second, :, first] = self._whiten(total)
-        return gram.reshape(outputs * rank, outputs * rank)
-
-    def _block_gram(self, block: DesignBlock, weights: Floats) -> GramSum:
-        base: Floats | float = 0.0
-        for sign in (1, -1):
-            if self.n_stable and (sign * weights).max() > 0:
-                base = base + sign * products.gram(block, np.maximum(sign * weights, 0))
+    def block_grams(self, block: DesignBlock, weights: Floats) -> GramSum:
+        """Each row has a symmetric matrix of weights, (m, m, n), which may be negative."""
+        by_pair = weights[np.triu_indices(len(weights))]
+        base = products.grams(block, by_pair) if self.n_stable else 0.0
         if self.n_stable == len(self.base):
             return GramSum(base)
-        return GramSum(base, *row_products(block, self.base[self.n_stable :], weights))
+        cross, inner = zip(*(row_products(block, self.base[self.n_stable :], own) for own in by_pair), strict=True)
+        return GramSum(base, np.array(cross), np.array(inner))
 
-    def _whiten(self, total: GramSum) -> Floats:
-        split = self.n_stable
+    def gram(self, total: GramSum, outputs: int) -> Floats:
+        """(m r, m r), from the sum of `block_grams` over the rows."""
+        rank, split = len(self.base), self.n_stable
         stable = self.base[:split]
-        gram = np.zeros((len(self.base), len(self.base)))
+        first, second = np.triu_indices(outputs)
+        by_pair = np.zeros((len(first), rank, rank))
         if isinstance(total.base, np.ndarray):
-            gram[:split, :split] = stable @ total.base @ stable.T
+            by_pair[:, :split, :split] = stable @ total.base @ stable.T
         if isinstance(total.cross, np.ndarray):
-            gram[split:, :split] = total.cross @ stable.T
-            gram[:split, split:] = gram[split:, :split].T
-            gram[split:, split:] = total.inner
-        return gram
-
-
-def no_grams(outputs: int) -> tuple[GramSum, ...]:
-    """What `Whitening.block_grams` would give for no rows."""
-    return (GramSum(),) * len(_pairs(outputs))
-
-
-def _pairs(outputs: int) -> list[tuple[int, int]]:
-    return list(combinations_with_replacement(range(outputs), 2))
+            by_pair[:, split:, :split] = total.cross @ stable.T
+            by_pair[:, :split, split:] = by_pair[:, split:, :split].mT
+            by_pair[:, split:, split:] = total.inner
+        gram = np.empty((outputs, rank, outputs, rank))
+        gram[first, :, second] = gram[second, :, first] = by_pair
+        return gram.reshape(outputs * rank, outputs * rank)
 
 
 def row_products(block: DesignBlock, combinations: Floats, weights: Floats) -> tuple[Floats, Floats]:

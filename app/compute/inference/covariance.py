@@ -15,11 +15,11 @@ from scipy.special import ndtri
 
 from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.design import products
-from app.compute.design.blocks import Blocks, add
+from app.compute.design.blocks import Blocks
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import SampleSize
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.design.whitening import GramSum, Whitening
 from app.compute.inference.clusters import clustered_meat
 from app.compute.links import softmax
 from app.compute.losses import Loss, PiecewiseLinear
@@ -30,8 +30,6 @@ _LONE = 1e-8
 
 # A robust loss counts as a kink when its curved part is this many times narrower than the kernel.
 _SHARP = 4
-
-_Grams = tuple[GramSum, ...]
 
 
 @dataclass(frozen=True)
@@ -168,7 +166,7 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSi
         meat = whitening.gram(sums, outputs)
         if method.kind == "hc1":
             meat *= size / (size - outputs * rank) if size > outputs * rank else np.nan
-        if any(np.ndim(part.base) or np.ndim(part.inner) for part in lone_bread):
+        if np.ndim(lone_bread.base) or np.ndim(lone_bread.inner):
             lone = inverse @ whitening.gram(lone_bread, outputs) @ inverse / np.trace(inverse)
             unknown = lone if flat is None else lone + flat
     matrix = inverse @ meat @ inverse
@@ -198,24 +196,24 @@ def _inverse_bread(
     return kept / values[curved] @ kept.T, flat @ flat.T, pearson
 
 
-def _bread(block: DesignBlock, estimate: Estimate, *, with_pearson: bool) -> tuple[_Grams, float]:
+def _bread(block: DesignBlock, estimate: Estimate, *, with_pearson: bool) -> tuple[GramSum, float]:
     outputs = len(estimate.base)
-    sums = no_grams(outputs)
+    sums = GramSum()
     pearson = 0.0
     for piece in pieces(block, estimate.train, outputs**2):
         weights = estimate.unit * weights_of(piece)
         slope, information = estimate.derivatives(piece)
-        sums = add(sums, estimate.whitening.block_grams(piece, information * weights))
+        sums += estimate.whitening.block_grams(piece, information * weights)
         if with_pearson:
             pearson += float(weights @ (slope[0] ** 2 / np.maximum(information[0, 0], TINY)))
     return sums, pearson
 
 
-def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) -> tuple[_Grams, _Grams]:
+def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) -> tuple[GramSum, GramSum]:
     """The meat, and the bread of the rows with leverage 1. Given the inverse bread, the meat is HC3's."""
     outputs = len(estimate.base)
     whitening = estimate.whitening
-    meat = lone_bread = no_grams(outputs)
+    meat = lone_bread = GramSum()
     whitened_columns = 0 if inverse_bread is None else len(whitening.base)
     for piece in pieces(block, estimate.train, outputs**2 + whitened_columns):
         weights = estimate.unit * weights_of(piece)
@@ -227,8 +225,8 @@ def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) 
                 products.scores(piece, whitening.base), slope, information * row_weights, inverse_bread
             )
             if lone.any():
-                lone_bread = add(lone_bread, whitening.block_grams(piece, information * (weights * lone)))
-        meat = add(meat, whitening.block_grams(piece, slope[:, None] * slope * (weights * row_weights)))
+                lone_bread += whitening.block_grams(piece, information * (weights * lone))
+        meat += whitening.block_grams(piece, slope[:, None] * slope * (weights * row_weights))
     return meat, lone_bread
 
 

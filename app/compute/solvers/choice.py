@@ -7,9 +7,12 @@ from app.compute.losses import Loss
 from app.compute.optimisers import OPTIMISERS
 from app.errors import Invalid
 
-# Coefficients up to which the whole Hessian is factorised. Ridge gives way sooner: L-BFGS is at its best there.
-_MAX_NEWTON = 1200
-_MAX_NEWTON_RIDGE = 600
+MAX_EXACT = 1200
+"""Coefficients up to which a smooth fit gets the tolerance of an exact method, and under an L1 term Newton's."""
+# Without an L1 term L-BFGS is at its best, and sooner still where the classes' cross terms are most of the Hessian.
+_MAX_NEWTON_SMOOTH = 600
+_MAX_NEWTON_MANY_CLASSES = 200
+_MANY_CLASSES = 12
 # The side of the largest dense system that a solver with no alternative takes on.
 _MAX_SYSTEM = 5000
 _MAX_PRECONDITIONED = 2000
@@ -30,8 +33,8 @@ def uses_moments(loss: Loss, n_rows: int, n_columns: int) -> bool:
     return loss.least_squares and suits_moments(n_rows, n_columns)
 
 
-def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
-    """`n_columns` counts the constant; `l1` and `l2` say which parts of the penalty are above 0."""
+def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool) -> Choice:
+    """`n_columns` counts the constant; `l1` says whether the penalty has such a term."""
     matrix = 8 * n_rows * n_columns
     vector = 8 * n_rows * loss.outputs
     side = min(n_rows, n_columns)
@@ -46,17 +49,18 @@ def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool, l2
         return Choice(method, True, 2 * matrix + 8 * vector)
     if is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
         return Choice("working_set" if l1 else "row_space", True, 3 * matrix + 48 * side**2)
-    return choose_narrow(loss, n_rows=n_rows, n_columns=n_columns, l1=l1, l2=l2)
+    return choose_narrow(loss, n_rows=n_rows, n_columns=n_columns, l1=l1)
 
 
-def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool, l2: bool) -> Choice:
+def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool) -> Choice:
     """Among the exact methods that take all the columns at once."""
     if loss.least_squares and n_columns <= MAX_MOMENT_COLUMNS:
         return Choice("least_squares", False, 48 * n_columns**2)
     if not loss.smooth:
         return Choice("interior_point", True, n_rows * (24 * n_columns + 240) + 48 * n_columns**2)
-    unknowns = n_columns * (loss.outputs if loss.link == "softmax" else 1)
-    if unknowns <= (_MAX_NEWTON_RIDGE if l2 and not l1 else _MAX_NEWTON):
+    classes = loss.outputs if loss.link == "softmax" else 1
+    unknowns = n_columns * classes
+    if unknowns <= (MAX_EXACT if l1 else _MAX_NEWTON_MANY_CLASSES if classes > _MANY_CLASSES else _MAX_NEWTON_SMOOTH):
         return Choice("newton", False, 48 * unknowns**2)
     return Choice("lbfgs", False, 800 * unknowns + 32 * count_preconditioners(loss, n_rows, n_columns) * n_columns**2)
 

@@ -36,8 +36,8 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     lambdas = np.asarray(lambdas, float)
     if problem.loss.link == "one_vs_rest":
         return _one_vs_rest(problem, lambdas, options)
-    l1, l2 = (lambdas.max(axis=0) > 0).tolist()
-    choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
+    l1 = bool(lambdas[:, 0].any())
+    choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1)
     path = _solve_in_groups(choice, problem, lambdas, options)
     if problem.loss.link == "softmax":
         _identify_classes(problem, lambdas, path)
@@ -75,8 +75,8 @@ def _solve_in_groups(choice: Choice, problem: Problem, lambdas: Floats, options:
 
 def _solve_narrow(problem: Problem, lambdas: Floats, options: Options) -> Path:
     """For the subproblems of a wide problem, whatever their own shape."""
-    l1, l2 = (lambdas.max(axis=0) > 0).tolist()
-    choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1, l2=l2)
+    l1 = bool(lambdas[:, 0].any())
+    choice = choose_narrow(problem.loss, n_rows=problem.n_rows, n_columns=problem.size, l1=l1)
     return _SOLVERS[choice.name](problem, lambdas, options)
 
 

@@ -20,6 +20,7 @@ from app.tables.formats.trimming import Trimmer, with_line_info
 from app.tables.parallel import in_threads
 
 _HEAD_BYTES = 2**16
+_PIECE_BYTES = 2**20
 _MOST_COMMENTS = 2000
 _SEP_LINE = re.compile(r'"?sep=([^"\n\0])"?[,;\t]*\n', re.IGNORECASE)
 _R_DELIMITERS = (WHITESPACE, " ", "\t")
@@ -143,10 +144,10 @@ def _parse(delimiter: str, n_fields: int, width: int, block: Lines) -> pa.Table:
     names = list(map(str, range(n_fields)))
     table = csv.read_csv(
         pa.BufferReader(block.data),
-        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block.data) + 1),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=_piece_bytes(block.data)),
         csv.ParseOptions(
             delimiter=_as_byte(delimiter),
-            newlines_in_values=True,
+            newlines_in_values=b'"' in block.data,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
@@ -176,6 +177,13 @@ def _parse(delimiter: str, n_fields: int, width: int, block: Lines) -> pa.Table:
     if table[0].null_count:
         field_counts[np.isin(lines, _blank_lines(block))] = 0
     return with_line_info(table, lines, field_counts)
+
+
+def _piece_bytes(data: bytes) -> int:
+    """Arrow parses a piece that stays in the processor's cache nearly twice as fast, but no row may be longer."""
+    step = _PIECE_BYTES // 2
+    short_rows = all(data.find(b"\n", start, start + step) >= 0 for start in range(0, len(data), step))
+    return _PIECE_BYTES if short_rows and b'"' not in data else len(data) + 1
 
 
 def _blank_lines(block: Lines) -> np.ndarray:

@@ -64,7 +64,13 @@ def _cluster_of_row(source: Source, name: str, usable: Bools) -> Ints:
 def set_up(plan: Plan, observed: Observations, split: Split, source: Source, separated: str = "") -> Experiment:
     """`separated` says what an unpenalised attempt ran into, which rules `penalty: auto` in favour of ridge."""
     n_rows = int(split.train.sum())
-    counts = [_count_coefficients(candidate, observed, split, source) for candidate in plan.candidates]
+    # Counting reads every column of labels, so it is done only where something depends on it.
+    counts = [
+        _count_coefficients(each, observed, split, source)
+        if plan.tuned or each.spec.penalty.type == "auto" or each.spec.preprocess.reference
+        else 0
+        for each in plan.candidates
+    ]
     undecided = [count for count, c in zip(counts, plan.candidates, strict=True) if c.spec.penalty.type == "auto"]
     why_ridge = separated or _too_few_rows(max(undecided, default=0), plan, observed, split)
     # Least squares gets its whole path for the price of one point.

@@ -159,3 +159,12 @@ def test_samples_read_cleanly(tables, name):
     stored = tables.read(path.read_bytes())
     assert (stored.profile.columns[-1].name, stored.codes) == (SAMPLES[name], [])
     assert set(stored.types[:-1]) == {"numeric"}
+
+
+def test_short_rows_keep_their_place_when_a_block_is_parsed_in_pieces(tables, monkeypatch):
+    monkeypatch.setattr("app.tables.formats.delimited._PIECE_BYTES", 256)
+    text = "n,x,y\n" + "".join(f"{n},{n}\n" if n % 97 == 50 else f"{n},{n},{n}\n" for n in range(1000))
+    data = tables.read(text).data
+    assert data["n"] == list(range(1000))
+    assert data["y"] == [None if n % 97 == 50 else n for n in range(1000)]
+    assert tables.read(text + f"1000,1,{'1' * 9}{' ' * 600}\n").data["y"][-1] == 111111111

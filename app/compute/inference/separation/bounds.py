@@ -7,10 +7,9 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
-from app.compute.design.blocks import add
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.design.whitening import GramSum, Whitening
 from app.compute.problem import Problem
 
 _NONE = np.empty(0, int)
@@ -55,9 +54,9 @@ def _ends_in(block: DesignBlock, train: Bools, base: Floats, top: float) -> list
     return [float(end) for z in scores for end in (z.min(), z.max())]
 
 
-def _on_inner_rows(block: DesignBlock, train: Bools, whitening: Whitening, top: float) -> tuple[GramSum, ...]:
-    sums = no_grams(1)
+def _on_inner_rows(block: DesignBlock, train: Bools, whitening: Whitening, top: float) -> GramSum:
+    sums = GramSum()
     for piece in pieces(block, train):
         inner = (piece.y > 0) & (piece.y < top)
-        sums = add(sums, whitening.block_grams(piece, (weights_of(piece) * inner)[None, None]))
+        sums += whitening.block_grams(piece, (weights_of(piece) * inner)[None, None])
     return sums

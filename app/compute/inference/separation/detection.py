@@ -12,11 +12,10 @@ from scipy.linalg import lapack
 from app.compute.arrays import Floats, Ints
 from app.compute.collinearity import MAX_SIDE, dependence
 from app.compute.design import products
-from app.compute.design.blocks import add
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import cell_sums
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.design.whitening import GramSum, Whitening, no_grams
+from app.compute.design.whitening import GramSum, Whitening
 from app.compute.inference.covariance import class_information, class_shares
 from app.compute.inference.separation.bounds import columns_at_bounds, has_inner_rows
 from app.compute.inference.separation.search import Classes, search
@@ -83,10 +82,10 @@ def _overlap_is_proven(problem: Problem, fold: int, classes: Classes, b: Floats)
 
 def _newton_sums(
     block: DesignBlock, classes: Classes, base: Floats, whitening: Whitening, stride: int
-) -> tuple[Floats, tuple[GramSum, ...]]:
+) -> tuple[Floats, GramSum]:
     """The logistic loss's gradient on all rows, and its Hessian on every `stride`th."""
     gradient = np.zeros(base.shape)
-    hessian = no_grams(len(base))
+    hessian = GramSum()
     for piece in pieces(block, classes.train, classes.count**2):
         own = classes.own(piece)
         shares = _shares(piece, classes, base)
@@ -95,7 +94,7 @@ def _newton_sums(
         gradient += products.column_sums(piece, slope * _weights(piece, classes))
     for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count**2):
         information = class_information(_shares(piece, classes, base))
-        hessian = add(hessian, whitening.block_grams(piece, information * _weights(piece, classes)))
+        hessian += whitening.block_grams(piece, information * _weights(piece, classes))
     return gradient, hessian
 
 

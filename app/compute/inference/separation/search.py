@@ -19,6 +19,7 @@ from app.compute.problem import Problem
 # The non-zero entries in a programme with a margin for each unknown. Beyond this, solving takes longer than fitting.
 _MAX_ENTRIES = 100_000
 _MAX_ROUNDS = 50
+_MAX_GROWN_ENTRIES = 500_000
 # Beside the mean margin, a margin this far below 0 is the solver's tolerance.
 _TIE = 1e-7
 _MOST_NAMED = 10
@@ -57,7 +58,7 @@ def search(problem: Problem, fold: int, classes: Classes, b: Floats) -> Ints:
 
     margins, constraints = _worst_margins(problem, classes, problem.to_base(fold, b), to_base)
     if constraints.nnz * b.size / constraints.shape[0] <= _MAX_ENTRIES:
-        direction = _smallest_direction(problem, classes, to_base, constraints)
+        direction = _smallest_direction(problem, classes, to_base, constraints, b)
         return np.empty(0, int) if direction is None else _largest(direction, problem.size)
     return _largest(b, _MOST_NAMED) if margins.min() > 0 else np.empty(0, int)
 
@@ -113,8 +114,9 @@ def _sparse_rows(piece: DesignBlock, dense: int) -> sparse.csr_array:
 
 
 def _smallest_direction(
-    problem: Problem, classes: Classes, to_base: sparse.csc_array, constraints: sparse.csr_array
+    problem: Problem, classes: Classes, to_base: sparse.csc_array, constraints: sparse.csr_array, b: Floats
 ) -> Floats | None:
+    """None if there is none. Overlap shows early, so if the programme outgrows its budget, the fit stands for one."""
     from scipy.optimize import linprog  # Slow to import, and ordinary data never get here.
 
     totals, count = problem.design.blocks.total(_margin_totals, classes)
@@ -131,6 +133,8 @@ def _smallest_direction(
         if margins.min() > -2 * _TIE:
             return direction
         constraints = sparse.vstack([constraints, worst[margins < -_TIE]], "csr")
+        if constraints.nnz > _MAX_GROWN_ENTRIES:
+            return np.where(np.isin(np.arange(problem.size), _largest(b, _MOST_NAMED)), b, 0)
     return None
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.compute.arrays import TINY, Bools, Floats, Ints
+from app.compute.design.products import grams_go_together
 from app.compute.penalties import Penalty
 from app.compute.solvers.smooth.objective import Objective, Point
 from app.compute.solvers.smooth.passes import HessianPlan
@@ -34,14 +35,9 @@ class Curvature(ABC):
 
     def __init__(self, objective: Objective, *, coupled: bool = False, pooled: bool = False) -> None:
         self.objective = objective
-        count, outputs, size = self.shape = objective.shape
-        n_rows = objective.problem.n_rows
-        shared = count > 1 and (pooled or n_rows >= _ROWS_TO_SHARE * size)
-        self.plan = HessianPlan(coupled, shared, sampled=1, pooled=pooled)
-        self._matrices = self.plan.count_matrices(outputs)
-        sampled = max(_GRAM_PASSES / self._gram_passes(count), _MIN_SAMPLE_ROWS * size / n_rows)
-        if sampled < 0.5 and not objective.loss.robust:
-            self.plan = replace(self.plan, sampled=sampled)
+        self.shape = objective.shape
+        count = self.shape[0]
+        self._make_plan(coupled=coupled, pooled=pooled)
         self._wasted = np.full(count, np.inf)
         """Passes since the last measurement; infinite where the model is unusable."""
         self._measured_at = np.full(self.shape, np.inf)
@@ -93,6 +89,19 @@ class Curvature(ABC):
         length = lengths(step)
         self._radius[folds] = np.where(shortened, np.maximum(2 * radius, length), np.minimum(radius / 3, length))
 
+    def _make_plan(self, *, coupled: bool, pooled: bool = False) -> None:
+        count, outputs, size = self.shape
+        n_rows = self.objective.problem.n_rows
+        shared = count > 1 and (pooled or n_rows >= _ROWS_TO_SHARE * size)
+        self.plan = HessianPlan(coupled, shared, sampled=1, pooled=pooled)
+        matrices = self.plan.count_matrices(outputs)
+        dense, coded = self.objective.row_entries
+        self._together = coupled and grams_go_together(dense, coded, matrices)
+        """Whether the Gram matrices are made in one product, which costs less than drawing a sample for each."""
+        sampled = max(_GRAM_PASSES / self._gram_passes(count), _MIN_SAMPLE_ROWS * size / n_rows)
+        if sampled < 0.5 and not self.objective.loss.robust and not self._together:
+            self.plan = replace(self.plan, sampled=sampled)
+
     def _improve_plan(self) -> bool:
         """For when the same plan would give the same model. False if there is no better one."""
         self.plan = replace(self.plan, shared=False, sampled=min(1, 3 * self.plan.sampled))
@@ -105,9 +114,22 @@ class Curvature(ABC):
     def _gram_passes(self, count: int) -> float:
         """The time for the Gram matrices over that for a gradient. The weights are rough nanoseconds for a row."""
         dense, coded = self.objective.row_entries
-        gram = 5 * dense + dense**2 / 45 + coded * (dense + coded)
+        gram = (2 if self._together else 5 * dense) + dense**2 / 45 + coded * (dense + coded)
         gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * coded)
-        return (1 if self.plan.shared else count) * self._matrices * gram / gradient
+        return (1 if self.plan.shared else count) * self.plan.count_matrices(self.shape[1]) * gram / gradient
+
+
+def couple(grams: Floats, outputs: int) -> Floats:
+    """Each fold's whole Hessian, from its (pairs, P, P) Gram matrices.
+
+    diag(p) - pp' is the sum over pairs of classes of p_j p_k (e_j - e_k)(e_j - e_k)', which cannot cancel.
+    """
+    size = grams.shape[-1]
+    first, second = np.triu_indices(outputs, 1)
+    blocks = np.zeros((len(grams), outputs, outputs, size, size))
+    blocks[:, first, second] = blocks[:, second, first] = -grams
+    blocks[:, range(outputs), range(outputs)] = -blocks.sum(axis=2)
+    return blocks.swapaxes(2, 3).reshape(len(grams), outputs * size, outputs * size)
 
 
 def dots(left: Floats, right: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Limited-memory BFGS steps, for models whose whole Hessian is too large.
 
 The updates start from a Hessian for each class, from their mean, or from their diagonals, as `choice.py` finds best.
+Classes that are hard to tell apart need the terms between them too, and get them once many passes have gone by.
 """
 
 from collections import deque
@@ -8,17 +9,18 @@ from collections import deque
 import numpy as np
 from scipy.linalg import lapack
 
-from app.compute.arrays import TINY, Floats, Ints
+from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.kernels import kernel
 from app.compute.penalties import Penalty
-from app.compute.solvers.choice import count_preconditioners
-from app.compute.solvers.smooth.curvature import Curvature
-from app.compute.solvers.smooth.objective import Objective
+from app.compute.solvers.choice import MAX_EXACT, count_preconditioners
+from app.compute.solvers.smooth.curvature import Curvature, couple
+from app.compute.solvers.smooth.objective import Objective, Point
 
 _MEMORY = 20
 # Added to the diagonal, beside its mean, so that flat directions get steps of a finite length.
 _DAMPING = 1e-6
 _MAX_SWEEPS = 50
+_PASSES_BEFORE_COUPLING = 35
 
 
 class _Memory:
@@ -28,7 +30,7 @@ class _Memory:
         self.reset(np.empty((0, 0)), np.empty((0, 0, 0)))
 
     def reset(self, diagonal: Floats, blocks: Floats) -> None:
-        """(K, P) and (K or 1, P, P); the blocks are empty where the diagonal has to do."""
+        """(K, P), and (K or 1, P, P) or (1, KP, KP). The blocks are empty where the diagonal has to do."""
         self._diagonal = diagonal
         self._blocks = blocks
         self._factors: list[Floats] = []
@@ -73,24 +75,37 @@ class _Memory:
     def _solve_initial(self, values: Floats, l2: Floats) -> Floats:
         if not self._blocks.size:
             return values / (self._diagonal + l2)
+        side = self._blocks.shape[-1]
         # Factors made with a slightly different l2 still give good steps.
         if not self._factors or (np.abs(l2 - self._factored_l2) > 0.5 * np.maximum(l2, self._factored_l2)).any():
-            self._factors = [lapack.dpotrf((block + np.diag(l2)).T, overwrite_a=True)[0] for block in self._blocks]
+            ridge = np.diag(np.resize(l2, side))
+            self._factors = [lapack.dpotrf((block + ridge).T, overwrite_a=True)[0] for block in self._blocks]
             self._factored_l2 = l2
-        by_factor = zip(self._factors, np.split(values, len(self._factors)), strict=True)
-        return np.vstack([lapack.dpotrs(factor, rows.T)[0].T for factor, rows in by_factor])
+        by_factor = zip(self._factors, values.reshape(len(self._factors), -1, side), strict=True)
+        return np.vstack([lapack.dpotrs(factor, rows.T)[0].T for factor, rows in by_factor]).reshape(values.shape)
 
 
 class LimitedMemory(Curvature):
     name = "lbfgs"
-    exact = False
     max_iterations = 2000
 
     def __init__(self, objective: Objective) -> None:
         count = count_preconditioners(objective.loss, objective.problem.n_rows, objective.shape[2])
         super().__init__(objective, pooled=0 < count < objective.loss.outputs)
+        self.exact = self.shape[1] * self.shape[2] <= MAX_EXACT
         self._has_blocks = count > 0
         self._models = [_Memory() for _ in objective.folds]
+        # With so few coefficients an L1 term goes to Newton's method, so only `smooth_step` meets a whole Hessian.
+        self._passes_to_coupling = (
+            _PASSES_BEFORE_COUPLING if self.exact and objective.loss.link == "softmax" else np.inf
+        )
+
+    def refresh(self, folds: Ints, point: Point, nearly_done: Bools) -> None:
+        self._passes_to_coupling -= 1
+        if self._passes_to_coupling == 0:
+            self._make_plan(coupled=True)
+            self.charge(self.objective.folds, np.inf)
+        super().refresh(folds, point, nearly_done)
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
         result = np.empty(b.shape)
@@ -106,13 +121,14 @@ class LimitedMemory(Curvature):
     def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None:
         if self._has_blocks:
             blocks = self.objective.hessians(folds, b, radius, self.plan)
+            blocks = couple(blocks, self.shape[1])[:, None] if self.plan.coupled else blocks
             diagonals = np.einsum("fkjj->fkj", blocks)
         else:
             blocks = np.empty((len(folds), 0, 0, 0))
             diagonals = self.objective.hessian_diagonal(folds, b, radius)
         diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + TINY
         for fold, diagonal, own_blocks in zip(folds, diagonals, blocks, strict=True):
-            self._models[fold].reset(np.broadcast_to(diagonal, self.shape[1:]).copy(), own_blocks)
+            self._models[fold].reset(np.resize(diagonal, self.shape[1:]), own_blocks)
 
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         for fold, pair in zip(folds, zip(step, change, strict=True), strict=True):

@@ -4,12 +4,12 @@ A step s minimises  g's + s'Hs/2 + penalty(b + s).
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.penalties import Penalty
 from app.compute.solvers.quadratic import minimise_quadratic
-from app.compute.solvers.smooth.curvature import Curvature
+from app.compute.solvers.smooth.curvature import Curvature, couple
 from app.compute.solvers.smooth.objective import Objective
 
 # An eigenvalue this small beside the largest is rounding error, and a pivot this small may hide one.
@@ -40,27 +40,18 @@ class Newton(Curvature):
 
     def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None:
         grams = self.objective.hessians(folds, b, radius, self.plan)
-        self._hessians[folds] = self._couple(grams) if self.plan.coupled else grams[:, 0]
+        self._hessians[folds] = couple(grams, self.shape[1]) if self.plan.coupled else grams[:, 0]
 
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         """H + yy'/(y's) - Hss'H/(s'Hs), for step s and change y, unless the two divisors are far apart."""
         step = self._flat(step)
-        hessians = self._hessians[folds]
-        pair = np.stack([self._flat(change), np.matvec(hessians, step)], axis=1)
+        expected = [self._hessians[fold] @ own for fold, own in zip(folds, step, strict=True)]
+        pair = np.stack([self._flat(change), expected], axis=1)
         divisors = np.matvec(pair, step)
         sound = divisors.min(axis=1) > 1e-3 * divisors.max(axis=1)
         weights = np.divide([1, -1], divisors, out=np.zeros(divisors.shape), where=sound[:, None])
-        hessians += pair.mT @ (pair * weights[..., None])
-        self._hessians[folds] = hessians
-
-    def _couple(self, grams: Floats) -> Floats:
-        """diag(p) - pp' is the sum over pairs of classes of p_j p_k (e_j - e_k)(e_j - e_k)', which cannot cancel."""
-        _, outputs, size = self.shape
-        first, second = np.triu_indices(outputs, 1)
-        blocks = np.zeros((len(grams), outputs, outputs, size, size))
-        blocks[:, first, second] = blocks[:, second, first] = -grams
-        blocks[:, range(outputs), range(outputs)] = -blocks.sum(axis=2)
-        return blocks.swapaxes(2, 3).reshape(len(grams), outputs * size, outputs * size)
+        for fold, left, right in zip(folds, pair, pair * weights[..., None], strict=True):
+            blas.dgemm(1, left.T, right, 1, self._hessians[fold].T, overwrite_c=True)
 
     def _pin_common_shifts(self, hessians: Floats, columns: Floats) -> None:
         """Adding one number to every class changes no probability. Curvature there keeps steps from drifting."""

@@ -3,11 +3,13 @@
 import math
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
-from scipy.sparse import csc_array, eye_array
+from scipy.sparse import csc_array, csr_array, eye_array
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
+from app.compute.design.blocks import in_batches
 from app.compute.design.moments import cell_sums
 from app.compute.losses import Loss
 from app.compute.penalties import Penalty
@@ -99,9 +101,14 @@ class Objective:
         """(folds, m, P, P); see `passes.hessians`."""
         sums = cell_sums(self.problem.design, gram=False)
         units = np.sqrt(sums.second.sum(axis=0) / sums.weight.sum())
-        grams = self._blocks.total(passes.hessians, *self._arguments(folds, b), radius[:, None, None], plan, units)
-        half = self._apply(self._from_base, folds, grams)
-        return self._apply(self._from_base, folds, half.swapaxes(-1, -2))
+        count, size = plan.count_matrices(self.loss.outputs), self.shape[2]
+        result = np.empty((len(folds), count, size, size))
+        for batch in [slice(None)] if plan.shared else in_batches(len(folds), 2 * count * len(units) ** 2):
+            arguments = self._arguments(folds[batch], b[batch])
+            grams = self._blocks.total(passes.hessians, *arguments, radius[batch, None, None], plan, units)
+            for own, fold, gram in zip(result[batch], folds[batch], cycle(grams)):
+                own[:] = _mapped(gram, self.problem.scalings[fold].to_base[: gram.shape[-1], :size].T)
+        return result
 
     def hessian_diagonal(self, folds: Ints, b: Floats, radius: Floats) -> Floats:
         first, second = self._blocks.total(passes.curvature_sums, *self._arguments(folds, b), radius[:, None, None])
@@ -150,6 +157,14 @@ class Objective:
         stacked[folds] = values.reshape(len(values), -1, values.shape[-1]).swapaxes(1, 2)
         mapped = (matrix @ stacked.reshape(matrix.shape[1], -1)).reshape(count, -1, stacked.shape[-1])
         return np.ascontiguousarray(mapped[folds].swapaxes(1, 2)).reshape(len(folds), *inner, -1)
+
+
+def _mapped(grams: Floats, from_base: csr_array) -> Floats:
+    """A G A' for each symmetric G, by two sparse products with all of them side by side."""
+    size, width = from_base.shape
+    half = from_base @ grams.swapaxes(0, 1).reshape(width, -1)
+    whole = from_base @ half.reshape(size, -1, width).T.reshape(width, -1)
+    return whole.reshape(size, -1, size).swapaxes(0, 1)
 
 
 def _diagonal_blocks(blocks: list[csc_array]) -> csc_array:

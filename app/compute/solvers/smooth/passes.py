@@ -118,7 +118,6 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
     order of `np.triu_indices`, weighted by the product of their probabilities. `units` are the base columns' sizes.
     """
     count, outputs, width = base.shape
-    first, second = np.triu_indices(outputs, 1)
     n_grams = plan.count_matrices(outputs)
     result = np.zeros((1 if plan.shared else count, n_grams, width, width))
     grams = result.reshape(-1, width, width)
@@ -126,12 +125,12 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
         y, z, weights = _rows_at(piece, fits, base)
         if plan.coupled:
             shares = softmax(z)
-            curvature = shares[:, first] * shares[:, second] * weights
+            curvature = _between_classes(shares * (weights * len(result) / count), shares, len(result))
         else:
             curvature = fits.loss.curvature_near(y, z, radius) * weights
-        if plan.pooled:
-            curvature = curvature.mean(axis=1, keepdims=True)
-        curvature = curvature.mean(axis=0) if plan.shared else curvature.reshape(len(grams), -1)
+            curvature = curvature.mean(axis=1, keepdims=True) if plan.pooled else curvature
+            curvature = curvature.mean(axis=0) if plan.shared else curvature
+        curvature = curvature.reshape(len(grams), -1)
         if plan.sampled == 1:
             grams += products.grams(piece, curvature)
             continue
@@ -139,6 +138,22 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
         for gram, row_weights in zip(grams, curvature, strict=True):
             rows, chances = _sample(row_weights * norms, plan.sampled)
             gram += products.gram(piece.take(rows), row_weights[rows] / chances)
+    return result
+
+
+@kernel("f8[:, :, ::1](f8[:, :, ::1], f8[:, :, ::1], i8)")
+def _between_classes(weighted: Floats, shares: Floats, n_sums: int) -> Floats:
+    """(n_sums, pairs, n): the products for each pair of classes, fold by fold or summed over the folds."""
+    count, classes, n_rows = shares.shape
+    result = np.zeros((n_sums, classes * (classes - 1) // 2, n_rows))
+    pair = 0
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            for fold in range(count):
+                target, left, right = result[fold % n_sums, pair], weighted[fold, first], shares[fold, second]
+                for row in range(n_rows):
+                    target[row] += left[row] * right[row]
+            pair += 1
     return result
 
 

@@ -58,7 +58,7 @@ class _PathState:
     def __init__(self, objective: Objective, options: Options, method: type[Curvature]) -> None:
         self._objective = objective
         self._curvature = method(objective)
-        self.tolerance = options.tolerance_for(exact=method.exact)
+        self.tolerance = options.tolerance_for(exact=self._curvature.exact)
         start = None if options.start is None else options.start * objective.free
         self.search = None
         if objective.loss.estimated_parameter:

@@ -76,7 +76,6 @@ class LinearKind(ModelKind):
             n_rows=n_rows,
             n_columns=candidate.layout.width + 1,
             l1=bool(spec.penalty.l1_ratio or spec.penalty.l1),
-            l2=spec.penalised and spec.penalty.l1_ratio != 1,
         )
         return Needs(f"The {choice.name} solver", choice.needs_rows, choice.memory)
 
