@@ -23,6 +23,7 @@ from app.api.routes import (
     console,
     curves,
     datasets,
+    docs_page,
     evaluation,
     exports,
     inference_protocol,
@@ -46,6 +47,7 @@ _ROUTE_MODULES = (
     console,
     curves,
     datasets,
+    docs_page,
     evaluation,
     exports,
     inference_protocol,
@@ -65,6 +67,8 @@ def create_app(settings: Settings) -> FastAPI:
             app.state.keys = Keyring(context)
             app.state.models = ModelCache(context)
             with context.changes.following(), working(context) as runner:
+                if settings.cors_origins and app.state.keys.keyless:
+                    logs.write("warning", "BETAHAT_CORS_ORIGINS has no effect until the service has an API key", {})
 
                 def drain() -> None:
                     runner.drain()
@@ -81,6 +85,7 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Upload a table, get a cross-validated linear or logistic model, call /predict.",
         version=version("betahat"),
         lifespan=lifespan,
+        root_path=settings.root_path,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

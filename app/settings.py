@@ -1,5 +1,6 @@
 """Every setting. Each is also an environment variable: `job_memory` is `BETAHAT_JOB_MEMORY`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -40,6 +41,7 @@ class Settings(Limits):
 
     host: str = Field("127.0.0.1", description="The address that `betahat serve` listens on.")
     port: int = Field(8000, ge=0, le=65535, description="The port that `betahat serve` listens on.")
+    root_path: str = Field("", description="The path under which a proxy serves it, such as `/betahat`.")
     processes: PositiveInt = Field(1, description="The number of server processes that `betahat serve` starts.")
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="`warning` drops the access log. `debug` adds exception messages, which may quote data."
@@ -75,3 +77,16 @@ class Settings(Limits):
     @classmethod
     def _split_at_commas(cls, origins: Any) -> Any:
         return [origin.strip().rstrip("/") for origin in origins.split(",")] if isinstance(origins, str) else origins
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: Any) -> Any:
+        """Kubernetes sets BETAHAT_PORT to `tcp://10.0.0.1:80` in every pod, if a Service is called betahat."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
+    @field_validator("root_path")
+    @classmethod
+    def _one_leading_slash(cls, path: str) -> str:
+        if not re.fullmatch(r"[\w./~-]*", path, re.ASCII):
+            raise ValueError("Give a path alone, such as /betahat")
+        return f"/{path.strip('/')}".rstrip("/")

@@ -7,6 +7,7 @@ from functools import lru_cache
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api.headers import route_path
 from app.api.problems import reply
 from app.errors import BetahatError, Forbidden, Unauthorized
 from app.services.keys import Caller, Keyring, Role
@@ -42,14 +43,14 @@ class Access:
             try:
                 await _admit(scope)
             except BetahatError as error:
-                return await reply(scope["path"], error)(scope, receive, send)
+                return await reply(scope, error)(scope, receive, send)
         return await self._app(scope, receive, send)
 
 
 async def _admit(scope: Scope) -> None:
     keys: Keyring = scope["app"].state["keys"]
     headers = dict(scope["headers"])
-    needed = role_needed(scope["method"], scope["path"].removeprefix(scope.get("root_path", "")))
+    needed = role_needed(scope["method"], route_path(scope))
     if keys.keyless:
         _require_local(scope, headers, is_open=needed is None)
     if needed is None:
@@ -87,7 +88,7 @@ def _require_local(scope: Scope, headers: dict[bytes, bytes], *, is_open: bool) 
     elif not _names_loopback(host):
         refused = "requests whose Host is not localhost"
     elif _is_cross_origin(headers, scope["scheme"].encode() + b"://" + host, is_open=is_open):
-        refused = "requests from other web sites"
+        refused = "requests from other web sites, even those in BETAHAT_CORS_ORIGINS"
     else:
         return
     raise Forbidden("local_only", f"Without an API key, this service refuses {refused}. {_GET_A_KEY}")

@@ -1,6 +1,8 @@
 """JSON bodies: bounded, strict, and read as JSON whatever content type they claim."""
 
+import asyncio
 import re
+import zlib
 from codecs import BOM_UTF8
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
@@ -12,48 +14,91 @@ from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import ClientDisconnect
 
-from app.errors import Invalid, TooLarge
+from app.api.headers import header
+from app.errors import BetahatError, Invalid, TooLarge
 from app.settings import Settings
 
 Body = TypeVar("Body")
 
 _MAX_ERRORS = 20
+_GZIP = 16 + zlib.MAX_WBITS
+_UNPACKED_PIECE = 2**20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _ESCAPE = re.compile(rb"\\.")
 
 
-def header(request: Request, name: bytes) -> bytes:
-    """Empty if absent. Starlette's mapping costs several times as much."""
-    for given, value in request.scope["headers"]:
-        if given == name:
-            return value
-    return b""
+class UnsupportedCoding(BetahatError):
+    status = 415
 
 
 class BoundedBody:
-    """The body's chunks. A declared length over the limit is refused before any is read."""
+    """The body's chunks, unpacked if it is in gzip. A declared length over the limit is refused before any is read."""
 
     def __init__(self, request: Request, limit: int, setting: str) -> None:
         self._request = request
         self._limit = limit
         self._setting = setting
         self._size = 0
-        self.more = True
+        self._arriving = True
+        self._gzip = _Gunzip() if is_gzipped(request) else None
         self._check(int(header(request, b"content-length") or 0))
 
+    @property
+    def more(self) -> bool:
+        return self._arriving or bool(self._gzip and self._gzip.waiting)
+
     async def next_chunk(self) -> bytes:
+        if self._gzip is None:
+            return await self._receive()
+        packed = self._gzip.waiting or await self._receive()
+        chunk = await asyncio.to_thread(self._gzip.unpack, packed, last=not self._arriving)
+        self._check(self._gzip.size, " once unpacked")
+        return chunk
+
+    async def _receive(self) -> bytes:
         message = await self._request.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
-        self.more = message.get("more_body", False)
+        self._arriving = message.get("more_body", False)
         self._size += len(chunk)
         self._check(self._size)
         return chunk
 
-    def _check(self, size: int) -> None:
+    def _check(self, size: int, state: str = "") -> None:
         if size > self._limit:
-            raise TooLarge("body_too_large", f"The body is larger than {self._limit:,} bytes ({self._setting}).")
+            detail = f"The body is larger than {self._limit:,} bytes{state} ({self._setting})."
+            raise TooLarge("body_too_large", detail)
+
+
+def is_gzipped(request: Request) -> bool:
+    coding = header(request, b"content-encoding").lower()
+    if coding not in (b"", b"identity", b"gzip", b"x-gzip"):
+        detail = f"The Content-Encoding {coding.decode('latin-1')[:100]!r} is not taken. Send gzip, or none."
+        raise UnsupportedCoding("unsupported_coding", detail)
+    return coding.endswith(b"gzip")
+
+
+class _Gunzip:
+    """A bounded piece at a time, since a few bytes may stand for a great many."""
+
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(_GZIP)
+        self.waiting = b""
+        self.size = 0
+
+    def unpack(self, packed: bytes, *, last: bool) -> bytes:
+        if packed and self._member.eof:
+            self._member = zlib.decompressobj(_GZIP)
+        try:
+            piece = self._member.decompress(packed, _UNPACKED_PIECE)
+        except zlib.error:
+            raise Invalid("invalid_request", "The body is not gzip, as its Content-Encoding says.") from None
+        self.waiting = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+        if last and not self.waiting and not self._member.eof:
+            raise Invalid("invalid_request", "The body's gzip is cut short.")
+        self.size += len(piece)
+        return piece
 
 
 async def read_body(request: Request, settings: Settings) -> bytes:

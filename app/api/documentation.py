@@ -1,13 +1,13 @@
-"""The OpenAPI document, and a Swagger UI that needs no CDN."""
+"""The OpenAPI document."""
 
 from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import orjson
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from fastapi_swagger import patch_fastapi
 from pydantic import BaseModel
 
 from app.api.access import role_needed
@@ -21,16 +21,6 @@ _SCHEMAS = "#/components/schemas/"
 
 
 def document(app: FastAPI) -> None:
-    app.swagger_ui_oauth2_redirect_url = None
-    patch_fastapi(
-        app,
-        redirect_from_root_to_docs=False,
-        swagger_js_url="/docs/swagger-ui-bundle.js",
-        swagger_css_url="/docs/swagger-ui.css",
-        swagger_favicon_url="/docs/favicon.png",
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None, "defaultModelsExpandDepth": 0},
-    )
-
     def openapi() -> JsonObject:
         app.openapi_schema = app.openapi_schema or _describe(app)
         return app.openapi_schema
@@ -39,7 +29,9 @@ def document(app: FastAPI) -> None:
 
 
 def _describe(app: FastAPI) -> JsonObject:
-    described = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    described = get_openapi(
+        title=app.title, version=app.version, summary=app.summary, routes=list(map(_without_head, app.routes))
+    )
     described["tags"] = [{"name": name} for name in _FIRST_TAGS]
     schemas = described["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
@@ -53,13 +45,23 @@ def _describe(app: FastAPI) -> JsonObject:
                 success["content"]["application/json"]["example"] = example
             _add_errors_and_role(operation, method.upper(), path)
     _hoist_definitions(described["paths"], schemas)
-    _simplify_pairs(described)
+    for schema in schemas.values():
+        _simplify(schema, named=True)
+    _simplify(described["paths"])
     return described
+
+
+def _without_head(route: Any) -> Any:
+    """HEAD goes with every GET, and would give generated clients each method twice."""
+    shown = copy(route)
+    shown.methods = route.methods - {"HEAD"}
+    return shown
 
 
 def schema_of(model: type[BaseModel]) -> JsonObject:
     """For `openapi_extra`, where a route reads its own body."""
-    return model.model_json_schema(ref_template=_SCHEMAS + "{model}")
+    schema = model.model_json_schema(ref_template=_SCHEMAS + "{model}")
+    return {"$ref": _SCHEMAS + schema["title"], "$defs": {schema["title"]: schema}}
 
 
 def json_body(model: type[BaseModel]) -> JsonObject:
@@ -78,7 +80,7 @@ def _add_errors_and_role(operation: JsonObject, method: str, path: str) -> None:
         error = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
         content = {"application/json": {"schema": error}}
     else:
-        error = {"$ref": f"{_SCHEMAS}Problem", "$defs": {"Problem": schema_of(ProblemDetails)}}
+        error = schema_of(ProblemDetails)
         content = {PROBLEM_JSON: {"schema": error}}
     responses.setdefault("4XX", {"description": "The request is at fault.", "content": content})
     responses.setdefault("503", {"description": "The database, storage or a worker is away.", "content": content})
@@ -100,12 +102,21 @@ def _hoist_definitions(node: Any, schemas: JsonObject) -> None:
         _hoist_definitions(child, schemas)
 
 
-def _simplify_pairs(node: Any) -> None:
-    """Many client generators do not know `prefixItems`, and a pair of one type has a plainer form."""
-    if isinstance(node, dict) and (items := node.get("prefixItems")) and items.count(items[0]) == len(items):
-        node["items"] = node.pop("prefixItems")[0]
+def _simplify(node: Any, *, named: bool = False) -> None:
+    """For client generators."""
+    if isinstance(node, dict):
+        # Many do not know `prefixItems`, and a pair of one type has a plainer form.
+        if (items := node.get("prefixItems")) and items.count(items[0]) == len(items):
+            node["items"] = node.pop("prefixItems")[0]
+        # They name a class after a field's title, which other fields have too.
+        if not named and isinstance(node.get("title"), str):
+            del node["title"]
+        # They cannot write such a default, and the fields within have their own.
+        if isinstance(node.get("default"), dict | list) and node.keys() & {"anyOf", "$ref"}:
+            del node["default"]
+        node = {name: child for name, child in node.items() if name not in ("example", "examples")}
     for child in _children(node):
-        _simplify_pairs(child)
+        _simplify(child)
 
 
 def _children(node: Any) -> Iterable[Any]:

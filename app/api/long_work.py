@@ -12,6 +12,7 @@ from fastapi import Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
+from app.api.headers import public_path, route_path
 from app.api.responses import EncodedJson, problem
 from app.errors import Conflict
 from app.services.context import Context
@@ -76,7 +77,9 @@ def idempotency(request: Request, key: str | None, *content: Any) -> Idempotency
     """`content` is what the request means, as JSON values: a retry may differ in its boundary or its `wait`."""
     if not key:
         return None
-    return Idempotency(key=_digest([request.scope["caller"], request.scope["path"], key]), fingerprint=_digest(content))
+    return Idempotency(
+        key=_digest([request.scope["caller"], route_path(request.scope), key]), fingerprint=_digest(content)
+    )
 
 
 def _digest(value: Any) -> str:
@@ -95,9 +98,9 @@ async def settle(context: Context, show: Callable[[Context, str], View], resourc
     return await run_in_threadpool(show, context, resource)
 
 
-def created(view: View, collection: str) -> Response:
+def created(request: Request, view: View, collection: str) -> Response:
     """The reply to the POST that started the work: 201, 202, or the problem that ended it."""
-    headers = {"Location": f"{collection}/{view.id}"}
+    headers = {"Location": public_path(request, f"{collection}/{view.id}")}
     if view.error:
         return problem(view.error, headers=headers, id=view.id)
     if view.status == "cancelled":

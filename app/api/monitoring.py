@@ -60,7 +60,7 @@ class Monitoring:
         except Exception:
             logger.exception("A request raised an exception")
             if not status:
-                await reply(scope["path"], internal_error())(scope, receive, send_with_id)
+                await reply(scope, internal_error())(scope, receive, send_with_id)
         return self._record(scope, status, time.perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:

@@ -48,6 +48,11 @@ class _ParsedRequest(Request):
 
 
 class _Route(APIRoute):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.methods and "GET" in self.methods:
+            self.methods.add("HEAD")
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         # FastAPI's search for a handler's arguments costs more than a prediction. One that takes only the request
         # is spared it, and so must be `async` and return a Response.

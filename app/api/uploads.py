@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fastapi import Request
+from pydantic import BaseModel
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.datastructures import MultiDict
 
-from app.api.bodies import BoundedBody, header, parse_json, validate
+from app.api.bodies import BoundedBody, is_gzipped, parse_json, validate
+from app.api.headers import media_type
+from app.api.long_work import Wait
 from app.api.offloading import context_of
 from app.errors import Invalid, TooLarge, suggest
 from app.services.datasets.datasets import ReceivedFile
@@ -24,6 +27,10 @@ _JSON_OPTIONS = ("columns", "types", "na_values")
 BINARY = {"type": "string", "format": "binary"}
 _BATCH_BYTES = 4 * 2**20
 _MAX_FIELDS = 100
+
+
+class _Waiting(BaseModel):
+    wait: Wait
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,11 @@ class Upload:
                 raise Invalid("unknown_field", f"Unknown field {name[:100]!r}.{suggest(name, known)}", field=name[:100])
         return validate(ReadOptions, self.options(without=others))
 
+    def wait(self, default: float) -> float:
+        """A form may give it, as the query may."""
+        text = self.fields.get("wait")
+        return validate(_Waiting, {"wait": text}).wait if text else default
+
     def options(self, without: Collection[str] = ("wait",)) -> dict[str, Any]:
         """The fields, with those that hold JSON parsed."""
         # A browser's form sends its blank inputs too.
@@ -67,10 +79,6 @@ def form_schema(**fields: Any) -> dict[str, Any]:
     return {"type": "object", "properties": {"file": BINARY, **fields, **options}, "required": ["file"]}
 
 
-def media_type(request: Request) -> str:
-    return header(request, b"content-type").partition(b";")[0].strip().lower().decode("latin-1")
-
-
 def is_multipart(request: Request) -> bool:
     return media_type(request) == "multipart/form-data"
 
@@ -79,7 +87,8 @@ def is_multipart(request: Request) -> bool:
 async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     """Any body that is not multipart is the file itself, whatever content type it claims."""
     context = context_of(request)
-    chunks = BoundedBody(request, context.settings.max_upload_bytes, "max_upload_bytes")
+    limits = ["max_upload_bytes", "max_unpacked_bytes"] if is_gzipped(request) else ["max_upload_bytes"]
+    chunks = BoundedBody(request, *min((getattr(context.settings, name), name) for name in limits))
     with context.scratch.folder() as folder:
         with (folder / "upload").open("wb") as file:
             body = _FormBody(file, request, context.settings) if is_multipart(request) else _RawBody(file)

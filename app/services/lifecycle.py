@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
@@ -45,25 +45,41 @@ def submit(
 
     Returns its id or, for a repeated request, the first one's.
     """
+
+    def insert(connection: sa.Connection) -> str:
+        _check_queue(context, connection)
+        row = new_row(connection)
+        if needs:
+            _hold_dataset(connection, needs)
+        connection.execute(table.insert(), row)
+        queue.enqueue(connection, context.database.clock, table, row["id"], needs)
+        return row["id"]
+
+    resource = store_once(context, context.database.write, insert, idempotency)
+    context.notifier.queued()
+    return resource
+
+
+def store_once(
+    context: Context,
+    transaction: Callable[[], AbstractContextManager[sa.Connection]],
+    insert: Callable[[sa.Connection], str],
+    idempotency: Idempotency | None,
+) -> str:
+    """The id that `insert` gives or, for a repeated request, the first one's."""
     try:
-        with context.database.write() as connection:
+        with transaction() as connection:
             if idempotency and (first := _first_resource(connection, idempotency)):
                 return first
-            _check_queue(context, connection)
-            row = new_row(connection)
-            if needs:
-                _hold_dataset(connection, needs)
-            connection.execute(table.insert(), row)
-            queue.enqueue(connection, context.database.clock, table, row["id"], needs)
+            resource = insert(connection)
             if idempotency:
                 remember = context.database.upsert(tables.idempotency).on_conflict_do_nothing()
-                record = {**asdict(idempotency), "resource": row["id"]}
-                if connection.execute(remember.returning(tables.idempotency.c.key), record).first() is None:
+                record = {**asdict(idempotency), "resource": resource}
+                if not connection.execute(remember.execution_options(preserve_rowcount=True), record).rowcount:
                     raise _Repeated
+            return resource
     except _Repeated:
-        return submit(context, table, new_row, needs, idempotency)
-    context.notifier.queued()
-    return row["id"]
+        return store_once(context, transaction, insert, idempotency)
 
 
 def _hold_dataset(connection: sa.Connection, dataset: str) -> None:

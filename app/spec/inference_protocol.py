@@ -18,21 +18,34 @@ class TensorMetadata(BaseModel):
     shape: list[int] = Field(description="-1 stands for the number of rows.", examples=[[-1]])
 
 
+class TensorParameters(BaseModel):
+    """Here and below, clients add parameters of their own, which are ignored."""
+
+    binary_data_size: int | None = Field(None, ge=0, description="In place of `data`: its bytes after the JSON.")
+    content_type: str | None = Field(None, description="With `pd_json`, each value is JSON text.")
+
+
 class Tensor(FailFast):
     name: str
     datatype: Datatype
     shape: list[Annotated[int, Field(ge=0, lt=2**64)]] = Field(min_length=1, max_length=2)
-    data: list[SkipValidation[Any]] = Field(description="In row-major order, flat or nested.")
+    parameters: TensorParameters | None = None
+    data: list[SkipValidation[Any]] = Field([], description="In row-major order, flat or nested.")
+
+
+class OutputParameters(BaseModel):
+    binary_data: bool | None = Field(None, description="Whether to send its values as bytes after the JSON.")
 
 
 class RequestedOutput(BaseModel):
     name: str
+    parameters: OutputParameters | None = None
 
 
 class InferParameters(BaseModel):
-    """Clients add parameters of their own, which are ignored."""
-
     threshold: Share | None = None
+    binary_data_output: bool = Field(False, description="The default of each output's `binary_data`.")
+    content_type: str | None = Field(None, description="With `pd`, each class's probability is an output of its own.")
 
 
 class InferRequest(FailFast):

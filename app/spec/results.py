@@ -8,9 +8,9 @@ from app.compute.links import Link
 from app.errors import Notice
 from app.spec.base import FailFast, Label
 from app.spec.columns import ColumnType
+from app.spec.metric_values import Metrics as Metrics
 from app.spec.training import LossName, ModelType, Task, TrainingSpec
 
-Metrics = dict[str, Any]
 Params = dict[str, Any]
 ScoredRows = Literal["test", "cv", "validation", "train"]
 INTERCEPT = "(intercept)"

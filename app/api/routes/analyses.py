@@ -47,7 +47,7 @@ async def create_analysis(
 ) -> Response:
     once = idempotency(request, idempotency_key, asked.model_dump())
     analysis = await run_in_threadpool(analyses.submit, context, ref, asked, once)
-    return created(await settle(context, analyses.show, analysis, wait), "/analyses")
+    return created(request, await settle(context, analyses.show, analysis, wait), "/analyses")
 
 
 @router.get("/models/{ref}/analyses", summary="List a model's analyses", response_model=Page[Analysis])

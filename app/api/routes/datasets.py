@@ -16,6 +16,7 @@ from app.api.dataset_bodies import (
     reading_options,
 )
 from app.api.documentation import schema_of
+from app.api.headers import media_type
 from app.api.long_work import (
     DEFAULT_WAIT,
     IdempotencyKey,
@@ -31,7 +32,7 @@ from app.api.long_work import (
 from app.api.offloading import on_json, written_by
 from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, new_router
-from app.api.uploads import BINARY, Upload, form_schema, is_multipart, media_type, receive_upload
+from app.api.uploads import BINARY, Upload, form_schema, is_multipart, receive_upload
 from app.errors import Notice
 from app.services.context import Context
 from app.services.datasets import datasets
@@ -78,8 +79,9 @@ async def create_dataset(
 ) -> Response:
     """Delimited text (also gzip), Parquet, xlsx, JSON or JSON Lines. Reading options go in the form or the query."""
     async with receive_upload(request) as upload:
+        wait = upload.wait(wait)
         dataset = await _add(context, request, upload, idempotency_key)
-    return created(await settle(context, datasets.show, dataset, wait), "/datasets")
+    return created(request, await settle(context, datasets.show, dataset, wait), "/datasets")
 
 
 async def _add(context: Context, request: Request, upload: Upload, key: str | None) -> str:

@@ -1,5 +1,6 @@
 """Models leaving as JSON or SQL, and coming back as JSON."""
 
+import hashlib
 from functools import partial
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ from starlette.responses import PlainTextResponse
 
 from app.api.bodies import parse_as, read_body
 from app.api.documentation import json_body
-from app.api.long_work import created
+from app.api.long_work import IdempotencyKey, created, idempotency
 from app.api.offloading import on_json
 from app.api.responses import EncodedJson
 from app.api.routes.models import ModelReply
@@ -54,12 +55,15 @@ async def import_model(
     request: Request,
     context: AppContext,
     name: Annotated[Name | None, Query(description="In place of the export's.")] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """It predicts as the original does. Its scores, and so its curves, stay behind."""
     body = await read_body(request, context.settings)
     columns = await on_json(request, len(body), partial(_checked, body, name, context.settings))
-    model = await run_in_threadpool(exports.store_import, context, columns)
-    return created(await run_in_threadpool(registry.show, context, model), "/models")
+    digest = await run_in_threadpool(hashlib.sha256, body)
+    once = idempotency(request, idempotency_key, digest.hexdigest(), name)
+    model = await run_in_threadpool(exports.store_import, context, columns, once)
+    return created(request, await run_in_threadpool(registry.show, context, model), "/models")
 
 
 def _checked(body: bytes, name: str | None, settings: Settings) -> Columns:

@@ -1,20 +1,23 @@
 """The Open Inference Protocol (KServe V2, REST). A model's name there is any ref."""
 
+import re
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import parse_as, read_body
 from app.api.documentation import path_parameter, schema_of
+from app.api.headers import header
 from app.api.offloading import LARGE_JSON_BYTES, context_of, written_by
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
 from app.api.serving import answer_here, cached_model
 from app.errors import Invalid
+from app.scoring.requests.binary_tensors import fill_inputs, take_outputs
 from app.scoring.requests.tensors import input_tensors, output_tensors
 from app.services.models.cache import CachedModel
 from app.services.operations import check_ready
@@ -33,6 +36,7 @@ from app.spec.prediction import PredictOptions
 
 router = new_router("Open Inference Protocol")
 
+_JSON_LENGTH = "Inference-Header-Content-Length"
 _PLAIN = PredictOptions()
 _TENSOR = {"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": [3, 29.0]}
 _BODY = {
@@ -66,7 +70,7 @@ def _model_route(method: str, suffix: str, summary: str, reply: type, **extra: A
 
 @router.get("/v2", summary="Get the server's metadata", response_model=ServerMetadata)
 async def get_server_metadata() -> Response:
-    return Json({"name": "betahat", "version": version("betahat"), "extensions": []})
+    return Json({"name": "betahat", "version": version("betahat"), "extensions": ["binary_tensor_data"]})
 
 
 @router.get("/v2/health/live", summary="Check that the server is alive", response_model=ServerLive)
@@ -105,23 +109,30 @@ async def get_model_ready(request: Request) -> Response:
 @_model_route("POST", "/infer", "Predict from tensors", InferResponse, requestBody=_BODY)
 async def infer(request: Request) -> Response:
     """One input for each column, or one [n, p] tensor in the order of the model's metadata."""
-    if "inference-header-content-length" in request.headers:
-        raise Invalid("invalid_tensor", "Binary tensors are not supported. In Triton's client, set binary_data=False.")
     cached = await _model(request)
-    settings = context_of(request).settings
-    body = await read_body(request, settings)
-    if len(body) <= LARGE_JSON_BYTES:
-        asked = _parse(body, settings)
+    context = context_of(request)
+    body = _Body(await read_body(request, context.settings), header(request, _JSON_LENGTH.lower().encode()))
+    if len(body.content) <= LARGE_JSON_BYTES:
+        asked = body.parse(context.settings)
         n_rows = asked.inputs[0].shape[0]
-        if reply := await answer_here(lambda: _answer(cached, asked), cached.loaded, _PLAIN, n_rows, len(body)):
+        if reply := await answer_here(lambda: _answer(cached, asked), cached.loaded, _PLAIN, n_rows, len(body.content)):
             return reply
-    return await written_by(request, context_of(request).tasks.scoring, partial(_write, cached, body, settings))
+    return await written_by(request, context.tasks.scoring, partial(_write, cached, body, context.settings))
 
 
-def _parse(body: bytes, settings: Settings) -> InferRequest:
-    asked = parse_as(InferRequest, body, settings)
-    check_count(asked.inputs[0].shape[0], settings.max_prediction_rows)
-    return asked
+class _Body(NamedTuple):
+    content: bytes
+    json_length: bytes
+    """Empty unless binary tensors follow the JSON."""
+
+    def parse(self, settings: Settings) -> InferRequest:
+        if not re.fullmatch(rb"([1-9][0-9]{0,17})?", self.json_length):
+            raise Invalid("invalid_tensor", f"{_JSON_LENGTH} must be the length of the JSON before the tensors' bytes.")
+        end = int(self.json_length or len(self.content))
+        asked = parse_as(InferRequest, self.content[:end], settings)
+        check_count(asked.inputs[0].shape[0], settings.max_prediction_rows)
+        fill_inputs(asked, self.content[end:])
+        return asked
 
 
 def _answer(cached: CachedModel, asked: InferRequest) -> Response:
@@ -130,13 +141,19 @@ def _answer(cached: CachedModel, asked: InferRequest) -> Response:
         "model_version": cached.version and str(cached.version),
         "id": asked.id,
     }
-    return Json(
-        {name: value for name, value in head.items() if value is not None} | score_tensors(cached.loaded, asked)
-    )
+    scored = score_tensors(cached.loaded, asked)
+    binary = take_outputs(asked, scored["outputs"])
+    reply = Json({name: value for name, value in head.items() if value is not None} | scored)
+    if not binary:
+        return reply
+    headers = {_JSON_LENGTH: str(len(reply.body))}
+    return Response(b"".join([reply.body, *binary]), headers=headers, media_type="application/octet-stream")
 
 
-def _write(cached: CachedModel, body: bytes, settings: Settings, reply: Path) -> None:
-    reply.write_bytes(_answer(cached, _parse(body, settings)).body)
+def _write(cached: CachedModel, body: _Body, settings: Settings, reply: Path) -> dict[str, str]:
+    answer = _answer(cached, body.parse(settings))
+    reply.write_bytes(answer.body)
+    return {name: value for name, value in answer.headers.items() if name != "content-length"}
 
 
 async def _model(request: Request) -> CachedModel:

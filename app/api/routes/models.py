@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import Header, Query, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
+from app.api.headers import wants_csv
 from app.api.long_work import Page, PageQuery, Wait, Work, settle
 from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, Ref, new_router
@@ -107,12 +108,10 @@ def delete_model(context: AppContext, ref: Ref) -> None:
     response_model=Coefficients,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-def get_coefficients(
-    context: AppContext, ref: Ref, accept: Annotated[str, Header(include_in_schema=False)] = ""
-) -> Response:
+def get_coefficients(request: Request, context: AppContext, ref: Ref) -> Response:
     """On the original scale. `Accept: text/csv` gives CSV, with `ci` as `ci_low` and `ci_high`."""
     items = documents.load_report_fields(context, registry.find_ready(context, ref))["coefficients"]
-    if "text/csv" not in accept:
+    if not wants_csv(request):
         return Json({"items": items})
     fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name not in ("ci", "ratio")]
     rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None)), item.get("ratio")] for item in items]

@@ -8,6 +8,7 @@ from fastapi import Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
+from app.api.headers import public_path
 from app.api.offloading import Result, context_of, while_connected
 from app.api.responses import Json
 from app.api.routing import AppContext, Ref, new_router
@@ -52,7 +53,7 @@ def list_plots(context: AppContext, request: Request, ref: Ref, query: Annotated
 
     def path(name: str, image_format: ImageFormat) -> str:
         route = request.app.url_path_for("get_plot", ref=subject.model.id, name=name, format=image_format)
-        return f"{route}?{request.url.query}".removesuffix("?")
+        return public_path(request, f"{route}?{request.url.query}".removesuffix("?"))
 
     links = [
         PlotLink(name=name, title=plot.title, caption=plot.caption, svg=path(name, "svg"), png=path(name, "png"))

@@ -7,15 +7,16 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.datastructures import ImmutableMultiDict
 
-from app.api.bodies import header, read_body, validate
+from app.api.bodies import read_body, validate
 from app.api.dataset_bodies import is_json_request, may_be_json_object
 from app.api.documentation import path_parameter, schema_of
+from app.api.headers import media_type, wants_csv
 from app.api.offloading import LARGE_JSON_BYTES, context_of, on_json, written_by
 from app.api.predict_bodies import SOURCES, WARNINGS_HEADER, JsonBody, write_table_scores
 from app.api.responses import EncodedJson
 from app.api.routing import new_router
 from app.api.serving import answer_here, cached_model
-from app.api.uploads import BINARY, form_schema, is_multipart, media_type, receive_upload
+from app.api.uploads import BINARY, form_schema, is_multipart, receive_upload
 from app.errors import Forbidden, Invalid
 from app.services.context import table_limits
 from app.services.datasets import datasets
@@ -31,7 +32,7 @@ _CSV = "text/csv; charset=utf-8"
 _HEADERS = {
     WARNINGS_HEADER: {"description": "With CSV: the warnings about the file, as JSON.", "schema": {"type": "string"}}
 }
-_OPTIONS = schema_of(PredictOptions)["properties"]
+_OPTIONS = PredictOptions.model_json_schema()["properties"]
 _ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
 
 
@@ -40,7 +41,7 @@ def _described(*path_parameters: dict[str, Any], **examples: str) -> dict[str, A
     content = {
         "application/json": {"schema": schema_of(PredictRequest), "example": {**examples, "rows": [_ROW]}},
         "multipart/form-data": {"schema": form_schema(**form)},
-        "text/csv": {"schema": BINARY},
+        "application/octet-stream": {"schema": BINARY},
     }
     query = [{"name": name, "in": "query", "schema": schema} for name, schema in _OPTIONS.items()]
     return {
@@ -84,7 +85,7 @@ async def _from_json(request: Request, text: bytes) -> Response:
     cached = await _model(request, asked)
     if asked.dataset is not None:
         return await _from_dataset(request, cached, asked, asked.dataset)
-    as_csv = _wants_csv(request)
+    as_csv = wants_csv(request)
     reply_type = _CSV if as_csv else EncodedJson.media_type
 
     def answer() -> Response:
@@ -109,7 +110,7 @@ async def _from_dataset(request: Request, cached: CachedModel, asked: PredictReq
 async def _from_table(
     request: Request, cached: CachedModel, options: PredictOptions, rows: InputRows, *, only_unlabelled: bool = False
 ) -> Response:
-    as_csv = _wants_csv(request)
+    as_csv = wants_csv(request)
     write = partial(write_table_scores, cached.loaded, options, rows, as_csv=as_csv, only_unlabelled=only_unlabelled)
     return await written_by(
         request, context_of(request).tasks.scoring, write, _CSV if as_csv else EncodedJson.media_type
@@ -136,7 +137,3 @@ def _as_options(fields: ImmutableMultiDict[str, Any]) -> dict[str, Any]:
     if "keep" in options:
         options["keep"] = fields.getlist("keep")
     return options
-
-
-def _wants_csv(request: Request) -> bool:
-    return b"text/csv" in header(request, b"accept")

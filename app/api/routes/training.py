@@ -60,13 +60,14 @@ async def create_model(
         spec = await read_document(request, TrainingSpec)
         once = idempotency(request, idempotency_key, spec.model_dump())
         model = await run_in_threadpool(training.submit, context, spec, once)
-    return created(await settle(context, registry.show, model, wait), "/models")
+    return created(request, await settle(context, registry.show, model, wait), "/models")
 
 
 async def _upload_and_submit(request: Request, context: Context, wait: float, key: str | None) -> tuple[str, float]:
     """The model's id, and what is left of `wait`. A request that is refused leaves no dataset behind."""
     async with receive_upload(request) as upload:
         options = upload.read_options([*_FORM_FIELDS, "wait"])
+        wait = upload.wait(wait)
         file = upload.require_file()
         spec = _form_spec(upload)
         once = idempotency(request, key, file.sha256, options.model_dump(), spec.model_dump())

@@ -6,7 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import orjson
+
 from app.errors import Invalid, suggest
+from app.features.encoding import spell
 from app.scoring.model import Model
 from app.scoring.requests.prediction import Answer
 from app.spec.columns import match_column
@@ -65,6 +68,12 @@ def _flat(tensor: Tensor) -> list[Any]:
         values = list(itertools.chain.from_iterable(values))
     if len(values) != math.prod(tensor.shape):
         raise _misshapen(tensor, f"its data has {len(values):,} value(s)")
+    if tensor.parameters and tensor.parameters.content_type == "pd_json":
+        # MLServer's pandas codec sends a column so if it mixes text with other values.
+        try:
+            return list(map(orjson.loads, values))
+        except orjson.JSONDecodeError:
+            raise Invalid("invalid_tensor", f"The input {tensor.name!r:.100} is not JSON, as `pd_json` says.") from None
     return values
 
 
@@ -93,3 +102,19 @@ def as_tensors(model: Model, answers: Iterable[Answer], wanted: Sequence[str]) -
         data = list(itertools.chain.from_iterable(rows)) if row_shape else rows
         tensors.append({"name": name, "datatype": output.datatype, "shape": [len(rows), *row_shape], "data": data})
     return tensors
+
+
+def as_columns(model: Model, tensors: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For a caller that makes each output a column of a data frame."""
+    if model.classes is None:
+        return tensors
+    labels, shares = tensors
+    return [labels] + [
+        shares
+        | {
+            "name": f"predict_proba_{spell(label)}",
+            "shape": labels["shape"],
+            "data": shares["data"][index :: len(model.classes)],
+        }
+        for index, label in enumerate(model.classes)
+    ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
+import sqlalchemy as sa
 from pydantic import BeforeValidator, Field
 
 from app.errors import Invalid
@@ -14,6 +15,7 @@ from app.scoring.sql.dialects import DialectName
 from app.scoring.sql_export import export_sql
 from app.scoring.upgrades import upgrade
 from app.scoring.validation import check_model
+from app.services import lifecycle
 from app.services.context import Context
 from app.services.models import documents, registry
 from app.services.models.history import with_history_warnings
@@ -68,13 +70,16 @@ def check_import(export: ModelExport, name: str | None, max_terms: int) -> Colum
     return {"name": name, **documents.stored_columns(model, report)}
 
 
-def store_import(context: Context, columns: Columns) -> str:
+def store_import(context: Context, columns: Columns, idempotency: lifecycle.Idempotency | None = None) -> str:
     """Returns the new model's id."""
     model_id = new_id("mdl")
-    with context.changes.write() as connection:
+
+    def insert(connection: sa.Connection) -> str:
         version = registry.next_version(context, connection, columns["name"])
         row = {"id": model_id, "version": version, "status": "ready", "progress": 1}
         connection.execute(models.insert(), row | columns)
         warnings = with_history_warnings(connection, model_id, columns)["warnings"]
         connection.execute(models.update().filter_by(id=model_id).values(warnings=warnings))
-    return model_id
+        return model_id
+
+    return lifecycle.store_once(context, context.changes.write, insert, idempotency)

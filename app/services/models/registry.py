@@ -89,7 +89,9 @@ def next_version(context: Context, connection: sa.Connection, name: str | None) 
         return None
     first = context.database.upsert(versions).values(name=name, last=1)
     counted = first.on_conflict_do_update(index_elements=["name"], set_={"last": versions.c.last + 1})
-    return connection.execute(counted.returning(versions.c.last)).scalar_one()
+    connection.execute(counted)
+    # SQLite has RETURNING only from 3.35. The row stays locked until the transaction ends.
+    return connection.execute(sa.select(versions.c.last).filter_by(name=name)).scalar_one()
 
 
 def cancel(context: Context, ref: str) -> records.View:

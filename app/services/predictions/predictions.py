@@ -62,6 +62,8 @@ def score_tensors(loaded: LoadedModel, request: InferRequest) -> dict[str, Any]:
     prediction = Prediction(loaded, options, "inputs")
     answers = prediction.answers(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
     outputs = tensors.as_tensors(loaded.model, answers, [output.name for output in request.outputs or ()])
+    if not request.outputs and request.parameters and request.parameters.content_type == "pd":
+        outputs = tensors.as_columns(loaded.model, outputs)
     parameters = {"model": loaded.id}
     if warnings := prediction.warnings.as_json():
         parameters["warnings"] = orjson.dumps(warnings).decode()
