@@ -35,5 +35,5 @@ def work(context: Context) -> None:
     for stop in STOP_SIGNALS:
         signal.signal(stop, lambda number, frame: stopped.set())
     with working(context):
-        logs.write("info", "The worker is waiting for jobs", {})
+        logs.write("info", "The worker is waiting for jobs", {"database": context.database.place})
         stopped.wait()

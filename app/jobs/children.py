@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Pipe
+from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
@@ -23,6 +24,8 @@ Result = TypeVar("Result")
 _TICK_SECONDS = 0.05
 # An idle child keeps its heap, which spares the next job page faults, up to this share of a job's memory.
 _IDLE_SHARE = 0.25
+# On macOS a process may crash if it was forked after Accelerate had run.
+_WARM_BEFORE_FORK = sys.platform != "darwin"
 
 
 def crashed() -> Unavailable:
@@ -123,11 +126,22 @@ def _tuning(settings: Settings) -> dict[str, str]:
     }
 
 
+def _caches(settings: Settings) -> dict[str, str]:
+    """Compiled kernels go beside their source, and the list of fonts into the home directory, where those allow it."""
+    usual = {
+        "NUMBA_CACHE_DIR": ("kernels", str(Path(__file__).parent)),
+        "MPLCONFIGDIR": ("fonts", os.environ.get("HOME", "")),
+    }
+    folder = settings.data_dir.resolve()
+    return {name: str(folder / own) for name, (own, place) in usual.items() if not os.access(place, os.W_OK)}
+
+
 class _ForkServer:
     def __init__(self, warm_up: str, settings: Settings) -> None:
         self.socket, theirs = socket.socketpair()
-        arguments = map(str, (theirs.fileno(), warm_up, settings.job_niceness, settings.log_level))
-        environment = {**_tuning(settings), **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        when = "before_fork" if _WARM_BEFORE_FORK else "after_fork"
+        arguments = map(str, (theirs.fileno(), warm_up, settings.job_niceness, settings.log_level, when))
+        environment = {**_tuning(settings), **_caches(settings), **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self._process = subprocess.Popen(
                 # -P keeps an `app` in the working directory from shadowing this one.
@@ -140,7 +154,9 @@ class _ForkServer:
 
     def has_died(self) -> bool:
         # It stays unreaped until `kill`, so that its id cannot pass to another process group meanwhile.
-        return psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._process.pid).status() == psutil.STATUS_ZOMBIE
+        return True
 
     def kill(self) -> None:
         """With all its children."""
@@ -154,18 +170,23 @@ class _Child:
     """Each method raises `crashed()` if it needs the process and finds it dead."""
 
     def __init__(self, server: _ForkServer) -> None:
-        self._pipe, theirs = Pipe()
+        self._server = server
+        # macOS may close a socket that is in transit, so ours stays open until the fork server has answered.
+        self._pipe, self._theirs = Pipe()
         self._process: psutil.Process | None = None
-        # If the fork server has just died, the pipe's far end closes here, and `started` says so.
-        with theirs, suppress(OSError):
-            socket.send_fds(server.socket, [b"+"], [theirs.fileno()])
+        with suppress(OSError):
+            socket.send_fds(server.socket, [b"+"], [self._theirs.fileno()])
 
     def started(self, timeout: float) -> bool:
-        if self._process is None and (pid := self.receive(timeout)):
-            try:
-                self._process = psutil.Process(pid)
-            except psutil.Error:
-                raise crashed() from None
+        if self._process is None:
+            if pid := self.receive(timeout):
+                self._theirs.close()
+                try:
+                    self._process = psutil.Process(pid)
+                except psutil.Error:
+                    raise crashed() from None
+            elif self._server.has_died():
+                raise crashed()
         return self._process is not None
 
     def is_waiting(self) -> bool:
@@ -194,6 +215,7 @@ class _Child:
 
     def kill(self) -> None:
         self._pipe.close()
+        self._theirs.close()
         if self._process:
             with suppress(psutil.Error):
                 self._process.kill()

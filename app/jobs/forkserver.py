@@ -29,26 +29,32 @@ _REPORT_SECONDS = 0.1
 logger = logging.getLogger("app.jobs.forkserver")
 
 
-def main(descriptor: str, warm_up: str, niceness: str, log_level: str) -> None:
+def main(descriptor: str, warm_up: str, niceness: str, log_level: str, when: str) -> None:
     # A service manager may signal every process at once. It is for the parent to decide when a job stops.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.nice(int(niceness))
     logs.configure(log_level)
-    warm = _warmed(warm_up)
+    early = when == "before_fork"
+    warm = not early or _warmed(warm_up)
     libraries = ThreadpoolController()
     gc.freeze()
     # A wide table makes an object for each column, and at the default the collector walks them all again and again.
     gc.set_threshold(200_000)
     parent = socket.socket(fileno=int(descriptor))
     try:
-        # Each request for a child brings the descriptor of that child's pipe.
+        # Each request for a child brings the descriptor of that child's pipe, and is answered there with its id.
         while pipes := socket.recv_fds(parent, 1, 1)[1]:
             warm = warm or _warmed(warm_up)
-            if os.fork() == 0:
-                parent.close()
-                _run_child(Connection(pipes[0]), libraries)
-            os.close(pipes[0])
+            with Connection(pipes[0]) as pipe:
+                if (child := os.fork()) == 0:
+                    parent.close()
+                    if not early:
+                        _warmed(warm_up)
+                        libraries = ThreadpoolController()
+                    _run_child(pipe, libraries)
+                with suppress(OSError):
+                    pipe.send(child)
     finally:
         # The socket closes however the parent ends. This process group holds this process and its children.
         os.killpg(0, signal.SIGKILL)
@@ -68,7 +74,6 @@ def _run_child(pipe: Connection, libraries: ThreadpoolController) -> None:
         with suppress(OSError):
             # Should the machine run out of memory, Linux then kills a job rather than the server.
             Path("/proc/self/oom_score_adj").write_text("1000")
-        pipe.send(os.getpid())
         while True:
             pipe.send(_outcome(pipe, pipe.recv_bytes(), libraries))
     finally:

@@ -1,14 +1,14 @@
 """One attempt at a claimed job: run it in a child, keep its lease, and record how it ended."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
+import joblib
 import pyarrow as pa
 
 from app.errors import BetahatError, Unavailable
@@ -155,8 +155,10 @@ class Supervisor:
                 time.sleep(_HEARTBEAT_SECONDS)
 
 
+@cache
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within this process's affinity, and its container's CPU quota."""
+    return joblib.cpu_count()
 
 
 def _perform(function: JobFunction, attempt: Callable[..., Attempt], threads: int, progress: Progress) -> Columns:

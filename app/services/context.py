@@ -30,6 +30,8 @@ _WARM_UPS: dict[Lane, str] = {
 class Context(JobContext):
     changes: ChangeFeed
     tasks: Tasks
+    is_new: bool
+    """Whether opening it created the database."""
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def open_context(settings: Settings) -> Iterator[Context]:
     with ExitStack() as stack:
         database = Database(settings)
         stack.callback(database.engine.dispose)
-        migrate(database)
+        is_new = migrate(database)
         with database.read() as connection:
             folder = connection.execute(sa.select(installation.c.id)).scalar_one()
         scratch = stack.enter_context(closing(Scratch(settings.data_dir)))
@@ -53,6 +55,7 @@ def open_context(settings: Settings) -> Iterator[Context]:
             children=children,
             changes=ChangeFeed(database, settings.cache_grace_seconds),
             tasks=Tasks(children["upload"], settings.scoring_workers),
+            is_new=is_new,
         )
 
 

@@ -30,6 +30,7 @@ class Census:
 def check_ready(context: Context) -> None:
     with context.database.read() as connection:
         connection.execute(sa.select(installation.c.id))
+        context.database.require_writable(connection)
     context.files.check()
 
 

@@ -6,9 +6,15 @@ import time
 from app.errors import Invalid
 from app.jobs import supervisor  # noqa: F401
 
+warmed_in = []
+
 
 def warm_up():
-    """Importing this module is all the warming up that there is."""
+    warmed_in.append(os.getpid())
+
+
+def warmed_up_here(progress):
+    return warmed_in == [os.getpid()]
 
 
 def succeed(attempt):

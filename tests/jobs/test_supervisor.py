@@ -108,3 +108,10 @@ def test_a_runner_keeps_to_its_workers_and_hands_jobs_back_as_it_drains(context,
         runner.drain()
     assert {jobs.row(job).status for job in queued} == {"queued"}
     assert jobs.take(later=1).attempt == 1
+
+
+@pytest.mark.parametrize("before_fork", [True, False], ids=["Linux", "macOS"])
+def test_warming_up_comes_after_the_fork_where_that_is_safer(monkeypatch, before_fork):
+    monkeypatch.setattr("app.jobs.children._WARM_BEFORE_FORK", before_fork)
+    with closing(ChildPool("tests.jobs.functions:warm_up", Settings(job_niceness=0))) as pool:
+        assert pool.run(functions.warmed_up_here, 1, lambda *_: None) is not before_fork
