@@ -35,6 +35,8 @@ constraints: .venv/.dev
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Betahat needs Python 3.11 or later, and $(PYTHON) is $$($(PYTHON) -V 2>&1). Name another: make run PYTHON=python3.11"; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml | $(BIN)/pip

@@ -1,6 +1,5 @@
 """The `betahat` command. Each command imports what it needs, so that `--help` and the clients start at once."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,10 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from app.errors import BetahatError
 from app.settings import Settings
+from betahat import ServiceError
+from betahat.summary import printable
+from betahat.transport import LOCAL_URL
 
 if TYPE_CHECKING:
     from app.services.context import Context
@@ -38,7 +40,6 @@ TableFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A 
 ReadingOptions = Annotated[str, typer.Option("--options", help="Reading options, as JSON.")]
 Url = Annotated[str, typer.Option(envvar="BETAHAT_URL", help="The service. Its key is read from BETAHAT_API_KEY.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's whole reply, as JSON.")]
-_LOCAL_URL = "http://127.0.0.1:8000"
 
 
 @cli.command()
@@ -68,6 +69,7 @@ def serve(
             host=settings.host,
             port=settings.port,
             workers=settings.processes,
+            http="app.api.connections:HttpProtocol",
             log_config=None,
             proxy_headers=False,
             server_header=False,
@@ -86,17 +88,21 @@ def train(
         Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON file with the rest of the spec.")
     ] = None,
     options: ReadingOptions = "{}",
-    url: Url = _LOCAL_URL,
+    url: Url = LOCAL_URL,
     as_json: AsJson = False,
 ) -> None:
     """Upload a table to a running service and train a model on it. Ctrl-C cancels the training."""
-    from app import client
+    from app import terminal
 
     if target is None and spec is None:
         raise typer.BadParameter("Name the column to predict.", param_hint="--target")
     with _reported():
-        fields = {"target": target or "", "name": name or "", "spec": spec.read_text("utf-8-sig") if spec else ""}
-        client.train(url, file, _form_fields(options) | fields, as_json=as_json)
+        given = {field: value for field, value in (("target", target), ("name", name)) if value}
+        terminal.train(url, file, (_spec_in(spec) if spec else {}) | given, _reading(options), as_json=as_json)
+
+
+def _spec_in(file: Path) -> dict[str, Any]:
+    return TypeAdapter(dict[str, Any]).validate_json(file.read_text("utf-8-sig"))
 
 
 @cli.command()
@@ -107,25 +113,24 @@ def predict(
     threshold: Annotated[float | None, typer.Option(help="In place of a two-class model's own.")] = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave a bad row blank and go on.")] = False,
     options: ReadingOptions = "{}",
-    url: Url = _LOCAL_URL,
+    url: Url = LOCAL_URL,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print every prediction, as CSV.")] = False,
 ) -> None:
     """Predict each row of a table with a model of a running service."""
-    from app import client
+    from app import terminal
 
     if as_json and as_csv:
         raise typer.BadParameter("Give only one of --json and --csv.")
     fields = {"model": model, "keep": keep or [], "threshold": threshold, "skip_bad_rows": skip_bad_rows}
     with _reported():
-        client.predict(url, file, _form_fields(options) | fields, as_json=as_json, as_csv=as_csv)
+        terminal.predict(url, file, _reading(options) | fields, as_json=as_json, as_csv=as_csv)
 
 
-def _form_fields(options: str) -> dict[str, str]:
+def _reading(options: str) -> dict[str, Any]:
     from app.spec.reading import ReadOptions
 
-    given = ReadOptions.model_validate_json(options).model_dump(exclude_none=True)
-    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+    return ReadOptions.model_validate_json(options).model_dump(exclude_none=True)
 
 
 @cli.command()
@@ -140,7 +145,7 @@ def worker(data_dir: DataDir = None, database_url: DatabaseUrl = None, storage_u
 @cli.command()
 def migrate(data_dir: DataDir = None, database_url: DatabaseUrl = None) -> None:
     """Bring the database's schema up to date. Servers and workers do this as they start."""
-    with _opened(data_dir=data_dir, database_url=database_url):
+    with _existing(data_dir=data_dir, database_url=database_url):
         typer.echo("The schema is up to date.")
 
 
@@ -161,7 +166,7 @@ def import_(
     from app.spec.reading import ReadOptions
 
     console = Console(stderr=True)
-    with _opened(data_dir=data_dir, database_url=database_url, storage_url=storage_url) as context:
+    with _existing(data_dir=data_dir, database_url=database_url, storage_url=storage_url) as context:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("opening", total=1)
             dataset = import_table(
@@ -184,7 +189,7 @@ def create_key(
     """Print a new key. From then on, the service always asks for one."""
     from app.services import keys
 
-    with _opened(data_dir=data_dir, database_url=database_url) as context:
+    with _existing(data_dir=data_dir, database_url=database_url) as context:
         key_id, key = keys.create(context, keys.Role(role), name)
     typer.echo(f"Created {key_id} with the role {role}. The key cannot be shown again:", err=True)
     typer.echo(key)
@@ -195,7 +200,7 @@ def list_keys(data_dir: DataDir = None, database_url: DatabaseUrl = None) -> Non
     """List each key's id, role, creation time, state and name."""
     from app.services import keys
 
-    with _opened(data_dir=data_dir, database_url=database_url) as context:
+    with _existing(data_dir=data_dir, database_url=database_url) as context:
         for key in keys.list_keys(context):
             state = "revoked" if key.revoked_at else "active"
             typer.echo(
@@ -212,9 +217,25 @@ def revoke_key(
     """Stop a key from working, in every process within a second."""
     from app.services import keys
 
-    with _opened(data_dir=data_dir, database_url=database_url) as context:
+    with _existing(data_dir=data_dir, database_url=database_url) as context:
         keys.revoke(context, key_id)
     typer.echo(f"Revoked {key_id}.")
+
+
+@contextmanager
+def _existing(**flags: object) -> Iterator["Context"]:
+    """For a command that is meant for a server's store, and in the wrong directory would quietly get another."""
+    with _opened(**flags) as context:
+        place = printable(context.database.place)
+        if context.is_new:
+            warning = (
+                f"WARNING: the database {place} was empty, and has been set up anew. A server that uses another is "
+                "NOT affected. To reach that one, give its --data-dir or --database-url."
+            )
+            typer.secho(warning, err=True, fg="red", bold=True)
+        else:
+            typer.echo(f"Using the database {place}.", err=True)
+        yield context
 
 
 @contextmanager
@@ -235,15 +256,12 @@ def _reported() -> Iterator[None]:
     except ValidationError as error:
         messages = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
         raise _failure(*(message.removeprefix(": ") for message in messages)) from None
-    except BetahatError as error:
-        driver_message = str(getattr(error.__cause__, "orig", ""))
-        raise _failure(error.detail, *driver_message.splitlines()) from None
+    except (BetahatError, ServiceError) as error:
+        raise _failure(str(error)) from None
     except (OSError, UnicodeDecodeError) as error:
         raise _failure(str(error)) from None
 
 
 def _failure(*lines: str) -> typer.Exit:
-    from app.client import printable
-
     typer.echo("Error: " + "\n".join(printable(line.expandtabs()) for line in lines), err=True)
     return typer.Exit(1)

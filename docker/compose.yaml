@@ -6,6 +6,7 @@ name: betahat
 x-settings: &settings
   BETAHAT_API_KEY: ${BETAHAT_API_KEY:?Set BETAHAT_API_KEY, such as to the output of openssl rand -hex 32}
   BETAHAT_DATABASE_URL: postgresql://betahat@postgres/betahat
+  BETAHAT_DRAIN_SECONDS: 20
   PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
 
 x-s3-keys: &s3-keys
@@ -19,8 +20,8 @@ x-cluster-settings: &cluster-settings
   BETAHAT_DASK_SCHEDULER: tcp://scheduler:8786
 
 x-betahat: &betahat
+  # Each service gets a tag of its own, since parallel builds of one tag collide. They share every layer.
   build: ..
-  image: betahat
   init: true
   restart: unless-stopped
   # Longer than BETAHAT_DRAIN_SECONDS, so that running jobs can finish or be handed back.

@@ -11,17 +11,23 @@ from app import errors
 from app.settings import Settings
 from app.spec.reading import ReadOptions
 from app.spec.training import TrainingSpec
+from betahat import ServiceError
 from tests.servers import ROOT
 from tests.service import BETAHAT, require
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-ERRORS = {"BetahatError", "MethodNotAllowed", *(kind.__name__ for kind in errors.BetahatError.__subclasses__())}
+ERRORS = {
+    "BetahatError",
+    "MethodNotAllowed",
+    "UnsupportedCoding",
+    *(kind.__name__ for kind in errors.BetahatError.__subclasses__()),
+}
 
 
 def codes_in_source():
     """Codes are written as literals where they are raised."""
-    found = {"Errors": set(), "Warnings": set()}
+    found = {"Errors": {ServiceError("").code}, "Warnings": set()}
     for path in (ROOT / "app").rglob("*.py"):
         for call in ast.walk(ast.parse(path.read_text())):
             name = getattr(getattr(call, "func", None), "id", None)
@@ -88,6 +94,14 @@ def run_examples(service, tmp_path, *pages):
 
 def test_the_examples_run(start_service, tmp_path):
     run_examples(start_service(), tmp_path, ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md")
+
+
+def test_the_python_examples_run(start_service, tmp_path):
+    blocks = re.findall(
+        r"```python\n(.*?)```", "".join((DOCS / page).read_text() for page in ("python.md", "tutorial.md")), re.DOTALL
+    )
+    environment = os.environ | {"BETAHAT_URL": start_service().url}
+    subprocess.run([BETAHAT.with_name("python"), "-c", "\n".join(blocks)], cwd=ROOT, env=environment, check=True)
 
 
 def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path):

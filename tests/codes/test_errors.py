@@ -6,11 +6,11 @@ import socket
 import numpy as np
 import pytest
 
-from app import client
 from app.errors import BetahatError
 from app.scoring.requests.tensors import as_table
 from app.spec.inference_protocol import Tensor
 from app.training.failures import numerical_failures
+from betahat import Client, ServiceError
 from tests.codes.provoking import confirm, provokes, workbook
 from tests.scoring.support import load
 from tests.service import CHURN, ok
@@ -128,13 +128,19 @@ def test_a_stored_table_that_is_damaged_or_gone(sqlite_service):
 
 
 @provokes("service_unreachable")
-def test_the_command_line_without_a_service():
-    """The command prints only the detail, so this calls the function behind it."""
+def test_the_client_without_a_service():
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        with pytest.raises(BetahatError) as raised:
-            client.train(f"http://127.0.0.1:{not_listening.getsockname()[1]}", CHURN, {}, as_json=True)
-    confirm(raised.value, "service_unreachable")
+        with pytest.raises(ServiceError) as raised:
+            Client(f"http://127.0.0.1:{not_listening.getsockname()[1]}").train(CHURN, "churned")
+    confirm(vars(raised.value) | {"detail": str(raised.value)}, "service_unreachable")
+
+
+@provokes("unsupported_coding")
+def test_a_coding_other_than_gzip(sqlite_service):
+    reply = sqlite_service.http.post("/datasets", content="a,b\n1,2\n", headers={"Content-Encoding": "br"})
+    confirm(reply, "unsupported_coding")
+    assert reply.headers["Accept-Encoding"] == "gzip"
 
 
 @provokes("invalid_tensor")

@@ -18,7 +18,7 @@ def instructions(name):
     return re.findall(rf"^{name} (.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
 
 
-def test_the_images_commands_install_serve_and_pass_the_health_check(tmp_path):
+def test_the_images_commands_install_and_serve_though_nothing_but_the_data_is_writable(tmp_path):
     source, prefix, (port,) = tmp_path / "source", tmp_path / "betahat", free_ports(1)
     source.mkdir()
     for *names, target in (line.split() for line in instructions("COPY") if not line.startswith("--from")):
@@ -34,19 +34,26 @@ def test_the_images_commands_install_serve_and_pass_the_health_check(tmp_path):
     shutil.rmtree(source)
 
     settings = {"BETAHAT_PORT": str(port), "BETAHAT_DATA_DIR": str(tmp_path / "data"), "BETAHAT_API_KEY": "secret"}
-    settings |= {"PATH": f"{prefix}/bin", "NUMBA_CACHE_DIR": str(tmp_path / "kernels"), "PYTHONPATH": ""}
+    settings |= {"PATH": f"{prefix}/bin", "HOME": "/nonexistent", "PYTHONPATH": ""}
+    subprocess.run(["chmod", "-R", "a-w", prefix], check=True)
+    # Root writes wherever it likes, until it gives up that capability.
+    unprivileged = [shutil.which("setpriv"), "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     url = f"http://127.0.0.1:{port}"
     with (
-        running(json.loads(instructions("CMD")[0]), tmp_path / "log", **settings),
+        running([*unprivileged, *json.loads(instructions("CMD")[0])], tmp_path / "log", **settings),
         httpx.Client(base_url=url, headers={"Authorization": "Bearer secret"}, timeout=300, trust_env=False) as http,
     ):
         wait_until(lambda: answers(f"{url}/ready"), "the installed service")
-        check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD ")[2].replace("8000", str(port)))
+        check = json.loads(instructions("HEALTHCHECK")[0].partition("CMD ")[2])
         subprocess.run(check, env=settings, check=True)
         model = ok(http.post("/models?wait=200", files={"file": CHURN.read_bytes()}, data={"target": "churned"}), 201)
         assert ok(http.post("/predict", json={"model": model["id"], "rows": [CHURN_ROW]}))["predictions"] == ["yes"]
         for path in ("/", "/docs", "/openapi.json", f"/models/{model['id']}/report"):
             assert http.get(path).status_code == 200
+        (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+        (tmp_path / "examples").symlink_to(ROOT / "examples")
+        subprocess.run(["python", "-c", example], cwd=tmp_path, env=settings | {"BETAHAT_URL": url}, check=True)
+    assert (tmp_path / "data" / "kernels").is_dir()
 
 
 def test_a_wheel_built_from_the_git_url_holds_every_committed_file(tmp_path):
@@ -55,7 +62,7 @@ def test_a_wheel_built_from_the_git_url_holds_every_committed_file(tmp_path):
         [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, f"git+file://{ROOT}"], check=True
     )
     committed = subprocess.check_output(
-        ["git", "ls-tree", "-r", "--name-only", "HEAD", "app", "alembic"], cwd=ROOT, text=True
+        ["git", "ls-tree", "-r", "--name-only", "HEAD", "app", "alembic", "betahat"], cwd=ROOT, text=True
     )
     expected = {re.sub("^alembic/", "app/store/alembic/", name) for name in committed.split()}
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
@@ -69,3 +76,4 @@ def test_compose_is_valid_needs_a_key_and_publishes_only_the_api():
     assert "BETAHAT_API_KEY" in subprocess.run(command, env=environment, capture_output=True, text=True).stderr
     services = json.loads(subprocess.check_output(command, env=environment | {"BETAHAT_API_KEY": "k"}))["services"]
     assert {name for name, service in services.items() if service.get("ports")} == {"api", "replica"}
+    assert not [name for name, service in services.items() if "build" in service and "image" in service]

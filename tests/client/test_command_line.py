@@ -113,5 +113,5 @@ def test_an_interrupt_cancels_the_training(sqlite_service, tmp_path):
 
 
 def test_the_clients_load_nothing_heavy():
-    check = "import sys, app.cli, app.client; print({'numpy', 'fastapi', 'sqlalchemy', 'pyarrow'} & set(sys.modules))"
+    check = "import sys, app.cli, app.terminal; print({'numpy', 'fastapi', 'sqlalchemy', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
