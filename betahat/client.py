@@ -61,6 +61,13 @@ class Client:
         """Any other route's JSON, such as `get("/models/churn/roc")`."""
         return self.transport.send("GET", path, params=query or None).json()
 
+    def post(self, path: str, **body: Any) -> Any:
+        """Such as `post("/compare", models=["churn:2", "churn:1"])`."""
+        return self.transport.send("POST", path, json=body).json()
+
+    def put(self, path: str, **body: Any) -> Any:
+        return self.transport.send("PUT", path, json=body).json()
+
     def _predict(self, ref: str, data: Data, options: JsonObject | None, asked: JsonObject, library: str) -> Any:
         asked = asked | {"model": ref}
         if _is_stored(data, options):

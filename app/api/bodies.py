@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from app.api.headers import header
 from app.errors import BetahatError, Invalid, TooLarge
 from app.settings import Settings
+from app.spec.training import NAME_PATTERN
 
 Body = TypeVar("Body")
 
@@ -24,6 +25,7 @@ _MAX_ERRORS = 20
 _GZIP = 16 + zlib.MAX_WBITS
 _UNPACKED_PIECE = 2**20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_PATTERNS = {NAME_PATTERN: "Use lower-case letters, digits, _ and -, starting with a letter"}
 _ESCAPE = re.compile(rb"\\.")
 
 
@@ -172,6 +174,8 @@ def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
     if error["type"] in ("unknown_field", "field_needed"):
         place.append(error["ctx"]["field"])
     message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "string_pattern_mismatch":
+        message = _PATTERNS.get(error["ctx"]["pattern"], "It is not in the form that the service gave it")
     if not message.endswith((".", "?")):
         message += "."
     # A place starts with `body`, `query` or `path`.

@@ -10,13 +10,13 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel
 
+from app.api import walkthrough
 from app.api.access import role_needed
 from app.api.responses import PROBLEM_JSON, ProblemDetails
 
 JsonObject = dict[str, Any]
 EXAMPLES = Path(__file__).with_name("examples.json")
-"""A real reply of each operation, shortened. `python -m tests.api.record_examples` records them again."""
-_FIRST_TAGS = ("Models", "Predicting", "Datasets", "Evaluation", "Analyses", "Plots", "Aliases")
+"""A real reply of each operation, shortened, and an export, from `python -m tests.api.record_examples`."""
 _SCHEMAS = "#/components/schemas/"
 
 
@@ -32,7 +32,8 @@ def _describe(app: FastAPI) -> JsonObject:
     described = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=list(map(_without_head, app.routes))
     )
-    described["tags"] = [{"name": name} for name in _FIRST_TAGS]
+    described["info"]["description"] = walkthrough.INTRODUCTION
+    described["tags"] = [{"name": name} for name in walkthrough.TAGS]
     schemas = described["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
@@ -40,10 +41,11 @@ def _describe(app: FastAPI) -> JsonObject:
     examples = orjson.loads(EXAMPLES.read_bytes())
     for path, operations in described["paths"].items():
         for method, operation in operations.items():
-            if example := examples.get(operation["operationId"]):
-                success = next(iter(operation["responses"].values()))
-                success["content"]["application/json"]["example"] = example
+            _add_examples(operation, examples)
+            if method == "delete":
+                operation["tags"] = [walkthrough.DELETING]
             _add_errors_and_role(operation, method.upper(), path)
+    described["paths"] = walkthrough.in_order(described["paths"])
     _hoist_definitions(described["paths"], schemas)
     for schema in schemas.values():
         _simplify(schema, named=True)
@@ -68,8 +70,21 @@ def json_body(model: type[BaseModel]) -> JsonObject:
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema_of(model)}}}}
 
 
-def path_parameter(name: str, example: str) -> JsonObject:
-    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}, "example": example}
+def path_parameter(name: str) -> JsonObject:
+    return {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+
+
+def _add_examples(operation: JsonObject, recorded: JsonObject) -> None:
+    name = operation["operationId"]
+    if reply := recorded.get(name):
+        next(iter(operation["responses"].values()))["content"]["application/json"]["example"] = reply
+    bodies = {"An export": recorded["export"]} if name == "import_model" else walkthrough.BODIES.get(name)
+    if bodies:
+        examples = {title: {"value": body} for title, body in bodies.items()}
+        operation["requestBody"]["content"]["application/json"]["examples"] = examples
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "path":
+            parameter["example"] = walkthrough.in_path(name, parameter["name"])
 
 
 def _add_errors_and_role(operation: JsonObject, method: str, path: str) -> None:

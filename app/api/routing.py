@@ -20,7 +20,7 @@ async def _context(request: Request) -> Context:
 
 
 AppContext = Annotated[Context, Depends(_context)]
-Ref = Annotated[str, Path(description="A model id, `name:3`, `name@alias` or `name`.", examples=["churn"])]
+Ref = Annotated[str, Path(description="A model id, `name:3`, `name@alias` or `name`.")]
 
 
 async def read_document(request: Request, model: type[Body]) -> Body:

@@ -70,13 +70,17 @@ class Upload:
         return given
 
 
-def form_schema(**fields: Any) -> dict[str, Any]:
-    """For OpenAPI: a form with a file, the route's own fields and the reading options."""
-    options = {}
-    for name, field in ReadOptions.model_fields.items():
-        description = f"{field.description} As JSON." if name in _JSON_OPTIONS else field.description
-        options[name] = {"type": "string", "description": description, "examples": [""]}
-    return {"type": "object", "properties": {"file": BINARY, **fields, **options}, "required": ["file"]}
+def form_schema(**own: str | None) -> dict[str, Any]:
+    """For OpenAPI: a form with a file, the route's `own` fields with their descriptions, and the reading options."""
+    options = {
+        name: f"{field.description} As JSON." if name in _JSON_OPTIONS else field.description
+        for name, field in ReadOptions.model_fields.items()
+    }
+    # Swagger UI would otherwise fill each with the word "string".
+    fields = {
+        name: {"type": "string", "description": words or "", "example": ""} for name, words in (own | options).items()
+    }
+    return {"type": "object", "properties": {"file": BINARY, **fields}, "required": ["file"]}
 
 
 def is_multipart(request: Request) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from app.errors import Notice
 from app.spec.base import Label, Strict
@@ -13,10 +13,6 @@ Series = list[float | None]
 Amount = int | float
 """A number of rows, or their total weight."""
 PointCount = Annotated[int, Field(ge=2, le=100_000)]
-
-
-def _example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 class RowsQuery(Strict):
@@ -180,11 +176,11 @@ class Residuals(OnRows):
     residuals: Series = _shown([-1, 1], "`actual` less `predicted`.")
     normal_quantiles: list[float] = _shown([-0.67, 0.67], "With `residual_quantiles`, a normal Q-Q plot of all rows.")
     residual_quantiles: Series = _shown([-1, 1])
+    normal_tails: list[float] = _shown([], "With `residual_tails`, the plot's ends, out to the worst row on each side.")
+    residual_tails: Series = _shown([])
 
 
 class CompareRequest(Strict):
-    model_config = _example(models=["churn:2", "churn:1"], metric="auc")
-
     models: list[str] = Field(min_length=2, max_length=2)
     metric: str | None = Field(None, description="By default `auc`, or `mse` for regression.")
     on: str | Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
@@ -209,8 +205,6 @@ class Comparison(Result):
 
 
 class EvaluateRequest(Strict):
-    model_config = _example(y_true=["no", "no", "yes", "yes"], y_score=[0.2, 0.6, 0.6, 0.9], threshold=0.5)
-
     y_true: list[Label] = Field(min_length=1)
     y_pred: list[Label] | None = Field(None, description="Numbers or labels.")
     y_score: list[float] | list[list[float]] | None = Field(

@@ -1,6 +1,6 @@
 """Plots as users ask for them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -9,16 +9,20 @@ from app.spec.metrics import ConfusionQuery, Series
 from app.spec.results import Result
 
 DatasetPlot = Literal["histograms", "correlations"]
+PlotSize = Literal["normal", "narrow"]
+Size = Annotated[PlotSize, Field(description="`narrow` is drawn for a phone.")]
 
 
 class PlotQuery(ConfusionQuery):
     feature: str | None = Field(None, description="For `effect` and `fitted-curve`; by default the strongest.")
     analysis: str | None = Field(None, description="For an analysis's curve, its id; by default the newest.")
+    size: Size = "normal"
 
 
 class DatasetPlotQuery(Strict):
     column: list[str] = Field([], description="For `histograms`: the columns to draw. It can be repeated.")
     method: Literal["pearson", "spearman"] = Field("pearson", description="For `correlations`.")
+    size: Size = "normal"
 
 
 class PlotLink(Result):

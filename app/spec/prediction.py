@@ -16,12 +16,15 @@ def _listed(value: Any) -> Any:
 class PredictOptions(Strict):
     model: str | None = Field(None, description="A model id, `name:3`, `name@alias` or `name`.")
     keep: Annotated[tuple[str, ...], BeforeValidator(_listed, tuple[str, ...] | str)] = Field(
-        (), description="Fields, such as an id, to return as they were typed."
+        (), description="Fields, such as an id, to return as they were typed. For a file, `*` is all."
     )
     skip_bad_rows: bool = Field(False, description="Give a bad row a null prediction and a warning, and go on.")
     threshold: Share | None = Field(None, description="In place of a two-class model's own.")
     interval: Fraction | None = Field(None, description="The level of prediction intervals, for a regression.")
     explain: bool = Field(False, description="Split each row's linear score among its inputs.")
+    spreadsheet: Literal["point", "comma"] | None = Field(
+        None, description="For CSV that a spreadsheet opens as it is: the decimal mark that the spreadsheet uses."
+    )
 
 
 class PredictRequest(PredictOptions):

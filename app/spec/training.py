@@ -13,6 +13,7 @@ from app.spec.base import Label, Strict
 
 UTC = "UTC"
 MOST_PAIRS = 40
+NAME_PATTERN = r"^[a-z][a-z0-9_-]*$"
 
 Task = Literal["regression", "classification"]
 ModelType = Literal["linear", "additive", "tree", "forest", "boosting", "mlp"]
@@ -52,7 +53,7 @@ def _zones() -> set[str]:
     return available_timezones() - {"localtime", "posixrules"}
 
 
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]*$", max_length=100), AfterValidator(_refuse_reserved)]
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=100), AfterValidator(_refuse_reserved)]
 
 
 class Preprocess(Strict):
@@ -182,6 +183,7 @@ class TrainingSpec(Strict):
     task: Task | None = None
     positive_class: Label | None = None
     features: list[str] | None = None
+    extra_features: list[str] = Field([], description="Expressions to add to the default features, or to `features`.")
     exclude: list[str] = []
     weight: str | None = None
     weight_type: WeightType = "relative"

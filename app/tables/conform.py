@@ -61,7 +61,10 @@ def read_conformed(
     reading = Reading(source, options, limits, required, row_for_row, dates)
     file = TableFile(reading)
     found = _locate_inputs(file, expected, optional)
-    kept = {name: file.names.index(find_column(name, file.names, "keep")) for name in keep}
+    places = {name: position for position, name in enumerate(file.names)}
+    if list(keep) == ["*"] and "*" not in file.names:
+        keep = file.names
+    kept = {name: places[find_column(name, places, "keep")] for name in keep}
     inputs = [_InputColumn(column, found[column.name], options) for column in expected if column.name in found]
     positions = sorted({*found.values(), *kept.values()}) or [0]
     blank = "" if "delimiter" in reading.read_as else None

@@ -166,3 +166,13 @@ def test_sql_computes_random_expressions_as_numpy_does(sqlite_service, sql_datab
     found = sql_database.run_export(sqlite_service, model, SQL_TYPES, rows)
     assert [value is not None for value in expected] == sound.tolist()
     np.testing.assert_allclose(np.array(found, float)[:, 0], np.array(expected, float), rtol=1e-7, atol=1e-8)
+
+
+def test_extra_features_join_the_default_ones_and_a_dataset_goes_by_its_name(sqlite_service):
+    table = {"day": [f"2024-{1 + n % 3:02}-11" for n in range(90)], "x": [n % 7 for n in range(90)]}
+    sqlite_service.upload("an,older\n1,2\n", name="by-name")
+    dataset = sqlite_service.upload(table | {"y": [n % 3 + n % 7 + n % 5 for n in range(90)]}, name="by-name")
+    model = sqlite_service.post("/models", dataset="by-name", target="y", extra_features=["month(day)", "x"])
+    assert (model["dataset"], model["spec"]["features"]) == (dataset["id"], ["x", "month(day)"])
+    assert "column_skipped" not in [warning["code"] for warning in model["warnings"]]
+    assert sqlite_service.post("/models", **model["spec"])["coefficients"] == model["coefficients"]

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Path
 from pydantic import BaseModel, Field
 
 from app.api.long_work import Page, PageQuery
@@ -11,20 +11,16 @@ from app.api.responses import Json
 from app.api.routing import AppContext, new_router
 from app.services.models import aliases
 from app.spec.base import Strict
-from app.spec.training import Name
+from app.spec.training import NAME_PATTERN, Name
 
 router = new_router("Aliases")
 
-ModelName = Annotated[Name, Path(description="The name that the model's versions share.", examples=["churn"])]
-AliasName = Annotated[
-    str, Path(pattern=r"^[a-z][a-z0-9_-]*$", max_length=100, description="A bare name means `prod`.", examples=["prod"])
-]
+ModelName = Annotated[Name, Path(description="The name that the model's versions share.")]
+AliasName = Annotated[str, Path(pattern=NAME_PATTERN, max_length=100, description="A bare name means `prod`.")]
 
 
 class AliasTarget(Strict):
-    model: str = Field(
-        description="A ready model of this name: its id, `name:3` or `name@alias`.", examples=["churn:1"]
-    )
+    model: str = Field(description="A ready model of this name: its id, `name:3` or `name@alias`.")
 
 
 class Alias(BaseModel):
@@ -43,9 +39,7 @@ def put_alias(context: AppContext, name: ModelName, alias: AliasName, target: Al
 
 
 @router.get("/aliases", summary="List aliases", response_model=Page[Alias])
-def list_aliases(
-    context: AppContext, paging: PageQuery, name: Annotated[str | None, Query(examples=["churn"])] = None
-) -> Json:
+def list_aliases(context: AppContext, paging: PageQuery, name: str | None = None) -> Json:
     return Json(aliases.list_aliases(context, paging, name))
 
 

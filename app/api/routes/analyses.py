@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import Body, Path, Request, Response
+from fastapi import Body, Depends, Path, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -25,7 +25,13 @@ from app.spec.analyses import AnalysisRequest
 from app.spec.analysis_results import AnalysisResult
 
 router = new_router("Analyses")
-AnalysisId = Annotated[str, Path(alias="id", examples=["anl_0062f1c0a4b2c87d3e91a05f"])]
+
+
+def _analysis_id(context: AppContext, id: Annotated[str, Path(description="Or a model's ref, for its newest.")]) -> str:
+    return analyses.find_id(context, id)
+
+
+AnalysisId = Annotated[str, Depends(_analysis_id)]
 
 
 class Analysis(Work):
@@ -41,7 +47,7 @@ async def create_analysis(
     request: Request,
     context: AppContext,
     ref: Ref,
-    asked: Annotated[AnalysisRequest, Body(examples=[{"type": "learning_curve"}])],
+    asked: Annotated[AnalysisRequest, Body()],
     wait: Wait = DEFAULT_WAIT,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:

@@ -18,7 +18,7 @@ def get_console() -> Response:
     return HTMLResponse(page.page(), headers=_HEADERS)
 
 
-@router.get("/console/{name}", include_in_schema=False)
+@router.get("/console/{name:path}", include_in_schema=False)
 def get_console_file(name: str) -> Response:
     asset = page.assets().get(name)
     if asset is None:

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import Path, Query, Request, Response
+from fastapi import Depends, Path, Query, Request, Response
 from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
@@ -40,7 +40,13 @@ from app.services.records import Status
 from app.spec.columns import ColumnProfile, Correlations
 
 router = new_router("Datasets")
-DatasetId = Annotated[str, Path(alias="id", examples=["ds_0062f1c0a4b2c87d3e91a05f"])]
+
+
+def _dataset_id(context: AppContext, id: Annotated[str, Path(description="Or a name, for its newest.")]) -> str:
+    return datasets.find_id(context, id)
+
+
+DatasetId = Annotated[str, Depends(_dataset_id)]
 
 
 class DatasetSummary(Work):
@@ -53,6 +59,7 @@ class DatasetSummary(Work):
 
 class Dataset(DatasetSummary):
     columns: list[ColumnProfile]
+    options: dict[str, Any] = Field(description="The reading options that were given.")
     read_as: dict[str, Any] | None = Field(description="Every reading option as finally used.")
     warnings: list[Notice]
 
@@ -60,14 +67,8 @@ class Dataset(DatasetSummary):
 _BODY = {
     "required": True,
     "content": {
-        "multipart/form-data": {"schema": form_schema(name={"type": "string"})},
-        "application/json": {
-            "schema": schema_of(DatasetRequest),
-            "examples": {
-                "sample": {"value": {"sample": "breast_cancer"}},
-                "rows": {"value": {"rows": [{"size": 50, "price": 110}, {"size": 80, "price": 175}]}},
-            },
-        },
+        "application/json": {"schema": schema_of(DatasetRequest)},
+        "multipart/form-data": {"schema": form_schema(name="The file's name by default.")},
         "application/octet-stream": {"schema": BINARY},
     },
 }

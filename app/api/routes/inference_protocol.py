@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import parse_as, read_body
-from app.api.documentation import path_parameter, schema_of
+from app.api.documentation import json_body, path_parameter
 from app.api.headers import header
 from app.api.offloading import LARGE_JSON_BYTES, context_of, written_by
 from app.api.responses import Json
@@ -38,22 +38,17 @@ router = new_router("Open Inference Protocol")
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 _PLAIN = PredictOptions()
-_TENSOR = {"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": [3, 29.0]}
-_BODY = {
-    "required": True,
-    "content": {"application/json": {"schema": schema_of(InferRequest), "example": {"inputs": [_TENSOR]}}},
-}
 
 
 def _model_route(method: str, suffix: str, summary: str, reply: type, **extra: Any) -> Any:
     """Registers a handler with and without a version in its path."""
 
     def register(handler: Any) -> Any:
-        for path, name, examples in (
-            ("{name}", handler.__name__, {"name": "churn"}),
-            ("{name}/versions/{version}", f"{handler.__name__}_version", {"name": "churn", "version": "1"}),
+        for path, name, in_path in (
+            ("{name}", handler.__name__, ["name"]),
+            ("{name}/versions/{version}", f"{handler.__name__}_version", ["name", "version"]),
         ):
-            parameters = [path_parameter(*example) for example in examples.items()]
+            parameters = list(map(path_parameter, in_path))
             router.add_api_route(
                 f"/v2/models/{path}{suffix}",
                 handler,
@@ -106,7 +101,7 @@ async def get_model_ready(request: Request) -> Response:
     return Json({"name": cached.name or cached.id, "ready": True})
 
 
-@_model_route("POST", "/infer", "Predict from tensors", InferResponse, requestBody=_BODY)
+@_model_route("POST", "/infer", "Predict from tensors", InferResponse, **json_body(InferRequest))
 async def infer(request: Request) -> Response:
     """One input for each column, or one [n, p] tensor in the order of the model's metadata."""
     cached = await _model(request)

@@ -1,8 +1,8 @@
 """Stored models: list, get, cancel, delete, and what training recorded."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
@@ -41,6 +41,7 @@ class ModelSummary(Work):
     name: str | None
     version: int | None
     dataset: str | None
+    target: str | None = Field(description="As it was asked for.")
     warnings: list[Notice]
     task: Task | None = None
     kind: ModelType | None = Field(None, description="Of the model that is served, which a grid may have chosen.")
@@ -53,6 +54,7 @@ class ModelSummary(Work):
 
 class ModelReply(ModelSummary):
     spec: dict[str, Any] = Field(description="Once ready, every default is filled in: posting it reproduces the model.")
+    request: dict[str, Any] | None = Field(description="The spec as it was posted, without the defaults.")
     inputs: list[Input] = []
     loss: LossName | None = None
     coefficients: list[Coefficient] = []
@@ -77,7 +79,7 @@ class JointTests(BaseModel):
 def list_models(
     context: AppContext,
     paging: PageQuery,
-    name: Annotated[str | None, Query(examples=["churn"])] = None,
+    name: str | None = None,
     dataset: str | None = None,
     status: Status | None = None,
 ) -> Json:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from fastapi import Response
+from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 from starlette.responses import PlainTextResponse
@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse
 from app.api.monitoring import exposition
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
+from app.services.keys import Role
 from app.services.operations import check_ready
 from app.settings import Limits
 
@@ -20,6 +21,11 @@ _TEXT: dict[int | str, Any] = {200: {"content": {"text/plain": {"example": "beta
 
 class Probe(BaseModel):
     status: Literal["ok"]
+
+
+class CallerReply(BaseModel):
+    id: str
+    role: Role
 
 
 @router.get("/health", summary="Check that the process is alive", response_model=Probe)
@@ -36,6 +42,11 @@ def get_ready(context: AppContext) -> Json:
 @router.get("/limits", summary="Get the limits on requests and jobs", response_model=Limits)
 async def get_limits(context: AppContext) -> Json:
     return Json(context.settings.model_dump(include=set(Limits.model_fields)))
+
+
+@router.get("/caller", summary="Get the role of the key that is sent", response_model=CallerReply)
+async def get_caller(request: Request) -> Json:
+    return Json({"id": request.scope["caller"], "role": request.scope["role"]})
 
 
 @router.get("/metrics", summary="Get metrics for Prometheus", response_class=PlainTextResponse, responses=_TEXT)

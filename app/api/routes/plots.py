@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from app.api.headers import public_path
 from app.api.offloading import Result, context_of, while_connected
 from app.api.responses import Json
+from app.api.routes.datasets import DatasetId
 from app.api.routing import AppContext, Ref, new_router
 from app.services.datasets.datasets import correlate, find_ready
 from app.spec.plots import DatasetPlot, DatasetPlotQuery, PlotLink, PlotList, PlotQuery
@@ -67,14 +68,12 @@ async def get_plot(
     request: Request,
     context: AppContext,
     ref: Ref,
-    name: Annotated[
-        str, Path(description=f"One of {', '.join(catalog.PLOTS)}, or effect-1, effect-2 and so on.", examples=["roc"])
-    ],
+    name: Annotated[str, Path(description=f"One of {', '.join(catalog.PLOTS)}, or effect-1, effect-2 and so on.")],
     format: ImageFormat,
     query: Annotated[PlotQuery, Query()],
 ) -> Response:
     def prepare() -> Callable[[], bytes]:
-        return partial(render, catalog.prepare(catalog.PlottedModel(context, ref, query), name), format)
+        return partial(render, catalog.prepare(catalog.PlottedModel(context, ref, query), name), format, query.size)
 
     return _image(await _drawn(request, prepare), format)
 
@@ -83,20 +82,23 @@ async def get_plot(
 async def get_dataset_plot(
     request: Request,
     context: AppContext,
-    id: str,
+    dataset: DatasetId,
     name: DatasetPlot,
     format: ImageFormat,
     query: Annotated[DatasetPlotQuery, Query()],
 ) -> Response:
-    ready = await run_in_threadpool(find_ready, context, id)
+    ready = await run_in_threadpool(find_ready, context, dataset)
     if name == "correlations":
         draw = partial(
-            datasets.render_correlations, partial(correlate, context.files, ready, query.method, None), format
+            datasets.render_correlations,
+            partial(correlate, context.files, ready, query.method, None),
+            format,
+            query.size,
         )
         return _image(await while_connected(request, context.tasks.correlating.run(draw)), format)
 
     def prepare() -> Callable[[], bytes]:
-        return partial(render, datasets.prepare_histograms(context, ready, query), format)
+        return partial(render, datasets.prepare_histograms(context, ready, query), format, query.size)
 
     return _image(await _drawn(request, prepare), format)
 

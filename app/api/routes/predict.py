@@ -33,13 +33,12 @@ _HEADERS = {
     WARNINGS_HEADER: {"description": "With CSV: the warnings about the file, as JSON.", "schema": {"type": "string"}}
 }
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
-_ROW = {"plan": "basic", "tenure": 3, "monthly_fee": 29.0, "support_calls": 4}
 
 
-def _described(*path_parameters: dict[str, Any], **examples: str) -> dict[str, Any]:
-    form = {name: {"type": "string", "examples": [examples.get(name, "")]} for name in PredictOptions.model_fields}
+def _described(*path_parameters: dict[str, Any]) -> dict[str, Any]:
+    form = {name: field.description for name, field in PredictOptions.model_fields.items()}
     content = {
-        "application/json": {"schema": schema_of(PredictRequest), "example": {**examples, "rows": [_ROW]}},
+        "application/json": {"schema": schema_of(PredictRequest)},
         "multipart/form-data": {"schema": form_schema(**form)},
         "application/octet-stream": {"schema": BINARY},
     }
@@ -54,11 +53,11 @@ def _described(*path_parameters: dict[str, Any], **examples: str) -> dict[str, A
     }
 
 
-_REF = path_parameter("ref", "churn")
+_REF = path_parameter("ref")
 
 
 @router.post("/models/{ref}/predict", name="predict_with", summary="Predict with this model", **_described(_REF))
-@router.post("/predict", summary="Predict", **_described(model="churn"))
+@router.post("/predict", summary="Predict", **_described())
 async def predict(request: Request) -> Response:
     """Options go in the JSON body, the form or the query. `Accept: text/csv` gives CSV."""
     if media_type(request) == "application/json":
@@ -101,7 +100,7 @@ async def _from_dataset(request: Request, cached: CachedModel, asked: PredictReq
     if request.scope["role"] == Role.PREDICT:
         raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
     context = context_of(request)
-    ready = await asyncio.to_thread(datasets.find_ready, context, dataset)
+    ready = await asyncio.to_thread(lambda: datasets.find_ready(context, datasets.find_id(context, dataset)))
     with context.scratch.folder() as scratch:
         rows = StoredDataset(ready, context.files, scratch, table_limits(context.settings))
         return await _from_table(request, cached, asked, rows, only_unlabelled=asked.only_unlabelled)

@@ -31,19 +31,16 @@ from app.spec.training import ModelType, TrainingSpec
 router = new_router("Models")
 
 _FORM_FIELDS = {
-    "target": {"type": "string", "examples": ["churned"]},
-    "formula": {"type": "string", "description": "In place of `target`.", "examples": [""]},
-    "name": {"type": "string", "examples": ["churn"]},
-    "model": {"type": "string", "description": f"One of {', '.join(get_args(ModelType))}.", "examples": [""]},
-    "spec": {"type": "string", "description": "The rest of the spec, as JSON.", "examples": ["{}"]},
+    "target": "The column to predict.",
+    "formula": "In place of `target`.",
+    "name": "The name whose next version the model becomes.",
+    "model": f"One of {', '.join(get_args(ModelType))}.",
+    "spec": "The rest of the spec, as JSON.",
 }
 _BODY = {
     "required": True,
     "content": {
-        "application/json": {
-            "schema": schema_of(TrainingSpec),
-            "example": {"dataset": "ds_0062f1c0a4b2c87d3e91a05f", "target": "churned", "name": "churn"},
-        },
+        "application/json": {"schema": schema_of(TrainingSpec)},
         "multipart/form-data": {"schema": form_schema(**_FORM_FIELDS)},
     },
 }

@@ -19,6 +19,7 @@ Merit = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 MAX_POINTS = 2000
 _QUANTILE_POINTS = 200
+_TAIL_POINTS = 50
 
 
 @np.errstate(all="ignore")
@@ -155,21 +156,36 @@ def residuals(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
     mean = np.average(residual, weights=scores.weights)
     points = min(len(residual), _QUANTILE_POINTS)
     levels = (np.arange(points) + 0.5) / points
-    quantiles = _quantiles(residual, scores.weights, np.append(levels, [0.25, 0.5, 0.75]))
+    tails = _tail_levels(len(residual), points)
+    quantiles = _quantiles(residual, scores.weights, np.concatenate([levels, [0.25, 0.5, 0.75], tails]))
+    if len(tails):
+        # However little they weigh.
+        quantiles[[points + 3, -1]] = residual.min(), residual.max()
     return plain(
         {
             "n": len(residual),
             "mean": mean,
             "std": np.sqrt(np.average(np.square(residual - mean), weights=scores.weights)),
-            "quartiles": quantiles[points:],
+            "quartiles": quantiles[points : points + 3],
             "rows": scores.rows[kept],
             "actual": scores.actual[kept],
             "predicted": scores.predicted[kept],
             "residuals": residual[kept],
             "normal_quantiles": [NormalDist().inv_cdf(level) for level in levels],
             "residual_quantiles": quantiles[:points],
+            "normal_tails": [NormalDist().inv_cdf(level) for level in tails],
+            "residual_tails": quantiles[points + 3 :],
         }
     )
+
+
+def _tail_levels(n_rows: int, points: int) -> Floats:
+    """Of the rows beyond the first and the last of `points` even quantiles: the worst, and ever fewer of the rest."""
+    if n_rows == points:
+        return np.empty(0)
+    ranks = np.unique(np.geomspace(1, max(n_rows // (2 * points), 1), _TAIL_POINTS).round())
+    lower = (ranks - 0.5) / n_rows
+    return np.concatenate([lower, 1 - lower[::-1]])
 
 
 def _ranked(scores: Scores) -> tuple[Scores, Ranking]:

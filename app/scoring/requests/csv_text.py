@@ -14,11 +14,13 @@ _SIGNED_NUMBER = re.compile(r" *[-+][0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)? *")
 _WRITTEN_AS_IS = frozenset({int, float, type(None)})
 
 
-def csv_bytes(rows: Iterable[Iterable[Any]]) -> bytes:
+def csv_bytes(rows: Iterable[Iterable[Any]], *, decimal_comma: bool = False) -> bytes:
     """The values are JSON's. Text that would start a formula gets a leading apostrophe."""
     text = io.StringIO()
     safe = ([value if type(value) in _WRITTEN_AS_IS else _text(value) for value in row] for row in rows)
-    csv.writer(text).writerows(safe)
+    if decimal_comma:
+        safe = ([str(value).replace(".", ",") if type(value) is float else value for value in row] for row in safe)
+    csv.writer(text, delimiter=";" if decimal_comma else ",").writerows(safe)
     return text.getvalue().encode()
 
 

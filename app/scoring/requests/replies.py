@@ -1,8 +1,10 @@
 """Writes a prediction's reply, as JSON or CSV, holding one batch at a time."""
 
 import shutil
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -41,13 +43,16 @@ def write_json(prediction: Prediction, answers: Iterable[Answer], reply: IO[byte
 
 
 def csv_reply(prediction: Prediction, answers: Iterable[Answer]) -> Iterator[bytes]:
+    spreadsheet = prediction.options.spreadsheet
+    written = partial(csv_bytes, decimal_comma=spreadsheet == "comma")
     for number, answer in enumerate(answers):
         columns = list(_csv_columns(prediction, answer))
         if number == 0:
             header = [name for name, _ in columns]
             _check_distinct(header)
-            yield csv_bytes([header])
-        yield csv_bytes(zip(*(values for _, values in columns), strict=True))
+            # Without this mark, Excel takes the text for that of the machine's old code page.
+            yield (BOM_UTF8 if spreadsheet else b"") + written([header])
+        yield written(zip(*(values for _, values in columns), strict=True))
 
 
 def _check_distinct(names: list[str]) -> None:
@@ -64,7 +69,7 @@ def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, 
     fields = answer.fields
     if "rows" in fields:
         yield "row", fields["rows"]
-    for name in dict.fromkeys(prediction.options.keep):
+    for name in next(iter(fields.get("kept", ())), dict.fromkeys(prediction.options.keep)):
         yield name, _part(fields["kept"], name)
     yield "prediction", fields["predictions"]
     for index, label in enumerate(model.classes or ()):

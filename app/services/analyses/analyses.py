@@ -1,5 +1,6 @@
 """Analyses as long work: checking a request, queueing it, and showing its result."""
 
+import re
 from functools import partial
 from typing import Any, get_args
 
@@ -29,6 +30,8 @@ def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: li
     if first := lifecycle.find_repeat(context, idempotency):
         return first
     model = registry.find_ready(context, ref)
+    if other := getattr(request, "dataset", None):
+        request = request.model_copy(update={"dataset": datasets.find_id(context, other)})
     subject = _subject(context, model, request)
     job.check(request, subject, job_budget(context.settings))
     dataset = getattr(request, "dataset", None) or _scored_dataset(context, model, request)
@@ -82,6 +85,17 @@ def _find_data(context: Context, dataset: str | None, analysis: str) -> datasets
 def _fields(row: records.Record) -> dict[str, Any]:
     stored = {"request": orjson.Fragment(row.request), "result": orjson.Fragment(row.result or "null")}
     return records.fields(row, *_SHOWN) | stored
+
+
+def find_id(context: Context, ref: str) -> str:
+    """A model's ref means its newest analysis. An id is taken as it is."""
+    if re.fullmatch("anl_[0-9a-f]*", ref):
+        return ref
+    newest = sa.select(sa.func.max(analyses.c.id)).where(analyses.c.model == registry.find_id(context, ref))
+    with context.database.read() as connection:
+        if found := connection.scalar(newest):
+            return found
+    raise records.not_found("analysis of", ref)
 
 
 def show(context: Context, analysis: str) -> records.View:

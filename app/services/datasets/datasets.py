@@ -1,5 +1,6 @@
 """Datasets: storing what callers send, queueing its reading, and showing the result."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -82,7 +83,7 @@ def add_again(
     context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: Idempotency | None
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
-    row = records.find(context, datasets, earlier, *_SHOWN, "request", "attempt")
+    row = records.find(context, datasets, find_id(context, earlier), *_SHOWN, "request", "attempt")
     before = job.ReadRequest.model_validate_json(row.request)
     if not before.uploaded:
         records.require_ready("dataset", row)
@@ -120,6 +121,17 @@ def _source(row: records.Record, request: job.ReadRequest) -> str:
     return job.source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, job.TABLE)
 
 
+def find_id(context: Context, ref: str) -> str:
+    """A name means the newest dataset of that name. An id is taken as it is."""
+    if re.fullmatch("ds_[0-9a-f]*", ref):
+        return ref
+    with context.database.read() as connection:
+        newest = connection.scalar(sa.select(sa.func.max(datasets.c.id)).where(datasets.c.name == ref))
+    if newest is None:
+        raise records.not_found("dataset", ref)
+    return newest
+
+
 def find(context: Context, dataset: str) -> ReadyDataset | None:
     """None while it is being read. Raises NotFound, or Conflict when it has failed or been cancelled."""
     row = records.find(context, datasets, dataset, "sha256", "n_rows", "attempt", "request", "outline")
@@ -147,9 +159,16 @@ def raise_if_failed(context: Context, dataset: str) -> None:
 
 
 def show(context: Context, dataset: str) -> records.View:
-    row = records.find(context, datasets, dataset, *_SHOWN, "profile")
+    row = records.find(context, datasets, dataset, *_SHOWN, "request", "profile")
+    options = job.ReadRequest.model_validate_json(row.request).options.model_dump(exclude_none=True)
     unread: dict[str, Any] = {} if row.profile else {"n_rows": None, "columns": [], "read_as": None, "warnings": []}
-    return records.view(records.fields(row, *_SHOWN) | unread, row.profile)
+    return records.view(records.fields(row, *_SHOWN) | {"options": options} | unread, row.profile)
+
+
+def name_of(context: Context, dataset: str | None) -> str | None:
+    """None if it has none, or is gone."""
+    with context.database.read() as connection:
+        return connection.scalar(sa.select(datasets.c.name).filter_by(id=dataset))
 
 
 def show_status(context: Context, dataset: str) -> records.View:

@@ -67,7 +67,7 @@ def check_import(export: ModelExport, name: str | None, max_terms: int) -> Colum
     spec = report.spec.model_copy(update={"name": name, "dataset": None})
     warnings = [warning for warning in report.warnings if warning.code != "target_changed"]
     report = report.model_copy(update={"spec": spec, "threshold": model.threshold, "warnings": warnings})
-    return {"name": name, **documents.stored_columns(model, report)}
+    return {"name": name, "request": spec.model_dump_json(), **documents.stored_columns(model, report)}
 
 
 def store_import(context: Context, columns: Columns, idempotency: lifecycle.Idempotency | None = None) -> str:

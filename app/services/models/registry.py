@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -25,6 +26,7 @@ class ReadyModel:
     scored: list[str]
     """The rows on which it has stored scores."""
     attempt: str | None
+    created_at: datetime
 
 
 def resolve(connection: sa.Connection, ref: str) -> records.Record:
@@ -62,17 +64,19 @@ def find_ready(context: Context, ref: str) -> ReadyModel:
     with context.database.read() as connection:
         row = resolve(connection, ref)
     records.require_ready("model", row)
-    return ReadyModel(row.id, row.name, row.version, row.dataset, row.scored, row.attempt)
+    return ReadyModel(row.id, row.name, row.version, row.dataset, row.scored, row.attempt, row.created_at)
 
 
 def show(context: Context, model_id: str) -> records.View:
     row = records.find(context, models, model_id, *_SHOWN, "warnings", "request", "report")
-    return records.view(_fields(row), row.report or f'{{"spec":{row.request}}}')
+    return records.view(
+        _fields(row) | {"request": orjson.Fragment(row.request or "null")}, row.report or f'{{"spec":{row.request}}}'
+    )
 
 
 def list_models(context: Context, paging: records.Paging, **filters: str | None) -> dict[str, Any]:
     given = {column: value for column, value in filters.items() if value is not None}
-    query = records.select(models, *_SHOWN, "warnings", "summary").filter_by(**given)
+    query = records.select(models, *_SHOWN, "warnings", "request", "summary").filter_by(**given)
 
     def as_item(row: records.Record) -> orjson.Fragment:
         return orjson.Fragment(records.view(_fields(row), row.summary).json)
@@ -81,7 +85,9 @@ def list_models(context: Context, paging: records.Paging, **filters: str | None)
 
 
 def _fields(row: records.Record) -> dict[str, Any]:
-    return {**records.fields(row, *_SHOWN), "warnings": orjson.Fragment(row.warnings or "[]")}
+    asked = orjson.loads(row.request or "{}")
+    target = asked.get("target") or (asked.get("formula") or "").partition("~")[0].strip() or None
+    return {**records.fields(row, *_SHOWN), "target": target, "warnings": orjson.Fragment(row.warnings or "[]")}
 
 
 def next_version(context: Context, connection: sa.Connection, name: str | None) -> int | None:

@@ -29,7 +29,9 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
     if spec.dataset is None:
         detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
         raise Invalid("no_dataset", detail, field="dataset")
-    dataset = datasets.find(context, spec.dataset)
+    dataset_id = datasets.find_id(context, spec.dataset)
+    spec = spec.model_copy(update={"dataset": dataset_id})
+    dataset = datasets.find(context, dataset_id)
     if dataset and len(dataset.outline) <= _MAX_OUTLINE_LENGTH:
         check_spec(spec, dataset.profile, job.job_budget(context.settings))
     # Only what was given is stored, since training tells a default from the same value asked for.

@@ -102,7 +102,8 @@ def parse_spec(spec: TrainingSpec, table: TableProfile) -> Parsed:
         used.setdefault(expression.text, role)
         if expression.text not in columns:
             expressions[expression.text] = expression
-    for text in dict.fromkeys(text for _, variant in expand_grid(spec) for text in variant.features or ()):
+    listed = (text for _, variant in expand_grid(spec) for text in variant.features or ())
+    for text in dict.fromkeys([*listed, *spec.extra_features]):
         for atom in parse_term(text, columns):
             used.setdefault(atom.column, "features")
             if atom.expression:

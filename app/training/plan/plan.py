@@ -8,6 +8,7 @@ from app.features.expressions.formula import expand_formula
 from app.features.expressions.parser import parse
 from app.features.expressions.source import Expressions, inputs_behind
 from app.features.selection import default_features
+from app.features.terms import parse_term
 from app.spec.columns import Profiles, TableProfile, find_column
 from app.spec.training import SplitSpec, TrainingSpec
 from app.training.candidate import Candidate, changed, clash
@@ -78,9 +79,12 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         roles = inputs_behind(
             filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
         )
-        features, skipped = _default_features(spec, derived.table, roles, formula.named if formula else set())
+        extra = [atom.column for text in spec.extra_features for atom in parse_term(text, columns)]
+        named = {*(formula.named if formula else ()), *inputs_behind(extra, derived.expressions)}
+        features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
+    spec = _with_extra_features(spec)
     candidates = [
         make_candidate(params, variant, target, columns, derived, max_terms) for params, variant in expand_grid(spec)
     ]
@@ -90,6 +94,16 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     offset_name = offset.text if offset else None
     return Plan(
         spec, target, metric, n_rows, profiles, derived.expressions, offset_name, derived.kept, candidates, notices
+    )
+
+
+def _with_extra_features(spec: TrainingSpec) -> TrainingSpec:
+    if not spec.extra_features:
+        return spec
+    if "features" in spec.tune.grid:
+        raise clash("extra_features", "The grid gives the features. List these in each of its entries")
+    return changed(
+        spec, features=list(dict.fromkeys([*(spec.features or ()), *spec.extra_features])), extra_features=[]
     )
 
 
@@ -106,13 +120,13 @@ def _numeric_column(text: str | None, columns: Profiles, field: str) -> str | No
 def _default_features(
     spec: TrainingSpec, table: TableProfile, roles: list[str], named: set[str]
 ) -> tuple[list[str], list[Notice]]:
-    """`named` are those that a formula adds or removes itself, of which no warning need speak."""
+    """`named` are those that a formula or an extra feature names itself, of which no warning need speak."""
     split = spec.split or SplitSpec()
     others = filter(None, [spec.cv.column, split.time, split.group, split.column])
     names = [*(column.name for column in table.columns), *named]
     categorical = {find_column(name, names, "preprocess.categorical") for name in spec.preprocess.categorical}
     features, skipped = default_features(table, {*roles, *others, *spec.inference.clusters, *spec.exclude}, categorical)
-    if not features and spec.preprocess.degree and not spec.features:
+    if not features and spec.preprocess.degree and not (spec.features or spec.extra_features):
         reasons = "".join(f" {notice.message}" for notice in skipped[:5])
         raise Invalid(
             "no_features",
