@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.features.encoding import MISSING
+from app.features.encoding import MISSING, spell
 from app.spec.analysis_results import (
     BiasVariance,
     ComplexityCurve,
@@ -16,6 +16,7 @@ from app.spec.analysis_results import (
     PermutationImportance,
     Segments,
 )
+from app.web.names import name_of
 from app.web.plots.canvas import (
     BLUE,
     INK,
@@ -31,7 +32,6 @@ from app.web.plots.canvas import (
     log_scale,
     named_rows,
     rows_words,
-    text,
     whole_ticks,
 )
 
@@ -45,10 +45,10 @@ def analysis(axes: "Axes", result: DrawableResult) -> None:
     match result:
         case LearningCurve():
             _train_and_held_out(axes, floats(result.sizes), result)
-            frame(axes, "Learning curve", _BANDS, "Training rows", result.metric)
+            frame(axes, "Learning curve", _BANDS, "Training rows", name_of(result.metric))
         case ComplexityCurve():
             _train_and_held_out(axes, floats(result.values), result)
-            frame(axes, "Complexity curve", _BANDS, result.axis, result.metric)
+            frame(axes, "Complexity curve", _BANDS, name_of(result.axis), name_of(result.metric))
         case BiasVariance():
             _bias_variance(axes, result)
         case PermutationImportance():
@@ -79,7 +79,7 @@ def _bias_variance(axes: "Axes", result: BiasVariance) -> None:
         axes.plot(x, floats(values), color=colour, marker=marker if len(x) <= 30 else None, label=label)
     _fit_scales(axes, x, floats(result.error))
     subtitle = "On real data, squared bias and noise cannot be told apart"
-    frame(axes, "Bias and variance", subtitle, result.axis, "Squared error")
+    frame(axes, "Bias and variance", subtitle, name_of(result.axis), "Squared error")
 
 
 def _fit_scales(axes: "Axes", x: Floats, y: Floats) -> None:
@@ -104,8 +104,10 @@ def _importance(axes: "Axes", result: PermutationImportance) -> None:
     intervals(axes, mean, mean - error, mean + error)
     axes.axvline(0, **guide())
     subtitle = f"{largest(len(shown), len(result.inputs))}; one standard error each way"
-    height = named_rows(axes, [text(one.name) for one in shown])
-    frame(axes, "Permutation importance", subtitle, f"Worsening of {result.metric} when shuffled", height=height)
+    height = named_rows(axes, [one.name for one in shown])
+    frame(
+        axes, "Permutation importance", subtitle, f"Worsening of {name_of(result.metric)} when shuffled", height=height
+    )
 
 
 def _drift(axes: "Axes", result: Drift) -> None:
@@ -116,7 +118,7 @@ def _drift(axes: "Axes", result: Drift) -> None:
     axes.margins(x=0.1)
     axes.axvline(0.1, **guide("Some shift (0.1)", "dotted"))
     axes.axvline(0.25, **guide("Large shift (0.25)"))
-    height = named_rows(axes, [text(one.name) for one in shown]) + 0.3
+    height = named_rows(axes, [one.name for one in shown]) + 0.3
     subtitle = largest(len(shown), len(result.inputs))
     frame(axes, "Drift since training", subtitle, "Population stability index", height=height)
 
@@ -127,7 +129,7 @@ def _marginal_effects(axes: "Axes", result: MarginalEffects) -> None:
     error = floats([one.std_error for one in shown])
     intervals(axes, estimate, estimate - 2 * error, estimate + 2 * error)
     axes.axvline(0, **guide())
-    names = [text(one.term) if one.class_ is None else f"{text(one.term)} ({text(one.class_, 14)})" for one in shown]
+    names = [one.term if one.class_ is None else f"{one.term} → {spell(one.class_)}" for one in shown]
     bars = "two standard errors each way" if np.isfinite(error).any() else "this fit has no standard errors"
     subtitle = f"{largest(len(shown), len(result.items))}, each in its own units; {bars}"
     frame(axes, "Marginal effects", subtitle, "Mean change in the prediction", height=named_rows(axes, names))
@@ -149,7 +151,7 @@ def _segments(axes: "Axes", result: Segments) -> None:
         axes.plot(
             floats([one.mean_predicted for one in shown]), places, "s", color=ORANGE, mfc="none", label="Predicted"
         )
-    names = [f"{MISSING if one.segment is None else text(one.segment)} (n = {one.metrics['n']:,})" for one in shown]
+    names = [f"{MISSING if one.segment is None else spell(one.segment)} ({one.metrics['n']:,})" for one in shown]
     among = "" if len(shown) == len(result.items) else f"; the {len(shown)} largest of {len(result.items):,}"
-    subtitle = f"{rows_words(result.on).capitalize()}{among}"
+    subtitle = f"{rows_words(result.on).capitalize()}, with each group's number of rows{among}"
     frame(axes, f"Segments by {result.by}", subtitle, measure, height=named_rows(axes, names) + 0.3)

@@ -1,7 +1,9 @@
 """The one style, and the way from a drawing function to an image."""
 
 import io
+import math
 import re
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.features.encoding import spell
 from app.spec.base import Label
+from app.spec.plots import PlotSize
+from app.web.plots.labels import distinct, number, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +30,8 @@ INK = "#1f2933"
 MUTED = "#5f6b7a"
 FAINT = "#c5ccd6"
 WIDTH, HEIGHT = 6.4, 4.4
+_NARROW_WIDTH = 3.8
+"""On a phone this comes out at about its own size."""
 MAX_NAMED_ROWS = 25
 
 _DASHES = ("solid", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
@@ -46,7 +51,7 @@ _STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-5, 8),
+    "axes.formatter.limits": (-5, 11),
     "grid.color": "#eceff3",
     "xtick.color": FAINT,
     "ytick.color": FAINT,
@@ -59,7 +64,8 @@ _STYLE: dict[Any, Any] = {
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.1,
 }
-_TITLE_INCHES = 0.56
+_LINE_INCHES = 0.17
+_LETTERS_AN_INCH = 14
 _UNNAMED = re.compile(r"_(child|container)\d+|_nolegend_")
 _ROW_WORDS = {"test": "test rows", "cv": "cross-validated", "validation": "validation rows", "train": "training rows"}
 
@@ -73,43 +79,62 @@ def _draw(draw: Callable[..., None], data: tuple[Any, ...], axes: "Axes") -> Non
     draw(axes, *data)
 
 
-def render(draw: Drawing, image_format: ImageFormat) -> bytes:
+def render(draw: Drawing, image_format: ImageFormat, size: PlotSize = "normal") -> bytes:
     """Run it as a task: it holds the interpreter for a tenth of a second, and Matplotlib's settings are global."""
     import matplotlib
     from matplotlib.figure import Figure
 
+    from app.web.plots.ticks import RoomyLocator, ThousandsFormatter
+
     warnings.filterwarnings("ignore", "Glyph .* missing from font")
     with matplotlib.rc_context(_STYLE), np.errstate(all="ignore"):
-        figure = Figure((WIDTH, HEIGHT), layout="constrained")
-        draw(figure.add_subplot())
+        figure = Figure((_NARROW_WIDTH if size == "narrow" else WIDTH, HEIGHT), layout="constrained")
+        axes = figure.add_subplot()
+        axes.xaxis.set(major_locator=RoomyLocator(), major_formatter=ThousandsFormatter())
+        axes.yaxis.set(major_formatter=ThousandsFormatter())
+        draw(axes)
         image = io.BytesIO()
         unsigned = {"Date": None, "Creator": None} if image_format == "svg" else {"Software": None}
         figure.savefig(image, format=image_format, dpi=150, metadata=unsigned)
         return image.getvalue()
 
 
-def frame(axes: "Axes", title: str, subtitle: str, x: str = "", y: str = "", height: float = HEIGHT) -> None:
-    """Titles line up with the picture's edge, however wide the tick labels are."""
-    figure: Any = axes.get_figure()
-    figure.set_figheight(height)
-    left = 0.1 / figure.get_figwidth()
-    figure.text(left, 1 - 0.27 / height, text(title, 56), size=12, weight="bold")
-    figure.text(left, 1 - 0.47 / height, text(subtitle, 92), size=9, color=MUTED)
-    figure.get_layout_engine().set(rect=(0, 0, 1, 1 - _TITLE_INCHES / height))
-    axes.set(xlabel=text(x, 70), ylabel=text(y, 44))
+def is_narrow(axes: "Axes") -> bool:
+    return _figure(axes).get_figwidth() < WIDTH
 
 
-def text(label: Label, limit: int = 28) -> str:
-    """On one line, without the control characters that XML forbids, and cut in the middle to keep both ends."""
-    shown = "".join(character if character.isprintable() else " " for character in spell(label))
-    return shown if len(shown) <= limit else f"{shown[: limit // 2]}…{shown[-((limit - 1) // 2) :]}"
+def _figure(axes: "Axes") -> Any:
+    return axes.get_figure()
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    if value is None or not np.isfinite(value):
-        return "undefined"
-    shown = f"{value:,.0f}" if 10**digits - 0.5 <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
-    return shown.replace("e-0", "e-").replace("e+0", "e+").replace("-", "−")
+def _letters_across(axes: "Axes") -> int:
+    return int(_LETTERS_AN_INCH * _figure(axes).get_figwidth())
+
+
+def frame(axes: "Axes", title: str, subtitle: str, x: str = "", y: str = "", height: float | None = None) -> None:
+    """Titles line up with the picture's edge, however wide the tick labels are. Their further lines add height."""
+    from matplotlib.transforms import ScaledTranslation
+
+    figure = _figure(axes)
+    across = _letters_across(axes)
+    down = 0.05
+    for words, letters, inches, style in (
+        (text(title, 70), across * 5 // 8, 0.22, {"size": 12, "weight": "bold"}),
+        (text(subtitle, 180), across, _LINE_INCHES, {"size": 9, "color": MUTED}),
+    ):
+        for line in textwrap.wrap(words, letters):
+            down += inches
+            corner = figure.transFigure + ScaledTranslation(0.1, -down, figure.dpi_scale_trans)
+            figure.text(0, 1, line, transform=corner, **style)
+    _set_heights(figure, (height or (3.7 if is_narrow(axes) else HEIGHT)) + down - 0.44, down + 0.1)
+    # Names on the rows may take half of the width.
+    room = across // 2 if height and is_narrow(axes) else across * 3 // 4
+    axes.set(xlabel=textwrap.fill(text(x, 70), room), ylabel=textwrap.fill(text(y, 80), 40))
+
+
+def _set_heights(figure: Any, whole: float, titles: float) -> None:
+    figure.set_figheight(whole)
+    figure.get_layout_engine().set(rect=(0, 0, 1, 1 - titles / whole))
 
 
 def floats(values: Sequence[Any]) -> Floats:
@@ -143,16 +168,22 @@ def dots(axes: "Axes", x: Floats, y: Floats, colour: str = BLUE, label: str | No
 
 
 def legend(axes: "Axes") -> None:
-    """Beside the plot if it is long and below it otherwise, so that it never hides data."""
+    """Below the plot, so that it never hides data. The picture grows to hold it."""
     # Handed over explicitly, since Matplotlib would skip a user's label that starts with an underscore.
     artists: list[Any] = [*axes.get_lines(), *axes.collections, *axes.containers]
     named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
-    labels = [str(artist.get_label()) for artist in named]
-    figure: Any = axes.get_figure()
-    if len(named) > 4 or len(named) * (max(map(len, labels), default=0) + 8) > 110:
-        axes.legend(named, labels, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0, handlelength=1.6)
-    elif named:
-        figure.legend(named, labels, loc="outside lower center", ncols=len(named))
+    if not named:
+        return
+    across = _letters_across(axes)
+    labels = distinct([str(artist.get_label()) for artist in named], across - 8)
+    columns = max(min(across // (max(map(len, labels)) + 7), len(named)), 1)
+    if sum(len(label) + 7 for label in labels) <= across:
+        columns = len(named)
+    figure = _figure(axes)
+    figure.legend(named, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, handlelength=1.6)
+    height = figure.get_figheight()
+    titles = height * (1 - figure.get_layout_engine().get()["rect"][3])
+    _set_heights(figure, height + 0.2 * (math.ceil(len(named) / columns) - 1), titles)
 
 
 def log_scale(axes: "Axes", which: Literal["x", "y"]) -> None:
@@ -173,20 +204,33 @@ def whole_ticks(axis: "Axis") -> None:
     axis.set_major_formatter("{x:,.0f}")
 
 
-def named_rows(axes: "Axes", names: Sequence[str]) -> float:
-    """Puts a name on each row, from the top down, and returns the height that the picture needs."""
-    axes.set_yticks(range(len(names)), names)
+def named_rows(axes: "Axes", names: Sequence[Label], letters: int | None = None) -> float:
+    """Puts a name on each row, from the top down, and returns the height that the picture needs.
+
+    A name longer than `letters` takes two lines.
+    """
+    letters = letters or (20 if is_narrow(axes) else 36)
+    lines = [_on_two_lines(name, letters) for name in distinct(names, 2 * letters)]
+    axes.set_yticks(range(len(names)), lines)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.grid(visible=False, axis="y")
     axes.spines["left"].set_visible(False)
-    return max(3.4, 1.4 + 0.23 * len(names))
+    return max(3.4, 1.4 + (0.34 if any("\n" in name for name in lines) else 0.23) * len(names))
+
+
+def _on_two_lines(name: str, letters: int) -> str:
+    if len(name) <= letters:
+        return name
+    breaks = [found.end() for found in re.finditer("[ _:=]", name) if len(name) - letters <= found.end() <= letters + 1]
+    end = breaks[-1] if breaks else letters
+    return f"{name[:end].rstrip()}\n{name[end:]}"
 
 
 def named_columns(axes: "Axes", places: Sequence[int], names: Sequence[str]) -> None:
     """Slanted only if they would otherwise touch."""
-    if len(names) * (max(map(len, names)) + 1) > 52:
-        axes.set_xticks(places, names, rotation=35, ha="right", rotation_mode="anchor")
+    if len(names) * (max(map(len, names)) + 1) > 0.55 * _letters_across(axes):
+        axes.set_xticks(places, names, rotation=60 if is_narrow(axes) else 35, ha="right", rotation_mode="anchor")
     else:
         axes.set_xticks(places, names)
 
@@ -200,9 +244,13 @@ def outline_cells(axes: "Axes", size: int) -> None:
 
 
 def intervals(axes: "Axes", values: Floats, low: Floats, high: Floats) -> None:
-    """A dot and a bar on each of `named_rows`."""
-    axes.hlines(range(len(values)), low, high, color=BLUE, linewidth=1.4)
-    axes.plot(values, range(len(values)), "o", color=BLUE, markersize=5)
+    """A dot and a bar on each of `named_rows`. Among bars, a bare dot would look the most certain, so it is hollow."""
+    rows = np.arange(len(values))
+    lacking = np.isnan(low) & np.isfinite(values) & np.isfinite(low).any()
+    axes.hlines(rows, low, high, color=BLUE, linewidth=1.4)
+    axes.plot(values[~lacking], rows[~lacking], "o", color=BLUE, markersize=5)
+    if lacking.any():
+        axes.plot(values[lacking], rows[lacking], "o", color=ORANGE, mfc="white", label="No interval can be estimated")
 
 
 def band(axes: "Axes", x: Floats, mean: Floats, error: Floats, colour: str, label: str | None = None) -> None:

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from app.features.encoding import spell
 from app.spec.metrics import Calibration, ClassCurve, ConfusionMatrix, Lift, PrecisionRecall, Roc, Thresholds
 from app.web.plots.canvas import (
     INK,
     floats,
     frame,
     guide,
+    is_narrow,
     legend,
     named_columns,
-    number,
     outline_cells,
     rows_words,
     series_style,
-    text,
 )
+from app.web.plots.labels import distinct, number, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,7 @@ def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
     for index, curve in enumerate(curves):
         predicted = floats(curve.predicted)
         style = series_style(index)
-        label = "Observed, with its 95% interval" if len(curves) == 1 else text(curve.positive_class, 18)
+        label = "Observed, with its 95% interval" if len(curves) == 1 else spell(curve.positive_class)
         axes.plot(predicted, floats(curve.observed), marker="o", label=label, **style)
         if len(curves) == 1:
             axes.vlines(predicted, floats(curve.observed_low), floats(curve.observed_high), linewidth=1, **style)
@@ -74,7 +75,7 @@ def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
 
 def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
     for index, curve in enumerate(curves):
-        label = "Model" if len(curves) == 1 else text(curve.positive_class, 18)
+        label = "Model" if len(curves) == 1 else spell(curve.positive_class)
         fraction = floats([0, *curve.fraction])
         values = floats([curve.lift[0], *curve.lift])
         axes.plot(fraction, values, label=label, **series_style(index))
@@ -110,14 +111,14 @@ def confusion_matrix(axes: "Axes", confusion: ConfusionMatrix) -> None:
     else:
         axes.figure.colorbar(image, format="{x:.0%}").outline.set_visible(False)
     ticks = range(0, size, math.ceil(size / _MAX_LABELLED_CLASSES))
-    names = [text(confusion.classes[index], 18) for index in ticks]
+    names = distinct([confusion.classes[index] for index in ticks], 12 if is_narrow(axes) else 18)
     named_columns(axes, ticks, names)
     axes.set_yticks(ticks, names)
     axes.tick_params(length=0, labelcolor=INK, labelsize=9.5 if size <= _MAX_COUNTED_CLASSES else 7)
     outline_cells(axes, size)
     at = "" if confusion.threshold is None else f" at a threshold of {number(confusion.threshold)}"
     subtitle = f"{rows_words(confusion.on).capitalize()}{at}; shaded by share of the actual class"
-    frame(axes, "Confusion matrix", subtitle, "Predicted", "Actual", height=4.4 if size <= 8 else 5.6)
+    frame(axes, "Confusion matrix", subtitle, "Predicted", "Actual", height=None if size <= 8 else 5.6)
 
 
 def _subject(curves: Sequence[ClassCurve]) -> str:
@@ -126,7 +127,7 @@ def _subject(curves: Sequence[ClassCurve]) -> str:
 
 
 def _label(curves: Sequence[ClassCurve], curve: ClassCurve, summary: str) -> str:
-    return summary if len(curves) == 1 else f"{text(curve.positive_class, 18)}, {summary}"
+    return summary if len(curves) == 1 else f"{spell(curve.positive_class)}, {summary}"
 
 
 def _share(value: float | None) -> str:

@@ -20,13 +20,13 @@ from app.web.plots.canvas import (
     floats,
     frame,
     guide,
+    is_narrow,
     largest,
     legend,
     named_columns,
     named_rows,
-    number,
-    text,
 )
+from app.web.plots.labels import distinct, number, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ def importances(axes: "Axes", effects: Sequence[Effect], scale: str) -> None:
     colours = [ORANGE if len(each.axes) > 1 else BLUE for each in shown]
     axes.barh(range(len(shown)), floats([each.importance for each in shown]), color=colours, height=0.65)
     pairs = "; pairs are orange" if ORANGE in colours else ""
-    height = named_rows(axes, [text(each.term, 40) for each in shown])
+    height = named_rows(axes, [each.term for each in shown])
     frame(
         axes,
         "What matters most",
@@ -86,14 +86,16 @@ def _curve(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> Non
     axes.plot(drawn, line, color=BLUE, marker="o" if len(x) <= _FEW_VALUES else None)
     axes.axhline(0, **guide())
     if len(values) > len(x) and share[-1]:
-        label = f"Missing ({share[-1]:.1%} of rows): {number(middle[-1])}, from {number(low[-1])} to {number(high[-1])}"
+        # An effect that was smoothed away is rounding error, with a band of no width.
+        flat = high[-1] - low[-1] < 1e-6 * np.ptp(middle)
+        size = "no effect" if flat else f"{number(middle[-1], 2)} ± {number((high[-1] - low[-1]) / 2, 2)}"
+        label = f"Missing ({_percent(share[-1])}): {size}"
         axes.axhline(middle[-1], color=ORANGE, linewidth=1.4, label=label)
     _density(axes, x, share[known], ends)
     if item.types == ["datetime"]:
         _date_ticks(axes)
     subtitle = f"With its {confidence * 100:g}% band; grey bars show where the rows are{left_out}"
-    frame(axes, title_of(item), subtitle, item.term, "")
-    axes.set_ylabel(_wrapped(f"Effect on {scale}"))
+    frame(axes, title_of(item), subtitle, item.term, f"Effect on {scale}")
     legend(axes)
 
 
@@ -126,7 +128,7 @@ def _date_ticks(axes: "Axes") -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     # Matplotlib counts days from 1970, as the model does.
-    locator = AutoDateLocator(maxticks=8)
+    locator = AutoDateLocator(minticks=3, maxticks=6 if is_narrow(axes) else 8)
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
@@ -139,7 +141,7 @@ def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None
     axes.barh(range(len(shown)), middle[shown], color=BLUE, alpha=0.55, height=0.65)
     axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)
     axes.axvline(0, **guide())
-    names = [f"{_name(values[index], 28)}  ({_percent(share[index])})" for index in shown]
+    names = [f"{_name(values[index])} ({_percent(share[index])})" for index in shown]
     which = f"; the commonest {len(shown)} of {len(values):,}" if len(values) > MAX_NAMED_ROWS else ""
     subtitle = f"With {confidence * 100:g}% intervals, and each one's share of the rows{which}"
     frame(axes, title_of(item), subtitle, f"Effect on {scale}", height=named_rows(axes, names))
@@ -171,7 +173,7 @@ def _pair(axes: "Axes", item: EffectItem, scale: str) -> None:
     for axis, kind, values, nodes in zip((axes.xaxis, axes.yaxis), item.types, item.axis_values(), sides, strict=True):
         named = len(nodes) if kind == "categorical" else min(len(nodes), _NAMED_NODES)
         places = np.linspace(0, len(nodes) - 1, named).round().astype(int)
-        names = [_name(values[node], 10 if kind == "datetime" else 18, kind) for node in nodes[places]]
+        names = distinct([_name(values[node], kind) for node in nodes[places]], 12 if is_narrow(axes) else 18)
         if axis is axes.xaxis:
             named_columns(axes, places.tolist(), names)
         else:
@@ -191,12 +193,12 @@ def _numbers(kind: AxisType, values: AxisValues) -> Floats:
     return floats(values)
 
 
-def _name(value: Label | None, limit: int, kind: AxisType = "categorical") -> str:
+def _name(value: Label | None, kind: AxisType = "categorical") -> str:
     if value is None:
         return MISSING
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 10_000 else number(value, 4)
-    return str(value)[:limit] if kind == "datetime" else text(value, limit)
+        return number(value, 4)
+    return str(value).partition("T")[0] if kind == "datetime" else spell(value)
 
 
 def _percent(share: float) -> str:

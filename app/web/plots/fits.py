@@ -7,8 +7,10 @@ import numpy as np
 import orjson
 
 from app.compute.arrays import Floats
+from app.features.encoding import spell
 from app.spec.plots import FittedCurve
 from app.spec.results import INTERCEPT, Coefficient, CvReport, History, Params, PathReport
+from app.web.names import name_of
 from app.web.plots.canvas import (
     BLUE,
     COLOURS,
@@ -26,11 +28,10 @@ from app.web.plots.canvas import (
     legend,
     log_scale,
     named_rows,
-    number,
     series_style,
-    text,
     whole_ticks,
 )
+from app.web.plots.labels import number, text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,13 +57,12 @@ def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confiden
         axes.hlines(range(len(shown)), 0, effects, color=FAINT, linewidth=1.4)
     intervals(axes, effects, low, high)
     axes.axvline(0, **guide())
-    names = [
-        text(one.term) if one.class_ is None else f"{text(one.term, 22)} → {text(one.class_, 14)}" for one in shown
-    ]
+    names = [one.term if one.class_ is None else f"{one.term} → {spell(one.class_)}" for one in shown]
     which = largest(len(shown), len(ranked))
     bars = f"with {confidence * 100:g}% intervals" if np.isfinite(low).any() else "this fit has no valid intervals"
     x = "Effect of one standard deviation"
     frame(axes, "Coefficients", f"{which}; {bars}", x, height=named_rows(axes, names))
+    legend(axes)
 
 
 def path(axes: "Axes", report: PathReport, chosen: float | None) -> None:
@@ -73,7 +73,7 @@ def path(axes: "Axes", report: PathReport, chosen: float | None) -> None:
     ranked = sorted(slopes, key=lambda index: -sizes[index])[:_MAX_PATH_LINES]
     for place, index in enumerate(ranked):
         if place < len(COLOURS):
-            axes.plot(lambdas, values[:, index], label=text(report.terms[index], 20), **series_style(place))
+            axes.plot(lambdas, values[:, index], label=report.terms[index], **series_style(place))
         else:
             axes.plot(lambdas, values[:, index], color=FAINT, linewidth=0.7, zorder=1)
     if chosen is not None:
@@ -91,7 +91,7 @@ def lambda_curve(axes: "Axes", report: PathReport) -> None:
     one_error = guide(f"Largest within one standard error: {number(report.lambda_1se)}", "dotted")
     axes.axvline(report.lambda_1se, **one_error)
     _lambda_axis(axes, lambdas)
-    frame(axes, "Held-out score by lambda", "The band is one standard error each way", "Lambda", report.metric)
+    frame(axes, "Held-out score by lambda", "The band is one standard error each way", "Lambda", name_of(report.metric))
     legend(axes)
 
 
@@ -107,8 +107,14 @@ def candidates(axes: "Axes", report: CvReport, higher_is_better: bool) -> None:
             axes.plot(mean[row], row, "D", color=ORANGE, markersize=7, label="Chosen")
             break
     which = "In grid order" if len(shown) == len(means) else f"The best {len(shown)} of {len(means):,}"
-    height = named_rows(axes, [text(_describe(one.params), 44) for one in shown]) + 0.3
-    frame(axes, "Held-out score by candidate", f"{which}; one standard error each way", report.metric, height=height)
+    height = named_rows(axes, [_describe(one.params) for one in shown]) + 0.3
+    frame(
+        axes,
+        "Held-out score by candidate",
+        f"{which}; one standard error each way",
+        name_of(report.metric),
+        height=height,
+    )
     legend(axes)
 
 
@@ -118,7 +124,7 @@ def folds(axes: "Axes", report: CvReport) -> None:
     if report.mean is not None:
         axes.axhline(report.mean, **guide(f"Mean: {number(report.mean)}"))
     whole_ticks(axes.xaxis)
-    frame(axes, "Held-out score by fold", "Each fold is scored by a fit to other rows", "Fold", report.metric)
+    frame(axes, "Held-out score by fold", "Each fold is scored by a fit to other rows", "Fold", name_of(report.metric))
     legend(axes)
 
 
@@ -144,8 +150,12 @@ def fitted_curve(axes: "Axes", curve: FittedCurve) -> None:
     if curve.y is not None:
         dots(axes, floats(curve.x), floats(curve.y), MUTED, "Data")
     for index, (name, values) in enumerate(curve.lines.items()):
-        axes.plot(curve.grid, floats(values), linewidth=2.2, label=text(name, 20), **series_style(index))
-    subtitle = "Averaged over the other inputs" if curve.averaged else "The model's only input"
+        axes.plot(curve.grid, floats(values), linewidth=2.2, label=name, **series_style(index))
+    subtitle = "The model's only input"
+    if curve.averaged:
+        subtitle = "Only this input moves; the others are held as they are in the data"
+        if curve.y is not None:
+            subtitle += ". The dots differ in every input, so the line need not follow them"
     frame(axes, f"Fitted curve for {text(curve.feature, 36)}", subtitle, curve.feature, curve.quantity)
     legend(axes)
 

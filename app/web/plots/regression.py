@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from app.spec.metrics import RegressionCalibration, RegressionLift, Residuals
-from app.web.plots.canvas import BLUE, ORANGE, dots, floats, frame, guide, legend, number, rows_words
+from app.web.plots.canvas import BLUE, ORANGE, dots, floats, frame, guide, legend, rows_words
+from app.web.plots.labels import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,11 +38,12 @@ def predicted_against_actual(axes: "Axes", result: Residuals, target: str) -> No
 
 
 def normal_quantiles(axes: "Axes", result: Residuals) -> None:
-    expected = floats(result.normal_quantiles)
-    dots(axes, expected, floats(result.residual_quantiles))
+    expected = floats([*result.normal_quantiles, *result.normal_tails])
+    dots(axes, expected, floats([*result.residual_quantiles, *result.residual_tails]))
     low, _, high = floats(result.quartiles)
     # The line passes through the quartiles, which a normal distribution has at ±0.6745.
-    axes.plot(expected, (low + high) / 2 + expected * (high - low) / 1.349, **guide("Normal"))
+    ends = np.array([expected.min(), expected.max()])
+    axes.plot(ends, (low + high) / 2 + ends * (high - low) / 1.349, **guide("Normal"))
     subtitle = rows_words(result.on).capitalize()
     frame(axes, "Residuals against a normal distribution", subtitle, "Normal quantile", "Residual quantile")
     legend(axes)

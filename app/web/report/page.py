@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,17 @@ from importlib.resources import files
 from typing import Any
 
 from app.compute.metrics.summary import tunable
+from app.errors import Notice
 from app.features.encoding import spell
+from app.services.datasets import datasets
 from app.services.models.registry import ReadyModel
+from app.spec.plots import PlotSize
 from app.spec.results import INTERCEPT, Coefficient, ModelReport
+from app.web.names import ROW_SETS, name_of
 from app.web.plots import catalog
-from app.web.plots.canvas import Drawing, number, render
+from app.web.plots.canvas import Drawing, render
 from app.web.plots.fits import by_size
+from app.web.plots.labels import number
 from app.web.report import summary
 from app.web.templates import template
 
@@ -26,13 +32,7 @@ _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode(
 POLICY = f"default-src 'none'; img-src data:; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
 """It is repeated in the page, so that it still holds in a saved copy."""
 
-_ROW_SETS = {
-    "test": "Test",
-    "cv": "Cross-validated",
-    "validation": "Validation",
-    "train": "Training",
-    "baseline": "Baseline",
-}
+_ROW_SETS = ROW_SETS | {"baseline": "Baseline"}
 _COEFFICIENT_COLUMNS = {
     "estimate": "Estimate",
     "standardized": "Standardised",
@@ -40,6 +40,7 @@ _COEFFICIENT_COLUMNS = {
     "ci": "Interval",
     "p_value": "p-value",
     "odds_ratio": "Odds ratio",
+    "ratio": "Ratio",
     "vif": "VIF",
 }
 
@@ -62,19 +63,28 @@ class _Figure:
 def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     """Does the reading. What it returns draws the plots and writes the page, as a task."""
     plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
-    return partial(_page, subject.model, subject.report, plots)
+    file = datasets.name_of(subject.context, subject.model.dataset)
+    return partial(_page, subject.model, subject.report, plots, file, logged=subject.scoring.smearing is not None)
 
 
-def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure]) -> str:
-    plots = [(figure, base64.b64encode(render(figure.drawing, "svg")).decode()) for figure in figures]
+def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: str | None, *, logged: bool) -> str:
+    def encoded(figure: _Figure, size: PlotSize) -> str:
+        return base64.b64encode(render(figure.drawing, "svg", size)).decode()
+
+    plots = [(figure, encoded(figure, "normal"), encoded(figure, "narrow")) for figure in figures]
+    leading, further = _leading_warnings(report.warnings)
     return template("report/report.html").render(
         policy=POLICY,
         style=_STYLE,
         title=f"{model.name}, version {model.version}" if model.name else f"A model of {report.spec.target}",
+        file=file,
+        warnings=leading,
+        further_warnings=further,
+        references=_references(report),
         model=model,
         report=report,
         fitted=summary.what_was_fitted(report),
-        verdict=summary.how_well(report),
+        verdict=summary.how_well(report, logged=logged),
         metrics=_metrics(report),
         per_class=_per_class(report),
         plots=plots,
@@ -82,11 +92,26 @@ def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure]) -> str
         coefficients=_coefficients(report),
         rules=(report.rules or [])[:_MAX_RULES],
         facts=[
-            (name, _cell(value))
+            (name_of(name), _cell(value))
             for name, value in (report.fit.model_dump() | report.statistics).items()
             if value is not None
         ],
         spec=report.spec.model_dump_json(indent=2, exclude_none=True),
+    )
+
+
+def _leading_warnings(warnings: list[Notice]) -> tuple[list[tuple[Notice, int]], list[Notice]]:
+    """The first of each kind, with how many more are like it, and then all those others."""
+    by_code: dict[str, list[Notice]] = defaultdict(list)
+    for warning in warnings:
+        by_code[warning.code].append(warning)
+    kinds = by_code.values()
+    return [(first, len(rest)) for first, *rest in kinds], [warning for kind in kinds for warning in kind[1:]]
+
+
+def _references(report: ModelReport) -> Table:
+    return Table(
+        ["Input", "Reference level"], [[name, spell(level)] for name, level in report.reference_levels.items()], 2
     )
 
 
@@ -96,7 +121,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, list | tuple):
         return " to ".join(map(_cell, value))
     if isinstance(value, bool | str):
-        return spell(value)
+        return value.replace("_", " ") if isinstance(value, str) else "yes" if value else "no"
     return f"{value:,}" if isinstance(value, int) else number(value, 4)
 
 
@@ -105,7 +130,7 @@ def _metrics(report: ModelReport) -> Table:
     higher = tunable(len(report.classes) if report.classes else None)
     better = {name: "higher" if is_higher else "lower" for name, is_higher in higher.items()}
     rows = [
-        [name, better.get(name, ""), *(_cell(metrics.get(name)) for metrics in sets.values())]
+        [name_of(name), better.get(name, ""), *(_cell(metrics.get(name)) for metrics in sets.values())]
         for name in report.metrics.train
         if name != "per_class"
     ]
@@ -117,7 +142,10 @@ def _per_class(report: ModelReport) -> Table | None:
     if not classes:
         return None
     names = [name for name in classes[0] if name != "class"]
-    return Table(["Class", *names], [[spell(one["class"]), *(_cell(one[name]) for name in names)] for one in classes])
+    return Table(
+        ["Class", *map(name_of, names)],
+        [[spell(one["class"]), *(_cell(one[name]) for name in names)] for one in classes],
+    )
 
 
 def _effects(report: ModelReport) -> Table:

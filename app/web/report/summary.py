@@ -1,6 +1,8 @@
 """A model in plain words."""
 
+import math
 from collections.abc import Iterator
+from functools import partial
 from typing import get_args
 
 from app.compute.losses import make_loss
@@ -8,7 +10,9 @@ from app.features.encoding import spell
 from app.spec.results import Metrics, ModelReport, ScoredRows
 from app.training.models.kinds import KINDS
 from app.training.plan.grid import winning_spec
-from app.web.plots.canvas import number
+from app.web.plots.labels import number
+
+_LARGEST_LOG = 20
 
 
 def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
@@ -42,7 +46,8 @@ def what_was_fitted(report: ModelReport) -> str:
     return f"{words}. It {combined} an effect for each input{and_pairs}; the strongest is “{report.effects[0].term}”."
 
 
-def how_well(report: ModelReport) -> str:
+def how_well(report: ModelReport, *, logged: bool) -> str:
+    """`logged` says that the target is the log of a column."""
     on, metrics = judged_on(report)
     rows = f"{metrics['n']:,}"
     opening = {
@@ -51,19 +56,25 @@ def how_well(report: ModelReport) -> str:
         "cv": f"On {rows} rows, each predicted by a fit that had not seen it (cross-validation)",
         "train": "No rows were held out, so these figures flatter it. On its own training rows",
     }[on]
-    results = _regression if report.classes is None else _classification
+    results = partial(_regression, logged=logged) if report.classes is None else _classification
     words = f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
     if report.fit.refitted:
         words += " These figures were taken before it was fitted again on all rows, the held-out ones included."
     return words
 
 
-def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
-    yield f"it misses by {number(metrics['mae'])} on average."
+def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics, *, logged: bool) -> Iterator[str]:
+    def miss(error: float | None) -> str:
+        if logged and error is not None and error < _LARGEST_LOG:
+            return f"a factor of {1 + float(f'{math.expm1(error):.2g}'):,g} ({number(error)} on the log scale)"
+        return number(error)
+
+    unit = "" if logged else f", in the units of “{report.spec.target}”"
+    yield f"it misses by {miss(metrics['mae'])} on average{unit}."
     # A report without `kind` was made when the baseline left out the offset.
     offset = "exposure" if report.spec.exposure else "offset" if report.spec.offset and report.kind else None
     guess = f"Guessing from the {offset} alone" if offset else "Always guessing the training mean"
-    yield f"{guess} misses by {number(baseline['mae'])}."
+    yield f"{guess} misses by {miss(baseline['mae'])}."
     # Against the baseline rather than by r2, which is uncentred on training rows when there is no intercept.
     if metrics["mse"] is not None and baseline["mse"]:
         saved = 1 - metrics["mse"] / baseline["mse"]

@@ -49,7 +49,8 @@ def test_a_regressions_plots_keep_names_as_text(sqlite_service, regression):
     plots = draw_all(sqlite_service, regression)
     errors = ["predicted-vs-actual", "residuals", "qq", "calibration", "lift"]
     assert list(plots) == [*errors, "fitted-curve", "coefficients", "cv"]
-    assert {SCRIPT, MONEY, NON_LATIN, f"{LONG[:14]}…{LONG[-13:]}"} <= set(plots["coefficients"])
+    assert {SCRIPT, MONEY, NON_LATIN} <= set(plots["coefficients"])
+    assert f"{LONG[:36]}…{LONG[-35:]}".replace(" ", "") in "".join(plots["coefficients"]).replace(" ", "")
 
 
 def test_a_multiclass_model_has_a_line_for_each_class_or_the_one_asked_for(sqlite_service, multiclass):
@@ -76,7 +77,7 @@ def test_a_grid_is_drawn_by_candidate(sqlite_service, binary):
     ("kind", "expected"),
     [
         ("learning_curve", "Held-out rows"),
-        ("complexity_curve", "degree"),
+        ("complexity_curve", "Degree"),
         ("bias_variance", "Bias² + noise"),
         ("permutation_importance", SCRIPT),
         ("drift", SCRIPT),

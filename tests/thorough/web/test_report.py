@@ -1,5 +1,7 @@
 import html
 import json
+import math
+import re
 
 from playwright.sync_api import expect
 
@@ -43,3 +45,25 @@ def test_an_imported_model_has_a_report_without_curves(sqlite_service, binary):
     text = sqlite_service.http.get(f"/models/{imported['id']}/report").text
     assert 'alt="Coefficients"' in text
     assert 'alt="ROC curve"' not in text
+
+
+def test_it_names_its_file_date_references_and_units_and_folds_repeated_warnings(sqlite_service):
+    table = {
+        "plan": ["a", "b"] * 30,
+        "one": [1] * 60,
+        "two": [2] * 60,
+        "y": [10 + n % 2 * 5 + n % 7 for n in range(60)],
+    }
+    model = sqlite_service.train(sqlite_service.upload(table, name="sales.csv")["id"], target="log(y)")
+    text = html.unescape(sqlite_service.http.get(f"/models/{model['id']}/report").text)
+    opening, rest = text.split("<h2>Plots")
+    assert f"Trained {model['created_at'][:10]}" in opening
+    assert "on sales.csv" in opening
+    assert f"misses by a factor of {math.exp(model['metrics']['cv']['mae']):.2f} (" in opening
+    assert ("'one' is left out" in opening, "'two' is left out" in opening, "'two' is left out" in rest) == (
+        True,
+        False,
+        True,
+    )
+    assert re.search("Reference levels.*>plan<.*>a<", rest, re.DOTALL)
+    assert "log_cosh" not in rest.split("<h2>Spec")[0]
