@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import get_args
 
 from app.compute.losses import LOSSES
 from app.spec.columns import ColumnType
-from app.spec.training import ModelSpec, SolverType
+from app.spec.training import SolverType
 from app.tables.samples import SAMPLES
 from app.training.models.kinds import KINDS
+from app.web.names import NAMES, ROW_SETS
 from app.web.templates import template
 
 # Pictures are fetched with the key and shown as blobs. Without a trusted type, no string can become markup.
@@ -18,7 +19,7 @@ POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
-_MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ def page() -> str:
     return template("console/console.html").render(
         samples=list(SAMPLES),
         column_types=get_args(ColumnType),
-        # A blank choice stands for the default.
-        kinds={"" if name == ModelSpec().type else name: kind.title for name, kind in KINDS.items()},
+        kinds={name: kind.title for name, kind in KINDS.items()},
+        names=NAMES,
+        row_sets=list(ROW_SETS.items()),
         losses=list(LOSSES),
         solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
     )
@@ -41,8 +43,9 @@ def page() -> str:
 
 @cache
 def assets() -> dict[str, Asset]:
+    folder = Path(__file__).with_name("static")
     return {
-        file.name: Asset(file.read_bytes(), media_type)
-        for file in files(__package__).joinpath("static").iterdir()
-        if (media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]))
+        file.relative_to(folder).as_posix(): Asset(file.read_bytes(), _MEDIA_TYPES[file.suffix])
+        for file in folder.rglob("*")
+        if file.suffix in _MEDIA_TYPES
     }

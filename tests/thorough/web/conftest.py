@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -29,15 +30,23 @@ def visit(browser):
                 faults.append(request.url)
 
         def check_message(message):
-            # The browser logs each of the API's refusals, which some tests ask for.
-            if message.type == "error" and "responded with a status of 4" not in message.text:
+            # The browser logs each of the API's refusals, and a lost connection, which some tests ask for.
+            if message.type == "error" and not re.search("responded with a status of 4|net::ERR_", message.text):
                 faults.append(message.text)
 
+        def answer(dialog):
+            """A test sets `page.agrees` where it expects a question."""
+            page.questions.append(dialog.message)
+            if page.agrees is None:
+                faults.append(dialog.message)
+            dialog.accept() if page.agrees else dialog.dismiss()
+
         page = context.new_page()
+        page.agrees, page.questions = None, []
         page.on("request", check_request)
         page.on("console", check_message)
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", answer)
         page.goto(service.url + path)
         return page
 

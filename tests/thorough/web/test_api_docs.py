@@ -11,7 +11,9 @@ def test_from_upload_to_prediction_in_swagger_ui(sqlite_service, visit):
     training.locator(".opblock-summary-control").click()
     training.get_by_label("Request content type").select_option("multipart/form-data")
     training.locator("input[type=file]").set_input_files(CHURN)
-    training.locator("tr[data-property-name=name] input[type=text]").fill("from-docs")
+    expect(training.locator("tr[data-property-name=name] input[type=text]")).to_have_value("")
+    for name, text in ("name", "from-docs"), ("target", "churned"):
+        training.locator(f"tr[data-property-name={name}] input[type=text]").fill(text)
     training.get_by_role("button", name="Execute").click()
     expect(training.locator(".live-responses-table .response .response-col_status")).to_have_text("201")
 
@@ -33,3 +35,13 @@ def test_swagger_ui_opens_without_the_key_and_sends_it(keyed_service, key, visit
     limits.locator(".opblock-summary-control").click()
     limits.locator("button.execute").click()
     expect(limits.locator(".live-responses-table .response .response-col_status")).to_have_text("200")
+
+
+def test_the_first_examples_run_as_they_stand(sqlite_service, visit):
+    page = visit(sqlite_service, "/docs")
+    expect(page.locator(".opblock").first).to_have_id("operations-Datasets-create_dataset")
+    for name in ("Datasets-create_dataset", "Datasets-get_rows", "Models-create_model", "Predicting-predict"):
+        operation = page.locator(f"#operations-{name}")
+        operation.locator(".opblock-summary-control").click()
+        operation.get_by_role("button", name="Execute").click()
+        expect(operation.locator(".live-responses-table .response .response-col_status")).to_contain_text("20")

@@ -1,42 +1,14 @@
 import json
-import os
 import re
-import subprocess
 from pathlib import Path
 
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
 from app.cli import cli
-from tests.service import CHURN, CHURN_ROW, as_csv, problem, require
+from tests.service import CHURN, CHURN_ROW, as_csv, problem
+from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl
 from tests.thorough.web.tables import IMAGE, SCRIPT, SHELL, awkward
-
-
-def card(page, heading):
-    return page.locator(".card").filter(has=page.get_by_role("heading", name=heading))
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).press("Enter")
-
-
-def field(scope, name):
-    return scope.locator(f'[name="{name}"]')
-
-
-def open_id(page):
-    return page.url.rpartition("/")[2]
-
-
-def run_curl(scope, *, cwd=None, **environment):
-    """Copies the command as a user would, and hands it to a real shell."""
-    require("curl")
-    scope.locator("summary", has_text="curl").click()
-    press(scope, "Copy")
-    command = scope.page.evaluate("navigator.clipboard.readText()")
-    assert environment.get("BETAHAT_API_KEY", "Bearer") not in command
-    environment["PATH"] = os.environ["PATH"]
-    return json.loads(subprocess.check_output(["sh", "-c", command], cwd=cwd, env=environment))
 
 
 def upload_train_and_predict(page, service):
@@ -66,7 +38,7 @@ def test_the_command_line_takes_the_same_key(keyed_service, key):
         asked = ["predict", "nothing", str(CHURN), "--url", keyed_service.url]
         return CliRunner().invoke(cli, asked, env={"BETAHAT_API_KEY": given}).stderr
 
-    assert "reads the key from BETAHAT_API_KEY" in refusal(None)
+    assert "key is read from BETAHAT_API_KEY" in refusal(None)
     assert "There is no model" in refusal(key)
 
 
@@ -123,22 +95,26 @@ def test_hostile_names_stay_text_from_a_dropped_file_to_a_shell(sqlite_service, 
     assert "unseen_level" not in [warning["code"] for warning in reply["warnings"]]
 
 
-def test_a_file_that_cannot_be_read_says_why_and_its_curl_command_works(sqlite_service, visit, tmp_path):
+def test_a_file_that_cannot_be_read_says_why_and_is_tried_again_from_its_kept_bytes(sqlite_service, visit, tmp_path):
     file = tmp_path / f"{SHELL}, 1.csv"
     file.write_bytes("café,y\n1,2\n3,4\n".encode("cp1252"))
     page = visit(sqlite_service)
     page.get_by_label("Drop a file here").set_input_files(file)
-    expect(page.get_by_role("alert")).to_contain_text("encoding")
-    page.evaluate("document.querySelector('details').open = true")
-    field(page, "encoding").fill("cp1252")
-    assert run_curl(page.locator("form"), cwd=tmp_path)["columns"][0]["name"] == "café"
+    expect(page.get_by_role("alert")).to_contain_text("Set “Encoding” to")
+    failed = open_id(page)
+    page.get_by_label("Encoding").fill("cp1252")
+    assert run_curl(page.locator("form.card"))["columns"][0]["name"] == "café"
+    press(page, "Read again")
+    expect(page.get_by_role("columnheader", name="café")).to_be_visible()
+    expect(page.get_by_label("Encoding")).to_have_value("cp1252")
+    problem(sqlite_service.http.get(f"/datasets/{failed}"), 404, "not_found")
 
 
 def test_messages_appear_beside_their_fields(sqlite_service, binary, visit):
     page = visit(sqlite_service, f"/#/datasets/{binary['dataset']}")
     field(page, "name").fill("Not a name")
     press(page, "Train")
-    expect(field(page, "name")).to_have_accessible_description(re.compile("pattern"))
+    expect(field(page, "name")).to_have_accessible_description(re.compile("^Use lower-case letters"))
     expect(field(page, "name")).to_be_focused()
     field(page, "name").fill("")
     page.get_by_text("More options").click()
@@ -159,8 +135,8 @@ def test_cancelling_stops_the_training(sqlite_service, binary, visit):
     page = visit(sqlite_service, f"/#/datasets/{binary['dataset']}")
     field(page, "name").fill("console-cancelled")
     page.get_by_text("More options").click()
-    endless = {"model": {"type": "forest", "n_trees": 2000}, "cv": {"folds": 100, "repeats": 5}}
-    field(page, "spec").fill(json.dumps(endless))
+    field(page, "model.type").select_option("forest")
+    field(page, "spec").fill(json.dumps(ENDLESS))
     press(page, "Train")
     expect(page.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")

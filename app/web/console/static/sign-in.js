@@ -1,8 +1,8 @@
 // Asking for an API key.
 
-import { Problem, apiKey, call } from "./api.js";
-import { showView } from "./dom.js";
-import { onSubmit } from "./forms.js";
+import { Problem, apiKey, call } from "./common/api.js";
+import { showView } from "./common/dom.js";
+import { onSubmit } from "./common/forms.js";
 
 export function showSignIn(onSignedIn) {
   showView("sign-in", "Sign in");
@@ -11,7 +11,7 @@ export function showSignIn(onSignedIn) {
   onSubmit(input.form, async () => {
     const key = input.value.trim();
     try {
-      await call({ method: "GET", path: "models?limit=1" }, { key });
+      await call({ method: "GET", path: "caller" }, { key });
     } catch (error) {
       throw new Problem({ detail: error.message, field: "key" });
     }

@@ -1,19 +1,10 @@
 // Numbers, names and times as people read them.
 
-const METRIC_NAMES = {
-  n: "Rows",
-  auc: "AUC",
-  auc_ci: "AUC, 95% interval",
-  f1: "F1",
-  mcc: "MCC",
-  mse: "MSE",
-  rmse: "RMSE",
-  mae: "MAE",
-  r2: "R²",
-  kl_divergence: "KL divergence",
-  zero_one: "Error rate",
-};
-export const ROW_SETS = { test: "Test", cv: "Cross-validated", validation: "Validation", train: "Training" };
+const WORDS = JSON.parse(document.body.dataset.words);
+export const ROW_SETS = Object.fromEntries(WORDS.rowSets);
+export const KINDS = WORDS.kinds;
+// Thousands are separated only from 10,000, so that a year stays a year.
+const WHOLE = new Intl.NumberFormat("en", { useGrouping: "min2" });
 
 export function number(value, digits = 3) {
   if (value == null) return "–";
@@ -21,7 +12,7 @@ export function number(value, digits = 3) {
   const size = Math.abs(value);
   let shown = value.toPrecision(digits);
   if (size >= 1e12 || (size > 0 && size < 1e-4)) shown = value.toExponential(digits - 1);
-  else if (Number.isInteger(value) || size >= 10 ** digits - 0.5) shown = (Math.round(value) + 0).toLocaleString("en");
+  else if (Number.isInteger(value) || size >= 10 ** digits - 0.5) shown = WHOLE.format(Math.round(value) + 0);
   return shown.replaceAll("-", "−");
 }
 
@@ -45,7 +36,7 @@ export function sentenceCase(name) {
 }
 
 export function metricName(name) {
-  return METRIC_NAMES[name] ?? sentenceCase(name);
+  return WORDS.names[name] ?? sentenceCase(name);
 }
 
 export function time(iso) {
@@ -60,4 +51,8 @@ export function modelName(model) {
 /** The most honest rows that a model has, which are also the baseline's. */
 export function judgedOn(model) {
   return Object.keys(ROW_SETS).find((rows) => model.metrics[rows]);
+}
+
+export function datasetName(dataset) {
+  return dataset.name ?? "Unnamed dataset";
 }

@@ -1,11 +1,11 @@
 // A model's figures and tables.
 
-import { element, note } from "./dom.js";
-import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "./format.js";
-import { showPlots } from "./plots.js";
-import { table } from "./table.js";
+import { element, linkButton, note } from "../common/dom.js";
+import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "../common/format.js";
+import { showPlots } from "../common/plots.js";
+import { table } from "../common/table.js";
 
-const HEADLINES = {
+export const HEADLINES = {
   classification: { auc: number, accuracy: percent, f1: number, log_loss: number },
   regression: { r2: number, rmse: number, mae: number },
 };
@@ -13,9 +13,10 @@ const HEADLINES = {
 export function headlineFigures(model) {
   const rows = judgedOn(model);
   const { [rows]: metrics, baseline } = model.metrics;
+  const scale = model.task === "regression" && model.spec.target.startsWith("log(") ? ", log scale" : "";
   return [
     Object.entries(HEADLINES[model.task]).map(([name, format]) =>
-      figure(metricName(name), format(metrics[name]), `Baseline ${format(baseline[name])}`),
+      figure(metricName(name) + scale, format(metrics[name]), `Baseline ${format(baseline[name])}`),
     ),
     figure("Rows scored", number(metrics.n), rows === "train" ? "None held out" : ROW_SETS[rows]),
   ];
@@ -26,10 +27,11 @@ function figure(name, value, remark) {
   return element("div", { class: "card" }, parts);
 }
 
-export function metricsTable({ metrics }) {
-  const sets = Object.entries({ ...ROW_SETS, baseline: "Baseline" }).filter(([rows]) => metrics[rows]);
+/** `titles` names the sets of `metrics`, to which the baseline is added. */
+export function metricsTable(metrics, titles = ROW_SETS) {
+  const sets = Object.entries({ ...titles, baseline: "Baseline" }).filter(([rows]) => metrics[rows]);
   const columns = sets.map(([rows, title]) => ({ title, numeric: true, cell: (name) => number(metrics[rows][name]) }));
-  const names = Object.keys(metrics.train).filter((name) => name !== "per_class");
+  const names = Object.keys(metrics[sets[0][0]]).filter((name) => name !== "per_class");
   return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
 }
 
@@ -38,22 +40,25 @@ export function termsOf(model) {
   if (model.effects?.length > 0) return effectsOf(model);
   if (model.coefficients.length > 0) {
     const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
-    return [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark), coefficientsTable(model)];
+    const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark)];
+    return [...heading, coefficientsTable(model), references(model)];
   }
   if (!model.rules) return null;
   const column = { title: "If, then", cell: (rule) => element("span", { class: "rule" }, rule) };
   return [element("h2", {}, "Rules"), table("Rules", [column], model.rules, { shown: 12 })];
 }
 
+function references({ reference_levels: levels = {} }) {
+  const settings = Object.entries(levels).map(([name, level]) => element("p", { class: "note" }, `${name}: ${level}`));
+  const summary = element("summary", {}, "The levels that coefficients are against");
+  return settings.length > 0 && element("details", {}, summary, element("div", {}, settings));
+}
+
 function effectsOf({ id, effects }) {
   const remark = "Strongest first. Importance is the mean size of an effect. Choose a term to see its plot.";
   const plot = element("div", { class: "plots" });
-  function termButton({ term }) {
-    const button = element("button", { type: "button", class: "link" }, term);
-    const query = `?${new URLSearchParams({ feature: term })}`;
-    button.addEventListener("click", () => showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query }]));
-    return button;
-  }
+  const draw = (term) => showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query: { feature: term } }]);
+  const termButton = ({ term }) => linkButton(term, () => draw(term));
   const columns = [
     { title: "Term", cell: termButton },
     { title: "Importance", numeric: true, cell: (one) => number(one.importance) },
@@ -71,6 +76,7 @@ function coefficientsTable({ coefficients, spec }) {
     ci: `${+(spec.inference.confidence * 100).toFixed(4)}% interval`,
     p_value: "p-value",
     odds_ratio: "Odds ratio",
+    ratio: "Ratio",
   };
   const has = (field) => coefficients.some((one) => one[field] != null);
   const figures = Object.keys(titles).filter(has).map((field) => ({

@@ -5,9 +5,11 @@ let view = new AbortController();
 
 /** What the service refused, or why its work failed. */
 export class Problem extends Error {
-  constructor({ status, detail, field, errors }) {
+  constructor({ status, detail, field, errors, id }) {
     super(detail);
+    /** Undefined where the service did not answer. */
     this.status = status;
+    this.id = id;
     this.errors = errors ?? (field ? [{ field, message: detail }] : []);
   }
 }
@@ -43,8 +45,8 @@ export function get(path) {
   return call({ method: "GET", path });
 }
 
-export function getFile(path) {
-  return call({ method: "GET", path }, { as: "blob" });
+export async function getFile(path) {
+  return (await call({ method: "GET", path }, { as: "file" })).blob;
 }
 
 /** A page of a list, as `table` takes it. */
@@ -53,24 +55,28 @@ export async function getPage(path, cursor = null) {
   return { items: page.items, nextPage: page.next_cursor && (() => getPage(path, page.next_cursor)) };
 }
 
+/** Resolves to the reply's JSON or, `as` a file, to `{blob, warnings}`. */
 export async function call(request, { as = "json", key = apiKey.get(), signal, onSent } = {}) {
   const stop = AbortSignal.any(signal ? [view.signal, signal] : [view.signal]);
-  const { status, response } = await send(request, key, stop, onSent);
-  const isJson = response.type.includes("json");
-  const body = isJson && (as === "json" || status >= 400) ? JSON.parse(await response.text()) : response;
+  const exchange = await send(request, key, stop, onSent);
+  const { status, response } = exchange;
+  const isJson = response.type.includes("json") && response.size > 0;
+  const body = isJson && (as === "json" || status >= 400) && JSON.parse(await response.text());
   stop.throwIfAborted();
-  if (status < 400) return body;
+  const warnings = () => JSON.parse(exchange.getResponseHeader("Betahat-Warnings")) ?? [];
+  if (status < 400) return as === "json" ? body : { blob: response, warnings: warnings() };
   if (status === 401 && key === apiKey.get()) window.dispatchEvent(new Event("key-needed"));
-  throw new Problem(isJson ? body : { status, detail: `The reply was HTTP ${status}, and not from Betahat.` });
+  throw new Problem(body || { status, detail: `The reply was HTTP ${status}, and not from Betahat.` });
 }
 
 // Not fetch, which cannot tell how much of an upload has gone.
-function send({ method, path, json, form }, key, stop, onSent) {
+function send({ method, path, json, form, headers = {} }, key, stop, onSent) {
   return new Promise((resolve, reject) => {
     const exchange = new XMLHttpRequest();
     exchange.open(method, urlOf(path));
     exchange.responseType = "blob";
     if (key) exchange.setRequestHeader("Authorization", `Bearer ${key}`);
+    for (const header of Object.entries(headers)) exchange.setRequestHeader(...header);
     if (json) exchange.setRequestHeader("Content-Type", "application/json");
     exchange.upload.onprogress = (event) => onSent?.(event.loaded / event.total);
     exchange.onload = () => resolve(exchange);
@@ -81,8 +87,14 @@ function send({ method, path, json, form }, key, stop, onSent) {
   });
 }
 
+/** In a form, a list or an object goes as JSON. */
+export function formFields(fields) {
+  const sent = (value) => (typeof value === "string" || value instanceof File ? value : JSON.stringify(value));
+  return Object.entries(fields).map(([name, value]) => [name, sent(value)]);
+}
+
 function formData(fields) {
   const data = new FormData();
-  for (const [name, value] of Object.entries(fields)) data.append(name, value);
+  for (const [name, value] of formFields(fields)) data.append(name, value);
   return data;
 }

@@ -1,18 +1,18 @@
 // The first view: drop a file, pick a sample, or open an earlier dataset.
 
-import { getPage } from "./api.js";
-import { mirrorAsCurl } from "./curl.js";
-import { badge, element, fill, showView } from "./dom.js";
-import { number, time } from "./format.js";
-import { attempt, valuesOf } from "./forms.js";
-import { table } from "./table.js";
-import { createAndOpen } from "./work.js";
+import { getPage } from "../common/api.js";
+import { mirrorAsCurl } from "../common/curl.js";
+import { badge, fill, link, showView } from "../common/dom.js";
+import { datasetName, number, time } from "../common/format.js";
+import { attempt, valuesOf } from "../common/forms.js";
+import { table } from "../common/table.js";
+import { begin } from "../common/work.js";
 
 const COLUMNS = [
   {
     title: "Name",
     cell: (dataset) => [
-      element("a", { href: `#/datasets/${dataset.id}` }, dataset.name ?? "Unnamed"),
+      link(`#/datasets/${dataset.id}`, datasetName(dataset)),
       dataset.status !== "ready" && badge(dataset.status),
     ],
   },
@@ -31,7 +31,7 @@ export async function showStart() {
   const form = picker.form;
   const upload = (file) => ({ method: "POST", path: "datasets", form: { file, ...valuesOf(form) } });
   let latest = new File([], "data.csv");
-  const create = (request) => attempt(form, () => createAndOpen(form, request));
+  const create = (request) => attempt(form, async () => (location.hash = `#/datasets/${await begin(form, request)}`));
   form.addEventListener("submit", (event) => event.preventDefault());
   mirrorAsCurl(form, () => upload(latest));
 

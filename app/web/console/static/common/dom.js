@@ -19,7 +19,9 @@ export function fromTemplate(id) {
 
 /** The elements under `root` by their `data-slot`. */
 export function slots(root) {
-  return Object.fromEntries([...root.querySelectorAll("[data-slot]")].map((node) => [node.dataset.slot, node]));
+  // Not `node.dataset`, which in a form is the control of that name.
+  const named = [...root.querySelectorAll("[data-slot]")].map((node) => [node.getAttribute("data-slot"), node]);
+  return Object.fromEntries(named);
 }
 
 /** Puts a template on the page, and returns its slots. */
@@ -41,9 +43,14 @@ export function badge(words) {
   return element("span", { class: "badge" }, words);
 }
 
-export function warningList(warnings) {
-  const items = warnings.map((warning) => element("li", {}, warning.message));
-  return items.length > 0 && element("ul", { class: "warnings", "aria-label": "Warnings" }, items);
+export function link(href, ...children) {
+  return element("a", { href }, children);
+}
+
+export function linkButton(words, onClick, attributes = {}) {
+  const button = element("button", { type: "button", class: "link", ...attributes }, words);
+  button.addEventListener("click", onClick);
+  return button;
 }
 
 export function option(value, words = value) {

@@ -1,6 +1,6 @@
 // A request as a command for a POSIX shell.
 
-import { apiKey, urlOf } from "./api.js";
+import { apiKey, formFields, urlOf } from "./api.js";
 import { fill, fromTemplate, slots } from "./dom.js";
 
 function quoted(word) {
@@ -14,12 +14,13 @@ function formArgument([name, value]) {
   return `-F ${quoted(`${name}=@${file}`)}`;
 }
 
-function command({ method, path, json, form = {} }) {
+function command({ method, path, json, form = {}, headers = {} }) {
   const lines = [`curl ${method === "PUT" ? "-X PUT " : ""}${quoted(urlOf(path))}`];
   // The key itself stays off the screen and the clipboard.
   if (apiKey.get()) lines.push('-H "Authorization: Bearer $BETAHAT_API_KEY"');
+  for (const header of Object.entries(headers)) lines.push(`-H ${quoted(header.join(": "))}`);
   if (json) lines.push(`--json ${quoted(JSON.stringify(json))}`);
-  return [...lines, ...Object.entries(form).map(formArgument)].join(" \\\n  ");
+  return [...lines, ...formFields(form).map(formArgument)].join(" \\\n  ");
 }
 
 /** Puts a folded command in `slot`, and returns the function that gives it its request. */

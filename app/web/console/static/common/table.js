@@ -27,7 +27,9 @@ export function table(label, columns, items, { shown = 25, nextPage = null } = {
 
   more.addEventListener("click", async () => {
     if (waiting.length === 0) {
-      const page = await nextPage();
+      // A second click would fetch the same page.
+      more.disabled = true;
+      const page = await nextPage().finally(() => (more.disabled = false));
       waiting.push(...page.items);
       nextPage = page.nextPage;
     }

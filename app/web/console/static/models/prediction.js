@@ -1,31 +1,39 @@
 // A form with a control for each of a model's inputs.
 
-import { call } from "./api.js";
-import { mirrorAsCurl } from "./curl.js";
-import { element, fill, note, option, slots, warningList } from "./dom.js";
-import { modelName, number, percent } from "./format.js";
-import { onSubmit } from "./forms.js";
+import { call } from "../common/api.js";
+import { mirrorAsCurl } from "../common/curl.js";
+import { element, fill, note, option, slots } from "../common/dom.js";
+import { sifter } from "../common/finding.js";
+import { modelName, number, percent } from "../common/format.js";
+import { answerOnSubmit, valuesOf } from "../common/forms.js";
+import { warningList } from "../common/messages.js";
 
 const SHOWN_CLASSES = 5;
 
-/** `example` is a row of the training data, if that is still there. */
-export function setUpPrediction(form, model, example = {}) {
+/** `options()` gives more of the request. `example` is a row of the training data, if that is still there. */
+export function setUpPrediction(form, model, options, example = {}) {
   const view = slots(form);
   const controls = model.inputs.map((input) => controlFor(input, example[input.name]));
   const field = (input, place) =>
     element("label", { class: "field" }, element("span", { title: input.name }, input.name), controls[place]);
-  fill(view.inputs, model.inputs.map(field));
+  const fields = model.inputs.map(field);
+  fill(view.inputs, fields);
+  fill(view.finder, sifter("Find an input", model.inputs.map((input) => input.name), fields));
 
   function request() {
     const row = Object.fromEntries(model.inputs.map((input, place) => [input.name, valueOf(input, controls[place])]));
-    return { method: "POST", path: "predict", json: { model: modelName(model), rows: [row] } };
+    const json = { model: modelName(model), rows: [row], ...valuesOf(form), ...options() };
+    return { method: "POST", path: "predict", json };
   }
 
   mirrorAsCurl(form, request);
-  onSubmit(form, async () => {
-    fill(view.answer);
-    fill(view.answer, answer(model, await call(request())));
-  });
+  answerOnSubmit(form, async () => answer(model, await call(request()).catch(aboutOneRow)));
+}
+
+/** Its number, and how to pass over it, say nothing here. */
+function aboutOneRow(problem) {
+  for (const error of problem.errors ?? []) error.message = error.message.replace(/^Row 0: | `skip_bad_rows`.*$/g, "");
+  throw problem;
 }
 
 function levelsOf(input) {
@@ -56,12 +64,16 @@ function valueOf(input, control) {
 
 function answer(model, reply) {
   const [predicted] = reply.predictions;
-  const shown = reply.classes ? String(predicted) : number(predicted, 5);
-  const original = reply.back_transformed && ` is ${number(reply.back_transformed[0], 5)} back-transformed`;
-  const threshold = reply.threshold != null && ` at the model’s threshold of ${number(reply.threshold, 2)}`;
+  const shown = reply.classes && predicted != null ? String(predicted) : number(predicted, 5);
+  const whose = reply.threshold === model.threshold ? "the model’s" : "the slider’s";
+  const threshold = reply.threshold != null && ` at ${whose} threshold of ${number(reply.threshold, 2)}`;
+  const within = (ends) => ends?.[0] && ` interval ${number(ends[0], 5)}`;
+  const line = (name, value, remark) => element("p", {}, note(`${name} `), element("strong", {}, value), note(remark));
+  const original = reply.back_transformed?.[0];
   return [
-    element("p", {}, note(`${model.spec.target} `), element("strong", {}, shown), note(original, threshold)),
-    reply.classes && probabilities(reply.classes, reply.probabilities[0]),
+    original != null && line("On its own scale", number(original, 5), within(reply.back_transformed_intervals)),
+    line(model.spec.target, shown, threshold || within(reply.intervals)),
+    reply.probabilities?.[0] && probabilities(reply.classes, reply.probabilities[0]),
     warningList(reply.warnings),
   ];
 }

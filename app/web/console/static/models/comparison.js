@@ -1,10 +1,11 @@
 // The paired test between two models.
 
-import { call } from "./api.js";
-import { mirrorAsCurl } from "./curl.js";
-import { element, fill, option, slots } from "./dom.js";
-import { ROW_SETS, count, metricName, modelName, number, pValue } from "./format.js";
-import { onSubmit } from "./forms.js";
+import { call } from "../common/api.js";
+import { mirrorAsCurl } from "../common/curl.js";
+import { element, fill, option } from "../common/dom.js";
+import { ROW_SETS, count, metricName, modelName, number, pValue } from "../common/format.js";
+import { answerOnSubmit } from "../common/forms.js";
+import { warningList } from "../common/messages.js";
 
 const METRICS = {
   classification: ["auc", "log_loss", "accuracy", "f1", "brier"],
@@ -15,7 +16,7 @@ export function setUpComparison(form, models) {
   const [first, second, metric] = form.querySelectorAll("select");
   for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
   const [newest] = models;
-  const comparable = (model) => model !== newest && model.dataset === newest.dataset && model.task === newest.task;
+  const comparable = (model) => model !== newest && model.dataset === newest.dataset && model.target === newest.target;
   second.selectedIndex = Math.max(1, models.findIndex(comparable));
   const offerMetrics = () =>
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
@@ -28,20 +29,21 @@ export function setUpComparison(form, models) {
     json: { models: [first.value, second.value], metric: metric.value },
   });
   mirrorAsCurl(form, request);
-  onSubmit(form, async () => {
-    const slot = fill(slots(form).answer);
+  answerOnSubmit(form, async () => {
     const asked = request();
-    fill(slot, answer(asked.json.models, await call(asked)));
+    return answer(asked.json.models, await call(asked));
   });
 }
 
-function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on }) {
+function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on, warnings }) {
+  const unfair = warnings.some(({ code }) => code === "training_rows");
   const verdict = better ? `${names[models.indexOf(better)]} is better` : "No clear difference";
   const scores = names.map((name, place) => `${number(values[place], 4)} for ${name}`).join(" and ");
   const rows = count(n, `${ROW_SETS[on].toLowerCase()} row`);
-  const doubt = ci ? ` (95% interval ${number(ci)}; p-value ${pValue(p)})` : "";
+  const doubt = ci && !unfair ? ` (95% interval ${number(ci)}; p-value ${pValue(p)})` : "";
   return [
-    element("p", {}, element("strong", {}, verdict)),
+    element("p", {}, element("strong", {}, unfair ? "These two cannot be compared fairly" : verdict)),
+    warningList(warnings),
     element("p", {}, `${metricName(metric)} is ${scores}, on ${rows}.`),
     element("p", {}, `The difference is ${number(difference)}${doubt}.`),
   ];

@@ -1,15 +1,16 @@
 // The confusion matrix, which follows the threshold slider.
 
-import { call } from "./api.js";
-import { curlBox } from "./curl.js";
-import { element, fill, option, slots } from "./dom.js";
-import { metricName, number, percent } from "./format.js";
-import { attempt } from "./forms.js";
-import { scrolling } from "./table.js";
+import { call } from "../common/api.js";
+import { curlBox } from "../common/curl.js";
+import { element, fill, option, slots } from "../common/dom.js";
+import { metricName, number, percent } from "../common/format.js";
+import { attempt } from "../common/forms.js";
+import { scrolling } from "../common/table.js";
 
 const RATES = ["accuracy", "precision", "recall", "f1"];
 
-export function setUpDecisions(form, model) {
+/** `onThreshold` hears of each move of a two-class model's slider. */
+export function setUpDecisions(form, model, onThreshold) {
   const view = slots(form);
   const slider = view.slider.querySelector("input");
   const against = form.querySelector("select");
@@ -43,7 +44,10 @@ export function setUpDecisions(form, model) {
     attempt(form, catchUp);
   }
 
-  slider.addEventListener("input", () => (threshold = slider.valueAsNumber));
+  slider.addEventListener("input", () => {
+    threshold = slider.valueAsNumber;
+    if (!multiclass) onThreshold(threshold);
+  });
   form.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());
   update();

@@ -1,0 +1,58 @@
+// Running an analysis, and showing its result.
+
+import { get } from "../common/api.js";
+import { mirrorAsCurl } from "../common/curl.js";
+import { element, fill, option, slots } from "../common/dom.js";
+import { datasetName, metricName, number, time } from "../common/format.js";
+import { attempt, onSubmit, showFieldsFor, valuesOf } from "../common/forms.js";
+import { warningList } from "../common/messages.js";
+import { showPlots } from "../common/plots.js";
+import { table } from "../common/table.js";
+import { begin, failureOf, follow, isUnfinished } from "../common/work.js";
+import { HEADLINES, metricsTable } from "./results.js";
+
+/** `columns` are those of the training data, if that is still there. `latest` is the newest analysis. */
+export function setUpAnalyses(form, model, columns, latest) {
+  const view = slots(form);
+  const { type, by, dataset } = form.elements;
+  const path = `models/${model.id}`;
+  fill(by, columns.map((name) => option(name)));
+  by.value = model.inputs.find((input) => input.levels)?.name ?? columns[0];
+  showFieldsFor(type);
+
+  async function show(id) {
+    fill(view.answer);
+    const analysis = await follow(view.progress, `analyses/${id}`);
+    if (analysis.status !== "ready") throw failureOf(analysis);
+    const { result } = analysis;
+    const plot = element("div", { class: "plots" });
+    fill(view.answer, warningList(result.warnings ?? []), plot, tableOf(model, analysis));
+    if (analysis.type === "evaluation") return;
+    const { items } = await get(`${path}/plots?analysis=${id}`);
+    const own = items.find(({ name }) => name === analysis.type.replaceAll("_", "-"));
+    await showPlots(plot, path, [{ ...own, query: { analysis: id } }]);
+  }
+
+  const request = () => ({ method: "POST", path: `${path}/analyses`, json: valuesOf(form) });
+  mirrorAsCurl(form, request);
+  form.addEventListener("input", () => fill(view.answer));
+  onSubmit(form, async () => show(await begin(form, request())));
+  offerDatasets(dataset, model).catch(() => null);
+  // One that was running when the page was left is taken up again.
+  if (latest && isUnfinished(latest)) attempt(form, () => show(latest.id));
+}
+
+async function offerDatasets(select, model) {
+  const others = (await get("datasets?status=ready&limit=1000")).items.filter(({ id }) => id !== model.dataset);
+  const options = others.map((one) => option(one.id, `${datasetName(one)}, ${time(one.created_at)}`));
+  fill(select, others.length > 0 ? options : option("", "None yet: upload one under Data"));
+}
+
+function tableOf(model, { type, result }) {
+  if (type === "evaluation") return metricsTable(result, { metrics: "Model" });
+  if (type !== "segments") return null;
+  const figure = (name) => ({ title: metricName(name), numeric: true, cell: (one) => number(one.metrics[name]) });
+  const segment = { title: result.by, cell: (one) => String(one.segment ?? "(missing)") };
+  const figures = ["n", ...Object.keys(HEADLINES[model.task])].map(figure);
+  return table("Segments", [segment, ...figures], result.items, { shown: 10 });
+}

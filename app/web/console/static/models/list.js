@@ -1,0 +1,62 @@
+// All models, side by side.
+
+import { get, getPage } from "../common/api.js";
+import { setUpComparison } from "./comparison.js";
+import { badge, element, fill, link, note, showView } from "../common/dom.js";
+import {
+  KINDS,
+  ROW_SETS,
+  datasetName,
+  judgedOn,
+  metricName,
+  modelName,
+  number,
+  sentenceCase,
+  time,
+} from "../common/format.js";
+import { table } from "../common/table.js";
+
+const SCORES = { classification: "auc", regression: "r2" };
+
+export async function showModels() {
+  const [{ items, nextPage }, aliases, ready, datasets] = await Promise.all([
+    getPage("models"),
+    get("aliases?limit=1000"),
+    get("models?status=ready&limit=200"),
+    get("datasets?limit=1000"),
+  ]);
+  const view = showView("models", "Models");
+  const name = (model) => [
+    link(`#/models/${model.id}`, modelName(model)),
+    aliases.items.filter((alias) => alias.model === model.id).map((alias) => badge(`@${alias.alias}`)),
+  ];
+  function source(model) {
+    const dataset = datasets.items.find(({ id }) => id === model.dataset);
+    if (dataset) return link(`#/datasets/${dataset.id}`, datasetName(dataset));
+    return note(model.dataset ? (datasets.next_cursor ? model.dataset : "Deleted") : "Imported");
+  }
+  const columns = [
+    { title: "Model", cell: name },
+    { title: "Target", cell: (model) => model.target },
+    { title: "Kind", cell: (model) => KINDS[model.kind] ?? "–" },
+    { title: "Dataset", cell: source },
+    { title: "Score", cell: score },
+    { title: "Scored on", cell: scoredOn },
+    { title: "Warnings", numeric: true, cell: (model) => number(model.warnings.length || null) },
+    { title: "Trained", numeric: true, cell: (model) => time(model.created_at) },
+  ];
+  const none = element("p", {}, "There are none yet. ", link("#/", "Start with a table"), ".");
+  fill(view.list, items.length > 0 ? table("Models", columns, items, { shown: 15, nextPage }) : none);
+  if (ready.items.length > 1) setUpComparison(view.comparison, ready.items);
+  else view.comparison.remove();
+}
+
+function scoredOn(model) {
+  return model.metrics ? ROW_SETS[judgedOn(model)] : note(sentenceCase(model.status));
+}
+
+function score(model) {
+  if (!model.metrics) return "–";
+  const name = SCORES[model.task];
+  return [note(`${metricName(name)} `), number(model.metrics[judgedOn(model)][name])];
+}

@@ -1,0 +1,34 @@
+// Scoring a whole file, and saving the predictions beside its own columns.
+
+import { mirrorAsCurl } from "../common/curl.js";
+import { element, fill, slots } from "../common/dom.js";
+import { modelName, number } from "../common/format.js";
+import { answerOnSubmit, valuesOf } from "../common/forms.js";
+import { warningList } from "../common/messages.js";
+import { save } from "../common/plots.js";
+import { upload } from "../common/work.js";
+
+/** `options()` gives more of the request. */
+export function setUpScoring(form, model, options) {
+  const { file: picker, spreadsheet } = form.elements;
+  spreadsheet.value = (1.5).toLocaleString().includes(",") ? "comma" : "point";
+
+  function request() {
+    const file = picker.files[0] ?? new File([], "data.csv");
+    const fields = { file, model: modelName(model), keep: "*", ...valuesOf(form), ...options() };
+    return { method: "POST", path: "predict", form: fields, headers: { Accept: "text/csv" } };
+  }
+
+  form.addEventListener("input", () => {
+    const { threshold } = options();
+    fill(slots(form).threshold, threshold != null && ` The slider’s threshold of ${number(threshold, 2)} is used.`);
+  });
+  mirrorAsCurl(form, request);
+  answerOnSubmit(form, async () => {
+    const asked = request();
+    const name = `${asked.form.file.name.replace(/\.\w+(\.gz)?$/, "")}-predictions.csv`;
+    const { blob, warnings } = await upload(form, asked, { as: "file" });
+    save(blob, name);
+    return [element("p", {}, `Saved as ${name}. Its last column has each row’s warnings.`), warningList(warnings)];
+  });
+}

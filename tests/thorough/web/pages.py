@@ -1,0 +1,36 @@
+"""Ways to use the console, as a person would."""
+
+import json
+import os
+import subprocess
+
+from tests.service import require
+
+ENDLESS = {"model": {"type": "forest", "n_trees": 2000}, "cv": {"folds": 100, "repeats": 5}}
+
+
+def card(page, heading):
+    return page.locator(".card").filter(has=page.get_by_role("heading", name=heading))
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).press("Enter")
+
+
+def field(scope, name):
+    return scope.locator(f'[name="{name}"]')
+
+
+def open_id(page):
+    return page.url.rpartition("/")[2]
+
+
+def run_curl(scope, *, cwd=None, **environment):
+    """Copies the command as a user would, and hands it to a real shell."""
+    require("curl")
+    scope.locator("summary", has_text="curl").click()
+    press(scope, "Copy")
+    command = scope.page.evaluate("navigator.clipboard.readText()")
+    assert environment.get("BETAHAT_API_KEY", "Bearer") not in command
+    environment["PATH"] = os.environ["PATH"]
+    return json.loads(subprocess.check_output(["sh", "-c", command], cwd=cwd, env=environment))
