@@ -1,10 +1,12 @@
 """The manual names every setting and code, its links lead somewhere, and its examples run."""
 
 import ast
+import json
 import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
 
 from app import errors
@@ -94,6 +96,20 @@ def run_examples(service, tmp_path, *pages):
 
 def test_the_examples_run(start_service, tmp_path):
     run_examples(start_service(), tmp_path, ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md")
+
+
+def test_the_specs_example_trains_as_it_says(sqlite_service):
+    random = np.random.default_rng(0)
+    area, rooms = random.uniform(40, 200, 400), random.integers(1, 6, 400)
+    sold = np.datetime64("2020-01-01") + random.integers(1500, size=400)
+    price = area * random.lognormal(7, 0.2, 400)
+    sqlite_service.upload(
+        {"agent": rooms % 2, "sold": sold, "area": area, "rooms": rooms, "price": price}, name="houses.csv"
+    )
+    (example,) = re.findall(r"```json\n(.*?)```", (DOCS / "spec.md").read_text(), re.DOTALL)
+    model = sqlite_service.post("/models", **json.loads(example))
+    assert model["spec"]["features"] == ["area", "rooms", "area / rooms", "month(sold)"]
+    assert model["metrics"]["test"]["r2"] > 0.5
 
 
 def test_the_python_examples_run(start_service, tmp_path):
