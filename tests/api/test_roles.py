@@ -10,7 +10,7 @@ from tests.service import Service
 from tests.services.support import open_in
 
 CALLERS = ["nobody", "predict", "read", "write"]
-ROUTES = sorted((method, route.path) for route in app.routes for method in route.methods - {"HEAD"})
+ROUTES = sorted((method, route.path_format) for route in app.routes for method in route.methods - {"HEAD"})
 OPEN = {"/", "/console/{name}", "/health", "/ready", "/v2/health/live", "/v2/health/ready", "/openapi.json"}
 
 
