@@ -2,24 +2,24 @@
 
 import json
 import sys
-import warnings
 from pathlib import Path
 
 from rich.console import Console
 
-from betahat import BetahatWarning, Client
-from betahat.summary import JsonObject, of_predictions, printable, ref_of
+from betahat import Client
+from betahat.summary import JsonObject, of_model, of_predictions, printable, ref_of
 
 
 def train(url: str, file: Path, spec: JsonObject, options: JsonObject, *, as_json: bool) -> None:
-    # The summary and the JSON both hold the warnings.
-    with Client(url) as client, warnings.catch_warnings(action="ignore", category=BetahatWarning):
-        model = client.train(file, options=options, **spec)
+    with Client(url) as client:
+        # Not as keywords of `Client.train`: a spec may have a stray field, such as `data`, for the service to refuse.
+        started = client.transport.upload("/models", file, options | {"spec": spec}, params={"wait": 0})
+        model = client.transport.follow("models", started.json())
     if as_json:
-        print(json.dumps(model.json))
+        print(json.dumps(model))
     else:
-        Console().print(model)
-        print(f"Next: betahat predict {ref_of(model.json)} FILE")
+        Console().print(of_model(model))
+        print(f"Next: betahat predict {ref_of(model)} FILE")
 
 
 def predict(url: str, file: Path, fields: JsonObject, *, as_json: bool, as_csv: bool) -> None:

@@ -80,6 +80,13 @@ def test_names_are_neither_markup_nor_escape_sequences(run, tmp_path):
         assert "\x1b" not in output
 
 
+@pytest.mark.parametrize("field", ["data", "options"])
+def test_a_stray_field_of_a_spec_is_named(run, tmp_path, field):
+    spec = tmp_path / "spec.json"
+    spec.write_text(json.dumps({"target": "churned", field: "churn.csv"}))
+    assert field in run("train", CHURN, "--spec", spec, status=1)
+
+
 def test_failures_are_messages(run, tmp_path):
     assert "Did you mean 'churned'?" in run("train", CHURN, "--target", "churn", status=1)
     assert "There is no model 'nothing'" in run("predict", "nothing", CHURN, status=1)
