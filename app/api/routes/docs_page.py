@@ -3,11 +3,10 @@
 from importlib.resources import files
 from mimetypes import guess_type
 
-from fastapi import Response
+from fastapi import HTTPException, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 
 from app.api.routing import new_router
-from app.errors import NotFound
 
 router = new_router("Docs")
 
@@ -33,5 +32,5 @@ def get_docs() -> Response:
 @router.get("/docs/{name}", include_in_schema=False)
 def get_docs_file(name: str) -> Response:
     if name not in _FILES:
-        raise NotFound("not_found", "There is no such path. /docs lists them all.")
+        raise HTTPException(404)
     return Response((files("fastapi_swagger.resources") / _FILES[name]).read_bytes(), media_type=guess_type(name)[0])
