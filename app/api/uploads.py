@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fastapi import Request
+from fastapi.concurrency import contextmanager_in_threadpool
 from pydantic import BaseModel
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -94,9 +95,11 @@ async def receive_upload(request: Request) -> AsyncIterator[Upload]:
     limits = ["max_upload_bytes", "max_unpacked_bytes"] if is_gzipped(request) else ["max_upload_bytes"]
     chunks = BoundedBody(request, *min((getattr(context.settings, name), name) for name in limits))
     with context.scratch.folder() as folder:
-        with (folder / "upload").open("wb") as file:
+        path = folder / "upload"
+        with path.open("wb") as file:
             body = _FormBody(file, request, context.settings) if is_multipart(request) else _RawBody(file)
-            await _pump(chunks, body)
+            async with contextmanager_in_threadpool(context.files.flushing(path)):
+                await _pump(chunks, body)
         fields = MultiDict([*request.query_params.multi_items(), *body.fields])
         yield Upload(body.received(), fields, context.settings)
 

@@ -2,7 +2,10 @@
 
 import os
 import shutil
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,6 +14,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from app.errors import Unavailable
+
+_FLUSH_SECONDS = 0.03
+_FLUSH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,28 @@ class Files:
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(local, target)
         _sync(target)
+
+    @contextmanager
+    def flushing(self, local: Path) -> Iterator[None]:
+        """Sends a scratch file to the disk while the block writes it, so that `put` has little left to wait for."""
+        ended = threading.Event()
+
+        def flush() -> None:
+            flushed = 0
+            while self.is_local and not ended.wait(_FLUSH_SECONDS):
+                if (size := local.stat().st_size) > flushed + _FLUSH_BYTES:
+                    _fsync(local)
+                    flushed = size
+
+        local.touch()
+        with ThreadPoolExecutor(1) as pool:
+            flusher = pool.submit(flush)
+            try:
+                yield
+            finally:
+                ended.set()
+        # The system reports a failed write only once, so `put` would not hear of it.
+        flusher.result()
 
     def copy(self, name: str, new_name: str) -> None:
         if self.is_local:
@@ -99,8 +127,12 @@ def _connect(url: str) -> tuple[fs.FileSystem, str]:
 def _sync(file: Path) -> None:
     """The file, and the entries of the two directories that may be new with it."""
     for path in (file, file.parent, file.parent.parent):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _fsync(path)
+
+
+def _fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -39,7 +39,8 @@ def run(request: ReadRequest, attempt: Attempt) -> Columns:
     else:
         source = attempt.files.fetch(source_name(attempt.resource), attempt.scratch)
     table = attempt.scratch / TABLE
-    columns |= read(source, table, request.options, attempt.settings, attempt.progress)
+    with attempt.files.flushing(table):
+        columns |= read(source, table, request.options, attempt.settings, attempt.progress)
     attempt.keep(table, TABLE)
     return columns
 
