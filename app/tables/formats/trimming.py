@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from app.errors import Invalid
 from app.spec.columns import match_columns
 from app.tables.columns.raw_column import Mask, mask_of
+from app.tables.columns.shapes import bytes_of
 from app.tables.columns.words import PADDING, quoted, tidy
 from app.tables.formats.head import RULE, CellKind, Row, kind_of
 from app.tables.formats.header import TableStart
@@ -67,6 +68,11 @@ def _rows_equal_to(cells: list[str], table: pa.Table, candidates: pa.Array) -> M
     equal = np.zeros(len(table), bool)
     equal[rows] = True
     return equal
+
+
+def _may_have_letters(cells: pa.Array) -> bool:
+    """Far quicker than a pattern, which a column of numbers is thus spared."""
+    return bool(bytes_of(cells)[1].max(initial=0) >= ord("A"))
 
 
 def _subtotals(labels: pa.Array) -> Mask:
@@ -236,7 +242,8 @@ class Trimmer:
             raise Invalid("too_many_fields", detail)
         self._short.add(table, n_fields < self._n_named)
         first = table[self._start.first_column].combine_chunks()
-        self._totals.add(table, mask_of(pc.match_substring_regex(first, _LIKE_A_TOTAL)) | _subtotals(first))
+        if _may_have_letters(first):
+            self._totals.add(table, mask_of(pc.match_substring_regex(first, _LIKE_A_TOTAL)) | _subtotals(first))
         return table
 
     def _warn(self) -> None:
