@@ -1,9 +1,10 @@
 """Blocks on a Dask cluster: workers read and hold the rows, and only arguments and results cross the network."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, cycle
+from itertools import chain, cycle, groupby
 from typing import Any
 
 import cloudpickle
@@ -16,24 +17,26 @@ from app.blocks.scheduler import Scheduler
 from app.compute.design.blocks import Blocks, add_up
 from app.features.frame import Column, Frame, Source
 
-# Enough tasks to share evenly, and short enough that an abandoned one soon ends: Dask cannot stop it.
+# Enough runs to share evenly.
 _RUNS_A_THREAD = 3
-_LONGEST_RUN = 32
+# Short enough that an abandoned task soon ends: Dask cannot stop it.
+_BLOCKS_A_TASK = 32
 
 
 @dataclass(frozen=True)
 class ClusterBlocks:
     scheduler: Scheduler
-    runs: list[Future[tasks.HeldBlocks]]
+    shares: list[Future[tasks.Share]]
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
-        return chain.from_iterable(self._each_run(tasks.map_run, function, arguments))
+        return self._over_shares(tasks.map_share, function, arguments)
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        return add_up(self._each_run(tasks.total_run, function, arguments))
+        return add_up(self._over_shares(tasks.total_each_run, function, arguments))
 
-    def _each_run(self, task: Callable[..., bytes], *call: Any) -> Iterator[Any]:
-        return map(pickle.loads, self.scheduler.map(task, self.runs, call=cloudpickle.dumps(call)))
+    def _over_shares(self, task: Callable[..., bytes], *call: Any) -> Iterator[Any]:
+        replies = self.scheduler.map(task, self.shares, call=cloudpickle.dumps(call))
+        return chain.from_iterable(map(pickle.loads, replies))
 
 
 @dataclass(frozen=True)
@@ -55,22 +58,29 @@ class ClusterSource:
             # There is nothing to share, and a round trip takes longer than a pass.
             return self.local.blocks(names, build, per_row)
         workers = self.scheduler.workers()
-        runs = []
-        for run, worker in zip(_runs(len(groups), len(workers)), cycle(workers)):
-            slices = {group: {key: per_row[key][groups.rows(group)] for key in per_row} for group in run}
-            call = cloudpickle.dumps((self.local.table, names, build, slices))
-            runs.append(self.scheduler.submit(worker, tasks.build_run, call))
-        list(self.scheduler.map(tasks.confirm_run, runs))
-        return ClusterBlocks(self.scheduler, runs)
+        shares = []
+        for runs, worker in zip(_shares(len(groups), len(workers)), cycle(workers)):
+            slices = {group: {key: per_row[key][groups.rows(group)] for key in per_row} for group in chain(*runs)}
+            call = cloudpickle.dumps((self.local.table, names, build, runs, slices))
+            shares.append(self.scheduler.submit(worker, tasks.build_share, call))
+        list(self.scheduler.map(tasks.confirm_share, shares))
+        return ClusterBlocks(self.scheduler, shares)
 
     def spread(self, function: Callable[[Source, Item], Built], items: Iterable[Item]) -> Iterator[Built]:
         call = cloudpickle.dumps((function, self.local.table))
         return map(pickle.loads, self.scheduler.map(tasks.run_item, list(map(cloudpickle.dumps, items)), call=call))
 
 
+def _shares(n_blocks: int, n_threads: int) -> list[list[range]]:
+    """The runs of each task. Tasks are as few as will keep every thread busy, since each costs milliseconds."""
+    count = n_threads * math.ceil(n_blocks / (n_threads * _BLOCKS_A_TASK))
+    by_middle = groupby(_runs(n_blocks, n_threads), lambda run: count * (run.start + run.stop) // (2 * n_blocks))
+    return [list(runs) for _, runs in by_middle]
+
+
 def _runs(n_blocks: int, n_threads: int) -> list[range]:
     """The length is a power of two, so that `add_up` gives the same bits however many workers there are."""
-    length = _LONGEST_RUN
+    length = _BLOCKS_A_TASK
     while length > 1 and n_blocks < length * _RUNS_A_THREAD * n_threads:
         length //= 2
     return [range(start, min(start + length, n_blocks)) for start in range(0, n_blocks, length)]

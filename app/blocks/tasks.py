@@ -16,10 +16,10 @@ from app.errors import Unavailable
 
 
 @dataclass(frozen=True)
-class HeldBlocks:
-    """A run: consecutive blocks that one worker holds."""
+class Share:
+    """The consecutive blocks that one task works on, in runs that are added up on the worker."""
 
-    blocks: MemoryBlocks[Any]
+    runs: list[MemoryBlocks[Any]]
     n_values: int
 
     def __sizeof__(self) -> int:
@@ -27,27 +27,27 @@ class HeldBlocks:
         return 8 * self.n_values
 
 
-def build_run(call: bytes) -> HeldBlocks:
-    table, names, build, slices_by_group = pickle.loads(call)
+def build_share(call: bytes) -> Share:
+    table, names, build, runs, slices_by_group = pickle.loads(call)
     with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
         rows = {group: groups.rows(group) for group in slices_by_group}
-        blocks = [build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows]
+        built = {group: build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows}
     n_rows = sum(span.stop - span.start for span in rows.values())
-    return HeldBlocks(MemoryBlocks(blocks), n_values=(len(names) + 1) * n_rows)
+    return Share([MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows)
 
 
-def confirm_run(run: HeldBlocks, _: bytes) -> None:
+def confirm_share(share: Share, _: bytes) -> None:
     """Fails if building did, without sending the blocks back."""
 
 
-def map_run(run: HeldBlocks, call: bytes) -> bytes:
+def map_share(share: Share, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
-    return pickle.dumps(list(run.blocks.map(function, *arguments)))
+    return pickle.dumps([result for run in share.runs for result in run.map(function, *arguments)])
 
 
-def total_run(run: HeldBlocks, call: bytes) -> bytes:
+def total_each_run(share: Share, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
-    return pickle.dumps(run.blocks.total(function, *arguments))
+    return pickle.dumps([run.total(function, *arguments) for run in share.runs])
 
 
 def run_item(item: bytes, call: bytes) -> bytes:

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from pyarrow.fs import LocalFileSystem
 
+from app.blocks.cluster import _shares
 from app.blocks.connection import Cluster
 from app.blocks.source import open_source
+from app.compute.design.blocks import add_up
 from app.errors import Unavailable
 from tests.blocks import table
 from tests.blocks.table import NAMES, WEIGHTS, Block
@@ -29,6 +31,18 @@ def test_workers_share_the_blocks_and_the_items(dask, stored):
     with on(dask.cluster, stored) as source:
         assert set(blocks_of(source).map(table.process_id)) == workers
         assert set(source.spread(table.process_id, range(12))) == workers
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 3, 16])
+@pytest.mark.parametrize("n_blocks", [2, 25, 64, 65, 1000])
+def test_tasks_are_few_and_even_and_change_no_bit_of_a_sum(n_blocks, n_threads):
+    shares = _shares(n_blocks, n_threads)
+    runs = [run for share in shares for run in share]
+    assert [block for run in runs for block in run] == list(range(n_blocks))
+    assert min(n_threads, n_blocks) <= len(shares) < n_threads + n_blocks / 32
+    assert max(sum(map(len, share)) for share in shares) <= min(n_blocks / n_threads, 32) + len(runs[0])
+    parts = np.random.default_rng(0).lognormal(sigma=5, size=(n_blocks, 20))
+    assert np.array_equal(add_up(add_up(parts[run]) for run in runs), add_up(parts))
 
 
 @pytest.mark.parametrize("size", [20_000, 200_000])
