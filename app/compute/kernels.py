@@ -3,7 +3,8 @@
 import inspect
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,8 @@ class Kernel:
         return self._loaded or size > _SMALL or self.is_cached()
 
     def is_cached(self) -> bool:
-        source = Path(inspect.getfile(self._function))
-        indexes = Path(self._compiled.stats.cache_path).glob(f"{source.stem}.{self._function.__name__}-*.nbi")
-        return any(index.stat().st_mtime >= source.stat().st_mtime for index in indexes)
+        written = Path(inspect.getfile(self._function)).stat().st_mtime
+        return any(index.stat().st_mtime >= written for index in self._indexes())
 
     def load(self) -> None:
         """From Numba's cache, or by compiling it. Arrays of other layouts are then converted, not compiled for."""
@@ -53,6 +53,14 @@ class Kernel:
                 self._compiled.compile(self._signature)
                 self._compiled.disable_compile()
                 self._loaded = True
+                # Numba goes by the source's contents, and so keeps an index that a reinstall has made look stale.
+                for index in [] if self.is_cached() else self._indexes():
+                    with suppress(OSError):
+                        index.touch()
+
+    def _indexes(self) -> Iterator[Path]:
+        module = Path(inspect.getfile(self._function)).stem
+        return Path(self._compiled.stats.cache_path).glob(f"{module}.{self._function.__name__}-*.nbi")
 
     @np.errstate(all="ignore")
     def _in_python(self, arguments: tuple[Any, ...]) -> Any:
