@@ -1,13 +1,24 @@
-"""The one way to map a function over threads."""
+"""The one way to map a function over threads, and a cached property that does not hold them up."""
 
 import contextvars
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Lazy(Generic[Result]):
+    """`functools.cached_property` without its lock, which in Python 3.11 lets only one thread compute at a time."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Result:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 def map_ahead(

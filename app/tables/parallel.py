@@ -3,24 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import Any, Generic
 
 import pyarrow as pa
 
 from app.threads import Item, Result, map_ahead
 
 _MAX_THREADS = 4
-
-
-class Lazy(Generic[Result]):
-    """`functools.cached_property` without its lock, which in Python 3.11 lets only one thread compute at a time."""
-
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: Any, owner: type) -> Result:
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

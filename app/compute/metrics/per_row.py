@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from app.compute.arrays import EPSILON, Bools, Floats, Ints
 from app.compute.links import sigmoid
+from app.threads import Lazy
 
 
 @dataclass(frozen=True)
@@ -52,22 +52,22 @@ class RowErrors:
         self._predicted = predicted
         self._log_odds = log_odds
 
-    @cached_property
+    @Lazy
     def predicted(self) -> Floats:
         if self._predicted is not None:
             return self._predicted
         assert self._log_odds is not None
         return sigmoid(self._log_odds)
 
-    @cached_property
+    @Lazy
     def residual(self) -> Floats:
         return self.actual - self.predicted
 
-    @cached_property
+    @Lazy
     def distance(self) -> Floats:
         return np.abs(self.residual)
 
-    @cached_property
+    @Lazy
     def margin(self) -> Floats:
         """The log-odds of the true class."""
         log_odds = self._log_odds
@@ -75,7 +75,7 @@ class RowErrors:
             log_odds = _floored_log(self.predicted) - _floored_log(1 - self.predicted)
         return log_odds * (2 * self.actual - 1)
 
-    @cached_property
+    @Lazy
     def log_loss(self) -> Floats:
         if self.options.multiclass:
             return -_floored_log(self.predicted[..., np.arange(len(self.actual)), self.actual.astype(np.intp)])

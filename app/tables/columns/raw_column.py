@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from app.tables.columns.shapes import Dates, Shapes, bytes_of
 from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, PADDING, as_text
-from app.tables.parallel import Lazy
+from app.threads import Lazy
 
 Mask = NDArray[np.bool_]
 MAX_EXACT_INTEGER = 2**53

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from app.tables.columns.dates import fields_of, match_date
 from app.tables.columns.numerals import Mark, Numeral, read_numeral, unit_fits
-from app.tables.parallel import Lazy
+from app.threads import Lazy
 
 Parsed = TypeVar("Parsed")
 Bytes = NDArray[np.uint8]
