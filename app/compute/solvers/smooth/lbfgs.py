@@ -38,23 +38,23 @@ class _Memory:
 
     def smooth_step(self, gradient: Floats, l2: Floats, *, centred: bool) -> Floats:
         """The two-loop recursion. With `centred`, the step adds up to 0 over the classes, as the optimum does."""
-
-        def precondition(values: Floats) -> Floats:
-            solved = self._solve_initial(values, l2)
-            return solved - solved.mean(axis=0) if centred else solved
-
-        pairs = [(step, change + l2 * step) for step, change in self.pairs]
+        penalised = ((step, change + l2 * step) for step, change in self.pairs)
+        pairs = [(step, change, np.vdot(step, change)) for step, change in penalised]
         result = gradient.copy()
         shares = []
-        for step, change in reversed(pairs):
-            shares.append(np.vdot(step, result) / np.vdot(step, change))
+        for step, change, curvature in reversed(pairs):
+            shares.append(np.vdot(step, result) / curvature)
             result -= shares[-1] * change
-        result = precondition(result)
+        # The last change sets the scale. It is solved for in the same call, which reads each factor once.
+        solved = self._solve_initial(np.array([result, *(change for _, change, _ in pairs[-1:])]), l2)
+        if centred:
+            solved -= solved.mean(axis=1, keepdims=True)
+        result = solved[0]
         if pairs:
-            step, change = pairs[-1]
-            result *= np.vdot(step, change) / np.vdot(change, precondition(change))
-        for (step, change), share in zip(pairs, reversed(shares), strict=True):
-            result += (share - np.vdot(change, result) / np.vdot(step, change)) * step
+            _, change, curvature = pairs[-1]
+            result *= curvature / np.vdot(change, solved[1])
+        for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
+            result += (share - np.vdot(change, result) / curvature) * step
         return -result
 
     def sparse_target(self, b: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: float) -> Floats:
@@ -73,6 +73,7 @@ class _Memory:
         return target
 
     def _solve_initial(self, values: Floats, l2: Floats) -> Floats:
+        """For (m, K, P) values."""
         if not self._blocks.size:
             return values / (self._diagonal + l2)
         side = self._blocks.shape[-1]
@@ -81,8 +82,10 @@ class _Memory:
             ridge = np.diag(np.resize(l2, side))
             self._factors = [lapack.dpotrf((block + ridge).T, overwrite_a=True)[0] for block in self._blocks]
             self._factored_l2 = l2
-        by_factor = zip(self._factors, values.reshape(len(self._factors), -1, side), strict=True)
-        return np.vstack([lapack.dpotrs(factor, rows.T)[0].T for factor, rows in by_factor]).reshape(values.shape)
+        by_factor = values.reshape(len(values), len(self._factors), -1, side).copy()
+        for factor, rows in zip(self._factors, by_factor.swapaxes(0, 1), strict=True):
+            rows[:] = lapack.dpotrs(factor, rows.reshape(-1, side).T)[0].T.reshape(rows.shape)
+        return by_factor.reshape(values.shape)
 
 
 class LimitedMemory(Curvature):
