@@ -64,9 +64,10 @@ class Conformal(Stored):
     ) -> Self:
         """`counts` says how many cases each held-out row stands for."""
         errors = np.nan_to_num(actual / predicted if ratios else actual - predicted)
-        edges = _edges(np.sort(predicted))
-        band = np.searchsorted(edges, predicted)
-        bands = [ErrorBand.of(errors[band == index], counts[band == index]) for index in range(len(edges) + 1)]
+        order = np.argsort(predicted)
+        edges = _edges(predicted[order])
+        ends = np.searchsorted(predicted[order], edges, "right")
+        bands = [ErrorBand.of(errors[rows], counts[rows]) for rows in np.split(order, ends)]
         return cls(ratios=ratios, edges=edges, bands=bands, least=least, most=most)
 
     @property

@@ -65,7 +65,8 @@ def _exact_combination(dense: Floats, y: Floats, shared: SharedDesign, *, log: b
     candidates = _most_correlated(dense[1:], y, min(_COMBINED, len(y) // 3))
     x = (dense + shared.design.shift[: len(dense), None])[1:][candidates]
     raw = np.exp(y) if log else y
-    for columns, target in ((x, y), (x, raw), (np.log(x), np.log(raw))):
+    sums = [(x, y), (x, raw)] if log else [(x, y)]
+    for columns, target in (*sums, (np.log(x), np.log(raw))):
         spread = columns.std(axis=1)
         usable = np.flatnonzero(np.isfinite(spread) & (spread > 0))
         if not len(usable) or not 0 < target.std() < np.inf:
@@ -87,7 +88,9 @@ def _standardised(values: Floats) -> Floats:
 def _most_correlated(columns: Floats, target: Floats, count: int) -> list[int]:
     if len(columns) <= count:
         return list(range(len(columns)))
-    correlation = np.abs(columns @ (target - target.mean())) / columns.std(axis=1)
+    # `std` would copy the columns. They are shifted to a typical value, so little cancels.
+    spread = np.sqrt(np.vecdot(columns, columns) / len(target) - columns.mean(axis=1) ** 2)
+    correlation = np.abs(columns @ (target - target.mean())) / spread
     return sorted(np.argsort(-np.nan_to_num(correlation, posinf=0))[:count].tolist())
 
 
