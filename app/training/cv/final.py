@@ -19,7 +19,7 @@ from app.training.cv.outputs import Outputs
 from app.training.cv.passes import Application, apply_to_block
 from app.training.cv.select import Pick, Tuning
 from app.training.data.folds import FINAL, FitId
-from app.training.data.sample import Sample, sample_block, sample_step
+from app.training.data.sample import Sample, join_samples, sample_block, sample_step
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
 
@@ -41,7 +41,7 @@ class Fitted:
     separated_folds: dict[int, list[str]]
     ridged_folds: list[int]
     """Those of the separated folds to which `penalty: auto` gave a ridge."""
-    sample: list[Sample]
+    sample: Sample
 
 
 def fit_chosen(
@@ -172,7 +172,7 @@ class _Collector:
             unconverged,
             self._separated,
             ridged,
-            self._sample,
+            join_samples(self._sample),
         )
 
     def _among(self, pick: Pick, repeat: int, rows: Bools) -> Outputs:

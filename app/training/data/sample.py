@@ -1,6 +1,7 @@
 """A sample of the training rows, taken a block at a time."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,11 @@ def sample_block(block: DesignBlock, cells: Bools, step: int) -> Sample:
     if block.weights is not None:
         chosen = chosen[block.weights[chosen] > 0]
     return Sample(block.dense[:, chosen], block.codes[:, chosen], block.y[chosen], block.rows[chosen])
+
+
+def join_samples(parts: Sequence[Sample]) -> Sample:
+    """A wide table's sample is large, and in one part, which is not copied."""
+    return parts[0] if len(parts) == 1 else Sample(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
 
 def scramble(numbers: Ints) -> Ints:

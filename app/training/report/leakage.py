@@ -4,8 +4,6 @@ Rows are put in the feature's order, or grouped by its level. If neighbours then
 the feature gives it away, whatever the shape of the relation. A few numbers may also add up to it, or multiply to it.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
@@ -27,12 +25,11 @@ _CLASS_DISAGREEMENT = 0.03
 _RANK_DISAGREEMENT = 0.01
 
 
-def leakage_notices(samples: Sequence[Sample], shared: SharedDesign, predicted: Target) -> list[Notice]:
-    dense, codes, y, rows = (np.concatenate(parts, axis=-1) for parts in zip(*samples, strict=True))
+def leakage_notices(sample: Sample, shared: SharedDesign, predicted: Target) -> list[Notice]:
+    dense, codes, values, rows = sample
     # Rows with equal values must lie in random order, or a file sorted by its target would make any feature look sure.
     shuffled = np.argsort(scramble(scramble(rows) >> np.uint32(7)), kind="stable")
-    values = y
-    _, y, counts = np.unique(y[shuffled], return_inverse=True, return_counts=True)
+    _, y, counts = np.unique(values[shuffled], return_inverse=True, return_counts=True)
     if len(y) < _LEAST_ROWS or len(y) - counts.max() < _LEAST_IN_OTHER_CLASSES:
         return []
     target = _Classes(y, counts) if predicted.n_classes else _Ranks(y, counts)
@@ -63,7 +60,7 @@ def leakage_notices(samples: Sequence[Sample], shared: SharedDesign, predicted: 
 def _exact_combination(dense: Floats, y: Floats, shared: SharedDesign, *, log: bool) -> list[str]:
     """The inputs of a linear combination, of the terms or of their logs, that leaves nothing of the target."""
     candidates = _most_correlated(dense[1:], y, min(_COMBINED, len(y) // 3))
-    x = (dense + shared.design.shift[: len(dense), None])[1:][candidates]
+    x = dense[1:][candidates] + shared.design.shift[1:][candidates, None]
     raw = np.exp(y) if log else y
     sums = [(x, y), (x, raw)] if log else [(x, y)]
     for columns, target in (*sums, (np.log(x), np.log(raw))):

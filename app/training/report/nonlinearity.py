@@ -59,9 +59,9 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[InputRows, list[str]]:
     for row, term in enumerate(shared.encoder.dense_terms, 1):
         if len(term.factors) == 1 and term.factors[0].function != MISSING_FLAG and len(places) < _MOST_SCREENED:
             places.setdefault(shared.candidate.layout.numbers[term.factors[0].variable].column, row)
-    numbers = np.concatenate([sample.rows for sample in fitted.sample])
+    numbers = fitted.sample.rows
     order = np.argsort(numbers)
-    x = np.hstack([sample.dense[list(places.values())] for sample in fitted.sample])[:, order]
+    x = fitted.sample.dense[list(places.values())][:, order]
     scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order]))
     weights = scores.weights_or_ones
     return InputRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss)), list(places)
