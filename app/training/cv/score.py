@@ -1,11 +1,13 @@
 """Scores one candidate, at every lambda, on held-out rows."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
+from app.compute.design.blocks import in_batches
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, measure, row_losses
@@ -105,12 +107,20 @@ def _fold_scores(experiment: Experiment, fitter: Fitter) -> Floats:
         return np.empty(0)
     if metric in ("mse", "rmse") and (errors := fitter.held_out_mse()) is not None:
         return errors[indices] if metric == "mse" else np.sqrt(errors[indices])
-    applications = [Application(fitter.path_model(index), shared.folds[index].test) for index in indices]
+
+    def along_path(index: int) -> Application:
+        return Application(fitter.path_model(index), shared.folds[index].test)
+
     if metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric):
         totals = np.array([shared.test_weight(index) for index in indices])
-        sums = shared.design.blocks.total(summed_losses, applications, metric, options)
-        return sums / np.where(totals > 0, totals, np.nan)[:, None]
-    return np.array([measure_each_point(experiment, fitter, application)[:, 0] for application in applications])
+        # A wide path is large, and is copied for each fold in a pass, and once more on the way.
+        size = 2 * math.prod(along_path(indices[0]).model.shape) * shared.design.width
+        sums = [
+            shared.design.blocks.total(summed_losses, list(map(along_path, indices[batch])), metric, options)
+            for batch in in_batches(len(indices), size)
+        ]
+        return np.vstack(sums) / np.where(totals > 0, totals, np.nan)[:, None]
+    return np.array([measure_each_point(experiment, fitter, along_path(index))[:, 0] for index in indices])
 
 
 def _validation_curve(experiment: Experiment, fitter: Fitter, final: int) -> Curve:
