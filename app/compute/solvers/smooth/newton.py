@@ -7,16 +7,14 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from app.compute.arrays import TINY, Floats, Ints
-from app.compute.losses.classification import Logistic
 from app.compute.penalties import Penalty
 from app.compute.solvers.quadratic import minimise_quadratic
 from app.compute.solvers.smooth.curvature import Curvature, couple
-from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.objective import Objective
 
 # An eigenvalue this small beside the largest is rounding error, and a pivot this small may hide one.
 _NULL = 1e-14
 _SMALL_PIVOT = 1e-10
-_STEEPEST_FALL = 0.25
 
 
 class Newton(Curvature):
@@ -39,13 +37,6 @@ class Newton(Curvature):
             return b - _solve(hessians, l2, gradient + l2 * start, self._free[folds]).reshape(b.shape)
         linear = np.matvec(hessians, start) - gradient
         return np.reshape(list(map(minimise_quadratic, hessians, linear, l1, l2, start, tolerance)), b.shape)
-
-    def learn(self, folds: Ints, old: Point, new: Point) -> None:
-        if isinstance(self.objective.loss, Logistic):
-            # Its curvature falls about as its value does, which updates would learn one direction at a time.
-            for fold, ratio in zip(folds, new.value / np.maximum(old.value, TINY), strict=True):
-                self._hessians[fold] *= max(ratio, _STEEPEST_FALL)
-        super().learn(folds, old, new)
 
     def _measure(self, folds: Ints, b: Floats, radius: Floats) -> None:
         grams = self.objective.hessians(folds, b, radius, self.plan)
