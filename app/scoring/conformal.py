@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -63,11 +64,12 @@ class Conformal(Stored):
         cls, actual: Floats, predicted: Floats, counts: Floats, *, ratios: bool, least: float | None, most: float | None
     ) -> Self:
         """`counts` says how many cases each held-out row stands for."""
-        errors = np.nan_to_num(actual / predicted if ratios else actual - predicted)
-        order = np.argsort(predicted)
-        edges = _edges(predicted[order])
-        ends = np.searchsorted(predicted[order], edges, "right")
-        bands = [ErrorBand.of(errors[rows], counts[rows]) for rows in np.split(order, ends)]
+        edges = _edges(np.sort(predicted))
+        bands = []
+        # A band at a time: a streamed job has no room for the errors of all its rows.
+        for rows in _rows_by_band(predicted, edges):
+            errors = actual[rows] / predicted[rows] if ratios else actual[rows] - predicted[rows]
+            bands.append(ErrorBand.of(np.nan_to_num(errors), counts[rows]))
         return cls(ratios=ratios, edges=edges, bands=bands, least=least, most=most)
 
     @property
@@ -107,3 +109,12 @@ def _edges(ordered: Floats) -> list[float]:
             edges.append(float(ordered[end - 1] / 2 + ordered[end] / 2))
             start = end
     return edges
+
+
+def _rows_by_band(predicted: Floats, edges: list[float]) -> Iterator[Ints]:
+    left = np.ones(len(predicted), bool)
+    for edge in edges:
+        rows = np.flatnonzero(left & (predicted <= edge))
+        left[rows] = False
+        yield rows
+    yield np.flatnonzero(left)

@@ -102,9 +102,8 @@ def _candidate_reports(plan: Plan, tuning: Tuning) -> list[CandidateReport]:
 
 
 def _of_each_fold(scores: Scores, fold_of_score: Ints, count: int, options: MetricOptions) -> list[Metrics]:
-    order = np.argsort(fold_of_score, kind="stable")
-    ends = np.cumsum(np.bincount(fold_of_score, minlength=count))
-    return [evaluate(scores.take(rows), options) for rows in np.split(order, ends[:-1])]
+    # A fold at a time: sorting the rows by fold would take 16 bytes for each.
+    return [evaluate(scores.take(np.flatnonzero(fold_of_score == fold)), options) for fold in range(count)]
 
 
 def _of_single_rows(scores: Scores, options: MetricOptions) -> list[Metrics]:

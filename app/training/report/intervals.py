@@ -25,7 +25,7 @@ def conformal_for(model: Model, scores: Mapping[ScoredRows, Scores], request: Tr
     return Conformal.of(
         rows.actual,
         rows.predicted,
-        rows.weights_or_ones if request.weight_type == "frequency" else np.ones(len(rows.actual)),
+        rows.weights_or_ones if request.weight_type == "frequency" else np.broadcast_to(1.0, len(rows.actual)),
         ratios=link == "log",
         least=0 if never_negative else None,
         most=1 if link == "logit" else None,
