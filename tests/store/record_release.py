@@ -1,9 +1,9 @@
 """Records what a released build stores and answers, for test_released.py.
 
-    python -m tests.store.record_release PATH_TO_BETAHAT FORMAT
+    python -m tests.store.record_release PATH_TO_BETAHAT FORMAT-COMMIT
 
-Run it once for each format, with the last build that writes it. It makes `released/FORMAT.tar.xz`, which holds the
-data directory and `replies.json`. Format 1 was recorded from commit 7e9af15.
+Run it once for each release. It makes `released/FORMAT-COMMIT.tar.xz`, which holds the data directory and
+`replies.json`.
 """
 
 import json
@@ -38,8 +38,20 @@ MODELS = {
     "tree": {"target": "bought", "model": {"type": "tree", "max_depth": 2}},
     "forest": {"target": "amount", "model": {"type": "forest", "n_trees": 3, "max_depth": 3}},
     "network": {"target": "bought", "model": {"type": "mlp", "hidden": [2]}},
+    "additive": {"target": "amount", "model": {"type": "additive", "pairs": [["a", "b"]]}},
+    "additive-classes": {"target": "grade", "model": "additive"},
+    "monotone": {"target": "bought", "model": "additive", "monotone": {"a": "increasing"}},
+    "boosted": {"target": "amount", "model": {"type": "boosting", "n_trees": 5}},
+    "computed": {
+        "target": "cost / exposure",
+        "features": ["a / b", "cut(b, 1)", "if(a > 0, 1, 0)", "month(day)"],
+        "where": "w > 0.6",
+        "penalty": RIDGE,
+    },
+    "rate": {"target": "cost", "model": {"loss": "poisson"}, "exposure": "exposure", "penalty": "none"},
+    "premium": {"target": "cost", "model": {"loss": "tweedie"}, "exposure": "exposure", "penalty": "none"},
 }
-MODEL_PARTS = ["", "/coefficients", "/cv", "/path", "/history", "/confusion-matrix", "/roc", "/residuals"]
+MODEL_PARTS = ["", "/coefficients", "/effects", "/cv", "/path", "/history", "/confusion-matrix", "/roc", "/residuals"]
 PREDICTION_OPTIONS = [{}, {"explain": True}, {"interval": 0.9}]
 
 
@@ -127,5 +139,5 @@ def record(betahat, archive):
 
 
 if __name__ == "__main__":
-    command, format_version = sys.argv[1:]
-    record(Path(command).absolute(), RELEASED / f"{format_version}.tar.xz")
+    command, release = sys.argv[1:]
+    record(Path(command).absolute(), RELEASED / f"{release}.tar.xz")

@@ -1,6 +1,6 @@
-"""What each released format stored still opens, and gives the replies that the release gave.
+"""What each release stored still opens, and gives the replies that the release gave.
 
-Never record a format again. record_release.py adds the next one.
+Never record a release again. record_release.py adds the next one.
 """
 
 import json
