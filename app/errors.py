@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
@@ -62,16 +62,62 @@ class Unavailable(BetahatError):
     status = 503
 
 
+Severity = Literal["warning", "note"]
+
+NOTE_CODES = {
+    # Of a file
+    "title_skipped",
+    "units_skipped",
+    "footer_skipped",
+    "no_header",
+    "duplicate_column",
+    "other_sheets",
+    "leading_zeros",
+    "long_integers",
+    "unit_removed",
+    "na_level",
+    # Of a model
+    "column_skipped",
+    "rows_left_out",
+    "imputed",
+    "levels_pooled",
+    "few_target_values",
+    "penalty_added",
+    "nonlinear",
+    "collinear",
+    "imbalanced",
+    "probabilities_reweighted",
+    "lambda_at_edge",
+    "test_set_reused",
+    # Of a comparison
+    "parameters_differ",
+}
+"""The codes that are notes, unless the size of the case says otherwise. Any other is a warning."""
+
+
+def usual_severity(code: str) -> Severity:
+    return "note" if code in NOTE_CODES else "warning"
+
+
 class Notice(BaseModel):
     """A warning. There is one per code and column."""
 
     code: str
+    severity: Severity = Field(
+        default_factory=lambda fields: usual_severity(fields["code"]),
+        description="`warning` if it should change what the reader does or trusts, else `note`.",
+    )
     message: str
     column: str | None = None
     rows: list[int] | None = None
     columns: list[str] | None = Field(
         None, description="Where it is about several, of which `column` is one.", exclude_if=lambda names: names is None
     )
+
+
+def warnings_first(notices: Iterable[Notice]) -> list[Notice]:
+    """Then the notes. Each keep their order."""
+    return sorted(notices, key=lambda notice: notice.severity == "note")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
