@@ -3,11 +3,12 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 _LONGEST_MESSAGE = 1500
+_SHARE_THAT_MATTERS = 0.1
 
 
 class BetahatError(Exception):
@@ -86,7 +87,6 @@ NOTE_CODES = {
     "nonlinear",
     "collinear",
     "imbalanced",
-    "probabilities_reweighted",
     "lambda_at_edge",
     "test_set_reused",
     # Of a comparison
@@ -97,6 +97,11 @@ NOTE_CODES = {
 
 def usual_severity(code: str) -> Severity:
     return "note" if code in NOTE_CODES else "warning"
+
+
+def severity_of_share(share: float) -> Severity:
+    """For something that was done to this share of the rows, such as filling them in or leaving them out."""
+    return "warning" if share >= _SHARE_THAT_MATTERS else "note"
 
 
 class Notice(BaseModel):
@@ -118,6 +123,10 @@ class Notice(BaseModel):
 def warnings_first(notices: Iterable[Notice]) -> list[Notice]:
     """Then the notes. Each keep their order."""
     return sorted(notices, key=lambda notice: notice.severity == "note")
+
+
+NoticeList = Annotated[list[Notice], AfterValidator(warnings_first)]
+"""The `warnings` of a reply."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import orjson
 import sqlalchemy as sa
 
-from app.errors import Notice
+from app.errors import Notice, warnings_first
 from app.jobs.kinds import Columns
 from app.store.tables import models
 
@@ -13,7 +13,8 @@ from app.store.tables import models
 def with_history_warnings(connection: sa.Connection, model: str, columns: Columns) -> Columns:
     """The model's row exists, and is about to get these `columns`."""
     notices = [*_target_changed(connection, model, columns["report"]), *_reuse(connection, columns.get("test_rows"))]
-    warnings = [*orjson.loads(columns["warnings"]), *(notice.model_dump() for notice in notices)]
+    own = [Notice(**fields) for fields in orjson.loads(columns["warnings"])]
+    warnings = [notice.model_dump() for notice in warnings_first([*own, *notices])]
     return columns | {"warnings": orjson.dumps(warnings).decode()}
 
 

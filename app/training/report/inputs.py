@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.errors import Notice
+from app.errors import Notice, severity_of_share
 from app.features.encoding import Encoding
 from app.features.frame import Source, is_missing
 from app.scoring.model import Model
@@ -26,14 +26,17 @@ def input_notices(experiment: Experiment, model: Model, source: Source, *, teste
 def _pooled(encoding: Encoding) -> list[Notice]:
     effect = "That can bias the other coefficients. Raise `preprocess.max_levels` to keep them apart."
     messages = {}
+    severities = {}
     for variable in encoding.labels:
         if variable.pooled:
+            share = variable.shares[len(variable.levels)]
+            severities[variable.column] = severity_of_share(share)
             n_levels = len(variable.levels) + len(variable.pooled)
             messages[variable.column] = (
                 f"{len(variable.pooled):,} of the {n_levels:,} levels of {variable.name!r}, with "
-                f"{variable.shares[len(variable.levels)]:.1%} of the training rows, were pooled as (other). {effect}"
+                f"{share:.1%} of the training rows, were pooled as (other). {effect}"
             )
-    return for_each_column("levels_pooled", messages, f"had their rarer levels pooled as (other). {effect}")
+    return for_each_column("levels_pooled", messages, f"had their rarer levels pooled as (other). {effect}", severities)
 
 
 def _imputed(experiment: Experiment, model: Model, source: Source, *, tested: bool) -> list[Notice]:
@@ -47,14 +50,14 @@ def _imputed(experiment: Experiment, model: Model, source: Source, *, tested: bo
     effect += "`preprocess.missing: drop` leaves such rows out."
     n_rows = int(experiment.split.train.sum())
     messages = {}
-    total = 0
+    severities = {}
     for name, fill in fills.items():
         if not experiment.plan.profiles[name].n_missing:
             continue
         if count := int(np.count_nonzero(is_missing(source.column(name)) & experiment.split.train)):
             messages[name] = f"{name!r} is missing in {count:,} of {n_rows:,} training rows, which got {fill}. {effect}"
-            total += count
-    return for_each_column("imputed", messages, f"had {total:,} missing values in all, which were filled in. {effect}")
+            severities[name] = severity_of_share(count / n_rows)
+    return for_each_column("imputed", messages, f"had missing values, which were filled in. {effect}", severities)
 
 
 def _calendar(experiment: Experiment, encoding: Encoding) -> Iterator[Notice]:
