@@ -62,6 +62,7 @@ def _strftime(directive: str) -> str:
 
 FUNCTIONS = {
     "log": Function(np.log, "LN({0})", Domain(0, closed=False)),
+    "log10": Function(np.log10, "LOG10({0})", Domain(0, closed=False)),
     "sqrt": Function(np.sqrt, "SQRT({0})", Domain(0, closed=True)),
     "log1p": Function(np.log1p, "LN(1 + {0})", Domain(-1, closed=False)),
     # Postgres raises an error where it overflows or underflows.

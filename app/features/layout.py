@@ -55,14 +55,14 @@ def lay_out(
     listed = {text: builder.checked(parse_term(text, columns), text) for text in features} if preprocess.degree else {}
     singles = {text: product[0] for text, product in listed.items() if len(product) == 1 and product[0].power == 1}
     pairs = math.comb(len(singles), 2) if preprocess.interactions else 0
-    _refuse_beyond(max_terms, len(listed) + pairs)
+    refuse_beyond(max_terms, len(listed) + pairs)
 
     products = {text: list(builder.powers(product)) for text, product in listed.items()}
     if preprocess.interactions:
         for first, second in itertools.combinations(singles, 2):
             products.setdefault(f"{first}:{second}", [(singles[first], singles[second])])
     width = sum(math.prod(map(builder.level_count, product)) for own in products.values() for product in own)
-    _refuse_beyond(max_terms, width)
+    refuse_beyond(max_terms, width)
 
     places: dict[Term, int] = {}
     entries = {
@@ -87,7 +87,7 @@ def _variable(profile: ColumnProfile, part: str | None) -> Variable:
     return Variable(column=profile.name, part=part, timezone=timezone)
 
 
-def _refuse_beyond(limit: int, count: int) -> None:
+def refuse_beyond(limit: int, count: int) -> None:
     if count > limit:
         raise Invalid(
             "too_many_terms",

@@ -113,7 +113,7 @@ def test_a_formula_expands_as_in_r(formula, features, rest):
     assert {name: expanded[name] for name in expected} == expected
 
 
-@pytest.mark.parametrize("formula", ["z ~ x / z", "z ~ x^2", "z ~ 2 * x", "z ~ x > 1"])
+@pytest.mark.parametrize("formula", ["z ~ x / 2", "z ~ x^2", "z ~ 2 * x", "z ~ x > 1"])
 def test_arithmetic_in_a_formula_needs_a_call(formula):
     with pytest.raises(Invalid, match=r"I\(\)"):
         expand_formula(formula, COLUMNS)

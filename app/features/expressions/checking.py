@@ -6,6 +6,7 @@ from functools import reduce
 from itertools import pairwise
 
 from app.errors import Invalid
+from app.features.expressions import hints
 from app.features.expressions.operators import ARITHMETIC, COMPARISONS, EXTREMES, LOGIC
 from app.features.expressions.tree import Kind, Node
 from app.features.functions import DATE_PARTS, FUNCTIONS
@@ -114,7 +115,8 @@ def _of_call(name: str, arguments: Sequence[Node]) -> Kind:
         return "text"
     count = {"if": 3, **dict.fromkeys(EXTREMES, 2)}.get(name, 1)
     if len(arguments) != count:
-        raise ValueError(f"{call} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}")
+        hint = hints.FOR_ARGUMENTS.get(name, "")
+        raise ValueError(f"{call} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}. {hint}".strip())
     if name == "if":
         _require(call, kinds[:1], ("condition",), "a condition first, such as x > 0")
         return _shared(call, kinds[1:])

@@ -1,84 +1,127 @@
-"""R's formulas, as another way to give `target`, `features`, `offset` and the intercept."""
+"""R's formulas, as another way to give `target`, `features`, `offset` and the intercept.
+
+Each means what it means in R, or is refused. The operators, loosest first, are `+ -`, `* /`, `%in%`, `:` and `^`.
+"""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from app.errors import Invalid
+from app.errors import Invalid, Notice
+from app.features.expressions.operators import EXTREMES
 from app.features.expressions.parser import MAX_DEPTH, Parser
-from app.features.expressions.tree import Expression, quoted_name
+from app.features.expressions.tree import Expression, Node, quoted_name
 from app.spec.columns import ColumnSchema
 
 Product = tuple[str, ...]
 """Each factor is a column's exact name, or a call as it was written."""
 _MAX_PRODUCTS = 50_000
 _ARITHMETIC = "arithmetic in a formula goes inside I(), as in I(x / z) or I(x^2)"
+_GROUPS = "a formula has no `|`. For an effect of each group, add factor(g). For either of two conditions, I(a or b)"
+_QUOTED = re.compile(r"`[^`]*`|'[^']*'")
 
 
 @dataclass
 class Expanded:
     target: str
+    intercept: bool
     features: list[str] = field(default_factory=list)
     offset: str | None = None
-    intercept: bool = True
     has_dot: bool = False
     named: set[str] = field(default_factory=set)
     """The factors that it names, whether to add them or to remove them."""
+    notices: list[Notice] = field(default_factory=list)
 
 
-def expand_formula(text: str, columns: Mapping[str, ColumnSchema], dot: Sequence[str] = ()) -> Expanded:
-    """`dot` has the columns that `.` stands for."""
-    return _Formula(Parser(text, columns, "formula"), dot).expand()
-
-
-def _name(expression: Expression) -> str:
-    return str(expression.root.value) if expression.root.operation == "column" else expression.text
+def expand_formula(
+    text: str, columns: Mapping[str, ColumnSchema], dot: Sequence[str] = (), *, intercept: bool = True
+) -> Expanded:
+    """`dot` has the columns that `.` stands for. Without `intercept`, the formula cannot add one."""
+    return _Formula(Parser(text, columns, "formula"), dot).expand(intercept=intercept)
 
 
 class _Formula:
     def __init__(self, parser: Parser, dot: Sequence[str]) -> None:
         self._parser = parser
         self._dot = dot
-        self._expanded = Expanded(_name(parser.expression()))
+        self._factors: dict[str, Expression] = {}
+        self._names: dict[Node, str] = {}
         self._offsets: list[str] = []
         self._nesting = 0
+        self._removing = False
+        self._expanded = Expanded(_name(self._expression()), intercept=True)
 
-    def expand(self) -> Expanded:
+    def expand(self, *, intercept: bool) -> Expanded:
         self._parser.expect("~")
-        products = self._sum()
+        products = sorted(self._sum(), key=len)
         self._close("")
-        self._expanded.features = list(map(self._as_feature, sorted(products, key=len)))
-        self._expanded.offset = " + ".join(self._offsets) or None
-        return self._expanded
+        expanded = self._expanded
+        expanded.intercept &= intercept
+        as_labels = self._conditions_without_margin(products)
+        expanded.features = [self._as_feature(product, as_labels) for product in products]
+        expanded.offset = " + ".join(self._offsets) or None
+        expanded.named = set(self._factors)
+        return expanded
 
     def _sum(self) -> list[Product]:
         parser = self._parser
         products: list[Product] = []
-        sign = parser.take("-") or "+"
+        sign = parser.take("+", "-") or "+"
         while sign:
-            if constant := parser.take("0", "1"):
-                self._expanded.intercept = (constant == "1") == (sign == "+")
-            elif sign == "+" and parser.ahead == "offset" and "offset" not in parser.columns:
-                self._offset()
-            elif sign == "+":
-                products = _distinct([*products, *self._crossing()])
+            if sign == "+":
+                products = _distinct([*products, *self._summand()])
             else:
-                removed = set(map(frozenset, self._crossing()))
+                removed = set(map(frozenset, self._removed()))
                 products = [product for product in products if frozenset(product) not in removed]
             sign = parser.take("+", "-") or ""
+        return products
+
+    def _summand(self) -> list[Product]:
+        parser = self._parser
+        start = parser.position
+        if constant := parser.take("0", "1"):
+            self._expanded.intercept = (constant == "1") != self._removing
+            return []
+        if parser.take("-"):
+            if parser.ahead not in ("0", "1"):
+                raise parser.mistake("R would ignore this. To remove a term, write a - b", start)
+            return self._removed()
+        if not self._removing and re.match(r"\s*offset\s*\(", parser.text[start:]):
+            self._offset()
+            return []
+        return self._crossing()
+
+    def _removed(self) -> list[Product]:
+        self._removing = not self._removing
+        products = self._summand()
+        self._removing = not self._removing
         return products
 
     def _offset(self) -> None:
         self._parser.take("offset")
         self._parser.expect("(")
-        self._offsets.append(self._parser.expression().text)
+        # In R, an offset that is written twice counts once.
+        if (text := self._expression().text) not in self._offsets:
+            self._offsets.append(text)
         self._parser.expect(")")
 
     def _crossing(self) -> list[Product]:
+        start = self._parser.position
+        products = self._within()
+        while sign := self._parser.take("*", "/"):
+            others = self._within()
+            if sign == "*":
+                products = _distinct([*products, *others, *self._crossed(products, others)])
+            else:
+                self._note_if_like_a_ratio(_joined([*products, *others]), start)
+                products = _distinct([*products, *self._crossed([_joined(products)], others)])
+        return products
+
+    def _within(self) -> list[Product]:
         products = self._interaction()
-        while self._parser.take("*"):
-            others = self._interaction()
-            products = _distinct([*products, *others, *self._crossed(products, others)])
+        while self._parser.take("%in%"):
+            products = self._crossed(products, [_joined(self._interaction())])
         return products
 
     def _interaction(self) -> list[Product]:
@@ -114,31 +157,80 @@ class _Formula:
             self._close(")")
             self._nesting -= 1
             return products
-        if parser.token.lastgroup == "number":
+        if parser.token.lastgroup == "number" or parser.ahead == "!":
             raise parser.mistake(_ARITHMETIC, parser.position)
-        name = _name(parser.expression(alone=True))
-        self._expanded.named.add(name)
+        expression = self._expression(alone=True)
+        # However it is spaced, a call is one factor.
+        name = self._names.setdefault(expression.root, _name(expression))
+        self._factors[name] = expression
         return [(name,)]
 
+    def _expression(self, *, alone: bool = False) -> Expression:
+        """Refuses the calls to which R gives another meaning."""
+        start = self._parser.position
+        expression = self._parser.expression(alone=alone)
+        calls = set(re.findall(r"([\w.]+)\s*\(", _QUOTED.sub("", expression.text)))
+        if "c" in calls:
+            raise self._parser.mistake("in R, c() makes no labels. Write factor()", start)
+        if calls & EXTREMES.keys() and _has_column_outside_extremes(expression.root):
+            raise self._parser.mistake("in R, min() and max() are of all the rows. Write pmin() or pmax()", start)
+        return expression
+
     def _close(self, sign: str) -> None:
-        if self._parser.ahead[:1] in tuple("/%<>=!^*"):
-            raise self._parser.mistake(_ARITHMETIC, self._parser.position)
-        self._parser.expect(sign)
+        parser = self._parser
+        if parser.ahead == "|":
+            raise parser.mistake(_GROUPS, parser.position)
+        if parser.ahead[:1] in tuple("/%<>=!^*&"):
+            raise parser.mistake(_ARITHMETIC, parser.position)
+        parser.expect(sign)
 
     def _crossed(self, left: Sequence[Product], right: Sequence[Product]) -> list[Product]:
         if len(left) * len(right) > _MAX_PRODUCTS:
             raise Invalid("too_many_terms", f"The formula expands to over {_MAX_PRODUCTS:,} terms.", field="formula")
-        return _distinct([tuple(dict.fromkeys(a + b)) for a, b in itertools.product(left, right)])
+        return _distinct([_joined(pair) for pair in itertools.product(left, right)])
 
-    def _as_feature(self, product: Product) -> str:
-        if len(product) == 1:
-            return product[0]
-        needs_quotes = (name in self._parser.columns and not name.isidentifier() for name in product)
-        return ":".join(quoted_name(name) if quote else name for name, quote in zip(product, needs_quotes, strict=True))
+    def _note_if_like_a_ratio(self, names: Product, start: int) -> None:
+        if names and all(name in self._factors and self._factors[name].kind == "number" for name in names):
+            written = self._parser.text[start : self._parser.position].strip()
+            message = f"In a formula, {written!r} nests, as in R: a / b is a + a:b. To divide, write I({written})."
+            self._expanded.notices.append(Notice(code="ambiguous_term", message=message, column=written))
+
+    def _conditions_without_margin(self, products: Sequence[Product]) -> set[str]:
+        """R takes a condition as a label. A 1 or 0 fits the same only if each of its terms is also there without it."""
+        present = set(map(frozenset, products))
+        if self._expanded.intercept:
+            present.add(frozenset())
+        computed = (name for name in self._factors if name not in self._parser.columns)
+        conditions = {name for name in computed if self._factors[name].kind == "condition"}
+        return {name for term in present for name in term & conditions if term - {name} not in present}
+
+    def _as_feature(self, product: Product, as_labels: set[str]) -> str:
+        def written(name: str) -> str:
+            if name in as_labels:
+                return f"C({name})"
+            needs_quotes = len(product) > 1 and name in self._parser.columns and not name.isidentifier()
+            return quoted_name(name) if needs_quotes else name
+
+        return ":".join(map(written, product))
+
+
+def _name(expression: Expression) -> str:
+    return str(expression.root.value) if expression.root.operation == "column" else expression.text
+
+
+def _has_column_outside_extremes(node: Node) -> bool:
+    if node.operation in EXTREMES:
+        return False
+    return node.operation == "column" or any(map(_has_column_outside_extremes, node.arguments))
+
+
+def _joined(products: Iterable[Product]) -> Product:
+    return tuple(dict.fromkeys(name for product in products for name in product))
 
 
 def _distinct(products: Sequence[Product]) -> list[Product]:
+    """Nesting in what holds no term leaves an empty product, which is dropped."""
     first: dict[frozenset[str], Product] = {}
-    for product in products:
+    for product in filter(None, products):
         first.setdefault(frozenset(product), product)
     return list(first.values())

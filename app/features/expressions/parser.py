@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from app.errors import Invalid, suggest
+from app.features.expressions import hints
 from app.features.expressions.checking import CALLABLE, Checker, constant
 from app.features.expressions.tree import Expression, Node
 from app.spec.columns import ColumnSchema, match_column, unknown_column
@@ -18,11 +19,13 @@ _TOKEN = re.compile(
       | (?P<word>\w[\w.]*)
       | (?P<quoted>`(?:[^`]|``)*`)
       | (?P<text>'(?:[^']|'')*')
-      | (?P<sign>[=!<>]=|\*\*|\S)
+      | (?P<sign>[=!<>]=|\*\*|%in%|\S)
       | (?P<end>\Z)
     )""",
     re.VERBOSE,
 )
+_R_ARGUMENTS = re.compile(r"\s*\([\w.\s]+,\s*(?:[\w.]+\s*=(?!=)|c\s*\(\s*-?(?:[0-9'\"]|Inf))")
+"""As in `cut(x, breaks = 3)` and `cut(x, c(1, 2))`."""
 # The higher the number, the tighter it binds.
 _NOT, _COMPARISON, _NEGATION = 3, 4, 7
 _BINDING = {
@@ -38,18 +41,8 @@ _CONSTANTS = {
     "true": Node("constant", "condition", value=1.0),
     "false": Node("constant", "condition", value=0.0),
 }
-_FUNCTIONS = {name.lower(): name for name in CALLABLE}
-_HINTS = {
-    "=": "Compare with ==",
-    "**": "Write a power with ^",
-    "&": "Write `and`",
-    "|": "Write `or`",
-    "!": "Write `not`",
-    '"': "Put text in single quotes, and a column's name in backticks",
-    "'": "This quote is not closed",
-    "`": "This backtick is not closed",
-    ":": "A product with `:` is only for a whole entry of `features`. Multiply with *",
-}
+_AS_IN_R = {"factor": "C", "as.factor": "C", "ifelse": "if", "is.na": "missing", "pmin": "min", "pmax": "max"}
+_FUNCTIONS = {name.lower(): name for name in CALLABLE} | _AS_IN_R
 
 
 class Parser:
@@ -84,7 +77,7 @@ class Parser:
             raise self.unexpected(f"`{sign}`" if sign else "an operator")
 
     def unexpected(self, wanted: str) -> Invalid:
-        hint = _HINTS.get(self.ahead)
+        hint = hints.FOR_SIGNS.get(self.ahead)
         if hint is None and self.token.lastgroup in ("word", "number"):
             hint = "A name with spaces or signs in it needs backticks"
         return self.mistake(f"expected {wanted}" + (f". {hint}" if hint else ""), self.position)
@@ -160,10 +153,7 @@ class Parser:
             raise self.unexpected("a number, a column or a function")
         self.position = token.end()
         if token.lastgroup == "word" and self.ahead == "(":
-            if written.lower() not in _FUNCTIONS:
-                hint = suggest(written, CALLABLE) or f" There are {', '.join(CALLABLE)}"
-                raise self.mistake(f"there is no function {written!r}.{hint}", start)
-            return self._apply(_FUNCTIONS[written.lower()], self._arguments(), start)
+            return self._call(written, start)
         if token.lastgroup in ("word", "quoted"):
             return self._named(written, start)
         try:
@@ -171,12 +161,23 @@ class Parser:
         except ValueError as error:
             raise self.mistake(str(error), start) from None
 
+    def _call(self, written: str, start: int) -> Node:
+        name = _FUNCTIONS.get(written.lower())
+        if name is None:
+            hint = hints.FOR_FUNCTIONS.get(written) or suggest(written, CALLABLE) or f"There are {', '.join(CALLABLE)}"
+            raise self.mistake(f"there is no function {written!r}. {hint.strip()}", start)
+        if name in hints.FOR_ARGUMENTS and _R_ARGUMENTS.match(self.text, self.position):
+            raise self.mistake(f"{written}() takes no names and no c(). {hints.FOR_ARGUMENTS[name]}", start)
+        return self._apply(name, self._arguments(), start)
+
     def _named(self, written: str, start: int) -> Node:
         name = written[1:-1].replace("``", "`") if written.startswith("`") else written
         if written in _CONSTANTS and name not in self.columns:
             return _CONSTANTS[written]
         if column := match_column(name, self.columns):
             return self._checker.column(column)
+        if written in ("TRUE", "FALSE"):
+            return _CONSTANTS[written.lower()]
         if self.token.lastgroup in ("word", "number") and self.ahead not in _BINDING:
             raise self.mistake(
                 f"there is no column {name!r}. A name with spaces needs backticks", start, "unknown_column"

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.scores import Scores
-from app.errors import Invalid, Notice, suggest
+from app.errors import Invalid, Notice, severity_of_share, suggest
 from app.features.base_design import Response
 from app.features.encoding import Variable, spell
 from app.features.frame import Labels, Source, is_missing
@@ -19,7 +19,7 @@ from app.spec.training import TrainingSpec
 from app.training.candidate import Candidate
 from app.training.data.target import Target
 
-_LISTED_ROWS = 20
+LISTED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Observations:
 
     @property
     def notices(self) -> list[Notice]:
-        return [_left_out(column, rows) for column, rows in self.lacking.items() if rows.any()]
+        return [_left_out(column, rows, self.kept) for column, rows in self.lacking.items() if rows.any()]
 
     @property
     def n_classes(self) -> int | None:
@@ -98,6 +98,9 @@ def read_observations(
         y, classes = _class_indices(labels, request.positive_class)
     else:
         y = _read_numbers(source, name)
+        if request.weight is not None:
+            idle = _read_numbers(source, request.weight) == 0
+            y = np.where(idle & _out_of_reach(y, target, candidates), np.nan, y)
     kept = np.ones(len(y), bool) if kept is None else kept
     lacking = {name: kept & np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, kept & ~np.isnan(y))
     common = kept & ~np.logical_or.reduce(list(lacking.values()))
@@ -196,6 +199,14 @@ def _dropped_for_missing(
     return dropped
 
 
+def _out_of_reach(y: Floats, target: Target, candidates: Sequence[Candidate]) -> Bools:
+    """The values that have no log or no loss. A row of weight 0 may hold one, and then counts as having no target."""
+    if target.log:
+        return y <= 0
+    domains = {candidate.spec.loss.domain for candidate in candidates if candidate.spec.loss}
+    return np.logical_or.reduce([np.isnan(y), *(domain.excludes(y) for domain in domains)])
+
+
 def _check_domain(candidates: Sequence[Candidate], target: Target, y: Floats, usable: Bools) -> None:
     losses = (candidate.spec.loss for candidate in candidates)
     for name, domain in dict.fromkeys((loss.name, loss.domain) for loss in losses if loss):
@@ -206,9 +217,13 @@ def _check_domain(candidates: Sequence[Candidate], target: Target, y: Floats, us
             raise Invalid("invalid_value", detail, field="model.loss")
 
 
-def _left_out(column: str, rows: Bools) -> Notice:
+def _left_out(column: str, rows: Bools, kept: Bools) -> Notice:
     count = int(rows.sum())
     message = f"{count:,} {'row has' if count == 1 else 'rows have'} no {column!r} and took no part in this model."
     return Notice(
-        code="rows_left_out", message=message, column=column, rows=np.flatnonzero(rows)[:_LISTED_ROWS].tolist()
+        code="rows_left_out",
+        severity=severity_of_share(count / int(kept.sum())),
+        message=message,
+        column=column,
+        rows=np.flatnonzero(rows)[:LISTED_ROWS].tolist(),
     )

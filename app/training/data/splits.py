@@ -7,7 +7,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Ints
 from app.compute.resampling import hold_out_at_random, hold_out_last
-from app.errors import Invalid, suggest
+from app.errors import Invalid, Notice, suggest
 from app.features.encoding import spell
 from app.features.frame import Labels, Source, is_missing
 from app.spec.base import Label
@@ -16,6 +16,8 @@ from app.spec.training import SplitSpec
 from app.training.data.observations import Observations, read_labels
 
 _TRUTH = {"t": True, "f": False, "1": True, "0": False}
+_FAR = 1.5
+"""The ratio between a share and the one that was asked for, beyond which it is reported."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,23 @@ def split_rows(source: Source, spec: SplitSpec | None, seed: int, observed: Obse
     split = Split(observed.usable & ~test & ~validation, validation, test)
     check_training_rows(split.train, observed)
     return split
+
+
+def moved_by_ties(spec: SplitSpec | None, split: Split) -> list[Notice]:
+    """Rows of one time stay together, so a column of few times cannot be cut near every share."""
+    if spec is None or spec.time is None:
+        return []
+    total = int((split.train | split.validation | split.test).sum())
+    moved = []
+    for name, fraction, rows in (("test", spec.test, split.test), ("validation", spec.validation, split.validation)):
+        asked = round((fraction or 0) * total)
+        count = int(rows.sum())
+        if asked and not asked / _FAR < count < asked * _FAR:
+            moved.append(f"the {name} set has {100 * count / total:.3g}% of the rows, not {100 * fraction:.3g}%")
+    if not moved:
+        return []
+    message = f"Rows with the same {spec.time!r} stay together, so {', and '.join(moved)}. Split by a finer time."
+    return [Notice(code="uneven_split", message=message, column=spec.time)]
 
 
 def ranks_of(source: Source, column: str, rows: Bools, field: str) -> Ints:

@@ -11,18 +11,23 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Bools
-from app.errors import Invalid, Notice, suggest
+from app.errors import Invalid, Notice, severity_of_share, suggest
 from app.features.expressions.evaluation import evaluate, values_at
 from app.features.expressions.formula import expand_formula
 from app.features.expressions.parser import parse
 from app.features.expressions.tree import Expression, quoted_name
 from app.features.frame import Column, Labels, Source, is_missing
+from app.features.layout import refuse_beyond
 from app.features.terms import parse_term
 from app.spec.columns import ColumnProfile, ColumnSchema, ColumnType, Profiles, TableProfile
 from app.spec.training import UTC, TrainingSpec
 from app.training.candidate import changed, clash
+from app.training.data.observations import LISTED_ROWS
 from app.training.data.target import parse_target
 from app.training.plan.grid import expand_grid
+
+_MOST_BINS = 20
+"""Outside a formula, a larger number in cut() is hardly meant as a count of bins."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Derived:
 class Parsed:
     where: Expression | None
     target: str
+    weight: Expression | None
     used: dict[str, str]
     """Every column that the spec names, with the first field that does."""
     expressions: dict[str, Expression]
@@ -59,7 +65,7 @@ def columns_of(table: TableProfile, timezone: str) -> dict[str, ColumnProfile]:
 def without_formula(spec: TrainingSpec, columns: Mapping[str, ColumnSchema], dot: list[str]) -> TrainingSpec:
     if spec.formula is None:
         return spec
-    expanded = expand_formula(spec.formula, columns, dot)
+    expanded = expand_formula(spec.formula, columns, dot, intercept=spec.model.intercept)
     for name in ("target", "features", *(["offset"] if expanded.offset else [])):
         if getattr(spec, name):
             raise clash(name, f"The `formula` gives the {name} already. Leave out one or the other")
@@ -81,6 +87,12 @@ def whole_offset(spec: TrainingSpec, columns: Mapping[str, ColumnSchema]) -> Exp
     text = f"{offset}log({operand(spec.exposure, 'exposure')})"
     # Brackets keep it from being taken for a column that has this very name.
     return parse(f"({text})" if text in columns else text, columns, "exposure")
+
+
+def refuse_long_lists(spec: TrainingSpec, max_terms: int) -> None:
+    """Before any entry is parsed, or computed in a job."""
+    longest = max(len(variant.features or ()) for _, variant in expand_grid(spec))
+    refuse_beyond(max_terms, longest + len(spec.extra_features))
 
 
 def parse_spec(spec: TrainingSpec, table: TableProfile) -> Parsed:
@@ -108,7 +120,7 @@ def parse_spec(spec: TrainingSpec, table: TableProfile) -> Parsed:
             used.setdefault(atom.column, "features")
             if atom.expression:
                 expressions[atom.column] = atom.expression
-    return Parsed(where, target.text, used, expressions)
+    return Parsed(where, target.text, dict(roles).get("weight"), used, expressions)
 
 
 def derive(spec: TrainingSpec, table: TableProfile, parsed: Parsed, source: Source) -> Derived:
@@ -118,12 +130,14 @@ def derive(spec: TrainingSpec, table: TableProfile, parsed: Parsed, source: Sour
     def computed(expression: Expression, field: str, rows: Bools) -> Column:
         frame = {name: source.column(name) for name in expression.inputs}
         notices.extend(_unknown_levels(expression, frame))
+        notices.extend(_edge_like_a_count(expression, in_formula=spec.formula is not None))
         return compute(expression, frame, rows, field, spec.exposure)
 
     if parsed.where:
         condition = computed(parsed.where, "where", kept)
         assert isinstance(condition, Labels)
         kept = condition.codes == 1
+        notices.extend(_undecided(parsed.where, is_missing(condition), source))
         if not kept.any():
             hints = "".join(f" {notice.message}" for notice in notices)
             raise Invalid(
@@ -142,13 +156,22 @@ def derive(spec: TrainingSpec, table: TableProfile, parsed: Parsed, source: Sour
     # A row without a target takes no part, so it may hold anything. The target comes first.
     labelled = kept if parsed.target in parsed.expressions else kept & ~is_missing(source.column(parsed.target))
     for name, expression in parsed.expressions.items():
-        column = computed(expression, parsed.used[name], labelled)
         if name == parsed.target:
+            column = computed(expression, "target", kept & ~_weightless(parsed.weight, source))
             labelled = kept & ~is_missing(column)
+        else:
+            column = computed(expression, parsed.used[name], labelled)
         kind = expression.column_type
         profiles[name] = ColumnProfile(name=name, type=kind, **_figures(column[kept], kind))
     conditions = {parsed.where.text: parsed.where} if parsed.where and parsed.where.root.operation != "column" else {}
     return Derived(table, parsed.expressions | conditions, profiles, kept if parsed.where else None, notices)
+
+
+def _weightless(weight: Expression | None, source: Source) -> Bools | np.bool_:
+    """Such a row needs no finite target, as a mean cost weighted by the number of claims has none without claims."""
+    if weight is None:
+        return np.False_
+    return np.equal(evaluate(weight, {name: source.column(name) for name in weight.inputs}).values, 0)
 
 
 def compute(
@@ -200,3 +223,35 @@ def _unknown_levels(expression: Expression, frame: Mapping[str, Column]) -> Iter
                 hint = suggest(text, map(str, column.levels[:1000]))
                 message = f"No row has {text!r} in {names[0]!r}, which {expression.text!r} looks for.{hint}"
                 yield Notice(code="unseen_level", message=message, column=names[0])
+
+
+def _edge_like_a_count(expression: Expression, *, in_formula: bool) -> Iterator[Notice]:
+    """R and pandas take the 3 of `cut(x, 3)` for a number of bins."""
+    cuts = (node.arguments[1:] for node in expression.root.walk() if node.operation == "cut")
+    for edge in (float(edges[0].value or 0) for edges in cuts if len(edges) == 1 and edges[0].kind == "number"):
+        if edge.is_integer() and edge >= 2 and (in_formula or edge <= _MOST_BINS):
+            message = (
+                f"{expression.text!r} cuts at {edge:.0f}, into two bins, where R would make {edge:.0f} bins. "
+                f"For more, list their edges. If two are meant, a condition such as x > {edge:.0f} says so."
+            )
+            yield Notice(code="ambiguous_term", message=message, column=expression.text)
+            return
+
+
+def _undecided(where: Expression, rows: Bools, source: Source) -> Iterator[Notice]:
+    """`rows` are those for which it is neither true nor false."""
+    if not rows.any():
+        return
+    blank = [name for name in where.inputs if (rows & is_missing(source.column(name))).any()]
+    test = " or ".join(f"missing({name if name.isidentifier() else quoted_name(name)})" for name in blank)
+    message = (
+        f"`where` left out {rows.sum():,} of {len(rows):,} rows because they have no {' or '.join(map(repr, blank))}. "
+        f"To keep them, write if({test}, true, {where.text})."
+    )
+    yield Notice(
+        code="rows_left_out",
+        severity=severity_of_share(float(rows.mean())),
+        message=message,
+        column=where.text,
+        rows=np.flatnonzero(rows)[:LISTED_ROWS].tolist(),
+    )
