@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from app.compute.links import Link
-from app.errors import Notice
+from app.errors import NoticeList
 from app.spec.base import FailFast, Label
 from app.spec.columns import ColumnType
 from app.spec.metric_values import Metrics as Metrics
@@ -102,7 +102,7 @@ class ModelReport(Result):
     fit: Fit
     statistics: dict[str, int | float | None]
     metrics: MetricSets
-    warnings: list[Notice]
+    warnings: NoticeList
 
 
 class FoldReport(Result):

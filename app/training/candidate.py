@@ -38,6 +38,7 @@ class SettledSpec:
     class_weight: Literal["balanced"] | None
     monotone: dict[str, Direction]
     weight_type: WeightType
+    exposure: str | None
     seed: int
 
     @classmethod
@@ -63,6 +64,11 @@ class SettledSpec:
     def quasi(self) -> bool:
         """Whether standard errors estimate a dispersion that the loss takes for fixed."""
         return self.loss is not None and self.loss.dispersion == "fixed" and self.inference.dispersion == "estimated"
+
+    @property
+    def exposure_power(self) -> float:
+        """A rate weighted by its exposure has the deviance of the total, weighted by this power of the exposure."""
+        return self.model.power - 1 if self.exposure and self.model.loss == "tweedie" else 0
 
     @property
     def penalised(self) -> bool:

@@ -133,7 +133,7 @@ def test_folds_keep_clusters_whole_and_a_cluster_is_no_default_feature(fit):
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"target": "y", "exposure": "years"}, "log link"),
+        ({"target": "y", "exposure": "years", "model": {"loss": "squared"}}, "log link"),
         ({"target": "count", "exposure": "years - 1", "model": {"loss": "poisson"}}, "above 0"),
         ({"target": "count", "model": {"loss": "binomial"}}, "from 0 to 1"),
     ],

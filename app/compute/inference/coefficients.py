@@ -7,8 +7,8 @@ from scipy.special import stdtr, stdtrit
 
 from app.compute.arrays import Bools, Floats
 from app.compute.collinearity import MAX_SIDE, dependence
-from app.compute.design.moments import sample_size
 from app.compute.inference.covariance import Covariance, Estimate, Method, covariance
+from app.compute.inference.precisions import Precisions, sample_of
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -68,7 +68,9 @@ class Inference:
     """None without standard errors, and for the separate fits of one-vs-rest."""
 
 
-def infer(problem: Problem, path: Path, *, weight_type: str, method: Method, confidence: float) -> Inference | None:
+def infer(
+    problem: Problem, path: Path, *, weight_type: str, method: Method, confidence: float, precisions: Precisions | None
+) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
     The result is None for more than `MAX_SIDE` coefficients. Class
@@ -81,7 +83,7 @@ def infer(problem: Problem, path: Path, *, weight_type: str, method: Method, con
     if coupled_outputs * problem.size > MAX_SIDE:
         return None
     found = dependence(problem, -1)
-    sample = sample_size(problem.design, fold.train, weight_type)
+    sample = sample_of(problem.design, fold.train, weight_type, precisions)
     size = sample.count
     df = np.inf if loss.dispersion == "fixed" and not method.quasi else size - found.rank
     directions = scaling.to_original(found.root.T)
@@ -104,7 +106,9 @@ def infer(problem: Problem, path: Path, *, weight_type: str, method: Method, con
         if path.estimate is not None:
             loss = loss.with_estimate(float(path.estimate[-1, -1]))
         for own_loss, positive, base in loss.independent_fits(problem.to_base(-1, path.coefficients[-1, -1])):
-            fit = Estimate(own_loss, fold.train, base, positive, found.whitening, sample.unit, sample.frequency)
+            fit = Estimate(
+                own_loss, fold.train, base, positive, found.whitening, sample.unit, sample.frequency, precisions
+            )
             fits.append(covariance(problem.design.blocks, fit, sample, method))
         rows = np.vstack([_variances(directions, each) for each in fits])
         variance[-len(rows) :] = rows

@@ -21,6 +21,7 @@ from app.compute.design.moments import SampleSize
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.whitening import GramSum, Whitening
 from app.compute.inference.clusters import clustered_meat
+from app.compute.inference.precisions import Precisions
 from app.compute.links import softmax
 from app.compute.losses import Loss, PiecewiseLinear
 from app.compute.quantiles import WeightedValues
@@ -66,6 +67,7 @@ class Estimate:
     unit: float
     """Multiplies the weights."""
     frequency: bool
+    precisions: Precisions | None = None
     bandwidth: float = 0.0
     """Of the kernel that estimates the residuals' density, for a loss that counts as a kink."""
 
@@ -97,6 +99,12 @@ class Estimate:
                 piece.rows,
                 (weighted[:, None] * products.scores(piece, self.whitening.base)).reshape(-1, len(piece.y)),
             )
+
+    def case_weights(self, piece: DesignBlock) -> Floats:
+        """The weight of each case that a row stands for: under frequency weights, a row stands for several."""
+        if not self.frequency:
+            return self.unit * weights_of(piece)
+        return np.ones(len(piece.y)) if self.precisions is None else self.precisions.factors[piece.rows]
 
     def _density(self, residuals: Floats) -> Floats:
         return np.exp(-((residuals / self.bandwidth) ** 2) / 2) / (self.bandwidth * np.sqrt(2 * np.pi))
@@ -217,8 +225,7 @@ def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) 
     whitened_columns = 0 if inverse_bread is None else len(whitening.base)
     for piece in pieces(block, estimate.train, outputs**2 + whitened_columns):
         weights = estimate.unit * weights_of(piece)
-        # A frequency weight stands for that many rows, each of weight 1.
-        row_weights = 1.0 if estimate.frequency else weights
+        row_weights = estimate.case_weights(piece)
         slope, information = estimate.derivatives(piece)
         if inverse_bread is not None:
             slope, lone = _left_out(

@@ -9,9 +9,10 @@ from app.compute.arrays import EPSILON, TINY, Bools, Floats
 from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.moments import SampleSize, cell_sums, mean_gram, sample_size
+from app.compute.design.moments import SampleSize, cell_sums, mean_gram
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.inference.held_out import squared_error
+from app.compute.inference.precisions import Precisions, sample_of
 from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Path
@@ -26,7 +27,13 @@ class _Counts(SampleSize):
 
 
 def statistics(
-    problem: Problem, path: Path, *, penalised: bool, weight_type: str, quasi: bool = False
+    problem: Problem,
+    path: Path,
+    *,
+    penalised: bool,
+    weight_type: str,
+    quasi: bool = False,
+    precisions: Precisions | None = None,
 ) -> dict[str, int | float | None]:
     """For the last fold of `problem` and the last fit of `path`.
 
@@ -36,13 +43,13 @@ def statistics(
     loss = problem.loss
     fold = problem.folds[-1]
     rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
-    counts = _Counts(**vars(sample_size(problem.design, fold.train, weight_type)), rank=rank)
+    counts = _Counts(**vars(sample_of(problem.design, fold.train, weight_type, precisions)), rank=rank)
     found = {"rank": rank, "df_residual": counts.count - rank}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if loss.least_squares:
             found |= _least_squares(problem, path, counts, penalised=penalised)
         elif loss.has_likelihood:
-            found |= _generalised(problem, path, counts, quasi=quasi)
+            found |= _generalised(problem, path, counts, precisions, quasi=quasi)
     return {name: _reported(value, whole=name in ("rank", "df_residual")) for name, value in found.items()}
 
 
@@ -161,7 +168,9 @@ def _excess_sums(
     return sums, square
 
 
-def _generalised(problem: Problem, path: Path, counts: _Counts, *, quasi: bool) -> dict[str, float]:
+def _generalised(
+    problem: Problem, path: Path, counts: _Counts, precisions: Precisions | None, *, quasi: bool
+) -> dict[str, float]:
     if path.estimate is not None:
         problem = problem.with_loss(problem.loss.with_estimate(float(path.estimate[-1, -1])))
     loss = problem.loss
@@ -174,11 +183,12 @@ def _generalised(problem: Problem, path: Path, counts: _Counts, *, quasi: bool) 
     null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
 
     estimated = loss.dispersion == "estimated"
-    dispersion = deviance / (weight * unit) if estimated else 1.0
+    given_unit = unit / precisions.mean if precisions else unit
+    dispersion = deviance / (weight * given_unit) if estimated else 1.0
     log_likelihood = -deviance / 2 / dispersion
     # A classifier that predicts every row exactly has a log-likelihood of 0.
     if not loss.classifies:
-        log_likelihood += unit * blocks.total(_saturated, fold.train, loss, dispersion)
+        log_likelihood += given_unit * blocks.total(_saturated, fold.train, loss, dispersion, precisions)
     free_outputs = loss.outputs - 1 if loss.link == "softmax" else loss.outputs
     parameters = counts.rank * free_outputs + int(estimated) + int(path.estimate is not None)
     if quasi:
@@ -251,5 +261,13 @@ def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) 
     return total, gradient, curvature
 
 
-def _saturated(block: DesignBlock, train: Bools, loss: Loss, dispersion: float) -> float:
-    return sum(loss.saturated_log_likelihood(piece.y, weights_of(piece), dispersion) for piece in pieces(block, train))
+def _saturated(block: DesignBlock, train: Bools, loss: Loss, dispersion: float, precisions: Precisions | None) -> float:
+    total = 0.0
+    for piece in pieces(block, train):
+        weights = weights_of(piece)
+        if precisions is None:
+            total += loss.saturated_log_likelihood(piece.y, weights, dispersion)
+        else:
+            factors = precisions.factors[piece.rows]
+            total += loss.saturated_log_likelihood(piece.y, weights / factors, dispersion / precisions.mean / factors)
+    return total

@@ -93,7 +93,7 @@ class Loss(ABC):
         """The curvature that standard errors use: its expectation over y, where that is known."""
         return self.curvature(y, z)
 
-    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         """Of a model that predicts every row exactly. A regression with a likelihood must give it."""
         raise NotImplementedError
 

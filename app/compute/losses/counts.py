@@ -56,7 +56,7 @@ class NegativeBinomial(Loss):
     def information(self, y: Floats, z: Floats) -> Floats:
         return self._size * sigmoid(z - np.log(self._size))
 
-    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         theta = self._size
         ways = -betaln(y + 1, theta) - np.log(y + theta)
         return float(weights @ (ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)))
@@ -131,7 +131,7 @@ class Binomial(Loss):
         odds = np.exp(-np.abs(z))
         return odds / (1 + odds) ** 2
 
-    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         successes, failures = weights * y, weights * (1 - y)
         ways = -betaln(successes + 1, failures + 1) - np.log1p(weights)
         return float((ways + xlogy(successes, y) + xlog1py(failures, -y)).sum())

@@ -40,7 +40,7 @@ class PowerVariance(Loss):
     def information(self, y: Floats, z: Floats) -> Floats:
         return np.exp((2 - self.power) * z)
 
-    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         return float(weights @ _log_density(y, self.power, dispersion))
 
     def metric_parameters(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class Tweedie(PowerVariance):
         self.domain = like.domain
         self.separation = like.separation
 
-    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float) -> float:
+    def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         # At power 1 it is the quasi-Poisson, which has no density.
         return np.nan if self.power == 1 else super().saturated_log_likelihood(y, weights, dispersion)
 
@@ -90,7 +90,7 @@ def _box_cox(log_x: Floats, power: float) -> Floats:
     return np.expm1(power * log_x) / power if power else log_x
 
 
-def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
+def _log_density(y: Floats, power: float, dispersion: float | Floats) -> Floats:
     """At y, of the Tweedie distribution whose mean is y."""
     if power == 1:
         return xlogy(y, y) - y - gammaln(y + 1)
@@ -100,7 +100,7 @@ def _log_density(y: Floats, power: float, dispersion: float) -> Floats:
     # A Poisson number of gamma terms: `count` of them on average, each of this shape.
     positive = y[y > 0]
     shape = (2 - power) / (power - 1)
-    count = positive ** (2 - power) / (dispersion * (2 - power))
+    count = positive ** (2 - power) / (np.broadcast_to(dispersion, y.shape)[y > 0] * (2 - power))
     series = log_wright_bessel(shape, 0, count * (count * shape) ** shape) - count * (1 + shape)
     density = np.zeros(len(y))
     density[y > 0] = series - np.log(positive)

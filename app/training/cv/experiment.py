@@ -9,7 +9,7 @@ from app.compute.metrics.summary import MetricOptions
 from app.compute.resampling import Cells
 from app.errors import Invalid, Notice, suggest
 from app.features.encoding import spell
-from app.features.frame import Source
+from app.features.frame import Source, is_missing
 from app.features.learning import Learner, Levels
 from app.spec.base import Label
 from app.spec.columns import match_label
@@ -40,6 +40,8 @@ class Experiment:
     """It has folds even when `cv` is `none`, if something needs held-out scores."""
     tuning_options: MetricOptions
     notices: list[Notice]
+    groups: Ints | None
+    """Each row's group, where the request declares that rows come in groups; -1 where it is not known."""
 
     @property
     def has_validation(self) -> bool:
@@ -51,13 +53,14 @@ def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
         source, plan.request, plan.target, plan.candidates, plan.profiles, offset_name=plan.offset, kept=plan.kept
     )
     if names := plan.request.inference.clusters:
-        observed = replace(observed, clusters=[_cluster_of_row(source, name, observed.usable) for name in names])
+        clusters = [_group_of_row(source, name, observed.usable, "inference.cluster") for name in names]
+        observed = replace(observed, clusters=clusters)
     return observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles)
 
 
-def _cluster_of_row(source: Source, name: str, usable: Bools) -> Ints:
+def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:
     codes = np.full(len(usable), -1, np.int32)
-    codes[usable] = ranks_of(source, name, usable, "inference.cluster")
+    codes[usable] = ranks_of(source, name, usable, field)
     return codes
 
 
@@ -90,7 +93,20 @@ def set_up(plan: Plan, observed: Observations, split: Split, source: Source, sep
         cv_type, column = natural_folds(plan.request.split, plan.request.inference, plan.target)
         cv = CvSpec(type=cv_type, column=column)
     scheme = make_scheme(cv, plan.request.seed, observed, split, source, nested=nested)
-    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
+    groups = _declared_groups(plan, observed, source)
+    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices, groups)
+
+
+def _declared_groups(plan: Plan, observed: Observations, source: Source) -> Ints | None:
+    request = plan.request
+    if observed.clusters:
+        return min(observed.clusters, key=np.max)
+    if request.split and request.split.group:
+        return _group_of_row(source, request.split.group, observed.usable, "split.group")
+    if request.cv.column and request.cv.type in ("group", "column"):
+        placed = observed.usable & ~is_missing(source.column(request.cv.column))
+        return _group_of_row(source, request.cv.column, placed, "cv.column")
+    return None
 
 
 def _completed(candidate: Candidate, n_rows: int, *, ridge: bool, coarse: bool) -> Candidate:

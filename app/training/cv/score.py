@@ -111,7 +111,7 @@ def _fold_scores(experiment: Experiment, fitter: Fitter) -> Floats:
     def along_path(index: int) -> Application:
         return Application(fitter.path_model(index), shared.folds[index].test)
 
-    if metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric):
+    if metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric) and not shared.precisions:
         totals = np.array([shared.test_weight(index) for index in indices])
         # A wide path is large, and is copied for each fold in a pass, and once more on the way.
         size = 2 * math.prod(along_path(indices[0]).model.shape) * shared.design.width

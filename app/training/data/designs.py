@@ -1,12 +1,13 @@
 """Reads the rows for a round of fits: one design where they can share it, else one design each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import Design, Fold
+from app.compute.inference.precisions import Precisions
 from app.compute.resampling import Cells, Part, coarsen
 from app.errors import Invalid
 from app.features.base_design import BaseDesign, folds_can_share
@@ -27,6 +28,10 @@ class SharedDesign:
     encoder: Encoder
     cells: Cells
     cell_weights: Floats
+    """As the design has them, with the `precisions`."""
+    scored_weights: Floats
+    """Of each cell, as the metrics have them."""
+    precisions: Precisions | None
     fits: list[FitId]
     folds: list[Fold]
     learned: list[Learned]
@@ -42,7 +47,7 @@ class SharedDesign:
         return int(self.design.cell_rows[self.folds[index].train].sum())
 
     def test_weight(self, index: int) -> float:
-        return float(self.folds[index].test @ self.cell_weights)
+        return float(self.folds[index].test @ self.scored_weights)
 
     def inputs_of(self, index: int, columns: Ints) -> list[str]:
         """The input columns behind some of a fit's columns. The constant has none."""
@@ -95,7 +100,12 @@ def _read(
     candidate: Candidate, round_: Round, learned: list[Learned], observed: Observations, source: Source
 ) -> SharedDesign:
     base = BaseDesign(candidate.layout, learned)
-    design = base.read(source, round_.cells, observed.response)
+    precisions = _precisions(candidate, round_, observed)
+    response = observed.response
+    if precisions:
+        given = 1 if response.weights is None else response.weights
+        response = replace(response, weights=given * precisions.factors)
+    design = base.read(source, round_.cells, response)
     column_maps, widths = zip(*base.maps(), strict=True)
     term_factors = _term_factors(candidate)
     class_weights = _class_weights(candidate, round_, observed)
@@ -104,11 +114,34 @@ def _read(
         # The constant comes first, and is never penalised.
         factors = np.append(0, np.repeat(term_factors, widths[index]))
         folds.append(Fold(part.train, part.test, column_maps[index], factors, class_weights[index]))
-    weights = observed.response.weights
-    cell_weights = design.cell_rows.astype(float) if weights is None else round_.cells.tally(weights=weights)[:, 0]
-    return SharedDesign(
-        candidate, design, base.encoder, round_.cells, cell_weights, round_.fits, folds, learned, list(widths)
+    cell_weights, scored_weights = (
+        design.cell_rows.astype(float) if weights is None else round_.cells.tally(weights=weights)[:, 0]
+        for weights in (response.weights, observed.response.weights)
     )
+    return SharedDesign(
+        candidate,
+        design,
+        base.encoder,
+        round_.cells,
+        cell_weights,
+        scored_weights,
+        precisions,
+        round_.fits,
+        folds,
+        learned,
+        list(widths),
+    )
+
+
+def _precisions(candidate: Candidate, round_: Round, observed: Observations) -> Precisions | None:
+    if not candidate.spec.exposure_power:
+        return None
+    assert observed.exposure is not None
+    powers = observed.exposure**candidate.spec.exposure_power
+    # The last part is the final fit's, if that is here.
+    rows = np.flatnonzero(round_.cells.rows_in(round_.parts[-1].train))
+    mean = float(np.average(powers[rows], weights=observed.truth(rows)[1]))
+    return Precisions(powers / mean, mean)
 
 
 def _term_factors(candidate: Candidate) -> Floats:

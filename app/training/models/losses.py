@@ -8,6 +8,7 @@ from app.training.data.target import Target
 
 def settle_loss(spec: TrainingSpec, target: Target, for_regression: str) -> ModelSpec:
     """With the default filled in, and checked against the target."""
+    for_regression = "poisson" if spec.exposure else for_regression
     loss = LOSSES[spec.model.loss or (for_regression if target.task == "regression" else "logistic")]
     if loss.task != target.task:
         raise clash("model.loss", f"The {loss.name} loss is for {loss.task}, and the task is {target.task}")

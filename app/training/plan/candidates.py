@@ -27,6 +27,9 @@ def make_candidate(
     if spec.monotone and not kind.takes_monotone:
         able = " or ".join(repr(name) for name, each in KINDS.items() if each.takes_monotone)
         raise clash("monotone", f"A {kind.name} model cannot be held monotone. Set `model` to {able}")
+    if spec.exposure and kind.name == "linear" and not spec.model.loss and not spec.inference.dispersion:
+        # Poisson's loss is then the default, and nobody has said that the target varies as little as it assumes.
+        spec = changed(spec, inference=changed(spec.inference, dispersion="estimated"))
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
     layout = lay_out(

@@ -59,6 +59,8 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     as_written = spec
     spec = without_formula(spec, columns, [])
     loss = next((variant.model.loss for _, variant in expand_grid(spec) if variant.model.loss), None)
+    # A count over an exposure is a count, though it be 0 or 1 in every row.
+    loss = loss or ("poisson" if spec.exposure else None)
     target, notices = find_target(spec.target, spec.task, loss, columns, derived.profiles)
     split = settle_split(spec.split, columns)
     inference = settle_clusters(spec.inference, columns)

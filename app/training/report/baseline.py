@@ -16,11 +16,14 @@ from app.spec.results import Metrics
 _FOR_THE_MEAN = {"identity": "squared", "logit": "binomial"}
 
 
-def null_intercept(loss: Loss, train: Scores, offset: Floats) -> float:
+def null_intercept(loss: Loss, train: Scores, offset: Floats, exposure_power: float = 0) -> float:
     """Like the baseline without an offset, it estimates a mean or a probability, whatever the model's own loss."""
     if loss.link in _FOR_THE_MEAN:
         loss = make_loss(_FOR_THE_MEAN[loss.link], {})
-    return intercept_beside(offset, loss, train.actual, train.weights_or_ones)
+    weights = train.weights_or_ones
+    if train.exposure is not None:
+        weights = weights * train.exposure**exposure_power
+    return intercept_beside(offset, loss, train.actual, weights)
 
 
 def constant_baseline(scores: Scores, train: Scores, options: MetricOptions) -> Metrics:

@@ -24,10 +24,16 @@ def stored_spec(contest: Contest, scheme: Scheme, *, ridged_folds: bool) -> Trai
     cv = changed(request.cv, nested=scheme.nested)
     if cv.type not in ("none", "loo", "column") and scheme.n_folds > 1:
         cv = changed(cv, folds=scheme.n_folds)
+    model = _agreed(request.model, [spec.model for spec in specs])
+    inference = request.inference
+    # With its loss named, a default Poisson model would go back to a fixed dispersion.
+    if model.loss == "poisson" and any(spec.quasi and not spec.penalised for spec in specs):
+        inference = changed(inference, dispersion="estimated")
     return changed(
         request,
+        inference=inference,
         preprocess=_agreed(request.preprocess, [changed(spec.preprocess, one_hot=spec.one_hot) for spec in specs]),
-        model=_agreed(request.model, [spec.model for spec in specs]),
+        model=model,
         penalty=penalty,
         cv=cv,
         tune=changed(request.tune, metric=experiment.plan.metric),

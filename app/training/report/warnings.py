@@ -1,11 +1,12 @@
 """Warnings about a trained model: what may be wrong, and what to do about it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from app.errors import Notice
-from app.spec.results import Metrics, MetricSets
+from app.compute.metrics.scores import Scores
+from app.errors import Notice, Severity
+from app.spec.results import Metrics, MetricSets, ScoredRows
 from app.training.cv.contest import Contest
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
@@ -16,10 +17,12 @@ from app.training.plan.plan import Plan
 from app.training.report.leakage import leakage_notices
 from app.training.report.nonlinearity import nonlinearity
 from app.training.report.offsets import raw_offset
+from app.training.report.totals import miscalibrated
 from app.wording import listed
 
 _RARE_ROWS = 10
 _IMBALANCED_SHARE = 0.1
+_MANY_SCORED_ROWS = 1000
 _NO_COLUMN = [None]
 """Where a class is simply absent, no column is to blame."""
 
@@ -32,6 +35,7 @@ def diagnose(
     description: Description,
     metrics: MetricSets,
     of_inputs: list[Notice],
+    held_out: Iterable[Notice] = (),
 ) -> list[Notice]:
     """The gravest first, and one for each code and column."""
     classifies = experiment.observed.classes is not None
@@ -43,6 +47,7 @@ def diagnose(
         *_convergence(fitted, description),
         *_classes(experiment, fitted),
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
+        *held_out,
         *on_counts,
         *_optimism(contest.experiment),
         *description.notices,
@@ -57,6 +62,22 @@ def diagnose(
     for notice in notices:
         first.setdefault((notice.code, notice.column), notice)
     return list(first.values())
+
+
+def held_out_totals(experiment: Experiment, fitted: Fitted, scores: dict[ScoredRows, Scores]) -> list[Notice]:
+    """`fitted` has not seen the held-out rows. The first of `scores` is the one to judge by."""
+    on, own = next(iter(scores.items()))
+    if on == "train":
+        return []
+    return miscalibrated(
+        own,
+        fitted.fitter.spec,
+        experiment.observed.classes,
+        rows="the held-out folds" if on == "cv" else f"the {on} rows",
+        logged=experiment.plan.target.log,
+        groups=None if experiment.groups is None else experiment.groups[own.rows] + 1,
+        train=fitted.train,
+    )
 
 
 def _offset(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
@@ -136,11 +157,17 @@ def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
         yield Notice(code="rare_class", message=message, column=target)
     share = counts.min() / counts.sum()
     if 0 < share < _IMBALANCED_SHARE * 2 / len(classes):
-        remedy = "`threshold` to 'f1'" if len(classes) == 2 else "`class_weight` to 'balanced'"
-        message = (
-            f"Only {share:.1%} of the training rows have the class {classes[counts.argmin()]!r}, so accuracy flatters. "
-            f"Read average precision and recall instead, and consider setting {remedy}."
-        )
+        rarest = classes[counts.argmin()]
+        if len(classes) > 2:
+            advice = "Read that class's own precision and recall, and consider setting `class_weight` to 'balanced'"
+        elif counts.argmin() == 1:
+            advice = "Read average precision and recall instead, and consider setting `threshold` to 'f1'"
+        else:
+            advice = (
+                f"So do precision, recall and F1, which are those of the common class {classes[1]!r}. "
+                f"To have them speak of the rare one, set `positive_class` to {rarest!r}"
+            )
+        message = f"Only {share:.1%} of the training rows have the class {rarest!r}, so accuracy flatters. {advice}."
         yield Notice(code="imbalanced", message=message, column=target)
     if spec.class_weight:
         message = (
@@ -184,13 +211,17 @@ def _optimism(experiment: Experiment) -> Iterator[Notice]:
     chosen = "The model was tuned" if tuned else "The threshold was chosen"
     if not tuned and not experiment.plan.chooses_threshold:
         return
+    # One number, chosen on many rows, flatters their score by next to nothing.
+    scored = experiment.split.validation if experiment.has_validation else experiment.split.train
+    slight = len(experiment.plan.candidates) == 1 and scored.sum() >= _MANY_SCORED_ROWS
+    severity: Severity = "note" if slight else "warning"
     if experiment.has_validation:
         message = f"{chosen} on the validation rows, so their scores are optimistic. Judge it by test rows."
-        yield Notice(code="cv_optimistic", message=message)
+        yield Notice(code="cv_optimistic", severity=severity, message=message)
     elif experiment.plan.reports_cv:
         remedy = "Set `cv.nested` to true, or hold" if tuned and experiment.observed.common is None else "Hold"
         message = f"{chosen} on the folds that score it, so `metrics.cv` is optimistic. {remedy} out test rows."
-        yield Notice(code="cv_optimistic", message=message)
+        yield Notice(code="cv_optimistic", severity=severity, message=message)
 
 
 def _lambda_at_edge(plan: Plan, tuning: Tuning) -> Iterator[Notice]:

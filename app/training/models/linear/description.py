@@ -36,11 +36,19 @@ def describe_linear(
 
     inference = interval = tests = None
     doubts = []
-    figures = statistics(problem, path, penalised=penalised, weight_type=spec.weight_type, quasi=spec.quasi)
+    precisions = fitter.shared.precisions
+    figures = statistics(
+        problem, path, penalised=penalised, weight_type=spec.weight_type, quasi=spec.quasi, precisions=precisions
+    )
     if not penalised and not separated:
         method = covariance_method(fitter)
         inference = infer(
-            problem, path, weight_type=spec.weight_type, method=method, confidence=spec.inference.confidence
+            problem,
+            path,
+            weight_type=spec.weight_type,
+            method=method,
+            confidence=spec.inference.confidence,
+            precisions=precisions,
         )
     if inference:
         tests = joint_tests(problem, path, inference, fitter.shared)
