@@ -26,7 +26,7 @@ _BLOCKS_A_TASK = 32
 @dataclass(frozen=True)
 class ClusterBlocks:
     scheduler: Scheduler
-    shares: list[Future[tasks.Share]]
+    shares: list[Future[tasks.WorkerShare]]
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
         return self._over_shares(tasks.map_share, function, arguments)

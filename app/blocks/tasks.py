@@ -16,7 +16,7 @@ from app.errors import Unavailable
 
 
 @dataclass(frozen=True)
-class Share:
+class WorkerShare:
     """The consecutive blocks that one task works on, in runs that are added up on the worker."""
 
     runs: list[MemoryBlocks[Any]]
@@ -27,25 +27,25 @@ class Share:
         return 8 * self.n_values
 
 
-def build_share(call: bytes) -> Share:
+def build_share(call: bytes) -> WorkerShare:
     table, names, build, runs, slices_by_group = pickle.loads(call)
     with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
         rows = {group: groups.rows(group) for group in slices_by_group}
         built = {group: build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows}
     n_rows = sum(span.stop - span.start for span in rows.values())
-    return Share([MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows)
+    return WorkerShare([MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows)
 
 
-def confirm_share(share: Share, _: bytes) -> None:
+def confirm_share(share: WorkerShare, _: bytes) -> None:
     """Fails if building did, without sending the blocks back."""
 
 
-def map_share(share: Share, call: bytes) -> bytes:
+def map_share(share: WorkerShare, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps([result for run in share.runs for result in run.map(function, *arguments)])
 
 
-def total_each_run(share: Share, call: bytes) -> bytes:
+def total_each_run(share: WorkerShare, call: bytes) -> bytes:
     function, arguments = pickle.loads(call)
     return pickle.dumps([run.total(function, *arguments) for run in share.runs])
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from app.errors import Notice
+from app.errors import Notice, Severity
 from app.spec.columns import ColumnProfile, TableProfile, words_of
 from app.wording import for_each_column
 
@@ -25,6 +25,8 @@ _ID_WORDS = {
 }
 _RUN_TOGETHER = re.compile(r"(customer|client|user|member|account|order|product|item|record|patient|employee|case|p)id")
 _SMALL_TABLE = 20
+_DATES = "holds dates. List year({0}), month({0}) or weekday({0}) in `features`"
+_FREE_TEXT = "is free text. List it in `preprocess.categorical` to use it as labels"
 
 
 def default_features(
@@ -43,7 +45,10 @@ def default_features(
             skipped[reason][column.name] = f"Column {column.name!r} is left out: it {reason.format(column.name)}."
     notices = []
     for reason, messages in skipped.items():
-        notices += for_each_column("column_skipped", messages, f"are left out: each {reason.format('x')}.")
+        # Nothing is lost with an id or a constant.
+        severity: Severity = "warning" if reason in (_DATES, _FREE_TEXT) else "note"
+        together = f"are left out: each {reason.format('x')}."
+        notices += for_each_column("column_skipped", messages, together, dict.fromkeys(messages, severity))
     return features, notices
 
 
@@ -53,11 +58,11 @@ def _reason_to_skip(column: ColumnProfile, n_rows: int) -> str | None:
     if column.n_unique <= 1 and not ticked_or_blank:
         return "is constant" if column.n_unique else "is empty"
     if column.type == "datetime":
-        return "holds dates. List year({0}), month({0}) or weekday({0}) in `features`"
+        return _DATES
     if _is_id(column, n_rows):
         return "looks like an id. List it in `features` to use it"
     if column.type == "text":
-        return "is free text. List it in `preprocess.categorical` to use it as labels"
+        return _FREE_TEXT
     return None
 
 
