@@ -1,6 +1,7 @@
 """Each stored kind of model, against values worked by hand."""
 
 import pickle
+import re
 import sqlite3
 from contextlib import closing
 from typing import get_args
@@ -69,8 +70,15 @@ def test_no_kind_predicts_where_a_term_has_no_value(example):
 
 def test_every_kind_refuses_a_model_with_too_few_columns(example):
     model = load(example[0]).model
+    reason = {
+        "linear": "coefficients and means must have 1 value(s) each",
+        "forest": "a tree splits on a column that is not among the model's 1",
+        "boosting": "a tree splits on a column that is not among the model's 1",
+        "additive": "an effect names an unknown input",
+        "network": "must have a row of 1 weights for each bias",
+    }[model.predictor.type]
     encoding = model.encoding.model_copy(update={"terms": model.encoding.terms[:1]})
-    with pytest.raises(ValueError, match=r"1|unknown input"):
+    with pytest.raises(ValueError, match=re.escape(reason)):
         model.predictor.check(encoding, n_columns=1, n_classes=None)
 
 
