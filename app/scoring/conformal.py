@@ -1,23 +1,35 @@
-"""Prediction intervals from held-out errors: split conformal prediction, within bands of the prediction."""
+"""Split conformal intervals: quantiles of the held-out errors, each taken relative to a fitted scale.
+
+The scale gives an interval its width. Bands of the prediction give it its shape, as small counts are skewed and
+large ones are not.
+"""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import TINY, Floats, Ints
 from app.features.encoding import Stored
 from app.scoring.predictors.base import require
 
-_BAND_ROWS = 400
-_MOST_BANDS = 12
 _MOST_RANKS = 200
 
 
+class Scale(Stored):
+    """A typical error's size. Its log is linear in log(prediction - origin) between knots, and level beyond them."""
+
+    origin: float = 0
+    knots: list[float] = [0]
+    log_sizes: list[float] = [0]
+
+    def at(self, predicted: Floats) -> Floats:
+        return np.exp(np.interp(np.log(np.maximum(predicted - self.origin, TINY)), self.knots, self.log_sizes))
+
+
 class ErrorBand(Stored):
-    """The errors of the held-out rows whose predictions fall in one band."""
+    """The scaled errors of the held-out rows whose predictions fall in one band."""
 
     size: float
     ranks: list[int]
@@ -48,29 +60,27 @@ class ErrorBand(Stored):
         return self.lowest[place], self.highest[place]
 
 
+class Zeros(Stored):
+    """The share of held-out targets that were 0, at some ascending predictions."""
+
+    predictions: list[float]
+    shares: list[float]
+
+
 class Conformal(Stored):
     ratios: bool
     """Whether an error is the actual over the predicted value, rather than their difference."""
+    scale: Scale = Scale()
+    """Divides each difference, or each ratio's distance from 1."""
     edges: list[float]
     """The highest prediction of each band but the last."""
+    ramps: list[float] = []
+    """For each edge, how far to either side of it the two bands are blended, so that the width does not jump."""
     bands: list[ErrorBand]
     least: float | None = None
     """That the target can be."""
     most: float | None = None
-
-    @classmethod
-    @np.errstate(all="ignore")
-    def of(
-        cls, actual: Floats, predicted: Floats, counts: Floats, *, ratios: bool, least: float | None, most: float | None
-    ) -> Self:
-        """`counts` says how many cases each held-out row stands for."""
-        edges = _edges(np.sort(predicted))
-        bands = []
-        # A band at a time: a streamed job has no room for the errors of all its rows.
-        for rows in _rows_by_band(predicted, edges):
-            errors = actual[rows] / predicted[rows] if ratios else actual[rows] - predicted[rows]
-            bands.append(ErrorBand.of(np.nan_to_num(errors), counts[rows]))
-        return cls(ratios=ratios, edges=edges, bands=bands, least=least, most=most)
+    zeros: Zeros | None = None
 
     @property
     def highest_level(self) -> float:
@@ -81,40 +91,45 @@ class Conformal(Stored):
 
     def intervals(self, predicted: Floats, level: float) -> Floats:
         """(n, 2), at a level that it `supports`."""
-        errors = np.array([band.ends(level) for band in self.bands])[np.searchsorted(self.edges, predicted)]
-        ends = predicted[:, None] * errors if self.ratios else predicted[:, None] + errors
+        errors = self._errors(predicted, level)
+        centre = predicted[:, None]
+        scale = self.scale.at(centre)
+        ends = centre * (1 + scale * (errors - 1)) if self.ratios else centre + scale * errors
+        if self.zeros:
+            # A lower end just above 0 would leave out every zero, where they are more than the tail's share.
+            common = np.interp(predicted, self.zeros.predictions, self.zeros.shares) > (1 - level) / 2
+            ends[common, 0] = 0
+        return ends
+
+    def within_bounds(self, ends: Floats) -> Floats:
         if self.least is None:
             return ends
         # An interval wholly below the bound stays there, since cutting it down to a point would feign certainty.
         return np.where(ends[:, 1:] >= self.least, np.clip(ends, self.least, self.most), ends)
 
     def check(self) -> None:
+        _check_curve("scale", self.scale.knots, self.scale.log_sizes)
+        if self.zeros:
+            _check_curve("share of zeros", self.zeros.predictions, self.zeros.shares)
         in_order = self.edges == sorted(self.edges) and len(self.bands) == len(self.edges) + 1
         require(in_order, "the intervals need ascending edges, and a band more than there are edges")
+        require(len(self.ramps) in (0, len(self.edges)), "the intervals need a ramp for each edge")
         for band in self.bands:
             ranked = band.size > 0 and band.ranks[:1] == [1] and band.ranks == sorted(band.ranks)
             require(ranked, "a band's ranks must rise from 1")
             require(len(band.lowest) == len(band.highest) == len(band.ranks), "a band needs two errors for each rank")
 
-
-def _edges(ordered: Floats) -> list[float]:
-    """Equal predictions share a band, and one that they would leave too small joins its neighbour."""
-    size = len(ordered)
-    n_bands = min(size // _BAND_ROWS, _MOST_BANDS)
-    edges = []
-    start = 0
-    for index in range(1, n_bands):
-        end = int(np.searchsorted(ordered, ordered[index * size // n_bands - 1], "right"))
-        if min(end - start, size - end) >= 0.75 * _BAND_ROWS and np.isfinite(ordered[end]):
-            edges.append(float(ordered[end - 1] / 2 + ordered[end] / 2))
-            start = end
-    return edges
+    def _errors(self, predicted: Floats, level: float) -> Floats:
+        """(n, 2): the scaled errors at both ends."""
+        of_bands = np.array([band.ends(level) for band in self.bands])
+        if not self.edges:
+            return np.repeat(of_bands, len(predicted), axis=0)
+        ramps = self.ramps or 0
+        places = np.column_stack([np.subtract(self.edges, ramps), np.add(self.edges, ramps)]).ravel()
+        at_places = np.repeat(of_bands, 2, axis=0)[1:-1]
+        return np.column_stack([np.interp(predicted, places, end) for end in at_places.T])
 
 
-def _rows_by_band(predicted: Floats, edges: list[float]) -> Iterator[Ints]:
-    left = np.ones(len(predicted), bool)
-    for edge in edges:
-        rows = np.flatnonzero(left & (predicted <= edge))
-        left[rows] = False
-        yield rows
-    yield np.flatnonzero(left)
+def _check_curve(name: str, places: list[float], values: list[float]) -> None:
+    fits = places and places == sorted(places) and len(places) == len(values)
+    require(fits, f"the intervals' {name} needs a value at each of some ascending places")

@@ -45,6 +45,8 @@ class Model(Stored):
     other_columns: list[ColumnSchema] = []
     """What the target and the weight are computed from, where they are expressions."""
     conformal: Conformal | None = None
+    exact_in_doubt: bool = False
+    """Whether the errors were found not to be normal and of one size, as exact intervals assume."""
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")
 

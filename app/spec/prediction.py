@@ -8,6 +8,8 @@ from app.errors import Notice
 from app.spec.base import Label, Strict
 from app.spec.training import Fraction, Share
 
+IntervalMethod = Literal["auto", "exact", "conformal"]
+
 
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -21,6 +23,9 @@ class PredictOptions(Strict):
     skip_bad_rows: bool = Field(False, description="Give a bad row a null prediction and a warning, and go on.")
     threshold: Share | None = Field(None, description="In place of a two-class model's own.")
     interval: Fraction | None = Field(None, description="The level of prediction intervals, for a regression.")
+    interval_method: IntervalMethod = Field(
+        "auto", description="`auto` is exact for least squares whose errors are normal and of one size, else conformal."
+    )
     explain: bool = Field(False, description="Split each row's linear score among its inputs.")
     spreadsheet: Literal["point", "comma"] | None = Field(
         None, description="For CSV that a spreadsheet opens as it is: the decimal mark that the spreadsheet uses."
@@ -55,7 +60,7 @@ class Predictions(BaseModel):
     back_transformed: list[float | None] | None = Field(None, description="For a log target: on the column's scale.")
     intervals: list[tuple[float, float] | None] | None = None
     interval_method: Literal["exact", "conformal"] | None = Field(
-        None, description="`exact` for least squares, and `conformal` where they come from held-out errors."
+        None, description="`exact` from the t distribution, or `conformal` from held-out errors."
     )
     back_transformed_intervals: list[tuple[float, float] | None] | None = None
     explanations: list[Explanation | None] | None = None

@@ -28,7 +28,7 @@ from app.training.report import offsets
 from app.training.report.baseline import constant_baseline, offset_baseline
 from app.training.report.cv import cv_report, path_report, pooled_metrics
 from app.training.report.inputs import input_notices
-from app.training.report.intervals import conformal_for
+from app.training.report.intervals import with_intervals
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec
 from app.training.report.test_rows import score_rows
@@ -169,7 +169,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
         warnings=warnings,
     )
     return Trained(
-        model.model_copy(update={"conformal": conformal_for(model, scores, experiment.plan.request)}),
+        with_intervals(model, scores, description.statistics.get("breusch_pagan_p"), experiment.plan, source),
         report,
         scores,
         cv_report(experiment, contest, tuning, judged.fitted, options, selected),

@@ -57,6 +57,12 @@ def a_row_that_breaks_a_dependence(caller):
     return caller.predict(model["id"], a=5, b=2)
 
 
+def exact_intervals_for_a_growing_spread(caller):
+    table = {"x": range(200), "y": [x + (-1) ** x * x / 2 for x in range(200)]}
+    model = ok(caller.train(table, features=["x"], cv="none"))
+    return caller.post("/predict", model=model["id"], rows=[{"x": 1}], interval=0.9)
+
+
 def a_file_without_its_percent_signs(caller):
     model = ok(caller.train("x,y\n1%,1.5\n2%,2.5\n4%,3.1\n7%,6.5\n", penalty="none"))
     return caller.service.http.post(f"/models/{model['id']}/predict", content="x\n0.03\n")
@@ -121,6 +127,7 @@ PROVOCATIONS = {
     "unseen_level": lambda caller: caller.predict(colour="pink"),
     "extrapolation": lambda caller: caller.predict(a=1000),
     "not_predicted": lambda caller: caller.predict(caller.model(preprocess={"missing": "drop"}), a=None),
+    "unequal_spread": exact_intervals_for_a_growing_spread,
     "not_estimable": a_row_that_breaks_a_dependence,
     "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(

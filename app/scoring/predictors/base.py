@@ -45,8 +45,9 @@ class Predictor(Stored, ABC):
         """None unless the score is a sum over terms."""
 
     @property
-    def has_exact_intervals(self) -> bool:
-        return False
+    def typical_error(self) -> float | None:
+        """The standard deviation that exact intervals give a typical new row's error, if the model has them."""
+        return None
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         """None unless the model has prediction intervals."""

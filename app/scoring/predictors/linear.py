@@ -1,5 +1,6 @@
 """A linear model as its coefficients."""
 
+import math
 from functools import partial
 from typing import Literal
 
@@ -90,8 +91,9 @@ class Linear(LinkedPredictor):
         return effects
 
     @property
-    def has_exact_intervals(self) -> bool:
-        return self.interval is not None
+    def typical_error(self) -> float | None:
+        basis = self.interval
+        return basis and basis.sigma * math.sqrt(1 + len(basis.root) / basis.df)
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         basis = self.interval

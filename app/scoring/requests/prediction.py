@@ -1,7 +1,7 @@
 """A request's predictions, a batch of rows at a time. JSON, files, datasets and tensors all come through here."""
 
-import math
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
@@ -17,6 +17,7 @@ from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
 from app.scoring.requests.binding import Binder
+from app.scoring.requests.intervals import Intervals, holding
 from app.scoring.requests.screening import Batch, Finding, Screen, Warnings, not_estimable
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
@@ -98,11 +99,15 @@ class Prediction:
         self._model = loaded.model
         self._threshold = self._model.threshold if options.threshold is None else options.threshold
         self._rows_done = 0
+        self._intervals = None
+        if options.interval is not None:
+            self._intervals = Intervals(loaded.scorer, loaded.margins, options.interval, options.interval_method)
+            self.warnings.note_file(self._intervals.notices())
 
     def head(self) -> dict[str, Any]:
         """The reply's fields that do not depend on the rows."""
-        if self.options.interval is not None:
-            return {"model": self.loaded.id, "interval_method": "exact" if self.loaded.margins else "conformal"}
+        if self._intervals:
+            return {"model": self.loaded.id, "interval_method": self._intervals.method}
         if (classes := self._model.classes) is None:
             return {"model": self.loaded.id}
         threshold = self._threshold if len(classes) == 2 else None
@@ -114,10 +119,13 @@ class Prediction:
 
     def answer(self, batch: Batch) -> Answer:
         """Raises Invalid at the first bad row, unless those are skipped."""
+        # Intervals allow for the missing values, which scoring fills in.
+        given = deepcopy(batch.variables) if self._intervals else batch.variables
         findings, encoded, scored = self._score(batch)
         predicted = scored.predicted
         if self._model.classes is None:
-            fields, numbers = self._values(predicted, encoded)
+            ends = self._intervals.of(given, batch.offset, encoded, predicted) if self._intervals else None
+            fields, numbers = self._values(predicted, ends)
             decided = None
         else:
             fields, decided = self._classes(predicted)
@@ -157,7 +165,7 @@ class Prediction:
             findings += starmap(not_estimable, self.loaded.relation_check(encoded))
         return findings, encoded, scorer.score(encoded, batch.offset)
 
-    def _values(self, predicted: Floats, encoded: Encoded) -> tuple[Fields, Floats]:
+    def _values(self, predicted: Floats, intervals: Floats | None) -> tuple[Fields, Floats]:
         """A regression's fields, and all their numbers by row."""
         fields = {"predictions": predicted.tolist()}
         parts = [predicted]
@@ -165,20 +173,15 @@ class Prediction:
             with np.errstate(over="ignore"):
                 parts.append(np.exp(predicted) * self._model.smearing)
             fields["back_transformed"] = parts[-1].tolist()
-        if self.options.interval is not None:
-            with np.errstate(all="ignore"):
-                parts.append(self._intervals(predicted, encoded, self.options.interval))
-                fields["intervals"] = parts[-1].tolist()
-                if self._model.smearing is not None:
-                    parts.append(np.exp(parts[-1]))
-                    fields["back_transformed_intervals"] = parts[-1].tolist()
+        if intervals is not None:
+            parts.append(intervals)
+            fields["intervals"] = intervals.tolist()
+            if self._model.smearing is not None:
+                with np.errstate(over="ignore"):
+                    # A skewed target's mean can lie above a narrow interval.
+                    parts.append(holding(np.exp(intervals), parts[1]))
+                fields["back_transformed_intervals"] = parts[-1].tolist()
         return fields, np.column_stack(parts) if len(parts) > 1 else predicted
-
-    def _intervals(self, predicted: Floats, encoded: Encoded, level: float) -> Floats:
-        if self.loaded.margins:
-            return predicted[:, None] + np.outer(self.loaded.margins(encoded, level), (-1, 1))
-        assert self._model.conformal
-        return self._model.conformal.intervals(predicted, level)
 
     def _classes(self, predicted: Floats) -> tuple[Fields, Ints | None]:
         """A classifier's fields, and beyond two classes the index of each row's."""
@@ -241,18 +244,3 @@ def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:
             "`permutation_importance` analysis."
         )
         raise Invalid("option_not_applicable", detail, field="explain")
-    if options.interval is not None and loaded.margins is None:
-        _check_conformal(loaded.model, options.interval)
-
-
-def _check_conformal(model: Model, level: float) -> None:
-    if model.classes is not None:
-        detail = "`interval` is for regressions. A classifier gives probabilities."
-    elif model.conformal is None:
-        detail = "`interval` needs held-out errors, and this model has none. Train it again with a `cv` or a `split`."
-    elif not model.conformal.supports(level):
-        most = max(math.floor(model.conformal.highest_level * 10_000) / 10_000, 0)
-        detail = f"The held-out rows are too few for a level of {level:g}. They support up to {most:g}."
-    else:
-        return
-    raise Invalid("option_not_applicable", detail, field="interval")

@@ -1,6 +1,7 @@
 """The policy of a prediction: which rows are refused, which are left out, and which get a warning."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Variables
-from app.features.encoding import LabelVariable
+from app.features.encoding import LabelVariable, NumberVariable
 from app.features.functions import FUNCTIONS
 from app.features.variables import ABSENT, UNSEEN
 from app.scoring.model import Model
+from app.tables.columns.dates import iso_date
 from app.tables.conform import BadCells
 from app.wording import listed
 
 _MOST_ROWS_LISTED = 10_000
+_SECONDS_A_DAY = 86_400
 _LARGEST = np.finfo(float).max
 
 
@@ -80,6 +83,8 @@ class Screen:
         self._encoding = model.encoding
         self._unfilled = model.predictor.unfilled(model.encoding)
         self._offset = model.exposure or model.offset or ""
+        self._dates = {column.name for column in model.inputs if column.type == "datetime"}
+        self._dates |= {text for text, each in model.expressions.items() if each.column_type == "datetime"}
         # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
         self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
@@ -126,11 +131,19 @@ class Screen:
         missing = np.isnan(values[odd_rows])
         name = variable.column
         if index not in self._unfilled and len(rows := odd_rows[missing]):
-            yield self._missing(name, rows, f"the training {self._encoding.missing}, {variable.fill:.6g}")
+            fill = self._shown(variable, variable.fill)
+            yield self._missing(name, rows, f"the training {self._encoding.missing}, {fill}")
         if variable.range and len(rows := odd_rows[~missing]):
-            low, high = variable.range
-            message = f"{variable.name!r} is {values[rows[0]]:g}, outside the training range of {low:g} to {high:g}."
+            value, low, high = (self._shown(variable, number) for number in (values[rows[0]], *variable.range))
+            message = f"{variable.name!r} is {value}, outside the training range of {low} to {high}."
             yield Finding(rows, name, Notice(code="extrapolation", message=message, column=name))
+
+    def _shown(self, variable: NumberVariable, value: float) -> str:
+        if variable.column in self._dates and not variable.part:
+            # An expression can give a day that no calendar has.
+            with suppress(OverflowError):
+                return iso_date(round(value * _SECONDS_A_DAY) / _SECONDS_A_DAY)
+        return f"{value:g}"
 
     def _labels(self, variable: LabelVariable, slots: Ints, batch: Batch) -> Iterator[Finding]:
         name = variable.column
@@ -215,4 +228,4 @@ class Warnings:
             if found.count > _MOST_ROWS_LISTED:
                 message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
             warnings.append(found.notice.model_dump() | {"message": message, "rows": found.rows.tolist()})
-        return warnings
+        return sorted(warnings, key=lambda warning: warning["severity"] == "note")
