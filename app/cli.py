@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.errors import BetahatError
 from app.settings import Settings
 from betahat import ServiceError
-from betahat.summary import printable
+from betahat.display import printable
 from betahat.transport import LOCAL_URL
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ def predict(
     file: TableFile,
     keep: Annotated[list[str] | None, typer.Option(help="A column, such as an id, to return. Repeatable.")] = None,
     threshold: Annotated[float | None, typer.Option(help="In place of a two-class model's own.")] = None,
+    interval: Annotated[float | None, typer.Option(help="The level of a regression's intervals, such as 0.9.")] = None,
+    interval_method: Annotated[str | None, typer.Option(help="auto, exact or conformal.", show_default="auto")] = None,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave a bad row blank and go on.")] = False,
     options: ReadingOptions = "{}",
     url: Url = LOCAL_URL,
@@ -123,6 +125,7 @@ def predict(
     if as_json and as_csv:
         raise typer.BadParameter("Give only one of --json and --csv.")
     fields = {"model": model, "keep": keep or [], "threshold": threshold, "skip_bad_rows": skip_bad_rows}
+    fields |= {"interval": interval, "interval_method": interval_method}
     with _reported():
         terminal.predict(url, file, _reading(options) | fields, as_json=as_json, as_csv=as_csv)
 

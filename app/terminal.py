@@ -1,13 +1,16 @@
 """`betahat train` and `betahat predict`: the Python client's results on standard output."""
 
 import json
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-
-from rich.console import Console
+from typing import TextIO
 
 from betahat import Client
-from betahat.summary import JsonObject, of_model, of_predictions, printable, ref_of
+from betahat.display import Block, as_text, printable
+from betahat.summary import of_model, of_predictions, of_warnings, ref_of
+from betahat.values import JsonObject
 
 
 def train(url: str, file: Path, spec: JsonObject, options: JsonObject, *, as_json: bool) -> None:
@@ -18,7 +21,7 @@ def train(url: str, file: Path, spec: JsonObject, options: JsonObject, *, as_jso
     if as_json:
         print(json.dumps(model))
     else:
-        Console().print(of_model(model))
+        _show(of_model(model), sys.stdout)
         print(f"Next: betahat predict {ref_of(model)} FILE")
 
 
@@ -32,9 +35,13 @@ def predict(url: str, file: Path, fields: JsonObject, *, as_json: bool, as_csv: 
             # A terminal would obey the control characters in the cells.
             content = "".join(f"{printable(line)}\n" for line in reply.text.splitlines()).encode()
         sys.stdout.buffer.write(content)
-        for warning in json.loads(reply.headers.get("Betahat-Warnings", "[]")):
-            print(printable(f"Warning ({warning['code']}): {warning['message']}"), file=sys.stderr)
+        _show(of_warnings(json.loads(reply.headers.get("Betahat-Warnings", "[]"))), sys.stderr)
     elif as_json:
         print(json.dumps(reply.json()))
     else:
-        Console().print(of_predictions(reply.json()))
+        _show(of_predictions(reply.json()), sys.stdout)
+
+
+def _show(blocks: Iterable[Block], stream: TextIO) -> None:
+    if text := as_text(blocks, coloured=stream.isatty() and not os.environ.get("NO_COLOR")):
+        print(text, file=stream)

@@ -1,6 +1,6 @@
 """The Python client of a running Betahat service. It loads none of the service's own code."""
 
 from betahat.client import Client, Model
-from betahat.errors import BetahatWarning, ServiceError
+from betahat.errors import BetahatNote, BetahatWarning, ServiceError
 
-__all__ = ["BetahatWarning", "Client", "Model", "ServiceError"]
+__all__ = ["BetahatNote", "BetahatWarning", "Client", "Model", "ServiceError"]

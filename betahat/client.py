@@ -1,25 +1,40 @@
 """Train, predict and read a model from Python."""
 
+import os
 import re
 from collections import defaultdict
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-from rich.console import RenderableType
-
-from betahat import frames, summary
+from betahat import display, frames, summary, uploads
 from betahat.errors import warn_of
-from betahat.summary import JsonObject
-from betahat.transport import Transport
+from betahat.tables import Categories, Table
+from betahat.transport import RETRY_SECONDS, Transport
+from betahat.values import JsonObject, plain, with_column_names
 
 Data = Any
-"""A file's path, a data frame (pandas, Polars, Arrow), a dict of columns, a list of rows, or a dataset's id."""
+"""A file's path, a data frame (pandas, Polars, Arrow), an array, a dict, a list of rows, a row, or a dataset's id."""
 
 
 class Client:
-    def __init__(self, url: str | None = None, api_key: str | None = None, *, progress: bool | None = None) -> None:
-        """By default from BETAHAT_URL and BETAHAT_API_KEY, with progress bars in a terminal or a notebook."""
-        self.transport = Transport(url, api_key, progress)
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        progress: bool | None = None,
+        retry_seconds: float = RETRY_SECONDS,
+    ) -> None:
+        """By default from BETAHAT_URL and BETAHAT_API_KEY, with progress bars in a terminal or a notebook.
+
+        A request goes on trying for `retry_seconds` while the service is busy or has an outage.
+        """
+        self.transport = Transport(url, api_key, progress, retry_seconds)
+        self._categories: dict[str, dict[str, Categories]] = {}
+        """Of each frame that was uploaded, by its dataset's id."""
+        self._classes: dict[str, Categories] = {}
+        """Of each target that was a category, by its model's id."""
 
     def __enter__(self) -> Self:
         return self
@@ -29,22 +44,22 @@ class Client:
 
     def upload(self, data: Data, **options: Any) -> str:
         """Stores a table to train on many times, and gives its id. `options` are `name` and the reading options."""
-        started = self.transport.upload("/datasets", frames.as_file(data), options, params={"wait": 0})
-        dataset = self.transport.follow("datasets", started.json())
+        dataset, categories = self._create("datasets", data, options, {})
+        self._categories[dataset["id"]] = categories
         warn_of(dataset["warnings"])
         return dataset["id"]
 
-    def train(
-        self, data: Data, target: str | None = None, *, options: JsonObject | None = None, **spec: Any
-    ) -> "Model":
+    def train(self, data: Data, target: Any = None, *, options: JsonObject | None = None, **spec: Any) -> "Model":
         """Waits for the model. Keywords are the spec's fields, and `options` say how to read a file."""
-        spec |= {"target": target} if target else {}
+        spec = with_column_names(spec if target is None else spec | {"target": target})
         if _is_stored(data, options):
-            started = self.transport.send("POST", "/models", json=spec | {"dataset": data}, params={"wait": 0})
+            started = self.transport.send("POST", "/models", body=spec | {"dataset": data}, params={"wait": 0})
+            model = self.transport.follow("models", started.json())
+            categories = self._categories.get(data, {})
         else:
-            fields = {**(options or {}), "spec": spec}
-            started = self.transport.upload("/models", frames.as_file(data), fields, params={"wait": 0})
-        model = self.transport.follow("models", started.json())
+            model, categories = self._create("models", data, options or {}, {"spec": spec})
+        if classes := categories.get(model["spec"]["target"]):
+            self._classes[model["id"]] = classes
         warn_of(model["warnings"])
         return Model(self, model, frames.library_of(data))
 
@@ -59,31 +74,41 @@ class Client:
 
     def get(self, path: str, **query: Any) -> Any:
         """Any other route's JSON, such as `get("/models/churn/roc")`."""
-        return self.transport.send("GET", path, params=query or None).json()
+        return self.transport.send("GET", path, params=plain(query) or None).json()
 
     def post(self, path: str, **body: Any) -> Any:
         """Such as `post("/compare", models=["churn:2", "churn:1"])`."""
-        return self.transport.send("POST", path, json=body).json()
+        return self.transport.send("POST", path, body=body).json()
 
     def put(self, path: str, **body: Any) -> Any:
-        return self.transport.send("PUT", path, json=body).json()
+        return self.transport.send("PUT", path, body=body).json()
 
-    def _predict(self, ref: str, data: Data, options: JsonObject | None, asked: JsonObject, library: str) -> Any:
-        asked = asked | {"model": ref}
+    def _create(
+        self, collection: str, data: Data, options: JsonObject, fields: JsonObject
+    ) -> tuple[JsonObject, dict[str, Categories]]:
+        """The dataset or model once it is ready, and the categories of the columns that it was made from."""
+        file, table = _as_file(data)
+        categories = table.categories() if table else {}
+        fields = uploads.with_types(options, categories) | fields
+        started = self.transport.upload(f"/{collection}", file, fields, params={"wait": 0})
+        return self.transport.follow(collection, started.json()), categories
+
+    def _predict(self, ref: str, data: Data, options: JsonObject | None, asked: JsonObject, library: str | None) -> Any:
+        asked = with_column_names(asked) | {"model": ref}
+        table = None
         if _is_stored(data, options):
-            reply = self.transport.send("POST", "/predict", json=asked | {"dataset": data}).json()
+            reply = self.transport.send("POST", "/predict", body=asked | {"dataset": data}).json()
         else:
-            reply = self.transport.upload("/predict", frames.as_file(data), (options or {}) | asked).json()
-        warn_of(reply["warnings"], depth=2)
-        table = frames.as_frame(frames.prediction_columns(reply), library)
-        # With the same index, it can be joined to the rows that it is for.
-        return table.set_axis(data.index) if type(data).__module__.startswith("pandas") else table
+            file, table = _as_file(data)
+            reply = self.transport.upload("/predict", file, (options or {}) | asked).json()
+        warn_of(reply["warnings"])
+        return frames.of_predictions(reply, library, table, self._classes.get(reply["model"]))
 
 
 class Model:
     """A trained model. It prints as its summary, and `json` has all that the service says of it."""
 
-    def __init__(self, client: Client, json: JsonObject, library: str) -> None:
+    def __init__(self, client: Client, json: JsonObject, library: str | None) -> None:
         self._client = client
         self._library = library
         self.json = json
@@ -106,14 +131,18 @@ class Model:
                 by_term[item["term"]].append(item)
         return {term: frames.as_frame(frames.effect_columns(own), self._library) for term, own in by_term.items()}
 
-    def __rich__(self) -> RenderableType:
-        return summary.of_model(self.json)
-
     def __repr__(self) -> str:
-        return summary.recorded(self).export_text().rstrip()
+        return display.as_text(summary.of_model(self.json))
 
     def _repr_html_(self) -> str:
-        return summary.recorded(self).export_html(inline_styles=True, code_format="<pre>{code}</pre>")
+        return display.as_html(summary.of_model(self.json))
+
+
+def _as_file(data: Data) -> tuple[Path | bytes, Table | None]:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser(), None
+    table = Table(data)
+    return uploads.as_file(table), table
 
 
 def _is_stored(data: Data, options: JsonObject | None) -> bool:

@@ -1,55 +1,80 @@
-"""Data frames on their way to the service, and its replies as data frames."""
+"""The service's replies as data frames."""
 
-import io
-import json
-import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain, product
-from pathlib import Path
 from typing import Any
 
-from betahat.summary import JsonObject
+from betahat.tables import Categories, Table
+from betahat.values import JsonObject, label_text, package_of, plain
 
 Columns = dict[str, Sequence[Any]]
 _CONSTRUCTORS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
 _BANDED = ("effect", "low", "high", "share")
 
 
-def library_of(data: Any, otherwise: str | None = None) -> str:
-    """Tables come back as the kind that was given, or else as the first kind that is installed."""
-    own = type(data).__module__.partition(".")[0]
-    return own if own in _CONSTRUCTORS else otherwise or next(filter(find_spec, _CONSTRUCTORS))
+def library_of(data: Any, otherwise: str | None = None) -> str | None:
+    """Tables come back as the kind that was given, or else as the first kind that is installed, if any is."""
+    own = package_of(data)
+    return own if own in _CONSTRUCTORS else otherwise or next(filter(find_spec, _CONSTRUCTORS), None)
 
 
-def as_frame(columns: Columns, library: str) -> Any:
-    return getattr(import_module(library), _CONSTRUCTORS[library])(columns)
+def as_frame(columns: Columns, library: str | None) -> Any:
+    return getattr(import_module(library), _CONSTRUCTORS[library])(columns) if library else columns
 
 
-def as_file(data: Any) -> Path | bytes:
-    """A frame goes as Parquet, which keeps its types and every digit."""
-    if isinstance(data, str | os.PathLike):
-        return Path(data).expanduser()
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    if isinstance(data, Sequence):
-        data = {name: [row.get(name) for row in data] for name in {name: None for row in data for name in row}}
-    if type(data).__module__.startswith("pandas"):
-        # An index with a name is data, such as a date. One without only numbers the rows.
-        named = [name for name in data.index.names if name is not None and name not in data.columns]
-        data = pa.Table.from_pandas(data.reset_index(named).rename(columns=str), preserve_index=False)
-    file = io.BytesIO()
-    pq.write_table(pa.table(data), file)
-    return file.getvalue()
+def of_predictions(reply: JsonObject, library: str | None, given: Table | None, classes: Categories | None) -> Any:
+    """With the index and the kept columns that were `given`, and with the categories of the target."""
+    columns = _prediction_columns(reply)
+    if classes and reply.get("classes"):
+        columns["prediction"] = _as_categories(reply["predictions"], classes, library)
+    kept = _by_column(reply.get("kept") or [])
+    if given and given.library == library:
+        # The caller's own columns have the types that JSON lacks. pandas must not align them by their index.
+        own = {name: column for name, column in given.columns.items() if name in kept}
+        kept |= {name: column.array if library == "pandas" else column for name, column in own.items()}
+    frame = as_frame(_beside(kept, columns), library)
+    return frame if given is None or given.index is None else frame.set_axis(given.index)
 
 
-def prediction_columns(reply: JsonObject) -> Columns:
+def _as_categories(labels: list[Any], categories: Categories, library: str | None) -> Any:
+    """The labels as they are, if the library's categories cannot hold them."""
+    levels = categories.levels
+    places = {_as_stored(level): place for place, level in enumerate(plain(levels))}
+    code_of = {label: places.get(_as_stored(label)) for label in set(labels) - {None}}
+    if None in code_of.values():
+        return labels
+    codes = list(map(code_of.get, labels))
+    own_dtype = categories.dtype if package_of(categories.dtype) == library else None
+    if library == "pandas":
+        pd = import_module(library)
+        dtype = own_dtype or pd.CategoricalDtype(levels, categories.ordered)
+        return pd.Categorical.from_codes([-1 if code is None else code for code in codes], dtype=dtype)
+    if library == "pyarrow":
+        pa = import_module(library)
+        levels = levels if own_dtype else plain(levels)
+        coded = pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32()), levels, ordered=categories.ordered)
+        return coded.cast(own_dtype or coded.type)
+    if library == "polars" and own_dtype:
+        return import_module(library).Series(
+            [None if code is None else levels[code] for code in codes], dtype=own_dtype
+        )
+    return labels
+
+
+def _as_stored(label: Any) -> str:
+    """The service trims a label, and takes 1.0 for 1."""
+    whole = isinstance(label, float) and label.is_integer()
+    return unicodedata.normalize("NFC", label_text(int(label) if whole else label)).strip()
+
+
+def _prediction_columns(reply: JsonObject) -> Columns:
     """Named as in the service's CSV."""
     columns = {"prediction": reply["predictions"]}
     for index, label in enumerate(reply.get("classes") or ()):
-        columns[f"probability_{_text(label)}"] = _part(reply["probabilities"], index)
+        columns[f"probability_{label_text(label)}"] = _part(reply["probabilities"], index)
     if "back_transformed" in reply:
         columns["back_transformed"] = reply["back_transformed"]
     for field, name in (("intervals", "interval"), ("back_transformed_intervals", "back_transformed")):
@@ -59,7 +84,7 @@ def prediction_columns(reply: JsonObject) -> Columns:
         columns["base"] = _part(reply["explanations"], "base")
         shares = _by_column(_part(reply["explanations"], "contributions"))
         columns |= {f"contribution_{name}": values for name, values in shares.items()}
-    return _beside(_by_column(reply.get("kept") or []), columns)
+    return columns
 
 
 def coefficient_columns(items: list[JsonObject]) -> Columns:
@@ -88,7 +113,7 @@ def effect_columns(items: list[JsonObject]) -> Columns:
 def _of_one_type(values: list[Any]) -> list[Any]:
     """Numbers as levels may stand beside `(other)`."""
     has_text = any(isinstance(value, str) for value in values)
-    return [_text(value) if has_text and value is not None else value for value in values]
+    return [label_text(value) if has_text and value is not None else value for value in values]
 
 
 def _beside(given: Columns, ours: Columns) -> Columns:
@@ -102,7 +127,3 @@ def _by_column(rows: Sequence[Mapping[str, Any] | None]) -> Columns:
 
 def _part(rows: Sequence[Any], key: int | str) -> list[Any]:
     return [None if row is None else row[key] for row in rows]
-
-
-def _text(label: Any) -> str:
-    return label if isinstance(label, str) else json.dumps(label)

@@ -1,17 +1,12 @@
 """A model and its predictions in words and short tables, for a terminal or a notebook."""
 
-import io
-import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from rich import box
-from rich.console import Console, Group, RenderableType, group
-from rich.table import Column, Table
-from rich.text import Text
-
-JsonObject = dict[str, Any]
+from betahat.display import Block, Fold, Grid, Line
+from betahat.errors import by_severity, folded
+from betahat.values import JsonObject, label_text
 
 _PENALTIES = {0: "ridge", 1: "lasso"}
 """By `l1_ratio`."""
@@ -29,26 +24,14 @@ _SHOWN_METRICS = {
 }
 
 
-def printable(text: str) -> str:
-    """A column's name may hold an escape sequence, which is shown rather than obeyed."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def recorded(renderable: RenderableType) -> Console:
-    console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
-    console.print(renderable)
-    return console
-
-
-@group()
-def of_model(model: JsonObject) -> Iterator[RenderableType]:
+def of_model(model: JsonObject) -> Iterator[Block]:
     spec, fit, metrics = model["spec"], model["fit"], model["metrics"]
     kind = f"{model['kind']}, {model['loss']} loss" if model["loss"] else model["kind"]
     penalty = ""
     if fit["lambda"]:
         penalty = f", {_PENALTIES.get(fit['l1_ratio'], 'elastic_net')} with lambda {_cell(fit['lambda'])}"
-    yield _line(f"Trained {ref_of(model)}" + (f" ({model['id']})" if model["name"] else ""), "bold")
-    yield _line(f"{model['task'].capitalize()} of {spec['target']} on {fit['n_rows']:,} rows: {kind}{penalty}.")
+    yield Line(f"Trained {ref_of(model)}" + (f" ({model['id']})" if model["name"] else ""), "title")
+    yield Line(f"{model['task'].capitalize()} of {spec['target']} on {fit['n_rows']:,} rows: {kind}{penalty}.")
     sets = {title: metrics[rows] for rows, title in _ROW_SETS.items() if metrics[rows]}
     names = _SHOWN_METRICS[model["task"]]
     yield _table(["Metric"], sets, ([name, *(values.get(name) for values in sets.values())] for name in names))
@@ -57,10 +40,12 @@ def of_model(model: JsonObject) -> Iterator[RenderableType]:
     if effects := model.get("effects", [])[:_SHOWN_ROWS]:
         rows_shown = ([one["term"], one["importance"], one["edf"]] for one in effects)
         yield _table(["Strongest effects"], ["Importance", "Degrees of freedom"], rows_shown)
-    yield from _warnings(model["warnings"])
+    if model["warnings"]:
+        yield Line("")
+        yield from of_warnings(model["warnings"])
 
 
-def _coefficients(coefficients: list[JsonObject]) -> Iterator[RenderableType]:
+def _coefficients(coefficients: list[JsonObject]) -> Iterator[Block]:
     ranked = sorted(coefficients, key=lambda one: (one["term"] == "(intercept)", -abs(one["standardized"] or 0)))
     shown = ranked[:_SHOWN_ROWS]
 
@@ -71,19 +56,18 @@ def _coefficients(coefficients: list[JsonObject]) -> Iterator[RenderableType]:
     figures = filled({"estimate": "Estimate", "std_error": "Std. error", "p_value": "p-value"})
     yield _table(words.values(), figures.values(), ([one[field] for field in words | figures] for one in shown))
     if len(shown) < len(coefficients):
-        yield _line(f"These are the largest {len(shown)} of {len(coefficients):,} coefficients.", "dim")
+        yield Line(f"These are the largest {len(shown)} of {len(coefficients):,} coefficients.", "quiet")
 
 
-@group()
-def of_predictions(reply: JsonObject) -> Iterator[RenderableType]:
+def of_predictions(reply: JsonObject) -> Iterator[Block]:
     predictions = reply["predictions"]
     classes = reply.get("classes")
     made = [one for one in predictions if one is not None]
-    yield _line(f"Predicted {len(made):,} of {len(predictions):,} rows with {reply['model']}", "bold")
+    yield Line(f"Predicted {len(made):,} of {len(predictions):,} rows with {reply['model']}", "title")
     if classes:
-        yield _line(", ".join(f"{_label(label)}: {count:,}" for label, count in Counter(made).most_common(_SHOWN_ROWS)))
+        yield Line(", ".join(f"{_label(label)}: {count:,}" for label, count in Counter(made).most_common(_SHOWN_ROWS)))
     elif made:
-        yield _line(f"From {_cell(min(made))} to {_cell(max(made))}, with a mean of {_cell(sum(made) / len(made))}.")
+        yield Line(f"From {_cell(min(made))} to {_cell(max(made))}, with a mean of {_cell(sum(made) / len(made))}.")
     shown = predictions[:_SHOWN_ROWS]
     figures: dict[str, list[Any]] = {"Prediction": [_label(one) for one in shown] if classes else shown}
     if classes:
@@ -93,45 +77,44 @@ def of_predictions(reply: JsonObject) -> Iterator[RenderableType]:
         ]
     if reply.get("back_transformed"):
         figures["Back-transformed"] = reply["back_transformed"]
+    if intervals := reply.get("back_transformed_intervals") or reply.get("intervals"):
+        figures["Low"] = [bounds and bounds[0] for bounds in intervals[:_SHOWN_ROWS]]
+        figures["High"] = [bounds and bounds[1] for bounds in intervals[:_SHOWN_ROWS]]
     kept = reply.get("kept") or [{}] * len(shown)
     rows = (
         [row, *map(_label, kept[row].values()), *(values[row] for values in figures.values())]
         for row in range(len(shown))
     )
     yield _table(["Row", *(kept[0] if kept else ())], figures, rows)
-    yield from _warnings(reply["warnings"])
+    yield Line("")
+    yield from of_warnings(reply["warnings"])
     if len(shown) < len(predictions):
-        yield _line(f"These are the first {len(shown)} rows. --csv or --json gives them all.", "dim")
+        yield Line(f"These are the first {len(shown)} rows. --csv or --json gives them all.", "quiet")
 
 
-def _table(words: Iterable[str], figures: Iterable[str], rows: Iterable[list[Any]]) -> Group:
-    columns = [Column(Text(printable(title)), overflow="fold") for title in words]
-    columns += [Column(title, justify="right", overflow="fold") for title in figures]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
-    return Group("", table)
-
-
-def _warnings(warnings: list[JsonObject]) -> Iterator[RenderableType]:
-    yield ""
+def of_warnings(notices: list[JsonObject]) -> Iterator[Block]:
+    """The warnings, and then the notes together."""
+    warnings, notes = by_severity(notices)
     for warning in warnings:
-        yield _line(f"Warning ({warning['code']}): {warning['message']}", "yellow")
+        yield Line(f"Warning ({warning['code']}): {warning['message']}", "warning")
+    if notes:
+        yield Fold(
+            f"{len(notes)} notes" if len(notes) > 1 else "1 note",
+            brief=folded(notes),
+            full=[f"{note['message']} ({note['code']})" for note in notes],
+        )
+
+
+def _table(words: Collection[str], figures: Iterable[str], rows: Iterable[list[Any]]) -> Grid:
+    return Grid([[*words, *figures], *(list(map(_cell, row)) for row in rows)], len(words))
 
 
 def ref_of(model: JsonObject) -> str:
     return f"{model['name']}:{model['version']}" if model["name"] else model["id"]
 
 
-def _line(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
-
-
 def _label(value: Any) -> str:
-    """As it was typed: an id or a class is not a quantity to round."""
-    if value is None:
-        return "-"
-    return value if isinstance(value, str) else json.dumps(value)
+    return "-" if value is None else label_text(value)
 
 
 def _cell(value: Any) -> str:

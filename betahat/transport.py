@@ -1,24 +1,35 @@
-"""Requests to the service, with a progress bar for those that take long."""
+"""Requests to the service, with retries, and a progress bar for those that take long."""
 
 import io
 import json
 import os
 import sys
+import time
+import uuid
 from pathlib import Path
 from typing import Any
 
 import httpx
-from tqdm import tqdm
 
 from betahat.errors import ServiceError
-from betahat.summary import JsonObject, printable
+from betahat.progress import Bar, CountedFile
+from betahat.retries import Retries, problem_in
+from betahat.values import JsonObject, plain
 
 LOCAL_URL = "http://127.0.0.1:8000"
+RETRY_SECONDS = 120
 _POLL_SECONDS = 0.5
+_POLL_TIMEOUT = 30
+_PROXY_ADVICE = {
+    413: "The request is larger than a proxy allows. In nginx, raise `client_max_body_size`.",
+    502: "A proxy could not reach the service.",
+    503: "A proxy could not reach the service.",
+    504: "A proxy stopped waiting for the service. In nginx, raise `proxy_read_timeout`.",
+}
 
 
 class Transport:
-    def __init__(self, url: str | None, api_key: str | None, progress: bool | None) -> None:
+    def __init__(self, url: str | None, api_key: str | None, progress: bool | None, retry_seconds: float) -> None:
         self._url = url or os.environ.get("BETAHAT_URL") or LOCAL_URL
         key = (api_key or os.environ.get("BETAHAT_API_KEY", "")).strip()
         # Scoring a large file takes as long as it takes.
@@ -26,53 +37,87 @@ class Transport:
             headers={b"Authorization": f"Bearer {key}".encode()} if key else {}, timeout=httpx.Timeout(None, connect=10)
         )
         watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        self._bar: dict[str, Any] = {"leave": False, "disable": not (watched if progress is None else progress)}
+        self._shows_progress = watched if progress is None else progress
+        self._retry_seconds = retry_seconds
 
-    def send(self, method: str, path: str, **request: Any) -> httpx.Response:
-        """Raises ServiceError unless it succeeds."""
-        try:
-            reply = self.http.request(method, f"{self._url.rstrip('/')}/{path.lstrip('/')}", **request)
-        except (httpx.TransportError, httpx.InvalidURL) as error:
-            detail = f"There was no answer from {self._url} ({error}). Start `betahat serve`, or give its URL."
-            raise ServiceError(detail) from None
-        if reply.headers.get("content-type", "").startswith("application/problem+json"):
-            problem = reply.json()
-            hint = " The key is read from BETAHAT_API_KEY." if reply.status_code == 401 else ""
-            raise ServiceError(problem["detail"] + hint, problem["code"], reply.status_code)
-        # Every reply of the service has this header.
-        if not reply.is_success or "x-request-id" not in reply.headers:
-            raise ServiceError(
-                f"{reply.url} answered HTTP {reply.status_code}, and not as Betahat does. Check the URL."
-            )
-        return reply
+    def send(
+        self, method: str, path: str, *, body: JsonObject | None = None, retries: Retries | None = None, **request: Any
+    ) -> httpx.Response:
+        """Raises ServiceError unless it succeeds. `request` has httpx's own arguments."""
+        url = f"{self._url.rstrip('/')}/{path.lstrip('/')}"
+        headers = dict(request.pop("headers", {}))
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+            request["content"] = json.dumps(plain(body))
+        if method == "POST":
+            # If only the reply is lost, the retry finds the work that the first try began.
+            headers["Idempotency-Key"] = str(uuid.uuid4())
+        retries = retries or Retries(self._retry_seconds, waiting=False)
+        with Bar(self._shows_progress) as bar:
+            while True:
+                outcome: httpx.Response | Exception
+                try:
+                    outcome = self.http.request(method, url, headers=headers, **request)
+                except (httpx.TransportError, httpx.InvalidURL) as error:
+                    outcome = error
+                # Every reply of the service has this header.
+                if isinstance(outcome, httpx.Response) and outcome.is_success and "x-request-id" in outcome.headers:
+                    return outcome
+                failure = self._as_error(outcome)
+                pause = retries.pause_after(outcome)
+                if pause is None:
+                    raise failure
+                bar.show(f"trying again after {failure.code}", 0)
+                time.sleep(pause)
 
     def upload(self, path: str, file: Path | bytes, fields: JsonObject, **request: Any) -> httpx.Response:
-        form = {name: _form_value(name, value) for name, value in fields.items() if value is not None}
+        form = {name: _form_value(name, value) for name, value in plain(fields).items() if value is not None}
         name, size = ("data frame", len(file)) if isinstance(file, bytes) else (file.name, file.stat().st_size)
         with (
-            io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as body,
-            tqdm.wrapattr(body, "read", size, desc="uploading", **self._bar) as counted,
+            Bar(self._shows_progress) as bar,
+            CountedFile(io.BytesIO(file) if isinstance(file, bytes) else io.FileIO(file), size, bar) as body,
         ):
-            return self.send("POST", path, data=form, files={"file": (name, counted)}, **request)
+            # httpx goes back to the file's start for each try. A pipe has only one.
+            retries = None if body.seekable() else Retries(0, waiting=False)
+            return self.send("POST", path, retries=retries, data=form, files={"file": (name, body)}, **request)
 
     def follow(self, collection: str, work: JsonObject, *, cancels: bool = True) -> JsonObject:
         """The resource once it is ready. An interrupt `cancels` it."""
         path = f"/{collection}/{work['id']}"
         try:
-            with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}", **self._bar) as bar:
+            with Bar(self._shows_progress) as bar:
                 while work["status"] in ("queued", "running"):
-                    bar.n = work["progress"]
-                    bar.set_description(printable(work["stage"] or work["status"]))
-                    work = self.send("GET", path, params={"wait": _POLL_SECONDS}).json()
+                    bar.show(work["stage"] or work["status"], work["progress"])
+                    work = self._poll(path, work["id"])
         except KeyboardInterrupt:
             if cancels:
-                self.send("POST", f"{path}/cancel")
+                self.send("POST", f"{path}/cancel", retries=Retries(0, waiting=False))
             raise
         if error := work["error"]:
-            raise ServiceError(error["detail"], error["code"], error["status"])
+            raise ServiceError(error["detail"], error["code"], error["status"], work["id"])
         if work["status"] == "cancelled":
-            raise ServiceError(f"{work['id']} was cancelled.", "cancelled", 409)
+            raise ServiceError(f"{work['id']} was cancelled.", "cancelled", 409, work["id"])
         return work
+
+    def _poll(self, path: str, work_id: str) -> JsonObject:
+        retries = Retries(self._retry_seconds, waiting=True)
+        try:
+            return self.send("GET", path, retries=retries, params={"wait": _POLL_SECONDS}, timeout=_POLL_TIMEOUT).json()
+        except ServiceError as error:
+            goes_on = "" if error.status == 404 else " Its work was not cancelled, so look for it later by that id."
+            detail = f"Gave up waiting for {work_id}. {error}{goes_on}"
+            raise ServiceError(detail, error.code, error.status, work_id) from None
+
+    def _as_error(self, outcome: httpx.Response | Exception) -> ServiceError:
+        if isinstance(outcome, Exception):
+            detail = f"There was no answer from {self._url} ({outcome}). Start `betahat serve`, or give its URL."
+            return ServiceError(detail)
+        status = outcome.status_code
+        if problem := problem_in(outcome):
+            hint = " The key is read from BETAHAT_API_KEY." if status == 401 else ""
+            return ServiceError(problem["detail"] + hint, problem["code"], status, problem.get("id"))
+        advice = _PROXY_ADVICE.get(status, "Check the URL.")
+        return ServiceError(f"{outcome.url} answered HTTP {status}, and not as Betahat does. {advice}", status=status)
 
 
 def _form_value(name: str, value: Any) -> Any:

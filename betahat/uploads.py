@@ -1,0 +1,59 @@
+"""A table as a file for the service."""
+
+import io
+import json
+from importlib.util import find_spec
+
+from betahat.errors import warn_of
+from betahat.tables import Categories, Column, Table, cells_of, is_typed
+from betahat.values import JsonObject, package_of, plain
+
+
+def as_file(table: Table) -> bytes:
+    """Parquet is the faster by far. JSON Lines needs no pyarrow, and lets a column mix numbers with words."""
+    if find_spec("pyarrow") and (parquet := _as_parquet(table)):
+        return parquet
+    return _as_json_lines(table)
+
+
+def with_types(options: JsonObject, categories: dict[str, Categories]) -> JsonObject:
+    """Reading options that say which columns are categories, and in what order. The caller's own types win."""
+    types = {name: plain(own.levels) if own.ordered else "categorical" for name, own in categories.items()}
+    return options | {"types": types | plain(options.get("types") or {})} if types else options
+
+
+def _as_parquet(table: Table) -> bytes | None:
+    """None if Arrow has no type for one of the columns."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def as_array(column: Column) -> pa.Array | pa.ChunkedArray:
+        if not is_typed(column):
+            return pa.array(cells_of(column))
+        if package_of(column) == "polars":
+            return column.to_arrow()
+        return column if package_of(column) == "pyarrow" else pa.array(column, from_pandas=True)
+
+    file = io.BytesIO()
+    try:
+        pq.write_table(pa.table({name: as_array(column) for name, column in table.columns.items()}), file)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+    return file.getvalue()
+
+
+def _as_json_lines(table: Table) -> bytes:
+    columns = {}
+    for name, column in table.columns.items():
+        cells = cells_of(column)
+        if {list, dict}.isdisjoint(map(type, cells)):
+            columns[name] = cells
+        else:
+            # As the service does with Parquet.
+            message = f"{name!r} holds lists or records and was left out. Flatten it into columns to use it."
+            warn_of([{"code": "nested_column", "message": message}])
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    file = io.BytesIO()
+    for row in zip(*columns.values(), strict=True):
+        file.write(f"{encode(dict(zip(columns, row, strict=True)))}\n".encode())
+    return file.getvalue()
