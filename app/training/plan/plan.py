@@ -9,7 +9,7 @@ from app.features.expressions.parser import parse
 from app.features.expressions.source import Expressions, inputs_behind
 from app.features.selection import default_features
 from app.features.terms import parse_term
-from app.spec.columns import Profiles, TableProfile, find_column
+from app.spec.columns import Profiles, TableProfile, find_column, match_column
 from app.spec.training import SplitSpec, TrainingSpec
 from app.training.candidate import Candidate, changed, clash
 from app.training.data.target import Target, find_target
@@ -77,6 +77,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         **{role: _numeric_column(getattr(spec, role), columns, role) for role in ("weight", "offset", "exposure")},
     )
     formula = None if as_written.formula is None else expand_formula(as_written.formula, columns)
+    notices += formula.notices if formula else []
     if (formula and formula.has_dot) or (spec.features is None and "features" not in spec.tune.grid):
         roles = inputs_behind(
             filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
@@ -86,7 +87,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
-    spec = _with_extra_features(spec)
+    spec = _with_extra_features(spec, columns, derived.expressions)
     candidates = [
         make_candidate(params, variant, target, columns, derived, max_terms) for params, variant in expand_grid(spec)
     ]
@@ -99,14 +100,17 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     )
 
 
-def _with_extra_features(spec: TrainingSpec) -> TrainingSpec:
+def _with_extra_features(spec: TrainingSpec, columns: Profiles, expressions: Expressions) -> TrainingSpec:
+    """An excluded column may be inside an extra feature. It then leaves `exclude`, so that the stored spec holds."""
     if not spec.extra_features:
         return spec
     if "features" in spec.tune.grid:
         raise clash("extra_features", "The grid gives the features. List these in each of its entries")
-    return changed(
-        spec, features=list(dict.fromkeys([*(spec.features or ()), *spec.extra_features])), extra_features=[]
-    )
+    features = list(dict.fromkeys([*(spec.features or ()), *spec.extra_features]))
+    extra = [atom.column for text in spec.extra_features for atom in parse_term(text, columns)]
+    inside = set(inputs_behind(extra, expressions)) - {match_column(text, columns) for text in features}
+    exclude = [name for name in spec.exclude if name not in inside]
+    return changed(spec, features=features, extra_features=[], exclude=exclude)
 
 
 def _numeric_column(text: str | None, columns: Profiles, field: str) -> str | None:
