@@ -1,14 +1,16 @@
 """Standard errors, tests and intervals for the coefficients of an unpenalised fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import stdtr, stdtrit
 
-from app.compute.arrays import Bools, Floats
+from app.compute.arrays import TINY, Bools, Floats
 from app.compute.collinearity import MAX_SIDE, dependence
-from app.compute.inference.covariance import Covariance, Estimate, Method, covariance
+from app.compute.inference.covariance import Covariance, Estimate, Method, covariance, leans_on
 from app.compute.inference.precisions import Precisions, sample_of
+from app.compute.inference.support import Support, corrected_p_value, misleads, supports
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -66,6 +68,12 @@ class Inference:
     """Of the t tests; infinite for z tests."""
     joint: JointCovariance | None
     """None without standard errors, and for the separate fits of one-vs-rest."""
+    inestimable: Bools
+    """(P,): the collinear columns."""
+    supports: list[Support]
+    """For a sandwich: of each way of clustering, or of the rows."""
+    corrected: Bools
+    """(supports, P): where so few clusters inform a coefficient that its p-value and interval allow for it."""
 
 
 def infer(
@@ -98,6 +106,7 @@ def infer(
 
     variance = np.full(path.coefficients.shape[2:], np.nan)
     fits = []
+    found_supports = []
     if prediction and method.classical:
         unit_variance = prediction.sigma**2 / (size * sample.precision)
         fits = [Covariance(unit_variance * np.eye(found.rank))]
@@ -112,9 +121,14 @@ def infer(
             fits.append(covariance(problem.design.blocks, fit, sample, method))
         rows = np.vstack([_variances(directions, each) for each in fits])
         variance[-len(rows) :] = rows
-    if method.n_clusters:
+        # A kink's own sandwich takes the size of each row's score for known.
+        if method.clusters or (loss.smooth and not (loss.has_likelihood and method.classical)):
+            found_supports = supports(problem.design.blocks, fit, size, directions, method)
+    if method.n_clusters and df > 0:
         df = method.n_clusters - 1
     variance[:, found.inestimable] = np.nan
+    for support in found_supports:
+        variance[:, support.lacking] = np.nan
 
     estimate = scaling.to_original(path.coefficients[-1, -1]) if path.original is None else path.original[-1, -1]
     if loss.link == "softmax":
@@ -123,17 +137,45 @@ def infer(
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
     margin = -stdtrit(df, (1 - confidence) / 2) * std_error
+    p_value = 2 * stdtr(df, -np.abs(statistic))
+    corrected = np.array([misleads(each.bias, each.df, df) for each in found_supports], bool).reshape(-1, problem.size)
+    for support, few in zip(found_supports, corrected, strict=True):
+        bias, own_df = support.bias[few], support.df[few]
+        p_value[:, few] = np.maximum(p_value[:, few], corrected_p_value(statistic[:, few] ** 2, bias, own_df))
+        own_margin = -stdtrit(own_df, (1 - confidence) / 2) * std_error[:, few] / np.sqrt(bias)
+        margin[:, few] = np.maximum(margin[:, few], own_margin)
     return Inference(
         std_error=std_error,
         statistic=np.where(np.isinf(statistic), np.nan, statistic),
-        p_value=2 * stdtr(df, -np.abs(statistic)),
+        p_value=p_value,
         low=estimate - margin,
         high=estimate + margin,
         vif=_variance_inflation(problem),
         prediction=prediction,
         df=df,
-        joint=JointCovariance(directions, fits[0], found.inestimable) if len(fits) == 1 else None,
+        joint=_joint(directions, fits[0], found.inestimable, found_supports) if len(fits) == 1 else None,
+        inestimable=found.inestimable,
+        supports=found_supports,
+        corrected=corrected,
     )
+
+
+def _joint(directions: Floats, whitened: Covariance, inestimable: Bools, found: list[Support]) -> JointCovariance:
+    """What has no error as a coefficient has none in a joint test or a marginal effect."""
+    confined = []
+    for support in found:
+        # A coefficient may rest on next to one cluster though no column is confined to it.
+        others = support.lacking & ~inestimable & ~leans_on(support.confined, directions)
+        confined += [*support.confined.T, *(_moving_alone(directions)[others] if others.any() else ())]
+    if confined:
+        whitened = replace(whitened, confined=orth(np.column_stack(confined), rcond=1e-6))
+    return JointCovariance(directions, whitened, inestimable)
+
+
+def _moving_alone(directions: Floats) -> Floats:
+    """(P, r): for each coefficient, the whitened direction of length 1 in which it moves and no other does."""
+    moving = np.linalg.pinv(directions / np.maximum(np.linalg.norm(directions, axis=0), TINY))
+    return moving / np.maximum(np.linalg.norm(moving, axis=1, keepdims=True), TINY)
 
 
 def _variances(directions: Floats, whitened: Covariance) -> Floats:

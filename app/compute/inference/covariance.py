@@ -32,6 +32,9 @@ _LONE = 1e-8
 # A robust loss counts as a kink when its curved part is this many times narrower than the kernel.
 _SHARP = 4
 
+# An average over many rows leans a little on every direction, and keeps its error.
+_MATTERS = 0.01
+
 
 @dataclass(frozen=True)
 class Method:
@@ -86,15 +89,16 @@ class Estimate:
             return loss.gradient(y, z), (2 * _tail_slope(loss) * self._density(y - z))[None]
         return loss.gradient(y, z), loss.information(y, z)[None]
 
+    def slopes(self, piece: DesignBlock) -> Floats:
+        """Each row's s with its sign. At a kink, `derivatives` gives only the root mean square."""
+        if self.loss.smooth:
+            return self.derivatives(piece)[0]
+        return self.loss.gradient(piece.y, products.scores_with_offset(piece, self.base))
+
     def row_scores(self, block: DesignBlock) -> Iterator[tuple[Ints, Floats]]:
         """Rows' numbers and their w s ⊗ u, a piece at a time."""
         for piece in pieces(block, self.train, len(self.base) * len(self.whitening.base)):
-            if self.loss.smooth:
-                slope = self.derivatives(piece)[0]
-            else:
-                # `derivatives` gives only the root mean square, and sums over rows need the signs.
-                slope = self.loss.gradient(piece.y, products.scores_with_offset(piece, self.base))
-            weighted = slope * (self.unit * weights_of(piece))
+            weighted = self.slopes(piece) * (self.unit * weights_of(piece))
             yield (
                 piece.rows,
                 (weighted[:, None] * products.scores(piece, self.whitening.base)).reshape(-1, len(piece.y)),
@@ -121,13 +125,24 @@ class Covariance:
     """(m r, m r); NaN if the data do not determine it."""
     unknown: Floats | None = None
     """Directions with no estimate: where the loss is flat, or under HC3 where a row has leverage 1."""
+    confined: Floats | None = None
+    """(r, t): orthonormal directions that only one or two clusters inform, or one row, in any of the outputs."""
 
     def of(self, combinations: Floats) -> Floats:
         """The covariance of (m r, k) combinations of the whitened coefficients; NaN if they have none."""
         matrix = combinations.T @ self.matrix @ combinations
         if self.unknown is not None and np.vdot(combinations, self.unknown @ combinations) > 1e-9 * np.trace(matrix):
             return np.full_like(matrix, np.nan)
+        if self.confined is not None:
+            by_output = combinations.reshape(-1, len(self.confined), combinations.shape[1])
+            if leans_on(self.confined, np.hstack(list(by_output))).any():
+                return np.full_like(matrix, np.nan)
         return matrix
+
+
+def leans_on(directions: Floats, combinations: Floats) -> Bools:
+    """For each of (r, k) combinations, whether a part of its variance that matters lies in the (r, t) directions."""
+    return np.square(directions.T @ combinations).sum(axis=0) > _MATTERS * np.square(combinations).sum(axis=0)
 
 
 def class_shares(against_first: Floats) -> Floats:
@@ -160,7 +175,7 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSi
         elif not loss.smooth:
             return undetermined
     estimates_dispersion = loss.has_likelihood and method.classical and (method.quasi or loss.dispersion == "estimated")
-    inverse, flat, pearson = _inverse_bread(blocks, estimate, size, with_pearson=estimates_dispersion)
+    inverse, flat, pearson = inverse_bread(blocks, estimate, size, with_pearson=estimates_dispersion)
     if inverse is None:
         return undetermined
     if loss.has_likelihood and method.classical:
@@ -181,7 +196,7 @@ def covariance(blocks: Blocks[DesignBlock], estimate: Estimate, sample: SampleSi
     return Covariance(matrix, None if unknown is None else unknown * np.trace(matrix))
 
 
-def _inverse_bread(
+def inverse_bread(
     blocks: Blocks[DesignBlock], estimate: Estimate, size: float, *, with_pearson: bool
 ) -> tuple[Floats | None, Floats | None, float]:
     """The inverse, a projection onto the directions in which the loss is flat, and Pearson's statistic.
@@ -217,31 +232,29 @@ def _bread(block: DesignBlock, estimate: Estimate, *, with_pearson: bool) -> tup
     return sums, pearson
 
 
-def _meat(block: DesignBlock, estimate: Estimate, inverse_bread: Floats | None) -> tuple[GramSum, GramSum]:
+def _meat(block: DesignBlock, estimate: Estimate, inverse: Floats | None) -> tuple[GramSum, GramSum]:
     """The meat, and the bread of the rows with leverage 1. Given the inverse bread, the meat is HC3's."""
     outputs = len(estimate.base)
     whitening = estimate.whitening
     meat = lone_bread = GramSum()
-    whitened_columns = 0 if inverse_bread is None else len(whitening.base)
+    whitened_columns = 0 if inverse is None else len(whitening.base)
     for piece in pieces(block, estimate.train, outputs**2 + whitened_columns):
         weights = estimate.unit * weights_of(piece)
         row_weights = estimate.case_weights(piece)
         slope, information = estimate.derivatives(piece)
-        if inverse_bread is not None:
-            slope, lone = _left_out(
-                products.scores(piece, whitening.base), slope, information * row_weights, inverse_bread
-            )
+        if inverse is not None:
+            slope, lone = _left_out(products.scores(piece, whitening.base), slope, information * row_weights, inverse)
             if lone.any():
                 lone_bread += whitening.block_grams(piece, information * (weights * lone))
         meat += whitening.block_grams(piece, slope[:, None] * slope * (weights * row_weights))
     return meat, lone_bread
 
 
-def _left_out(columns: Floats, slope: Floats, information: Floats, inverse_bread: Floats) -> tuple[Floats, Bools]:
+def _left_out(columns: Floats, slope: Floats, information: Floats, inverse: Floats) -> tuple[Floats, Bools]:
     """Each row's s had it been left out of the fit, s / (1 - leverage), and where the leverage is 1."""
     outputs = len(slope)
     rank = len(columns)
-    parts = inverse_bread.reshape(outputs, rank, outputs, rank).swapaxes(1, 2)
+    parts = inverse.reshape(outputs, rank, outputs, rank).swapaxes(1, 2)
     spread = np.array([[np.einsum("rn,rn->n", part @ columns, columns) for part in row] for row in parts])
     complement = np.eye(outputs) - np.einsum("abn,bcn->nac", information, spread)
     lone = np.linalg.det(complement) < _LONE

@@ -11,6 +11,7 @@ from app.training.cv.contest import Contest
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.select import Tuning
+from app.training.data.splits import moved_by_ties
 from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
@@ -54,6 +55,7 @@ def diagnose(
         *nonlinearity(fitted, description.fit, experiment.observed.n_classes),
         *of_inputs,
         *experiment.notices,
+        *moved_by_ties(experiment.plan.request.split, experiment.split),
         *_lambda_at_edge(experiment.plan, tuning),
         *experiment.observed.notices,
         *experiment.plan.notices,

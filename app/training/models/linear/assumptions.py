@@ -13,7 +13,6 @@ from app.training.candidate import SettledSpec
 _FAR = 1.5
 """Variances off by this factor put standard errors off by a fifth."""
 _BY_CHANCE = 0.001
-_FEW_CLUSTERS = 30
 
 
 def doubts_about_tests(
@@ -22,13 +21,6 @@ def doubts_about_tests(
     loss = problem.loss
     if spec.class_weight or not loss.has_std_errors:
         return
-    for name, codes in zip(spec.inference.clusters, method.clusters, strict=False):
-        if (count := int(codes.max()) + 1) < _FEW_CLUSTERS:
-            message = (
-                f"{name!r} has only {count} clusters. With fewer than {_FEW_CLUSTERS}, clustered standard errors tend "
-                "to be too small, so read the p-values with care."
-            )
-            yield Notice(code="few_clusters", message=message, column=name)
     if not loss.has_likelihood or not method.classical or method.quasi or loss.dispersion != "fixed":
         return
     dispersion = statistics.get("dispersion")

@@ -19,6 +19,7 @@ from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
 from app.training.models.linear.assumptions import doubts_about_tests
 from app.training.models.linear.dependence import Undetermined, undetermined
+from app.training.models.linear.missing_errors import weak_errors, why_no_errors
 from app.training.models.linear.testing import covariance_method, joint_tests
 
 
@@ -53,6 +54,11 @@ def describe_linear(
     if inference:
         tests = joint_tests(problem, path, inference, fitter.shared)
         doubts = list(doubts_about_tests(problem, spec, method, figures))
+    terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
+    if not separated and (cause := why_no_errors(spec, inference, penalised=penalised)):
+        doubts.append(cause)
+    elif inference:
+        doubts += weak_errors(fitter.shared, method, inference, tests or [], terms)
     if inference and (spread := inference.prediction):
         interval = IntervalBasis(
             sigma=spread.sigma, df=spread.df, centre=spread.centre.tolist(), root=spread.root.tolist()
@@ -102,7 +108,7 @@ def describe_linear(
         predictor,
         fit,
         advice,
-        _coefficients(problem, estimates, inference, encoding, classes, against_first=against_first),
+        _coefficients(problem, estimates, inference, terms, classes, against_first=against_first),
         statistics=figures,
         history=History(**history),
         notices=[*doubts, *dependence.notices],
@@ -128,7 +134,7 @@ def _coefficients(
     problem: Problem,
     estimates: Floats,
     inference: Inference | None,
-    encoding: Encoding,
+    terms: list[str],
     classes: list[Label] | None,
     *,
     against_first: bool,
@@ -145,7 +151,6 @@ def _coefficients(
     if inference:
         columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value", "low", "high")}
         columns["vif"] = np.tile(inference.vif, (outputs, 1))
-    terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
     first_term = 0 if problem.intercept else 1
     items = []
     for output in range(1 if against_first else 0, outputs):

@@ -6,6 +6,7 @@ from app.compute.arrays import Bools, Ints
 from app.compute.collinearity import dependence
 from app.compute.inference.coefficients import Inference
 from app.compute.inference.covariance import Method
+from app.compute.inference.support import corrected_p_value, misleads
 from app.compute.inference.wald import Wald, wald_test
 from app.compute.metrics.summary import plain
 from app.compute.problem import Problem
@@ -14,6 +15,9 @@ from app.errors import Invalid
 from app.spec.results import JointTest
 from app.training.data.designs import SharedDesign
 from app.training.models.fitter import Fitter
+
+_OVERLAP = 4
+"""With m clusters to each of q + 1 levels, one coefficient has 2(m - 1) degrees of freedom, all (q + 1)(m - 1)/2."""
 
 
 def covariance_method(fitter: Fitter) -> Method:
@@ -52,5 +56,23 @@ def joint_tests(problem: Problem, path: Path, inference: Inference, shared: Shar
             wald = Wald(1, inference.statistic[-1, columns[0]] ** 2, inference.p_value[-1, columns[0]])
         else:
             wald = wald_test(columns, b, found, inference.joint.whitened, inference.df)
+            wald = _corrected(wald, columns, inference)
         tests.append(JointTest(term=entry, **plain(wald._asdict())))
     return tests
+
+
+def _corrected(wald: Wald, columns: Ints, inference: Inference) -> Wald:
+    """The more coefficients are tested at once, the more clusters it takes for the usual test to hold its level."""
+    columns = columns[np.isfinite(inference.std_error[-1, columns])]
+    if np.isnan(wald.statistic) or not len(columns):
+        return wald
+    f = wald.statistic / wald.df if np.isinf(inference.df) else wald.statistic
+    for support in inference.supports:
+        bias = support.bias[columns].mean()
+        # Where the coefficients rest on different clusters, together they rest on more than each does.
+        df = min(max((wald.df + 1) / _OVERLAP, 1) / np.mean(1 / support.df[columns]), inference.df)
+        if df <= wald.df - 1:
+            return Wald(wald.df, np.nan, np.nan)
+        if misleads(bias, df, inference.df, wald.df):
+            wald = wald._replace(p_value=float(np.maximum(wald.p_value, corrected_p_value(f, bias, df, wald.df))))
+    return wald
