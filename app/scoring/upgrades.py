@@ -1,13 +1,17 @@
-"""Brings a model saved in an earlier format up to the present one, as it is loaded or imported.
+"""Brings what an earlier release stored up to the present. Each function leaves a present document as it is.
 
-To change the format, raise `Model.format_version` and append a step. What is stored is never rewritten.
-The report has no steps: it is served as it was stored, so it may only gain fields that have a default.
+A model is upgraded as it is loaded or imported. To change its format, raise `Model.format_version` and append a step.
+Reports and warnings are served as they are stored, so a migration upgrades those once, and an import as it reads them.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-UPGRADES: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
+from app.errors import usual_severity
+
+Document = dict[str, Any]
+
+UPGRADES: list[Callable[[Document], Document]] = []
 """The first takes a model's JSON from format 1 to format 2, and so on."""
 
 
@@ -22,3 +26,48 @@ def upgrade(document: Any) -> Any:
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"This is not a model of format {version}") from error
     return document
+
+
+def upgrade_export(export: Any) -> Any:
+    """A damaged one is left for validation, which names the field at fault."""
+    try:
+        model, report = upgrade_report(export["model"], export["report"])
+    except (LookupError, TypeError, AttributeError):
+        return export
+    return export | {"model": model, "report": report}
+
+
+def upgrade_report(model: Document, report: Document) -> tuple[Document, Document]:
+    """The first release recorded no kind or loss, and smeared a quantile of a log, which needs no correction."""
+    if report.get("kind"):
+        return model, report
+    kind = _kind(model, report)
+    loss = _linear_loss(report) if kind == "linear" else None
+    if model.get("smearing") is not None and loss in ("absolute", "quantile"):
+        model = model | {"smearing": 1.0}
+    return model, report | {"kind": kind, "loss": loss}
+
+
+def upgrade_warnings(warnings: list[Document]) -> list[Document]:
+    """The size of each case was not stored, so it gets its code's usual severity."""
+    return [{"severity": usual_severity(warning["code"])} | warning for warning in warnings]
+
+
+def _kind(model: Document, report: Document) -> str:
+    match model["predictor"]["type"]:
+        case "network":
+            return "mlp"
+        case "forest":
+            return "tree" if report.get("rules") else "forest"
+        case same:
+            return same
+
+
+def _linear_loss(report: Document) -> str:
+    """What tuning chose overrides the spec, which leaves the loss open where the candidates differed."""
+    selected = report.get("selected") or {}
+    settings = report["spec"]["model"]
+    if isinstance(selected.get("model"), dict):
+        settings = settings | selected["model"]
+    default = "squared" if report["task"] == "regression" else "logistic"
+    return selected.get("model.loss", settings.get("loss")) or default

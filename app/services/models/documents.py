@@ -71,12 +71,9 @@ def document_json(context: Context, ref: str, document: DocumentName) -> str:
 
 def joint_tests(context: Context, ref: str) -> list[dict[str, Any]]:
     model = find_ready(context, ref)
-    report = load_report_fields(context, model)
-    if (tests := report.get("tests")) is not None:
+    if (tests := load_report_fields(context, model).get("tests")) is not None:
         return tests
-    reason = "they need one unpenalised linear fit that has standard errors. Train it with `penalty: none`"
-    if "tests" not in report:
-        reason = "it was trained by a version that did not record them. Train it again"
+    reason = "they need one unpenalised linear fit that has standard errors. Train it again with `penalty: none`"
     raise NotFound("not_recorded", f"The model {model.id} has no tests: {reason}.")
 
 

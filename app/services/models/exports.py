@@ -1,10 +1,10 @@
 """Models leaving as JSON or SQL, and coming back as JSON."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from app.errors import Invalid
 from app.jobs.kinds import Columns
@@ -13,7 +13,7 @@ from app.scoring.predictors.additive import Additive
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DialectName
 from app.scoring.sql_export import export_sql
-from app.scoring.upgrades import upgrade
+from app.scoring.upgrades import upgrade, upgrade_export
 from app.scoring.validation import check_model
 from app.services import lifecycle
 from app.services.context import Context
@@ -33,6 +33,11 @@ class ModelExport(Strict):
         description="All that a prediction needs: inputs, transforms and coefficients."
     )
     report: ModelReport = Field(description="What training reported.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, export: Any) -> Any:
+        return upgrade_export(export)
 
 
 def as_json(context: Context, ref: str) -> str:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from importlib.resources import files
@@ -64,27 +64,27 @@ def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     """Does the reading. What it returns draws the plots and writes the page, as a task."""
     plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
     file = datasets.name_of(subject.context, subject.model.dataset)
-    return partial(_page, subject.model, subject.report, plots, file, logged=subject.scoring.smearing is not None)
+    verdict = summary.how_well(subject.report, subject.scoring)
+    return partial(_page, subject.model, subject.report, plots, file, verdict)
 
 
-def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: str | None, *, logged: bool) -> str:
+def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: str | None, verdict: str) -> str:
     def encoded(figure: _Figure, size: PlotSize) -> str:
         return base64.b64encode(render(figure.drawing, "svg", size)).decode()
 
     plots = [(figure, encoded(figure, "normal"), encoded(figure, "narrow")) for figure in figures]
-    leading, further = _leading_warnings(report.warnings)
     return template("report/report.html").render(
         policy=POLICY,
         style=_STYLE,
         title=f"{model.name}, version {model.version}" if model.name else f"A model of {report.spec.target}",
         file=file,
-        warnings=leading,
-        further_warnings=further,
+        warnings=_by_code(warning for warning in report.warnings if warning.severity == "warning"),
+        notes=[note for note in report.warnings if note.severity == "note"],
         references=_references(report),
         model=model,
         report=report,
         fitted=summary.what_was_fitted(report),
-        verdict=summary.how_well(report, logged=logged),
+        verdict=verdict,
         metrics=_metrics(report),
         per_class=_per_class(report),
         plots=plots,
@@ -100,13 +100,11 @@ def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: 
     )
 
 
-def _leading_warnings(warnings: list[Notice]) -> tuple[list[tuple[Notice, int]], list[Notice]]:
-    """The first of each kind, with how many more are like it, and then all those others."""
+def _by_code(warnings: Iterable[Notice]) -> list[list[Notice]]:
     by_code: dict[str, list[Notice]] = defaultdict(list)
     for warning in warnings:
         by_code[warning.code].append(warning)
-    kinds = by_code.values()
-    return [(first, len(rest)) for first, *rest in kinds], [warning for kind in kinds for warning in kind[1:]]
+    return list(by_code.values())
 
 
 def _references(report: ModelReport) -> Table:

@@ -7,6 +7,7 @@ from typing import get_args
 
 from app.compute.losses import make_loss
 from app.features.encoding import spell
+from app.scoring.model import Model
 from app.spec.results import Metrics, ModelReport, ScoredRows
 from app.training.models.kinds import KINDS
 from app.training.plan.grid import winning_spec
@@ -22,8 +23,7 @@ def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
 
 def what_was_fitted(report: ModelReport) -> str:
     spec = report.spec
-    model = winning_spec(report).model
-    model = model.model_copy(update={"loss": report.loss or model.loss})
+    model = winning_spec(report).model.model_copy(update={"loss": report.loss})
     kind = KINDS[model.type].description(model)
     if report.classes is None:
         aim = f"“{spec.target}”"
@@ -46,8 +46,7 @@ def what_was_fitted(report: ModelReport) -> str:
     return f"{words}. It {combined} an effect for each input{and_pairs}; the strongest is “{report.effects[0].term}”."
 
 
-def how_well(report: ModelReport, *, logged: bool) -> str:
-    """`logged` says that the target is the log of a column."""
+def how_well(report: ModelReport, model: Model) -> str:
     on, metrics = judged_on(report)
     rows = f"{metrics['n']:,}"
     opening = {
@@ -56,14 +55,16 @@ def how_well(report: ModelReport, *, logged: bool) -> str:
         "cv": f"On {rows} rows, each predicted by a fit that had not seen it (cross-validation)",
         "train": "No rows were held out, so these figures flatter it. On its own training rows",
     }[on]
-    results = partial(_regression, logged=logged) if report.classes is None else _classification
+    results = partial(_regression, model) if report.classes is None else _classification
     words = f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
     if report.fit.refitted:
         words += " These figures were taken before it was fitted again on all rows, the held-out ones included."
     return words
 
 
-def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics, *, logged: bool) -> Iterator[str]:
+def _regression(model: Model, report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
+    logged = model.smearing is not None
+
     def miss(error: float | None) -> str:
         if logged and error is not None and error < _LARGEST_LOG:
             return f"a factor of {1 + float(f'{math.expm1(error):.2g}'):,g} ({number(error)} on the log scale)"
@@ -71,9 +72,9 @@ def _regression(report: ModelReport, metrics: Metrics, baseline: Metrics, *, log
 
     unit = "" if logged else f", in the units of “{report.spec.target}”"
     yield f"it misses by {miss(metrics['mae'])} on average{unit}."
-    # A report without `kind` was made when the baseline left out the offset.
-    offset = "exposure" if report.spec.exposure else "offset" if report.spec.offset and report.kind else None
-    guess = f"Guessing from the {offset} alone" if offset else "Always guessing the training mean"
+    guess = "Always guessing the training mean"
+    if model.null_intercept is not None:
+        guess = f"Guessing from the {'exposure' if model.exposure else 'offset'} alone"
     yield f"{guess} misses by {miss(baseline['mae'])}."
     # Against the baseline rather than by r2, which is uncentred on training rows when there is no intercept.
     if metrics["mse"] is not None and baseline["mse"]:

@@ -35,6 +35,7 @@ def test_a_tree_has_rules_and_its_warnings_come_before_its_plots(sqlite_service)
     text = html.unescape(source)
     assert "<script" not in source
     assert "No rows were held out" in text
+    assert len(model["rules"]) == 4
     assert all(rule in text for rule in model["rules"])
     assert text.index(model["warnings"][0]["message"]) < text.index("<h2>Plots")
 
@@ -47,11 +48,9 @@ def test_an_imported_model_has_a_report_without_curves(sqlite_service, binary):
     assert 'alt="ROC curve"' not in text
 
 
-def test_it_names_its_file_date_references_and_units_and_folds_repeated_warnings(sqlite_service):
+def test_it_names_its_file_date_references_and_units(sqlite_service):
     table = {
         "plan": ["a", "b"] * 30,
-        "one": [1] * 60,
-        "two": [2] * 60,
         "y": [10 + n % 2 * 5 + n % 7 for n in range(60)],
     }
     model = sqlite_service.train(sqlite_service.upload(table, name="sales.csv")["id"], target="log(y)")
@@ -60,10 +59,5 @@ def test_it_names_its_file_date_references_and_units_and_folds_repeated_warnings
     assert f"Trained {model['created_at'][:10]}" in opening
     assert "on sales.csv" in opening
     assert f"misses by a factor of {math.exp(model['metrics']['cv']['mae']):.2f} (" in opening
-    assert ("'one' is left out" in opening, "'two' is left out" in opening, "'two' is left out" in rest) == (
-        True,
-        False,
-        True,
-    )
     assert re.search("Reference levels.*>plan<.*>a<", rest, re.DOTALL)
     assert "log_cosh" not in rest.split("<h2>Spec")[0]

@@ -1,6 +1,7 @@
 // The service's messages in the page's own words: a field that has a control goes by that control's label.
 
 import { element } from "./dom.js";
+import { count } from "./format.js";
 
 /** Fields whose job is done by a control of another name. */
 const STAND_INS = { features: "extra_features" };
@@ -37,13 +38,23 @@ export function inWords(message) {
   });
 }
 
-/** The first of each kind, with the rest of that kind folded under it. */
-export function warningList(warnings) {
+export function isWarning({ severity }) {
+  return severity === "warning";
+}
+
+/** The first warning of each kind, with the rest of that kind folded under it. Then the notes, folded together. */
+export function warningList(notices) {
+  const warnings = notices.filter(isWarning);
+  const notes = notices.filter((notice) => !isWarning(notice));
   const items = [...new Set(warnings.map((warning) => warning.code))].map((code) => {
-    const [first, ...rest] = warnings.filter((warning) => warning.code === code).map(({ message }) => inWords(message));
-    const summary = element("summary", {}, `${rest.length} more like it`);
-    const folded = rest.length > 0 && element("details", {}, summary, rest.map((words) => element("p", {}, words)));
-    return element("li", {}, first, folded);
+    const [first, ...rest] = warnings.filter((warning) => warning.code === code);
+    return element("li", {}, inWords(first.message), folded(rest, `${rest.length} more like it`));
   });
-  return items.length > 0 && element("ul", { class: "warnings", "aria-label": "Warnings" }, items);
+  const list = items.length > 0 && element("ul", { class: "warnings", "aria-label": "Warnings" }, items);
+  return notices.length > 0 && element("div", { class: "notices" }, list, folded(notes, count(notes.length, "note")));
+}
+
+function folded(notices, summary) {
+  const messages = notices.map(({ message }) => element("p", {}, inWords(message)));
+  return notices.length > 0 && element("details", {}, element("summary", {}, summary), messages);
 }

@@ -14,6 +14,7 @@ import {
   sentenceCase,
   time,
 } from "../common/format.js";
+import { isWarning } from "../common/messages.js";
 import { table } from "../common/table.js";
 
 const SCORES = { classification: "auc", regression: "r2" };
@@ -42,7 +43,7 @@ export async function showModels() {
     { title: "Dataset", cell: source },
     { title: "Score", cell: score },
     { title: "Scored on", cell: scoredOn },
-    { title: "Warnings", numeric: true, cell: (model) => number(model.warnings.length || null) },
+    { title: "Warnings", numeric: true, cell: (model) => number(model.warnings.filter(isWarning).length || null) },
     { title: "Trained", numeric: true, cell: (model) => time(model.created_at) },
   ];
   const none = element("p", {}, "There are none yet. ", link("#/", "Start with a table"), ".");

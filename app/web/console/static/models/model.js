@@ -77,20 +77,15 @@ function setUpDownloads(view, model) {
   const stem = modelName(model).replace(":", "-");
   const files = { report: [`${path}/report`, `${stem}-report.html`], json: [`${path}/export`, `${stem}.json`] };
   onSubmit(view.downloads, (button) => download(...files[button.value]));
-  view.sql.hidden = !WRITTEN_AS_SQL.includes(kindOf(model));
+  view.sql.hidden = !WRITTEN_AS_SQL.includes(model.kind);
   const query = () => new URLSearchParams({ format: "sql", ...valuesOf(view.sql) });
   onSubmit(view.sql, () => download(`${path}/export?${query()}`, `${stem}.sql`));
 }
 
-function kindOf(model) {
-  return model.kind ?? model.spec.model.type;
-}
-
 function facts(model) {
-  const { spec, fit, inputs } = model;
-  const loss = model.loss ?? spec.model.loss;
+  const { spec, fit, inputs, loss } = model;
   const linear = LINEAR_KINDS[loss] ?? `Linear model (${loss} loss)`;
-  const kind = kindOf(model) === "linear" ? linear : KINDS[kindOf(model)];
+  const kind = model.kind === "linear" ? linear : KINDS[model.kind];
   const penalty = fit.lambda ? [`${spec.penalty.type.replace("_", " ")}, lambda ${number(fit.lambda)}`] : [];
   const sizes = [count(inputs.length, "input"), count(fit.n_rows, "training row")];
   return [`${kind} of “${spec.target}”`, ...sizes, ...penalty];
