@@ -33,7 +33,9 @@ def build_share(call: bytes) -> WorkerShare:
         rows = {group: groups.rows(group) for group in slices_by_group}
         built = {group: build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows}
     n_rows = sum(span.stop - span.start for span in rows.values())
-    return WorkerShare([MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows)
+    return WorkerShare(
+        [MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows
+    )
 
 
 def confirm_share(share: WorkerShare, _: bytes) -> None:
