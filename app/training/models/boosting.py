@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from app.compute.arrays import Floats, Ints
+from app.compute.design.threads import blas_threads
 from app.scoring.predictors.base import count_outputs
 from app.scoring.predictors.forest import Boosted, Tree
 from app.spec.training import ModelSpec
@@ -49,7 +51,9 @@ class BoostingKind(MatrixKind):
             early_stopping=bool(len(rows.y) > _ROWS_TO_STOP_EARLY and not (rows.n_classes and counts.min() < 2)),
             random_state=seed,
         )
-        estimator.fit(rows.x, rows.y if rows.n_classes else units.apply(rows.y), sample_weight=rows.weights)
+        # OpenMP came in with the import above, after the job's libraries were held to its cores.
+        with threadpool_limits(blas_threads(), user_api="openmp"):
+            estimator.fit(rows.x, rows.y if rows.n_classes else units.apply(rows.y), sample_weight=rows.weights)
 
         # The library has no public way to its trees, so a test holds these arrays to its `predict`.
         fitted_bases = estimator._baseline_prediction.ravel()
