@@ -10,7 +10,7 @@ from app.spec.columns import TableProfile
 from app.spec.training import TrainingSpec
 from app.training.candidate import Candidate
 from app.training.models.kinds import kind_of
-from app.training.plan.derived import Derived, derive, parse_spec
+from app.training.plan.derived import Derived, derive, parse_spec, refuse_long_lists
 from app.training.plan.plan import Plan, make_plan
 
 # The target, folds, scores and the temporaries of metrics stay in memory in every mode.
@@ -34,6 +34,7 @@ class Review:
 
 def check_spec(spec: TrainingSpec, table: TableProfile, budget: Budget) -> None:
     """Refuses what can be refused without reading a row."""
+    refuse_long_lists(spec, budget.max_terms)
     if not parse_spec(spec, table).needs_rows:
         _review(make_plan(spec, table.n_rows, Derived(table), budget.max_terms), budget)
 
