@@ -5,11 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 _SMALL = 50_000
 """Numbers in all of a call's arrays."""
@@ -26,10 +26,14 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], signature: str, *, reordered: bool, leaf: bool) -> None:
         self._function = function
         self._signature = signature
-        self._compiled: Any = njit(cache=True, **options(reordered=reordered))(function)
+        self._reordered = reordered
         self._loaded = False
         self._seconds_left = _SECONDS_IN_PYTHON if leaf else 0
         self._lock = threading.Lock()
+
+    @cached_property
+    def _compiled(self) -> Any:
+        return _jit(reordered=self._reordered, cache=True)(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
         if not self._loaded:
@@ -71,7 +75,7 @@ class Kernel:
 
 
 def kernel(signature: str, *, reordered: bool = False, leaf: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
-    """`reordered` lets sums be vectorised. Only a `leaf`, which calls no compiled function, can run as Python."""
+    """`reordered` lets sums be vectorised. Only a `leaf`, which calls no `subroutine`, can run as Python."""
 
     def register(function: Callable[..., Any]) -> Kernel:
         KERNELS.append(Kernel(function, signature, reordered=reordered, leaf=leaf))
@@ -80,6 +84,13 @@ def kernel(signature: str, *, reordered: bool = False, leaf: bool = True) -> Cal
     return register
 
 
-def options(*, reordered: bool) -> dict[str, Any]:
-    """For `njit`."""
-    return {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reordered else False}
+def subroutine(*, reordered: bool) -> Any:
+    """For a function that only kernels call. It is compiled into them, so it needs no cache of its own."""
+    return _jit(reordered=reordered, cache=False)
+
+
+def _jit(*, reordered: bool, cache: bool) -> Any:
+    from numba import njit  # Slow to import, and a server imports kernels that it never runs.
+
+    fastmath = {"reassoc", "contract"} if reordered else False
+    return njit(nogil=True, error_model="numpy", fastmath=fastmath, cache=cache)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,14 @@ from scipy.sparse import csc_array, csr_array
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design import products
 from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.groups import Dense
 from app.compute.design.matrix import Design, DesignBlock, Fold
 from app.compute.design.moments import Moments, cell_sums, merge
 from app.compute.design.pieces import weights_of
 from app.compute.design.scaling import Scaling, standardise
-from app.compute.design.shape import suits_moments
+from app.compute.design.shape import RowEntries, suits_moments
 from app.compute.losses import Loss, OneVsRest
 from app.compute.penalties import Penalty
-
-_PIECE_NUMBERS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -132,20 +131,16 @@ class Problem:
         """The same loss on other standardised columns, as one fold. The penalty sees coefficients over `scale`."""
         size, n_rows = rows.columns.shape
         free = np.count_nonzero(rows.columns, axis=1) > 0
-        dense = np.vstack([np.ones(n_rows), rows.columns[1:]])
-        no_codes = np.empty((0, n_rows), np.int32)
+        columns = Dense(np.vstack([np.ones(n_rows), rows.columns[1:]]))
         bounds = np.array([0, n_rows])
-        block = DesignBlock(dense, no_codes, None, size, rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))
+        blocks = MemoryBlocks([DesignBlock([columns], rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))])
         zeros, ones = np.zeros(size), np.ones(size)
         constant = np.eye(1, size)[0]
         y_shift = float(rows.weights @ (rows.y - rows.offset))
         identity = csc_array((free.astype(float), np.arange(size), np.arange(size + 1)), (size, size))
 
-        def exact_blocks() -> MemoryBlocks[DesignBlock]:
-            return MemoryBlocks([replace(block, low=np.zeros(dense.shape))])
-
         other = copy(self)
-        other.design = Design(MemoryBlocks([block]), size, zeros, y_shift, bounds[1:], exact_blocks)
+        other.design = Design(blocks, size, RowEntries(size, 0), zeros, y_shift, np.array([n_rows]), lambda: blocks)
         other.folds = [Fold(np.array([True]), np.array([False]), identity, factors)]
         other.scalings = [Scaling(constant, std=ones - constant, centre=zeros, scale=ones, free=free, to_base=identity)]
         other.dependences = [{}]
@@ -169,20 +164,10 @@ class Problem:
 
 def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tuple[Floats, Floats]:
     """The standardised columns, and a stack of the other fields of `FoldRows`."""
-    size = len(block.y)
     weights = weights_of(block)
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
-    columns = np.empty((from_base.shape[0], len(keep)))
-    from_dense = from_base[:, : len(block.dense)]
-    step = max(_PIECE_NUMBERS // max(size, 1), 1)
-    for start in range(0, len(columns), step):
-        columns[start : start + step] = (from_dense[start : start + step] @ block.dense).take(keep, axis=1)
-    if len(block.codes):
-        codes = block.codes[:, keep]
-        values = np.ones(codes.shape) if block.values is None else block.values[:, keep]
-        places = codes.ravel(), np.tile(np.arange(len(keep)), len(codes))
-        columns += (from_base @ csr_array((values.ravel(), places), (block.width, len(keep)))).toarray()
-    offset = np.zeros(size) if block.offset is None else block.offset
+    columns = products.combined(block, from_base, keep)
+    offset = np.zeros(len(block.y)) if block.offset is None else block.offset
     return columns, np.stack([block.y[keep], weights[keep], offset[keep], block.rows[keep]])
 
 

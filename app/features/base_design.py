@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from app.compute.arrays import Floats, Ints
+from app.compute.design.groups import Coded, Dense, Group
 from app.compute.design.matrix import Design, DesignBlock
+from app.compute.design.shape import RowEntries
 from app.compute.resampling import Cells
 from app.errors import Invalid
 from app.features.column_map import Coding, ColumnMapper, Entries
@@ -45,6 +47,29 @@ def folds_can_share(layout: Layout, *, clipped: bool) -> bool:
     incomplete = set(layout.incomplete)
     products = (term for term in layout.terms if len(term.factors) + len(term.labels) > 1)
     return not any(factor.variable in incomplete for term in products for factor in term.factors)
+
+
+def row_entries(terms: Sequence[Term]) -> RowEntries:
+    """The constant and the terms without labels are dense. Each of the others has one non-zero in a row."""
+    n_coded = sum(bool(term.labels) for term in terms)
+    return RowEntries(dense=1 + len(terms) - n_coded, sparse=n_coded)
+
+
+def as_groups(encoded: Encoded, width: int) -> list[Group]:
+    numbers = Dense(encoded.dense, encoded.low)
+    if not len(encoded.codes):
+        return [numbers]
+    return [numbers, Coded(encoded.codes - numbers.width, width - numbers.width, encoded.values)]
+
+
+def as_encoded(block: DesignBlock) -> Encoded:
+    """The inverse of `as_groups`, for what reads terms and not columns. The numbers are still less their shift."""
+    match block.groups:
+        case [Dense(numbers)]:
+            return Encoded(numbers, np.empty((0, len(block.y)), np.int32), None)
+        case [Dense(numbers), Coded(codes, values=values)]:
+            return Encoded(numbers, codes + len(numbers), values)
+    raise TypeError("The block holds more than numbers and labels.")
 
 
 class BaseDesign:
@@ -115,7 +140,8 @@ class BaseDesign:
         read = partial(source.blocks, self._layout.columns, per_row={**per_row, "cell": cells.of_row})
         exact_blocks = partial(read, replace(builder, shift=None))
         cell_rows = cells.tally()[:, 0].astype(int)
-        return Design(read(builder), len(shift), shift, float(np.median(targets)), cell_rows, exact_blocks)
+        entries = row_entries(self.encoder.terms)
+        return Design(read(builder), len(shift), entries, shift, float(np.median(targets)), cell_rows, exact_blocks)
 
     def _shift(self, sample: Floats) -> Floats:
         """Each dense term at a typical row. A filled value shifts to 0, so that it never overlaps its flag."""
@@ -160,16 +186,12 @@ class _BlockBuilder:
         if self.shift is not None:
             encoded.dense -= self.shift[:, None]
         return DesignBlock(
-            encoded.dense,
-            encoded.codes,
-            encoded.values,
-            self.encoder.starts[-1],
+            as_groups(encoded, self.encoder.starts[-1]),
             y[order],
             None if weights is None else weights[order],
             None if offset is None else offset[order],
             bounds - bounds[0],
             first_row + order,
-            encoded.low,
         )
 
     def _refuse_impossible(self, encoded: Encoded, rows: Ints) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.compute.design import exact
 from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.groups import Dense
 from app.compute.losses import make_loss
 from app.compute.problem import Problem
 from tests.compute.support import make_design, make_folds
@@ -60,6 +61,8 @@ def polynomial_problem(x, y, degree, **rows):
         pairs.append(exact.multiply(pairs[-1], (x, np.zeros(len(x)))))
     high, low = np.array(pairs).swapaxes(0, 1)
     design = make_design(high[1:].T, y, **rows)
-    blocks = list(design.exact_blocks().map(lambda block: replace(block, low=low[:, block.rows])))
+    blocks = list(
+        design.exact_blocks().map(lambda block: replace(block, groups=[Dense(high[:, block.rows], low[:, block.rows])]))
+    )
     design = replace(design, exact_blocks=lambda: MemoryBlocks(blocks))
     return Problem(design, make_folds(design), make_loss("squared"), intercept=True, standardize=True)

@@ -1,41 +1,44 @@
 """Designs, folds and problems from plain arrays."""
 
 import numpy as np
-from scipy.sparse import csc_array, eye_array
+from scipy.sparse import csc_array, csr_array, eye_array
 
 from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.groups import Coded, Dense, Sparse
 from app.compute.design.matrix import Design, DesignBlock, Fold
+from app.compute.design.shape import RowEntries
 from app.compute.problem import Problem
 
 
-def make_design(x, y, *, labels=None, weights=None, offset=None, cells=None, block_rows=None):
+def make_design(x, y, *, labels=None, sparse=None, weights=None, offset=None, cells=None, block_rows=None):
     """x is (n, p) numbers, `labels` (n, c) levels counted from 0, and `cells` each row's cell.
 
-    The base columns are the constant, x, then every level of each column of labels, as in `one_hot`.
+    The base columns are the constant, x, then every level of each column of labels, as in `one_hot`,
+    and last the (n, s) matrix `sparse`.
     """
     y = np.asarray(y, float)
     n = len(y)
     dense = np.vstack([np.ones(n), np.asarray(x, float).reshape(n, -1).T])
     labels = np.zeros((n, 0), int) if labels is None else np.asarray(labels).reshape(n, -1)
-    starts = len(dense) + np.r_[0, np.cumsum(labels.max(axis=0) + 1)]
-    codes, width = (labels + starts[:-1]).T.astype(np.int32), int(starts[-1])
+    starts = np.r_[0, np.cumsum(labels.max(axis=0) + 1)]
+    others = [Coded((labels + starts[:-1]).T.astype(np.int32), int(starts[-1]))] if labels.size else []
+    others += [] if sparse is None else [Sparse(csr_array(sparse))]
+    width = len(dense) + sum(group.width for group in others)
+    entries = RowEntries(len(dense), sum(group.rows().nnz for group in others) / n)
     cells = np.zeros(n, int) if cells is None else np.asarray(cells)
     shift = np.zeros(width)
     shift[1 : len(dense)] = np.median(dense[1:], axis=1)
 
     def block(rows, exact):
         rows = rows[np.argsort(cells[rows], kind="stable")]
+        numbers = Dense(np.ascontiguousarray(dense[:, rows] - (0 if exact else shift[: len(dense), None])))
         return DesignBlock(
-            dense=np.ascontiguousarray(dense[:, rows] - (0 if exact else shift[: len(dense), None])),
-            codes=np.ascontiguousarray(codes[:, rows]),
-            values=None,
-            width=width,
+            groups=[numbers, *(group.take(rows) for group in others)],
             y=y[rows],
             weights=None if weights is None else np.asarray(weights, float)[rows],
             offset=None if offset is None else np.asarray(offset, float)[rows],
             bounds=np.searchsorted(cells[rows], np.arange(cells.max() + 2)),
             rows=rows,
-            low=np.zeros((len(dense), len(rows))) if exact else None,
         )
 
     def blocks(exact):
@@ -43,7 +46,7 @@ def make_design(x, y, *, labels=None, weights=None, offset=None, cells=None, blo
         return MemoryBlocks([block(np.arange(start, min(start + step, n)), exact) for start in range(0, n, step)])
 
     y_shift = float(np.median(y if offset is None else y - offset))
-    return Design(blocks(False), width, shift, y_shift, np.bincount(cells), lambda: blocks(True))
+    return Design(blocks(False), width, entries, shift, y_shift, np.bincount(cells), lambda: blocks(True))
 
 
 def make_folds(design, *, factors=None, class_weights=None, columns=None):

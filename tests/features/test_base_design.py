@@ -5,8 +5,7 @@ import pytest
 
 from app.compute.resampling import Cells
 from app.errors import Invalid
-from app.features.base_design import BaseDesign, Response, folds_can_share
-from app.features.encoder import Encoded
+from app.features.base_design import BaseDesign, Response, as_encoded, folds_can_share
 from app.features.learning import Learner
 from app.features.model_columns import ModelColumns
 from app.spec.training import Preprocess
@@ -23,7 +22,8 @@ def share(table, features, n_rows, n_folds, **preprocess):
     base = BaseDesign(layout, folds)
     design = base.read(table.source, cells, Response(np.zeros(n_rows)))
     [block] = design.blocks.map(lambda block: block)
-    encoded = Encoded(block.dense + design.shift[: len(block.dense), None], block.codes, block.values)
+    encoded = as_encoded(block)
+    encoded.dense += design.shift[: len(encoded.dense), None]
     for (column_map, _), fold, train in zip(base.maps(), folds, trains, strict=True):
         yield encoded.matrix(column_map)[np.argsort(block.rows)], learner.encoding(layout, fold, train, table.profiles)
 

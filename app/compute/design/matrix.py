@@ -3,10 +3,12 @@
 All folds share one matrix Z of base columns. A fold's own columns (imputed, pooled and coded as that fold learned)
 are a sparse linear map of Z, so one pass over Z serves every fold. Rows are grouped into cells, and a fold trains
 and tests on whole cells.
+
+A block holds its columns as a list of groups. Solvers reach them only through `products`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,22 +16,16 @@ from scipy.sparse import csc_array
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks
-
-_ROW_ARRAYS = "dense", "codes", "values", "y", "weights", "offset", "rows", "low"
+from app.compute.design.groups import Dense, Group
+from app.compute.design.shape import RowEntries
 
 
 @dataclass(frozen=True)
 class DesignBlock:
     """n rows of the q base columns, sorted by cell. A block may have no rows."""
 
-    dense: Floats
-    """(d, n), C order: the first d base columns, less `Design.shift`. The first is the constant 1."""
-    codes: Ints
-    """(c, n) int32: for each categorical term, the one base column (d or more) that is non-zero in each row."""
-    values: Floats | None
-    """(c, n): the value in that column; None when all are 1."""
-    width: int
-    """q."""
+    groups: list[Group]
+    """The base columns in order, less `Design.shift`. The first column is the constant 1."""
     y: Floats
     """The target, or its class index."""
     weights: Floats | None
@@ -38,8 +34,27 @@ class DesignBlock:
     """Cell i is rows bounds[i] to bounds[i + 1]."""
     rows: Ints
     """Each row's number in the dataset."""
-    low: Floats | None = None
-    """(d, n), in exact blocks only: what rounding took from `dense`."""
+
+    @property
+    def width(self) -> int:
+        """q."""
+        return sum(group.width for group in self.groups)
+
+    @property
+    def dense_width(self) -> int:
+        return sum(group.width for group in self.groups if isinstance(group, Dense))
+
+    def spans(self) -> list[tuple[Group, slice]]:
+        """Each group, and its place among the base columns."""
+        spans = []
+        start = 0
+        for group in self.groups:
+            spans.append((group, slice(start, start + group.width)))
+            start += group.width
+        return spans
+
+    def constant_only(self) -> "DesignBlock":
+        return replace(self, groups=[Dense(np.ones((1, len(self.y))))])
 
     def take(self, rows: slice | Ints) -> "DesignBlock":
         """Some rows, in ascending order: a view for a slice, and a copy for indices."""
@@ -51,17 +66,17 @@ class DesignBlock:
             bounds = np.minimum(np.maximum(rows_before, 0), len(chosen))
         else:
             bounds = np.searchsorted(rows, self.bounds)
-        arrays = {name: getattr(self, name) for name in _ROW_ARRAYS}
-        for name, array in arrays.items():
-            if array is not None:
-                arrays[name] = array[..., rows] if isinstance(rows, slice) else array.take(rows, axis=-1)
-        return DesignBlock(width=self.width, bounds=bounds, **arrays)
+        groups = [group.take(rows) for group in self.groups]
+        weights = None if self.weights is None else self.weights[rows]
+        offset = None if self.offset is None else self.offset[rows]
+        return DesignBlock(groups, self.y[rows], weights, offset, bounds, self.rows[rows])
 
 
 @dataclass(frozen=True)
 class Design:
     blocks: Blocks[DesignBlock]
     width: int
+    row_entries: RowEntries
     shift: Floats
     """(q,): a typical value taken from each dense column, so that sums of squares do not cancel. Else 0."""
     y_shift: float
@@ -69,7 +84,7 @@ class Design:
     cell_rows: Ints
     """The number of rows in each cell."""
     exact_blocks: Callable[[], Blocks[DesignBlock]]
-    """Reads the rows again, unshifted and with `low`. Only ill-conditioned least squares pays for this."""
+    """Reads the rows again, unshifted and with `Dense.low`. Only ill-conditioned least squares pays for this."""
     cache: dict[str, Any] = field(default_factory=dict)
     """Sums over the rows, shared by every Problem on this design."""
 

@@ -128,31 +128,31 @@ def _with_gram(design: Design) -> CellSums:
     n_cells = len(design.cell_rows)
     gram = np.zeros((n_cells, design.width + 1, design.width + 1))
     for cells in in_batches(n_cells, gram[0].size):
-        parts, (count, log_weight) = design.blocks.total(_block_grams, design.y_shift, range(n_cells)[cells])
-        while parts:
-            cell, part = parts.popitem()
-            gram[cell] = part
+        by_cell, (count, log_weight) = design.blocks.total(_block_grams, design.y_shift, range(n_cells)[cells])
+        while by_cell:
+            cell, of_cell = by_cell.popitem()
+            gram[cell] = of_cell
     return CellSums(gram[:, 0, 0], count, log_weight, gram[:, 0, :-1], gram.diagonal(0, 1, 2)[:, :-1], gram)
 
 
 def _block_sums(block: DesignBlock) -> tuple[Floats, Floats, Floats]:
     first, second = np.zeros((2, len(block.bounds) - 1, block.width))
-    for cell, part in _cells(block):
-        first[cell] = products.column_sums(part, weights_of(part)[None])[0]
-        second[cell] = products.column_sums(part, weights_of(part)[None], squared=True)[0]
+    for cell, piece in _cells(block):
+        first[cell] = products.column_sums(piece, weights_of(piece)[None])[0]
+        second[cell] = products.diagonal(piece, weights_of(piece)[None])[0]
     return first, second, _counts(block)
 
 
 def _block_grams(block: DesignBlock, y_shift: float, cells: range) -> tuple[_Grams, Floats]:
     grams = _Grams()
-    for cell, part in _cells(block):
+    for cell, piece in _cells(block):
         if cell not in cells:
             continue
-        target = (part.y if part.offset is None else part.y - part.offset) - float(y_shift)
-        weighted = target if part.weights is None else target * part.weights
+        target = (piece.y if piece.offset is None else piece.y - piece.offset) - float(y_shift)
+        weighted = target if piece.weights is None else target * piece.weights
         gram = grams[cell] = np.empty((block.width + 1, block.width + 1))
-        gram[:-1, :-1] = products.gram(part, part.weights)
-        gram[-1, :-1] = gram[:-1, -1] = products.column_sums(part, weighted[None])[0]
+        gram[:-1, :-1] = products.gram(piece, piece.weights)
+        gram[-1, :-1] = gram[:-1, -1] = products.column_sums(piece, weighted[None])[0]
         gram[-1, -1] = weighted @ target
     return grams, _counts(block)
 

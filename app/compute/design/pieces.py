@@ -22,7 +22,7 @@ def split(block: DesignBlock, n_rows: int) -> Iterator[DesignBlock]:
 
 def pieces(block: DesignBlock, cells: Bools, numbers_per_row: int = 1) -> Iterator[DesignBlock]:
     """Rows without weight are left out, and no piece is empty. `numbers_per_row` is what the caller will compute."""
-    n_rows = max(_PIECE_NUMBERS // (len(block.dense) + numbers_per_row), 1024)
+    n_rows = max(_PIECE_NUMBERS // (block.dense_width + numbers_per_row), 1024)
     for run in runs(block, cells):
         for piece in split(run, n_rows):
             if piece.weights is None or piece.weights.all():

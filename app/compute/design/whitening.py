@@ -39,7 +39,8 @@ class Whitening:
         base = products.grams(block, by_pair) if self.n_stable else 0.0
         if self.n_stable == len(self.base):
             return GramSum(base)
-        cross, inner = zip(*(row_products(block, self.base[self.n_stable :], own) for own in by_pair), strict=True)
+        unstable = self.base[self.n_stable :]
+        cross, inner = zip(*(row_products(block, unstable, row_weights) for row_weights in by_pair), strict=True)
         return GramSum(base, np.array(cross), np.array(inner))
 
     def gram(self, total: GramSum, outputs: int) -> Floats:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from app.compute.design.shape import MAX_MOMENT_COLUMNS, is_wide, suits_moments
+from app.compute.design.shape import MAX_MOMENT_COLUMNS, RowEntries, is_wide, suits_moments
 from app.compute.losses import Loss
 from app.compute.optimisers import OPTIMISERS
 from app.errors import Invalid
@@ -18,6 +18,9 @@ _MAX_SYSTEM = 5000
 _MAX_PRECONDITIONED = 2000
 _MAX_HESSIAN_ENTRIES = 16_000_000
 _ROWS_FOR_OWN_HESSIANS = 20
+# Columns with fewer non-zeros than this share are made dense only if that takes fewer bytes than this.
+_SPARSE_SHARE = 0.1
+_MAX_DENSIFIED = 2**30
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def uses_moments(loss: Loss, n_rows: int, n_columns: int) -> bool:
     return loss.least_squares and suits_moments(n_rows, n_columns)
 
 
-def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool) -> Choice:
+def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, row_entries: RowEntries, l1: bool) -> Choice:
     """`n_columns` counts the constant; `l1` says whether the penalty has such a term."""
     matrix = 8 * n_rows * n_columns
     vector = 8 * n_rows * loss.outputs
@@ -48,7 +51,11 @@ def choose(loss: Loss, method: str, *, n_rows: int, n_columns: int, l1: bool) ->
     if method in OPTIMISERS:
         return Choice(method, True, 2 * matrix + 8 * vector)
     if is_wide(n_rows, n_columns) and side <= _MAX_SYSTEM:
-        return Choice("working_set" if l1 else "row_space", True, 3 * matrix + 48 * side**2)
+        memory = 3 * matrix + 48 * side**2
+        sparse = row_entries.dense + row_entries.sparse < _SPARSE_SHARE * n_columns
+        # L-BFGS reads only the non-zeros, but it needs a smooth loss.
+        if not (sparse and loss.smooth and memory > _MAX_DENSIFIED):
+            return Choice("working_set" if l1 else "row_space", True, memory)
     return choose_narrow(loss, n_rows=n_rows, n_columns=n_columns, l1=l1)
 
 

@@ -7,19 +7,15 @@ those coefficients finish the job, from a Cholesky factor that is updated as the
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from app.compute.arrays import EPSILON, Floats, Ints
-from app.compute.kernels import kernel, options
+from app.compute.kernels import kernel, subroutine
 
 # A pivot this small beside its diagonal entry marks a column that depends on the earlier ones.
 _DEPENDENT = 1e-13
 _MAX_ROUNDS = 500
 
-_compiled = njit(cache=True, **options(reordered=True))
 
-
-# Numba unpickles these two names from an earlier release's cache before it sees that the cache is stale. Keep them.
 class _Quadratic(NamedTuple):
     hessian: Floats
     linear: Floats
@@ -80,7 +76,7 @@ def _follow(
     return solutions, rounds
 
 
-@_compiled
+@subroutine(reordered=True)
 def _minimise(quadratic: _Quadratic, factor: _Factor, b: Floats, tolerance: float, first_sweeps: int) -> int:
     residual = quadratic.linear.copy()  # c - Hb, the negative gradient, kept up to date as b moves.
     for j in range(len(b)):
@@ -102,7 +98,7 @@ def _minimise(quadratic: _Quadratic, factor: _Factor, b: Floats, tolerance: floa
     return first_sweeps + _MAX_ROUNDS
 
 
-@_compiled
+@subroutine(reordered=True)
 def _is_optimal(quadratic: _Quadratic, b: Floats, residual: Floats, tolerance: float, noise: float) -> bool:
     _, linear, l1, l2, roots = quadratic
     for j in range(len(b)):
@@ -112,7 +108,7 @@ def _is_optimal(quadratic: _Quadratic, b: Floats, residual: Floats, tolerance: f
     return True
 
 
-@_compiled
+@subroutine(reordered=True)
 def _sweep(quadratic: _Quadratic, b: Floats, residual: Floats, noise: float) -> None:
     """One round of coordinate descent."""
     hessian, linear, l1, l2, roots = quadratic
@@ -127,7 +123,7 @@ def _sweep(quadratic: _Quadratic, b: Floats, residual: Floats, noise: float) -> 
         b[j] = value
 
 
-@_compiled
+@subroutine(reordered=True)
 def _newton_step(
     quadratic: _Quadratic, factor: _Factor, b: Floats, residual: Floats, tolerance: float, noise: float
 ) -> bool:
@@ -173,7 +169,7 @@ def _newton_step(
     return blocker >= 0
 
 
-@_compiled
+@subroutine(reordered=True)
 def _match_factor(quadratic: _Quadratic, factor: _Factor, b: Floats) -> None:
     """Makes the non-zero coefficients the factor's members."""
     l2 = quadratic.l2
@@ -195,7 +191,7 @@ def _match_factor(quadratic: _Quadratic, factor: _Factor, b: Floats) -> None:
             _append(factor, quadratic.hessian[j], j)
 
 
-@_compiled
+@subroutine(reordered=True)
 def _append(factor: _Factor, row: Floats, member: int) -> None:
     upper = factor.upper
     size = factor.size[0]
@@ -212,7 +208,7 @@ def _append(factor: _Factor, row: Floats, member: int) -> None:
     factor.size[0] += 1
 
 
-@_compiled
+@subroutine(reordered=True)
 def _remove(factor: _Factor, position: int) -> None:
     """Deletes a column, and restores the triangle by Givens rotations."""
     upper = factor.upper
@@ -230,13 +226,13 @@ def _remove(factor: _Factor, position: int) -> None:
     factor.size[0] = size
 
 
-@_compiled
+@subroutine(reordered=True)
 def _subtract(values: Floats, multiple: float, other: Floats) -> None:
     for k in range(len(values)):
         values[k] -= multiple * other[k]
 
 
-@_compiled
+@subroutine(reordered=True)
 def _dot(left: Floats, right: Floats) -> float:
     total = 0.0
     for k in range(len(left)):

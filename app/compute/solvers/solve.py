@@ -37,7 +37,10 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     if problem.loss.link == "one_vs_rest":
         return _one_vs_rest(problem, lambdas, options)
     l1 = bool(lambdas[:, 0].any())
-    choice = choose(problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, l1=l1)
+    entries = problem.design.row_entries
+    choice = choose(
+        problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, row_entries=entries, l1=l1
+    )
     path = _solve_in_groups(choice, problem, lambdas, options)
     if problem.loss.link == "softmax":
         _identify_classes(problem, lambdas, path)

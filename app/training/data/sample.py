@@ -8,6 +8,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
+from app.features.base_design import as_encoded
 
 _LEAST_ROWS = 200
 _MOST_ROWS = 2000
@@ -31,7 +32,9 @@ def sample_block(block: DesignBlock, cells: Bools, step: int) -> Sample:
     chosen = chosen[cells[np.searchsorted(block.bounds, chosen, side="right") - 1]]
     if block.weights is not None:
         chosen = chosen[block.weights[chosen] > 0]
-    return Sample(block.dense[:, chosen], block.codes[:, chosen], block.y[chosen], block.rows[chosen])
+    sampled = block.take(chosen)
+    encoded = as_encoded(sampled)
+    return Sample(encoded.dense, encoded.codes, sampled.y, sampled.rows)
 
 
 def join_samples(parts: Sequence[Sample]) -> Sample:

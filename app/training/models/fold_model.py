@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 from app.compute.arrays import Floats
 from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
-from app.features.encoder import Encoded
+from app.features.base_design import as_encoded
 from app.scoring.predictors.base import MatrixPredictor, count_outputs
 
 Sigmoids = list[tuple[float, float]]
@@ -60,4 +60,6 @@ class MatrixFoldModel:
 
 def model_columns(block: DesignBlock, column_map: csc_array, shift: Floats) -> Floats:
     """(n, p), on the original scale."""
-    return Encoded(block.dense + shift[: len(block.dense), None], block.codes, block.values).matrix(column_map)
+    encoded = as_encoded(block)
+    encoded.dense = encoded.dense + shift[: len(encoded.dense), None]
+    return encoded.matrix(column_map)

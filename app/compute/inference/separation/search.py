@@ -49,7 +49,7 @@ def search(problem: Problem, fold: int, classes: Classes, b: Floats) -> Ints:
     if problem.intercept:
         # Without centring the columns span the same space, and those of levels stay sparse.
         to_base.data[1:][to_base.indices[1:] == 0] = 0
-        to_base.eliminate_zeros()
+    to_base.eliminate_zeros()
     lows, highs = zip(*problem.design.blocks.map(_class_ranges, classes, to_base), strict=True)
     least, most = np.min(lows, axis=0), np.max(highs, axis=0)
     single = _split_classes(least, most, problem.intercept) | _split_classes(-most, -least, problem.intercept)
@@ -83,34 +83,14 @@ def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_arra
     """(count, P): each column's least and greatest value in each class."""
     least = np.full((classes.count, to_base.shape[1]), np.inf)
     most = -least
-    width = len(block.dense)
-    coded = np.diff(to_base[width:].indptr) > 0
-    plain_map = to_base[:width, ~coded].T
-    coded_map = to_base[:, coded]
     for piece in pieces(block, classes.train):
         for label, rows in enumerate(classes.own(piece)):
             if not rows.any():
                 continue
-            members = piece.take(np.flatnonzero(rows))
-            low, high = np.empty((2, len(coded)))
-            plain = plain_map @ members.dense
-            low[~coded], high[~coded] = plain.min(axis=1), plain.max(axis=1)
-            if coded.any():
-                levels = (_sparse_rows(members, 1) @ coded_map).tocsc()
-                low[coded], high[coded] = levels.min(axis=0).toarray(), levels.max(axis=0).toarray()
+            low, high = products.ranges(piece.take(np.flatnonzero(rows)), to_base.T)
             least[label] = np.minimum(least[label], low)
             most[label] = np.maximum(most[label], high)
     return least, most
-
-
-def _sparse_rows(piece: DesignBlock, dense: int) -> sparse.csr_array:
-    """(n, q): the first so many dense columns, and the coded ones."""
-    size = len(piece.y)
-    values = np.vstack([piece.dense[:dense], np.ones(piece.codes.shape) if piece.values is None else piece.values])
-    places = np.vstack([np.broadcast_to(np.arange(dense)[:, None], (dense, size)), piece.codes])
-    return sparse.csr_array(
-        (values.T.ravel(), places.T.ravel(), np.arange(size + 1) * len(values)), (size, piece.width)
-    )
 
 
 def _smallest_direction(
@@ -182,4 +162,4 @@ def _block_margins(
     margins = all_margins.min(axis=0)
     rows = np.sort(rows[np.argsort(margins[rows], kind="stable")[:limit]])
     signs = own[:, rows].T - np.eye(classes.count)[all_margins[:, rows].argmin(axis=0)]
-    return margins[rows], signs[:, 1:], _sparse_rows(block.take(rows), len(block.dense))
+    return margins[rows], signs[:, 1:], products.sparse_rows(block.take(rows))

@@ -5,23 +5,17 @@ whitened columns. The limit is the exact solution for the data as stored, howeve
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
 
-from app.compute.arrays import EPSILON, Bools, Floats, Ints, for_kernel
+from app.compute.arrays import EPSILON, Bools, Floats
 from app.compute.collinearity import Dependence
-from app.compute.design import exact
+from app.compute.design import exact, exact_products
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.kernels import kernel
 from app.compute.problem import Problem
 
 _MAX_PASSES = 20
-# Independent running sums, so that the compiler can use vector instructions.
-_LANES = 64
 
 
 @dataclass
@@ -91,70 +85,15 @@ def _step(problem: Problem, fold: int, fit: Refined, base_gradient: Floats, mean
 
 def _residual_sums(block: DesignBlock, train: Bools, base: Floats) -> _Sums:
     """`base` is (F, 2, q): each fold's coefficients of the unshifted base columns, as a pair."""
-    gradient = np.zeros(base.shape)
-    totals = np.zeros((2, len(base)))
+    count, _, width = base.shape
+    high, low = np.zeros((2, count, width))
+    squares, weight = np.zeros((2, count))
     for fold, cells in enumerate(train):
         for piece in pieces(block, cells):
-            assert piece.low is not None
-            weights = for_kernel(weights_of(piece))
-            y = for_kernel(piece.y)
-            values = for_kernel(np.ones(piece.codes.shape) if piece.values is None else piece.values)
-            columns = for_kernel(piece.dense), for_kernel(piece.low), for_kernel(piece.codes, np.int32), values
-            residual = np.array(exact.two_sum(y, np.zeros(len(y)) if piece.offset is None else -piece.offset))
-            _subtract_scores(*columns, base[fold], residual)
-            totals[:, fold] += weights @ residual[0] ** 2, weights.sum()
-            _add_column_sums(*columns, weights, residual, gradient[fold])
-    return _Sums(exact.two_sum(gradient[:, 0], gradient[:, 1]), *totals)
-
-
-def _declare_fused_multiply_add(_context: Any, _a: Any, _b: Any, _c: Any) -> Any:
-    """a * b + c with one rounding. Processors without the instruction get the C library's."""
-    return types.float64(types.float64, types.float64, types.float64), lambda _, builder, __, args: builder.fma(*args)
-
-
-_fused_multiply_add: Any = intrinsic(_declare_fused_multiply_add)
-_two_sum: Any = njit(exact.two_sum)
-
-
-@njit(nogil=True, cache=True)
-def _add_product(high: float, low: float, a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
-    """(high, low) + (a, a_low) × (b, b_low), as a pair."""
-    product = a * b
-    total, error = _two_sum(high, product)
-    return total, low + (error + _fused_multiply_add(a, b, -product) + (a * b_low + a_low * b))
-
-
-@kernel("void(f8[:, ::1], f8[:, ::1], i4[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", leaf=False)
-def _subtract_scores(dense: Floats, dense_low: Floats, codes: Ints, values: Floats, base: Floats, out: Floats) -> None:
-    high, low = out[0], out[1]
-    for j in range(len(dense)):
-        column, column_low = dense[j], dense_low[j]
-        b, b_low = -base[0, j], -base[1, j]
-        for i in range(len(high)):
-            high[i], low[i] = _add_product(high[i], low[i], column[i], column_low[i], b, b_low)
-    for term in range(len(codes)):
-        for i, j in enumerate(codes[term]):
-            high[i], low[i] = _add_product(high[i], low[i], values[term, i], 0.0, -base[0, j], -base[1, j])
-    for i in range(len(high)):
-        high[i], low[i] = _two_sum(high[i], low[i])
-
-
-@kernel("void(f8[:, ::1], f8[:, ::1], i4[:, ::1], f8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1])", leaf=False)
-def _add_column_sums(
-    dense: Floats, dense_low: Floats, codes: Ints, values: Floats, weights: Floats, residual: Floats, out: Floats
-) -> None:
-    r, r_low = np.empty(len(weights)), np.empty(len(weights))
-    for i in range(len(weights)):
-        r[i], r_low[i] = _add_product(0.0, 0.0, weights[i], 0.0, residual[0, i], residual[1, i])
-    for j in range(len(dense)):
-        high, low = np.zeros(_LANES), np.zeros(_LANES)
-        for start in range(0, len(r), _LANES):
-            a, a_low = dense[j, start:], dense_low[j, start:]
-            b, b_low = r[start:], r_low[start:]
-            for i in range(min(_LANES, len(b))):
-                high[i], low[i] = _add_product(high[i], low[i], a[i], a_low[i], b[i], b_low[i])
-        for i in range(_LANES):
-            out[0, j], out[1, j] = _add_product(out[0, j], out[1, j], high[i], low[i], 1.0, 0.0)
-    for term in range(len(codes)):
-        for i, j in enumerate(codes[term]):
-            out[0, j], out[1, j] = _add_product(out[0, j], out[1, j], values[term, i], 0.0, r[i], r_low[i])
+            weights = weights_of(piece)
+            residuals = exact_products.residuals(piece, base[fold])
+            weighted = residuals if piece.weights is None else exact.multiply(residuals, (weights, 0 * weights))
+            high[fold], low[fold] = exact.add((high[fold], low[fold]), exact_products.column_sums(piece, weighted))
+            squares[fold] += weights @ residuals[0] ** 2
+            weight[fold] += weights.sum()
+    return _Sums((high, low), squares, weight)

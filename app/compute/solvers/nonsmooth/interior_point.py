@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from app.compute.arrays import Bools, Floats
-from app.compute.design.products import dense_gram
+from app.compute.design.groups import Dense
 
 MAX_ITERATIONS = 200
 _TO_BOUNDARY = 0.9995
@@ -125,7 +125,7 @@ class _State:
         ratio_up, ratio_down = positive / above, negative / below
         weights = 1 / (ratio_up + ratio_down)
         columns = self._problem.columns
-        solve = _factorised(dense_gram(columns, weights), self._problem.l2)
+        solve = _factorised(Dense(columns).gram(weights), self._problem.l2)
 
         def direction(residuals: Floats) -> tuple[Floats, Floats]:
             d_b = solve(columns @ (weights * residuals) + self._infeasibility)

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from app.compute.arrays import TINY, Bools, Floats, Ints
-from app.compute.design.products import grams_go_together
 from app.compute.penalties import Penalty
 from app.compute.solvers.smooth.objective import Objective, Point
 from app.compute.solvers.smooth.passes import HessianPlan
@@ -90,16 +89,12 @@ class Curvature(ABC):
         self._radius[folds] = np.where(shortened, np.maximum(2 * radius, length), np.minimum(radius / 3, length))
 
     def _make_plan(self, *, coupled: bool, pooled: bool = False) -> None:
-        count, outputs, size = self.shape
+        count, _, size = self.shape
         n_rows = self.objective.problem.n_rows
         shared = count > 1 and (pooled or n_rows >= _ROWS_TO_SHARE * size)
         self.plan = HessianPlan(coupled, shared, sampled=1, pooled=pooled)
-        matrices = self.plan.count_matrices(outputs)
-        dense, coded = self.objective.row_entries
-        self._together = coupled and grams_go_together(dense, coded, matrices)
-        """Whether the Gram matrices are made in one product, which costs less than drawing a sample for each."""
         sampled = max(_GRAM_PASSES / self._gram_passes(count), _MIN_SAMPLE_ROWS * size / n_rows)
-        if sampled < 0.5 and not self.objective.loss.robust and not self._together:
+        if sampled < 0.5 and not self.objective.loss.robust:
             self.plan = replace(self.plan, sampled=sampled)
 
     def _improve_plan(self) -> bool:
@@ -113,9 +108,9 @@ class Curvature(ABC):
 
     def _gram_passes(self, count: int) -> float:
         """The time for the Gram matrices over that for a gradient. The weights are rough nanoseconds for a row."""
-        dense, coded = self.objective.row_entries
-        gram = (2 if self._together else 5 * dense) + dense**2 / 45 + coded * (dense + coded)
-        gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * coded)
+        dense, sparse = self.objective.row_entries
+        gram = 5 * dense + dense**2 / 45 + sparse * (dense + sparse)
+        gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * sparse)
         return (1 if self.plan.shared else count) * self.plan.count_matrices(self.shape[1]) * gram / gradient
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, eye_array
+from scipy.sparse import block_diag, csc_array, csr_array, eye_array
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
 from app.compute.design.blocks import in_batches
 from app.compute.design.moments import cell_sums
+from app.compute.design.shape import RowEntries
 from app.compute.losses import Loss
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem
@@ -50,16 +51,15 @@ class Objective:
         self.free = np.array([scaling.free for scaling in problem.scalings])[:, None]
         """(F, 1, P)."""
         self._blocks = problem.design.blocks
-        self._set_map(_diagonal_blocks([scaling.to_base for scaling in problem.scalings]))
+        self._set_map(block_diag([scaling.to_base for scaling in problem.scalings], "csc"))
         offcentre = np.array([(scaling.mean - scaling.centre) / scaling.scale for scaling in problem.scalings])
         self.column_sizes = np.hypot(offcentre, [scaling.std > 0 for scaling in problem.scalings])[:, None]
         """(F, 1, P): the root mean square of each standardised column."""
 
         train = np.array([fold.train for fold in problem.folds], float)
         fits = passes.Fits(problem.loss, train, _class_weights(problem), problem.positive, level)
-        weight, response, offset, entries = self._blocks.total(passes.survey, fits)
-        self.row_entries = entries / problem.n_rows
-        """How many dense columns and coded terms a row has."""
+        weight, response, offset = self._blocks.total(passes.survey, fits)
+        self.row_entries = problem.design.row_entries
         self._fits = replace(fits, shares=train / weight[:, None])
         self._response = response / weight[:, None]
         self._mean_offset, self._offset_size = offset.T / weight
@@ -84,7 +84,7 @@ class Objective:
         narrow = copy(self)
         narrow.free = self.free[..., :1]
         narrow.column_sizes = self.column_sizes[..., :1]
-        narrow.row_entries = np.array([1.0, 0.0])
+        narrow.row_entries = RowEntries(dense=1, sparse=0)
         narrow._set_map(csc_array(eye_array(len(self.folds))))
         return narrow
 
@@ -100,14 +100,14 @@ class Objective:
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
         """(folds, m, P, P); see `passes.hessians`."""
         sums = cell_sums(self.problem.design, gram=False)
-        units = np.sqrt(sums.second.sum(axis=0) / sums.weight.sum())
+        squares = sums.second.sum(axis=0) / sums.weight.sum()
         count, size = plan.count_matrices(self.loss.outputs), self.shape[2]
         result = np.empty((len(folds), count, size, size))
-        for batch in [slice(None)] if plan.shared else in_batches(len(folds), 2 * count * len(units) ** 2):
+        for batch in [slice(None)] if plan.shared else in_batches(len(folds), 2 * count * len(squares) ** 2):
             arguments = self._arguments(folds[batch], b[batch])
-            grams = self._blocks.total(passes.hessians, *arguments, radius[batch, None, None], plan, units)
-            for own, fold, gram in zip(result[batch], folds[batch], cycle(grams)):
-                own[:] = _mapped(gram, self.problem.scalings[fold].to_base[: gram.shape[-1], :size].T)
+            grams = self._blocks.total(passes.hessians, *arguments, radius[batch, None, None], plan, squares)
+            for hessians, fold, gram in zip(result[batch], folds[batch], cycle(grams)):
+                hessians[:] = _mapped(gram, self.problem.scalings[fold].to_base[: gram.shape[-1], :size].T)
         return result
 
     def hessian_diagonal(self, folds: Ints, b: Floats, radius: Floats) -> Floats:
@@ -165,15 +165,6 @@ def _mapped(grams: Floats, from_base: csr_array) -> Floats:
     half = from_base @ grams.swapaxes(0, 1).reshape(width, -1)
     whole = from_base @ half.reshape(size, -1, width).T.reshape(width, -1)
     return whole.reshape(size, -1, size).swapaxes(0, 1)
-
-
-def _diagonal_blocks(blocks: list[csc_array]) -> csc_array:
-    """As `scipy.sparse.block_diag` for blocks of one shape, in a fraction of its time."""
-    height, width = blocks[0].shape
-    data = np.concatenate([block.data for block in blocks])
-    rows = np.concatenate([block.indices + height * index for index, block in enumerate(blocks)])
-    starts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum()
-    return csc_array((data, rows, starts), (height * len(blocks), width * len(blocks)))
 
 
 def _class_weights(problem: Problem) -> Floats | None:

@@ -1,19 +1,19 @@
 """What the smooth solvers ask of one block, for F folds at once. Every result is a sum over rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import TINY, Floats, Ints, for_kernel
+from app.compute.arrays import TINY, Floats, Ints
 from app.compute.design import products
+from app.compute.design.logistic_pass import logistic_sums
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import split
 from app.compute.kernels import kernel
 from app.compute.links import softmax
 from app.compute.losses import Loss
 from app.compute.losses.classification import Logistic
-from app.compute.solvers.smooth.logistic_pass import add_logistic_sums
 
 # Scores worked on at a time: few enough for the processor's cache, and enough to hide Python's overhead.
 _SCORES = 1 << 16
@@ -67,11 +67,8 @@ class HessianPlan:
         return outputs * (outputs - 1) // 2 if self.coupled else 1 if self.pooled else outputs
 
 
-def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each fold's weight (F,), and its weighted sums of the response (F, K) and of the offset and its size (F, 2).
-
-    Last come the numbers of dense and of coded entries in the block.
-    """
+def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats]:
+    """Each fold's weight (F,), and its weighted sums of the response (F, K) and of the offset and its size (F, 2)."""
     count = len(fits.shares)
     weight = np.zeros(count)
     response = np.zeros((count, fits.loss.outputs))
@@ -82,22 +79,20 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats, Floa
         response += weights @ fits.loss.response(fits.target(piece)).T
         if piece.offset is not None:
             offset += weights @ np.stack([piece.offset, np.abs(piece.offset)], axis=1)
-    return weight, response, offset, np.array([block.dense.size, block.codes.size], float)
+    return weight, response, offset
 
 
 def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
     """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,)."""
     count, outputs, width = base.shape
+    block = _narrow(block, width)
+    plain_logistic = type(fits.loss) is Logistic and fits.class_weights is None
+    if plain_logistic and (sums := logistic_sums(block, fits.target(block), fits.shares, base[:, 0])):
+        value, gradient, square = sums
+        return value, gradient[:, None], square
     value = np.zeros(count)
     gradient = np.zeros(base.shape)
     square = np.zeros(count)
-    block = _narrow(block, width)
-    if _is_plain_logistic(block, fits) and add_logistic_sums.suits(block.dense.size + block.codes.size):
-        rows = [np.empty(0) if each is None else each for each in (fits.target(block), block.weights, block.offset)]
-        columns = for_kernel(block.dense), for_kernel(block.codes, np.int32).view(np.uint32)
-        own = block.bounds, fits.shares, for_kernel(base[:, 0])
-        add_logistic_sums(*columns, *map(for_kernel, rows), *own, value, gradient.reshape(count, width), square)
-        return value, gradient, square
     # A step that is too long may overflow; the line search then shortens it.
     with np.errstate(over="ignore", invalid="ignore"):
         for piece in _pieces(block, count * outputs):
@@ -107,15 +102,14 @@ def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floa
     return value, gradient, square
 
 
-def _is_plain_logistic(block: DesignBlock, fits: Fits) -> bool:
-    return type(fits.loss) is Logistic and fits.class_weights is None and block.values is None
-
-
-def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan: HessianPlan, units: Floats) -> Floats:
+def hessians(
+    block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan: HessianPlan, squares: Floats
+) -> Floats:
     """(F, m, q, q) Gram matrices, or their mean over the folds (1, m, q, q) if they are shared.
 
     There is one for each output, weighted by its curvature; or, if coupled, one for each pair of classes in the
-    order of `np.triu_indices`, weighted by the product of their probabilities. `units` are the base columns' sizes.
+    order of `np.triu_indices`, weighted by the product of their probabilities.
+    `squares` are the base columns' mean squares.
     """
     count, outputs, width = base.shape
     n_grams = plan.count_matrices(outputs)
@@ -134,7 +128,7 @@ def hessians(block: DesignBlock, fits: Fits, base: Floats, radius: Floats, plan:
         if plan.sampled == 1:
             grams += products.grams(piece, curvature)
             continue
-        norms = products.row_norms(piece, units)
+        norms = products.row_norms(piece, squares)
         for gram, row_weights in zip(grams, curvature, strict=True):
             rows, chances = _sample(row_weights * norms, plan.sampled)
             gram += products.gram(piece.take(rows), row_weights[rows] / chances)
@@ -172,7 +166,7 @@ def curvature_sums(block: DesignBlock, fits: Fits, base: Floats, radius: Floats)
         y, z, weights = _rows_at(piece, fits, base)
         curvature = (fits.loss.curvature_near(y, z, radius) * weights).reshape(count * outputs, -1)
         result[0] += products.column_sums(piece, curvature)
-        result[1] += products.column_sums(piece, curvature, squared=True)
+        result[1] += products.diagonal(piece, curvature)
     return result.reshape(2, *base.shape)
 
 
@@ -207,28 +201,26 @@ def _by_row(by_cell: Floats, bounds: Ints) -> Floats:
 @kernel("void(f8[:, :, ::1], f8[:, :, ::1], f8[:, ::1], f8[::1], f8[::1])", reordered=True)
 def _weigh(terms: Floats, slopes: Floats, weights: Floats, value: Floats, square: Floats) -> None:
     """Weights `slopes` in place, and adds to each fold's sums. A row without weight counts 0, even if infinite."""
-    for fold, own in enumerate(weights):
+    for fold, weight in enumerate(weights):
         for output in range(terms.shape[1]):
             term = terms[fold, output]
             total = 0.0
-            for row in range(len(own)):
-                total += own[row] * term[row] if own[row] else 0.0
+            for row in range(len(weight)):
+                total += weight[row] * term[row] if weight[row] else 0.0
             value[fold] += total
         for output in range(slopes.shape[1]):
             slope = slopes[fold, output]
             total = 0.0
-            for row in range(len(own)):
-                plain = slope[row] if own[row] else 0.0
-                slope[row] = own[row] * plain
-                total += own[row] * plain * plain
+            for row in range(len(weight)):
+                plain = slope[row] if weight[row] else 0.0
+                slope[row] = weight[row] * plain
+                total += weight[row] * plain * plain
             square[fold] += total
 
 
 def _narrow(block: DesignBlock, width: int) -> DesignBlock:
     """The constant column alone, when the coefficients are those of an intercept-only model."""
-    if width == block.width:
-        return block
-    return replace(block, dense=block.dense[:1], codes=block.codes[:0], values=None, width=1)
+    return block if width == block.width else block.constant_only()
 
 
 def _pieces(block: DesignBlock, scores_per_row: int, at_least: int = 256) -> Iterator[DesignBlock]:

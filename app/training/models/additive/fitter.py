@@ -27,7 +27,7 @@ from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import UNPENALISED
 from app.training.models.additive.pairs import wanted_pairs
-from app.training.models.additive.rows import TrainingRows
+from app.training.models.additive.rows import TrainingRows, inputs_of
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
@@ -60,7 +60,7 @@ class AdditiveFoldModel:
         return self
 
     def __call__(self, block: DesignBlock) -> Floats:
-        z = self.base[:, None] + self.lookup.total(self.values(block.dense, block.codes))
+        z = self.base[:, None] + self.lookup.total(inputs_of(block, self.values))
         if block.offset is not None:
             z += block.offset
         return (respond(self.own_link, z) if self.gives_means else z).reshape(*self.shape, -1)

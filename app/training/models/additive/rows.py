@@ -12,6 +12,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks, add_up
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
+from app.features.base_design import as_encoded
 from app.features.term_values import TermValues, slots_by_code
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import scramble
@@ -19,6 +20,11 @@ from app.training.data.sample import scramble
 _MOST_ROWS = 30_000
 _LEAST_ROWS = 5_000
 _MOST_VALUES = 3_000_000
+
+
+def inputs_of(block: DesignBlock, values: TermValues) -> Floats:
+    encoded = as_encoded(block)
+    return values(encoded.dense, encoded.codes)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class _Reading:
             weights *= self.class_weights[piece.y.astype(np.intp)]
         offset = np.zeros_like(given) if piece.offset is None else piece.offset
         cases = given if self.mean_weight is None else np.ones_like(given)
-        return InputRows(self.values(piece.dense, piece.codes), piece.y, weights, cases, offset[None])
+        return InputRows(inputs_of(piece, self.values), piece.y, weights, cases, offset[None])
 
 
 class TrainingRows:
@@ -84,7 +90,7 @@ def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[I
     """For each piece: the chosen rows' numbers, those rows, and each input's least and greatest value."""
     found = []
     for piece in pieces(block, reading.cells):
-        x = reading.values(piece.dense, piece.codes)
+        x = inputs_of(piece, reading.values)
         chosen = piece.take(np.flatnonzero(scramble(piece.rows) <= np.uint32(share * (2**32 - 1))))
         found.append((chosen.rows, reading.rows(chosen), np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)))
     return found

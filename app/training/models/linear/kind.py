@@ -5,6 +5,7 @@ from collections.abc import Collection
 from app.compute.losses import LOSSES, Loss, parameters_of
 from app.compute.optimisers import OPTIMISERS, Plain
 from app.compute.solvers.choice import choose, uses_moments
+from app.features.base_design import row_entries
 from app.spec.columns import Profiles, find_column
 from app.spec.training import InferenceSpec, ModelSpec, PenaltySpec, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
@@ -75,6 +76,7 @@ class LinearKind(ModelKind):
             spec.solver.type,
             n_rows=n_rows,
             n_columns=candidate.layout.width + 1,
+            row_entries=row_entries(candidate.layout.terms),
             l1=bool(spec.penalty.l1_ratio or spec.penalty.l1),
         )
         return Needs(f"The {choice.name} solver", choice.needs_rows, choice.memory)

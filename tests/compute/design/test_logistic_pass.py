@@ -5,9 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from app.compute.design import logistic_pass
+from app.compute.design.groups import Coded, Dense
 from app.compute.design.matrix import DesignBlock
 from app.compute.losses import make_loss
 from app.compute.solvers.smooth.passes import Fits, evaluate
+
+
+@pytest.fixture(autouse=True)
+def compiled():
+    """Until then, small blocks would take the NumPy form too."""
+    logistic_pass._sweep.load()
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 30, 1000])
@@ -15,11 +23,9 @@ from app.compute.solvers.smooth.passes import Fits, evaluate
 def test_it_gives_the_same_sums(n_dense, n_coded, extras, size):
     random = np.random.default_rng(0)
     n = 2500
+    labels = [Coded(random.integers(5, size=(n_coded, n)).astype(np.int32), 5)] if n_coded else []
     block = DesignBlock(
-        dense=random.normal(size=(n_dense, n)),
-        codes=(n_dense + random.integers(5, size=(n_coded, n))).astype(np.int32),
-        values=None,
-        width=n_dense + 5,
+        groups=[Dense(random.normal(size=(n_dense, n))), *labels],
         y=random.integers(2, size=n) * 1.0,
         weights=random.integers(3, size=n) * 1.0 if extras else None,
         offset=random.normal(size=n) if extras else None,
@@ -37,9 +43,7 @@ def test_it_gives_the_same_sums(n_dense, n_coded, extras, size):
 def test_a_loss_near_zero_keeps_its_digits():
     z = np.array([[20.0, 50, 300]])
     for row in range(3):
-        block = DesignBlock(
-            z[:, [row]], np.empty((0, 1), np.int32), None, 1, np.ones(1), None, None, np.arange(2), np.arange(1)
-        )
+        block = DesignBlock([Dense(z[:, [row]])], np.ones(1), None, None, np.arange(2), np.arange(1))
         value, gradient, _ = evaluate(
             block, Fits(make_loss("logistic"), np.ones((1, 1)), None, None, 0), np.ones((1, 1, 1))
         )
