@@ -12,6 +12,7 @@ from app.features.expressions.parser import parse, parse_expression
 from app.features.expressions.source import inputs_behind
 from app.features.expressions.tree import Expression
 from app.scoring.conformal import Conformal
+from app.scoring.distributions import Distributions
 from app.scoring.predictors.additive import Additive
 from app.scoring.predictors.forest import Boosted, Forest
 from app.scoring.predictors.linear import Linear
@@ -47,6 +48,8 @@ class Model(Stored):
     conformal: Conformal | None = None
     exact_in_doubt: bool = False
     """Whether the errors were found not to be normal and of one size, as exact intervals assume."""
+    distributions: Distributions = {}
+    """Of each input and each of the encoding's numbers, by name. A very wide model, or an older one, has none."""
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")
 

@@ -27,12 +27,13 @@ from app.training.plan.plan import Plan
 from app.training.report import offsets
 from app.training.report.baseline import constant_baseline, offset_baseline
 from app.training.report.cv import cv_report, path_report, pooled_metrics
+from app.training.report.distributions import stored_distributions
 from app.training.report.inputs import input_notices
 from app.training.report.intervals import with_intervals
 from app.training.report.model import assemble, final_encoding, inputs_of
 from app.training.report.stored_spec import stored_spec
 from app.training.report.test_rows import score_rows
-from app.training.report.warnings import diagnose
+from app.training.report.warnings import diagnose, held_out_totals
 
 if TYPE_CHECKING:
     from app.compute.inference.coefficients import JointCovariance
@@ -122,7 +123,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
     test = experiment.split.test
     fitted = served.fitted
     description = served.description
-    model = served.model
+    model = served.model.model_copy(update={"distributions": stored_distributions(served.model, fitted, source)})
     spec = fitted.fitter.spec
 
     # In the order in which curves and the baseline prefer them.
@@ -146,6 +147,7 @@ def _finish(judged: _Built, served: _Built, contest: Contest, tuning: Tuning, so
         description,
         metrics,
         input_notices(served.experiment, model, source, tested=description.tests is not None),
+        held_out_totals(experiment, judged.fitted, scores),
     )
     report = ModelReport(
         task=model.task,

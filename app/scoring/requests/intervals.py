@@ -5,13 +5,19 @@ from typing import Literal
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded, Variables
+from app.scoring.distributions import NumberDistribution
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
 from app.scoring.scorer import Scorer
 from app.spec.prediction import IntervalMethod
+
+DRAWS = 64
+"""Of each input that a row lacks."""
+_ROWS_AT_ONCE = 16
+"""At least, however small the batch."""
 
 
 class Intervals:
@@ -35,6 +41,12 @@ class Intervals:
     def of(self, given: Variables, offset: Floats | None, encoded: Encoded, predicted: Floats) -> Floats:
         """(n, 2). `given` still has the missing values that `encoded` has had filled."""
         ends = self._as_filled(encoded, predicted)
+        if self._model.distributions:
+            lacking = np.flatnonzero(np.isnan(given.numbers).any(axis=0) | self._unknown(given.slots).any(axis=0))
+            step = max(len(predicted) // DRAWS, _ROWS_AT_ONCE)
+            for start in range(0, len(lacking), step):
+                rows = lacking[start : start + step]
+                ends[rows] = self._widened(given, offset, rows, predicted[rows])
         if self._model.conformal and self.method == "conformal":
             ends = self._model.conformal.within_bounds(ends)
         return holding(ends, predicted)
@@ -45,6 +57,62 @@ class Intervals:
             return predicted[:, None] + np.outer(self._margins(encoded, self._level), (-1, 1))
         assert self._model.conformal
         return self._model.conformal.intervals(predicted, self._level)
+
+    def _widened(self, given: Variables, offset: Floats | None, rows: Ints, predicted: Floats) -> Floats:
+        """Multiple imputation: a row is scored many times, with what it lacks drawn from the training rows' values."""
+        repeated = np.repeat(rows, DRAWS)
+        drawn = Variables(given.numbers[:, repeated], given.slots[:, repeated])
+        self._draw(drawn)
+        encoded = self._scorer.encoder.encode(drawn)
+        outcomes = self._scorer.score(encoded, None if offset is None else offset[repeated]).predicted
+        ends = self._as_filled(encoded, outcomes).reshape(-1, DRAWS, 2)
+        outcomes = outcomes.reshape(-1, DRAWS)
+
+        # A draw for which the model has no value says nothing either way.
+        undefined = ~np.isfinite(ends).all(axis=2)
+        outcomes = np.where(undefined, predicted[:, None], outcomes)
+        noise = np.where(undefined[:, :, None], 0, ends - outcomes[:, :, None])
+        tail = math.floor((DRAWS + 1) * (1 - self._level) / 2)
+        extremes = np.argsort(outcomes, axis=1)[:, [max(tail - 1, 0), -max(tail, 1)]]
+        row = np.arange(len(rows))[:, None]
+        # The inputs' part and the noise are independent, so on each side their reaches add in quadrature.
+        reach = np.hypot(outcomes[row, extremes] - predicted[:, None], noise[row, extremes, [0, 1]])
+        return predicted[:, None] + reach * (-1, 1)
+
+    def _draw(self, variables: Variables) -> None:
+        """Fills the gaps of each run of `DRAWS` copies of a row with a Latin hypercube, the same for every row."""
+        encoding = self._model.encoding
+        n_runs = variables.numbers.shape[1] // DRAWS
+
+        def shares(seed: int) -> Floats:
+            return np.tile((np.random.default_rng(seed).permutation(DRAWS) + 0.5) / DRAWS, n_runs)
+
+        missing = np.isnan(variables.numbers[1:])
+        for index in np.flatnonzero(missing.any(axis=1)):
+            variable = encoding.numbers[index]
+            distribution = self._model.distributions.get(variable.name)
+            if variable.range and isinstance(distribution, NumberDistribution) and distribution.deciles:
+                values = _quantiles(distribution.deciles, variable.range, shares(index))
+                np.copyto(variables.numbers[1 + index], values, where=missing[index])
+        unknown = self._unknown(variables.slots)
+        for index in np.flatnonzero(unknown.any(axis=1)):
+            slots = np.searchsorted(np.cumsum(encoding.labels[index].shares)[:-1], shares(len(missing) + index))
+            variables.slots[index, unknown[index]] = slots[unknown[index]]
+
+    def _unknown(self, slots: Ints) -> Bools:
+        """Where a label is new or missing, even if that is a level of its own."""
+        missing = np.array([slot_map.missing for slot_map in self._scorer.encoder.slot_maps], np.int32)
+        return (slots < 0) | (slots == missing[:, None])
+
+
+def _quantiles(deciles: list[float], extremes: tuple[float, float], shares: Floats) -> Floats:
+    """Linear between the deciles. Towards the extremes, which may be wild, the tails are no longer than exponential."""
+    values = np.interp(shares, np.linspace(0, 1, 11), [extremes[0], *deciles, extremes[1]])
+    # From the second decile to the first the tail's share halves, and each further halving takes as long.
+    low_step, high_step = deciles[1] - deciles[0], deciles[-1] - deciles[-2]
+    lowest = deciles[0] - low_step * np.log2(0.1 / shares).clip(0) if low_step else -np.inf
+    highest = deciles[-1] + high_step * np.log2(0.1 / (1 - shares)).clip(0) if high_step else np.inf
+    return np.clip(values, lowest, highest)
 
 
 def holding(ends: Floats, predicted: Floats) -> Floats:

@@ -17,7 +17,7 @@ from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
 from app.scoring.requests.binding import Binder
-from app.scoring.requests.intervals import Intervals, holding
+from app.scoring.requests.intervals import DRAWS, Intervals, holding
 from app.scoring.requests.screening import Batch, Finding, Screen, Warnings, not_estimable
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
@@ -57,8 +57,12 @@ class LoadedModel:
     def margins(self) -> MarginFunction | None:
         return self.model.predictor.margins(self.scorer.columns)
 
+    def steps_a_row(self, options: PredictOptions) -> int:
+        """At most, which for an interval is where an input is missing."""
+        return self._steps_a_score * (1 if options.interval is None else 1 + DRAWS)
+
     @cached_property
-    def steps_a_row(self) -> int:
+    def _steps_a_score(self) -> int:
         return self.model.predictor.row_cost(self.scorer.columns.column_map.shape[1])
 
     def rows_at_once(self, options: PredictOptions) -> int:

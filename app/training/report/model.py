@@ -46,6 +46,9 @@ def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, descrip
     used = [*(name for name in features if name not in added), *dict.fromkeys(added)]
     outcomes = [name for name in (plan.target.column, spec.weight) if name]
     others = inputs_behind(outcomes, plan.expressions) if plan.expressions.keys() & outcomes else []
+    baseline_intercept = None
+    if loss and offset is not None:
+        baseline_intercept = null_intercept(loss, train, offset[train.rows], fitted.fitter.spec.exposure_power)
     return Model(
         task=plan.target.task,
         target=schema(plan.target.column),
@@ -56,7 +59,7 @@ def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, descrip
         computed=[name for name in used if name in plan.expressions],
         offset=plan.offset,
         exposure=spec.exposure,
-        null_intercept=null_intercept(loss, train, offset[train.rows]) if loss and offset is not None else None,
+        null_intercept=baseline_intercept,
         weight=None if spec.weight is None else schema(spec.weight),
         other_columns=[schema(name) for name in others],
         encoding=encoding,

@@ -112,6 +112,31 @@ def test_amounts_that_are_mostly_zero_have_zero_in_every_interval(fit):
     assert not predict(trained, {"risk": risk})["intervals"][:, 0].any()
 
 
+@pytest.mark.parametrize("kind", ["linear", "additive"])
+@pytest.mark.parametrize("share_missing", [0, 0.15])
+def test_a_row_without_its_main_input_gets_an_interval_that_allows_for_it(fit, kind, share_missing):
+    random = np.random.default_rng(0)
+    table, fresh = even(random, 800), even(random, 1500)
+    table["size"] = np.where(random.random(800) < share_missing, None, table["size"])
+    trained = fit(table, model=kind)
+    whole = predict(trained, fresh)
+    without_main = predict(trained, fresh | {"size": np.full(1500, None)})
+    assert 0.85 <= covered(without_main, fresh["y"]).mean() <= 0.97
+    assert 0.86 <= covered(whole, fresh["y"]).mean() <= 0.94
+    without_other = predict(trained, fresh | {"other": np.full(1500, None)})
+    assert np.median(width(without_other) / width(whole)) < 1.25
+
+
+def test_a_new_level_gets_an_interval_that_allows_for_the_spread_of_the_levels(fit):
+    random = np.random.default_rng(0)
+    shop = random.integers(60, size=2000)
+    trained = fit(
+        {"shop": np.char.add("s", shop.astype(str)), "y": random.normal(0, 10, 60)[shop] + random.normal(size=2000)}
+    )
+    new, known = width(predict(trained, {"shop": ["new", "s1"]}))
+    assert (new, known) == pytest.approx((2 * 1.645 * 10, 2 * 1.645), rel=0.25)
+
+
 @pytest.mark.parametrize("refit", [True, False])
 def test_a_forecast_lies_within_its_own_interval(fit, refit):
     random = np.random.default_rng(0)
