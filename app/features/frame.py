@@ -25,7 +25,7 @@ class Labels:
     levels: Sequence[Label]
     """In any order; some may be unused."""
     ordered: bool = False
-    """Whether the levels are in an order of their own, as bins are."""
+    """Whether the levels are in an order of their own, as bins and grades are."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -59,7 +59,7 @@ def _joined(parts: Sequence[Any]) -> Column:
     codes = [
         np.array([*(places.setdefault(level, len(places)) for level in part.levels), -1])[part.codes] for part in parts
     ]
-    return Labels(np.concatenate(codes), list(places))
+    return Labels(np.concatenate(codes), list(places), all(part.ordered for part in parts))
 
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
@@ -71,7 +71,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     encoded = array if pa.types.is_dictionary(kind) else pc.dictionary_encode(array)
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.unify_dictionaries().combine_chunks()
-    return Labels(np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary.to_pylist())
+    return Labels(np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary.to_pylist(), encoded.type.ordered)
 
 
 class Source(Protocol):

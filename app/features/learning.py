@@ -173,7 +173,8 @@ class Learner:
         # The reference level is never pooled.
         commonest = present[np.lexsort((-weights[present], present != reference))]
         kept, pooled = map(np.sort, np.split(commonest, [self._preprocess.max_levels]))
-        missing_level = bool(weights[-1]) and (missing_rows >= _MISSING_LEVEL_ROWS or not len(kept))
+        is_flag = len(names) == 1 and missing_rows > 1
+        missing_level = bool(weights[-1]) and (missing_rows >= _MISSING_LEVEL_ROWS or is_flag or not len(kept))
         average = len(kept) + min(1, len(pooled))
         if missing_level:
             average += 1

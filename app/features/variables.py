@@ -81,6 +81,9 @@ class SlotMap:
                 slots.setdefault(twin, slot)
         average = len(variable.shares)
         missing = average - 1 if variable.missing_level else ABSENT
+        if variable.missing_level and len(slots) == 1 and type(variable.levels[0]) is int:
+            # Where 1 or a blank made a flag, 0 is another way to write the blank.
+            slots.setdefault(0, missing)
         return cls(slots, missing, average + 1, fold_case)
 
     @cached_property

@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from app.errors import Invalid, Notice, suggest
+from app.errors import Invalid, NoticeList, suggest
 from app.spec.base import Label
 from app.wording import listed
 
@@ -32,6 +32,8 @@ class Spelling(BaseModel):
     """For times that were written with a zone, and so are stored in UTC: whether any had another offset."""
     timezone: str | None = None
     """In a model that has one: the zone that a time is in when it names none."""
+    order: list[Label] | None = None
+    """The levels of a label that has an order, from the first. Numbers and booleans keep their type."""
     exact_name: bool = False
     """In a model: whether the table had another column of nearly this name, which must not be taken for it."""
 
@@ -45,6 +47,16 @@ class ColumnSchema(BaseModel):
         if all(getattr(self.spelling, name) == value for name, value in changes.items()):
             return self
         return self.model_copy(update={"spelling": self.spelling.model_copy(update=changes)})
+
+    def in_order(self, levels: Iterable[Label]) -> list[Label]:
+        """Sorted, by the column's own order if it has one."""
+        places = {_plain(level): place for place, level in enumerate(self.spelling.order or ())}
+        return sorted(levels, key=lambda level: (places.get(_plain(level), len(places)), level))
+
+    def as_given(self, levels: Iterable[Label]) -> list[Label]:
+        """Levels are stored as text. These are the numbers or booleans that they were."""
+        given = {_plain(level): level for level in self.spelling.order or ()}
+        return [given.get(_plain(level), level) for level in levels]
 
 
 class Histogram(BaseModel):
@@ -77,6 +89,11 @@ class ColumnProfile(ColumnSchema):
     histogram: Histogram | None = None
     top_levels: list[LevelCount] | None = None
 
+    @property
+    def is_flag(self) -> bool:
+        """One value and blanks, as a box that is ticked or not. A lone blank is more likely a slip."""
+        return self.type != "datetime" and self.n_unique == 1 and self.n_missing > 1
+
 
 Profiles = Mapping[str, ColumnProfile]
 
@@ -85,7 +102,7 @@ class TableProfile(BaseModel):
     n_rows: int
     columns: list[ColumnProfile]
     read_as: dict[str, Any] = {}
-    warnings: list[Notice] = []
+    warnings: NoticeList = []
 
 
 class RankedColumn(BaseModel):
@@ -159,5 +176,9 @@ def match_label(wanted: Label, labels: Sequence[Label]) -> int | None:
 
 
 def _as_typed(label: Label) -> str:
+    return unicodedata.normalize("NFC", _plain(label)).strip().casefold()
+
+
+def _plain(label: Label) -> str:
     whole = isinstance(label, float) and label.is_integer()
-    return unicodedata.normalize("NFC", str(int(label) if whole else label)).strip().casefold()
+    return str(label).lower() if isinstance(label, bool) else str(int(label) if whole else label)

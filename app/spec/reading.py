@@ -2,12 +2,16 @@
 
 import io
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator
 
-from app.spec.base import Strict
+from app.spec.base import Label, Strict
 from app.spec.columns import ColumnType
+
+MAX_ORDERED_LEVELS = 10_000
+StatedType = ColumnType | list[Label]
+"""A list is the levels of a label, in order."""
 
 
 class ReadOptions(Strict):
@@ -31,7 +35,9 @@ class ReadOptions(Strict):
     )
     fold_case: bool | None = Field(None, description="Whether to merge levels that differ only in case.")
     columns: list[str] | None = Field(None, min_length=1, description="Names for a file with no header.")
-    types: dict[str, ColumnType] | None = Field(None, description="The type to give each named column.")
+    types: dict[str, StatedType] | None = Field(
+        None, description="The type to give each named column, or a list of its levels in order."
+    )
     na_values: list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = Field(
         None, description="The words or numbers that mean a missing value."
     )
@@ -46,6 +52,18 @@ class ReadOptions(Strict):
         if len(delimiter) != 1 or delimiter in '"\r\n\0':
             raise ValueError("Give one character other than a quote or a line break, or `tab`, or `whitespace`.")
         return delimiter
+
+    @field_validator("types", mode="before")
+    @classmethod
+    def _types_or_levels(cls, types: Any) -> Any:
+        for name, stated in types.items() if isinstance(types, dict) else ():
+            if isinstance(stated, list) and all(isinstance(level, Label) for level in stated):
+                if not 0 < len(stated) == len(set(stated)) <= MAX_ORDERED_LEVELS:
+                    raise ValueError(f"List each level of {name!r:.100} once, and at most {MAX_ORDERED_LEVELS:,}.")
+            elif stated not in get_args(ColumnType):
+                known = ", ".join(get_args(ColumnType))
+                raise ValueError(f"Give {name!r:.100} one of the types {known}, or a list of its levels in order.")
+        return types
 
     @field_validator("encoding")
     @classmethod

@@ -89,7 +89,8 @@ def _blocks(parquet: pq.ParquetFile, columns: dict[int, ColumnProfile]) -> Itera
         block = np.empty((len(columns), len(table)))
         for row, column, array in zip(block, columns.values(), table.columns, strict=True):
             if pa.types.is_dictionary(array.type):
-                array = pc.equal(array.cast(pa.string()), max(str(entry.level) for entry in column.top_levels or ()))
+                later = column.in_order(entry.level for entry in column.top_levels or ())[-1]
+                array = pc.equal(array.cast(pa.string()), later)
             row[:] = array.cast(pa.float64(), safe=False).to_numpy()
         yield block
 

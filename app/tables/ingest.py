@@ -30,6 +30,7 @@ def ingest(
     file = TableFile(reading)
     resolved = _resolved(options, file)
     writers, n_rows = TableWriter(file, resolved, destination, progress).run()
+    _refuse_unlisted(writers)
     columns = profile_columns(destination, [writer.decision.column for writer in writers], progress)
     if any(file.headers) and not file.headers[writers[0].position].strip():
         columns[0].row_index = n_rows > 1 and first_column_rises(destination)
@@ -57,7 +58,20 @@ def _resolved(options: ReadOptions, file: TableFile) -> ReadOptions:
         match or find_column(name, names, "types"): types[name] for name, match in zip(types, matches, strict=True)
     }
     na_values = None if options.na_values is None else list(map(tidy, options.na_values))
-    return options.model_copy(update={"types": file.declared_types | exact, "na_values": na_values})
+    declared = file.declared_types()
+    # To call a category `categorical` takes nothing from it, not even its order.
+    exact = {name: declared.get(name, kind) if kind == "categorical" else kind for name, kind in exact.items()}
+    return options.model_copy(update={"types": declared | exact, "na_values": na_values})
+
+
+def _refuse_unlisted(writers: Sequence[ColumnWriter]) -> None:
+    for writer in writers:
+        if writer.unlisted is not None:
+            detail = (
+                f"{writer.decision.column.name!r} holds {quoted(writer.unlisted)}, which has no place in its order. "
+                "Add it to the list in `types`, or to `na_values` if it means a missing value."
+            )
+            raise Invalid("wrong_type", detail, field="types")
 
 
 def _ends_in_sums(columns: Sequence[ColumnProfile], writers: Sequence[ColumnWriter], n_rows: int) -> bool:
@@ -100,9 +114,14 @@ def _spellings_used(columns: Sequence[ColumnProfile], options: ReadOptions) -> d
     formats = [column.spelling.date_format for column in columns]
     ordered = [found for found in formats if is_day_first(found) is not None]
     marks = [column.spelling.decimal for column in columns if column.type == "numeric"]
+    listed = [name for name, stated in (options.types or {}).items() if isinstance(stated, list)]
+    ordered_by_option = set(match_columns(listed, [column.name for column in columns]))
     return {
         "decimal": options.decimal or consensus(marks),
         "date_format": options.date_format or consensus(ordered or formats),
         "fold_case": bool(options.fold_case),
-        "types": {column.name: column.type for column in columns},
+        "types": {
+            column.name: column.spelling.order if column.name in ordered_by_option else column.type
+            for column in columns
+        },
     }

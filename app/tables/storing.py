@@ -35,6 +35,8 @@ class ColumnWriter:
     n_bad: int = 0
     bad_cells: dict[int, str] = field(default_factory=dict)
     """The first cells of the wrong kind, by row."""
+    unlisted: str | None = None
+    """A level that the column's order lacks."""
     last_value: pa.Scalar = None
 
     def convert(self, cells: RawColumn, first_row: int) -> pa.Array:
@@ -42,6 +44,9 @@ class ColumnWriter:
         self.n_bad += len(bad_rows)
         for row in bad_rows[: _LISTED_ROWS - len(self.bad_cells)].tolist():
             self.bad_cells[first_row + row] = cells.text_at(row)
+        order = self.decision.column.spelling.order
+        if order and self.unlisted is None and len(array.dictionary) > len(order):
+            self.unlisted = array.dictionary[len(order)].as_py()
         self.as_floats |= pa.types.is_floating(array.type)
         self.last_value = array[-1]
         return array.cast(pa.float64(), safe=False) if self.as_floats and pa.types.is_integer(array.type) else array
@@ -53,7 +58,10 @@ class TableWriter:
         self._options = options
         self._destination = destination
         self._progress = progress
-        self._surveys = [Survey(options.date_format) for _ in file.names]
+        self._surveys = [
+            Survey(options.date_format, typed=file.typed, category=(options.types or {}).get(name) == "categorical")
+            for name in file.names
+        ]
         self._share = 0.0
 
     def run(self) -> tuple[list[ColumnWriter], int]:

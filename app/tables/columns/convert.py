@@ -11,7 +11,7 @@ from app.tables.columns.dates import is_day_first
 from app.tables.columns.numerals import numbers_among
 from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP, Mask, RawColumn, is_in, is_number, mask_of
 from app.tables.columns.shapes import NO_TIME, Indices
-from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, labeller
+from app.tables.columns.words import ALWAYS_MISSING, TRUTHS, as_text, labeller
 from app.tables.columns.zones import as_trained
 
 _NO_ROWS = np.empty(0, np.intp)
@@ -100,8 +100,11 @@ def _labels(cells: RawColumn, spelling: Spelling) -> Converted:
         labels = pa.array(list(map(labeller(spelling), cells.texts.to_pylist())), pa.string())
     else:
         labels = pc.if_else(is_in(cells.texts, [*ALWAYS_MISSING, *spelling.missing_words]), None, cells.texts)
-    encoded = pc.if_else(cells.counts > 0, labels, None).dictionary_encode()
-    return Converted(pa.DictionaryArray.from_arrays(encoded.indices.take(cells.codes), encoded.dictionary, safe=False))
+    # The dictionary starts with the whole order, which every batch thus carries wherever it is read.
+    order = pa.array(map(as_text, spelling.order or ()), pa.string())
+    encoded = pa.concat_arrays([order, pc.if_else(cells.counts > 0, labels, None)]).dictionary_encode()
+    codes = encoded.indices[len(order) :].take(cells.codes)
+    return Converted(pa.DictionaryArray.from_arrays(codes, encoded.dictionary, ordered=bool(order), safe=False))
 
 
 def _bad_rows(cells: RawColumn, unparsed: Mask) -> Indices:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
 
-from app.errors import Notice
+from app.errors import Notice, Severity, usual_severity
 from app.spec.columns import ColumnSchema, ColumnType, Spelling
 from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
 from app.tables.columns.doubts import order_guessed, percentages_mixed, years_guessed
 from app.tables.columns.numerals import FLAGGED, Mark, read_numeral
 from app.tables.columns.survey import Survey
-from app.tables.columns.words import LABEL_TYPES, YES_NO, labeller, likeness, listed, quoted
+from app.tables.columns.words import LABEL_TYPES, YES_NO, as_text, labeller, likeness, listed, quoted, tidy
 
 Vote = TypeVar("Vote")
 _STRAY_SHARE = 0.05
@@ -31,8 +31,9 @@ class Decision:
     may_be_text: bool = False
     """Whether the column is free text if most of its labels are distinct."""
 
-    def warn(self, code: str, message: str) -> None:
-        self.notices.append(Notice(code=code, message=message, column=self.column.name))
+    def warn(self, code: str, message: str, severity: Severity | None = None) -> None:
+        severity = severity or usual_severity(code)
+        self.notices.append(Notice(code=code, severity=severity, message=message, column=self.column.name))
 
 
 def decide(
@@ -48,6 +49,7 @@ def decide(
             if options.na_values is None:
                 _choose_missing_words(decision, missing_in_numbers)
             _merge_cases(decision, bool(options.fold_case))
+            _settle_order(decision.column.spelling)
             _warn_of_similar_levels(decision)
     return decisions
 
@@ -72,6 +74,7 @@ class _Conventions:
         self._delimiter = delimiter
         self._marks = {survey.own_mark for survey in surveys if survey.numerals.total() * 2 > survey.n_filled}
         self._mark = consensus(self._marks)
+        self._has_stored_numbers = any(survey.stored_as_numbers for survey in surveys)
         self._day_first = consensus(
             survey.own_day_first for survey in surveys if max(survey.dates.values(), default=0) * 2 > survey.n_filled
         )
@@ -88,8 +91,16 @@ class _Conventions:
         spelling = Spelling(missing_words=self._options.na_values or [])
         column = ColumnSchema(name=name, type="numeric", spelling=spelling)
         decision = Decision(column, survey)
-        if stated := (self._options.types or {}).get(name):
+        stated = (self._options.types or {}).get(name)
+        if isinstance(stated, list):
+            column.type = "categorical"
+            spelling.order = stated
+        elif stated:
             column.type = stated
+            spelling.order = sorted(survey.typed_levels or ()) or None
+        elif self._has_stored_numbers and survey.only_digit_strings and survey.n_filled > counts["datetime"]:
+            # A writer that stored other columns as numbers meant this one as text, as postcodes are.
+            column.type = "categorical"
         elif survey.n_filled:
             _choose_type(decision, counts)
         if column.type == "numeric":
@@ -190,6 +201,7 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
                 f"{column.name!r} is read as labels: {n_strays:,} of its {survey.n_filled:,} cells are not "
                 f"{_TYPE_NAMES[kind]} written like the rest{example}. To make those cells missing, list them in "
                 f"`na_values`, or give the column the type {kind!r} in `types`.",
+                "note" if decision.may_be_text and not _has_placeholders(survey) else "warning",
             )
 
 
@@ -206,6 +218,10 @@ def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> N
     """Among labels, a word such as NA is missing only if the file's numeric columns use it too."""
     column = decision.column
     survey = decision.survey
+    if order := column.spelling.order:
+        # The list says which words are levels.
+        column.spelling.missing_words = sorted((missing_in_numbers | survey.missing_words).difference(order))
+        return
     lower = {word.lower() for word in missing_in_numbers}
     levels = {word for word in survey.missing_words if word.lower() not in lower}
     column.spelling.missing_words = sorted(missing_in_numbers | (survey.missing_words - levels))
@@ -229,6 +245,14 @@ def _merge_cases(decision: Decision, fold_case: bool) -> None:
     merged |= {key for key in ("true", "false") if len(variants.get(key, ())) == 1}
     spelling.fold_case = fold_case
     spelling.labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
+
+
+def _settle_order(spelling: Spelling) -> None:
+    """Its levels are read as the cells are. Numbers and booleans keep their type, unless some level is text."""
+    label_of = labeller(spelling)
+    given = {label: level for level in spelling.order or () if (label := label_of(tidy(as_text(level))))}
+    is_typed = all(not isinstance(level, str) and as_text(level) == label for label, level in given.items())
+    spelling.order = list(given.values() if is_typed else given) or None
 
 
 def _warn_of_similar_levels(decision: Decision) -> None:

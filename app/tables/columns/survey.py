@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.spec.base import Label
+from app.spec.reading import MAX_ORDERED_LEVELS
 from app.tables.columns.dates import is_day_first, year_first
 from app.tables.columns.numerals import FLAGGED, Mark, is_currency_symbol, unit_fits
 from app.tables.columns.raw_column import MAX_EXACT_INTEGER, RawColumn, is_in, is_number, mask_of, non_null
@@ -22,11 +24,16 @@ _LIKE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 class Survey:
-    def __init__(self, date_format: str | None) -> None:
+    def __init__(self, date_format: str | None, *, typed: bool = False, category: bool = False) -> None:
+        """`typed` is as in `RawTable`. A `category` is known to hold labels."""
         self.date_format = date_format
         """Tried before the usual formats."""
         self.n_filled = 0
         """Cells that are neither blank nor a word for a missing value."""
+        self.stored_as_numbers = False
+        self.only_digit_strings = typed
+        self.typed_levels: set[Label] | None = set() if category else None
+        """A category's values, while all are stored as numbers or booleans, and are not too many to list."""
         self.n_booleans = 0
         self.numerals: Counter[tuple[Mark | None, str | None]] = Counter()
         """Numbers by the decimal mark that they need (None if either will do) and their unit."""
@@ -52,6 +59,8 @@ class Survey:
         """Whether a number between 0 and 1 has no unit."""
 
     def add(self, cells: RawColumn) -> None:
+        if cells.array.null_count < len(cells):
+            self._add_storage(cells.array)
         if pa.types.is_timestamp(cells.array.type):
             n_dates = len(cells) - cells.array.null_count
             self.n_filled += n_dates
@@ -60,6 +69,20 @@ class Survey:
                 self.zone = "utc" if zone in ("UTC", "Etc/UTC", "+00:00") else "offset"
         elif cells.numbers is None or not self._add_numbers(cells.array, non_null(cells.numbers)):
             self._add_texts(cells)
+
+    def _add_storage(self, array: pa.Array) -> None:
+        self.stored_as_numbers |= is_number(array.type)
+        if self.only_digit_strings:
+            texts = getattr(array, "dictionary", array)
+            self.only_digit_strings = texts.type == pa.string() and bool(is_digit(bytes_of(texts)[1]).all())
+        if self.typed_levels is None:
+            return
+        is_typed = is_number(array.type) or pa.types.is_boolean(array.type)
+        if is_typed:
+            self.typed_levels.update(RawColumn(pc.unique(array)).as_json())
+            self.typed_levels -= {None}
+        if not is_typed or len(self.typed_levels) > MAX_ORDERED_LEVELS:
+            self.typed_levels = None
 
     def _add_numbers(self, array: pa.Array, values: np.ndarray) -> bool:
         """The fast path, for cells that Arrow read as `values`. False if they must be parsed after all."""

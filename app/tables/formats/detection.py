@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid
+from app.spec.reading import StatedType
 from app.tables.columns.dates import pattern_of
 from app.tables.columns.words import listed, quoted, tidy
 from app.tables.formats.delimited import open_delimited
@@ -61,7 +62,10 @@ class TableFile:
         if max(map(len, self.headers)) > reading.limits.max_cell_bytes:
             raise reading.cell_too_large("in the header")
         self.names = _unique_names(self.headers, reading)
-        self.declared_types = {self.names[position]: kind for position, kind in self._table.types.items()}
+        self.typed = self._table.typed
+
+    def declared_types(self) -> dict[str, StatedType]:
+        return {self.names[position]: kind for position, kind in self._table.types().items()}
 
     def batches(self, positions: Sequence[int]) -> Iterator[dict[int, pa.ChunkedArray]]:
         """The columns at `positions`, which ascend. Raises if there is not one row."""

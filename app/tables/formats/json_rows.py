@@ -47,7 +47,7 @@ def open_json(file: TextFile) -> RawTable:
     reading.check_width(len(headers))
     if not columns or not columns[0]:
         raise no_rows()
-    return RawTable(headers, lambda positions: iter([_table([columns[position] for position in positions])]))
+    return RawTable(headers, lambda positions: iter([_table([columns[position] for position in positions])]), typed=True)
 
 
 def _whole_text(file: TextFile) -> bytes:
@@ -88,7 +88,7 @@ def _open_lines(file: TextFile) -> RawTable:
                 group = records[start : start + size]
                 yield _table([[record.get(headers[position]) for record in group] for position in positions])
 
-    return RawTable(headers, read)
+    return RawTable(headers, read, typed=True)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonRow:

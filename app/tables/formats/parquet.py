@@ -1,7 +1,8 @@
 """Reads a Parquet file of any origin."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,11 +10,13 @@ import pyarrow.parquet as pq
 from pyarrow import types
 
 from app.errors import Invalid
-from app.spec.columns import ColumnType
+from app.spec.reading import MAX_ORDERED_LEVELS, StatedType
 from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP
 from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
+from app.tables.formats.frame_types import Extension, categories, extension_of, interval_names, period_starts
 from app.tables.formats.raw_table import RawTable, Reading, rows_per_group, table_of
 
+Read = Callable[[Sequence[int]], Iterator[pa.RecordBatch]]
 _PANDAS_INDEX = "__index_level_"
 _BATCH_BYTES = 2**26
 _SMALL_BATCH = 512
@@ -29,32 +32,39 @@ def _reader(reading: Reading, buffer_size: int = 0, coded: Sequence[int] = ()) -
             )
     except MemoryError:
         raise
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise Invalid("unreadable_file", f"The Parquet file cannot be read ({str(error)[:200]}).") from None
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> Invalid:
+    return Invalid("unreadable_file", f"The Parquet file cannot be read ({str(error)[:200]}).")
 
 
 def open_parquet(reading: Reading) -> RawTable:
     with _reader(reading) as file:
         footer = file.metadata
         schema = file.schema_arrow
+        category_names = categories(footer)
+        extensions = {field.name: extension_of(field) for field in schema}
         n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
     reading.check_width(len(schema))
     # Runs of one value take next to no room in the file.
     reading.check_unpacked(max(n_bytes, footer.num_rows * sum(map(_least_bytes, schema.types))))
-    headers = []
+    fields = []
     leaves = []
     leaf = 0  # Parquet numbers the leaves of nested columns, not the columns.
     for field in schema:
-        if types.is_nested(_stored_type(field.type)):
+        n_leaves = _count_leaves(field.type)
+        if types.is_nested(_stored_type(field.type)) and not extensions[field.name]:
             message = f"{field.name!r} holds lists or records and was left out. Flatten it into columns to use it."
             reading.warn("nested_column", message, column=field.name)
         elif not field.name.startswith(_PANDAS_INDEX):
-            headers.append(field.name)
-            leaves.append(leaf)
-        leaf += _count_leaves(field.type)
+            fields.append(field)
+            leaves.append(range(leaf, leaf + n_leaves))
+        leaf += n_leaves
 
-    def read(positions: Sequence[int]) -> Iterator[pa.Table]:
-        wanted = [leaves[position] for position in positions]
+    def read_as_stored(positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        wanted = [leaf for position in positions for leaf in leaves[position]]
         size = min(rows_per_group(len(wanted)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), _SMALL_BATCH))
         # One long text may stand in every row. From a dictionary it is kept as a code; else few rows are read at once.
         encodings = {leaf: _text_encodings(footer, leaf) for leaf in wanted}
@@ -70,9 +80,60 @@ def open_parquet(reading: Reading) -> RawTable:
                     n_unpacked += sum(map(_unpacked_bytes, batch.columns))
                     reading.check_unpacked(n_unpacked)
                     reading.share_read = n_rows / max(footer.num_rows, n_rows, 1)
-                    yield table_of(list(map(_simplified, batch.columns)))
+                    yield batch
 
-    return RawTable(headers, read, _pandas_categories(schema, headers))
+    def read(positions: Sequence[int]) -> Iterator[pa.Table]:
+        for batch in read_as_stored(positions):
+            columns = zip(batch.columns, batch.column_names, strict=True)
+            yield table_of([_simplified(_extended(array, extensions[name])) for array, name in columns])
+
+    declared = partial(_categories, fields, category_names, extensions, read_as_stored)
+    return RawTable([field.name for field in fields], read, declared, typed=True)
+
+
+def _categories(
+    fields: Sequence[pa.Field], names: Collection[str], extensions: Mapping[str, Extension | None], read: Read
+) -> dict[int, StatedType]:
+    """Ordered ones give their levels, and so do intervals."""
+    found: dict[int, StatedType] = {}
+    distinct: dict[int, pa.Array] = {}
+    for position, field in enumerate(fields):
+        is_interval = types.is_nested(_stored_type(field.type))
+        if is_interval or (field.name in names and not types.is_boolean(field.type)):
+            found[position] = "categorical"
+            if is_interval or getattr(field.type, "ordered", False):
+                distinct[position] = pa.array([], getattr(field.type, "value_type", _stored_type(field.type)))
+    for batch in read(list(distinct)) if distinct else ():
+        for (position, earlier), array in zip(list(distinct.items()), batch.columns, strict=True):
+            if len(earlier) <= MAX_ORDERED_LEVELS:
+                values = getattr(array, "dictionary", getattr(array, "storage", array))
+                distinct[position] = _distinct(pa.concat_arrays([earlier, values.drop_null().cast(earlier.type)]))
+    for position, values in distinct.items():
+        field = fields[position]
+        levels = _simplified(_extended(values, extensions[field.name]))
+        if 0 < len(levels) <= MAX_ORDERED_LEVELS:
+            found[position] = levels.to_pylist()
+    return found
+
+
+def _distinct(values: pa.Array) -> pa.Array:
+    """Categories keep their order, and intervals rise."""
+    if not types.is_struct(values.type):
+        return pc.unique(values)
+    pairs = pa.Table.from_struct_array(values)
+    return pairs.group_by(pairs.column_names).aggregate([]).to_struct_array().combine_chunks().sort()
+
+
+def _extended(array: pa.Array, extension: Extension | None) -> pa.Array:
+    if extension is None:
+        return array
+    stored = getattr(array, "storage", array)
+    try:
+        if extension.name == "pandas.period":
+            return period_starts(stored, extension.settings["freq"])
+        return interval_names(stored, extension.settings["closed"])
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise _unreadable(error) from None
 
 
 def _least_bytes(kind: pa.DataType) -> int:
@@ -92,17 +153,6 @@ def _unpacked_bytes(array: pa.Array) -> int:
     if not types.is_dictionary(array.type) or types.is_primitive(array.type.value_type):
         return array.nbytes
     return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-
-
-def _pandas_categories(schema: pa.Schema, headers: Sequence[str]) -> dict[int, ColumnType]:
-    """Parquet has no type for a category whose levels are numbers, so pandas notes it beside the schema."""
-    try:
-        described = (schema.pandas_metadata or {}).get("columns", [])
-        names = {column["field_name"] for column in described if column["pandas_type"] == "categorical"}
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return {}
-    of_numbers = {field.name for field in schema if field.name in names and types.is_integer(field.type)}
-    return {position: "categorical" for position, name in enumerate(headers) if name in of_numbers}
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:

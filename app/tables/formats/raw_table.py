@@ -11,8 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, TooLarge
-from app.spec.columns import ColumnType
-from app.spec.reading import ReadOptions, TableLimits
+from app.spec.reading import ReadOptions, StatedType, TableLimits
 
 # The last is raised for a password, and for a method of compression that Python lacks.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
@@ -79,8 +78,10 @@ class RawTable:
     """As written; some may be blank or repeated."""
     read: Callable[[Sequence[int]], Iterator[pa.Table]]
     """Batches of any size, with the columns at the given positions (at least one) in forms that `RawColumn` takes."""
-    types: dict[int, ColumnType] = field(default_factory=dict)
-    """By position, where the file says what its cells would not show."""
+    types: Callable[[], dict[int, StatedType]] = dict
+    """By position, where the file says what its cells would not show. Finding out may take a pass over them."""
+    typed: bool = False
+    """Whether a program chose between text and numbers. In a worksheet, numbers become text by accident."""
 
 
 def table_of(columns: Sequence[Any]) -> pa.Table:

@@ -88,9 +88,10 @@ def _distribution(axes: "Axes", column: ColumnProfile, max_levels: int) -> None:
         axes.locator_params(axis="y", integer=True)
         axes.xaxis.set_major_formatter(lambda value, _: number(value, 6 if abs(value) < 1e4 else 4))
     elif column.top_levels:
-        levels = column.top_levels[:max_levels]
-        axes.barh(range(len(levels)), [one.count for one in levels], height=0.7, color=BLUE)
-        named_rows(axes, distinct([one.level for one in levels], 12))
+        counts = {one.level: one.count for one in column.top_levels[:max_levels]}
+        levels = column.in_order(counts) if column.spelling.order else list(counts)
+        axes.barh(range(len(levels)), [counts[level] for level in levels], height=0.7, color=BLUE)
+        named_rows(axes, distinct(levels, 12))
         axes.locator_params(axis="x", nbins=3, integer=True)
     else:
         words = "No values" if column.min is None else f"{column.min!s:.10} to\n{column.max!s:.10}"
