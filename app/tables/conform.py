@@ -13,13 +13,13 @@ from app.spec.columns import ColumnSchema, find_column, loosely, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
-from app.tables.columns.decide import commonest_date_format, consensus
+from app.tables.columns.decide import commonest_date_format, consensus, decide
 from app.tables.columns.doubts import order_guessed, percentages_mixed, years_guessed
-from app.tables.columns.numerals import FLAGGED, Mark
+from app.tables.columns.numerals import CLOCK, FLAGGED, Mark, with_other_mark
 from app.tables.columns.raw_column import RawColumn
 from app.tables.columns.shapes import Indices
 from app.tables.columns.survey import Survey
-from app.tables.columns.values import wrong_kind
+from app.tables.columns.values import knows_no_zone, wrong_kind, zone_unexpected
 from app.tables.columns.words import tidy
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
@@ -43,6 +43,8 @@ class Conformed:
     kept: dict[str, list[Any]] = field(default_factory=dict)
     warnings: list[Notice] = field(default_factory=list)
     """Each comes once, with the last batch at the latest."""
+    fold_case: bool = False
+    """Whether labels should find the model's levels in any case."""
 
 
 def read_conformed(
@@ -54,8 +56,12 @@ def read_conformed(
     optional: Collection[str] = (),
     *,
     row_for_row: bool = True,
+    kept_mark: Mark | None = None,
 ) -> Iterator[Conformed]:
-    """Without `row_for_row`, the rows are those of a dataset read from the same file."""
+    """Without `row_for_row`, the rows are those of a dataset read from the same file.
+
+    Kept cells come as they were typed, except that columns of numbers take any `kept_mark` as their decimal mark.
+    """
     required = [column.name for column in expected if column.name not in optional]
     dates = [column.name for column in expected if column.type == "datetime"]
     reading = Reading(source, options, limits, required, row_for_row, dates)
@@ -69,6 +75,7 @@ def read_conformed(
     positions = sorted({*found.values(), *kept.values()}) or [0]
     blank = "" if "delimiter" in reading.read_as else None
     reported = set[object]()
+    marks = _marks_of_numbers(file, positions) if kept and kept_mark else {}
 
     def with_warnings(batch: Conformed) -> Conformed:
         batch.warnings = [notice for key, notice in reading.notices.items() if key not in reported]
@@ -82,7 +89,7 @@ def read_conformed(
     for arrays in file.batches(positions):
         if batch:
             yield with_warnings(batch)
-        batch = Conformed(first_row, len(arrays[positions[0]]), {})
+        batch = Conformed(first_row, len(arrays[positions[0]]), {}, fold_case=bool(options.fold_case))
         first_row += batch.n_rows
         raw = [each.cells(arrays) for each in inputs]
         if not seen_all:
@@ -95,12 +102,33 @@ def read_conformed(
         for each, cells in zip(inputs, raw, strict=True):
             column = each.spelled(reading, conventions)
             batch.columns[column.name], rows = convert(cells, column)
+            if column.type == "numeric":
+                marks[each.position] = column.spelling.decimal
             if len(rows):
                 batch.bad.append(BadCells(column.name, rows, wrong_kind(column, cells.text_at(rows[0]))))
         for name, position in kept.items():
-            batch.kept[name] = [blank if cell is None else cell for cell in RawColumn(arrays[position]).as_json()]
+            given = [blank if cell is None else cell for cell in RawColumn(arrays[position]).as_json()]
+            if kept_mark and (mark := marks.get(position, kept_mark)) != kept_mark:
+                given = [with_other_mark(cell, mark) if isinstance(cell, str) else cell for cell in given]
+            batch.kept[name] = given
     if batch:
         yield with_warnings(batch)
+
+
+def _marks_of_numbers(file: TableFile, positions: Sequence[int]) -> dict[int, Mark]:
+    """By position, for the columns that a dataset would hold as numbers."""
+    options = file.reading.options.model_copy(update={"types": None})
+    surveys = [Survey(None) for _ in positions]
+    for arrays in file.batches(positions):
+        for survey, array in zip(surveys, arrays.values(), strict=True):
+            survey.add(RawColumn(array, options.na_values or ()))
+    names = [file.names[position] for position in positions]
+    decisions = decide(names, surveys, options, file.reading.read_as.get("delimiter"))
+    return {
+        position: decision.column.spelling.decimal
+        for position, decision in zip(positions, decisions, strict=True)
+        if decision.column.type == "numeric"
+    }
 
 
 def _locate_inputs(file: TableFile, inputs: Sequence[ColumnSchema], optional: Collection[str]) -> dict[str, int]:
@@ -133,8 +161,9 @@ class _InputColumn:
     def add(self, cells: RawColumn) -> None:
         if self.column.type not in ("numeric", "datetime"):
             return
-        # Typed cells say nothing of a spelling, except that they have no unit.
-        if self.column.spelling.unit or not pa.types.is_primitive(cells.array.type):
+        # Typed cells say nothing of a spelling, except that they have no unit, or have a zone.
+        kind = cells.array.type
+        if self.column.spelling.unit or pa.types.is_timestamp(kind) or not pa.types.is_primitive(kind):
             self.survey.add(cells)
 
     @property
@@ -149,6 +178,8 @@ class _InputColumn:
             mark = reading.options.decimal or self.survey.own_mark or conventions.mark(self)
             return self.column.respelled(decimal=mark, unit=self._unit(reading))
         if self.column.type == "datetime":
+            if self.survey.zone and knows_no_zone(self.column):
+                reading.warn("utc_calendar", zone_unexpected(self.column), self.column.name)
             return self.column.respelled(date_format=self._date_format(reading, conventions.day_first(self)))
         return self.column
 
@@ -158,7 +189,7 @@ class _InputColumn:
         written = self.survey.unit
         if trained == written and (doubt := percentages_mixed(name, self.survey)):
             reading.warn("unit_differs", doubt, name)
-        if trained in (None, FLAGGED, written) or not self.survey.numerals.total():
+        if trained in (None, FLAGGED, CLOCK, written) or not self.survey.numerals.total():
             return trained
         has = "no unit" if written is None else repr(written)
         message = (

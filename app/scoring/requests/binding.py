@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.errors import Invalid, suggest
+from app.errors import Invalid, Notice, suggest
 from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, Variable
 from app.features.expressions.evaluation import Computed, Evaluator, values_at
@@ -21,7 +21,7 @@ from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema, match_columns, match_inputs
-from app.tables.columns.values import converter, takes_numbers_as_given
+from app.tables.columns.values import converter, has_zone, knows_no_zone, takes_numbers_as_given, zone_unexpected
 from app.tables.conform import Conformed
 
 Picker = Callable[[Any], Sequence[Any]]
@@ -51,6 +51,7 @@ class Binder:
         """What is picked from a row."""
         self._pick = _picker(self._fields)
         self._inputs = [inputs[name] for name in self._fields]
+        self._zoneless = [(place, column) for place, column in enumerate(self._inputs) if knows_no_zone(column)]
         self._converters = {name: converter(column) for name, column in inputs.items()}
         self._converters |= dict.fromkeys(self._expressions, _unchanged)
         takes_numbers = {name for name, column in inputs.items() if takes_numbers_as_given(column)}
@@ -94,6 +95,8 @@ class Binder:
 
     def bind_table(self, table: Conformed) -> Batch:
         inputs = {column.name: from_arrow(table.columns[column.name]) for column in self._scorer.model.inputs}
+        if table.fold_case:
+            inputs = {name: self._in_known_case(name, column) for name, column in inputs.items()}
         computed, impossible = self._compute(inputs)
         frame = inputs | {each.expression.text: each.column for each in computed}
 
@@ -105,6 +108,22 @@ class Binder:
         unreadable = [Finding(bad.rows, bad.column, Invalid("invalid_value", bad.detail)) for bad in bad_inputs]
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
         return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable + impossible, kept)
+
+    def _in_known_case(self, name: str, column: Column) -> Column:
+        """Labels as the model's levels and expressions spell them."""
+        if not isinstance(column, Labels):
+            return column
+        known: list[Any] = [
+            level for each in self._labels if each.column == name for level in each.levels + each.pooled
+        ]
+        for expression in self._expressions.values():
+            if name in expression.inputs:
+                known += [node.value for node in expression.root.walk() if node.operation == "constant"]
+        texts = [level for level in known if isinstance(level, str)]
+        spellings = {text.casefold(): text for text in reversed(texts)}
+        exact = set(texts)
+        levels = [level if level in exact else spellings.get(str(level).casefold(), level) for level in column.levels]
+        return Labels(column.codes, levels)
 
     def _bind(self, picked: Sequence[Sequence[Any]]) -> Batch:
         refused: dict[tuple[str, str], tuple[Invalid, list[int]]] = {}
@@ -119,6 +138,7 @@ class Binder:
                 refused.setdefault((name, error.code), (error, []))[1].append(row)
                 return None
 
+        zoned = self._zoned(picked) if self._zoneless else []
         impossible: list[Finding] = []
         if self._expressions:
             computed, impossible = self._compute(self._frame(picked, convert))
@@ -131,8 +151,16 @@ class Binder:
         batch = Batch(Variables(numbers, self._slots(picked, convert)), offset, partial(self._label_at, picked))
         for (name, _), (error, rows) in refused.items():
             batch.unreadable.append(Finding(np.unique(rows), name, error))
-        batch.unreadable += impossible
+        batch.unreadable += impossible + zoned
         return batch
+
+    def _zoned(self, picked: Sequence[Sequence[Any]]) -> list[Finding]:
+        findings = []
+        for place, column in self._zoneless:
+            if rows := [row for row, given in enumerate(picked) if has_zone(column, given[place])]:
+                notice = Notice(code="utc_calendar", message=zone_unexpected(column), column=column.name)
+                findings.append(Finding(np.array(rows), column.name, notice))
+        return findings
 
     def _frame(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Frame:
         """The inputs of the expressions."""

@@ -10,7 +10,8 @@ import orjson
 
 # Some spreadsheets skip leading spaces, and some take the full-width signs for the plain ones.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
-_SIGNED_NUMBER = re.compile(r" *[-+][0-9.,]*[0-9]\.?([eE][-+]?[0-9]+)? *")
+# Signed numbers, and the dashes of a missing value: an apostrophe would spoil them for the next reader.
+_HARMLESS = re.compile(r" *(?:[-+][0-9.,]*[0-9]\.?(?:[eE][-+]?[0-9]+|%)?|--?) *")
 _WRITTEN_AS_IS = frozenset({int, float, type(None)})
 
 
@@ -27,4 +28,4 @@ def csv_bytes(rows: Iterable[Iterable[Any]], *, decimal_comma: bool = False) -> 
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         return orjson.dumps(value).decode()
-    return f"'{value}" if _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value) else value
+    return f"'{value}" if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value

@@ -2,16 +2,16 @@
 
 import shutil
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
 import orjson
 
-from app.errors import Invalid
 from app.features.encoding import spell
 from app.scoring.requests.csv_text import csv_bytes
 from app.scoring.requests.prediction import Answer, Prediction
@@ -46,31 +46,32 @@ def csv_reply(prediction: Prediction, answers: Iterable[Answer]) -> Iterator[byt
     spreadsheet = prediction.options.spreadsheet
     written = partial(csv_bytes, decimal_comma=spreadsheet == "comma")
     for number, answer in enumerate(answers):
-        columns = list(_csv_columns(prediction, answer))
+        columns = _csv_columns(prediction, answer)
         if number == 0:
-            header = [name for name, _ in columns]
-            _check_distinct(header)
             # Without this mark, Excel takes the text for that of the machine's old code page.
-            yield (BOM_UTF8 if spreadsheet else b"") + written([header])
-        yield written(zip(*(values for _, values in columns), strict=True))
+            yield (BOM_UTF8 if spreadsheet else b"") + written([columns])
+        yield written(zip(*columns.values(), strict=True))
 
 
-def _check_distinct(names: list[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            detail = f"There would be two columns called {name!r}. Rename that column, or take it out of `keep`."
-            raise Invalid("duplicate_column", detail, field="keep")
-        seen.add(name)
+def _csv_columns(prediction: Prediction, answer: Answer) -> dict[str, Sequence[Any]]:
+    """Kept columns keep their names, so the outputs give way when a scored file is scored again."""
+    fields = answer.fields
+    kept = next(iter(fields.get("kept", ())), dict.fromkeys(prediction.options.keep))
+    columns: dict[str, Sequence[Any]] = {_free_name("row", kept): fields["rows"]} if "rows" in fields else {}
+    columns |= {name: _part(fields["kept"], name) for name in kept}
+    for name, values in _outputs(prediction, answer):
+        columns[_free_name(name, columns)] = values
+    return columns
 
 
-def _csv_columns(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:
+def _free_name(name: str, taken: Container[str]) -> str:
+    suffixed = (f"{name}_{number}" for number in count(2))
+    return next(each for each in chain([name], suffixed) if each not in taken)
+
+
+def _outputs(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:
     model = prediction.loaded.model
     fields = answer.fields
-    if "rows" in fields:
-        yield "row", fields["rows"]
-    for name in next(iter(fields.get("kept", ())), dict.fromkeys(prediction.options.keep)):
-        yield name, _part(fields["kept"], name)
     yield "prediction", fields["predictions"]
     for index, label in enumerate(model.classes or ()):
         yield f"probability_{spell(label)}", _part(fields["probabilities"], index)

@@ -8,6 +8,7 @@ from app.services.datasets.datasets import ReadyDataset
 from app.spec.columns import ColumnSchema, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.store.files import Files
+from app.tables.columns.numerals import Mark
 from app.tables.conform import Conformed, read_conformed
 
 
@@ -18,9 +19,13 @@ class SentFile:
     limits: TableLimits
 
     def read(
-        self, expected: Sequence[ColumnSchema], keep: Sequence[str] = (), optional: Collection[str] = ()
+        self,
+        expected: Sequence[ColumnSchema],
+        keep: Sequence[str] = (),
+        optional: Collection[str] = (),
+        kept_mark: Mark | None = None,
     ) -> Iterator[Conformed]:
-        return read_conformed(self.path, expected, self.options, self.limits, keep, optional)
+        return read_conformed(self.path, expected, self.options, self.limits, keep, optional, kept_mark=kept_mark)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,11 @@ class StoredDataset:
     limits: TableLimits
 
     def read(
-        self, expected: Sequence[ColumnSchema], keep: Sequence[str] = (), optional: Collection[str] = ()
+        self,
+        expected: Sequence[ColumnSchema],
+        keep: Sequence[str] = (),
+        optional: Collection[str] = (),
+        kept_mark: Mark | None = None,
     ) -> Iterator[Conformed]:
         """From its typed table, if that has the model's types and spellings; otherwise from the uploaded bytes."""
         own = {column.name: column for column in self.dataset.profile.columns}
@@ -43,7 +52,9 @@ class StoredDataset:
                 path, list(map(_as_stored, expected, found)), ReadOptions(), self.limits, keep, optional
             )
         path = self.files.fetch(self.dataset.source, self.scratch)
-        return read_conformed(path, expected, self.dataset.options, self.limits, keep, optional, row_for_row=False)
+        return read_conformed(
+            path, expected, self.dataset.options, self.limits, keep, optional, row_for_row=False, kept_mark=kept_mark
+        )
 
 
 def _agrees(expected: ColumnSchema, own: ColumnSchema | None) -> bool:

@@ -18,6 +18,7 @@ from app.scoring.requests.screening import Batch
 from app.services.predictions.inputs import InputRows
 from app.spec.inference_protocol import InferRequest
 from app.spec.prediction import PredictOptions, PredictRequest
+from app.tables.columns.numerals import Mark
 from app.tables.conform import Conformed
 
 
@@ -81,7 +82,9 @@ def write_table_scores(
 ) -> list[Notice]:
     """Returns the warnings about the file as a whole, for which CSV has no place."""
     prediction = Prediction(loaded, options, "rows")
-    _write(prediction, _answers(prediction, rows, only_unlabelled=only_unlabelled), reply, as_csv=as_csv)
+    mark: Mark = "," if options.spreadsheet == "comma" else "."
+    answers = _answers(prediction, rows, mark if as_csv else None, only_unlabelled=only_unlabelled)
+    _write(prediction, answers, reply, as_csv=as_csv)
     return prediction.warnings.of_file
 
 
@@ -94,11 +97,14 @@ def _write(prediction: Prediction, answers: Iterator[Answer], reply: Path, *, as
             replies.write_json(prediction, answers, file, reply.parent)
 
 
-def _answers(prediction: Prediction, rows: InputRows, *, only_unlabelled: bool) -> Iterator[Answer]:
+def _answers(
+    prediction: Prediction, rows: InputRows, kept_mark: Mark | None, *, only_unlabelled: bool
+) -> Iterator[Answer]:
     model = prediction.loaded.model
     target, labels = model.reading_of(model.target)
     others = [column for column in labels if only_unlabelled and column not in model.inputs]
-    for table in rows.read([*model.inputs, *others], prediction.options.keep, [column.name for column in others]):
+    optional = [column.name for column in others]
+    for table in rows.read([*model.inputs, *others], prediction.options.keep, optional, kept_mark):
         prediction.warnings.note_file(table.warnings)
         batch = prediction.loaded.binder.bind_table(table)
         yield from prediction.answers(_unlabelled(batch, table, target) if only_unlabelled else batch)

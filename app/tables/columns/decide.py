@@ -1,5 +1,6 @@
 """Decides each column's type and spelling from the surveys, and says where it had to guess."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,17 +8,22 @@ from itertools import islice
 from typing import TypeVar
 
 from app.errors import Notice, Severity, usual_severity
-from app.spec.columns import ColumnSchema, ColumnType, Spelling
+from app.spec.columns import ColumnSchema, ColumnType, Spelling, words_of
 from app.spec.reading import ReadOptions
 from app.tables.columns.dates import ISO, is_day_first
 from app.tables.columns.doubts import order_guessed, percentages_mixed, years_guessed
-from app.tables.columns.numerals import FLAGGED, Mark, read_numeral
+from app.tables.columns.numerals import CLOCK, FLAGGED, Mark, read_numeral
 from app.tables.columns.survey import Survey
 from app.tables.columns.words import LABEL_TYPES, YES_NO, as_text, labeller, likeness, listed, quoted, tidy
 
 Vote = TypeVar("Vote")
 _STRAY_SHARE = 0.05
 _MOSTLY = 0.75
+_NEARLY_ALL = 0.9
+_TELEPHONE = re.compile(
+    r"(?:(?:.+ )?(?:(?:tele|cell|mobile|home|work)?phone|telefon[eo]?|tel|fax|msisdn)|mobile|cell|contact|whatsapp)"
+    r" ?(?:number|nummer|num|no|nr|home|work)?"
+)
 _MANY_NUMBERS = 10
 _FEW_WORDS = 2
 _TYPE_NAMES = {"numeric": "numbers", "datetime": "dates", "boolean": "true or false"}
@@ -132,7 +138,7 @@ class _Conventions:
             )
         if doubt := percentages_mixed(name, decision.survey):
             decision.warn("unit_differs", doubt)
-        if spelling.unit:
+        if spelling.unit not in (None, CLOCK):
             taken = "Flags, such as the b in '125 b', were" if spelling.unit == FLAGGED else f"{spelling.unit!r} was"
             decision.warn("unit_removed", f"{taken} taken off the numbers in {name!r}, which are otherwise as written.")
 
@@ -176,9 +182,18 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
     n_strays = survey.n_filled - counts[kind]
     if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
         column.type = "categorical"
+        decision.may_be_text = _holds_telephones(column.name, survey)
         decision.warn(
             "leading_zeros",
             f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`.",
+        )
+    elif kind == "numeric" and _holds_telephones(column.name, survey):
+        column.type = "categorical"
+        decision.may_be_text = True
+        decision.warn(
+            "long_integers",
+            f"{column.name!r} looks like telephone numbers, so it is read as labels. For numbers, set its type in "
+            "`types`.",
         )
     elif kind == "numeric" and not survey.fractional and survey.floats_would_merge:
         column.type = "categorical"
@@ -203,6 +218,12 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
                 f"`na_values`, or give the column the type {kind!r} in `types`.",
                 "note" if decision.may_be_text and not _has_placeholders(survey) else "warning",
             )
+
+
+def _holds_telephones(name: str, survey: Survey) -> bool:
+    """Amounts are long too, so it takes a country code or the name to tell."""
+    dialable = not survey.fractional and survey.n_dialable > _NEARLY_ALL * survey.numerals.total()
+    return dialable and (survey.has_country_code or bool(_TELEPHONE.fullmatch(" ".join(words_of(name)))))
 
 
 def _has_placeholders(survey: Survey) -> bool:

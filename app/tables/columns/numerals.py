@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 Mark = Literal[".", ","]
 """A decimal mark."""
@@ -11,7 +11,11 @@ FLAG_LETTERS = "bcdefnpruz"
 """What Eurostat and others put beside a figure, as in `125 b`: break, confidential, estimated and so on."""
 FLAGGED = "flag"
 """Stands for the unit of a number that has such letters."""
+CLOCK = "h:mm:ss"
+"""Stands for the unit of a duration or a time of day, which is stored as seconds."""
+Number = TypeVar("Number", bound=Any)
 
+_CLOCK = re.compile(r"[-+]?[0-9]{1,4}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?")
 _SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
 _CURRENCY = rf"{_SYMBOL}|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?"
 # A one-letter unit needs a space before it, since 5G and 10m are as likely to be labels.
@@ -43,10 +47,20 @@ class Numeral(NamedTuple):
         return len(set(self.plain.values())) > 1
 
     def value(self, preferred: Mark) -> float:
-        return float(self.plain.get(preferred) or self.plain[OTHER_MARK[preferred]])
+        number = float(self.plain.get(preferred) or self.plain[OTHER_MARK[preferred]])
+        return round(seconds_of(number), 6) if self.unit == CLOCK else number
+
+
+def seconds_of(hmmss: Number) -> Number:
+    """13243 is 1:32:43. Read as one number, a minute counts 40 too many, and an hour 2,400 more besides."""
+    size = abs(hmmss)
+    sign = 1 - 2 * (hmmss < 0)
+    return sign * (size - 40 * (size // 100) - 2400 * (size // 10_000))
 
 
 def read_numeral(text: str) -> Numeral | None:
+    if ":" in text and _CLOCK.fullmatch(text):
+        return Numeral(dict.fromkeys(OTHER_MARK, text.replace(":", "").replace(",", ".").lstrip("+")), CLOCK)
     match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if match is None or (match["before"] and match["after"]):
         return None
@@ -62,6 +76,16 @@ def read_numeral(text: str) -> Numeral | None:
     }
     unit = FLAGGED if match["flags"] else match["before"] or match["after"]
     return Numeral(plain, unit) if plain else None
+
+
+def with_other_mark(text: str, mark: Mark) -> str:
+    """1,234.5 for 1.234,5, and the reverse. What is not a number under `mark` stays as it is."""
+    numeral = read_numeral(text.strip())
+    if numeral is None or mark not in numeral.plain:
+        return text
+    if numeral.unit == CLOCK:
+        return text.replace(mark, OTHER_MARK[mark])
+    return re.sub("[.,](?=[0-9])|(?<=[0-9])[.,]", lambda found: "," if found[0] == "." else ".", text)
 
 
 def unit_fits(written: str | None, unit: str | None) -> bool:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tables.columns.dates import fields_of, match_date
-from app.tables.columns.numerals import Mark, Numeral, read_numeral, unit_fits
+from app.tables.columns.numerals import CLOCK, Mark, Numeral, read_numeral, seconds_of, unit_fits
 from app.threads import Lazy
 
 Parsed = TypeVar("Parsed")
@@ -60,7 +60,9 @@ class Shapes:
     def __init__(self, texts: pa.Array) -> None:
         """`texts` are tidy and not null."""
         self._size = len(texts)
-        self._starts, self._data = bytes_of(texts)
+        # Finding shapes takes several times the texts' memory, and a long text is neither a number nor a date.
+        is_long = pc.greater(pc.binary_length(texts), 4 * _MAX_LENGTH)
+        self._starts, self._data = bytes_of(pc.if_else(is_long, "", texts) if is_long.true_count else texts)
         digit = is_digit(self._data)
         # A zero that opens a number stays, since it tells 0,125 from a thousand and 007 from a quantity.
         continues = np.zeros(len(digit) + 1, bool)
@@ -93,7 +95,10 @@ class Shapes:
         n_done = 0
         for shape, numeral, indices in self.numerals:
             if mark in numeral.plain and unit_fits(numeral.unit, unit):
-                pieces.append(self._rewrite(shape, numeral.plain[mark], self._starts[indices]))
+                texts = self._rewrite(shape, numeral.plain[mark], self._starts[indices])
+                if numeral.unit == CLOCK:
+                    texts = pa.array(seconds_of(np.asarray(texts.cast(pa.float64()))).round(6)).cast(pa.string())
+                pieces.append(texts)
                 order[indices] = np.arange(n_done, n_done + len(indices))
                 n_done += len(indices)
         return pa.concat_arrays(pieces).take(pa.array(order, mask=order < 0))

@@ -20,6 +20,7 @@ _ENOUGH_WORDS = 1000
 _MAX_LONG_INTEGERS = 2**20
 _LEADING_ZERO = re.compile("0[09]+")
 _BARE_FRACTION = re.compile("-?0?[.,]9+")
+_DIALABLE = re.compile(r"\+?[09]{7,15}")
 _LIKE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
@@ -38,6 +39,10 @@ class Survey:
         self.numerals: Counter[tuple[Mark | None, str | None]] = Counter()
         """Numbers by the decimal mark that they need (None if either will do) and their unit."""
         self.leading_zeros = self.fractional = False
+        self.n_dialable = 0
+        """Positive numbers with as many digits as a telephone number has."""
+        self.has_country_code = False
+        """Whether one of those was written with a plus."""
         self.dates: Counter[bool] = Counter()
         """How many cells are dates if the day comes first (True), and if the month does."""
         self.date_formats: dict[bool, Counter[str]] = defaultdict(Counter)
@@ -101,6 +106,11 @@ class Survey:
         self.has_bare_fraction = self.has_bare_fraction or (self.fractional and _has_fraction(values))
         if not self.fractional and np.abs(values).max(initial=0) >= MAX_EXACT_INTEGER:
             self._add_long_integers(array.cast(pa.string()))
+        if not self.fractional:
+            n_dialable = _count_dialable(values)
+            self.n_dialable += n_dialable
+            if is_text and n_dialable and not self.has_country_code:
+                self.has_country_code = bool(pc.starts_with(array, "+").true_count)
         n_points = 0
         if is_text:
             n_points = _count_points(array)
@@ -141,6 +151,7 @@ class Survey:
             typed = non_null(cells.typed_numbers)
             self.fractional |= bool(np.nansum(typed % 1))
             self.has_bare_fraction |= _has_fraction(typed)
+            self.n_dialable += _count_dialable(typed)
         for shape, numeral, indices in cells.shapes.numerals:
             if count := int(cells.text_counts[indices].sum()):
                 n_numbers += count
@@ -151,6 +162,9 @@ class Survey:
                 self.has_bare_fraction |= bool(_BARE_FRACTION.fullmatch(shape))
                 if shape.startswith(("9" * 16, "-" + "9" * 16)):
                     self._add_long_integers(cells.texts.take(indices))
+                if numeral.unit is None and _DIALABLE.fullmatch(shape.replace(" ", "")):
+                    self.n_dialable += count
+                    self.has_country_code |= shape.startswith("+")
                 self.fractional |= all("." in plain for plain in numeral.plain.values())
                 if numeral.ambiguous and not self.ambiguous_number:
                     self.ambiguous_number = cells.texts[indices[0]].as_py()
@@ -242,6 +256,10 @@ class Survey:
 
 def _has_fraction(values: np.ndarray) -> bool:
     return bool(np.any((values != 0) & (np.abs(values) < 1)))
+
+
+def _count_dialable(values: np.ndarray) -> int:
+    return int(np.count_nonzero((values >= 1e6) & (values < 1e15)))
 
 
 def _count_points(texts: pa.Array) -> int:

@@ -41,6 +41,26 @@ def wrong_kind(column: ColumnSchema, value: Any) -> str:
     return f"The column {column.name!r} takes {wanted}, not {value!r:.80}. Correct it, or leave it empty if missing."
 
 
+def knows_no_zone(column: ColumnSchema) -> bool:
+    """Whether a model's input holds times by some clock, and the model was not told which."""
+    return column.type == "datetime" and not (column.spelling.zone or column.spelling.timezone)
+
+
+def has_zone(column: ColumnSchema, value: Any) -> bool:
+    if not isinstance(value, str) or ":" not in value:
+        return False
+    text = tidy(value)
+    found = match_date(text, True, column.spelling.date_format)
+    return found is not None and fields_of(found[1], lambda start, end: int(text[start:end]), None).offset is not None
+
+
+def zone_unexpected(column: ColumnSchema) -> str:
+    return (
+        f"A time in {column.name!r} has a zone, and was taken in UTC, but the training times had none. Unless those "
+        "were in UTC, leave the zone off, or train with `timezone`."
+    )
+
+
 def _text(column: ColumnSchema, value: Any) -> str:
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return ""

@@ -8,7 +8,7 @@ from app.tables.columns.numerals import FLAG_LETTERS
 
 LABEL_TYPES = ("categorical", "text")
 ALWAYS_MISSING = ("", "?")
-_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
+_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n", "--")
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 # Statistical offices write a colon, at times with a letter for the reason.

@@ -13,7 +13,7 @@ from app.tables.columns.raw_column import TIMESTAMP, mask_of
 
 _FREQUENCY = re.compile(r"[0-9]*(?P<unit>[A-Za-z]+)(?:-(?P<end>[A-Z]{3}))?")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _MONTHS_IN = {"Y": 12, "A": 12, "Q": 3}
 _NUMPY_UNITS = {"min": "m", "T": "m", "H": "h", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
@@ -55,7 +55,7 @@ def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
     if unit in _MONTHS_IN:
         starts = (counts * _MONTHS_IN[unit] + _MONTHS.index(end or "DEC") - 11).astype("M8[M]")
     elif unit == "W":
-        starts = (counts * 7 + _WEEKDAYS.index(end or "SUN") - 16).astype("M8[D]")
+        starts = (counts * 7 + _WEEKDAYS.index(end or "SUN") - 10).astype("M8[D]")
     elif unit == "B":
         starts = np.busday_offset("1970-01-01", counts)
     else:

@@ -47,7 +47,9 @@ def open_json(file: TextFile) -> RawTable:
     reading.check_width(len(headers))
     if not columns or not columns[0]:
         raise no_rows()
-    return RawTable(headers, lambda positions: iter([_table([columns[position] for position in positions])]), typed=True)
+    return RawTable(
+        headers, lambda positions: iter([_table([columns[position] for position in positions])]), typed=True
+    )
 
 
 def _whole_text(file: TextFile) -> bytes:

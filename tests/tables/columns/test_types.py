@@ -21,7 +21,7 @@ from app.tables.columns.values import converter, takes_numbers_as_given
         (["(5)", "−2", "3-", " 4 "], [-5, -2, -3, 4], []),
         (["$1,200.00", "-$3", "($4)", "$ (5)", "6"], [1200, -3, -4, -5, 6], ["unit_removed"]),
         (["12%", "7.5 %"], [12, 7.5], ["unit_removed"]),
-        (["5 kg", "6kg", "7 lb"], [5, 6, None], ["unit_removed", "unparsed_values"]),
+        (["5 kg", "6kg", "7 lb"], [5, 6, None], ["unparsed_values", "unit_removed"]),
         (["0.1", "0.2", "30%"], [0.1, 0.2, None], ["unparsed_values"]),
         (["1", "NA", "n/a", "NaN", "null", "-inf", "#DIV/0!", "?", " "], [1] + [None] * 8, []),
         (["9007199254740993", "1"], [9007199254740993, 1], []),
