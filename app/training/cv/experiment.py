@@ -42,6 +42,8 @@ class Experiment:
     notices: list[Notice]
     groups: Ints | None
     """Each row's group, where the request declares that rows come in groups; -1 where it is not known."""
+    unscored: tuple[int, ...] = ()
+    """Rows that tuning trains on, but does not judge by."""
 
     @property
     def has_validation(self) -> bool:

@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.compute.design.blocks import in_batches
 from app.compute.metrics.per_row import row_metrics
-from app.compute.metrics.scores import Scores
+from app.compute.metrics.scores import Scores, pool
 from app.compute.metrics.summary import PROBABILITY_METRICS, MetricOptions, measure, row_losses
 from app.progress import Tick, no_tick
 from app.training.candidate import SettledSpec
@@ -31,19 +31,22 @@ class Curve:
 
     mean: Floats
     std_error: Floats
+    folds: Floats
+    """(folds, points): the scores that they sum up, of the folds that have weight."""
 
     @classmethod
     @np.errstate(all="ignore")
     def over_folds(cls, scores: Floats, weights: Floats, repeats: int = 1) -> "Curve":
         """`scores` is (folds, points). Repeats reuse the same rows, so they do not narrow the error."""
         defined = ~np.isnan(scores) & (weights > 0)[:, None]
+        folds = scores[weights > 0]
         scores = np.where(defined, scores, 0)
         shares = defined * weights[:, None]
         shares = shares / shares.sum(axis=0)
         mean = (shares * scores).sum(axis=0)
         variance = (shares * (scores - mean) ** 2).sum(axis=0)
         df = defined.sum(axis=0) / repeats - 1
-        return cls(mean, np.sqrt(variance / np.where(df > 0, df, np.nan)))
+        return cls(mean, np.sqrt(variance / np.where(df > 0, df, np.nan)), folds)
 
 
 @dataclass(frozen=True)
@@ -105,13 +108,15 @@ def _fold_scores(experiment: Experiment, fitter: Fitter) -> Floats:
     indices = [index for index, fit in enumerate(shared.fits) if fit != FINAL]
     if not indices:
         return np.empty(0)
-    if metric in ("mse", "rmse") and (errors := fitter.held_out_mse()) is not None:
+    # The design's own sums have every row, at the weight that it is fitted with.
+    by_sums = not shared.precisions and not experiment.unscored
+    if by_sums and metric in ("mse", "rmse") and (errors := fitter.held_out_mse()) is not None:
         return errors[indices] if metric == "mse" else np.sqrt(errors[indices])
 
     def along_path(index: int) -> Application:
         return Application(fitter.path_model(index), shared.folds[index].test)
 
-    if metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric) and not shared.precisions:
+    if by_sums and metric in row_metrics(options) and not _needs_calibration(fitter.spec, metric):
         totals = np.array([shared.test_weight(index) for index in indices])
         # A wide path is large, and is copied for each fold in a pass, and once more on the way.
         size = 2 * math.prod(along_path(indices[0]).model.shape) * shared.design.width
@@ -127,7 +132,7 @@ def _validation_curve(experiment: Experiment, fitter: Fitter, final: int) -> Cur
     """The score on all validation rows, with the standard error that five slices of them give."""
     application = Application(fitter.path_model(final), fitter.shared.folds[final].test)
     measured = measure_each_point(experiment, fitter, application, DEFAULT_FOLDS)
-    return Curve(measured[:, 0], Curve.over_folds(measured[:, 1:].T, np.ones(DEFAULT_FOLDS)).std_error)
+    return replace(Curve.over_folds(measured[:, 1:].T, np.ones(DEFAULT_FOLDS)), mean=measured[:, 0])
 
 
 def _needs_calibration(spec: SettledSpec, metric: str) -> bool:
@@ -150,6 +155,9 @@ def measure_each_point(experiment: Experiment, fitter: Fitter, application: Appl
     measured = []
     for start in range(0, n_points, step):
         rows, gathered = gather(design, Application(model.at(slice(start, start + step)), application.cells))
+        if experiment.unscored:
+            scored = ~np.isin(rows, experiment.unscored)
+            rows, gathered = rows[scored], gathered[..., scored]
         for z in gathered:
             outputs = Outputs(model.link, rows, z)
             calibration = outputs.calibration(observed) if _needs_calibration(fitter.spec, metric) else None
@@ -158,13 +166,31 @@ def measure_each_point(experiment: Experiment, fitter: Fitter, application: Appl
     return np.array(measured)
 
 
+def held_out_scores(driver: FoldDriver, point: int) -> Scores:
+    """At one point: of the validation rows if there are any, else of the first repeat's folds."""
+    experiment = driver.experiment
+    scheme = experiment.scheme
+    if identity_holds(experiment, driver.candidate) and not experiment.has_validation:
+        [(fitter, _)] = driver.fit_points({FINAL: [0]})
+        outputs = Outputs.among("identity", left_out_predictions(driver, fitter), experiment.split.train)
+        return outputs.scores(experiment.observed)
+    wanted = [FINAL] if experiment.has_validation else scheme.outer_fits[: scheme.n_folds]
+    parts = []
+    for fitter in driver.fit_paths(scheme.rounds(wanted), points=np.array([point])):
+        for index, fold in enumerate(fitter.shared.folds):
+            if fitter.shared.test_weight(index):
+                model = fitter.path_model(index)
+                rows, [z] = gather(fitter.shared.design, Application(model, fold.test))
+                parts.append(Outputs(model.link, rows, z).scores(experiment.observed))
+    return pool(parts)
+
+
 def _try_leaving_out(driver: FoldDriver) -> Trial:
     experiment = driver.experiment
-    [(fitter, _)] = driver.fit_points({FINAL: [0]})
-    outputs = Outputs.among("identity", left_out_predictions(driver, fitter), experiment.split.train)
-    scores = outputs.scores(experiment.observed)
+    scores = held_out_scores(driver, 0)
     values = single_row_metric(experiment.plan.metric, scores, experiment.tuning_options)
     weights = np.ones(len(values)) if scores.weights is None else scores.weights
+    weights = np.where(np.isin(scores.rows, experiment.unscored), 0, weights)
     return Trial(driver.lambdas, Curve.over_folds(values[:, None], weights), {}, None, np.arange(1))
 
 

@@ -46,10 +46,18 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
     whole = sign * _interpolated(trial.curve, trial.tried, sign, penalty.n_lambdas).mean
     if not np.isnan(whole).all() and (best := np.nanargmin(whole)) not in trial.tried:
         trial = _joined([*parts, try_points(driver, no_tick, np.array([best]))])
-    mean, std_error = np.full((2, penalty.n_lambdas), np.nan)
-    mean[trial.tried] = trial.curve.mean
-    std_error[trial.tried] = trial.curve.std_error
-    return Trial(trial.lambdas, Curve(mean, std_error), inner, trial.path, trial.tried)
+    at_tried = _as_rows(trial.curve)
+    at_all = np.full((len(at_tried), penalty.n_lambdas), np.nan)
+    at_all[:, trial.tried] = at_tried
+    return Trial(trial.lambdas, _of_rows(at_all), inner, trial.path, trial.tried)
+
+
+def _as_rows(curve: Curve) -> Floats:
+    return np.vstack([curve.mean, curve.std_error, curve.folds])
+
+
+def _of_rows(rows: Floats) -> Curve:
+    return Curve(rows[0], rows[1], rows[2:])
 
 
 def _stages(n_lambdas: int) -> Iterator[Ints]:
@@ -67,7 +75,7 @@ def _joined(parts: Sequence[Trial]) -> Trial:
     order = np.argsort(tried)
 
     def curve_of(curves: list[Curve]) -> Curve:
-        return Curve(*np.hstack([[curve.mean, curve.std_error] for curve in curves])[:, order])
+        return _of_rows(np.hstack([_as_rows(curve) for curve in curves])[:, order])
 
     inner = {fold: curve_of([part.inner[fold] for part in parts]) for fold in parts[0].inner}
     path = np.concatenate([part.path for part in parts if part.path is not None])[order]
@@ -100,4 +108,4 @@ def _interpolated(curve: Curve, tried: Ints, sign: int, n_lambdas: int) -> Curve
         if 0 < best < len(known) - 1:
             between = np.arange(tried[known[best - 1]], tried[known[best + 1]])
             mean[between] = CubicSpline(tried[known], curve.mean[known])(between)
-    return Curve(mean, np.interp(np.arange(n_lambdas), tried, curve.std_error))
+    return Curve(mean, np.interp(np.arange(n_lambdas), tried, curve.std_error), np.empty((0, n_lambdas)))

@@ -1,7 +1,7 @@
 """Chooses a candidate and a lambda from held-out scores: for the final model, and for each outer fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ import numpy as np
 from app.compute.metrics.summary import tunable
 from app.errors import Invalid
 from app.features.frame import Source
-from app.progress import Tick, ticking
+from app.progress import Tick, no_tick, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
 from app.training.cv.score import Curve, Trial
 from app.training.cv.search import try_candidate
+from app.training.cv.wild_rows import MATTERS, as_loss, suspect, wild_rows
 from app.training.plan.grid import complexity
 from app.training.plan.plan import Plan
 
@@ -37,6 +38,8 @@ class Tuning:
     final: Pick = Pick(0, 0)  # noqa: RUF009
     of_fold: dict[int, Pick] = field(default_factory=dict)
     """What each outer fold chose for itself, when nested."""
+    unscored: tuple[int, ...] = ()
+    """Wild rows, which would have decided the choice and so had no part in it."""
 
     def pick_of(self, fold: int) -> Pick:
         return self.of_fold.get(fold, self.final)
@@ -48,6 +51,32 @@ class Tuning:
 
 
 def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
+    plain = _tune(experiment, source, tick)
+    spoiled = suspect(experiment, [trial.curve for trial in plain.trials], plain.final)
+    if spoiled is None:
+        return plain
+    index, point = spoiled
+    rows = wild_rows(
+        FoldDriver(experiment, experiment.plan.candidates[index], source, plain.trials[index].lambdas), point
+    )
+    if not len(rows):
+        return plain
+    without = _tune(replace(experiment, unscored=tuple(rows.tolist())), source, no_tick)
+    return without if _clearly_better(experiment, without, plain.final) else plain
+
+
+def _clearly_better(experiment: Experiment, tuning: Tuning, other: Pick) -> bool:
+    """Whether its choice beats `other` on its own folds, by a margin that matters and beyond chance."""
+    own, others = (
+        as_loss(experiment, tuning.trials[pick.candidate].curve.folds[:, pick.point]) for pick in (tuning.final, other)
+    )
+    assert own is not None and others is not None
+    gain = Curve.over_folds((others - own)[:, None], np.ones(len(own)), len(experiment.scheme.repeats) or 1)
+    # A coarse search may not have come by `other` again.
+    return bool(np.isnan(gain.mean[0]) or gain.mean[0] > max(MATTERS * np.nanmean(own), gain.std_error[0]))
+
+
+def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     plan = experiment.plan
     count = len(plan.candidates)
     if count == 1:
@@ -65,7 +94,7 @@ def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
         fold: choose(plan, trials, {index: trial.inner[fold] for index, trial in enumerate(trials)}, rule)
         for fold in trials[0].inner
     }
-    return Tuning(drivers, trials, final, of_fold)
+    return Tuning(drivers, trials, final, of_fold, experiment.unscored)
 
 
 def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:

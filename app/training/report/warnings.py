@@ -47,6 +47,7 @@ def diagnose(
         *_separation(fitted, classifies=classifies),
         *_convergence(fitted, description),
         *_classes(experiment, fitted),
+        *_wild_rows(tuning.unscored or contest.tuning.unscored),
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
         *held_out,
         *on_counts,
@@ -224,6 +225,16 @@ def _optimism(experiment: Experiment) -> Iterator[Notice]:
         remedy = "Set `cv.nested` to true, or hold" if tuned and experiment.observed.common is None else "Hold"
         message = f"{chosen} on the folds that score it, so `metrics.cv` is optimistic. {remedy} out test rows."
         yield Notice(code="cv_optimistic", severity=severity, message=message)
+
+
+def _wild_rows(rows: tuple[int, ...]) -> Iterator[Notice]:
+    if rows:
+        message = (
+            f"The held-out prediction for row {listed(rows)} is so far out that it alone would have decided the "
+            "tuning, which therefore went by the other rows. It still counts in the scores. Look there for a "
+            "mistyped value, or set `preprocess.clip`."
+        )
+        yield Notice(code="wild_row", message=message, rows=list(rows))
 
 
 def _lambda_at_edge(plan: Plan, tuning: Tuning) -> Iterator[Notice]:
