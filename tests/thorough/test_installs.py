@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import httpx
@@ -65,8 +66,56 @@ def test_a_wheel_built_from_the_git_url_holds_every_committed_file(tmp_path):
         ["git", "ls-tree", "-r", "--name-only", "HEAD", "app", "alembic", "betahat"], cwd=ROOT, text=True
     )
     expected = {re.sub("^alembic/", "app/store/alembic/", name) for name in committed.split()}
+    expected.remove("betahat/pyproject.toml")
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert expected <= set(wheel.namelist())
+
+
+WITH_HTTPX_ALONE = """
+import importlib.util, sys
+from betahat import Client
+
+assert not any(map(importlib.util.find_spec, ["app", "numpy", "pydantic", "rich"]))
+model = Client(progress=True).train(sys.argv[1], "churned", name="alone")
+assert "Cross-validated" in repr(model) and "Cross-validated" in model._repr_html_()
+assert model.predict([{"plan": "basic", "tenure": 3, "monthly_fee": 29, "support_calls": 4}])["prediction"] == ["yes"]
+line = Client().train([{"x": x, "y": 1 + 2 * x} for x in [3, 1, 4, 1, 5, 9, 2, 6]], "y", penalty="none")
+assert [round(value, 6) for value in line.coefficients()["estimate"]] == [1, 2]
+"""
+WITHOUT_PYARROW = """
+import importlib.util, sys
+import pandas as pd, polars as pl
+from betahat import Client
+
+assert not importlib.util.find_spec("pyarrow")
+client = Client()
+expected = client.predict("alone", sys.argv[1]).probability_yes.tolist()
+for frame in (
+    pd.read_csv(sys.argv[1], dtype={"churned": "category"}),
+    pl.read_csv(sys.argv[1], schema_overrides={"churned": pl.Enum(["no", "yes"])}),
+):
+    predicted = client.train(frame, "churned").predict(frame)
+    assert predicted["prediction"].dtype == frame["churned"].dtype
+    assert predicted["probability_yes"].to_list() == expected
+"""
+
+
+def test_the_client_installs_alone_and_works_with_and_without_frames(sqlite_service, tmp_path):
+    require("A git checkout", (ROOT / ".git").exists())
+    environment = os.environ | {"BETAHAT_URL": sqlite_service.url, "PYTHONPATH": "", "PIP_COMPILE": "0"}
+
+    def python(*arguments):
+        command = [tmp_path / "venv" / "bin" / "python", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    (needed,) = tomllib.loads((ROOT / "betahat" / "pyproject.toml").read_text())["project"]["dependencies"]
+    python("-m", "pip", "install", f"git+file://{ROOT}#subdirectory=betahat", needed.replace(">=", "=="))
+    assert "\nRequires: httpx\n" in python("-m", "pip", "show", "betahat-client")
+    python("-c", WITH_HTTPX_ALONE, CHURN)
+
+    python("-m", "pip", "install", "-c", ROOT / "constraints.txt", ROOT / "betahat", "httpx", "pandas", "polars")
+    python("-c", WITHOUT_PYARROW, CHURN)
 
 
 def test_compose_is_valid_needs_a_key_and_publishes_only_the_api():
