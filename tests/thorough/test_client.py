@@ -1,0 +1,94 @@
+"""The Python client through an outage of Postgres, at a full queue, and behind nginx."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from betahat import Client, ServiceError
+from tests.servers import Postgres, free_ports, postgres_binaries, running, wait_until
+from tests.service import CHURN, require
+from tests.thorough.support import SLOW, submit, wait_for_fitting
+
+NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+    access_log off;
+    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
+    server {
+        listen 127.0.0.1:%d;
+        location / { proxy_pass %s; }
+        location /silent/ { proxy_pass http://127.0.0.1:%d; proxy_read_timeout 200ms; }
+    }
+}
+"""
+
+
+def test_waiting_rides_out_a_restart_of_postgres_or_names_the_model(start_service):
+    require("Postgres", postgres_binaries())
+    with closing(Postgres()) as postgres, ThreadPoolExecutor() as threads:
+        service = start_service(database_url=postgres.new_database())
+        patient, impatient = Client(service.url), Client(service.url, retry_seconds=0)
+        waiting = threads.submit(patient.train, CHURN, **{"target": "churned", "name": "slow"} | SLOW)
+        wait_until(lambda: service.get("/models")["items"], "the model")
+        model = service.get("/models")["items"][0]["id"]
+        giving_up = threads.submit(impatient.transport.follow, "models", service.get(f"/models/{model}"))
+        wait_for_fitting(service, model)
+
+        postgres.stop()
+        with pytest.raises(ServiceError, match=f"Gave up waiting for {model}") as raised:
+            giving_up.result(60)
+        assert (raised.value.code, raised.value.status, raised.value.id) == ("database_unavailable", 503, model)
+        uploading = threads.submit(patient.upload, CHURN, name="during")
+        time.sleep(2)
+        assert not waiting.done()
+        assert not uploading.done()
+
+        postgres.start()
+        assert waiting.result(120).id == model
+        assert [each["id"] for each in service.get("/datasets")["items"] if each["name"] == "during"] == [
+            uploading.result(60)
+        ]
+
+
+def test_a_full_queue_is_waited_out(start_service):
+    service = start_service(max_queued_jobs=1, job_cores=1)
+    dataset = service.upload(CHURN)["id"]
+    first = submit(service, dataset, SLOW)
+    wait_for_fitting(service, first)
+    second = submit(service, dataset, SLOW)
+    with pytest.raises(ServiceError) as raised:
+        Client(service.url, retry_seconds=0).train(CHURN, "churned")
+    assert raised.value.code == "queue_full"
+    with ThreadPoolExecutor() as threads:
+        training = threads.submit(Client(service.url).train, CHURN, "churned", name="late")
+        time.sleep(1)
+        assert not training.done()
+        for model in (second, first):
+            service.http.post(f"/models/{model}/cancel")
+        assert training.result(120).json["version"] == 1
+
+
+def test_nginxs_own_refusals_keep_their_status(start_service, tmp_path):
+    require("nginx")
+    service = start_service(api_key="secret")
+    (port,) = free_ports(1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        (tmp_path / "nginx.conf").write_text(NGINX % (port, service.url, silent.getsockname()[1]))
+        with running(["nginx", "-p", tmp_path, "-c", "nginx.conf"], tmp_path / "nginx.log"):
+            wait_until((tmp_path / "nginx.pid").exists, "nginx")
+            client = Client(f"http://127.0.0.1:{port}", "secret")
+            model = client.train(CHURN, "churned")
+
+            large = tmp_path / "large.csv"
+            large.write_bytes(CHURN.read_bytes() * 2000)
+            with pytest.raises(ServiceError, match="client_max_body_size") as raised:
+                model.predict(large)
+            assert raised.value.status == 413
+
+            with pytest.raises(ServiceError, match="proxy_read_timeout") as raised:
+                Client(f"http://127.0.0.1:{port}/silent", "secret").predict(model.id, CHURN)
+            assert raised.value.status == 504
