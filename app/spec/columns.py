@@ -119,7 +119,7 @@ class Correlations(BaseModel):
 
 
 def match_column(name: str, names: Collection[str]) -> str | None:
-    """An exact match wins, then a unique match that ignores case, spaces and underscores."""
+    """An exact match wins, then a unique match that ignores case, spaces, underscores and an opening `#`."""
     return name if name in names else match_columns([name], names)[0]
 
 
@@ -160,7 +160,7 @@ def unknown_column(name: str, names: Collection[str], field: str) -> Invalid:
 
 def loosely(name: str) -> str:
     """What names that match have in common."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return re.sub(r"^#(?=.)|[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def words_of(name: str) -> list[str]:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from app.errors import Invalid
+from app.errors import Invalid, TooLarge
 from app.tables.columns.words import quoted, tidy
-from app.tables.formats.dialect import WHITESPACE, find_delimiter, split_rows
+from app.tables.formats.comments import KEPT_COMMENTS, below_comments, count_early_comments, without_comments
+from app.tables.formats.dialect import WHITESPACE, find_delimiter, quotes_as_text, split_rows
 from app.tables.formats.head import HEAD_ROWS, Row
 from app.tables.formats.header import find_start
 from app.tables.formats.raw_table import RawTable, Reading, table_of
@@ -21,7 +22,7 @@ from app.tables.parallel import in_threads
 
 _HEAD_BYTES = 2**16
 _PIECE_BYTES = 2**20
-_MOST_COMMENTS = 2000
+_MOST_COMMENTS = 2 * KEPT_COMMENTS
 _SEP_LINE = re.compile(r'"?sep=([^"\n\0])"?[,;\t]*\n', re.IGNORECASE)
 _R_DELIMITERS = (WHITESPACE, " ", "\t")
 _QUOTED_NUMBER = re.compile(r'"[-+]?[0-9][0-9.]*(?:\.[0-9]{3}|,[0-9]{1,2}|,[0-9]{4,})"')
@@ -31,7 +32,9 @@ _STAND_IN = "\x1f"
 
 def open_delimited(file: TextFile) -> RawTable:
     reading = file.reading
-    n_skipped = reading.options.skip_rows or 0
+    n_skipped = reading.options.skip_rows
+    if n_skipped is None:
+        n_skipped = count_early_comments(file.blocks(_HEAD_BYTES))
     lines = _head(file, n_skipped)
     opening = "".join(lines[:3])
     if opening.count("\0") * 5 > len(opening):  # UTF-16, or not text at all.
@@ -40,18 +43,30 @@ def open_delimited(file: TextFile) -> RawTable:
     if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
         lines[0] = "\n"
         delimiter = delimiter or declared[1]
-    delimiter = delimiter or find_delimiter(lines)
+    delimiter = delimiter or find_delimiter(below_comments(lines))
+    comments, lines = without_comments(lines, n_skipped + 1, delimiter, reading)
+    first_line = comments[-1].line if comments else n_skipped
+
+    def blocks_after(line: int, size: int) -> Iterator[Lines]:
+        return (block.after(line) for block in file.blocks(size))
+
+    # Tabs need no quoting, so many programs write quotes between them as they come.
+    quotes_are_text = delimiter == "\t" and not _quotes_pair_up(blocks_after(first_line, BLOCK_BYTES), reading)
+    if quotes_are_text:
+        lines = [quotes_as_text(line.encode()).decode() for line in lines]
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
     reading.check_width(max((len(row.cells) for row in head), default=0))
     quoted_lines = [number for number, line in enumerate(lines, n_skipped + 1) if line.startswith('"')]
-    start = find_start(head, reading, spaced=delimiter in _R_DELIMITERS, quoted_lines=quoted_lines)
+    start = find_start(head, reading, comments=comments, spaced=delimiter in _R_DELIMITERS, quoted_lines=quoted_lines)
     reading.quotes_numbers = any(map(_QUOTED_NUMBER.search, lines[start.data_line - n_skipped - 1 :]))
     reading.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
     size = BLOCK_BYTES * min(1 + start.n_fields // 1000, 4)
 
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
-        blocks = (block.after(start.data_line - 1) for block in file.blocks(size))
+        blocks = blocks_after(start.data_line - 1, size)
+        if quotes_are_text:
+            blocks = (Lines(quotes_as_text(block.data), block.line) for block in blocks)
         records = _whole_records(blocks, delimiter, reading)
         tables = in_threads(partial(_parse, delimiter, start.n_fields, len(start.headers)), records)
         for table in Trimmer(start, reading).trim(tables):
@@ -66,7 +81,7 @@ def _head(file: TextFile, n_skipped: int) -> list[str]:
     limit = HEAD_ROWS
     for block in file.blocks(_HEAD_BYTES):
         for line in block.after(n_skipped).data.splitlines(keepends=True):
-            if line.startswith(b"#") and len(lines) + HEAD_ROWS == limit < _MOST_COMMENTS:
+            if line.startswith((b"#", b"\n")) and len(lines) + HEAD_ROWS == limit < _MOST_COMMENTS:
                 limit += 1
             lines.append(line.decode())
             if len(lines) == limit:
@@ -74,6 +89,17 @@ def _head(file: TextFile, n_skipped: int) -> list[str]:
         if len(lines) >= 10 and sum(map(len, lines[-5:])) > _HEAD_BYTES // 4:
             break
     return lines
+
+
+def _quotes_pair_up(blocks: Iterable[Lines], reading: Reading) -> bool:
+    try:
+        for _ in _whole_records(blocks, "\t", reading):
+            pass
+    except (Invalid, TooLarge) as error:
+        if error.code not in ("unclosed_quote", "cell_too_large"):
+            raise
+        return False
+    return True
 
 
 def _whole_records(blocks: Iterable[Lines], delimiter: str, reading: Reading) -> Iterator[Lines]:

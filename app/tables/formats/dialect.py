@@ -12,6 +12,7 @@ from app.tables.columns.words import tidy
 WHITESPACE = "whitespace"
 _USUAL = ("\t", ";", "|", ",")
 _SPACED_FIELD = re.compile(r'(?:"(?:[^"]|"")*+"|[^ \t\n])++')
+_CELL_WITH_QUOTE = re.compile(rb'(?<![^\t\n])[^\t\n"]*+"[^\t\n]*+')
 _SCORED_CHARACTERS = 2**15
 
 # Cells have a limit of their own, with a better message.
@@ -30,11 +31,18 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list
         above = reader.line_num
 
 
+def quotes_as_text(data: bytes) -> bytes:
+    """Lines of tabs, with every cell that holds a quote put in quotes, so that it is read as it stands."""
+    return _CELL_WITH_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), data)
+
+
 def find_delimiter(lines: Sequence[str]) -> str:
     filled = [line.replace("\0", "") for line in lines if line.strip()]
     lines = [line for line in filled if not line.startswith("# ")] or filled
     text = "".join(lines)
     regularity = {found: _regularity(lines, found) for found in _USUAL if found in text}
+    if "\t" in text and len({line.count("\t") for line in lines}) == 1:
+        regularity["\t"] = 1  # Even if a stray quote has swallowed some lines.
     best = max(regularity.values(), default=0)
     if _is_one_column_of_numbers(lines):
         return ";"  # Splits nothing, and suggests a decimal comma.

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import dropwhile, pairwise
 from typing import Literal, NamedTuple
 
-from app.spec.columns import match_columns
+from app.spec.columns import loosely, match_columns
 from app.tables.columns.dates import match_date
 from app.tables.columns.numerals import FLAGGED, read_numeral
 from app.tables.columns.words import is_missing
@@ -18,6 +18,9 @@ _JUDGED_COLUMNS = 100
 _TO_SHAPE = str.maketrans("012345678", "9" * 9)
 _UNIT = re.compile(r"[(\[].*[)\]]|units?")
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
+_SURVEY_ROWS = 3
+_SURVEY_PROMPTS = {"Response", "Open-Ended Response"}
+_QUALTRICS_NAMES = {"startdate", "enddate", "responseid", "recordeddate", "finished"}
 RULE = r"[-=_*~+|: ]*[-=_*~]{3}[-=_*~+|: ]*"
 """A line drawn across the table."""
 
@@ -112,6 +115,32 @@ class Head:
                     return index if self._is_wide(row) or row is self._rows[-1] else None
         return None
 
+    def row_of_questions(self) -> int | None:
+        """The index of a survey's header, if the export has a second one under it."""
+        for index, (row, below) in enumerate(pairwise(self._rows[: _SURVEY_ROWS + 1])):
+            if len(row.filled) > 1 and not self.kinds(row)["value"] and self._is_survey_header(below, row):
+                return index
+        return None
+
+    def _is_survey_header(self, row: Row, header: Row) -> bool:
+        """Qualtrics repeats some names beside the questions' text. SurveyMonkey has no id beside its choices."""
+        answers = [other for other in self._data if other.line > row.line]
+        if self.kinds(row)["value"] or not answers:
+            return False
+        if any(cell.startswith('{"ImportId"') for cell in row.cells):
+            return True
+        known = {cell for other in answers for cell in other.cells}
+        repeats = {loosely(cell) for cell in row.filled if cell not in known} & set(map(loosely, header.filled))
+        if repeats & _QUALTRICS_NAMES and row.cells != header.cells:
+            return True
+        is_survey = "respondent" in header.cells[0].lower() or any(cell.endswith("?") for cell in header.cells)
+        lacks_id = header.cells[0] and not row.cells[0] and all(other.cells[0] for other in answers)
+        spans = any(choice and not question for question, choice in zip(header.cells, row.cells, strict=False))
+        unanswered = set(row.filled) - known
+        return bool(
+            unanswered & _SURVEY_PROMPTS or (is_survey and lacks_id and (spans or unanswered == set(row.filled)))
+        )
+
     def first_row(self) -> int:
         """The index of the header, or else of the first row of data."""
         if self.value_columns and (ranks := self._rank_headers()):
@@ -199,7 +228,8 @@ class Head:
         for count, row in enumerate(candidates):
             if (count or second_header) and self.names_the_index(row):
                 return count + 1
-            if not (row.is_rule or self._is_second_header(row, strict) or self._is_header_of_years(row, top)):
+            further = self._is_second_header(row, strict) or self._is_header_of_years(row, top)
+            if not (row.is_rule or further or self._is_survey_header(row, top)):
                 return count
         return len(candidates)
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import zip_longest
 from statistics import mode
 
 from app.errors import Invalid
 from app.tables.columns.words import listed, quoted
-from app.tables.formats.head import Head, Row, kind_of
+from app.tables.formats.head import Head, Row
 from app.tables.formats.raw_table import Reading, no_rows
 
 
@@ -28,17 +28,21 @@ class TableStart:
 
 
 def find_start(
-    head: Sequence[Row], reading: Reading, *, spaced: bool = False, quoted_lines: Sequence[int] = ()
+    head: Sequence[Row],
+    reading: Reading,
+    *,
+    comments: Sequence[Row] = (),
+    spaced: bool = False,
+    quoted_lines: Sequence[int] = (),
 ) -> TableStart:
     """R writes no field above the row names. Its files are `spaced` by blanks or tabs, and by default quoted."""
     options = reading.options
     rows = [row for row in head if any(row.cells)]
     if not rows:
         raise no_rows()
-    if spaced and options.header is not False:
-        rows = _uncommented(rows, reading)
     sample = Head(rows, options.na_values or ())
-    named = sample.row_naming(reading.expected)
+    questions = sample.row_of_questions()
+    named = sample.row_naming(reading.expected) if questions is None else questions
     first = 0
     if options.skip_rows is None:
         first = sample.first_row() if named is None else named
@@ -56,7 +60,7 @@ def find_start(
     units, body = below[:n_units], below[n_units:]
     if not body:
         raise no_rows()
-    _warn_of_skipped(rows[:first], units, reading)
+    _warn_of_skipped([*comments, *rows[:first]], units, reading)
     reading.read_as |= {"header": has_header, "skip_rows": top.line - 1, "skip_units": n_units}
 
     n_fields = mode(len(row.cells) for row in body)
@@ -64,7 +68,9 @@ def find_start(
     one_short = all(len(row.cells) == len(headers) + 1 for row in body) and any(row.cells[-1] for row in body)
     if one_short and spaced and (top.line in quoted_lines or _has_row_numbers(body)):
         headers = ["", *headers]
-    if units and sample.names_the_index(units[-1]) and headers[0] not in reading.expected:
+    if units and first == questions:
+        headers = _with_choices(headers, units[0].cells)
+    elif units and sample.names_the_index(units[-1]) and headers[0] not in reading.expected:
         headers = [*units[-1].filled, *headers[len(units[-1].filled) :]]
     if options.columns is not None:
         if not max(_extent(top), _extent(body[0])) <= len(options.columns) <= len(headers):
@@ -84,18 +90,14 @@ def find_start(
     )
 
 
-def _uncommented(rows: list[Row], reading: Reading) -> list[Row]:
-    """NumPy and gnuplot write the header as the last comment: `# x y z`."""
-    for index, (row, below) in enumerate(pairwise(rows)):
-        if row.cells[0] != "#":
-            break
-        names = row.cells[1:]
-        fits = len(names) == len(below.cells) and "value" not in map(kind_of, names)
-        if fits and below.cells[0] != "#" and "value" in map(kind_of, below.cells):
-            if index:
-                _warn_of_header(Row(row.line, names), has_header=True, looks_like_data=True, reading=reading)
-            return [*rows[:index], Row(row.line, names), *rows[index + 1 :]]
-    return rows
+def _with_choices(questions: Sequence[str], choices: Sequence[str]) -> list[str]:
+    """A question of several parts is written once. Its further columns are named for it and their choice."""
+    names = []
+    question = ""
+    for written, choice in zip_longest(questions, choices, fillvalue=""):
+        question = written or question
+        names.append(f"{question} - {choice}" if choice and not written else written)
+    return names
 
 
 def _has_row_numbers(rows: Sequence[Row]) -> bool:

@@ -151,7 +151,9 @@ def _scale(subject: PlottedModel, class_: Label | None = None) -> str:
 
 
 def _effect_drawing(item: EffectItem, subject: PlottedModel) -> Drawing:
-    return drawing(effects.effect, item, _scale(subject, item.class_), subject.report.spec.inference.confidence)
+    ordered = any(column.spelling.order for column in subject.scoring.inputs if column.name in item.inputs)
+    confidence = subject.report.spec.inference.confidence
+    return drawing(partial(effects.effect, ordered=ordered), item, _scale(subject, item.class_), confidence)
 
 
 def _named_effect(subject: PlottedModel) -> Drawing:

@@ -60,12 +60,12 @@ def title_of(item: EffectItem) -> str:
     return item.term if item.class_ is None else f"{item.term} → {spell(item.class_)}"
 
 
-def effect(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
-    """`scale` says what z is, such as "the log-odds of yes"."""
+def effect(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, ordered: bool) -> None:
+    """`scale` says what z is, such as "the log-odds of yes". Labels that are not `ordered` are ranked by effect."""
     if len(item.types) == 2:
         _pair(axes, item, scale)
     elif item.types == ["categorical"] or _is_a_switch(item.axis_values()[0]):
-        _bars(axes, item, scale, confidence)
+        _bars(axes, item, scale, confidence, ordered=ordered)
     else:
         _curve(axes, item, scale, confidence)
 
@@ -132,11 +132,11 @@ def _date_ticks(axes: "Axes") -> None:
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
-def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
+def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, ordered: bool) -> None:
     [values] = item.axis_values()
     middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
     commonest = np.argsort(-share, kind="stable")[: min(MAX_NAMED_ROWS, np.count_nonzero(share))]
-    in_own_order = not any(isinstance(value, str) for value in values)
+    in_own_order = ordered or not any(isinstance(value, str) for value in values)
     shown = np.sort(commonest) if in_own_order else commonest[np.argsort(-middle[commonest], kind="stable")]
     axes.barh(range(len(shown)), middle[shown], color=BLUE, alpha=0.55, height=0.65)
     axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)

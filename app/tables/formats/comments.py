@@ -1,0 +1,106 @@
+"""The lines above a table that start with `#`. NumPy, gnuplot and others write the header as the last of them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from itertools import dropwhile
+
+from app.tables.columns.words import quoted, tidy
+from app.tables.formats.dialect import WHITESPACE, split_rows
+from app.tables.formats.head import Head, Row, kind_of
+from app.tables.formats.raw_table import Reading
+from app.tables.formats.text import Lines
+
+KEPT_COMMENTS = 1000
+"""How many of the last ones are looked at."""
+_SURELY_COMMENTS = re.compile(rb"(?:(?:#(?:[ #][^\n]*+)?)?\n)*+")
+_SURELY_A_COMMENT = re.compile(r"#(?:[ #]|$)")
+"""`#1` and `#f00` may be cells."""
+_NUMBER_OF = re.compile(r"#(?: of .+)?$")
+"""Names in which the sign means a number."""
+
+
+def count_early_comments(blocks: Iterable[Lines]) -> int:
+    """How many lines of a very long opening comment can be passed over unseen."""
+    count = 0
+    for block in blocks:
+        found = _SURELY_COMMENTS.match(block.data)
+        assert found is not None
+        count += found[0].count(b"\n")
+        if found.end() < len(block.data):
+            break
+    return max(count - KEPT_COMMENTS, 0)
+
+
+def below_comments(lines: Sequence[str]) -> Sequence[str]:
+    """All the lines, if fewer than two would be left to show a table."""
+    below = list(dropwhile(lambda line: line.startswith("#") or not line.strip(), lines))
+    return below if len(below) > 1 else lines
+
+
+def without_comments(
+    lines: Sequence[str], first_line: int, delimiter: str, reading: Reading
+) -> tuple[list[Row], list[str]]:
+    """The comments, and the lines with blanks in their place. A header among them loses its `#`."""
+    options = reading.options
+    lines = list(lines)
+    below = below_comments(lines)
+    split = (Row(above, list(map(tidy, cells))) for above, cells in split_rows(below, delimiter))
+    table = [row for row in split if any(row.cells)]
+    marked = [index for index in range(len(lines) - len(below)) if lines[index].strip()]
+    if not marked or not table:
+        return [], lines
+    for place, index in enumerate(marked):
+        if not _SURELY_A_COMMENT.match(lines[index]) and len(_cells(lines[index], delimiter)) == len(table[0].cells):
+            # It is the header or a row, and so any after it are rows.
+            table[:0] = [Row(0, _cells(lines[other], delimiter)) for other in marked[place + 1 :]]
+            marked = marked[: place + 1]
+            break
+    if options.skip_rows is not None:
+        marked = marked[:1]
+    worded = [index for index in marked if any(map(str.isalnum, lines[index]))] or marked
+    last = worded[-1]
+    names = None if options.header is False else _names(lines[last], delimiter, table)
+    is_row = not _SURELY_A_COMMENT.match(lines[last]) and len(_cells(lines[last], delimiter)) == len(table[0].cells)
+    if names:
+        lines[last] = _line_of(names, delimiter)
+        if len(worded) > 1 and delimiter == WHITESPACE:
+            message = f"The last comment ({quoted(' '.join(names))}) was taken as the header."
+            reading.warn("doubtful_header", f"{message} If it is none, set `header` to false.")
+    if names or is_row or options.skip_rows is not None:
+        marked.remove(last)
+    comments = [Row(first_line + index, [tidy(lines[index])]) for index in marked]
+    for index in marked:
+        lines[index] = "\n"
+    return comments, lines
+
+
+def _names(comment: str, delimiter: str, table: Sequence[Row]) -> list[str] | None:
+    """A word for each column, above a table that has no header of its own."""
+    width = len(table[0].cells)
+    sample = Head(table, ())
+    kinds = sample.kinds(table[0])
+    if kinds["word"] > kinds["value"]:
+        return None
+    # Above nothing but labels, only its form tells a header from a sentence.
+    if not sample.value_columns and (width == 1 or f"{delimiter} " in comment or delimiter not in comment):
+        return None
+    cells = _cells(comment, delimiter)
+    if len(cells) == width and delimiter != WHITESPACE and _NUMBER_OF.match(cells[0]):
+        return cells
+    for gap in (delimiter, WHITESPACE):
+        names = _cells(comment.lstrip("# "), gap)
+        if len(names) == width and all(kind_of(name) == "word" for name in names):
+            return names
+    return None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [tidy(cell) for _, cells in split_rows([line], delimiter) for cell in cells]
+
+
+def _line_of(names: Sequence[str], delimiter: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=" " if delimiter == WHITESPACE else delimiter, lineterminator="\n").writerow(names)
+    return line.getvalue()
