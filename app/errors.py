@@ -86,6 +86,7 @@ NOTE_CODES = {
     "penalty_added",
     "nonlinear",
     "collinear",
+    "no_std_errors",
     "imbalanced",
     "lambda_at_edge",
     "test_set_reused",
