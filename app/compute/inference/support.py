@@ -178,7 +178,7 @@ def _spread_sums(block: DesignBlock, estimate: Estimate, clusters: Ints | None) 
     sums = np.zeros((len(_FREQUENCIES) ** 2, block.width))
     for piece in pieces(block, estimate.train, len(sums)):
         vectors = np.sin(np.outer(_FREQUENCIES, 1.0 + (piece.rows if clusters is None else clusters[piece.rows])))
-        sums += products.column_sums(piece, (vectors[:, None] * vectors).reshape(len(sums), -1), squared=True)
+        sums += products.diagonal(piece, (vectors[:, None] * vectors).reshape(len(sums), -1))
     return sums
 
 
