@@ -54,8 +54,7 @@ def default_features(
 
 def _reason_to_skip(column: ColumnProfile, n_rows: int) -> str | None:
     """`{0}` stands for its name."""
-    ticked_or_blank = column.type in ("categorical", "boolean") and column.n_unique == 1 and column.n_missing > 0
-    if column.n_unique <= 1 and not ticked_or_blank:
+    if column.n_unique <= 1 and not column.is_flag:
         return "is constant" if column.n_unique else "is empty"
     if column.type == "datetime":
         return _DATES
