@@ -11,7 +11,7 @@ from betahat import display, frames, summary, uploads
 from betahat.errors import warn_of
 from betahat.tables import Categories, Table
 from betahat.transport import RETRY_SECONDS, Transport
-from betahat.values import JsonObject, plain, with_column_names
+from betahat.values import JsonObject, plain, with_column_names, with_nulls
 
 Data = Any
 """A file's path, a data frame (pandas, Polars, Arrow), an array, a dict, a list of rows, a row, or a dataset's id."""
@@ -78,6 +78,7 @@ class Client:
 
     def post(self, path: str, **body: Any) -> Any:
         """Such as `post("/compare", models=["churn:2", "churn:1"])`."""
+        body |= {field: with_nulls(body[field]) for field in ("rows", "data") if field in body}
         return self.transport.send("POST", path, body=body).json()
 
     def put(self, path: str, **body: Any) -> Any:

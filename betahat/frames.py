@@ -8,7 +8,7 @@ from itertools import chain, product
 from typing import Any
 
 from betahat.tables import Categories, Table
-from betahat.values import JsonObject, label_text, package_of, plain
+from betahat.values import JsonObject, label_text, labels_of, package_of
 
 Columns = dict[str, Sequence[Any]]
 _CONSTRUCTORS = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
@@ -42,7 +42,7 @@ def of_predictions(reply: JsonObject, library: str | None, given: Table | None, 
 def _as_categories(labels: list[Any], categories: Categories, library: str | None) -> Any:
     """The labels as they are, if the library's categories cannot hold them."""
     levels = categories.levels
-    places = {_as_stored(level): place for place, level in enumerate(plain(levels))}
+    places = {_as_stored(level): place for place, level in enumerate(labels_of(levels))}
     code_of = {label: places.get(_as_stored(label)) for label in set(labels) - {None}}
     if None in code_of.values():
         return labels
@@ -54,7 +54,7 @@ def _as_categories(labels: list[Any], categories: Categories, library: str | Non
         return pd.Categorical.from_codes([-1 if code is None else code for code in codes], dtype=dtype)
     if library == "pyarrow":
         pa = import_module(library)
-        levels = levels if own_dtype else plain(levels)
+        levels = levels if own_dtype else labels_of(levels)
         coded = pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32()), levels, ordered=categories.ordered)
         return coded.cast(own_dtype or coded.type)
     if library == "polars" and own_dtype:

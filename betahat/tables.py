@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from betahat.values import JSON_SCALARS, column_name, is_listing, package_of, plain
+from betahat.values import JSON_SCALARS, column_name, is_listing, labels_of, package_of, plain
 
 Column = Any
 """A list, a NumPy array, or a column of pandas, Polars or Arrow."""
@@ -31,7 +31,7 @@ class Table:
             self.index = data.index
         self.columns: dict[str, Column] = {}
         for label, column in _named_columns(data):
-            self.columns[self._free_name(column_name(label))] = column
+            self.columns[self._free_name(column_name(label).strip())] = column
 
     def _free_name(self, wanted: str) -> str:
         """A repeated name is numbered, as in a file."""
@@ -137,7 +137,7 @@ def cells_of(column: Column) -> list[Any]:
     """As JSON values, with None for NaN."""
     if _type_name(column) == "category":
         categorical = getattr(column, "array", column)
-        labels = [*plain(categorical.categories), None]
+        labels = [*labels_of(categorical.categories), None]
         return [labels[code] for code in categorical.codes.tolist()]
     match package_of(column):
         case "pyarrow":

@@ -6,7 +6,10 @@ from importlib.util import find_spec
 
 from betahat.errors import warn_of
 from betahat.tables import Categories, Column, Table, cells_of, is_typed
-from betahat.values import JsonObject, package_of, plain
+from betahat.values import JsonObject, labels_of, package_of, plain
+
+_MOST_ORDERED_LEVELS = 10_000
+"""The service takes no longer list."""
 
 
 def as_file(table: Table) -> bytes:
@@ -18,7 +21,11 @@ def as_file(table: Table) -> bytes:
 
 def with_types(options: JsonObject, categories: dict[str, Categories]) -> JsonObject:
     """Reading options that say which columns are categories, and in what order. The caller's own types win."""
-    types = {name: plain(own.levels) if own.ordered else "categorical" for name, own in categories.items()}
+    types = {
+        name: labels_of(own.levels) if own.ordered and 0 < len(own.levels) <= _MOST_ORDERED_LEVELS else "categorical"
+        for name, own in categories.items()
+        if name
+    }
     return options | {"types": types | plain(options.get("types") or {})} if types else options
 
 

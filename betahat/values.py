@@ -1,6 +1,7 @@
 """The values of Python, NumPy, pandas, Polars and Arrow, as JSON's."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -88,6 +89,17 @@ def _named(field: str, value: Any) -> Any:
     if field in ("preprocess", "model", "split", "cv", "inference") and isinstance(value, Mapping):
         return with_column_names(value)
     return value
+
+
+def labels_of(levels: Iterable[Any]) -> list[Any]:
+    """A category's levels as single JSON values. A tuple or an infinity is its text."""
+    labels = list(map(plain, levels))
+    return [str(label) if isinstance(label, list) or label in (math.inf, -math.inf) else label for label in labels]
+
+
+def with_nulls(value: Any) -> Any:
+    """Rows in which NaN stands for a missing value, as JSON has them."""
+    return json.loads(json.dumps(plain(value)), parse_constant=lambda _: None)
 
 
 def label_text(label: Any) -> str:
