@@ -136,7 +136,7 @@ def _categories_of(column: Column) -> Categories | None:
 def cells_of(column: Column) -> list[Any]:
     """As JSON values, with None for NaN."""
     if _type_name(column) == "category":
-        categorical = getattr(column, "array", column)
+        categorical = column.array if hasattr(column, "array") else column
         labels = [*labels_of(categorical.categories), None]
         return [labels[code] for code in categorical.codes.tolist()]
     match package_of(column):
