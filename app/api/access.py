@@ -1,6 +1,5 @@
 """Who may call what. This is middleware because FastAPI reads a body before it runs a route's dependencies."""
 
-import ipaddress
 import re
 from functools import lru_cache
 
@@ -8,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.headers import route_path
+from app.api.peers import Peers, is_owner, plain_address
 from app.api.problems import reply
 from app.errors import BetahatError, Forbidden, Unauthorized
 from app.services.keys import Caller, Keyring, Role
@@ -17,6 +17,7 @@ _PREDICTING = re.compile(r"/predict|/models/[^/]+/predict|/v2(/.*)?")
 _READ_ONLY_POSTS = ("/evaluate", "/compare")
 _RANKS = {role: rank for rank, role in enumerate(Role)}
 _HOST = re.compile(r"(?:\[(?P<v6>.*)\]|(?P<name>[^:]*))(?::\d*)?")
+_PROXY_HEADERS = (b"forwarded", b"x-forwarded-", b"x-real-ip")
 _LOCAL = Caller("local", Role.WRITE)
 _GET_A_KEY = "Set BETAHAT_API_KEY or run `betahat keys create`, and send `Authorization: Bearer <key>`."
 
@@ -37,22 +38,24 @@ class Access:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._peers = Peers()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             try:
-                await _admit(scope)
+                await _admit(scope, self._peers)
             except BetahatError as error:
                 return await reply(scope, error)(scope, receive, send)
         return await self._app(scope, receive, send)
 
 
-async def _admit(scope: Scope) -> None:
+async def _admit(scope: Scope, peers: Peers) -> None:
     keys: Keyring = scope["app"].state["keys"]
     headers = dict(scope["headers"])
     needed = role_needed(scope["method"], route_path(scope))
     if keys.keyless:
         _require_local(scope, headers, is_open=needed is None)
+        _require_owner(await peers.user(scope["client"], scope["server"]))
     if needed is None:
         return
     if keys.keyless:
@@ -81,7 +84,7 @@ async def _identify(scope: Scope, keys: Keyring, authorization: bytes) -> Caller
 
 def _require_local(scope: Scope, headers: dict[bytes, bytes], *, is_open: bool) -> None:
     host = headers.get(b"host", b"")
-    if b"forwarded" in headers or any(name.startswith(b"x-forwarded-") for name in headers):
+    if _is_proxied(scope, headers):
         refused = "requests that came through a proxy"
     elif not (scope.get("client") and _is_loopback(scope["client"][0])):
         refused = "callers on other machines"
@@ -91,7 +94,26 @@ def _require_local(scope: Scope, headers: dict[bytes, bytes], *, is_open: bool) 
         refused = "requests from other web sites, even those in BETAHAT_CORS_ORIGINS"
     else:
         return
-    raise Forbidden("local_only", f"Without an API key, this service refuses {refused}. {_GET_A_KEY}")
+    raise _local_only(refused)
+
+
+def _require_owner(user: int | None) -> None:
+    if user is None:
+        raise _local_only("callers that it cannot tell to be the user who started it")
+    if not is_owner(user):
+        raise _local_only("other users of this machine, such as a proxy's")
+
+
+def _local_only(refused: str) -> Forbidden:
+    return Forbidden("local_only", f"Without an API key, this service refuses {refused}. {_GET_A_KEY}")
+
+
+def _is_proxied(scope: Scope, headers: dict[bytes, bytes]) -> bool:
+    """Matters for a proxy that runs as the service's own user, or as root."""
+    # A bare `proxy_pass` in nginx adds no header of its own, but asks HTTP/1.0 to close, as it would anyway.
+    if scope["http_version"] == "1.0" and headers.get(b"connection") == b"close":
+        return True
+    return any(name.startswith(_PROXY_HEADERS) for name in headers)
 
 
 def _is_cross_origin(headers: dict[bytes, bytes], own: bytes, *, is_open: bool) -> bool:
@@ -111,7 +133,6 @@ def _names_loopback(host: bytes) -> bool:
 @lru_cache(maxsize=64)
 def _is_loopback(text: str) -> bool:
     try:
-        address = ipaddress.ip_address(text)
+        return plain_address(text).is_loopback
     except ValueError:
         return False
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

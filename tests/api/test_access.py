@@ -16,6 +16,7 @@ from tests.service import CHURN_ROW, problem
         {"Sec-Fetch-Site": "cross-site"},
         {"Forwarded": "for=192.0.2.1"},
         {"X-Forwarded-For": "192.0.2.1"},
+        {"X-Real-IP": "192.0.2.1"},
     ],
 )
 def test_without_a_key_only_plain_local_callers_are_answered(sqlite_service, headers):
