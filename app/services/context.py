@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, fields
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -14,6 +15,7 @@ from app.jobs.tasks import Tasks
 from app.services.change_feed import ChangeFeed
 from app.settings import Settings
 from app.spec.reading import TableLimits
+from app.store import privacy
 from app.store.database import Database
 from app.store.files import Files
 from app.store.migrate import migrate
@@ -37,19 +39,28 @@ class Context(JobContext):
 @contextmanager
 def open_context(settings: Settings) -> Iterator[Context]:
     """Migrates the database first. No child process starts until one is needed."""
+    privacy.create_privately()
     settings.data_dir.mkdir(parents=True, exist_ok=True)
+    privacy.close_data_dir(settings.data_dir)
     with ExitStack() as stack:
         database = Database(settings)
         stack.callback(database.engine.dispose)
         is_new = migrate(database)
         with database.read() as connection:
             folder = connection.execute(sa.select(installation.c.id)).scalar_one()
+        files = Files(settings.storage_url or str(settings.data_dir.resolve() / "files"), folder)
+        files.require_usable()
+        # Either may lie outside the data directory.
+        if database.is_sqlite:
+            privacy.close_to_others(*privacy.sqlite_files(Path(database.place)))
+        if files.is_local:
+            privacy.close_to_others(Path(files.path()))
         scratch = stack.enter_context(closing(Scratch(settings.data_dir)))
         children = {lane: stack.enter_context(closing(ChildPool(name, settings))) for lane, name in _WARM_UPS.items()}
         yield Context(
             settings=settings,
             database=database,
-            files=Files(settings.storage_url or str(settings.data_dir.resolve() / "files"), folder),
+            files=files,
             scratch=scratch,
             notifier=Notifier(database),
             children=children,

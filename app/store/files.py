@@ -1,14 +1,17 @@
 """Immutable files in a directory or on S3, named `<resource id>/<file>`."""
 
+import logging
 import os
+import re
 import shutil
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pyarrow as pa
 from pyarrow import fs
@@ -17,6 +20,11 @@ from app.errors import Unavailable
 
 _FLUSH_SECONDS = 0.03
 _FLUSH_BYTES = 4 * 2**20
+_CHECK_SECONDS = 3
+_URL = re.compile(r"\w+://|s3:", re.IGNORECASE)
+_BOOLEANS = {"true": True, "false": False}
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -104,24 +112,85 @@ class Files:
             self.filesystem.delete_dir(self.path(resource))
 
     def check(self) -> None:
-        """Raises unless the directory or the bucket is there."""
-        root = _connect(self.url)[1]
-        if not self.is_local:
-            root = root.partition("/")[0]
-        if self.filesystem.get_file_info(root).type != fs.FileType.Directory:
+        """Raises, within seconds, unless the directory or the bucket is there."""
+        if not _probe(self.url).finds_root():
             raise Unavailable("storage_unavailable", "The storage directory or bucket does not exist.")
+
+    def require_usable(self) -> None:
+        """Refuses a wrong setting. An outage is no reason not to start, since predictions need no files."""
+        try:
+            _connect(self.url)
+        except (ValueError, TypeError, pa.ArrowException):
+            # Neither the URL nor the error is quoted, since they may hold a secret.
+            raise _unusable("it must be a directory, or like s3://bucket/folder?region=eu-west-1") from None
+        except OSError as error:
+            raise _unusable(str(error)) from None
+        if self.is_local and not os.access(_connect(self.url)[1], os.W_OK):
+            raise _unusable("this user may not write to the directory")
+        try:
+            if not _probe(self.url).finds_root():
+                raise _unusable("the bucket does not exist")
+        except OSError as error:
+            if "ACCESS_DENIED" in str(error):
+                raise _unusable("the bucket refuses these credentials") from None
+            logger.warning("File storage does not answer. Check BETAHAT_STORAGE_URL", extra={"reason": str(error)})
+
+
+def _unusable(reason: str) -> Unavailable:
+    return Unavailable("storage_unavailable", f"The storage (BETAHAT_STORAGE_URL) cannot be used: {reason}.")
+
+
+class _Probe:
+    """A call to silent storage cannot be interrupted. So it runs in a thread, and callers share the one under way."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._lock = threading.Lock()
+        self._found: Future[bool] | None = None
+
+    def finds_root(self) -> bool:
+        with self._lock:
+            if self._found is None or self._found.done():
+                self._found = Future()
+                threading.Thread(target=self._look, args=[self._found], name="storage", daemon=True).start()
+            found = self._found
+        return found.result(_CHECK_SECONDS)
+
+    def _look(self, found: Future[bool]) -> None:
+        try:
+            filesystem, root = _connect(self._url)
+            if not isinstance(filesystem, fs.LocalFileSystem):
+                root = root.partition("/")[0]
+            found.set_result(filesystem.get_file_info(root).type == fs.FileType.Directory)
+        except Exception as error:
+            found.set_exception(error)
+
+
+_probe = cache(_Probe)
 
 
 @cache
 def _connect(url: str) -> tuple[fs.FileSystem, str]:
-    if "://" in url:
-        filesystem, root = fs.FileSystem.from_uri(url)
-    else:
-        filesystem = fs.LocalFileSystem()
-        root = str(Path(url).resolve())
-    if isinstance(filesystem, fs.LocalFileSystem):
-        Path(root).mkdir(parents=True, exist_ok=True)
-    return filesystem, root.rstrip("/")
+    if url.startswith("file://"):
+        url = fs.FileSystem.from_uri(url)[1]
+    if _URL.match(url):
+        return _connect_s3(url)
+    root = Path(url).resolve()
+    root.mkdir(parents=True, exist_ok=True)
+    return fs.LocalFileSystem(), str(root).rstrip("/")
+
+
+def _connect_s3(url: str) -> tuple[fs.FileSystem, str]:
+    """Arrow's own reading of the URL would try a silent server thirty times. Its constructor tries three."""
+    parts = urlsplit(url)
+    if parts.scheme != "s3" or not parts.hostname or parts.port:
+        raise ValueError
+    options = {name: _BOOLEANS.get(value, value) for name, value in parse_qsl(parts.query, strict_parsing=True)}
+    if parts.username:
+        options |= {"access_key": unquote(parts.username), "secret_key": unquote(parts.password or "")}
+    if not options.keys() & {"region", "endpoint_override"}:
+        options["region"] = fs.resolve_s3_region(parts.hostname)
+    return fs.S3FileSystem(**options), f"{parts.hostname}{unquote(parts.path)}".rstrip("/")
 
 
 def _sync(file: Path) -> None:
