@@ -53,5 +53,7 @@ class _Handler(logging.Handler):
         if record.exc_info and (error := record.exc_info[1]):
             frames = traceback.extract_tb(error.__traceback__)
             fields["exception"] = repr(error) if self._quote_errors else type(error).__name__
+            if isinstance(error, OSError) and error.strerror:
+                fields["reason"] = error.strerror
             fields["traceback"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
         write(record.levelname.lower(), encodable(record.getMessage()), {"logger": record.name, **fields})

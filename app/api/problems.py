@@ -60,7 +60,9 @@ def handle_failures(app: FastAPI) -> None:
 
     @app.exception_handler(OSError)
     async def storage(request: Request, error: OSError) -> Response:
-        logger.error("A file could not be read or written", exc_info=error)
+        # A file that another caller has just deleted is no fault of the service.
+        if not isinstance(error, FileNotFoundError):
+            logger.error("A file could not be read or written", exc_info=error)
         return reply(request.scope, storage_failure(error))
 
 

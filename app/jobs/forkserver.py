@@ -22,7 +22,7 @@ from threadpoolctl import ThreadpoolController
 
 from app import logs
 from app.errors import BetahatError
-from app.outages import unforeseen
+from app.outages import internal_error
 
 _REPORT_SECONDS = 0.1
 
@@ -85,13 +85,14 @@ def _outcome(pipe: Connection, request: bytes, libraries: ThreadpoolController) 
         call, threads = pickle.loads(request)
         libraries.limit(limits=threads)
         return "returned", call(_Reporter(pipe))
-    except BetahatError as error:
+    except (BetahatError, OSError) as error:
+        # A file may have gone with its resource, and only the parent can tell whether that is a fault.
         return "raised", error
     except MemoryError:
         return "out_of_memory", None
-    except Exception as error:
+    except Exception:
         logger.exception("A job raised an exception")
-        return "raised", unforeseen(error)
+        return "raised", internal_error()
 
 
 class _Reporter:

@@ -60,6 +60,7 @@ class Supervisor:
         self._kind = kind
         self._claim = claim
         self._must_stop = must_stop
+        self._progress = (0.0, "starting")
         self._started = self._last_beat = time.monotonic()
 
     def run(self) -> None:
@@ -94,6 +95,8 @@ class Supervisor:
         except BetahatError as error:
             return self._give_up(error)
         except Exception as error:
+            # Deleting a resource takes the files from under its job, which is then withdrawn and has not failed.
+            self._renew()
             logger.exception("A job could not be run", extra={"resource": self._claim.id})
             return self._give_up(unforeseen(error))
 
@@ -108,12 +111,15 @@ class Supervisor:
     def _beat(self, progress: float, stage: str) -> None:
         if self._must_stop():
             raise _Stopping
-        if time.monotonic() - self._last_beat < _HEARTBEAT_SECONDS:
-            return
+        self._progress = progress, stage
+        if time.monotonic() - self._last_beat >= _HEARTBEAT_SECONDS:
+            self._renew()
+
+    def _renew(self) -> None:
         # The job goes on through an outage. If another worker takes it meanwhile, the token keeps this one out.
         with suppress(Unavailable), self._database.write(durable=False) as connection:
             until = self._database.clock + self._context.settings.lease_seconds
-            if not queue.renew(connection, self._claim, until, progress, stage):
+            if not queue.renew(connection, self._claim, until, *self._progress):
                 raise _Withdrawn
         self._last_beat = time.monotonic()
 

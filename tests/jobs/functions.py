@@ -46,3 +46,7 @@ def _keep_file(attempt):
     local = attempt.scratch / "result"
     local.write_text(attempt.token)
     attempt.keep(local, "result")
+
+
+def read_source(attempt):
+    attempt.files.open(f"{attempt.resource}/source")

@@ -115,3 +115,13 @@ def test_warming_up_comes_after_the_fork_where_that_is_safer(monkeypatch, before
     monkeypatch.setattr("app.jobs.children._WARM_BEFORE_FORK", before_fork)
     with closing(ChildPool("tests.jobs.functions:warm_up", Settings(job_niceness=0))) as pool:
         assert pool.run(functions.warmed_up_here, 1, lambda *_: None) is not before_fork
+
+
+def test_a_missing_file_is_logged_as_a_fault_unless_its_job_was_withdrawn(context, jobs, caplog):
+    withdrawn, held = jobs.add(), jobs.add()
+    claim = jobs.take()
+    jobs.step(queue.cancel, datasets, withdrawn)
+    supervise(context, claim, functions.read_source)
+    supervise(context, jobs.take(), functions.read_source)
+    assert [record.resource for record in caplog.records if record.exc_info] == [held]
+    assert (jobs.row(withdrawn).status, json.loads(jobs.row(held).error)["code"]) == ("cancelled", "file_missing")
