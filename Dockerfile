@@ -8,7 +8,7 @@ RUN python -m venv /opt/betahat
 RUN /opt/betahat/bin/pip install --no-cache-dir --constraint constraints.txt '.[dask]'
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --create-home betahat && install --directory --owner betahat /data
+RUN useradd --uid 10001 --create-home betahat && install --directory --owner betahat --mode 700 /data
 COPY --from=build /opt/betahat /opt/betahat
 ENV PATH=/opt/betahat/bin:$PATH BETAHAT_HOST=0.0.0.0 BETAHAT_DATA_DIR=/data
 # The solvers' kernels compile for this processor at the first start, and are kept with the data.
@@ -19,5 +19,6 @@ ENV BETAHAT_DRAIN_SECONDS=4
 USER 10001
 VOLUME /data
 EXPOSE 8000
-HEALTHCHECK --interval=10s --start-period=30s CMD ["python", "-c", "from urllib.request import urlopen; from app.settings import Settings; urlopen(f'http://127.0.0.1:{Settings().port}/ready', timeout=5)"]
+# An empty ProxyHandler keeps the check from going through `http_proxy`.
+HEALTHCHECK --interval=10s --start-period=30s CMD ["python", "-c", "from urllib.request import ProxyHandler, build_opener; from app.settings import Settings; build_opener(ProxyHandler({})).open(f'http://127.0.0.1:{Settings().port}/ready', timeout=5)"]
 CMD ["betahat", "serve"]

@@ -1,13 +1,14 @@
 # One machine:  docker compose --profile single up --build
 # A cluster:    docker compose --profile cluster up --build
-# Both need BETAHAT_API_KEY and POSTGRES_PASSWORD. The S3 server takes S3_SECRET, or else that password.
+# Both read BETAHAT_API_KEY and POSTGRES_PASSWORD from .env beside this file, as docs/operations.md shows.
+# The S3 server takes S3_SECRET, or else that password.
 name: betahat
 
 x-settings: &settings
-  BETAHAT_API_KEY: ${BETAHAT_API_KEY:?Set BETAHAT_API_KEY, such as to the output of openssl rand -hex 32}
+  BETAHAT_API_KEY: ${BETAHAT_API_KEY:?Set BETAHAT_API_KEY in docker/.env, such as to the output of openssl rand -hex 32}
   BETAHAT_DATABASE_URL: postgresql://betahat@postgres/betahat
   BETAHAT_DRAIN_SECONDS: 20
-  PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD}
+  PGPASSWORD: ${POSTGRES_PASSWORD:?Set POSTGRES_PASSWORD in docker/.env}
 
 x-s3-keys: &s3-keys
   AWS_ACCESS_KEY_ID: betahat
@@ -16,6 +17,7 @@ x-s3-keys: &s3-keys
 
 x-cluster-settings: &cluster-settings
   <<: [*settings, *s3-keys]
+  BETAHAT_DATABASE_URL: postgresql://betahat@cluster-postgres/betahat
   BETAHAT_STORAGE_URL: s3://betahat?endpoint_override=s3:8333&scheme=http&region=us-east-1
   BETAHAT_DASK_SCHEDULER: tcp://scheduler:8786
 
@@ -26,20 +28,23 @@ x-betahat: &betahat
   restart: unless-stopped
   # Longer than BETAHAT_DRAIN_SECONDS, so that running jobs can finish or be handed back.
   stop_grace_period: 30s
-  depends_on:
-    postgres: {condition: service_healthy}
 
 x-without-http: &without-http
   healthcheck: {disable: true}
 
-x-after-bucket: &after-bucket
+x-after-postgres: &after-postgres
   depends_on:
     postgres: {condition: service_healthy}
+
+x-after-bucket: &after-bucket
+  depends_on:
+    cluster-postgres: {condition: service_healthy}
     bucket: {condition: service_completed_successfully}
 
 services:
-  postgres:
+  postgres: &postgres
     image: postgres:17
+    profiles: [single]
     restart: unless-stopped
     environment:
       POSTGRES_USER: betahat
@@ -51,7 +56,7 @@ services:
       retries: 30
 
   api:
-    <<: *betahat
+    <<: [*after-postgres, *betahat]
     profiles: [single]
     environment:
       <<: *settings
@@ -60,11 +65,17 @@ services:
     volumes: [files:/data]
 
   worker:
-    <<: [*betahat, *without-http]
+    <<: [*after-postgres, *betahat, *without-http]
     profiles: [single]
     command: [betahat, worker]
     environment: *settings
     volumes: [files:/data]
+
+  # A database refers to its files, and the profiles keep those in different places.
+  cluster-postgres:
+    <<: *postgres
+    profiles: [cluster]
+    volumes: [cluster-database:/var/lib/postgresql/data]
 
   replica:
     <<: [*after-bucket, *betahat]
@@ -98,7 +109,7 @@ services:
       MALLOC_TRIM_THRESHOLD_: "268435456"
 
   s3:
-    image: chrislusf/seaweedfs
+    image: chrislusf/seaweedfs:4.18
     profiles: [cluster]
     restart: unless-stopped
     command: [server, -dir=/data, -s3, -ip.bind=0.0.0.0, -master.telemetry=false, -volume.max=0]
@@ -122,4 +133,5 @@ services:
 volumes:
   database:
   files:
+  cluster-database:
   objects:
