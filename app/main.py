@@ -16,6 +16,7 @@ from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
 from app.api.predict_bodies import WARNINGS_HEADER
+from app.api.prefix import Prefix
 from app.api.problems import handle_failures
 from app.api.routes import (
     aliases,
@@ -96,6 +97,8 @@ def create_app(settings: Settings) -> FastAPI:
     handle_failures(app)
     document(app)
     app.add_middleware(Access)
+    if settings.root_path:
+        app.add_middleware(Prefix)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -24,6 +24,8 @@ Body = TypeVar("Body")
 _MAX_ERRORS = 20
 _GZIP = 16 + zlib.MAX_WBITS
 _UNPACKED_PIECE = 2**20
+# zlib copies whatever follows a member's end, so it is shown little at a time.
+_PACKED_PIECE = 2**13
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _PATTERNS = {NAME_PATTERN: "Use lower-case letters, digits, _ and -, starting with a letter"}
 _ESCAPE = re.compile(rb"\\.")
@@ -86,21 +88,30 @@ class _Gunzip:
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(_GZIP)
-        self.waiting = b""
+        self.waiting = memoryview(b"")
         self.size = 0
 
-    def unpack(self, packed: bytes, *, last: bool) -> bytes:
-        if packed and self._member.eof:
-            self._member = zlib.decompressobj(_GZIP)
-        try:
-            piece = self._member.decompress(packed, _UNPACKED_PIECE)
-        except zlib.error:
-            raise Invalid("invalid_request", "The body is not gzip, as its Content-Encoding says.") from None
-        self.waiting = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+    def unpack(self, packed: bytes | memoryview, *, last: bool) -> bytes:
+        self.waiting = memoryview(packed)
+        piece = bytearray()
+        while self.waiting and len(piece) < _UNPACKED_PIECE:
+            piece += self._step()
         if last and not self.waiting and not self._member.eof:
             raise Invalid("invalid_request", "The body's gzip is cut short.")
         self.size += len(piece)
-        return piece
+        return bytes(piece)
+
+    def _step(self) -> bytes:
+        if self._member.eof:
+            self._member = zlib.decompressobj(_GZIP)
+        shown = self.waiting[:_PACKED_PIECE]
+        try:
+            unpacked = self._member.decompress(shown, _UNPACKED_PIECE)
+        except zlib.error:
+            raise Invalid("invalid_request", "The body is not gzip, as its Content-Encoding says.") from None
+        left = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+        self.waiting = self.waiting[len(shown) - len(left) :]
+        return unpacked
 
 
 async def read_body(request: Request, settings: Settings) -> bytes:

@@ -19,6 +19,8 @@ def media_type(request: Request) -> str:
 
 
 def wants_csv(request: Request) -> bool:
+    """Asking marks the request, so that its reply gets `Vary: Accept`."""
+    request.scope["negotiated"] = True
     return _prefers_csv(header(request, b"accept"))
 
 

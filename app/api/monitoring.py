@@ -53,6 +53,8 @@ class Monitoring:
                 status = message["status"]
                 added = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message.get("headers", ()), *added]
+                if "negotiated" in scope:
+                    message["headers"].append((b"vary", b"Accept"))
             await send(message)
 
         try:

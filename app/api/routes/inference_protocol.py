@@ -108,7 +108,7 @@ async def infer(request: Request) -> Response:
     context = context_of(request)
     body = _Body(await read_body(request, context.settings), header(request, _JSON_LENGTH.lower().encode()))
     if len(body.content) <= LARGE_JSON_BYTES:
-        asked = body.parse(context.settings)
+        asked = body.parse(cached, context.settings)
         n_rows = asked.inputs[0].shape[0]
         if reply := await answer_here(lambda: _answer(cached, asked), cached.loaded, _PLAIN, n_rows, len(body.content)):
             return reply
@@ -120,13 +120,13 @@ class _Body(NamedTuple):
     json_length: bytes
     """Empty unless binary tensors follow the JSON."""
 
-    def parse(self, settings: Settings) -> InferRequest:
+    def parse(self, cached: CachedModel, settings: Settings) -> InferRequest:
         if not re.fullmatch(rb"([1-9][0-9]{0,17})?", self.json_length):
             raise Invalid("invalid_tensor", f"{_JSON_LENGTH} must be the length of the JSON before the tensors' bytes.")
         end = int(self.json_length or len(self.content))
         asked = parse_as(InferRequest, self.content[:end], settings)
         check_count(asked.inputs[0].shape[0], settings.max_prediction_rows)
-        fill_inputs(asked, self.content[end:])
+        fill_inputs(cached.loaded.model, asked, self.content[end:])
         return asked
 
 
@@ -146,7 +146,7 @@ def _answer(cached: CachedModel, asked: InferRequest) -> Response:
 
 
 def _write(cached: CachedModel, body: _Body, settings: Settings, reply: Path) -> dict[str, str]:
-    answer = _answer(cached, body.parse(settings))
+    answer = _answer(cached, body.parse(cached, settings))
     reply.write_bytes(answer.body)
     return {name: value for name, value in answer.headers.items() if name != "content-length"}
 

@@ -41,33 +41,37 @@ def output_tensors(model: Model) -> list[TensorMetadata]:
 
 def as_table(model: Model, tensors: Sequence[Tensor]) -> tuple[list[str], list[Sequence[Any]]]:
     """Column names and rows, from a tensor for each column or from one that holds them all."""
+    names = column_names(model, tensors)
+    if len(tensors) > 1:
+        return names, list(zip(*map(_flat, tensors), strict=True))
+    values = _flat(tensors[0])
+    return names, [values[start : start + len(names)] for start in range(0, len(values), len(names))]
+
+
+def column_names(model: Model, tensors: Sequence[Tensor]) -> list[str]:
+    """Refuses shapes that make no table for this model, without looking at the data."""
     inputs = [column.name for column in model.inputs]
     first = tensors[0]
     if len(tensors) == 1 and inputs and (len(inputs) == 1 or match_column(first.name, inputs) is None):
-        return inputs, _matrix_rows(first, inputs)
+        if (first.shape[1:] or [1]) != [len(inputs)]:
+            expected = f"one tensor for all inputs has [rows, {len(inputs)}], in the order of the model's metadata"
+            raise misshapen(first, expected)
+        return inputs
     n_rows = first.shape[0]
     for tensor in tensors:
         if tensor.shape not in ([n_rows], [n_rows, 1]):
-            raise _misshapen(tensor, f"a column of {n_rows} rows has [{n_rows}] or [{n_rows}, 1]")
-    return [tensor.name for tensor in tensors], list(zip(*map(_flat, tensors), strict=True))
-
-
-def _matrix_rows(tensor: Tensor, inputs: Sequence[str]) -> list[Sequence[Any]]:
-    width = len(inputs)
-    if (tensor.shape[1:] or [1]) != [width]:
-        raise _misshapen(tensor, f"one tensor for all inputs has [rows, {width}], in the order of the model's metadata")
-    values = _flat(tensor)
-    return [values[start : start + width] for start in range(0, len(values), width)]
+            raise misshapen(tensor, f"a column of {n_rows} rows has [{n_rows}] or [{n_rows}, 1]")
+    return [tensor.name for tensor in tensors]
 
 
 def _flat(tensor: Tensor) -> list[Any]:
     values = tensor.data
     if len(tensor.shape) == 2 and values and isinstance(values[0], list):
         if not all(isinstance(row, list) and len(row) == tensor.shape[1] for row in values):
-            raise _misshapen(tensor, f"not every row of its data has {tensor.shape[1]} value(s)")
+            raise misshapen(tensor, f"not every row of its data has {tensor.shape[1]} value(s)")
         values = list(itertools.chain.from_iterable(values))
     if len(values) != math.prod(tensor.shape):
-        raise _misshapen(tensor, f"its data has {len(values):,} value(s)")
+        raise misshapen(tensor, f"its data has {len(values):,} value(s)")
     if tensor.parameters and tensor.parameters.content_type == "pd_json":
         # MLServer's pandas codec sends a column so if it mixes text with other values.
         try:
@@ -77,7 +81,7 @@ def _flat(tensor: Tensor) -> list[Any]:
     return values
 
 
-def _misshapen(tensor: Tensor, conflict: str) -> Invalid:
+def misshapen(tensor: Tensor, conflict: str) -> Invalid:
     return Invalid("invalid_tensor", f"The input {tensor.name!r:.100} has shape {tensor.shape}, but {conflict}.")
 
 
