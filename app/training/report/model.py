@@ -76,7 +76,7 @@ def inputs_of(model: Model, profiles: Profiles) -> list[Input]:
     for column in model.inputs:
         item = Input(name=column.name, type=column.type)
         if column.name in levels:
-            item.levels = sorted(levels[column.name])
+            item.levels = column.in_order(levels[column.name])
             item.type = "boolean" if column.type == "boolean" else "categorical"
         if column.type == "numeric" and (seen := ranges.get(column.name)):
             item.min, item.max = seen
