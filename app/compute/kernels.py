@@ -23,22 +23,24 @@ KERNELS: list["Kernel"] = []
 class Kernel:
     """Runs as plain Python on small arrays, until it has been compiled here or by another process."""
 
-    def __init__(self, function: Callable[..., Any], signature: str, *, reordered: bool, leaf: bool) -> None:
+    def __init__(self, function: Callable[..., Any], signature: str, *, reordered: bool, in_python: bool) -> None:
         self._function = function
         self._signature = signature
         self._reordered = reordered
         self._loaded = False
-        self._seconds_left = _SECONDS_IN_PYTHON if leaf else 0
+        self._seconds_left = _SECONDS_IN_PYTHON if in_python else 0
         self._lock = threading.Lock()
 
     @cached_property
     def _compiled(self) -> Any:
-        return _jit(reordered=self._reordered, cache=True)(self._function)
+        from numba import njit  # Slow to import, and a server imports kernels that it never runs.
+
+        return njit(cache=True, **_options(reordered=self._reordered))(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
         if not self._loaded:
             if self._seconds_left > 0 and not self.suits(sum(map(np.size, arguments))):
-                return self._in_python(arguments)
+                return self._interpret(arguments)
             self.load()
         return self._compiled(*arguments)
 
@@ -67,30 +69,31 @@ class Kernel:
         return Path(self._compiled.stats.cache_path).glob(f"{module}.{self._function.__name__}-*.nbi")
 
     @np.errstate(all="ignore")
-    def _in_python(self, arguments: tuple[Any, ...]) -> Any:
+    def _interpret(self, arguments: tuple[Any, ...]) -> Any:
         start = time.thread_time()
         result = self._function(*arguments)
         self._seconds_left -= time.thread_time() - start
         return result
 
 
-def kernel(signature: str, *, reordered: bool = False, leaf: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
-    """`reordered` lets sums be vectorised. Only a `leaf`, which calls no `subroutine`, can run as Python."""
+def kernel(
+    signature: str, *, reordered: bool = False, in_python: bool = True
+) -> Callable[[Callable[..., Any]], Kernel]:
+    """`reordered` lets sums be vectorised. Without `in_python`, even a small call waits for the compiler."""
 
     def register(function: Callable[..., Any]) -> Kernel:
-        KERNELS.append(Kernel(function, signature, reordered=reordered, leaf=leaf))
+        KERNELS.append(Kernel(function, signature, reordered=reordered, in_python=in_python))
         return KERNELS[-1]
 
     return register
 
 
 def subroutine(*, reordered: bool) -> Any:
-    """For a function that only kernels call. It is compiled into them, so it needs no cache of its own."""
-    return _jit(reordered=reordered, cache=False)
+    """Lets kernels call a plain function. It is cached as part of each, and so only as often as their file changes."""
+    from numba.extending import register_jitable
+
+    return register_jitable(**_options(reordered=reordered))
 
 
-def _jit(*, reordered: bool, cache: bool) -> Any:
-    from numba import njit  # Slow to import, and a server imports kernels that it never runs.
-
-    fastmath = {"reassoc", "contract"} if reordered else False
-    return njit(nogil=True, error_model="numpy", fastmath=fastmath, cache=cache)
+def _options(*, reordered: bool) -> dict[str, Any]:
+    return {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reordered else False}

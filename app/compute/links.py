@@ -39,8 +39,8 @@ def respond(link: Link, z: Floats) -> Floats:
 def slopes(link: Link, predicted: Floats, of_class: int) -> Floats:
     """(scores, n): how a prediction moves with each score. A softmax has a score for each class after the first."""
     if link == "softmax":
-        own = np.arange(1, predicted.shape[1])[:, None] == of_class
-        return predicted[:, of_class] * (own - predicted.T[1:])
+        is_class = np.arange(1, predicted.shape[1])[:, None] == of_class
+        return predicted[:, of_class] * (is_class - predicted.T[1:])
     if link == "logit":
         return (predicted * (1 - predicted))[None]
     return predicted[None] if link == "log" else np.ones((1, len(predicted)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.kernels import subroutine
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,14 @@ class Penalty:
 
     def subgradient(self, b: Floats, gradient: Floats) -> Floats:
         """The smallest of loss plus penalty, from the loss's gradient. It is 0 exactly at an optimum."""
-        return np.where(b == 0, _soft_threshold(gradient, self.l1), gradient + self.l2 * b + self.l1 * np.sign(b))
+        return np.where(b == 0, soft_threshold(gradient, self.l1), gradient + self.l2 * b + self.l1 * np.sign(b))
 
     def proximal_step(self, b: Floats, rate: float | Floats) -> Floats:
-        """The point that minimises the penalty plus its squared distance from b over twice the rate."""
-        return _soft_threshold(b, rate * self.l1) / (1 + rate * self.l2)
+        """What minimises the penalty plus its squared distance from b over twice the rate."""
+        return soft_threshold(b, rate * self.l1) / (1 + rate * self.l2)
 
 
-def _soft_threshold(values: Floats, by: Floats) -> Floats:
-    return values - np.minimum(np.maximum(values, -by), by)
+@subroutine(reordered=False)
+def soft_threshold(values: Floats, by: Floats) -> Floats:
+    """Moves values towards 0, and no further. Kernels call it on single numbers."""
+    return np.maximum(values - by, 0.0) + np.minimum(values + by, 0.0)

@@ -40,7 +40,7 @@ class Options:
     def for_share(self, done: float, share: float) -> "Options":
         return replace(self, progress=part_of(self.progress, done, share))
 
-    def for_part(self, index: int, count: int) -> "Options":
+    def for_one_of(self, index: int, count: int) -> "Options":
         return self.for_share(index / count, 1 / count)
 
 

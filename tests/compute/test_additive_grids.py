@@ -7,8 +7,8 @@ from scipy.interpolate import RegularGridInterpolator
 from app.compute.additive.grids import Ruler, count_nodes
 from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.additive.passes import loss_on_grids, node_weights
-from app.compute.additive.rows import InputRows
-from app.compute.additive.smoothing import summed_loss
+from app.compute.additive.reml import summed_loss
+from app.compute.additive.rows import AdditiveRows
 from app.compute.losses import make_loss
 
 RANDOM = np.random.default_rng(0)
@@ -24,7 +24,7 @@ def rows():
     """On knots, between them, beyond them, and missing."""
     x = np.array([RANDOM.normal(size=400).round(1), RANDOM.normal(size=400), RANDOM.integers(3, size=400)])
     x[RANDOM.random(x.shape) < 0.1] = np.nan
-    return InputRows(x, RANDOM.integers(3, size=400) * 1.0, RANDOM.random(400), np.ones(400), np.zeros((1, 400)))
+    return AdditiveRows(x, RANDOM.integers(3, size=400) * 1.0, RANDOM.random(400), np.ones(400), np.zeros((1, 400)))
 
 
 def test_the_design_matrix_interpolates_as_scipy_does(rows):

@@ -10,7 +10,7 @@ def double(value):
     return 2 * value
 
 def new_kernel():
-    return Kernel(double, "f8(f8)", reordered=False, leaf=True)
+    return Kernel(double, "f8(f8)", reordered=False, in_python=True)
 """
 
 

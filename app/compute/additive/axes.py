@@ -49,7 +49,8 @@ class InputAxis:
         self._rulers: dict[int, Ruler] = {}
         self._shapes: dict[tuple[Ruler, float], PriorShapes] = {}
         if facts.shares is None:
-            self._knots, self._positions = _choose_knots(*_distinct(values, weights, facts.ends))
+            distinct, totals = _distinct(values, weights, facts.ends)
+            self._knots, self._positions = _choose_knots(distinct, totals)
         else:
             self._knots = self._positions = np.arange(len(facts.shares), dtype=float)
         has_missing = not self.labelled and bool(np.isnan(values).any())
@@ -74,10 +75,11 @@ class InputAxis:
         return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
 
     def shapes(self, ruler: Ruler, line_variance: float = 0) -> PriorShapes:
-        """The principal components of the prior, under the rows' distribution: its Karhunen-Loève basis."""
+        """The prior's Karhunen-Loève basis: for its covariance C and the nodes' mass M, the eigenvectors of CM."""
         if (ruler, line_variance) not in self._shapes:
             mass = self.mass(ruler)
             covariance = _centred(self._covariance(ruler, mass, line_variance), mass)
+            # By way of the symmetric √M C √M. Multiplying by C again also reaches the nodes that have no mass.
             root = np.sqrt(mass)
             variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
             kept = np.flatnonzero(variances > 1e-10)[::-1]
@@ -86,9 +88,11 @@ class InputAxis:
         return self._shapes[ruler, line_variance]
 
     def _covariance(self, ruler: Ruler, mass: Floats, line_variance: float) -> Floats:
+        """Levels, and the missing value, are independent. Along a number the prior is a random walk, plus a line."""
         covariance = _SPREAD_OF_LEVELS * np.eye(ruler.size)
         if not self.labelled and mass[:-1].any():
             positions = np.sort(self._positions[: len(ruler.knots)])
+            # Once centred, a random walk's covariance is minus the distance, wherever the walk began.
             walk = -_SPREAD_OF_CURVES * np.abs(positions[:, None] - positions)
             covariance[:-1, :-1] = _centred(walk, mass[:-1] / mass[:-1].sum())
             line = self.line(ruler)
@@ -96,6 +100,7 @@ class InputAxis:
         return covariance
 
     def mass(self, ruler: Ruler) -> Floats:
+        """Each node's share of the rows' weight."""
         if self._shares is not None:
             return np.append(self._shares, 0)
         nodes, weights = corners_on(ruler, self._values)
@@ -138,9 +143,9 @@ def _choose_knots(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _by_halving(positions: Floats) -> Ints:
-    """The two ends, and then again and again the point nearest the middle of the widest gap."""
+    """The two ends, and then again and again the position nearest the middle of the widest gap."""
     chosen = [0, len(positions) - 1]
-    gaps = [(-1.0, 0, len(positions) - 1)]
+    gaps = [(-1.0, 0, len(positions) - 1)]  # Minus the width comes first, so that the heap gives the widest.
     while gaps and len(chosen) < MOST_KNOTS:
         _, first, last = heapq.heappop(gaps)
         if last - first < 2:

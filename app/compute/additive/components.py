@@ -1,15 +1,16 @@
-"""The parts of the model. Each is a group of coefficients that share one normal prior, that is, one ridge penalty.
+"""A component is a group of coefficients that share one normal prior, that is, one ridge penalty.
 
-A curve or a pair is the sum of a smooth part and of local parts on finer and finer grids.
+A curve or a pair is the sum of a smooth component and of local ones on finer and finer grids.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from app.compute.additive.grids import Grid, count_nodes
 from app.compute.arrays import Floats, Ints
@@ -30,6 +31,7 @@ class Component(ABC):
     coefficients: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     """(outputs, width). Until it is fitted, a 0 that stands for all."""
     edf: float = 0
+    """Effective degrees of freedom: how many of its coefficients the rows have set, in place of the prior."""
 
     @property
     def inputs(self) -> Inputs:
@@ -54,8 +56,8 @@ class Component(ABC):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SmoothPart(Component):
-    """A few functions that reach over all the rows. Their covariance with all other such parts is kept."""
+class SmoothComponent(Component):
+    """A few functions that reach over all the rows. Their covariance with all other such components is kept."""
 
     basis: Floats
     """(nodes, width)."""
@@ -72,7 +74,7 @@ class SmoothPart(Component):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LocalPart(Component):
+class LocalComponent(Component):
     """A coefficient for each node that has rows. They overlap little, so only their own variances are kept."""
 
     nodes: Ints
@@ -90,36 +92,46 @@ class LocalPart(Component):
         return totals[:, self.nodes]
 
 
-class Parts:
-    """Coefficients are (outputs, width), with those of the smooth parts first."""
+class Components:
+    """Of one model, whose coefficients are (outputs, width): the intercept, the other smooth ones, then the local."""
 
     def __init__(self, components: Sequence[Component]) -> None:
-        self.smooth = [each for each in components if isinstance(each, SmoothPart)]
-        self.local = [each for each in components if isinstance(each, LocalPart)]
-        self.components: list[Component] = [*self.smooth, *self.local]
-        self.widths = [each.width for each in self.components]
-        self.columns = _spans(self.widths)
+        self.smooth = [each for each in components if isinstance(each, SmoothComponent)]
+        self.local = [each for each in components if isinstance(each, LocalComponent)]
+        self.all: list[Component] = [*self.smooth, *self.local]
+        self.pairs: list[Inputs] = [each.inputs for each in self.smooth if len(each.inputs) == 2]
+        self._widths = [each.width for each in self.all]
+        self._columns = _spans(self._widths)
         self.n_smooth = sum(each.width for each in self.smooth)
-        self.grids = list(dict.fromkeys(each.grid for each in self.components))
+        self.grids = list(dict.fromkeys(each.grid for each in self.all))
         self._nodes = dict(zip(self.grids, _spans(list(map(count_nodes, self.grids))), strict=True))
 
     def __iter__(self) -> Iterator[tuple[Component, slice]]:
-        return zip(self.components, self.columns, strict=True)
+        return zip(self.all, self._columns, strict=True)
 
     def coefficients(self, outputs: int) -> Floats:
-        return np.hstack([np.broadcast_to(each.coefficients, (outputs, each.width)) for each in self.components])
+        return np.hstack([np.broadcast_to(each.coefficients, (outputs, each.width)) for each in self.all])
+
+    def by_column(self, values: ArrayLike) -> NDArray[Any]:
+        """Repeats each component's value for all its columns."""
+        return np.repeat(values, self._widths)
+
+    def totals(self, values: Floats) -> Floats:
+        """Of (outputs, width) values, for each component."""
+        return np.add.reduceat(values.sum(axis=0), [columns.start for columns in self._columns])
 
     def to_nodes(self, coefficients: Floats) -> Floats:
+        """(outputs, the nodes of each of `grids` in turn)."""
         values = np.zeros((len(coefficients), self._nodes[self.grids[-1]].stop))
         for each, columns in self:
             values[:, self._nodes[each.grid]] += each.to_nodes(coefficients[:, columns])
         return values
 
     def from_nodes(self, totals: Floats) -> Floats:
-        return np.hstack([each.from_nodes(totals[:, self._nodes[each.grid]]) for each in self.components])
+        return np.hstack([each.from_nodes(totals[:, self._nodes[each.grid]]) for each in self.all])
 
-    def of_local(self, values: Floats) -> Iterator[tuple[LocalPart, Floats]]:
-        """Deals out values that stand for the local parts' coefficients."""
+    def of_local(self, values: Floats) -> Iterator[tuple[LocalComponent, Floats]]:
+        """Deals out values that stand for the local components' coefficients."""
         spans = _spans([each.width for each in self.local])
         return ((each, values[:, span]) for each, span in zip(self.local, spans, strict=True))
 

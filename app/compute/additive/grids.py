@@ -38,16 +38,34 @@ def count_nodes(grid: Grid) -> int:
     return math.prod(shape_of(grid))
 
 
+class Locator:
+    """Finds values among the knots of some rulers, all at once, so that one row costs little more on many."""
+
+    def __init__(self, rulers: Sequence[Ruler]) -> None:
+        # NaN sorts after infinity, so it lands on the node after the last knot.
+        self._upper_ends = [np.append(ruler.knots[1:], np.inf) for ruler in rulers]
+        self._first_nodes = np.cumsum([0, *(ruler.size for ruler in rulers)])[:-1, None]
+        self._knots = np.concatenate([[], *(np.append(ruler.knots, 0) for ruler in rulers)])
+        # The last knot and the missing value have no next knot, and an infinite gap makes their fractions 0.
+        self._gaps = np.concatenate([[], *(np.append(np.diff(ruler.knots), [np.inf, np.inf]) for ruler in rulers)])
+
+    def locate(self, values: Floats) -> tuple[Ints, Floats]:
+        """For (rulers, n) values: the node at or below each, and how far it is towards the next, from 0 to 1."""
+        found = [ends.searchsorted(row, "right") for ends, row in zip(self._upper_ends, values, strict=True)]
+        lower = np.array(found, np.intp).reshape(values.shape)
+        nodes = lower + self._first_nodes
+        fraction = values - self._knots[nodes]
+        fraction /= self._gaps[nodes]
+        return lower, np.fmax(fraction, 0, out=fraction)
+
+
 def corners_on(ruler: Ruler, values: Floats) -> Corners:
-    count = len(ruler.knots)
-    missing = np.isnan(values)
+    last = ruler.size - 1
     if ruler.labelled:
-        return np.where(missing, count, values).astype(np.int32)[None], (~missing).astype(float)[None]
-    place = np.interp(values, ruler.knots, np.arange(count))
-    place[missing] = count
-    lower = place.astype(np.int32)
-    place -= lower
-    return np.array([lower, np.minimum(lower + 1, count)]), np.array([1 - place, place])
+        missing = np.isnan(values)
+        return np.where(missing, last, values).astype(np.int32)[None], (~missing).astype(float)[None]
+    [lower], [fraction] = Locator([ruler]).locate(values[None])
+    return np.array([lower, np.minimum(lower + 1, last)], np.int32), np.array([1 - fraction, fraction])
 
 
 def refinement(coarse: Ruler, fine: Ruler) -> Floats:
@@ -67,6 +85,7 @@ class Placement:
         self._on_ruler: dict[Ruler, Corners] = {}
 
     def corners(self, grid: Grid) -> Corners:
+        """On a pair, each corner of one ruler goes with each of the other, and their weights multiply."""
         n_rows = self.n_rows
         if not grid:
             return np.zeros((1, n_rows), np.int32), np.ones((1, n_rows))
@@ -82,18 +101,18 @@ class Placement:
 
     def matrix(self, grids: Sequence[Grid]) -> csr_array:
         """(n, nodes of each grid in turn)."""
-        count = sum(math.prod(1 if ruler.labelled else 2 for ruler in grid) for grid in grids)
-        nodes = np.empty((self.n_rows, count), np.int32)
-        weights = np.empty((self.n_rows, count))
+        n_corners = sum(math.prod(1 if ruler.labelled else 2 for ruler in grid) for grid in grids)
+        nodes = np.empty((self.n_rows, n_corners), np.int32)
+        weights = np.empty((self.n_rows, n_corners))
         first_node = filled = 0
         for grid in grids:
-            own_nodes, own_weights = self.corners(grid)
-            corners = slice(filled, filled + len(own_nodes))
-            nodes[:, corners] = own_nodes.T + first_node
-            weights[:, corners] = own_weights.T
+            grid_nodes, grid_weights = self.corners(grid)
+            corners = slice(filled, filled + len(grid_nodes))
+            nodes[:, corners] = grid_nodes.T + first_node
+            weights[:, corners] = grid_weights.T
             first_node += count_nodes(grid)
             filled = corners.stop
-        row_starts = np.arange(self.n_rows + 1, dtype=np.int32) * count
+        row_starts = np.arange(self.n_rows + 1, dtype=np.int32) * n_corners
         return csr_array((weights.ravel(), nodes.ravel(), row_starts), shape=(self.n_rows, first_node))
 
     def totals(self, grid: Grid, values: Floats, *, squared: bool = False) -> Floats:

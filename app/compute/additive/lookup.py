@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.additive.grids import Grid, Ruler, shape_of
+from app.compute.additive.grids import Grid, Locator, Ruler
 from app.compute.arrays import Floats, Ints
 
 _VALUES_AT_ONCE = 1 << 15
@@ -26,12 +26,14 @@ class Lookup:
     def __init__(self, tables: Sequence[EffectTable], outputs: int) -> None:
         self._outputs = outputs
         self._n_tables = len(tables)
-        self._rulers = _Rulers(list(dict.fromkeys(ruler for table in tables for ruler in table.grid)))
+        rulers = list(dict.fromkeys(ruler for table in tables for ruler in table.grid))
+        self._inputs = np.array([ruler.input for ruler in rulers], np.intp)
+        self._locator = Locator(rulers)
         starts = np.cumsum([0, *(table.effect.shape[1] for table in tables)])
         # A row on a last node gives no weight to the next, but still reads it.
-        padding = np.zeros((outputs, 1 + max((ruler.size for ruler in self._rulers.all), default=0)))
+        padding = np.zeros((outputs, 1 + max((ruler.size for ruler in rulers), default=0)))
         self._effects = np.hstack([*(table.effect for table in tables), padding])
-        groups = (_SameShaped(tables, starts, self._rulers, dimensions) for dimensions in (1, 2))
+        groups = (_SameShaped(tables, starts, rulers, dimensions) for dimensions in (1, 2))
         self._groups = [group for group in groups if len(group.places)]
         self._trends = [
             (place, table.grid[0], table.trend) for place, table in enumerate(tables) if table.trend is not None
@@ -40,7 +42,7 @@ class Lookup:
     def effects(self, x: Floats) -> Floats:
         """From inputs (inputs, n), with NaN for missing, to (outputs, tables, n)."""
         effects = np.empty((self._outputs, self._n_tables, x.shape[1]))
-        lower, fraction = self._rulers.locate(x)
+        lower, fraction = self._locator.locate(x[self._inputs])
         for group in self._groups:
             effects[:, group.places] = group.read(self._effects, lower, fraction)
         for place, ruler, trend in self._trends:
@@ -51,45 +53,28 @@ class Lookup:
     def total(self, x: Floats) -> Floats:
         """(outputs, n). Equal rows get equal totals, wherever they stand in a batch."""
         total = np.zeros((self._outputs, x.shape[1]))
+        if not self._n_tables:
+            return total
         step = 1 + max(_VALUES_AT_ONCE // (self._outputs * self._n_tables + 1), 255)
-        for start in range(0, x.shape[1] if self._n_tables else 0, step):
+        for start in range(0, x.shape[1], step):
+            # `cumsum` adds in one order whatever the shape, which `sum` does not.
             total[:, start : start + step] = self.effects(x[:, start : start + step]).cumsum(axis=1)[:, -1]
         return total
-
-
-class _Rulers:
-    def __init__(self, rulers: list[Ruler]) -> None:
-        self.all = rulers
-        self._inputs = np.array([ruler.input for ruler in rulers], np.intp)
-        # NaN sorts after infinity, so it lands on the node after the last knot.
-        self._upper_ends = [np.append(ruler.knots[1:], np.inf) for ruler in rulers]
-        self._firsts = np.cumsum([0, *(ruler.size for ruler in rulers)])[:-1, None]
-        self._knots = np.concatenate([[], *(np.append(ruler.knots, 0) for ruler in rulers)])
-        self._gaps = np.concatenate([[], *(np.append(np.diff(ruler.knots), [np.inf, np.inf]) for ruler in rulers)])
-
-    def locate(self, x: Floats) -> tuple[Ints, Floats]:
-        """(rulers, n): the node at or below each value, and how far the value is towards the next."""
-        values = x[self._inputs]
-        found = [ends.searchsorted(row, "right") for ends, row in zip(self._upper_ends, values, strict=True)]
-        lower = np.array(found, np.intp).reshape(values.shape)
-        nodes = lower + self._firsts
-        values -= self._knots[nodes]
-        values /= self._gaps[nodes]
-        return lower, np.fmax(values, 0, out=values)
 
 
 class _SameShaped:
     """The curves and labels, or the pairs."""
 
-    def __init__(self, tables: Sequence[EffectTable], starts: Ints, rulers: _Rulers, dimensions: int) -> None:
+    def __init__(self, tables: Sequence[EffectTable], starts: Ints, rulers: list[Ruler], dimensions: int) -> None:
         self.places = np.flatnonzero([len(table.grid) == dimensions for table in tables])
         grids = [tables[place].grid for place in self.places.tolist()]
-        numbers = {ruler: number for number, ruler in enumerate(rulers.all)}
+        numbers = {ruler: number for number, ruler in enumerate(rulers)}
         self._rulers = np.array([[numbers[ruler] for ruler in grid] for grid in grids]).T
         self._starts = starts[self.places, None]
-        self._row_lengths = np.array([shape_of(grid)[-1] for grid in grids])[:, None]
+        self._row_lengths = np.array([grid[-1].size for grid in grids])[:, None]
 
     def read(self, effects: Floats, lower: Ints, fraction: Floats) -> Floats:
+        """Interpolates along the last ruler and then, for a pair, between two such lines."""
         along = fraction[self._rulers[-1]]
 
         def on_line(nodes: Ints) -> Floats:

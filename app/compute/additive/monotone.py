@@ -11,8 +11,8 @@ import numpy as np
 from scipy.optimize import nnls
 
 from app.compute.additive.centring import Centring, Tables
+from app.compute.additive.descent import Hessian, LossFunction, penalised
 from app.compute.additive.grids import shape_of
-from app.compute.additive.system import Hessian, LossFunction, penalised
 from app.compute.arrays import Floats, Ints
 
 Directions = Mapping[int, int]
@@ -29,14 +29,15 @@ _MARGIN = 1e-11
 def constrained(
     loss: LossFunction, centring: Centring, hessian: Hessian, start: Floats, directions: Directions, tolerance: float
 ) -> Floats:
-    """Newton's method among the smooth parts, with each step projected onto the constraints."""
+    """Newton's method among the smooth components, with each step projected onto the constraints."""
     [root] = hessian.roots
-    by_step = centring.tables(root, directions)
-    objective = partial(penalised, loss, centring.parts, hessian.penalties)
+    # A move u changes the smooth coefficients by uR, and costs |u|² / 2. These are the tables for each unit of it.
+    per_move = centring.tables(root, directions)
+    objective = partial(penalised, loss, centring.components, hessian.penalties)
 
     def projected(coefficients: Floats) -> Floats:
         moved = coefficients.copy()
-        moved[0, : len(root)] += _least_move(centring, centring.tables(moved, directions), by_step, directions) @ root
+        moved[0, : len(root)] += _least_move(centring, centring.tables(moved, directions), per_move, directions) @ root
         return moved
 
     best = projected(start)
@@ -95,22 +96,23 @@ class _Steps:
         return [pair[0].argmin(axis=1) for pair in self.pairs]
 
     def along(self, nodes: list[Ints]) -> Floats:
+        """(k, steps): the whole effect's steps, with each pair's other input at these nodes."""
         steps = np.arange(self.curve.shape[1])
-        return sum((pair[:, steps, own] for pair, own in zip(self.pairs, nodes, strict=True)), self.curve)
+        return sum((pair[:, steps, node] for pair, node in zip(self.pairs, nodes, strict=True)), self.curve)
 
-    def after(self, move: Floats, by_step: "_Steps") -> "_Steps":
+    def after(self, move: Floats, per_move: "_Steps") -> "_Steps":
         pairs: list[Floats] = [
-            own + np.tensordot(move, change, 1) for own, change in zip(self.pairs, by_step.pairs, strict=True)
+            pair + np.tensordot(move, change, 1) for pair, change in zip(self.pairs, per_move.pairs, strict=True)
         ]
-        return _Steps(self.curve + move @ by_step.curve, pairs)
+        return _Steps(self.curve + move @ per_move.curve, pairs)
 
 
-def _least_move(centring: Centring, tables: Tables, by_step: Tables, directions: Directions) -> Floats:
-    """In whitened coordinates. The constraints are too many to list, so the broken ones are added as they show."""
+def _least_move(centring: Centring, tables: Tables, per_move: Tables, directions: Directions) -> Floats:
+    """The shortest that meets the constraints. They are too many to list, so broken ones are added as they show."""
     held = [(index, direction) for index, direction in directions.items() if (index,) in tables]
-    steps = [(_Steps.of(centring, tables, *each), _Steps.of(centring, by_step, *each)) for each in held]
+    steps = [(_Steps.of(centring, tables, *each), _Steps.of(centring, per_move, *each)) for each in held]
     slack = _SLACK * max((np.abs(tables[index,]).max() for index, _ in held), default=0)
-    move = np.zeros(len(by_step[()]))
+    move = np.zeros(len(per_move[()]))
     # Each column is a constraint: its change with each coordinate of the move, and then what that must make up.
     constraints = np.empty((len(move) + 1, 0))
     for _ in range(_MOST_CUTS):
@@ -118,7 +120,7 @@ def _least_move(centring: Centring, tables: Tables, by_step: Tables, directions:
         if not broken.size:
             break
         constraints = np.hstack([constraints, broken / np.linalg.norm(broken[:-1], axis=0)])
-        # Least distance programming, by way of non-negative least squares (Lawson and Hanson).
+        # Least distance programming, by way of non-negative least squares (Lawson and Hanson, 1974, chapter 23).
         distance = constraints[-1].max()
         scaled = np.vstack([constraints[:-1], constraints[-1] / distance])
         weights = nnls(scaled, np.append(np.zeros(len(move)), 1), maxiter=50 * scaled.shape[1])[0]
@@ -127,8 +129,9 @@ def _least_move(centring: Centring, tables: Tables, by_step: Tables, directions:
 
 
 def _broken(steps: list[tuple[_Steps, _Steps]], move: Floats, slack: float) -> Iterator[Floats]:
-    for unmoved, by_step in steps:
-        moved = unmoved.after(move, by_step)
+    """For each input, the constraints that still fail after `move`, as columns."""
+    for unmoved, per_move in steps:
+        moved = unmoved.after(move, per_move)
         nodes = moved.worst()
         broken = moved.along(nodes)[0] < -slack
-        yield np.vstack([by_step.along(nodes), -unmoved.along(nodes)])[:, broken]
+        yield np.vstack([per_move.along(nodes), -unmoved.along(nodes)])[:, broken]

@@ -12,7 +12,7 @@ from app.compute.quantiles import weighted_median
 
 
 @dataclass(frozen=True)
-class InputRows:
+class AdditiveRows:
     x: Floats
     """(inputs, n): a number, or a level's index. NaN is missing."""
     y: Floats
@@ -38,7 +38,7 @@ class Derivatives:
     """An estimate of the gradient's variance, from that row alone."""
 
     @classmethod
-    def at(cls, rows: InputRows, loss: Loss, z: Floats) -> "Derivatives":
+    def at(cls, rows: AdditiveRows, loss: Loss, z: Floats) -> "Derivatives":
         gradient = rows.weights * loss.gradient(rows.y, z)
         if loss.robust:
             # Its curvature in one row is all or nothing, and says little once the fit has moved. The mean does.
@@ -49,9 +49,24 @@ class Derivatives:
         information += 1e-12 * (information.mean() or 1)
         return cls(gradient, rows.weights * information, gradient**2 / rows.cases)
 
-    def dispersion(self, rows: InputRows, loss: Loss, edf: float) -> float:
-        """The gradient's variance over the curvature, which sets how far the rows outweigh a prior."""
-        if loss.classifies and loss.has_likelihood:
-            return float((self.curvature * rows.weights / rows.cases).sum() / self.curvature.sum())
+
+def measure(rows: AdditiveRows, stated: Loss, z: Floats, edf: float) -> tuple[Loss, Derivatives, float]:
+    """The loss with any open parameter estimated, its derivatives, and the dispersion, which is never 0.
+
+    The dispersion is the gradient's variance over the curvature. It sets how far the rows outweigh a prior.
+    """
+    loss = stated
+    if stated.estimated_parameter:
+        loss = stated.with_estimate(stated.estimate(rows.y, z[0], rows.weights) or float(rows.y.std()) or 1)
+    derivatives = Derivatives.at(rows, loss, z)
+    curvature = derivatives.curvature
+    if loss.classifies and loss.has_likelihood:
+        # The likelihood fixes it at 1, but for the scale of the weights.
+        dispersion = (curvature * rows.weights / rows.cases).sum() / curvature.sum()
+    else:
+        # Pearson's estimate.
         left_for_residuals = max(1 - edf / (rows.cases.sum() * loss.outputs), 0.2)
-        return float(self.noise.sum() / self.curvature.sum() / left_for_residuals)
+        dispersion = derivatives.noise.sum() / curvature.sum() / left_for_residuals
+    # What an exact fit leaves is rounding, and no descent can do better than that.
+    rounding = 1e-20 * (curvature * (z.var() + 1e-8 * z**2)).mean()
+    return loss, derivatives, float(max(dispersion, rounding)) or 1

@@ -1,21 +1,23 @@
-"""What the residuals of a fit say of the parts that it lacks: finer grids, and pairs."""
+"""What the residuals of a fit say of the components that it lacks: finer grids, and pairs."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from app.compute.additive.axes import MOST_KNOTS, InputAxis
-from app.compute.additive.components import Inputs, LocalPart
+from app.compute.additive.components import Inputs, LocalComponent
 from app.compute.additive.gram import row_runs
 from app.compute.additive.priors import CURVE_KNOTS, MOST_LEVELS_IN_A_PAIR, PAIR_KNOTS, PAIR_LINE_VARIANCE
-from app.compute.additive.smoothing import Smoothed
-from app.compute.arrays import Floats
+from app.compute.additive.reml import RemlFit
+from app.compute.arrays import TINY, Floats
 
 _RESOLUTIONS = {1: (PAIR_KNOTS, CURVE_KNOTS, 97, MOST_KNOTS), 2: (PAIR_KNOTS, CURVE_KNOTS, 65)}
-"""Of the local parts of a curve, and of a pair."""
+"""The knots that a local component may have, by the number of its inputs."""
 _LEAST_ROWS = 0.5
+"""On a node that is to get a coefficient."""
 _SIGNAL_TO_NOISE = np.geomspace(1e-3, 1e5, 33)[:, None]
 _SHAPES_OF_A_NUMBER = 5
 _SHAPES_OF_A_LABEL = 12
@@ -24,19 +26,24 @@ _SHORTLIST = 150
 
 
 @dataclass(frozen=True)
-class Promise:
+class Prospect:
     gain: float
     """In log marginal likelihood, if the Hessian were diagonal and nothing else moved."""
     variance: float
     """Of the prior that gives it."""
 
     @classmethod
-    def of(cls, gradient: Floats, noise: Floats, curvature: Floats, dispersion: float) -> "Promise":
-        """From sums over the rows, for each new coefficient."""
+    def of(cls, gradient: Floats, noise: Floats, curvature: Floats, dispersion: float) -> "Prospect":
+        """From sums over the rows, for each new coefficient. The variance is the best of a range.
+
+        A coefficient whose score statistic is χ², and whose prior variance is r times that of its estimate, adds
+        (χ² r / (1 + r) - log(1 + r)) / 2  to the log marginal likelihood.
+        """
         if not curvature.any():
             return cls(0, 1)
-        expected = np.maximum(dispersion * curvature, 1e-300)
-        # Only agreement between different rows counts, so that a lone outlier is no evidence.
+        expected = np.maximum(dispersion * curvature, TINY)
+        # The squared gradient less each row's own square. Only agreement between different rows then counts, so
+        # that a lone outlier is no evidence.
         chi_square = (1 + (gradient**2 - noise) / np.maximum(noise, expected)).ravel()
         ratios = _SIGNAL_TO_NOISE * (curvature / curvature.max()).ravel()
         gains = ((ratios / (1 + ratios)) @ chi_square - np.log1p(ratios).sum(axis=1)) / 2
@@ -44,38 +51,45 @@ class Promise:
         return cls(float(gains[best]), float(_SIGNAL_TO_NOISE[best, 0] * dispersion / curvature.max()))
 
 
-def finer_parts(fit: Smoothed, axes: Sequence[InputAxis], inputs: Inputs, least_gain: float) -> Iterator[LocalPart]:
-    own = [axes[index] for index in inputs]
-    smooth_width = sum(each.width for each in fit.parts.smooth if each.inputs == inputs)
-    if len(inputs) == 1 and own[0].labelled:
-        return
-    if np.prod([axis.n_values - 1 for axis in own]) <= smooth_width:
+def finer_components(
+    fit: RemlFit, axes: Sequence[InputAxis], inputs: Inputs, least_gain: float
+) -> Iterator[LocalComponent]:
+    """The grids on which one effect would gain from a coefficient for each node."""
+    sides = [axes[index] for index in inputs]
+    is_label = len(sides) == 1 and sides[0].labelled
+    smooth_width = sum(each.width for each in fit.components.smooth if each.inputs == inputs)
+    can_take_any_shape = smooth_width >= math.prod(axis.n_values - 1 for axis in sides)
+    if is_label or can_take_any_shape:
         return
     placement = fit.rows.placement
     derivatives = fit.derivatives
-    present = {each.grid for each in fit.parts.local}
-    for grid in dict.fromkeys(tuple(axis.ruler(knots) for axis in own) for knots in _RESOLUTIONS[len(inputs)]):
+    present = {each.grid for each in fit.components.local}
+    grids = dict.fromkeys(tuple(axis.ruler(knots) for axis in sides) for knots in _RESOLUTIONS[len(inputs)])
+    for grid in grids:
         if grid in present:
             continue
-        cases, *gradient = placement.totals(grid, np.vstack([fit.rows.cases, derivatives.gradient]))
+        # Stacked, since placing the rows on a pair's grid costs as much as adding them up.
+        sums = placement.totals(grid, np.vstack([fit.rows.cases, derivatives.gradient]))
         squares = placement.totals(grid, np.vstack([derivatives.noise, derivatives.curvature]), squared=True)
-        nodes = np.flatnonzero(cases >= _LEAST_ROWS * fit.rows.cases.min())
+        nodes = np.flatnonzero(sums[0] >= _LEAST_ROWS * fit.rows.cases.min())
         noise, curvature = np.split(squares[:, nodes], 2)
-        promise = Promise.of(np.array(gradient)[:, nodes], noise, curvature, fit.dispersion)
-        if promise.gain > least_gain:
-            yield LocalPart(grid=grid, nodes=nodes, variance=promise.variance)
+        prospect = Prospect.of(sums[1:, nodes], noise, curvature, fit.dispersion)
+        if prospect.gain > least_gain:
+            yield LocalComponent(grid=grid, nodes=nodes, variance=prospect.variance)
 
 
 class PairScreen:
     """Scores every pair at once, from the products of each input's smoothest shapes."""
 
-    def __init__(self, fit: Smoothed, axes: Sequence[InputAxis]) -> None:
-        """In a wide table, only the inputs that `fit` found strongest take part."""
+    def __init__(self, fit: RemlFit, axes: Sequence[InputAxis], most_pairs: int) -> None:
+        """In a wide table, only the inputs that `fit` found strongest take component."""
+        self.most_pairs = most_pairs
         strength = np.zeros(len(axes))
-        for part in fit.parts.components[1:]:
-            values = part.to_nodes(part.coefficients)
-            strength[list(part.inputs)] += np.abs(values).mean()
+        for component in fit.components.all[1:]:
+            values = component.to_nodes(component.coefficients)
+            strength[list(component.inputs)] += np.abs(values).mean()
         self._columns: dict[int, slice] = {}
+        """Where each input's shapes stand among all."""
         blocks = []
         variances: list[float] = []
         for index in np.argsort(-strength, kind="stable").tolist():
@@ -90,29 +104,35 @@ class PairScreen:
                 variances += shapes.variances[:count].tolist()
         self._shapes = np.hstack([np.empty((len(fit.rows.y), 0), np.float32), *blocks])
         self._variances = np.outer(variances, variances)
-        self.n_pairs = math.comb(len(self._columns), 2)
+        self.n_candidates = math.comb(len(self._columns), 2)
 
-    def promises(self, fit: Smoothed) -> dict[Inputs, Promise]:
-        """Of the pairs that a score test puts first."""
+    def prospects(self, fit: RemlFit) -> dict[Inputs, Prospect]:
+        """Of the pairs that a score test puts first.
+
+        The test is that of a variance component (Lin, 1997): over a pair's coefficients, the sum of the squared
+        gradients less their expected values, over its standard deviation.
+        """
         derivatives = fit.derivatives
         gradient = self._products(derivatives.gradient, power=1) * np.sqrt(self._variances)
         noise = self._products(derivatives.noise, power=2) * self._variances
         curvature = self._products(derivatives.curvature, power=2) * self._variances
         expected = np.maximum(noise, fit.dispersion * curvature)
-        size = expected.max() or 1
-        starts = [columns.start for columns in self._columns.values()]
-        excess, spread = (
-            np.add.reduceat(np.add.reduceat(each.sum(axis=0), starts, axis=0), starts, axis=1)
-            for each in ((gradient**2 - noise) / size, (expected / size) ** 2)
-        )
-        above_diagonal = np.triu_indices(len(starts), 1)
-        statistics = (excess / np.sqrt(spread + 1e-300))[above_diagonal]
-        pairs = np.sort(np.array(list(self._columns))[np.array(above_diagonal)], axis=0).T
-        found: dict[Inputs, Promise] = {}
-        for first, second in pairs[np.argsort(-statistics, kind="stable")[:_SHORTLIST]].tolist():
+        unit = expected.max() or 1  # Keeps the squares in range.
+        excess = self._by_pair((gradient**2 - noise) / unit)
+        statistics = excess / np.sqrt(self._by_pair((expected / unit) ** 2) + TINY)
+        pairs = list(combinations(self._columns, 2))
+        found: dict[Inputs, Prospect] = {}
+        for place in np.argsort(-statistics, kind="stable")[:_SHORTLIST]:
+            first, second = sorted(pairs[place])
             block = np.s_[:, self._columns[first], self._columns[second]]
-            found[first, second] = Promise.of(gradient[block], noise[block], curvature[block], fit.dispersion)
+            found[first, second] = Prospect.of(gradient[block], noise[block], curvature[block], fit.dispersion)
         return found
+
+    def _by_pair(self, values: Floats) -> Floats:
+        """Adds up (outputs, shapes, shapes) values for each pair of inputs, in the order of `combinations`."""
+        starts = [columns.start for columns in self._columns.values()]
+        by_input = np.add.reduceat(np.add.reduceat(values.sum(axis=0), starts, axis=0), starts, axis=1)
+        return by_input[np.triu_indices(len(starts), 1)]
 
     def _products(self, weights: Floats, power: int) -> Floats:
         """(outputs, shapes, shapes): weighted sums of the products of two shapes, or of their squares."""
@@ -120,6 +140,6 @@ class PairScreen:
         size = np.abs(weights).max() or 1
         for run in row_runs(weights.shape[1]):
             shapes = self._shapes[run] ** power
-            for total, own in zip(totals, (weights[:, run] / size).astype(np.float32), strict=True):
-                total += (shapes.T * own) @ shapes
+            for total, row_weights in zip(totals, (weights[:, run] / size).astype(np.float32), strict=True):
+                total += (shapes.T * row_weights) @ shapes
         return totals * size

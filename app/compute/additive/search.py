@@ -1,19 +1,22 @@
-"""Chooses a model's link and its parts: curves first, then pairs and finer grids for as long as they help."""
+"""Chooses a model's link and its components: curves first, then pairs and finer grids for as long as they help.
+
+A new component passes three tests. The residuals must call for it (`screening`). Once fitted, it must raise the
+marginal likelihood. And the round that brought it must lower the leave-one-out loss.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
 from app.compute.additive.axes import InputAxis
-from app.compute.additive.components import Component, Family, Inputs, LocalPart
+from app.compute.additive.components import Component, Family, Inputs, LocalComponent, SmoothComponent
 from app.compute.additive.monotone import Directions
 from app.compute.additive.priors import intercept, main_effect, smooth_pair
-from app.compute.additive.rows import InputRows
-from app.compute.additive.screening import PairScreen, finer_parts
-from app.compute.additive.smoothing import Smoothed, measure, smooth
+from app.compute.additive.reml import RemlFit, fit_reml
+from app.compute.additive.rows import AdditiveRows, measure
+from app.compute.additive.screening import PairScreen, finer_components
 from app.compute.arrays import Floats
 from app.compute.links import respond
 from app.compute.losses import Loss
@@ -21,12 +24,14 @@ from app.compute.quantiles import weighted_median
 
 _ROUNDS = 3
 _PAIRS_A_ROUND = 16
-_FIRST_STEPS = 12
-_LATER_STEPS = 4
+_FIRST_STEPS, _LATER_STEPS = 12, 4
+"""Of REML: from nothing, and from an earlier fit."""
 _STANDARD_ERRORS = 1.5
-_WINSORISED = 3
-_LEAST_EDF = 0.3
+"""By which a round must lower the leave-one-out loss."""
+_WINSORISED_ROWS = 3
+_LEAST_LOCAL_EDF = 0.3
 _FLATTENED = 0.02
+"""Multiplies the variances of a family that shows no more than noise would."""
 # These are in log marginal likelihood.
 _TO_TRY_A_PAIR = 0.2
 _TO_KEEP_A_PAIR = 2.5
@@ -43,62 +48,52 @@ class Wishes:
     pairs: int | Sequence[Inputs]
     """The most to look for, or the very ones."""
     monotone: Directions
-    """These inputs get no local parts, since only smooth ones can be constrained."""
+    """These inputs get no local components, since only smooth ones can be constrained."""
 
 
-def search(rows: InputRows, axes: Sequence[InputAxis], wishes: Wishes) -> Smoothed:
-    loss, *rivals = wishes.losses
-    fit = fit_curves(rows, axes, loss, wishes.monotone)
-    for rival in rivals:
-        other = fit_curves(rows, axes, rival, wishes.monotone)
-        if _gain(_left_out_errors(fit), _left_out_errors(other), rows)[0] > 0:
-            loss, fit = rival, other
+def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> RemlFit:
+    fit = fit_curves(rows, axes, wishes.losses[0], wishes.monotone)
+    for loss in wishes.losses[1:]:
+        rival = fit_curves(rows, axes, loss, wishes.monotone)
+        fall, _ = _mean_fall(_left_out_errors(fit), _left_out_errors(rival), rows)
+        if fall > 0:
+            fit = rival
+
     screen = None
     if not isinstance(wishes.pairs, int):
-        given = [smooth_pair([axes[index] for index in pair], _spread(fit), noise=0) for pair in wishes.pairs]
-        fit = smooth(
-            rows, loss, [*fit.parts.components, *(each for each in given if each.width)], _FIRST_STEPS, fit.gram
-        )
+        listed = [smooth_pair(axes[first], axes[second], fit.row_noise, noise=0) for first, second in wishes.pairs]
+        fit = fit.refit([*fit.components.all, *(pair for pair in listed if pair.width)], _FIRST_STEPS)
     elif wishes.pairs:
-        screen = PairScreen(fit, axes)
+        screen = PairScreen(fit, axes, most_pairs=wishes.pairs)
+
     for _ in range(_ROUNDS):
-        grown = _grown(fit, axes, loss, wishes, screen)
+        grown = _grown(fit, axes, wishes.monotone, screen)
         if grown is None:
             break
-        before, after = (grown.loss.value(rows.y, each.left_out) for each in (fit, grown))
-        gain, error = _gain(before, after, rows)
-        if not gain > _STANDARD_ERRORS * error:
+        fall, error = _mean_fall(grown.loss.value(rows.y, fit.left_out), grown.loss.value(rows.y, grown.left_out), rows)
+        if not fall > _STANDARD_ERRORS * error:
             break
         fit = grown
-    return _without_chance_effects(fit, loss)
+    return _without_chance_effects(fit)
 
 
-def _gain(before: Floats, after: Floats, rows: InputRows) -> tuple[float, float]:
-    """The mean fall in the rows' held-out losses, and its standard error.
-
-    The few largest changes are winsorised: they come from outliers, for which one Newton step is also a poor guess.
-    """
-    fall = np.nan_to_num(before - after)
-    count = min(_WINSORISED, len(fall) // 20)
-    fall = np.clip(fall, *np.sort(fall)[[count, -1 - count]])
-    mean = float(np.average(fall, weights=rows.weights))
-    return mean, float(np.linalg.norm((fall - mean) * rows.weights / np.sqrt(rows.cases)) / rows.weights.sum())
-
-
-def fit_curves(rows: InputRows, axes: Sequence[InputAxis], loss: Loss, monotone: Collection[int] = ()) -> Smoothed:
-    constant = intercept(_null_scores(rows, loss))
+def fit_curves(rows: AdditiveRows, axes: Sequence[InputAxis], loss: Loss, monotone: Collection[int] = ()) -> RemlFit:
+    """An effect for each input, and no pairs."""
+    constant = intercept(_starting_scores(rows, loss))
     _, derivatives, dispersion = measure(rows, loss, constant.coefficients + rows.offset, edf=1)
-    variance = min(dispersion / derivatives.curvature.mean(), np.inf if loss.link == "identity" else 10)
+    # What the intercept leaves unexplained, on the scale of the scores. A rare event would make it huge on a log scale.
+    variance = dispersion / derivatives.curvature.mean()
+    if loss.link != "identity":
+        variance = min(variance, 10)
     components: list[Component] = [constant]
     for index, axis in enumerate(axes):
         components += main_effect(axis, len(axes), variance, monotone=index in monotone)
-    fit = smooth(rows, loss, components, _FIRST_STEPS)
-    if finer := _refinements(fit, axes, monotone):
-        return smooth(rows, loss, [*fit.parts.components, *finer], _LATER_STEPS, fit.gram)
-    return fit
+    fit = fit_reml(rows, loss, components, _FIRST_STEPS)
+    finer = _refinements(fit, axes, monotone)
+    return fit.refit([*fit.components.all, *finer], _LATER_STEPS) if finer else fit
 
 
-def _null_scores(rows: InputRows, loss: Loss) -> Floats:
+def _starting_scores(rows: AdditiveRows, loss: Loss) -> Floats:
     if loss.robust:
         return np.array([weighted_median(rows.y - rows.offset[0], rows.weights)])
     mean = np.average(loss.response(rows.y), axis=1, weights=rows.weights)
@@ -110,87 +105,92 @@ def _null_scores(rows: InputRows, loss: Loss) -> Floats:
     return guess - np.average(rows.offset, axis=1, weights=rows.weights)
 
 
-def _spread(fit: Smoothed) -> float:
-    return fit.dispersion / float(fit.derivatives.curvature.mean())
-
-
-def _left_out_errors(fit: Smoothed) -> Floats:
+def _left_out_errors(fit: RemlFit) -> Floats:
     """Absolute, since the largest few would decide by squares."""
     return np.abs(respond(fit.loss.link, fit.left_out) - fit.rows.y)
 
 
-def _refinements(fit: Smoothed, axes: Sequence[InputAxis], monotone: Collection[int]) -> list[LocalPart]:
-    effects = dict.fromkeys(each.inputs for each in fit.parts.components[1:])
-    free = [inputs for inputs in effects if not any(index in monotone for index in inputs)]
-    # The best of many candidates looks good by chance, which matters less once the inputs have shown some effect.
-    explains = sum(each.edf for each in fit.parts.components[1:]) > len(axes)
-    least_gain = _TO_REFINE if explains else np.log(3 * len(axes)) + _TO_FIND_ANY
-    return [part for inputs in free for part in finer_parts(fit, axes, inputs, least_gain)]
+def _mean_fall(before: Floats, after: Floats, rows: AdditiveRows) -> tuple[float, float]:
+    """Of the rows' held-out losses, with its standard error.
+
+    The few largest changes are winsorised: they come from outliers, for which one Newton step is also a poor guess.
+    """
+    fall = np.nan_to_num(before - after)
+    ordered = np.sort(fall)
+    count = min(_WINSORISED_ROWS, len(fall) // 20)
+    fall = np.clip(fall, ordered[count], ordered[-1 - count])
+    mean = float(np.average(fall, weights=rows.weights))
+    return mean, float(np.linalg.norm((fall - mean) * rows.weights / np.sqrt(rows.cases)) / rows.weights.sum())
 
 
 def _grown(
-    fit: Smoothed, axes: Sequence[InputAxis], loss: Loss, wishes: Wishes, screen: PairScreen | None
-) -> Smoothed | None:
-    """With the parts that the residuals call for and that then prove their worth. None if there are none."""
-    new: list[Component] = [*_refinements(fit, axes, wishes.monotone)]
-    present = {each.inputs for each in fit.parts.components if len(each.inputs) == 2}
-    most = wishes.pairs if isinstance(wishes.pairs, int) else 0
-    if screen and screen.n_pairs and len(present) < most:
-        promises = screen.promises(fit)
-        hopeful = [pair for pair, own in promises.items() if own.gain > _TO_TRY_A_PAIR and pair not in present]
-        for pair in sorted(hopeful, key=lambda pair: -promises[pair].gain)[:_PAIRS_A_ROUND]:
-            new.append(
-                smooth_pair([axes[index] for index in pair], promises[pair].variance, _spread(fit) / len(fit.rows.y))
-            )
+    fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int], screen: PairScreen | None
+) -> RemlFit | None:
+    """With the components that the residuals call for and that then prove their worth. None if there are none."""
+    new = [*_refinements(fit, axes, monotone), *(_likely_pairs(fit, axes, screen) if screen else [])]
     if not new:
         return None
-    grown = smooth(fit.rows, loss, [*fit.parts.components, *new], _LATER_STEPS, fit.gram)
-    unproven = _unproven(grown, screen.n_pairs, most) if screen else set()
-    kept = [
-        each
-        for each in grown.parts.components
-        if each.inputs not in unproven and not (isinstance(each, LocalPart) and each.edf < _LEAST_EDF)
-    ]
-    if {each.key for each in kept} == {each.key for each in fit.parts.components}:
+    grown = fit.refit([*fit.components.all, *new], _LATER_STEPS)
+    unproven = _unproven_pairs(grown, screen) if screen else []
+    idle = [each for each in grown.components.local if each.edf < _LEAST_LOCAL_EDF]
+    kept = [each for each in grown.components.all if each.inputs not in unproven and each not in idle]
+    if {each.key for each in kept} == {each.key for each in fit.components.all}:
         return None
-    return grown if len(kept) == len(grown.parts.components) else smooth(fit.rows, loss, kept, 1, grown.gram)
+    return grown.refit(kept, most_steps=1) if unproven or idle else grown
 
 
-def _unproven(fit: Smoothed, n_candidates: int, most: int) -> set[Inputs]:
-    """The prior odds on a pair are the number that are in over the number that are out, so the first needs most."""
-    pairs = [each.inputs for each in fit.parts.smooth if len(each.inputs) == 2]
-    evidence = {pair: fit.evidence(partial(_is_of, pair)) for pair in pairs}
+def _refinements(fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int]) -> list[LocalComponent]:
+    with_prior = fit.components.all[1:]
+    effects = dict.fromkeys(each.inputs for each in with_prior if set(each.inputs).isdisjoint(monotone))
+    # The best of many candidates looks good by chance, which matters less once the inputs have shown some effect.
+    shows_effects = sum(each.edf for each in with_prior) > len(axes)
+    least_gain = _TO_REFINE if shows_effects else np.log(3 * len(axes)) + _TO_FIND_ANY
+    return [finer for inputs in effects for finer in finer_components(fit, axes, inputs, least_gain)]
+
+
+def _likely_pairs(fit: RemlFit, axes: Sequence[InputAxis], screen: PairScreen) -> list[SmoothComponent]:
+    present = fit.components.pairs
+    if not screen.n_candidates or len(present) >= screen.most_pairs:
+        return []
+    prospects = screen.prospects(fit)
+    likely = [pair for pair in prospects if prospects[pair].gain > _TO_TRY_A_PAIR and pair not in present]
+    likely.sort(key=lambda pair: -prospects[pair].gain)
+    noise = fit.row_noise / len(fit.rows.y)
+    return [
+        smooth_pair(axes[first], axes[second], prospects[first, second].variance, noise)
+        for first, second in likely[:_PAIRS_A_ROUND]
+    ]
+
+
+def _unproven_pairs(fit: RemlFit, screen: PairScreen) -> list[Inputs]:
+    components = fit.components
+    evidence = {
+        pair: fit.evidence([each for each in components.all if each.inputs == pair]) for pair in components.pairs
+    }
     ranked = sorted(evidence, key=lambda pair: -evidence[pair])
-    if not ranked or evidence[ranked[0]] < np.log(n_candidates) + _TO_FIND_ANY:
-        return set(ranked)
-    count = min(len(ranked), most)
-    while count > 1 and evidence[ranked[count - 1]] < max(
-        np.log((n_candidates - count + 1) / count) - 1, _TO_KEEP_A_PAIR
-    ):
-        count -= 1
-    return set(ranked[count:])
+    if not ranked or evidence[ranked[0]] < np.log(screen.n_candidates) + _TO_FIND_ANY:
+        return ranked
+    for count in range(min(len(ranked), screen.most_pairs), 1, -1):
+        # The prior odds against a pair are the number that are out over the number that are in.
+        log_odds_against = np.log((screen.n_candidates - count + 1) / count)
+        if evidence[ranked[count - 1]] >= max(log_odds_against - 1, _TO_KEEP_A_PAIR):
+            return ranked[count:]
+    return ranked[1:]
 
 
-def _is_of(inputs: Inputs, part: Component) -> bool:
-    return part.inputs == inputs
-
-
-def _is_in(family: Family, part: Component) -> bool:
-    return part.family == family
-
-
-def _without_chance_effects(fit: Smoothed, loss: Loss) -> Smoothed:
+def _without_chance_effects(fit: RemlFit) -> RemlFit:
     """REML finds a little variance in half of all noise. Where it is no more than that, a family is all but flat."""
-    families = sorted({each.family for each in fit.parts.smooth if each.family})
+    families: set[Family] = {each.family for each in fit.components.smooth if each.family}
     while families:
         # One at a time, since lines and curves can each stand in for the other.
-        evidence, weakest = min((fit.evidence(partial(_is_in, family)), family) for family in families)
+        members = {family: [each for each in fit.components.all if each.family == family] for family in families}
+        evidence, weakest = min((fit.evidence(members[family]), family) for family in families)
         if evidence >= _TO_KEEP_A_FAMILY:
             break
         families.remove(weakest)
         flattened = [
             replace(each, variance=each.variance * _FLATTENED) if each.family == weakest else each
-            for each in fit.parts.components
+            for each in fit.components.all
         ]
-        fit = smooth(fit.rows, loss, flattened, 1, fit.gram)
+        fit = fit.refit(flattened, most_steps=1)
     return fit

@@ -69,7 +69,7 @@ def _add_product(high: float, low: float, a: float, a_low: float, b: float, b_lo
     return total, low + (error + _fused_multiply_add(a, b, -product) + (a * b_low + a_low * b))
 
 
-@kernel("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", leaf=False)
+@kernel("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", in_python=False)
 def _add_scores(columns: Floats, columns_low: Floats, coefficients: Floats, total: Floats) -> None:
     high, low = total[0], total[1]
     for j in range(len(columns)):
@@ -79,7 +79,7 @@ def _add_scores(columns: Floats, columns_low: Floats, coefficients: Floats, tota
             high[i], low[i] = _add_product(high[i], low[i], a[i], a_low[i], b, b_low)
 
 
-@kernel("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", leaf=False)
+@kernel("void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])", in_python=False)
 def _add_column_sums(columns: Floats, columns_low: Floats, by_row: Floats, total: Floats) -> None:
     for j in range(len(columns)):
         high, low = np.zeros(_LANES), np.zeros(_LANES)
@@ -92,7 +92,7 @@ def _add_column_sums(columns: Floats, columns_low: Floats, by_row: Floats, total
             total[0, j], total[1, j] = _add_product(total[0, j], total[1, j], high[i], low[i], 1.0, 0.0)
 
 
-@kernel("void(f8[::1], i4[::1], f8[:, ::1], i4[::1], f8[:, ::1])", leaf=False)
+@kernel("void(f8[::1], i4[::1], f8[:, ::1], i4[::1], f8[:, ::1])", in_python=False)
 def _add_entries(values: Floats, sources: Ints, vector: Floats, targets: Ints, total: Floats) -> None:
     """A sparse matrix times a vector. Each value reads the vector at its source, and adds to its target."""
     for k, value in enumerate(values):

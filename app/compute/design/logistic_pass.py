@@ -39,7 +39,9 @@ def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats) -
     return _sweep(for_kernel(dense), unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base))
 
 
-@kernel("(f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1])", reordered=True, leaf=False)
+@kernel(
+    "(f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1])", reordered=True, in_python=False
+)
 def _sweep(
     dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
 ) -> tuple[Floats, Floats, Floats]:

@@ -44,7 +44,7 @@ def solve(exact: Solver, problem: Problem, lambdas: Floats, options: Options) ->
             fit.set_loss(problem.with_loss(loss.with_estimate(path.estimate[0, index])))
         optimum = None if loss.smooth else known.objective[0, index]
         penalty = problem.penalty(0).at(lambda_)
-        last, path.history = fit.descend(penalty, b, optimum, options.for_part(index, len(lambdas)))
+        last, path.history = fit.descend(penalty, b, optimum, options.for_one_of(index, len(lambdas)))
         path.coefficients[0, index] = b = last.b
         path.objective[0, index] = last.objective
         path.optimality[0, index] = last.optimality

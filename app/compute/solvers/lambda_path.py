@@ -30,16 +30,16 @@ _HUGE_LAMBDA = 1e100
 def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio: float | None) -> Floats:
     """n values, evenly spaced in their logarithm, for the rows that `fold` trains on."""
     problem = problem.select([fold])
-    parts = [problem]
+    problems = [problem]
     if problem.loss.link == "one_vs_rest":
-        parts = [problem.against_rest(index) for index in range(problem.loss.outputs)]
+        problems = [problem.against_rest(index) for index in range(problem.loss.outputs)]
     if l1_ratio > 0:
         # Slightly above the exact value, where rounding could let a coefficient in.
-        top = (1 + 1e-9) * max(map(_lasso_top, parts)) / l1_ratio or 1.0
+        top = (1 + 1e-9) * max(map(_lasso_top, problems)) / l1_ratio or 1.0
         wide = problem.size - 1 > problem.design.cell_rows[problem.folds[0].train].sum()
         bottom = top * (1e-2 if wide else 1e-4)
     else:
-        smallest, largest = np.transpose([_eigenvalue_range(part) for part in parts])
+        smallest, largest = np.transpose([_eigenvalue_range(each) for each in problems])
         top = _RIDGE_TOP * largest.max()
         bottom = smallest.min() * (
             _RIDGE_BOTTOM_FOR_CLASSES if problem.loss.link == "logit" or problem.loss.classifies else _RIDGE_BOTTOM
@@ -99,8 +99,8 @@ def _null_curvature(problem: Problem) -> float:
     b = objective.first_guess()
     if problem.loss.estimated_parameter:
         ParameterSearch(objective, b)  # Gives the objective's loss a value for it.
-    point = objective.evaluate(objective.folds, b)
-    spread = float(point.mean_square[0] / max(2 * point.value[0], TINY)) or 1.0
+    iterate = objective.evaluate(objective.folds, b)
+    spread = float(iterate.mean_square[0] / max(2 * iterate.value[0], TINY)) or 1.0
     if problem.loss.robust or not problem.loss.smooth:
         return spread
     plan = HessianPlan(coupled=False, shared=False, sampled=1)

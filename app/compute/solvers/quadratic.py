@@ -10,6 +10,7 @@ import numpy as np
 
 from app.compute.arrays import EPSILON, Floats, Ints
 from app.compute.kernels import kernel, subroutine
+from app.compute.penalties import soft_threshold
 
 # A pivot this small beside its diagonal entry marks a column that depends on the earlier ones.
 _DEPENDENT = 1e-13
@@ -53,7 +54,7 @@ def minimise_along_path(
     return _follow(np.ascontiguousarray(hessian, float), linear, l1, l2, start, float(tolerance))
 
 
-@kernel("(f8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8)", reordered=True, leaf=False)
+@kernel("(f8[:, ::1], f8[::1], f8[:, ::1], f8[:, ::1], f8[::1], f8)", reordered=True, in_python=False)
 def _follow(
     hessian: Floats, linear: Floats, l1: Floats, l2: Floats, b: Floats, tolerance: float
 ) -> tuple[Floats, Ints]:
@@ -118,7 +119,7 @@ def _sweep(quadratic: _Quadratic, b: Floats, residual: Floats, noise: float) -> 
         if roots[j] == 0 or stays_out:
             continue
         target = residual[j] + hessian[j, j] * b[j]
-        value = np.sign(target) * (abs(target) - l1[j]) / (hessian[j, j] + l2[j]) if abs(target) > l1[j] else 0.0
+        value = soft_threshold(target, l1[j]) / (hessian[j, j] + l2[j])
         _subtract(residual, value - b[j], hessian[j])
         b[j] = value
 

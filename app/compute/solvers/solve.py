@@ -61,18 +61,18 @@ def _solve_in_groups(choice: Choice, problem: Problem, lambdas: Floats, options:
     )
 
     def solve_group(folds: Ints) -> Path:
-        own = options.for_share(folds[0] / count, 0 if threaded else len(folds) / count)
+        for_group = options.for_share(folds[0] / count, 0 if threaded else len(folds) / count)
         if options.start is not None:
-            own = replace(own, start=options.start[folds])
-        return _SOLVERS[choice.name](problem.select(folds), lambdas, own)
+            for_group = replace(for_group, start=options.start[folds])
+        return _SOLVERS[choice.name](problem.select(folds), lambdas, for_group)
 
     groups = np.split(np.arange(count), range(size, count, size))
     path = Path.blank(choice.name, problem, lambdas)
     with closing(Threads(min(blas_threads(), _MAX_THREADS) if threaded else 1)) as threads:
-        # Each part is copied in as it comes, since a wide path is large.
-        for folds, part in zip(groups, threads.map(solve_group, groups), strict=True):
-            path.coefficients[folds] = part.coefficients
-            path.put(folds, part)
+        # Each group's path is copied in as it comes, since a wide path is large.
+        for folds, solved in zip(groups, threads.map(solve_group, groups), strict=True):
+            path.coefficients[folds] = solved.coefficients
+            path.put(folds, solved)
     return path
 
 
@@ -97,22 +97,22 @@ _SOLVERS: dict[str, Solver] = {
 def _one_vs_rest(problem: Problem, lambdas: Floats, options: Options) -> Path:
     """The objective is the sum over the classes, and the optimality that of the worst."""
     count = problem.loss.outputs
-    parts = []
+    paths = []
     for index in range(count):
-        own = options.for_part(index, count)
+        for_class = options.for_one_of(index, count)
         if options.start is not None:
-            own = replace(own, start=options.start[:, index : index + 1])
+            for_class = replace(for_class, start=options.start[:, index : index + 1])
         if options.initial is not None and np.shape(options.initial)[:-1] == (count,):
-            own = replace(own, initial=options.initial[[index]])
-        parts.append(solve(problem.against_rest(index), lambdas, own))
+            for_class = replace(for_class, initial=options.initial[[index]])
+        paths.append(solve(problem.against_rest(index), lambdas, for_class))
     return Path(
-        parts[0].solver,
-        np.concatenate([part.coefficients for part in parts], axis=2),
-        np.sum([part.objective for part in parts], axis=0),
-        np.max([part.optimality for part in parts], axis=0),
-        np.all([part.converged for part in parts], axis=0),
-        np.max([part.iterations for part in parts], axis=0),
-        _summed([part.history for part in parts]),
+        paths[0].solver,
+        np.concatenate([path.coefficients for path in paths], axis=2),
+        np.sum([path.objective for path in paths], axis=0),
+        np.max([path.optimality for path in paths], axis=0),
+        np.all([path.converged for path in paths], axis=0),
+        np.max([path.iterations for path in paths], axis=0),
+        _summed([path.history for path in paths]),
     )
 
 

@@ -36,18 +36,18 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
         l1 = batch[:, 0]
         chosen |= _likeliest(gradient, unit_l1, l1[-1], among=~chosen, most=max(_LEAST_ADDED, chosen.sum() // 2))
         warm = replace(options.for_share(done / len(lambdas), 0), start=b[None])
-        part, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
-        path.put(np.s_[:, done : done + _BATCH], part)
+        narrowed, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
+        path.put(np.s_[:, done : done + _BATCH], narrowed)
         violated = (np.abs(gradients).max(axis=1) > np.outer(l1 * (1 + 1e-12), unit_l1)) & ~chosen
         # The fits before the first violation stand. The others are made again.
         n_valid = min(np.flatnonzero(violated.any(axis=1)).tolist(), default=len(batch))
         if n_valid:
-            path.coefficients[0][done : done + n_valid, :, chosen] = part.coefficients[0, :n_valid]
-            if options.keep_duals and part.duals is not None:
-                duals.append(part.duals[:, :n_valid])
+            path.coefficients[0][done : done + n_valid, :, chosen] = narrowed.coefficients[0, :n_valid]
+            if options.keep_duals and narrowed.duals is not None:
+                duals.append(narrowed.duals[:, :n_valid])
             done += n_valid
             b = path.coefficients[0, done - 1]
-            chosen[chosen] = part.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
+            chosen[chosen] = narrowed.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
         gradient = gradients[min(n_valid, len(batch) - 1)]
         if n_valid < len(batch):
             chosen |= _likeliest(gradient, unit_l1, l1[n_valid], among=violated[n_valid], most=problem.n_rows)

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, logit
 from threadpoolctl import threadpool_limits
 
 from app.compute.additive.axes import InputAxis, InputFacts
-from app.compute.additive.rows import Derivatives, InputRows
+from app.compute.additive.rows import AdditiveRows, Derivatives
 from app.compute.additive.search import fit_curves
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.losses import Loss
@@ -52,7 +52,7 @@ def nonlinearity(fitted: Fitted, fit: Fit, n_classes: int | None) -> Iterator[No
         yield Notice(code="nonlinear", message=message, column=columns[0], columns=columns)
 
 
-def _sample(fitted: Fitted, loss: Loss) -> tuple[InputRows, list[str]]:
+def _sample(fitted: Fitted, loss: Loss) -> tuple[AdditiveRows, list[str]]:
     """The numbers that are features by themselves, and their names. The linear model's scores are the offset."""
     shared = fitted.fitter.shared
     places: dict[str, int] = {}
@@ -64,7 +64,7 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[InputRows, list[str]]:
     x = fitted.sample.dense[list(places.values())][:, order]
     scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order]))
     weights = scores.weights_or_ones
-    return InputRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss)), list(places)
+    return AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss)), list(places)
 
 
 @np.errstate(all="ignore")
@@ -75,7 +75,7 @@ def _z(scores: Scores, loss: Loss) -> Floats:
     return predicted if loss.link == "identity" else np.log(np.maximum(predicted, 1e-300))
 
 
-def _bent(rows: InputRows, loss: Loss) -> Ints:
+def _bent(rows: AdditiveRows, loss: Loss) -> Ints:
     """The inputs along which the residuals wave by more than chance, most first: a score test on cosines of ranks."""
     derivatives = Derivatives.at(rows, loss, rows.offset)
     waves = _waves(rows.x)
@@ -105,7 +105,7 @@ def _waves(x: Floats) -> Floats:
     return by_rank.take(ranks, axis=1).swapaxes(0, 1)
 
 
-def _gain_from_curves(rows: InputRows, loss: Loss) -> float:
+def _gain_from_curves(rows: AdditiveRows, loss: Loss) -> float:
     axes = [InputAxis(index, values, rows.weights, InputFacts()) for index, values in enumerate(rows.x)]
     left_out = fit_curves(rows, axes, loss).left_out
     with_lines, with_curves = (loss.value(rows.y, z) @ rows.weights for z in (rows.offset, left_out))

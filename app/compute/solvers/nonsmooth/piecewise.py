@@ -37,7 +37,7 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
         if not (penalty.l1.any() or penalty.l2.any()):
             # Whitened columns span no direction in which collinear ones cancel, which gives the smallest solution.
             basis = dependence(problem, 0).root
-        fit = _KinkedFit(basis, penalty, null_objective, options.for_part(index, len(lambdas)))
+        fit = _KinkedFit(basis, penalty, null_objective, options.for_one_of(index, len(lambdas)))
         b, slopes = fit.solve(rows, b, null)
         path.coefficients[0, index, 0] = b
         path.objective[0, index] = replace(rows, l2=penalty.l2).value(b) + penalty.l1 @ np.abs(b)

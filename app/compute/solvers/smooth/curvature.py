@@ -11,7 +11,7 @@ import numpy as np
 
 from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.penalties import Penalty
-from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.objective import Iterate, Objective
 from app.compute.solvers.smooth.passes import HessianPlan
 
 # With this many rows for each column, folds have much the same Hessian.
@@ -53,7 +53,7 @@ class Curvature(ABC):
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         """Makes the model agree that `step` changes the gradient by `change`."""
 
-    def refresh(self, folds: Ints, point: Point, nearly_done: Bools) -> None:
+    def refresh(self, folds: Ints, iterate: Iterate, nearly_done: Bools) -> None:
         """Measures the curvature again, where that is worth its cost."""
         wasted = self._wasted[folds]
         unusable = np.isinf(wasted)
@@ -61,16 +61,16 @@ class Curvature(ABC):
         if not (unusable | due).any():
             return
         self._wasted[folds] = 0
-        moved = lengths(point.b - self._measured_at[folds]).max() > _SMALL_MOVE
+        moved = lengths(iterate.b - self._measured_at[folds]).max() > _SMALL_MOVE
         stale = moved or self.objective.loss.robust or unusable.any()
         if not stale and not self._improve_plan():
             return
-        typical_residual = 2 * point.value / np.sqrt(np.maximum(point.mean_square, TINY))
+        typical_residual = 2 * iterate.value / np.sqrt(np.maximum(iterate.mean_square, TINY))
         self._radius[folds] = np.minimum(self._radius[folds], typical_residual)
-        self._measured_at[folds] = point.b
-        self._measure(folds, point.b, self._radius[folds])
+        self._measured_at[folds] = iterate.b
+        self._measure(folds, iterate.b, self._radius[folds])
 
-    def learn(self, folds: Ints, old: Point, new: Point) -> None:
+    def learn(self, folds: Ints, old: Iterate, new: Iterate) -> None:
         """A quasi-Newton update, where the step shows positive curvature beyond rounding error."""
         step = new.b - old.b
         change = new.gradient - old.gradient

@@ -1,6 +1,6 @@
 """Minimises  mean loss + penalty  by a backtracking line search towards the minimum of a quadratic model.
 
-Each pass over the rows tries one point for every fold.
+Each pass over the rows tries one iterate for every fold.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.penalties import Penalty
 from app.compute.solvers.smooth.curvature import Curvature, dots, lengths
-from app.compute.solvers.smooth.objective import Point
+from app.compute.solvers.smooth.objective import Iterate
 
 _SUFFICIENT_DECREASE = 1e-4
 # A change in the objective below this share of it may be rounding error.
@@ -22,19 +22,19 @@ _LONGEST_STEP = 10.0
 
 
 class Descent:
-    """One run at one penalty. It moves `point`, which holds every fold."""
+    """One run at one penalty. It moves `iterate`, which holds every fold."""
 
-    def __init__(self, curvature: Curvature, point: Point, penalty: Penalty, goal: Floats) -> None:
+    def __init__(self, curvature: Curvature, iterate: Iterate, penalty: Penalty, goal: Floats) -> None:
         """`goal` is the violation of the optimality conditions at which each fold stops."""
         self._curvature = curvature
         self._objective = curvature.objective
-        self._point = point
+        self._point = iterate
         self._penalty = penalty
         self._goal = goal
         count = len(goal)
-        self.violation = self._objective.violation(self._objective.folds, point, penalty)
+        self.violation = self._objective.violation(self._objective.folds, iterate, penalty)
         self.iterations = np.zeros(count, int)
-        self._target = point.b.copy()
+        self._target = iterate.b.copy()
         self._share = np.ones(count)
         """How much of the way to the target to try next."""
         self._searching = np.zeros(count, bool)
@@ -44,7 +44,7 @@ class Descent:
         self._stalled = np.zeros(count, int)
 
     def try_from(self, b: Floats, gradient: Floats) -> None:
-        """Tries a step from an extrapolated point, and keeps it where it is better."""
+        """Tries a step from an extrapolated iterate, and keeps it where it is better."""
         folds = np.flatnonzero(self.violation > self._goal)
         if not len(folds):
             return
@@ -111,7 +111,7 @@ class Descent:
             self._curvature.adapt_radius(folds, trial.b - here.b, shortened=share < 1)
         self._move(folds, here, trial)
 
-    def _move(self, folds: Ints, here: Point, there: Point) -> None:
+    def _move(self, folds: Ints, here: Iterate, there: Iterate) -> None:
         if not len(folds):
             return
         self._curvature.learn(folds, here, there)
@@ -124,7 +124,7 @@ class Descent:
         self._stalled[folds[record]] = 0
 
 
-def _change(here: Point, there: Point, penalty: Penalty) -> Floats:
+def _change(here: Iterate, there: Iterate, penalty: Penalty) -> Floats:
     """In the objective. Near the optimum the values differ by rounding alone, but the gradients still tell."""
     with np.errstate(over="ignore", invalid="ignore"):
         measured = there.value - here.value

@@ -11,10 +11,10 @@ from scipy.linalg import lapack
 
 from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.kernels import kernel
-from app.compute.penalties import Penalty
+from app.compute.penalties import Penalty, soft_threshold
 from app.compute.solvers.choice import MAX_EXACT, count_preconditioners
 from app.compute.solvers.smooth.curvature import Curvature, couple
-from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.objective import Iterate, Objective
 
 _MEMORY = 20
 # Added to the diagonal, beside its mean, so that flat directions get steps of a finite length.
@@ -103,12 +103,12 @@ class LimitedMemory(Curvature):
             _PASSES_BEFORE_COUPLING if self.exact and objective.loss.link == "softmax" else np.inf
         )
 
-    def refresh(self, folds: Ints, point: Point, nearly_done: Bools) -> None:
+    def refresh(self, folds: Ints, iterate: Iterate, nearly_done: Bools) -> None:
         self._passes_to_coupling -= 1
         if self._passes_to_coupling == 0:
             self._make_plan(coupled=True)
             self.charge(self.objective.folds, np.inf)
-        super().refresh(folds, point, nearly_done)
+        super().refresh(folds, iterate, nearly_done)
 
     def target(self, folds: Ints, b: Floats, gradient: Floats, penalty: Penalty, tolerance: Floats) -> Floats:
         result = np.empty(b.shape)
@@ -130,8 +130,8 @@ class LimitedMemory(Curvature):
             blocks = np.empty((len(folds), 0, 0, 0))
             diagonals = self.objective.hessian_diagonal(folds, b, radius)
         diagonals += _DAMPING * diagonals.mean(axis=(1, 2), keepdims=True) + TINY
-        for fold, diagonal, own_blocks in zip(folds, diagonals, blocks, strict=True):
-            self._models[fold].reset(np.resize(diagonal, self.shape[1:]), own_blocks)
+        for fold, diagonal, fold_blocks in zip(folds, diagonals, blocks, strict=True):
+            self._models[fold].reset(np.resize(diagonal, self.shape[1:]), fold_blocks)
 
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         for fold, pair in zip(folds, zip(step, change, strict=True), strict=True):
@@ -172,7 +172,7 @@ def _descend(
                     curvature += signs[m] * vectors[k, j, m] ** 2
                 curvature = max(curvature, 1e-9 * diagonal[k, j])
                 target = curvature * b[k, j] - gradient
-                value = np.sign(target) * max(abs(target) - l1[j], 0.0) / (curvature + l2[j])
+                value = soft_threshold(target, l1[j]) / (curvature + l2[j])
                 step = value - b[k, j]
                 b[k, j] = value
                 if step == 0:

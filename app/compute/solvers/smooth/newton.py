@@ -45,7 +45,7 @@ class Newton(Curvature):
     def _update(self, folds: Ints, step: Floats, change: Floats) -> None:
         """H + yy'/(y's) - Hss'H/(s'Hs), for step s and change y, unless the two divisors are far apart."""
         step = self._flat(step)
-        expected = [self._hessians[fold] @ own for fold, own in zip(folds, step, strict=True)]
+        expected = [self._hessians[fold] @ step[index] for index, fold in enumerate(folds)]
         pair = np.stack([self._flat(change), expected], axis=1)
         divisors = np.matvec(pair, step)
         sound = divisors.min(axis=1) > 1e-3 * divisors.max(axis=1)

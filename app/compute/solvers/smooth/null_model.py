@@ -6,24 +6,24 @@ from app.compute.arrays import EPSILON, TINY, Floats
 from app.compute.penalties import Penalty
 from app.compute.solvers.smooth.descent import Descent
 from app.compute.solvers.smooth.newton import Newton
-from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.objective import Iterate, Objective
 
 
-def null_model(objective: Objective) -> Point:
+def null_model(objective: Objective) -> Iterate:
     folds = objective.folds
     b = objective.first_guess()
-    point = objective.evaluate(folds, b)
-    goal = 1e-13 * null_gradient(point)
-    if (np.abs(point.gradient[..., 0]).max(axis=1) <= goal).all():
-        return point
+    iterate = objective.evaluate(folds, b)
+    goal = 1e-13 * null_gradient(iterate)
+    if (np.abs(iterate.gradient[..., 0]).max(axis=1) <= goal).all():
+        return iterate
     # The descent moves b through this view.
-    intercepts = Point(b[..., :1], point.value, point.gradient[..., :1], point.mean_square)
+    intercepts = Iterate(b[..., :1], iterate.value, iterate.gradient[..., :1], iterate.mean_square)
     zero = np.zeros((len(folds), 1, 1))
     newton = Newton(objective.intercept_only())
     Descent(newton, intercepts, Penalty(zero, zero), goal=np.zeros(len(folds))).run(newton.max_iterations)
     return objective.evaluate(folds, b)
 
 
-def null_gradient(null: Point) -> Floats:
+def null_gradient(null: Iterate) -> Floats:
     """(F,): the largest entry of the gradient, and above 0 even where the intercept explains everything."""
     return np.maximum(np.abs(null.gradient).max(axis=(1, 2)), EPSILON * np.sqrt(null.mean_square) + TINY)

@@ -22,7 +22,7 @@ _ROUNDING = 8 * EPSILON
 
 
 @dataclass
-class Point:
+class Iterate:
     """Coefficients, and the loss there without the penalty. The first axis is the fold."""
 
     b: Floats
@@ -31,10 +31,10 @@ class Point:
     mean_square: Floats
     """Of the loss's derivative in z."""
 
-    def select(self, folds: Ints | Bools) -> "Point":
-        return Point(self.b[folds], self.value[folds], self.gradient[folds], self.mean_square[folds])
+    def select(self, folds: Ints | Bools) -> "Iterate":
+        return Iterate(self.b[folds], self.value[folds], self.gradient[folds], self.mean_square[folds])
 
-    def put(self, folds: Ints, other: "Point") -> None:
+    def put(self, folds: Ints, other: "Iterate") -> None:
         self.b[folds] = other.b
         self.value[folds] = other.value
         self.gradient[folds] = other.gradient
@@ -93,9 +93,9 @@ class Objective:
         b[..., 0] = self._best_score - self._mean_offset[:, None]
         return b * self.free
 
-    def evaluate(self, folds: Ints, b: Floats) -> Point:
+    def evaluate(self, folds: Ints, b: Floats) -> Iterate:
         value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b))
-        return Point(b, value, self._apply(self._from_base, folds, gradient), square)
+        return Iterate(b, value, self._apply(self._from_base, folds, gradient), square)
 
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
         """(folds, m, P, P); see `passes.hessians`."""
@@ -122,25 +122,25 @@ class Objective:
     def scored_rows(self, folds: Ints, b: Floats) -> Floats:
         return np.concatenate(list(self._blocks.map(passes.scored_rows, *self._arguments(folds, b))), axis=-1)
 
-    def violation(self, folds: Ints, point: Point, penalty: Penalty) -> Floats:
+    def violation(self, folds: Ints, iterate: Iterate, penalty: Penalty) -> Floats:
         """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
-        violation = np.abs(penalty.subgradient(point.b, point.gradient))
-        return np.where(violation <= self._rounding(folds, point), 0, violation).max(axis=(1, 2))
+        violation = np.abs(penalty.subgradient(iterate.b, iterate.gradient))
+        return np.where(violation <= self._rounding(folds, iterate), 0, violation).max(axis=(1, 2))
 
-    def _rounding(self, folds: Ints, point: Point) -> Floats:
+    def _rounding(self, folds: Ints, iterate: Iterate) -> Floats:
         """(folds, 1, P): how far rounding may have moved the gradient, through its terms and through the scores."""
         sizes = self.column_sizes[folds]
-        scores = (np.abs(point.b) * sizes).sum(axis=2).max(axis=1) + self._offset_size[folds]
+        scores = (np.abs(iterate.b) * sizes).sum(axis=2).max(axis=1) + self._offset_size[folds]
         # A robust loss has far less curvature on average than at its minimum; this ratio is 1 for a parabola.
-        overall = point.mean_square / np.maximum(2 * point.value, TINY * (1 + point.mean_square))
-        curvature = np.where(point.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
+        overall = iterate.mean_square / np.maximum(2 * iterate.value, TINY * (1 + iterate.mean_square))
+        curvature = np.where(iterate.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
         if self.loss.fixed_bend:
             # However large the residuals are, the minimum has a row in the bend for each coefficient.
             curvature = np.maximum(curvature, min(1, self.problem.size / self.problem.n_rows))
         # Class labels, shares, and counts that are all 0, are known on a scale of 1.
         no_counts = (self.loss.link == "log") & (self._response[folds, 0] == 0)
         unit = np.where((self.loss.link not in ("identity", "log")) | no_counts, 1, 0)
-        return _ROUNDING * sizes * (np.sqrt(point.mean_square) + curvature * scores + unit)[:, None, None]
+        return _ROUNDING * sizes * (np.sqrt(iterate.mean_square) + curvature * scores + unit)[:, None, None]
 
     def _arguments(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:
         return self._fits.select(folds), self._apply(self._to_base, folds, b)

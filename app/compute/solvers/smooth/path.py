@@ -13,7 +13,7 @@ from app.compute.solution import Options, Path, Step
 from app.compute.solvers.smooth.curvature import Curvature
 from app.compute.solvers.smooth.descent import Descent
 from app.compute.solvers.smooth.null_model import null_gradient, null_model
-from app.compute.solvers.smooth.objective import Objective, Point
+from app.compute.solvers.smooth.objective import Iterate, Objective
 from app.compute.solvers.smooth.parameter_search import ParameterSearch
 
 _MAX_ROUNDS = 100
@@ -28,7 +28,7 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
     if options.start is not None:
         options = replace(options, start=options.start - as_intercept)
     state = _PathState(Objective(problem, level), options, method)
-    point = state.point
+    iterate = state.iterate
     path = Path.blank(method.name, problem, lambdas)
     units = [problem.penalty(fold) for fold in range(len(problem.folds))]
     unit = Penalty(np.array([[each.l1] for each in units]), np.array([[each.l2] for each in units]))
@@ -36,17 +36,17 @@ def follow_path(method: type[Curvature], problem: Problem, lambdas: Floats, opti
     estimates = []
     for index, lambda_ in enumerate(lambdas):
         penalty = unit.at(lambda_)
-        part = options.for_part(index, len(lambdas))
-        settled = state.fit(penalty, recent.at(lambda_), part)
-        recent.add(lambda_, point)
-        path.coefficients[:, index] = point.b + as_intercept
-        path.objective[:, index] = point.value + penalty.value(point.b)
+        share = options.for_one_of(index, len(lambdas))
+        settled = state.fit(penalty, recent.at(lambda_), share)
+        recent.add(lambda_, iterate)
+        path.coefficients[:, index] = iterate.b + as_intercept
+        path.objective[:, index] = iterate.value + penalty.value(iterate.b)
         path.optimality[:, index] = state.optimality
         path.iterations[:, index] = state.iterations
         path.converged[:, index] = settled & (state.optimality <= state.tolerance)
         if state.search:
             estimates.append(state.search.value)
-        part.progress(1)
+        share.progress(1)
     path.estimate = np.column_stack(estimates) if estimates else None
     path.history = state.history
     return path
@@ -63,30 +63,30 @@ class _PathState:
         self.search = None
         if objective.loss.estimated_parameter:
             self.search = ParameterSearch(objective, objective.first_guess() if start is None else start)
-        self.point = self._fit_null()
+        self.iterate = self._fit_null()
         if start is not None:
             warm = objective.evaluate(objective.folds, start)
-            usable = np.flatnonzero(warm.value <= self.point.value)
-            self.point.put(usable, warm.select(usable))
+            usable = np.flatnonzero(warm.value <= self.iterate.value)
+            self.iterate.put(usable, warm.select(usable))
         self.history: list[Step] = []
 
     def fit(self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options) -> Bools:
         """Returns the folds whose loss has settled: all of them, unless it has a parameter to estimate."""
         self.history = []
         self._done = 0.0
-        self.iterations = np.zeros(len(self.point.b), int)
+        self.iterations = np.zeros(len(self.iterate.b), int)
         self._centre_classes(penalty)
         self._narrow_by_stages(penalty)
         self._descend(penalty, guess, options)
         if not self.search:
-            return np.ones(len(self.point.b), bool)
+            return np.ones(len(self.iterate.b), bool)
         self.search.restart()
         for _ in range(_MAX_ROUNDS):
-            settled = self.search.advance(self.point.b, 100 * self.tolerance)
+            settled = self.search.advance(self.iterate.b, 100 * self.tolerance)
             if settled.all():
                 break
             moved = np.flatnonzero(~settled)
-            self.point.put(moved, self._objective.evaluate(moved, self.point.b[moved]))
+            self.iterate.put(moved, self._objective.evaluate(moved, self.iterate.b[moved]))
             if options.final or np.abs(np.log(self.search.value / self._null_estimate)).max() > 0.1:
                 self._fit_null()
             self._descend(penalty, None, options)
@@ -96,34 +96,34 @@ class _PathState:
         """On large residuals log-cosh is nearly a kink, where Newton's steps jam. Fits with wider bends lead there."""
         objective = self._objective
         loss = objective.loss
-        residual = float(self.point.value.max())
+        residual = float(self.iterate.value.max())
         if not loss.fixed_bend or residual < _NEARLY_A_KINK:
             return
         last: list[Floats] = []
         for width in _STAGE ** np.arange(int(math.log(residual, _STAGE)), -1, -1.0):
             objective.loss = loss.widened(width)
             # Once the same rows stay in the bend, the solution is linear in its width.
-            b = self.point.b if len(last) < 2 else last[-1] + (last[-1] - last[-2]) / _STAGE
-            self.point.put(objective.folds, objective.evaluate(objective.folds, b))
+            b = self.iterate.b if len(last) < 2 else last[-1] + (last[-1] - last[-2]) / _STAGE
+            self.iterate.put(objective.folds, objective.evaluate(objective.folds, b))
             self._curvature.charge(objective.folds, np.inf)
-            descent = Descent(self._curvature, self.point, penalty, goal=1e-5 * self._null_gradient)
+            descent = Descent(self._curvature, self.iterate, penalty, goal=1e-5 * self._null_gradient)
             descent.run(self._curvature.max_iterations)
             self.iterations += descent.iterations
-            last.append(self.point.b.copy())
+            last.append(self.iterate.b.copy())
         objective.loss = loss
 
     def _descend(self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options) -> None:
         def report(descent: Descent) -> None:
             if options.final:
-                b = self.point.b[-1]
-                own = penalty.select(-1)
-                norm = np.linalg.norm(own.subgradient(b, self.point.gradient[-1]))
-                self.history.append(Step(float(self.point.value[-1] + own.value(b)), float(norm)))
+                b = self.iterate.b[-1]
+                of_final = penalty.select(-1)
+                norm = np.linalg.norm(of_final.subgradient(b, self.iterate.gradient[-1]))
+                self.history.append(Step(float(self.iterate.value[-1] + of_final.value(b)), float(norm)))
             left = max((descent.violation / self._null_gradient).max(), self.tolerance)
             self._done = max(self._done, np.log(left) / np.log(self.tolerance))
             options.progress(float(self._done))
 
-        descent = Descent(self._curvature, self.point, penalty, goal=self.tolerance * self._null_gradient)
+        descent = Descent(self._curvature, self.iterate, penalty, goal=self.tolerance * self._null_gradient)
         if guess:
             descent.try_from(*guess)
         descent.run(options.max_iterations or self._curvature.max_iterations, report)
@@ -132,7 +132,7 @@ class _PathState:
         self.optimality = descent.violation / self._null_gradient
         self.iterations += descent.iterations
 
-    def _fit_null(self) -> Point:
+    def _fit_null(self) -> Iterate:
         null = null_model(self._objective)
         self._null_gradient = null_gradient(null)
         self._null_estimate = self.search.value if self.search else 1.0
@@ -141,32 +141,34 @@ class _PathState:
     def _centre_classes(self, penalty: Penalty) -> None:
         """Without an L1 term, the optimum adds up to 0 over the classes, and steps keep whatever sum they find."""
         if self._objective.loss.link == "softmax":
-            self.point.b -= self.point.b.mean(axis=1, keepdims=True) * (penalty.l1 == 0)
+            self.iterate.b -= self.iterate.b.mean(axis=1, keepdims=True) * (penalty.l1 == 0)
 
 
 class _Extrapolation:
-    """Of the last few coefficients and gradients, in log lambda. It gives a point to step from without a pass."""
+    """Of the last few coefficients and gradients, in log lambda. It gives a start without a pass, and saves a tenth."""
 
     def __init__(self) -> None:
-        self._points: deque[tuple[float, Floats]] = deque(maxlen=3)
+        self._recent: deque[tuple[float, Floats]] = deque(maxlen=3)
 
-    def add(self, lambda_: Floats, point: Point) -> None:
+    def add(self, lambda_: Floats, iterate: Iterate) -> None:
         if not self._continues(lambda_):
-            self._points.clear()
+            self._recent.clear()
         if lambda_.any():
-            self._points.append((np.log(lambda_.sum()), np.array([point.b, point.gradient])))
+            self._recent.append((np.log(lambda_.sum()), np.array([iterate.b, iterate.gradient])))
 
     def at(self, lambda_: Floats) -> tuple[Floats, Floats] | None:
         """By Lagrange's formula, unless its weights would magnify errors."""
-        if len(self._points) < 2 or not self._continues(lambda_):
+        if len(self._recent) < 2 or not self._continues(lambda_):
             return None
-        places, values = zip(*self._points, strict=True)
+        places, values = zip(*self._recent, strict=True)
         place = np.log(lambda_.sum())
-        weights = [math.prod((place - other) / (own - other) for other in places if other != own) for own in places]
+        weights = [
+            math.prod((place - other) / (known - other) for other in places if other != known) for known in places
+        ]
         if max(map(abs, weights)) > 6:
             return None
         b, gradient = np.tensordot(weights, values, 1)
         return b, gradient
 
     def _continues(self, lambda_: Floats) -> bool:
-        return bool(self._points and lambda_.any() and 0 < self._points[-1][0] - np.log(lambda_.sum()) < 1)
+        return bool(self._recent and lambda_.any() and 0 < self._recent[-1][0] - np.log(lambda_.sum()) < 1)

@@ -11,7 +11,7 @@ from app.compute.additive.axes import InputFacts
 from app.compute.additive.components import Inputs
 from app.compute.additive.fit import AdditiveFit, fit_additive
 from app.compute.additive.lookup import EffectTable, Lookup
-from app.compute.additive.rows import InputRows
+from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import Wishes
 from app.compute.arrays import Floats, Ints
 from app.compute.design.matrix import DesignBlock
@@ -128,7 +128,7 @@ class AdditiveFitter(Fitter):
             setattr(fit, name, getattr(loss, name, None))
         return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())})
 
-    def _fit(self, index: int, rows: TrainingRows, sample: InputRows, facts: list[InputFacts]) -> FoldFit:
+    def _fit(self, index: int, rows: TrainingRows, sample: AdditiveRows, facts: list[InputFacts]) -> FoldFit:
         layout = self.shared.candidate.layout
         monotone = {rows.values.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
@@ -154,7 +154,7 @@ class AdditiveFitter(Fitter):
         )
 
 
-def _weighted_sizes(rows: InputRows, lookup: Lookup) -> tuple[float, Floats]:
+def _weighted_sizes(rows: AdditiveRows, lookup: Lookup) -> tuple[float, Floats]:
     return rows.weights.sum(), np.abs(lookup.effects(rows.x)) @ rows.weights
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.additive.axes import InputFacts
-from app.compute.additive.rows import InputRows
+from app.compute.additive.rows import AdditiveRows
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks, add_up
 from app.compute.design.matrix import DesignBlock
@@ -37,14 +37,14 @@ class _Reading:
     mean_weight: float | None
     """None where weights count cases, and so keep their size."""
 
-    def rows(self, piece: DesignBlock) -> InputRows:
+    def rows(self, piece: DesignBlock) -> AdditiveRows:
         given = weights_of(piece)
         weights = given / (self.mean_weight or 1)
         if self.class_weights is not None:
             weights *= self.class_weights[piece.y.astype(np.intp)]
         offset = np.zeros_like(given) if piece.offset is None else piece.offset
         cases = given if self.mean_weight is None else np.ones_like(given)
-        return InputRows(inputs_of(piece, self.values), piece.y, weights, cases, offset[None])
+        return AdditiveRows(inputs_of(piece, self.values), piece.y, weights, cases, offset[None])
 
 
 class TrainingRows:
@@ -67,26 +67,26 @@ class TrainingRows:
         wanted = min(max(_MOST_VALUES // len(self.values.terms), _LEAST_ROWS), _MOST_ROWS)
         self.sampled_share = min(wanted / self._n_rows, 1)
 
-    def sample(self) -> tuple[InputRows, list[InputFacts]]:
+    def sample(self) -> tuple[AdditiveRows, list[InputFacts]]:
         """In file order, so that it is the same however the rows lie in blocks."""
         found = [each for own in self._blocks.map(_sample, self._reading, self.sampled_share) for each in own]
         numbers, parts, lows, highs = zip(*found, strict=True)
         order = np.argsort(np.concatenate(numbers))
-        arrays = (np.concatenate([getattr(part, field.name) for part in parts], -1) for field in fields(InputRows))
+        arrays = (np.concatenate([getattr(part, field.name) for part in parts], -1) for field in fields(AdditiveRows))
         facts = []
         for term, low, high in zip(self.values.terms, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):
             if term.labels:
                 facts.append(InputFacts(shares=self._levels[term.labels[0]].coding.shares))
             else:
                 facts.append(InputFacts(ends=None if np.isnan(low) else (low, high)))
-        return InputRows(*(array.take(order, axis=-1) for array in arrays)), facts
+        return AdditiveRows(*(array.take(order, axis=-1) for array in arrays)), facts
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(rows, *arguments)`, added up over all the training rows."""
         return add_up(own for own in self._blocks.map(_total, self._reading, function, arguments) if own is not None)
 
 
-def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[Ints, InputRows, Floats, Floats]]:
+def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[Ints, AdditiveRows, Floats, Floats]]:
     """For each piece: the chosen rows' numbers, those rows, and each input's least and greatest value."""
     found = []
     for piece in pieces(block, reading.cells):

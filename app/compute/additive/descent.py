@@ -7,12 +7,14 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import OptimizeResult, minimize
 
-from app.compute.additive.components import Parts
+from app.compute.additive.components import Components
 from app.compute.additive.gram import Gram
 from app.compute.arrays import Floats
 
 LossFunction = Callable[[Floats], tuple[float, Floats]]
 """From the values at the nodes (outputs, nodes) to the summed loss, and its gradient in them."""
+NEGLIGIBLE_GAIN = 0.05
+"""In units of the dispersion, so of log likelihood."""
 
 
 class Hessian:
@@ -21,38 +23,40 @@ class Hessian:
     def __init__(self, gram: Gram, penalties: Floats, growth: float = 1) -> None:
         """`growth` is how many times as many rows there are as the Gram matrix has."""
         self.penalties = penalties
-        self._split = gram.smooth.shape[1]
+        self._n_smooth = gram.smooth.shape[1]
         self.roots: list[Floats] = []
-        """For each output, a lower triangle R such that R'R is the inverse among the smooth parts."""
+        """For each output, a lower triangle R such that R'R is the inverse among the smooth components."""
         for smooth in gram.smooth:
             penalised = smooth.T * growth
-            penalised[np.diag_indices(self._split)] += penalties[: self._split]
+            penalised[np.diag_indices(self._n_smooth)] += penalties[: self._n_smooth]
             factor, failed = lapack.dpotrf(penalised, lower=True, overwrite_a=True)
             if failed:
                 raise np.linalg.LinAlgError("The Hessian is not positive definite.")
             self.roots.append(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
-        self.local_inverse = 1 / (gram.local * growth + penalties[self._split :])
+        self.local_inverse = 1 / (gram.local * growth + penalties[self._n_smooth :])
 
     def edf(self) -> Floats:
-        """(outputs, width): how far each coefficient is set by the rows rather than by its prior."""
+        """(outputs, width): how far each coefficient is set by the rows rather than by its prior, 1 - penalty × H⁻¹."""
         smooth = [np.einsum("ij,ij->j", root, root) for root in self.roots]
         return np.maximum(1 - np.hstack([smooth, self.local_inverse]) * self.penalties, 0)
 
     def whiten(self, gradient: Floats) -> Floats:
         """Into coordinates in which the Hessian is near the identity."""
-        smooth = [root @ own[: self._split] for root, own in zip(self.roots, gradient, strict=True)]
-        return np.hstack([smooth, gradient[:, self._split :] * np.sqrt(self.local_inverse)])
+        smooth = [root @ row[: self._n_smooth] for root, row in zip(self.roots, gradient, strict=True)]
+        return np.hstack([smooth, gradient[:, self._n_smooth :] * np.sqrt(self.local_inverse)])
 
     def unwhiten(self, step: Floats) -> Floats:
-        smooth = [own[: self._split] @ root for root, own in zip(self.roots, step, strict=True)]
-        return np.hstack([smooth, step[:, self._split :] * np.sqrt(self.local_inverse)])
+        smooth = [row[: self._n_smooth] @ root for root, row in zip(self.roots, step, strict=True)]
+        return np.hstack([smooth, step[:, self._n_smooth :] * np.sqrt(self.local_inverse)])
 
 
-def penalised(loss: LossFunction, parts: Parts, penalties: Floats, coefficients: Floats) -> tuple[float, Floats]:
+def penalised(
+    loss: LossFunction, components: Components, penalties: Floats, coefficients: Floats
+) -> tuple[float, Floats]:
     """The objective and its gradient."""
-    value, at_nodes = loss(parts.to_nodes(coefficients))
+    value, at_nodes = loss(components.to_nodes(coefficients))
     shrinkage = penalties * coefficients
-    return value + (shrinkage * coefficients).sum() / 2, parts.from_nodes(at_nodes) + shrinkage
+    return value + (shrinkage * coefficients).sum() / 2, components.from_nodes(at_nodes) + shrinkage
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,12 @@ class Descended:
 
 
 def descend(
-    loss: LossFunction, parts: Parts, hessian: Hessian, start: Floats, *, tolerance: float, most_passes: int
+    loss: LossFunction, components: Components, hessian: Hessian, start: Floats, tolerance: float, most_passes: int
 ) -> Descended:
     """L-BFGS in whitened coordinates, until a Newton step would gain less than `tolerance`."""
 
     def objective(coefficients: Floats) -> tuple[float, Floats]:
-        value, gradient = penalised(loss, parts, hessian.penalties, coefficients)
+        value, gradient = penalised(loss, components, hessian.penalties, coefficients)
         return value, hessian.whiten(gradient)
 
     first_value, first_gradient = objective(start)
@@ -78,12 +82,12 @@ def descend(
     if gain_left <= tolerance:
         return Descended(start, True, 1)
 
-    def at(step: Floats) -> Floats:
+    def coefficients_at(step: Floats) -> Floats:
         return start + hessian.unwhiten(unit * step.reshape(start.shape))
 
-    def in_units(step: Floats) -> tuple[float, Floats]:
+    def scaled_objective(step: Floats) -> tuple[float, Floats]:
         nonlocal gain_left
-        value, gradient = objective(at(step)) if step.any() else (first_value, first_gradient)
+        value, gradient = objective(coefficients_at(step)) if step.any() else (first_value, first_gradient)
         gain_left = np.square(gradient).sum() / 2
         if not np.isfinite(value + gain_left):
             # A step that overflows is made to look as if it had gone a few times too far.
@@ -96,6 +100,6 @@ def descend(
 
     options = {"maxfun": most_passes, "ftol": 0, "gtol": 0}
     found = minimize(
-        in_units, np.zeros(start.size), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options
+        scaled_objective, np.zeros(start.size), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options
     )
-    return Descended(at(found.x), bool(gain_left <= tolerance), found.nfev)
+    return Descended(coefficients_at(found.x), bool(gain_left <= tolerance), found.nfev)

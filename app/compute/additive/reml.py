@@ -1,0 +1,180 @@
+"""Fits given components, and chooses each one's prior variance by restricted maximum likelihood (REML).
+
+The coefficients b minimise  summed loss + sum(penalty b²) / 2,  where a penalty is the dispersion over the variance.
+With H the Hessian of that, their posterior is about normal, with covariance  dispersion × H⁻¹.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import blas, solve_triangular
+from scipy.sparse import csr_array
+
+from app.compute.additive.components import Component, Components
+from app.compute.additive.descent import NEGLIGIBLE_GAIN, Hessian, descend
+from app.compute.additive.gram import Gram, row_runs, stacked
+from app.compute.additive.rows import AdditiveRows, Derivatives, measure
+from app.compute.arrays import Floats
+from app.compute.losses import Loss
+
+_PASSES_A_STEP = 6
+_SETTLED = 0.5
+"""A gain in log marginal likelihood that is not worth another step."""
+_FAMILY_EDF = 3
+"""A family's variance counts for as much as this many well-measured coefficients of a component's own."""
+_MOST_LEVERAGE = 0.98
+
+
+@dataclass(frozen=True)
+class RemlFit:
+    rows: AdditiveRows
+    stated_loss: Loss
+    loss: Loss
+    """The stated one, with a value for any parameter that it left open."""
+    components: Components
+    z: Floats
+    derivatives: Derivatives
+    dispersion: float
+    gram: Gram
+    hessian: Hessian
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        return self.components.coefficients(self.loss.outputs)
+
+    @property
+    def row_noise(self) -> float:
+        """The variance of what one typical row says of its score."""
+        return self.dispersion / float(self.derivatives.curvature.mean())
+
+    def refit(self, components: Sequence[Component], most_steps: int) -> "RemlFit":
+        return fit_reml(self.rows, self.stated_loss, components, most_steps, self.gram)
+
+    @cached_property
+    def left_out(self) -> Floats:
+        """Each row's scores from a fit without it, to one Newton step (Rad and Maleki, 2020).
+
+        That is  z + g v / (1 - h v),  for the row's gradient g, curvature h and columns x, and v = x'H⁻¹x.
+        H is taken in blocks: one for all the smooth components, and one for each local coefficient.
+        """
+        rows = self.rows
+        curvature = self.gram.curvature / rows.cases
+        reach = _without_own_row(self._smooth_variances(curvature.mean(axis=1)), curvature)
+        for component, inverse in self.components.of_local(self.hessian.local_inverse):
+            nodes, weights = rows.placement.corners(component.grid)
+            by_corner = component.to_nodes(inverse)[:, nodes] * weights**2
+            reach += _without_own_row(by_corner, curvature[:, None]).sum(axis=1)
+        return self.z + reach * self.derivatives.gradient / rows.cases
+
+    def _smooth_variances(self, typical_curvature: Floats) -> Floats:
+        """x'H⁻¹x = |Rx|² for each output and row. R is rescaled, so that single precision can hold it."""
+        variances = np.empty_like(self.z)
+        for output, (root, typical) in enumerate(zip(self.hessian.roots, typical_curvature, strict=True)):
+            scaled_root = np.asfortranarray(root * np.sqrt(typical), np.float32)
+            for run in row_runs(len(self.rows.y)):
+                x = stacked(self.gram.columns, run).T
+                whitened = blas.strmm(1, scaled_root, x, side=1, lower=True, trans_a=True, overwrite_b=True)
+                variances[output, run] = np.einsum("ij,ij->i", whitened, whitened).astype(float) / typical
+        return variances
+
+    def evidence(self, chosen: Collection[Component]) -> float:
+        """How far the log marginal likelihood would fall without these components.
+
+        By the Savage-Dickey ratio, that is the log of the prior's density at 0 over the posterior's. In units of the
+        prior's standard deviation, with posterior mean m and covariance S, it is  (m'S⁻¹m + log det S) / 2.
+        """
+        components = self.components
+        columns = np.flatnonzero(components.by_column([each in chosen for each in components.all]))
+        smooth = columns[columns < components.n_smooth]
+        local = columns[columns >= components.n_smooth]
+        means = self.coefficients / np.sqrt(components.by_column([each.variance for each in components.all]))
+        penalties = self.hessian.penalties
+        of_smooth = 0.0
+        for root, mean in zip(self.hessian.roots, means, strict=True):
+            scaled_root = root[:, smooth] * np.sqrt(penalties[smooth])
+            cholesky = np.linalg.cholesky(scaled_root.T @ scaled_root)  # Of S.
+            distance = solve_triangular(cholesky, mean[smooth], lower=True)
+            of_smooth += distance @ distance / 2 + np.log(np.diag(cholesky)).sum()
+        # Among the local coefficients S is diagonal.
+        variances = self.hessian.local_inverse[:, local - components.n_smooth] * penalties[local]
+        of_local = (means[:, local] ** 2 / variances + np.log(variances)).sum() / 2
+        return of_smooth + max(of_local, 0)
+
+
+def _without_own_row(variances: Floats, curvature: Floats) -> Floats:
+    leverage = np.minimum(variances * curvature, _MOST_LEVERAGE)
+    return variances / (1 - leverage)
+
+
+def summed_loss(rows: AdditiveRows, loss: Loss, matrix: csr_array, at_nodes: Floats) -> tuple[float, Floats]:
+    """A `LossFunction`, for rows whose design matrix is at hand."""
+    values, gradient = loss.evaluate(rows.y, _scores(rows, matrix, at_nodes))
+    return float(values.sum(axis=0) @ rows.weights), (gradient * rows.weights) @ matrix
+
+
+def _scores(rows: AdditiveRows, matrix: csr_array, at_nodes: Floats) -> Floats:
+    return np.ascontiguousarray((matrix @ at_nodes.T).T) + rows.offset
+
+
+def fit_reml(
+    rows: AdditiveRows, stated_loss: Loss, start: Sequence[Component], most_steps: int, gram: Gram | None = None
+) -> RemlFit:
+    """Improves the coefficients and the variances in turn. `gram` is that of an earlier fit to these rows."""
+    components = Components(start)
+    matrix = rows.placement.matrix(components.grids)
+    coefficients = components.coefficients(stated_loss.outputs)
+    variances = np.array([each.variance for each in components.all])
+    edf = np.array([each.edf for each in components.all])
+    z = _scores(rows, matrix, components.to_nodes(coefficients))
+    loss, derivatives, dispersion = measure(rows, stated_loss, z, edf.sum())
+    gram = Gram.of(components, rows.placement, derivatives.curvature, gram)
+    for step in range(1, most_steps + 1):
+        if not gram.suits(derivatives.curvature):
+            gram = Gram.of(components, rows.placement, derivatives.curvature, gram)
+        penalties = dispersion / variances
+        hessian = Hessian(gram, components.by_column(penalties))
+        summed = partial(summed_loss, rows, loss, matrix)
+        tolerance = NEGLIGIBLE_GAIN * dispersion
+        coefficients = descend(summed, components, hessian, coefficients, tolerance, _PASSES_A_STEP).coefficients
+
+        edf = np.maximum(components.totals(hessian.edf()), 1e-9)
+        z = _scores(rows, matrix, components.to_nodes(coefficients))
+        loss, derivatives, dispersion = measure(rows, stated_loss, z, edf.sum())
+        # Fellner and Schall's update (Wood and Fasiolo, 2017), kept above 0 so that a component can come back.
+        least = 1e-7 * dispersion / derivatives.curvature.sum()
+        proposed = _drawn_to_families(components, np.maximum(components.totals(coefficients**2) / edf, least), edf)
+        proposed[0] = np.inf  # The intercept has no prior.
+        gain = _gain_from_moving(penalties[1:], dispersion / proposed[1:], edf[1:])
+        if step == most_steps or (gain < _SETTLED and gram.suits(derivatives.curvature)):
+            break
+        variances = proposed
+    fitted = [
+        replace(each, coefficients=coefficients[:, columns], variance=float(variances[index]), edf=float(edf[index]))
+        for index, (each, columns) in enumerate(components)
+    ]
+    return RemlFit(rows, stated_loss, loss, Components(fitted), z, derivatives, dispersion, gram, hessian)
+
+
+def _gain_from_moving(penalties: Floats, proposed: Floats, edf: Floats) -> float:
+    """In log marginal likelihood, which is about a parabola in each log penalty, with a curvature of edf / 2."""
+    loosening = np.log(penalties / proposed)
+    # A variance that is rising from near 0 has little edf yet, and much to gain.
+    return float(np.where(loosening > 0, edf + 1, edf) @ loosening**2 / 4)
+
+
+def _drawn_to_families(components: Components, variances: Floats, edf: Floats) -> Floats:
+    """Each variance as a mean of itself and its family's, weighted by their degrees of freedom."""
+    drawn = variances.copy()
+    families = np.array([each.family or "" for each in components.all])
+    for family in set(families) - {""}:
+        members = families == family
+        alone, weights = variances[members], edf[members]
+        shared = np.average(alone, weights=weights)
+        # Large members are weighted down, as in fitting the scale of a heavy-tailed prior. Otherwise one strong input
+        # would set all the others free.
+        for _ in range(6):
+            drawn[members] = (weights * alone + _FAMILY_EDF * shared) / (weights + _FAMILY_EDF)
+            shared = np.average(alone, weights=weights / drawn[members])
+    return drawn
