@@ -112,7 +112,9 @@ class _Builder:
     def is_label(self, atom: Atom) -> bool:
         if atom.function in DATE_PARTS:
             return DATE_PARTS[atom.function].n_levels is not None
-        return atom.column in self._labelled
+        # Filled in as a number, a flag would be constant.
+        is_flag = self.profiles[atom.column].is_flag and atom.function is None and atom.power == 1
+        return is_flag or atom.column in self._labelled
 
     def checked(self, product: Product, text: str) -> Product:
         for atom in product:

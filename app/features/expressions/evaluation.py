@@ -36,9 +36,13 @@ class Computed:
     texts: Texts
     impossible: Bools | None = None
     """None if no row is."""
+    labels: Labels | None = None
+    """The input, if the expression only passes on a column of labels. It may have an order."""
 
     @property
     def column(self) -> Column:
+        if self.labels is not None:
+            return self.labels
         kind = self.expression.kind
         if kind in ("number", "date"):
             return self.values
@@ -64,7 +68,11 @@ class Computed:
 
 
 def evaluate(expression: Expression, frame: Frame) -> Computed:
-    return Evaluator([expression])(frame)[0]
+    [computed] = Evaluator([expression])(frame)
+    if all(node.operation in ("column", "C", "I") and node.kind == "text" for node in expression.root.walk()):
+        column = frame[expression.inputs[0]]
+        computed.labels = column if isinstance(column, Labels) else None
+    return computed
 
 
 class Evaluator:

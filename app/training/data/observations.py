@@ -39,6 +39,8 @@ class Observations:
     """What a prediction under a log link is in proportion to, where that is known."""
     clusters: Sequence[Ints] = ()
     """For each column of `inference.cluster`, each usable row's group."""
+    groups: tuple[str, Ints] | None = None
+    """The column by which the clusters, the split or the folds group the rows, and each row's group; -1 if unknown."""
 
     def usable_by(self, candidate: Candidate) -> Bools:
         return self.kept & ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
@@ -96,6 +98,7 @@ def read_observations(
         labels = read_labels(source, name)
         labels = labels if kept is None else replace(labels, codes=np.where(kept, labels.codes, -1))
         y, classes = _class_indices(labels, request.positive_class)
+        classes = target.profile.as_given(classes)
     else:
         y = _read_numbers(source, name)
         if request.weight is not None:
