@@ -44,6 +44,8 @@ def decision_metrics(matrix: Floats) -> dict[str, float]:
         # Skipping a class that occurs but is never predicted would reward a model for giving up on it.
         never_predicted = np.isnan(by_class["precision"]) & ~np.isnan(by_class["recall"])
         by_class["precision"][never_predicted] = 0
+        # A class that no row has could only score 0. Predicting it already costs the true class its recall.
+        by_class = {name: np.where(matrix.sum(axis=1) > 0, values, np.nan) for name, values in by_class.items()}
     right = float(np.trace(matrix))
     wrong = float((matrix - np.diag(np.diag(matrix))).sum())
     return {

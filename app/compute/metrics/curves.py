@@ -29,7 +29,9 @@ def roc(scores: Scores, max_points: int = MAX_POINTS, *, frequency: bool = False
     return plain(
         {
             "auc": ranking.summary.auc,
-            "auc_ci": auc_interval(ranking.summary.auc, ranking.auc_variance(frequency)),
+            "auc_ci": auc_interval(
+                ranking.summary.auc, ranking.auc_variance(frequency), [ranking.class_sizes(frequency)]
+            ),
             "fpr": points.fp / points.fp[-1],
             "tpr": points.tp / points.tp[-1],
             "thresholds": _thresholds(scores, ranking, points),

@@ -4,7 +4,7 @@ The ordered rows are swept a stretch at a time, so ranking takes ten bytes a row
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.scores import Scores, chunks
 
 NORMAL_95 = 1.959963984540054
+MANY_OF_A_CLASS = 30
+"""With fewer rows of a class, an AUC is far from normal and its variance is poorly known."""
 
 
 class Points(NamedTuple):
@@ -112,6 +114,11 @@ class Ranking:
             variance += dot(np.diff(tp), np.square(of_positive)) + dot(np.diff(fp), np.square(of_negative))
         return variance
 
+    def class_sizes(self, frequency: bool) -> tuple[float, float]:
+        """How many positive and negative rows of equal weight would say as much."""
+        totals, masses = self.summary, self._by_mass(frequency).summary
+        return totals.positives**2 / (masses.positives or 1), totals.negatives**2 / (masses.negatives or 1)
+
     def add_influence(self, influence: Floats, frequency: bool) -> None:
         """Adds each row's term in `auc_variance`, which is the sum of their squares.
 
@@ -151,10 +158,23 @@ def rank(scores: Scores) -> Ranking:
     return Ranking(order, (scores.actual == 1)[order], last, None if weights is None else weights[order])
 
 
-def auc_interval(auc: float, variance: float) -> list[float] | None:
-    """The 95% interval."""
+def auc_interval(auc: float, variance: float, sizes: Sequence[tuple[float, float]]) -> list[float] | None:
+    """The 95% interval of a mean of AUCs. `sizes` has the positive and the negative rows of each."""
     margin = NORMAL_95 * math.sqrt(variance)
-    return [max(auc - margin, 0.0), min(auc + margin, 1.0)] if math.isfinite(auc + margin) else None
+    if not math.isfinite(auc + margin):
+        return None
+    if np.min(sizes) < MANY_OF_A_CLASS:
+        return _score_interval(auc, sizes)
+    return [max(auc - margin, 0.0), min(auc + margin, 1.0)]
+
+
+def _score_interval(auc: float, sizes: Sequence[tuple[float, float]]) -> list[float]:
+    """Newcombe's: each true AUC that would make this one unsurprising, by Hanley and McNeil's variance for it."""
+    truths = np.append(np.linspace(0, 1, 2001), auc)
+    shared = (1 - truths) / (2 - truths) + truths / (1 + truths)
+    variances = [truths * (1 - truths) * (1 + ((m + n) / 2 - 1) * shared) / (m * n) for m, n in sizes]
+    plausible = truths[np.square(truths - auc) <= NORMAL_95**2 * np.mean(variances, axis=0) / len(sizes)]
+    return [float(plausible.min()), float(plausible.max())]
 
 
 def dot(a: Floats, b: Floats) -> float:

@@ -153,15 +153,26 @@ def _classification(scores: Scores, options: MetricOptions) -> dict[str, Any]:
     if options.multiclass:
         summaries, influence = auc_with_influence(scores, options)
         variance = dot(influence, influence)
+        sizes = _class_sizes(scores, options)
         for of_class, summary in zip(values["per_class"], summaries, strict=True):
             of_class.update(auc=summary.auc, average_precision=summary.average_precision)
     else:
         (ranking,) = _rankings(scores, options)
         summaries = [ranking.summary]
         variance = ranking.auc_variance(options.frequency)
+        sizes = [ranking.class_sizes(options.frequency)]
     values |= {name: macro([getattr(summary, name) for summary in summaries]) for name in _RANKING}
-    values["auc_ci"] = auc_interval(values["auc"], variance)
+    values["auc_ci"] = auc_interval(values["auc"], variance, sizes)
     return values | _row_means([name for name in row_metrics(options) if name not in values], scores, options)
+
+
+def _class_sizes(scores: Scores, options: MetricOptions) -> list[tuple[float, float]]:
+    """Of each class that some row has, and of the rest: how many rows of equal weight would say as much."""
+    classes = scores.actual.astype(np.intp)
+    totals = np.bincount(classes, scores.weights)
+    masses = totals if options.frequency or scores.weights is None else np.bincount(classes, scores.weights**2)
+    sizes = totals[totals > 0] ** 2 / masses[totals > 0]
+    return [(size, sizes.sum() - size) for size in sizes]
 
 
 def _rankings(scores: Scores, options: MetricOptions) -> Iterator[Ranking]:

@@ -8,7 +8,7 @@ from scipy import stats
 from app.compute.links import sigmoid
 from app.compute.metrics.comparison import Contender, compare
 from app.compute.metrics.scores import Scores
-from app.compute.metrics.summary import MetricOptions
+from app.compute.metrics.summary import MetricOptions, evaluate
 
 
 def contenders(classes, n=120, weights=None):
@@ -69,3 +69,75 @@ def test_a_model_does_not_differ_from_itself(metric):
 @pytest.mark.parametrize("metric", ["mse", "rmse", "r2"])
 def test_one_row_gives_no_p_value(metric):
     assert math.isnan(compare(metric, *contenders(None, n=1)).p_value)
+
+
+def false_winners(metric, draw, classes=None, repeats=300):
+    """The share of tables on which one of two equally good models is called better."""
+    random = np.random.default_rng(0)
+    found = 0
+    for _ in range(repeats):
+        actual, guess, weights, groups = draw(random)
+        pair = (Scores(np.arange(len(actual)), actual, guess(), weights) for _ in range(2))
+        result = compare(metric, *(Contender(one, MetricOptions(classes)) for one in pair), groups=groups)
+        found += result.p_value < 0.05
+    return found / repeats
+
+
+def in_groups(random):
+    groups = np.repeat(np.arange(12), np.arange(1, 13) * 3)
+    actual = np.arange(len(groups)) % 2.0
+    return (
+        actual,
+        lambda: sigmoid((actual - 0.5) * random.normal(1, 2, 12)[groups] + random.normal(size=234)),
+        None,
+        groups,
+    )
+
+
+def three_positives(random):
+    actual = (np.arange(200) < 3) * 1.0
+    return actual, lambda: sigmoid(actual + random.normal(size=200)), None, None
+
+
+def heavy_tails_and_weights(random):
+    return random.standard_t(2.5, 80), lambda: random.standard_t(2.5, 80), random.lognormal(0, 2, 80), None
+
+
+@pytest.mark.parametrize(
+    ("metric", "draw", "classes"),
+    [
+        ("auc", in_groups, [0, 1]),
+        ("log_loss", in_groups, [0, 1]),
+        ("auc", three_positives, [0, 1]),
+        ("mse", heavy_tails_and_weights, None),
+    ],
+)
+def test_equal_models_rarely_have_a_winner(metric, draw, classes):
+    assert false_winners(metric, draw, classes) < 0.08
+
+
+def test_the_bootstrap_draws_whole_groups():
+    pair = contenders(None)
+    groups = np.repeat(np.arange(120), 4)
+    copied = [replace(one, scores=one.scores.take(groups)) for one in pair]
+    assert compare("rmse", *copied, groups=groups).std_error == pytest.approx(compare("rmse", *pair).std_error)
+
+
+def test_four_rows_decided_differently_name_no_winner():
+    actual = np.arange(1000) % 2.0
+    guesses = actual, np.where(np.arange(1000) < 4, 1 - actual, actual)
+    pair = (Contender(Scores(np.arange(1000), actual, guess), MetricOptions([0, 1])) for guess in guesses)
+    # The sign test, which is exact, gives 0.125.
+    assert compare("accuracy", *pair).p_value == pytest.approx(0.125, abs=0.02)
+
+
+@pytest.mark.parametrize(("positives", "gap"), [(3, 1), (10, 3)])
+def test_the_interval_of_an_auc_holds_for_a_rare_class(positives, gap):
+    random = np.random.default_rng(0)
+    actual = (np.arange(200) < positives) * 1.0
+    covered = 0
+    for _ in range(200):
+        scores = Scores(np.arange(200), actual, sigmoid(gap * actual + random.normal(size=200)))
+        low, high = evaluate(scores, MetricOptions([0, 1]))["auc_ci"]
+        covered += low <= stats.norm.cdf(gap / 2**0.5) <= high
+    assert covered > 180

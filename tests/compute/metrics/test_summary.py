@@ -196,7 +196,7 @@ def test_log_odds_rank_rows_whose_probabilities_round_to_one():
 def test_an_absent_class_is_left_out_of_macro_averages():
     shares = [[0.8, 0.1, 0.1], [0.3, 0.6, 0.1], [0.1, 0.8, 0.1], [0.2, 0.7, 0.1]]
     metrics = evaluate(scores_of([0, 0, 1, 1], shares), THREE)
-    assert (metrics["recall"], metrics["auc"], metrics["auc_ci"]) == (0.75, 1, [1, 1])
+    assert (metrics["recall"], metrics["auc"], metrics["auc_ci"][1]) == (0.75, 1, 1)
     absent = {"class": "c", "support": 0, "recall": None, "auc": None, "specificity": 1}
     assert picked(metrics["per_class"][2], absent) == absent
 
