@@ -5,18 +5,22 @@ a small step apart, so it passes through every term and expression that the inpu
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from app.compute.arrays import Floats
+from app.analyses.conditions import conditions, sloping_inputs
+from app.compute.arrays import Bools, Floats
 from app.compute.links import slopes
 from app.compute.metrics.summary import plain
-from app.features.encoder import Variables
+from app.features.encoder import Encoded, Variables
+from app.features.expressions.tree import Node
 from app.features.frame import Labels
 from app.progress import Tick, ticking
+from app.scoring.predictors.additive import Additive
 from app.scoring.quantities import Quantity, quantities
 from app.scoring.what_if import WhatIf
 from app.spec.analysis_results import MarginalEffect
@@ -33,6 +37,7 @@ class _Contrast:
     after: Variables
     before: Variables
     weights: Floats
+    between: tuple[float, float] | None = None
 
 
 def marginal_effects(
@@ -42,19 +47,42 @@ def marginal_effects(
     model = rows.scorer.model
     shares = weights / weights.sum()
     contrasts: dict[str, Callable[[], _Contrast]] = {}
+    sloping = sloping_inputs(model)
     for quantity in quantities(model):
-        contrasts[quantity.name] = partial(_switch if quantity.binary else _slope, rows, quantity, shares)
+        if not quantity.binary and (quantity.alone is not None or quantity.variable.column in sloping):
+            contrasts[quantity.name] = partial(_along, rows, quantity, shares)
+        elif quantity.binary and quantity.alone is None:
+            contrasts[quantity.name] = partial(_between, rows, quantity, (0.0, 1.0), shares)
     for index, label in enumerate(model.encoding.labels):
         reference = label.reference or 0
         for slot, level in enumerate(label.slot_names):
             if slot != reference:
                 contrasts[f"{label.name}={level}"] = partial(_against, rows, index, slot, reference, shares)
+    labelled = {label.name for label in model.encoding.labels}
+    for condition, name in conditions(model).items():
+        contrasts[f"{name}=true" if name in labelled else name] = partial(_switch, rows, condition, shares)
     made = ticking(contrasts.items(), len(contrasts), tick)
     return [effect for term, make in made for effect in _effects(rows, term, make(), covariance)]
 
 
-def _switch(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
-    return _Contrast(quantity.set_to(rows, np.ones_like(shares)), quantity.set_to(rows, np.zeros_like(shares)), shares)
+def _switch(rows: WhatIf, condition: Node, shares: Floats) -> _Contrast:
+    return _Contrast(rows.supposing(condition, True), rows.supposing(condition, False), shares)
+
+
+def _along(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
+    """No row lies between the values of an input that has two, so a slope there would be the model's guess."""
+    x = quantity.values(rows)
+    # The rows may be a sample that lacks a rare value.
+    ends = [each.range or () for each in rows.scorer.model.encoding.numbers if each.name == quantity.name]
+    values = np.unique(np.concatenate([x[~np.isnan(x)], *ends]))
+    if len(values) == 2:
+        return _between(rows, quantity, (values[0], values[1]), shares)
+    return _slope(rows, quantity, shares)
+
+
+def _between(rows: WhatIf, quantity: Quantity, values: tuple[float, float], shares: Floats) -> _Contrast:
+    before, after = (quantity.set_to(rows, np.full_like(shares, value)) for value in values)
+    return _Contrast(after, before, shares, values)
 
 
 @np.errstate(all="ignore")
@@ -69,18 +97,28 @@ def _slope(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
     above, below = quantity.set_to(rows, high).numbers, quantity.set_to(rows, low).numbers
     model = rows.scorer.model
     for row, variable in enumerate(model.encoding.numbers, 1):
-        if (expression := model.expressions.get(variable.column)) is None:
-            continue
-        if expression.kind == "condition":
+        expression = model.expressions.get(variable.column)
+        if expression and expression.kind == "condition":
             above[row] = below[row] = here.numbers[row]
             continue
-        # Where an expression jumps or ends, as if() may, the slope is that of the side on which it goes on.
-        rise, fall = (np.nan_to_num(np.abs(side[row] - here.numbers[row]), nan=np.inf) for side in (above, below))
+        # A curve is flat beyond its training rows, and a clipped number beyond its bounds.
+        bounds = variable.clip or (variable.range if isinstance(model.predictor, Additive) else None)
+        if expression is None and bounds is None:
+            continue
+        value = here.numbers[row]
+        rise, fall = (np.nan_to_num(np.abs(side[row] - value), nan=np.inf) for side in (above, below))
+        # Where a term jumps or ends, the slope is that of the side on which it goes on.
         for side, ends, broken in ((above, high, rise > 100 * fall), (below, low, fall > 100 * rise)):
+            if bounds is not None:
+                broken |= _within(value, bounds) & ~_within(side[row], bounds)
             side[:, broken] = here.numbers[:, broken]
             ends[broken] = x[broken]
     weights = np.where(high > low, shares / (high - low), 0) / shares[present].sum()
     return _Contrast(Variables(above, here.slots), Variables(below, here.slots), weights)
+
+
+def _within(values: Floats, bounds: tuple[float, float]) -> Bools:
+    return (bounds[0] <= values) & (values <= bounds[1])
 
 
 def _against(rows: WhatIf, index: int, slot: int, reference: int, shares: Floats) -> _Contrast:
@@ -106,6 +144,8 @@ def _effects(
     column_map = scorer.columns.column_map
     sides = [rows.score(contrast.after), rows.score(contrast.before)]
     estimates = np.atleast_1d(contrast.weights @ (sides[0][1].predicted - sides[1][1].predicted))
+    if covariance and covariance.inestimable.any():
+        covariance = _if_estimable(covariance, sides[0][0], sides[1][0], column_map)
     for output, estimate in enumerate(estimates):
         std_error = np.nan
         if covariance and scorer.link and np.isfinite(estimate):
@@ -115,4 +155,18 @@ def _effects(
             )
             std_error = np.sqrt(covariance.variance((after - before) @ column_map))
         label = scorer.model.classes[output] if scorer.model.classes and len(estimates) > 1 else None
-        yield MarginalEffect(term=term, class_=label, estimate=plain(estimate + 0.0), std_error=plain(std_error))
+        figures = plain({"estimate": estimate + 0.0, "std_error": std_error})
+        yield MarginalEffect(term=term, between=contrast.between, class_=label, **figures)
+
+
+def _if_estimable(
+    covariance: "JointCovariance", after: Encoded, before: Encoded, column_map: csc_array
+) -> "JointCovariance | None":
+    """Collinear columns that a contrast leaves as they are stay collinear, and so count only by their known sum."""
+    # Any change in a column changes its total under random weights.
+    weights = np.random.default_rng(0).random((1, after.dense.shape[1]))
+    totals = [each.sums(weights, column_map.shape[0]) for each in (after, before)]
+    moved = np.flatnonzero((totals[0] - totals[1]) @ column_map)
+    if covariance.inestimable[moved].any():
+        return None
+    return replace(covariance, inestimable=np.zeros_like(covariance.inestimable))

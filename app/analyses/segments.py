@@ -30,7 +30,9 @@ def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool)
         raise Invalid("invalid_value", detail, field="by")
     parts = map(scores.take, np.split(order, starts[1:]))
     return [
-        Segment(segment=levels[code], metrics=evaluate(part, options), **plain(_means(part)))
+        Segment(
+            segment=levels[code], metrics=evaluate(part, options), **plain(_means(part, frequency=options.frequency))
+        )
         for code, part in zip(present, parts, strict=True)
     ]
 
@@ -47,10 +49,16 @@ def _grouped(values: Floats, *, dates: bool) -> Labels:
 
 
 @np.errstate(all="ignore")
-def _means(scores: Scores) -> dict[str, Floats]:
-    shares = scores.weights_or_ones / scores.weights_or_ones.sum()
+def _means(scores: Scores, *, frequency: bool) -> dict[str, Floats]:
+    """Under an exposure, for each unit of it."""
+    weights = scores.weights_or_ones
+    volume = weights.sum() if scores.exposure is None else weights @ scores.exposure
+    shares = weights / volume
     actual = scores.actual
     if scores.predicted.ndim == 1:
-        return {"mean_actual": shares @ actual, "mean_predicted": shares @ scores.predicted}
+        # A frequency stands for that many rows, whose errors do not move together.
+        masses = weights if frequency else weights**2
+        std_error = np.sqrt(masses @ (actual - scores.predicted) ** 2) / volume
+        return {"mean_actual": shares @ actual, "mean_predicted": shares @ scores.predicted, "std_error": std_error}
     observed = np.bincount(actual.astype(np.intp), shares, scores.predicted.shape[1]).astype(float)
     return {"mean_actual": observed, "mean_predicted": shares @ scores.predicted}

@@ -1,10 +1,18 @@
 """Rows that are scored again and again, each time with one thing changed. The offset always stays as it is."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from app.features.encoder import Encoded, Variables
-from app.features.expressions.source import with_computed
-from app.features.frame import Column, Frame
+from app.features.expressions.source import Expressions, with_computed
+from app.features.expressions.tree import Expression, Node
+from app.features.frame import Column, Frame, Labels
 from app.features.variables import labels_of, numbers_of
 from app.scoring.scorer import Predicted, Scorer
+
+_SUPPOSED = "\0supposed"
+"""A name that no column has."""
 
 
 class WhatIf:
@@ -19,8 +27,22 @@ class WhatIf:
 
     def changed(self, name: str, column: Column) -> Variables:
         """With other values in one input, and so in all that is computed from it."""
-        encoder = self.scorer.encoder
         following = {text: each for text, each in self.scorer.model.expressions.items() if name in each.inputs}
+        return self._recomputed(name, column, following)
+
+    def supposing(self, condition: Node, truth: bool) -> Variables:
+        """With a condition true or false in every row and every term, while its inputs stay as they are."""
+        stand_in = Node("column", "condition", value=_SUPPOSED)
+        following = {
+            text: Expression(text, _replaced(each.root, condition, stand_in))
+            for text, each in self.scorer.model.expressions.items()
+            if condition in each.root.walk()
+        }
+        column = Labels(np.full(self._variables.numbers.shape[1], int(truth)), (False, True))
+        return self._recomputed(_SUPPOSED, column, following)
+
+    def _recomputed(self, name: str, column: Column, following: Expressions) -> Variables:
+        encoder = self.scorer.encoder
         frame = with_computed({**self.frame, name: column}, following)
         moved = {name, *following}
         variables = self.unchanged()
@@ -36,3 +58,7 @@ class WhatIf:
         """This uses up `variables`."""
         encoded = self.scorer.encoder.encode(variables)
         return encoded, self.scorer.score(encoded, self.offset)
+
+
+def _replaced(node: Node, old: Node, new: Node) -> Node:
+    return new if node == old else replace(node, arguments=tuple(_replaced(each, old, new) for each in node.arguments))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from app.errors import Notice
+from app.errors import NoticeList
 from app.spec.base import Label
 from app.spec.results import Metrics, Result
 
@@ -13,7 +13,8 @@ class NewEvaluation(Result):
     type: Literal["evaluation"] = "evaluation"
     metrics: Metrics
     baseline: Metrics | None = Field(description="The model's baseline on these rows; null where it was not kept.")
-    warnings: list[Notice]
+    n_seen: int | None = Field(None, description="The rows that the model was fitted to; null if it cannot be known.")
+    warnings: NoticeList
 
 
 class Band(Result):
@@ -53,13 +54,16 @@ class BiasVariance(Result):
 class InputImportance(Result):
     name: str
     mean: float | None = Field(description="How much worse the metric gets when this input is shuffled.")
-    std_error: float | None
+    std_error: float | None = Field(description="Allows for the rows being a sample, and for the shuffles.")
 
 
 class PermutationImportance(Result):
     type: Literal["permutation_importance"] = "permutation_importance"
     metric: str
-    on: str = Field(description="`test`, `validation`, `train` or a dataset's id. Training rows flatter an overfit.")
+    on: str = Field(
+        description="`test`, `validation`, `train` or a dataset's id; or `holdout`, where a model that overfits was "
+        "trained again without some rows."
+    )
     n_rows: int
     score: float | None = Field(description="The metric with nothing shuffled.")
     inputs: list[InputImportance] = Field(description="The most important first.")
@@ -70,6 +74,7 @@ class InputDrift(Result):
     psi: float | None = Field(
         description="The population stability index. Above 0.25 is commonly called a large shift."
     )
+    shifted: bool | None = Field(None, description="Whether the shift is large, and beyond chance for this many rows.")
     training_missing_rate: float
     missing_rate: float
     new_levels: list[Label] = Field([], description="The commonest 100 of those that no training row had.")
@@ -80,11 +85,17 @@ class Drift(Result):
     type: Literal["drift"] = "drift"
     n_rows: int
     inputs: list[InputDrift]
-    warnings: list[Notice] = []
+    warnings: NoticeList = []
 
 
 class MarginalEffect(Result):
-    term: str = Field(description="An input, for one more unit of it; or `input=level`, against the reference level.")
+    term: str = Field(
+        description="An input, for one more unit of it; a condition, from false to true; or `input=level`, against the "
+        "reference level."
+    )
+    between: tuple[float, float] | None = Field(
+        None, description="For an input of two values: the effect is that of going from the first to the second."
+    )
     class_: Label | None = Field(None, alias="class", description="Whose probability, of more than two classes.")
     estimate: float | None
     std_error: float | None = Field(description="By the delta method. Null where the coefficients have none.")
@@ -100,9 +111,11 @@ class Segment(Result):
     segment: Label | None = Field(description="Null for the rows in which `by` is missing.")
     metrics: Metrics
     mean_actual: float | list[float | None] | None = Field(
-        description="Of two classes, the share of the positive one. Of more, each one's share."
+        description="Of two classes, the share of the positive one. Of more, each one's share. "
+        "Under an exposure, both means are for each unit of it."
     )
     mean_predicted: float | list[float | None] | None
+    std_error: float | None = Field(None, description="Of the gap between the two means, where they are numbers.")
 
 
 class Segments(Result):

@@ -12,6 +12,10 @@ from tests.training.test_counts_and_clusters import claims
 TABLE = claims()
 TABLE["up"] = (TABLE["y"] > 0) * 1
 TABLE["grade"] = np.digitize(TABLE["y"], [-1, 1])
+TABLE["dose"] = np.where(TABLE["years"] > 1, 20, 10)
+TABLE["twice"] = 2 * TABLE["years"]
+TABLE["rank"] = np.digitize(TABLE["x"], [-0.5, 0.5])
+TABLE["made"] = 3 * TABLE["rank"] + TABLE["dose"] / 2 + TABLE["y"] / 100
 FRAME = pd.DataFrame(TABLE)
 
 
@@ -78,6 +82,41 @@ def test_a_jump_is_not_taken_for_a_slope(effects):
     ours = effects(features=["if(trials > 10, trials, 0)"])
     slope = smf.ols("y ~ I((trials > 10) * trials)", FRAME).fit().params.iloc[1]
     assert ours["trials", None][0] == pytest.approx(slope * (FRAME.trials > 10).mean())
+    assert ours["trials > 10", None][0] == pytest.approx(slope * FRAME.trials.mean())
+
+
+def test_a_condition_inside_a_term_gets_the_contrast(effects):
+    ours = effects(features=["if(trials > 10 and g in ('a', 'b'), 2, 0)"])
+    theirs = smf.ols("y ~ I(((trials > 10) & (g != 'c')) * 1)", FRAME).fit()
+    expected = pytest.approx((theirs.params.iloc[1], theirs.bse.iloc[1]))
+    assert ours == {("(trials > 10) and g in ('a', 'b')", None): expected}
+
+
+def test_an_additive_model_has_its_whole_effects_at_the_ends_of_its_curves(analyse):
+    spec = {"target": "made", "features": ["rank", "dose"], "model": "additive", "penalty": "auto"}
+    rank, dose = analyse({"type": "marginal_effects"}, **spec)["items"]
+    assert (rank["estimate"], dose["estimate"]) == pytest.approx((3, 5), rel=0.02)
+    assert (rank["between"], dose["between"]) == (None, [10, 20])
+
+
+def test_an_input_keeps_its_error_when_others_are_collinear(effects):
+    ours = effects(target="up", features=["x", "years", "twice"])
+    assert ours["x", None] == pytest.approx(effects(target="up", features=["x", "years"])["x", None], rel=1e-5)
+    assert ours["years", None][1] is None
+
+
+def test_a_segment_is_not_marked_down_for_classes_that_it_lacks(analyse):
+    items = analyse({"type": "segments", "by": "grade"}, target="grade", task="classification", features=["x"])["items"]
+    for item in items:
+        assert item["metrics"]["f1"] == item["metrics"]["per_class"][item["segment"]]["f1"]
+
+
+def test_segments_under_an_exposure_give_rates(analyse):
+    spec = {"target": "count", "features": ["g"], "exposure": "years", "model": {"loss": "poisson"}}
+    items = analyse({"type": "segments", "by": "g"}, **spec)["items"]
+    totals = FRAME.groupby("g")[["count", "years"]].sum()
+    for mean in ("mean_actual", "mean_predicted"):
+        assert [item[mean] for item in items] == pytest.approx(list(totals["count"] / totals.years))
 
 
 def test_effects_under_a_penalty_have_no_errors_and_trees_have_none(effects, sqlite_service, dataset):
