@@ -1,73 +1,137 @@
-"""How one input of new rows differs from the training rows, by the population stability index.
+"""How the inputs of new rows differ from the training rows, by the population stability index.
 
 Numbers and dates fall in the training deciles. Labels keep their commonest training levels, and pool the rest.
 Missing values are a bin of their own, as are levels that training never saw.
 """
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 
 import numpy as np
+from scipy.special import chdtrc, xlogy
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.features.encoding import Variable
-from app.features.frame import Column, Labels
+from app.features.frame import Column, is_missing
 from app.features.variables import labels_of, numbers_of
+from app.scoring.distributions import MOST_LEVELS, LabelDistribution, NumberDistribution, count_between
+from app.scoring.model import Model
 from app.spec.analysis_results import InputDrift
 from app.spec.base import Label
 
-_BINS = 10
-_MOST_LEVELS = 100
+LARGE_SHIFT = 0.25
+_FALSE_ALARMS = 0.01
+"""The chance that any input is called shifted when none has moved."""
 # An empty bin would make the index infinite.
 _LEAST_SHARE = 1e-4
+_LEAST_ROWS = 5
+_DEALS = 500
 
 
-class InputComparison:
-    def __init__(self, name: str, training: Column, *, labelled: bool) -> None:
+class NumberTally:
+    def __init__(self, name: str, training: NumberDistribution) -> None:
         self._variable = Variable(column=name)
-        self._new: Counter[Label] = Counter()
-        self._edges: Floats | None = None
-        if labelled or isinstance(training, Labels):
-            levels = [level for level, _ in self._count_levels(training).most_common()]
-            self._bins = {level: min(rank, _MOST_LEVELS) for rank, level in enumerate(levels)}
-        else:
-            known = training[~np.isnan(training)]
-            deciles = np.quantile(known, np.arange(1, _BINS) / _BINS, method="lower") if len(known) else known
-            self._edges = np.unique(deciles)
-        self._expected = self._count(training)
-        self._seen = np.zeros_like(self._expected)
+        self._deciles = np.array(training.deciles)
+        self._before = np.array([*training.counts, training.n_missing])
+        self._after = np.zeros_like(self._before)
 
     def add(self, column: Column) -> None:
-        self._seen += self._count(column)
+        values = numbers_of(self._variable, column)
+        known = np.sort(values[~np.isnan(values)])
+        self._after += [*count_between(self._deciles, known), len(values) - len(known)]
 
-    def result(self) -> InputDrift:
-        expected, seen = (counts / max(counts.sum(), 1) for counts in (self._expected, self._seen))
-        before, after = np.maximum(expected, _LEAST_SHARE), np.maximum(seen, _LEAST_SHARE)
-        return InputDrift(
-            name=self._variable.column,
-            psi=float((after - before) @ np.log(after / before)),
-            training_missing_rate=expected[-1],
-            missing_rate=seen[-1],
-            new_levels=[level for level, _ in self._new.most_common(_MOST_LEVELS)],
-            new_level_rate=0 if self._edges is not None else seen[-2],
-        )
+    def result(self, level: float) -> InputDrift:
+        return _drift(self._variable.column, self._before, self._after, level)
 
-    def _count(self, column: Column) -> Floats:
-        """The last bin holds the missing values."""
-        if self._edges is not None:
-            values = numbers_of(self._variable, column)
-            bins = np.where(np.isnan(values), len(self._edges) + 1, np.searchsorted(self._edges, values))
-            return np.bincount(bins, minlength=len(self._edges) + 2).astype(float)
-        # After the commonest levels come the pooled ones, the new ones and the missing values.
-        counts = np.zeros(_MOST_LEVELS + 3)
-        levels = self._count_levels(column)
-        for level, count in levels.items():
-            counts[self._bins.get(level, -2)] += count
-            if level not in self._bins and (level in self._new or len(self._new) < 100 * _MOST_LEVELS):
-                self._new[level] += count
-        counts[-1] = len(column.codes if isinstance(column, Labels) else column) - levels.total()
-        return counts
 
-    def _count_levels(self, column: Column) -> Counter[Label]:
+class LabelTally:
+    def __init__(self, name: str, training: LabelDistribution, known: Collection[Label] | None) -> None:
+        """`known` are all the training levels, where the model keeps them."""
+        self._variable = Variable(column=name)
+        self._training = training
+        self._known = set(training.levels) if not training.counts[-1] else known
+        # The levels that a few rows happened to have are rarer than they seem, and those that none had commoner.
+        self._common = {
+            level: n for level, n in zip(training.levels, training.counts, strict=False) if n >= _LEAST_ROWS
+        }
+        self._counts: Counter[Label] = Counter()
+        self._n_rows = self._n_missing = self._n_new = 0
+        self._new: Counter[Label] = Counter()
+
+    def add(self, column: Column) -> None:
         labels = labels_of(self._variable, column)
+        self._n_rows += len(labels)
+        self._n_missing += int(is_missing(labels).sum())
         counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(labels.levels))
-        return Counter({level: count for level, count in zip(labels.levels, counts.tolist(), strict=True) if count})
+        for level, count in zip(labels.levels, counts.tolist(), strict=True):
+            if level in self._common:
+                self._counts[level] += count
+            elif count and self._known is not None and level not in self._known:
+                self._n_new += count
+                if level in self._new or len(self._new) < 100 * MOST_LEVELS:
+                    self._new[level] += count
+
+    def result(self, level: float) -> InputDrift:
+        training = self._training
+        n_training = sum(training.counts) + training.n_missing
+        new_rate = self._n_new / self._n_rows
+        # A label of many rare levels meets new ones all the time. That many are no shift.
+        expected_new = min(training.n_single, round(new_rate * n_training))
+        before = [*self._common.values(), expected_new, training.n_missing]
+        after = [*(self._counts[each] for each in self._common), self._n_new, self._n_missing]
+        # The other levels come first, so that the missing values stay last.
+        before.insert(0, max(n_training - sum(before), 0))
+        after.insert(0, self._n_rows - sum(after))
+        drift = _drift(self._variable.column, np.array(before), np.array(after), level)
+        new_levels = [each for each, _ in self._new.most_common(MOST_LEVELS)]
+        return drift.model_copy(update={"new_levels": new_levels, "new_level_rate": new_rate})
+
+
+Tally = NumberTally | LabelTally
+
+
+def tallies(model: Model) -> dict[str, Tally]:
+    """An empty one for each input of a model that has its distributions."""
+    known = {label.name: {*label.levels, *label.pooled} for label in model.encoding.labels}
+    found: dict[str, Tally] = {}
+    for name in (column.name for column in model.inputs):
+        training = model.distributions[name]
+        if isinstance(training, NumberDistribution):
+            found[name] = NumberTally(name, training)
+        else:
+            found[name] = LabelTally(name, training, known.get(name))
+    return found
+
+
+def drift_of(filled: Sequence[Tally]) -> list[InputDrift]:
+    """The inputs share one chance of a false alarm, so a wide table raises no more than a narrow one."""
+    return [tally.result(_FALSE_ALARMS / len(filled)) for tally in filled]
+
+
+def _drift(name: str, before: Ints, after: Ints, level: float) -> InputDrift:
+    """From the rows in each bin. The last bin holds the missing values."""
+    expected, seen = (counts / max(counts.sum(), 1) for counts in (before, after))
+    old, new = np.maximum(expected, _LEAST_SHARE), np.maximum(seen, _LEAST_SHARE)
+    psi = float((new - old) @ np.log(new / old))
+    shifted = psi > LARGE_SHIFT and _p_value(before, after) < level
+    return InputDrift(name=name, psi=psi, shifted=shifted, training_missing_rate=expected[-1], missing_rate=seen[-1])
+
+
+def _p_value(before: Ints, after: Ints) -> float:
+    """The G test that both samples are of one population.
+
+    With few rows to a bin, G is not chi-squared. So the rows are dealt to the two samples again and again, and a
+    chi-squared law is fitted to the mean and variance of G over those deals.
+    """
+    totals = before + after
+    share = after.sum() / totals.sum()
+
+    def g(new: Ints) -> Floats:
+        old = totals - new
+        terms = xlogy(new, new / share) + xlogy(old, old / (1 - share)) - xlogy(totals, totals)
+        return 2 * terms.sum(axis=-1)
+
+    dealt = g(np.random.default_rng(0).multivariate_hypergeometric(totals, after.sum(), _DEALS))
+    # Sparse bins shrink the variance, but not the far tail.
+    scale = max(dealt.var() / (2 * dealt.mean()), 1)
+    return float(chdtrc(dealt.mean() / scale, g(after) / scale))

@@ -4,7 +4,7 @@ from typing import Any
 
 from app.spec.analyses import AlongAxis, Axis, BiasVarianceRequest, Refitting
 from app.spec.results import ModelReport
-from app.spec.training import CvSpec, TrainingSpec, TuneSpec
+from app.spec.training import CvSpec, SplitSpec, TrainingSpec, TuneSpec
 from app.training.candidate import changed, clash
 from app.training.models.kinds import kind_of
 from app.training.plan.grid import winning_spec
@@ -42,3 +42,13 @@ def variant_spec(request: Refitting, report: ModelReport) -> TrainingSpec:
     cv = CvSpec() if spec.cv.type in ("none", "loo") else changed(spec.cv, repeats=1)
     metric = None if isinstance(request, BiasVarianceRequest) else request.metric
     return changed(spec, cv=changed(cv, nested=False), tune=TuneSpec(metric=metric or spec.tune.metric, grid=grid))
+
+
+def holdout_spec(report: ModelReport) -> TrainingSpec:
+    """The same training, with rows held out: those of its own split, or else a quarter, chosen as its folds are."""
+    spec = report.spec
+    if spec.split:
+        return changed(spec, split=changed(spec.split, refit=False))
+    column = spec.cv.column
+    split = SplitSpec(test=0.25, group=column) if spec.cv.type == "group" else SplitSpec(test=0.25, time=column)
+    return changed(spec, split=split)

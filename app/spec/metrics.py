@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from app.errors import Notice
+from app.errors import NoticeList
 from app.spec.base import Label, Strict
 from app.spec.results import Metrics, Result
 from app.spec.training import Costs, Fraction, NonNegative, Share, Task
@@ -75,7 +75,9 @@ class ConfusionMatrix(OnRows):
 
 class Roc(ClassCurve):
     auc: float | None = _shown(0.875)
-    auc_ci: tuple[float, float] | None = _shown([0.53, 1], "DeLong's 95% interval.")
+    auc_ci: tuple[float, float] | None = _shown(
+        [0.53, 1], "The 95% interval: DeLong's, or Newcombe's for a rare class."
+    )
     fpr: Series = _shown([0, 0, 0.5, 1])
     tpr: Series = _shown([0, 0.5, 1, 1])
     thresholds: Series = _shown([None, 0.9, 0.6, 0.2])
@@ -186,22 +188,26 @@ class CompareRequest(Strict):
     on: str | Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
         None, description="By default the first kind of rows that both have. Two evaluation analyses go in a list."
     )
+    dataset: str | None = Field(
+        None, description="In place of `on`: scores both models on the rows of this one that neither was fitted to."
+    )
     confidence: Fraction = 0.95
 
 
 class Comparison(Result):
     models: list[str] = _shown(["mdl_2", "mdl_1"], "Their ids.")
     metric: str = _shown("auc")
-    on: str | list[str] = _shown("cv")
+    on: str | list[str] = _shown("cv", "As it was asked, or the dataset's id.")
     n: int = _shown(800)
+    n_seen: int | None = _shown(0, "The rows that either model was fitted to; null if it cannot be known.")
     values: tuple[float | None, float | None] = _shown([0.84, 0.81])
     difference: float | None = _shown(0.03, "The first model's value less the second's.")
     std_error: float | None = _shown(0.01)
     ci: tuple[float, float] | None = _shown([0.01, 0.05])
     p_value: float | None = _shown(0.003, "Two-sided.")
     method: Literal["delong", "paired_t", "bootstrap"]
-    better: str | None = _shown("mdl_2", "The better model, if the interval leaves out zero.")
-    warnings: list[Notice] = []
+    better: str | None = _shown("mdl_2", "The better model, if the interval leaves out zero. Never on training rows.")
+    warnings: NoticeList = []
 
 
 class EvaluateRequest(Strict):
@@ -223,4 +229,4 @@ class Evaluation(Result):
     metrics: Metrics = _shown({"n": 4, "accuracy": 0.75, "auc": 0.875})
     confusion_matrix: ConfusionMatrix | None = None
     roc: Roc | None = None
-    warnings: list[Notice] = []
+    warnings: NoticeList = []

@@ -100,7 +100,10 @@ def test_drift_finds_what_moved(service):
     request = {"type": "drift", "dataset": service.upload(new)["id"]}
     a, b, colour = service.post(f"/models/{model['id']}/analyses", **request)["result"]["inputs"]
     assert a["psi"] < 0.03 < 1 < b["psi"]
+    assert [each["shifted"] for each in (a, b, colour)] == [False, True, True]
     assert a["missing_rate"] == pytest.approx(np.mean([value is None for value in new["a"]]))
     assert (colour["new_levels"], colour["new_level_rate"]) == (["teal"], 0.25)
     service.http.delete(f"/datasets/{model['dataset']}")
-    problem(service.http.post(f"/models/{model['id']}/analyses", json=request), 409, "no_training_rows")
+    assert service.post(f"/models/{model['id']}/analyses", **request)["result"]["inputs"] == [a, b, colour]
+    refused = service.http.post(f"/models/{model['id']}/analyses", json={"type": "learning_curve"})
+    problem(refused, 409, "no_training_rows")

@@ -6,10 +6,10 @@ from fastapi import Request, Response
 
 from app.api.bodies import parse_as, read_body
 from app.api.documentation import json_body
-from app.api.offloading import on_json
+from app.api.offloading import on_json, while_connected
 from app.api.responses import EncodedJson, Json
 from app.api.routing import AppContext, new_router
-from app.services.evaluation.comparison import compare_models
+from app.services.evaluation.comparison import prepare_comparison
 from app.services.evaluation.given_outputs import evaluate_outputs
 from app.settings import Settings
 from app.spec.metrics import CompareRequest, Comparison, EvaluateRequest, Evaluation
@@ -18,9 +18,11 @@ router = new_router("Evaluation")
 
 
 @router.post("/compare", summary="Test whether two models differ", response_model=Comparison)
-def compare(context: AppContext, request: CompareRequest) -> Json:
+async def compare(request: Request, context: AppContext, asked: CompareRequest) -> Json:
     """The paired difference in a metric on the same rows, with its interval and a two-sided p-value."""
-    return Json(compare_models(context, request))
+    with context.scratch.folder() as scratch:
+        prepare = partial(prepare_comparison, context, asked, scratch)
+        return Json(await while_connected(request, context.tasks.scoring.prepare_and_run(prepare)))
 
 
 @router.post(

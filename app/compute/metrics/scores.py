@@ -28,6 +28,8 @@ class Scores:
     """For two classes, where the model has them: they still rank rows whose probabilities round to 0 or 1."""
     exposure: Floats | None = None
     """Under a log link with an offset: a prediction over this is a rate."""
+    seen: Bools | None = None
+    """Of another dataset's rows: whether the model was fitted to each, where that is known."""
 
     def take(self, index: Ints | Bools | slice) -> "Scores":
         arrays = (None if array is None else array[index] for array in vars(self).values())
@@ -60,7 +62,7 @@ class Scores:
 
 
 def pool(parts: Sequence[Scores]) -> Scores:
-    """Scores of different rows as one set. Weights, log-odds and exposures are kept only if every part has them."""
+    """Scores of different rows as one set. An optional column is kept only if every part has it."""
     if len(parts) == 1:
         return parts[0]
     columns = [[getattr(part, field.name) for part in parts] for field in fields(Scores)]

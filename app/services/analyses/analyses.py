@@ -8,16 +8,17 @@ import orjson
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from app.errors import Conflict, NotFound
+from app.errors import Conflict
 from app.jobs.kinds import JobFunction, JobKind, file_name
 from app.services import lifecycle, records
 from app.services.analyses import job
 from app.services.context import Context
 from app.services.datasets import datasets
+from app.services.evaluation.training_sample import existing_dataset
 from app.services.models import documents, registry
 from app.services.models.scores import COVARIANCE_FILE, locate_scores
 from app.services.training.job import job_budget
-from app.spec.analyses import AnalysisRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
+from app.spec.analyses import AnalysisRequest, DriftRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
 from app.spec.results import ScoredRows
 from app.store.ids import new_id
 from app.store.tables import analyses
@@ -55,15 +56,20 @@ def kind(context: Context) -> JobKind:
 
 
 def _subject(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> job.AnalysedModel:
+    scoring = documents.load_scoring_model(context, model)
     on_other_rows = isinstance(request, EvaluationRequest | ImportanceRequest) and request.dataset is not None
-    data = None if on_other_rows else _find_data(context, _scored_dataset(context, model, request), request.type)
+    data = None
+    if not on_other_rows and not (isinstance(request, DriftRequest) and scoring.distributions):
+        data = _find_data(context, _scored_dataset(context, model, request), request.type)
     wanted = [on for on in get_args(ScoredRows) if on in model.scored]
     if isinstance(request, SegmentsRequest) and request.on:
         wanted = [request.on]
     scores = {on: locate_scores(context, model, on)[1] for on in wanted}
     report = documents.load_report(context, model)
     covariance = None if report.tests is None else file_name(model.id, model.attempt or "", COVARIANCE_FILE)
-    return job.AnalysedModel(model.id, documents.load_scoring_model(context, model), report, data, scores, covariance)
+    return job.AnalysedModel(
+        model.id, scoring, report, existing_dataset(context, model.dataset), scores, data, covariance
+    )
 
 
 def _scored_dataset(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> str | None:
@@ -74,12 +80,11 @@ def _scored_dataset(context: Context, model: registry.ReadyModel, request: Analy
 
 
 def _find_data(context: Context, dataset: str | None, analysis: str) -> datasets.ReadyDataset:
-    try:
-        return datasets.find_ready(context, dataset or "")
-    except NotFound:
-        fate = f"its dataset {dataset} has been deleted" if dataset else "it was imported without them"
-        detail = f"The analysis {analysis!r} needs the model's rows, and {fate}. Train it again here."
-        raise Conflict("no_training_rows", detail) from None
+    if found := existing_dataset(context, dataset):
+        return found
+    fate = f"its dataset {dataset} has been deleted" if dataset else "it was imported without them"
+    detail = f"The analysis {analysis!r} needs the model's rows, and {fate}. Train it again here."
+    raise Conflict("no_training_rows", detail)
 
 
 def _fields(row: records.Record) -> dict[str, Any]:

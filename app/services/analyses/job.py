@@ -1,31 +1,34 @@
 """What an analysis does in its child process. The solvers are imported there only: they are slow to load."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.analyses.drift import InputComparison
-from app.analyses.importance import importances
+from app.analyses.drift import drift_of, tallies
+from app.analyses.importance import importances, overfits
 from app.analyses.marginal_effects import marginal_effects
 from app.analyses.segments import segments
-from app.analyses.specs import axis_of, variant_spec
+from app.analyses.specs import axis_of, holdout_spec, variant_spec
 from app.compute.arrays import Bools, Ints
-from app.compute.metrics.scores import Scores, pool
+from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import evaluate, plain
 from app.errors import Invalid, Notice
+from app.features.encoding import Variable
 from app.features.expressions.parser import parse
 from app.features.expressions.tree import Expression
-from app.features.frame import from_arrow, take_rows
+from app.features.frame import from_arrow
 from app.jobs.kinds import Attempt, Columns
+from app.scoring.distributions import read_distributions
 from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel
 from app.scoring.requests.screening import Warnings
 from app.scoring.what_if import WhatIf
 from app.services.context import table_limits
 from app.services.datasets.datasets import ReadyDataset
+from app.services.evaluation.dataset_scores import Storage, StoredModel, declared_groups, rows_kept, score_dataset
 from app.services.evaluation.labelled_rows import LabelledRows
 from app.services.models.scores import read_scores, save_scores
-from app.services.predictions.inputs import StoredDataset
 from app.services.training.job import open_rows, planned
 from app.spec.analyses import (
     AnalysisRequest,
@@ -47,9 +50,9 @@ from app.spec.analysis_results import (
     PermutationImportance,
     Segments,
 )
-from app.spec.results import ModelReport
 from app.training.failures import numerical_failures
 from app.training.plan.derived import columns_of, compute
+from app.training.plan.grid import winning_spec
 from app.training.plan.metric import known_metric, reported_options
 from app.training.plan.review import Budget, check_spec
 from app.training.report.baseline import constant_baseline, offset_baseline
@@ -59,14 +62,9 @@ _MOST_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
-class AnalysedModel:
-    id: str
-    model: Model
-    report: ModelReport
+class AnalysedModel(StoredModel):
     data: ReadyDataset | None
     """Where the analysis needs it: the training rows, or for segments the rows that were scored."""
-    scores: dict[str, str]
-    """The file of each set of stored scores, in order of preference."""
     covariance: str | None
     """The file, if the coefficients have standard errors."""
 
@@ -110,79 +108,117 @@ def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset,
     return {"result": result.model_dump_json(), "has_scores": isinstance(request, EvaluationRequest)}
 
 
+def _training_rows(n_seen: int | None, n_rows: int) -> list[Notice]:
+    if not n_seen:
+        return []
+    message = (
+        f"The model was fitted to {n_seen:,} of these {n_rows:,} rows, and scores better on those than it will on new "
+        "ones. Evaluate it on rows that it has not seen."
+    )
+    return [Notice(code="training_rows", message=message)]
+
+
 class _Job:
     def __init__(self, subject: AnalysedModel, dataset: ReadyDataset, attempt: Attempt) -> None:
         self._subject = subject
         self._dataset = dataset
         self._attempt = attempt
         self._table = dataset.profile
-        self._rows = StoredDataset(dataset, attempt.files, attempt.scratch, table_limits(attempt.settings))
+        self._storage = Storage(attempt.files, attempt.scratch, table_limits(attempt.settings))
+        self._rows = self._storage.rows(dataset)
         self._options = reported_options(subject.report)
 
     def evaluation(self) -> NewEvaluation:
-        rows = self._labelled()
-        parts = []
-        offsets = []
-        for batch in rows.batches():
-            parts.append(batch.scores)
-            if batch.offset is not None:
-                offsets.append(batch.offset)
-            self._tick(rows.n_read / self._table.n_rows)
-        scores = pool(parts)
-        save_scores(self._attempt, self._attempt.resource, scores)
         model = self._subject.model
+        scored = score_dataset(self._subject, self._dataset, self._storage, self._tick)
+        scores = scored.scores
+        save_scores(self._attempt, self._attempt.resource, scores)
+        train = self._subject.train_scores(self._storage)
         baseline = None
-        if offsets and model.null_intercept is not None:
-            baseline = offset_baseline(scores, np.concatenate(offsets), model, self._options)
-        elif not offsets and "train" in self._subject.scores:
-            baseline = constant_baseline(scores, self._scores("train"), self._options)
-        warnings = rows.notices()
-        if where := self._subject.report.spec.where:
-            message = (
-                f"`where` ({where}) chose the training rows, but all rows are scored here. `segments` can part them."
-            )
-            warnings.append(Notice(code="field_ignored", message=message))
-        return NewEvaluation(metrics=evaluate(scores, self._options), baseline=baseline, warnings=warnings)
+        if scored.offset is not None and model.null_intercept is not None:
+            baseline = offset_baseline(scores, scored.offset, model, self._options)
+        elif scored.offset is None and train is not None:
+            baseline = constant_baseline(scores, train, self._options)
+        n_seen = None if scores.seen is None else int(scores.seen.sum())
+        warnings = [*_training_rows(n_seen, len(scores.rows)), *self._totals(scores, train), *scored.warnings]
+        metrics = evaluate(scores, self._options)
+        return NewEvaluation(metrics=metrics, baseline=baseline, n_seen=n_seen, warnings=warnings)
+
+    def _totals(self, scores: Scores, train: Scores | None) -> list[Notice]:
+        """Judged on the rows that are new to the model: the others would dilute a gap."""
+        from app.training.report.totals import miscalibrated
+
+        report = self._subject.report
+        rows = "these rows"
+        if scores.seen is not None and scores.seen.any():
+            scores, rows = scores.take(~scores.seen), "the rows that are new to it"
+        scores = scores.weighted_rows()
+        if not len(scores.rows):
+            return []
+        groups = declared_groups(report.spec, self._rows, scores.rows)
+        logged = self._subject.model.smearing is not None
+        spec = winning_spec(report)
+        return miscalibrated(scores, spec, report.classes, rows=rows, logged=logged, groups=groups, train=train)
 
     def drift(self) -> Drift:
-        model = self._subject.model
-        training = self._subject.data
-        assert training is not None
-        labelled = {variable.column for variable in model.encoding.labels if variable.part is None}
-        rows = self._scores("train").rows
-        comparisons = {}
+        model = self._with_distributions()
+        by_input = tallies(model)
+        kept, notices = rows_kept(self._subject, self._rows)
         warnings = Warnings()
-        with open_rows(self._attempt, training, streamed=True) as source:
-            for name in (column.name for column in model.inputs):
-                column = take_rows({name: source.column(name)}, rows)[name]
-                comparisons[name] = InputComparison(name, column, labelled=name in labelled)
         for table in self._rows.read(model.inputs):
             warnings.note_file(table.warnings)
             for cells in table.bad:
                 warnings.note_unreadable(cells, table.first_row)
-            for name, comparison in comparisons.items():
-                comparison.add(from_arrow(table.columns[name]))
-            self._tick((table.first_row + table.n_rows) / self._table.n_rows)
-        inputs = [comparison.result() for comparison in comparisons.values()]
-        return Drift(n_rows=self._table.n_rows, inputs=inputs, warnings=warnings.notices())
+            end = table.first_row + table.n_rows
+            for name, tally in by_input.items():
+                tally.add(from_arrow(table.columns[name])[kept[table.first_row : end]])
+            self._tick(end / self._table.n_rows)
+        inputs = drift_of(list(by_input.values()))
+        return Drift(n_rows=int(kept.sum()), inputs=inputs, warnings=[*notices, *warnings.notices()])
+
+    def _with_distributions(self) -> Model:
+        """Those of a model that stores none are read from its dataset."""
+        model = self._subject.model
+        if self._subject.data is None:
+            return model
+        inputs = [Variable(column=column.name) for column in model.inputs]
+        with open_rows(self._attempt, self._subject.data, streamed=True) as source:
+            found = read_distributions(inputs, model.encoding, source, self._scores("train").weighted_rows().rows)
+        return model.model_copy(update={"distributions": found})
 
     def importance(self, request: ImportanceRequest) -> PermutationImportance:
-        # A refitted model has seen the rows that were held out.
-        preferred = ["train"] if self._subject.report.fit.refitted else ["test", "validation", "train"]
-        on = request.dataset or next(rows for rows in preferred if rows in self._subject.scores)
-        eligible = np.arange(self._table.n_rows) if request.dataset else self._scores(on).rows
-        rows, truth = self._sample(eligible, request.max_rows, request.seed)
         metric = request.metric or self._subject.report.spec.tune.metric or ""
         known_metric(metric, self._options, "metric")
-        score, inputs = importances(rows, truth, metric, self._options, request.repeats, request.seed, self._tick)
+        on, model, eligible = self._rows_to_shuffle(request)
+        rows, truth = self._sample(model, eligible, request.max_rows, request.seed)
+        groups = declared_groups(self._subject.report.spec, self._rows, truth.rows)
+        score, inputs = importances(rows, truth, groups, metric, self._options, request, self._tick)
         return PermutationImportance(metric=metric, on=on, n_rows=len(truth.rows), score=plain(score), inputs=inputs)
+
+    def _rows_to_shuffle(self, request: ImportanceRequest) -> tuple[str, Model, Ints]:
+        """Their name, the model that scores them, and their numbers."""
+        from app.training.train import train
+
+        subject = self._subject
+        if request.dataset:
+            kept, _ = rows_kept(subject, self._rows)
+            return request.dataset, subject.model, np.flatnonzero(kept)
+        # A refitted model has seen the rows that were held out.
+        held_out = [] if subject.report.fit.refitted else [on for on in ("test", "validation") if on in subject.scores]
+        if not held_out and overfits(subject.report):
+            # Some tables cannot spare the rows. `on` then says that the training rows were used.
+            with suppress(Invalid), planned(holdout_spec(subject.report), self._dataset, self._attempt) as planning:
+                twin = train(*planning, lambda *_: self._tick(0))
+                return "holdout", twin.model, (twin.scores.get("test") or twin.scores["validation"]).rows
+        on = held_out[0] if held_out else "train"
+        return on, subject.model, self._scores(on).rows
 
     def marginal_effects(self, request: MarginalEffectsRequest) -> MarginalEffects:
         from app.services.models.covariance import read_covariance
 
         subject = self._subject
         size = min(request.max_rows, _MOST_VALUES // max(1, len(subject.model.encoding.terms)))
-        rows, truth = self._sample(self._scores("train").weighted_rows().rows, size, request.seed)
+        rows, truth = self._sample(subject.model, self._scores("train").weighted_rows().rows, size, request.seed)
         covariance = read_covariance(self._attempt.files, subject.covariance) if subject.covariance else None
         items = marginal_effects(rows, truth.weights_or_ones, covariance, self._tick)
         return MarginalEffects(n_rows=len(truth.rows), items=items)
@@ -215,16 +251,14 @@ class _Job:
                 case ComplexityCurveRequest():
                     return complexity_curve(variants, axis_of(request, report), source, self._tick)
 
-    def _sample(self, eligible: Ints, size: int, seed: int) -> tuple[WhatIf, Scores]:
-        return self._labelled().sample(self._among(np.random.default_rng(seed).permutation(eligible)[:size]))
+    def _sample(self, model: Model, eligible: Ints, size: int, seed: int) -> tuple[WhatIf, Scores]:
+        chosen = self._among(np.random.default_rng(seed).permutation(eligible)[:size])
+        return LabelledRows(LoadedModel(self._subject.id, model), self._rows).sample(chosen)
 
     def _among(self, rows: Ints) -> Bools:
         among = np.zeros(self._table.n_rows, bool)
         among[rows] = True
         return among
-
-    def _labelled(self) -> LabelledRows:
-        return LabelledRows(LoadedModel(self._subject.id, self._subject.model), self._rows)
 
     def _scores(self, on: str) -> Scores:
         return read_scores(self._attempt.files, self._subject.scores[on])

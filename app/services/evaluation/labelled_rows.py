@@ -71,15 +71,18 @@ class LabelledRows:
         frame: Frame = {name: from_arrow(column) for name, column in table.columns.items()}
         warnings = self._prediction.warnings
         warnings.note_file(table.warnings)
-        actual = self._actual(frame, table.first_row)
-        wanted = ~np.isnan(actual)
-        weights = self._weights(frame, wanted, table.first_row)
-        if len(lacking := rows[~wanted]):
+        asked = np.ones(table.n_rows, bool) if chosen is None else chosen[rows]
+        actual = self._actual(frame, asked, table.first_row)
+        weights = self._weights(frame, asked & ~np.isnan(actual), table.first_row)
+        if self._model.smearing is not None:
+            counted = asked if weights is None else asked & (weights > 0)
+            _refuse(counted & (actual <= 0), table.first_row, f"log({self._model.target.name}) needs values above 0")
+            actual = np.log(np.where(actual > 0, actual, np.nan))
+        wanted = asked & ~np.isnan(actual)
+        if len(lacking := rows[asked & ~wanted]):
             name = self._model.target.name
             message = f"{name!r} is missing or unreadable, so the row is not scored."
             warnings.add(Notice(code="rows_left_out", message=message, column=name), lacking, lacking[0])
-        if chosen is not None:
-            wanted &= chosen[rows]
         batch = replace(self.loaded.binder.bind_table(table).take(np.flatnonzero(wanted)), dataset_rows=rows[wanted])
         predicted, sound = self._prediction.screened(batch)
         frame = take_rows(frame, wanted)
@@ -94,21 +97,17 @@ class LabelledRows:
         inputs = {column.name: frame[column.name][sound] for column in self._model.inputs}
         return LabelledBatch(inputs, None if batch.offset is None else batch.offset[sound], scores.take(sound))
 
-    def _actual(self, frame: Frame, first_row: int) -> Floats:
+    def _actual(self, frame: Frame, asked: Bools, first_row: int) -> Floats:
         name = self._model.target.name
         classes = self._model.classes
         variable = Variable(column=name)
         column = evaluate(self._target, frame).column
         if classes is None:
-            values = numbers_of(variable, column)
-            if self._model.smearing is None:
-                return values
-            _refuse(values <= 0, first_row, f"log({name}) needs values above 0")
-            return np.log(values)
+            return numbers_of(variable, column)
         labels = labels_of(variable, column)
         # None becomes NaN: for a level that is no class, and, at the end, for a missing label's code of -1.
         indices = np.array([*(match_label(level, classes) for level in labels.levels), None], float)[labels.codes]
-        unknown = np.flatnonzero(np.isnan(indices) & (labels.codes >= 0))
+        unknown = np.flatnonzero(asked & np.isnan(indices) & (labels.codes >= 0))
         if len(unknown):
             label = labels.levels[labels.codes[unknown[0]]]
             row = first_row + unknown[0]

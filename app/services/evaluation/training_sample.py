@@ -9,6 +9,7 @@ from app.compute.arrays import Ints
 from app.compute.metrics.scores import Scores
 from app.errors import NotFound
 from app.features.frame import Frame, join_frames, take_rows
+from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models.scores import load_scores
@@ -16,11 +17,16 @@ from app.services.models.scores import load_scores
 _MAX_BLOCKS = 8
 
 
-def has_its_dataset(scored: ScoredModel) -> bool:
+def existing_dataset(context: Context, dataset: str | None) -> datasets.ReadyDataset | None:
+    """None once it has been deleted, and for an imported model, which names none."""
     try:
-        return scored.model.dataset is not None and bool(datasets.find_ready(scored.context, scored.model.dataset))
+        return None if dataset is None else datasets.find_ready(context, dataset)
     except NotFound:
-        return False
+        return None
+
+
+def has_its_dataset(scored: ScoredModel) -> bool:
+    return existing_dataset(scored.context, scored.model.dataset) is not None
 
 
 def training_sample(scored: ScoredModel, size: int) -> tuple[Frame, Scores]:

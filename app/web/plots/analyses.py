@@ -12,6 +12,7 @@ from app.spec.analysis_results import (
     DrawableResult,
     Drift,
     LearningCurve,
+    MarginalEffect,
     MarginalEffects,
     PermutationImportance,
     Segments,
@@ -111,15 +112,17 @@ def _importance(axes: "Axes", result: PermutationImportance) -> None:
 
 
 def _drift(axes: "Axes", result: Drift) -> None:
-    shown = sorted(result.inputs, key=lambda one: -(one.psi or 0))[:MAX_NAMED_ROWS]
+    shown = sorted(result.inputs, key=lambda one: (not one.shifted, -(one.psi or 0)))[:MAX_NAMED_ROWS]
     psi = floats([one.psi for one in shown])
-    bars = axes.barh(range(len(shown)), psi, height=0.6, color=[ORANGE if value > 0.25 else BLUE for value in psi])
+    bars = axes.barh(range(len(shown)), psi, height=0.6, color=[ORANGE if one.shifted else BLUE for one in shown])
     axes.bar_label(bars, fmt="{:.2f}", padding=4, size=8.5)
     axes.margins(x=0.1)
     axes.axvline(0.1, **guide("Some shift (0.1)", "dotted"))
     axes.axvline(0.25, **guide("Large shift (0.25)"))
     height = named_rows(axes, [one.name for one in shown]) + 0.3
     subtitle = largest(len(shown), len(result.inputs))
+    if any(one.shifted is not None for one in shown):
+        subtitle += "; orange is large and beyond chance"
     frame(axes, "Drift since training", subtitle, "Population stability index", height=height)
 
 
@@ -129,10 +132,15 @@ def _marginal_effects(axes: "Axes", result: MarginalEffects) -> None:
     error = floats([one.std_error for one in shown])
     intervals(axes, estimate, estimate - 2 * error, estimate + 2 * error)
     axes.axvline(0, **guide())
-    names = [one.term if one.class_ is None else f"{one.term} → {spell(one.class_)}" for one in shown]
+    names = list(map(_effect_name, shown))
     bars = "two standard errors each way" if np.isfinite(error).any() else "this fit has no standard errors"
     subtitle = f"{largest(len(shown), len(result.items))}, each in its own units; {bars}"
     frame(axes, "Marginal effects", subtitle, "Mean change in the prediction", height=named_rows(axes, names))
+
+
+def _effect_name(effect: MarginalEffect) -> str:
+    name = effect.term if effect.between is None else f"{effect.term} ({effect.between[0]:g} to {effect.between[1]:g})"
+    return name if effect.class_ is None else f"{name} → {spell(effect.class_)}"
 
 
 def _segments(axes: "Axes", result: Segments) -> None:
@@ -145,8 +153,7 @@ def _segments(axes: "Axes", result: Segments) -> None:
     else:
         measure = "Mean"
         actual = floats([one.mean_actual for one in shown])
-        variance = floats([one.metrics.get("mse", one.metrics.get("brier")) for one in shown])
-        margin = 2 * np.sqrt(variance / [one.metrics["n"] for one in shown])
+        margin = 2 * floats([one.std_error for one in shown])
         axes.errorbar(actual, places, xerr=margin, fmt="o", color=BLUE, label="Actual, give or take chance")
         axes.plot(
             floats([one.mean_predicted for one in shown]), places, "s", color=ORANGE, mfc="none", label="Predicted"

@@ -48,8 +48,22 @@ async function offerDatasets(select, model) {
   fill(select, others.length > 0 ? options : option("", "None yet: upload one under Data"));
 }
 
+/** Rows that it has seen are told by a warning. */
+function seenRows({ n_seen: seen }) {
+  if (seen > 0) return "";
+  const unknown = "Its training rows are not on this server, so it is not known whether it was fitted to any of these.";
+  return element("p", { class: "note" }, seen === 0 ? "It was fitted to none of these rows." : unknown);
+}
+
+function shiftedInputs({ inputs }) {
+  const names = inputs.filter(({ shifted }) => shifted).map(({ name }) => name);
+  if (names.length === 0) return "No input has made a large shift that chance does not explain.";
+  return `Shifted far, and beyond chance: ${names.join(", ")}.`;
+}
+
 function tableOf(model, { type, result }) {
-  if (type === "evaluation") return metricsTable(result, { metrics: "Model" });
+  if (type === "evaluation") return element("div", {}, metricsTable(result, { metrics: "Model" }), seenRows(result));
+  if (type === "drift") return element("p", {}, shiftedInputs(result));
   if (type !== "segments") return null;
   const figure = (name) => ({ title: metricName(name), numeric: true, cell: (one) => number(one.metrics[name]) });
   const segment = { title: result.by, cell: (one) => String(one.segment ?? "(missing)") };

@@ -1,9 +1,9 @@
 // The paired test between two models.
 
-import { call } from "../common/api.js";
+import { call, get } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, option } from "../common/dom.js";
-import { ROW_SETS, count, metricName, modelName, number, pValue } from "../common/format.js";
+import { ROW_SETS, count, datasetName, metricName, modelName, number, pValue, time } from "../common/format.js";
 import { answerOnSubmit } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 
@@ -13,7 +13,7 @@ const METRICS = {
 };
 
 export function setUpComparison(form, models) {
-  const [first, second, metric] = form.querySelectorAll("select");
+  const [first, second, metric, dataset] = form.querySelectorAll("select");
   for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
   const [newest] = models;
   const comparable = (model) => model !== newest && model.dataset === newest.dataset && model.target === newest.target;
@@ -22,11 +22,13 @@ export function setUpComparison(form, models) {
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
   first.addEventListener("input", offerMetrics);
   offerMetrics();
+  fill(dataset, option("", "Their own held-out rows"));
+  offerDatasets(dataset).catch(() => null);
 
   const request = () => ({
     method: "POST",
     path: "compare",
-    json: { models: [first.value, second.value], metric: metric.value },
+    json: { models: [first.value, second.value], metric: metric.value, dataset: dataset.value || undefined },
   });
   mirrorAsCurl(form, request);
   answerOnSubmit(form, async () => {
@@ -35,14 +37,21 @@ export function setUpComparison(form, models) {
   });
 }
 
+async function offerDatasets(select) {
+  const { items } = await get("datasets?status=ready&limit=1000");
+  select.append(...items.map((one) => option(one.id, `${datasetName(one)}, ${time(one.created_at)}`)));
+}
+
 function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on, warnings }) {
   const unfair = warnings.some(({ code }) => code === "training_rows");
   const verdict = better ? `${names[models.indexOf(better)]} is better` : "No clear difference";
   const scores = names.map((name, place) => `${number(values[place], 4)} for ${name}`).join(" and ");
-  const rows = count(n, `${ROW_SETS[on].toLowerCase()} row`);
+  const rows = count(n, on in ROW_SETS ? `${ROW_SETS[on].toLowerCase()} row` : "row");
   const doubt = ci && !unfair ? ` (95% interval ${number(ci)}; p-value ${pValue(p)})` : "";
+  const heading = element("p", {}, element("strong", {}, unfair ? "These two cannot be compared fairly" : verdict));
+  if (n === 0) return [heading, warningList(warnings)];
   return [
-    element("p", {}, element("strong", {}, unfair ? "These two cannot be compared fairly" : verdict)),
+    heading,
     warningList(warnings),
     element("p", {}, `${metricName(metric)} is ${scores}, on ${rows}.`),
     element("p", {}, `The difference is ${number(difference)}${doubt}.`),
