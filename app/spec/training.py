@@ -155,8 +155,11 @@ class InferenceSpec(Strict):
     cluster: str | Annotated[list[str], Field(min_length=1, max_length=2)] | None = Field(
         None, description="One or two columns, within whose groups errors may be correlated."
     )
-    dispersion: Literal["fixed", "estimated"] | None = Field(
-        None, description="`estimated` gives quasi-Poisson and quasi-binomial errors. By default the loss's own."
+    dispersion: Literal["fixed", "estimated", "auto"] | None = Field(
+        None,
+        description="`estimated` gives quasi-Poisson and quasi-binomial errors. "
+        "`auto` gives those, or sandwich errors where they are clearly larger. "
+        "By default the loss's own, and `auto` with an `exposure` and no `loss`.",
     )
     confidence: Fraction = 0.95
 

@@ -63,7 +63,8 @@ class SettledSpec:
     @property
     def quasi(self) -> bool:
         """Whether standard errors estimate a dispersion that the loss takes for fixed."""
-        return self.loss is not None and self.loss.dispersion == "fixed" and self.inference.dispersion == "estimated"
+        asked = self.inference.dispersion in ("estimated", "auto")
+        return asked and self.loss is not None and self.loss.dispersion == "fixed"
 
     @property
     def exposure_power(self) -> float:

@@ -40,8 +40,6 @@ class Experiment:
     """It has folds even when `cv` is `none`, if something needs held-out scores."""
     tuning_options: MetricOptions
     notices: list[Notice]
-    groups: Ints | None
-    """Each row's group, where the request declares that rows come in groups; -1 where it is not known."""
     unscored: tuple[int, ...] = ()
     """Rows that tuning trains on, but does not judge by."""
 
@@ -57,6 +55,7 @@ def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
     if names := plan.request.inference.clusters:
         clusters = [_group_of_row(source, name, observed.usable, "inference.cluster") for name in names]
         observed = replace(observed, clusters=clusters)
+    observed = replace(observed, groups=_declared_groups(plan, observed, source))
     return observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles)
 
 
@@ -95,19 +94,18 @@ def set_up(plan: Plan, observed: Observations, split: Split, source: Source, sep
         cv_type, column = natural_folds(plan.request.split, plan.request.inference, plan.target)
         cv = CvSpec(type=cv_type, column=column)
     scheme = make_scheme(cv, plan.request.seed, observed, split, source, nested=nested)
-    groups = _declared_groups(plan, observed, source)
-    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices, groups)
+    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
 
 
-def _declared_groups(plan: Plan, observed: Observations, source: Source) -> Ints | None:
+def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:
     request = plan.request
     if observed.clusters:
-        return min(observed.clusters, key=np.max)
+        return min(zip(request.inference.clusters, observed.clusters, strict=True), key=lambda way: way[1].max())
     if request.split and request.split.group:
-        return _group_of_row(source, request.split.group, observed.usable, "split.group")
-    if request.cv.column and request.cv.type in ("group", "column"):
+        return request.split.group, _group_of_row(source, request.split.group, observed.usable, "split.group")
+    if request.cv.column and request.cv.type == "group":
         placed = observed.usable & ~is_missing(source.column(request.cv.column))
-        return _group_of_row(source, request.cv.column, placed, "cv.column")
+        return request.cv.column, _group_of_row(source, request.cv.column, placed, "cv.column")
     return None
 
 

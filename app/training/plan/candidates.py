@@ -29,7 +29,7 @@ def make_candidate(
         raise clash("monotone", f"A {kind.name} model cannot be held monotone. Set `model` to {able}")
     if spec.exposure and kind.name == "linear" and not spec.model.loss and not spec.inference.dispersion:
         # Poisson's loss is then the default, and nobody has said that the target varies as little as it assumes.
-        spec = changed(spec, inference=changed(spec.inference, dispersion="estimated"))
+        spec = changed(spec, inference=changed(spec.inference, dispersion="auto"))
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
     layout = lay_out(

@@ -28,7 +28,7 @@ def stored_spec(contest: Contest, scheme: Scheme, *, ridged_folds: bool) -> Trai
     inference = request.inference
     # With its loss named, a default Poisson model would go back to a fixed dispersion.
     if model.loss == "poisson" and any(spec.quasi and not spec.penalised for spec in specs):
-        inference = changed(inference, dispersion="estimated")
+        inference = changed(inference, dispersion=inference.dispersion or "auto")
     return changed(
         request,
         inference=inference,

@@ -72,13 +72,14 @@ def held_out_totals(experiment: Experiment, fitted: Fitted, scores: dict[ScoredR
     on, own = next(iter(scores.items()))
     if on == "train":
         return []
+    groups = experiment.observed.groups
     return miscalibrated(
         own,
         fitted.fitter.spec,
         experiment.observed.classes,
         rows="the held-out folds" if on == "cv" else f"the {on} rows",
         logged=experiment.plan.target.log,
-        groups=None if experiment.groups is None else experiment.groups[own.rows] + 1,
+        groups=groups[1][own.rows] + 1 if groups else None,
         train=fitted.train,
     )
 

@@ -2,17 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 from scipy.special import chdtrc
 
 from app.compute.design.moments import sample_size
+from app.compute.inference.coefficients import Inference
 from app.compute.inference.covariance import Method
 from app.compute.problem import Problem
 from app.errors import Notice
 from app.training.candidate import SettledSpec
+from app.training.models.fitter import Fitter
+from app.training.models.linear.testing import InferBy, training_groups, understated
+from app.wording import listed
 
 _FAR = 1.5
 """Variances off by this factor put standard errors off by a fifth."""
 _BY_CHANCE = 0.001
+_TOO_SMALL = 1.5
+"""With errors too small by this factor, a 95% interval holds the truth 81% of the time."""
+_SANDWICH_BUDGET = 2e9
+"""Rows × coefficients²."""
 
 
 def doubts_about_tests(
@@ -40,3 +49,33 @@ def doubts_about_tests(
             "'frequency'. For survey weights, set `inference.covariance` to 'hc3'."
         )
         yield Notice(code="weights_rescaled", message=message)
+
+
+def against_sandwich(
+    fitter: Fitter,
+    inference: Inference,
+    infer_by: InferBy,
+    statistics: Mapping[str, float | None],
+    terms: list[str],
+) -> Iterator[Notice]:
+    """For classical errors, where the request or the residuals give cause to doubt what those assume."""
+    groups = fitter.observed.groups
+    spread_p = statistics.get("breusch_pagan_p")
+    if fitter.shared.n_train(-1) * inference.std_error.size**2 > _SANDWICH_BUDGET:
+        return
+    if groups and (codes := training_groups(fitter, groups[1])).max() > 0:
+        sandwich = infer_by(Method(clusters=[codes]))
+        cause = f"Rows of one {groups[0]!r} have errors in common"
+        remedy = f"Set `inference.cluster` to {groups[0]!r}"
+    elif spread_p is not None and spread_p < _BY_CHANCE:
+        sandwich = infer_by(Method("hc1"))
+        cause, remedy = "Some rows vary far more than others", "Set `inference.covariance` to 'hc3'"
+    else:
+        return
+    ratios = understated(inference, sandwich, _TOO_SMALL, _BY_CHANCE)[: len(terms)]
+    if far := [terms[column] for column in np.argsort(-ratios) if ratios[column] and column]:
+        message = (
+            f"{cause}, so the standard errors of {listed(far)} are up to {ratios[1:].max():.2g} times too small, and "
+            f"their p-values too sure. {remedy}."
+        )
+        yield Notice(code="errors_too_small", message=message)

@@ -6,6 +6,7 @@ import numpy as np
 
 from app.compute.arrays import Floats
 from app.compute.inference.coefficients import Inference, infer
+from app.compute.inference.covariance import Method
 from app.compute.inference.fit_statistics import statistics
 from app.compute.losses import parameters_of
 from app.compute.metrics.summary import plain
@@ -17,10 +18,10 @@ from app.spec.base import Label
 from app.spec.results import INTERCEPT, Coefficient, Fit, History
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
-from app.training.models.linear.assumptions import doubts_about_tests
+from app.training.models.linear.assumptions import against_sandwich, doubts_about_tests
 from app.training.models.linear.dependence import Undetermined, undetermined
 from app.training.models.linear.missing_errors import weak_errors, why_no_errors
-from app.training.models.linear.testing import covariance_method, joint_tests
+from app.training.models.linear.testing import chosen_inference, joint_tests
 
 
 def describe_linear(
@@ -41,20 +42,21 @@ def describe_linear(
     figures = statistics(
         problem, path, penalised=penalised, weight_type=spec.weight_type, quasi=spec.quasi, precisions=precisions
     )
-    if not penalised and not separated:
-        method = covariance_method(fitter)
-        inference = infer(
-            problem,
-            path,
-            weight_type=spec.weight_type,
-            method=method,
-            confidence=spec.inference.confidence,
-            precisions=precisions,
+
+    def infer_by(method: Method) -> Inference | None:
+        confidence = spec.inference.confidence
+        return infer(
+            problem, path, weight_type=spec.weight_type, method=method, confidence=confidence, precisions=precisions
         )
+
+    terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
+    if not penalised and not separated:
+        method, inference = chosen_inference(fitter, infer_by)
     if inference:
         tests = joint_tests(problem, path, inference, fitter.shared)
         doubts = list(doubts_about_tests(problem, spec, method, figures))
-    terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
+        if method.classical:
+            doubts += against_sandwich(fitter, inference, infer_by, figures, terms)
     if not separated and (cause := why_no_errors(spec, inference, penalised=penalised)):
         doubts.append(cause)
     elif inference:

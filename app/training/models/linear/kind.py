@@ -97,7 +97,7 @@ class LinearKind(ModelKind):
 def _settle_inference(inference: InferenceSpec, loss: type[Loss], target: Target) -> InferenceSpec:
     """Only a likelihood's classical errors take the dispersion for known, so only they can do otherwise."""
     classical = loss.has_likelihood and inference.covariance == "classical" and not inference.clusters
-    if inference.dispersion != "estimated" or not classical:
+    if inference.dispersion in (None, "fixed") or not classical:
         return changed(inference, dispersion=loss.dispersion)
     if target.n_classes not in (None, 2):
         raise clash(

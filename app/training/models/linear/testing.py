@@ -1,8 +1,12 @@
 """How a final linear fit's errors are estimated, and the test of each feature as a whole."""
 
-import numpy as np
+from collections.abc import Callable
+from dataclasses import replace
 
-from app.compute.arrays import Bools, Ints
+import numpy as np
+from scipy.special import chdtrc
+
+from app.compute.arrays import Floats, Ints
 from app.compute.collinearity import dependence
 from app.compute.inference.coefficients import Inference
 from app.compute.inference.covariance import Method
@@ -16,26 +20,55 @@ from app.spec.results import JointTest
 from app.training.data.designs import SharedDesign
 from app.training.models.fitter import Fitter
 
+InferBy = Callable[[Method], Inference | None]
+
+_CLEARLY_LARGER = 1.15
+_BY_CHANCE = 0.05
 _OVERLAP = 4
 """With m clusters to each of q + 1 levels, one coefficient has 2(m - 1) degrees of freedom, all (q + 1)(m - 1)/2."""
 
 
-def covariance_method(fitter: Fitter) -> Method:
+def chosen_inference(fitter: Fitter, infer_by: InferBy) -> tuple[Method, Inference | None]:
+    method = _covariance_method(fitter)
+    inference = infer_by(method)
+    if inference and method.quasi and fitter.spec.inference.dispersion == "auto":
+        # One dispersion will not do where the variance grows faster than the mean, as it does for most amounts.
+        robust = replace(method, kind="hc1")
+        sandwich = infer_by(robust)
+        if understated(inference, sandwich, _CLEARLY_LARGER, _BY_CHANCE).any():
+            return robust, sandwich
+    return method, inference
+
+
+@np.errstate(all="ignore")
+def understated(classical: Inference, sandwich: Inference | None, factor: float, chance: float) -> Floats:
+    """(P,): the sandwich's errors over the classical ones, where that exceeds `factor` beyond `chance`; else 0."""
+    if sandwich is None or not sandwich.supports:
+        return np.zeros(classical.std_error.shape[1])
+    ratios = np.fmax.reduce(sandwich.std_error / classical.std_error)
+    df = sandwich.supports[0].df
+    return np.where((ratios > factor) & (chdtrc(df, df * ratios**2) * len(ratios) < chance), ratios, 0)
+
+
+def _covariance_method(fitter: Fitter) -> Method:
     spec = fitter.spec
     observed = fitter.observed
     clusters = []
     for name, codes in zip(spec.inference.clusters, observed.clusters, strict=False):
-        rows = fitter.shared.cells.rows_in(fitter.shared.folds[-1].train)
-        weights = observed.response.weights
-        clusters.append(_renumbered(codes, rows if weights is None else rows & (weights > 0)))
+        clusters.append(training_groups(fitter, codes))
         if clusters[-1].max() < 1:
             detail = f"The training rows all have one value of {name!r}, and clustered errors need two or more."
             raise Invalid("invalid_value", detail, field="inference.cluster")
     return Method(spec.inference.covariance, clusters, spec.quasi)
 
 
-def _renumbered(codes: Ints, rows: Bools) -> Ints:
-    """Only the clusters that have one of `rows` count."""
+def training_groups(fitter: Fitter, codes: Ints) -> Ints:
+    """Renumbered, since only the groups that have a training row of some weight count."""
+    rows = fitter.shared.cells.rows_in(fitter.shared.folds[-1].train)
+    if (weights := fitter.observed.response.weights) is not None:
+        rows = rows & (weights > 0)
+    # A row of no known group is held out by no fold, and such rows are taken together.
+    codes = codes + 1
     present = np.bincount(codes[rows], minlength=codes.max() + 1) > 0
     return np.where(rows, np.cumsum(present, dtype=np.int32)[codes] - 1, -1)
 
