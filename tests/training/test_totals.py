@@ -129,3 +129,18 @@ def test_imbalanced_names_positive_class_where_the_rare_class_is_the_other_one(f
 
     assert "`positive_class` to False" in message()
     assert "positive_class" not in message(positive_class=False)
+
+
+def test_the_baseline_is_the_overall_rate(fit):
+    model = fit(BOOK, **TWEEDIE).model
+    assert np.exp(model.null_intercept) == pytest.approx(FRAME.y.sum() / FRAME.years.sum())
+
+
+def test_a_change_over_time_is_reported_though_the_model_is_refitted(fit):
+    def codes(shift):
+        table = {"t": np.arange(3000), "x": BOOK["x"], "y": BOOK["w"] + shift * (np.arange(3000) >= 2400)}
+        report = fit(table, split={"test": 0.2, "time": "t", "refit": True}).report
+        return [each.code for each in report.warnings]
+
+    assert "miscalibrated" in codes(0.5)
+    assert "miscalibrated" not in codes(0)

@@ -16,7 +16,7 @@ from app.spec.results import Metrics
 _FOR_THE_MEAN = {"identity": "squared", "logit": "binomial"}
 
 
-def null_intercept(loss: Loss, train: Scores, offset: Floats, exposure_power: float = 0) -> float:
+def null_intercept(loss: Loss, train: Scores, offset: Floats, exposure_power: float) -> float:
     """Like the baseline without an offset, it estimates a mean or a probability, whatever the model's own loss."""
     if loss.link in _FOR_THE_MEAN:
         loss = make_loss(_FOR_THE_MEAN[loss.link], {})

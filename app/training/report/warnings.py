@@ -1,6 +1,6 @@
 """Warnings about a trained model: what may be wrong, and what to do about it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def diagnose(
     description: Description,
     metrics: MetricSets,
     of_inputs: list[Notice],
-    held_out: Iterable[Notice] = (),
+    of_totals: list[Notice],
 ) -> list[Notice]:
     """The gravest first, and one for each code and column."""
     classifies = experiment.observed.classes is not None
@@ -49,7 +49,7 @@ def diagnose(
         *_classes(experiment, fitted),
         *_wild_rows(tuning.unscored or contest.tuning.unscored),
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
-        *held_out,
+        *of_totals,
         *on_counts,
         *_optimism(contest.experiment),
         *description.notices,
