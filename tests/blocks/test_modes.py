@@ -32,6 +32,7 @@ SPECS = {
         },
     ),
     "counts": ("counts", {"model": {"loss": "negative_binomial"}, "exposure": "b + 1", "penalty": "none"}),
+    "rates": ("counts", {"model": {"loss": "tweedie"}, "exposure": "b + 1", "inference": {"cluster": "shop"}}),
     "grid": ("multiclass", {"penalty": {"l2": 0.1}, "tune": {"grid": DEGREES}, "cv": {"nested": False, "folds": 2}}),
 }
 
