@@ -4,6 +4,9 @@ import socket
 from contextlib import contextmanager
 
 import httpx
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
@@ -137,17 +140,25 @@ def test_a_job_over_its_time_fails_alone(start):
 
 @on_sqlite_only
 @provokes("job_out_of_memory")
-def test_a_job_over_its_memory_fails_alone_and_a_full_queue_says_so(start):
-    service = start(job_memory="300MB", max_queued_jobs=2, training_workers=1)
+def test_work_over_its_memory_fails_alone(start, tmp_path):
+    flags = pa.array(np.arange(2**20) % 2 == 0)
+    pq.write_table(pa.table({f"flag{number}": flags for number in range(64)}), tmp_path / "flags.parquet")
+    service = start(job_memory="300MB")
+    dataset = service.upload(tmp_path / "flags.parquet")["id"]
+    confirm(service.http.get(f"/datasets/{dataset}/correlations?method=spearman"), "job_out_of_memory")
+    assert service.train(CHURN, **QUICK)["status"] == "ready"
+
+
+@on_sqlite_only
+def test_a_full_queue_says_so(start):
+    service = start(max_queued_jobs=1, training_workers=1)
     dataset = service.upload(CHURN)["id"]
-    greedy = {"target": "churned", "model": {"type": "mlp", "hidden": [2048] * 8}}
     slow = submit(service, dataset, ENDLESS)
     wait_for_fitting(service, slow)
-    large, quick = submit(service, dataset, greedy), submit(service, dataset, QUICK)
+    quick = submit(service, dataset, QUICK)
     refused = service.http.post("/models?wait=0", json={"dataset": dataset, "target": "churned"})
     assert problem(refused, 429, "queue_full") and refused.headers["retry-after"]
     service.http.post(f"/models/{slow}/cancel").raise_for_status()
-    confirm(service.get(f"/models/{large}", wait=100)["error"], "job_out_of_memory")
     assert service.get(f"/models/{quick}", wait=100)["status"] == "ready"
 
 

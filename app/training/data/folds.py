@@ -17,7 +17,7 @@ from app.training.data.splits import Split, ranks_of
 
 DEFAULT_FOLDS = 5
 MAX_REFITS = 5000
-_FITS_A_ROUND = 64
+FITS_A_ROUND = 64
 
 
 class FitId(NamedTuple):
@@ -80,7 +80,7 @@ class Scheme:
         final_is_due = FINAL in wanted
         for cells, of_repeat in zip(self.repeats, by_repeat, strict=True):
             waiting = ((fit, part) for fit in of_repeat for part in self._parts(fit))
-            while (taken := list(islice(waiting, _FITS_A_ROUND))) or final_is_due:
+            while (taken := list(islice(waiting, FITS_A_ROUND))) or final_is_due:
                 if final_is_due:
                     validation = np.arange(cells.count) == cells.count - 1
                     taken.append((FINAL, Part(~validation, validation)))

@@ -12,10 +12,13 @@ from app.scoring.predictors.forest import Boosted, Tree
 from app.spec.training import ModelSpec
 from app.training.candidate import changed
 from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows, biases_of_every_class
-from app.training.models.trees import Units, renumbered
+from app.training.models.trees import Units, renumbered, tree_bytes
 
 _ROWS_TO_STOP_EARLY = 10_000
 _LEAF_ROWS = 20
+_MOST_LEAVES = 31
+_HISTOGRAM_BYTES = 256 * 20
+"""Of one column in one leaf."""
 
 
 class BoostingKind(MatrixKind):
@@ -34,6 +37,13 @@ class BoostingKind(MatrixKind):
         """The library's leaves would leave a small table without a single split."""
         return changed(model, min_leaf_rows=model.min_leaf_rows or max(1, min(_LEAF_ROWS, n_rows // 10)))
 
+    def working_bytes(self, model: ModelSpec, width: int) -> int:
+        return _MOST_LEAVES * width * _HISTOGRAM_BYTES
+
+    def predictor_bytes(self, model: ModelSpec, n_rows: int, width: int, n_classes: int | None) -> int:
+        n_leaves = min(_MOST_LEAVES, n_rows // (model.min_leaf_rows or 1), 2 ** (model.max_depth or _MOST_LEAVES))
+        return model.n_trees * count_outputs(n_classes) * tree_bytes(n_leaves, n_values=1)
+
     def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -44,6 +54,7 @@ class BoostingKind(MatrixKind):
         units = Units.of(rows.y[:, None], magnitude=0)
         estimator = (HistGradientBoostingClassifier if rows.n_classes else HistGradientBoostingRegressor)(
             max_iter=model.n_trees,
+            max_leaf_nodes=_MOST_LEAVES,
             max_depth=model.max_depth,
             min_samples_leaf=model.min_leaf_rows,
             monotonic_cst=rows.directions if rows.directions.any() else None,

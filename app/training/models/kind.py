@@ -25,6 +25,10 @@ class Needs(NamedTuple):
     """Whether a fold's rows must be in memory at once."""
     memory: int
     """Roughly the bytes that one fit needs besides the blocks."""
+    kept: int = 0
+    """The bytes that each finished fit holds until the job ends."""
+    at_once: int = 1
+    """How many fits run side by side, where there are several."""
 
 
 class ModelKind(ABC):

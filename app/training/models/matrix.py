@@ -28,6 +28,9 @@ from app.training.models.monotone import directions
 
 IMPOSSIBLE = -1000.0
 """The score of a class that no training row has: its probability rounds to zero."""
+_LIBRARY_BYTES = 30 * 2**20
+"""scikit-learn, once it is imported."""
+_COPIES_OF_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,21 @@ class MatrixKind(ModelKind):
         return SettledSpec.of(spec, preprocess=preprocess, model=model, penalty=PenaltySpec(type="none"))
 
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
+        model = self.sized_for(candidate.spec.model, n_rows)
+        width = candidate.layout.width
         return Needs(
-            self.description(candidate.spec.model).capitalize(),
+            self.description(model).capitalize(),
             all_rows=True,
-            memory=3 * 8 * n_rows * candidate.layout.width,
+            memory=_LIBRARY_BYTES + _COPIES_OF_ROWS * 8 * n_rows * width + self.working_bytes(model, width),
+            kept=self.predictor_bytes(model, n_rows, width, n_classes),
         )
+
+    def working_bytes(self, model: ModelSpec, width: int) -> int:
+        """What a fit needs however few its rows are."""
+        return 0
+
+    @abstractmethod
+    def predictor_bytes(self, model: ModelSpec, n_rows: int, width: int, n_classes: int | None) -> int: ...
 
     def relative_cost(self, spec: SettledSpec, n_rows: int, n_coefficients: int) -> float:
         return self.cost

@@ -1,12 +1,13 @@
 """Small neural networks: scikit-learn fits them, and they leave here as plain arrays."""
 
 import warnings
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.scoring.predictors.base import plain_link
+from app.scoring.predictors.base import count_outputs, plain_link
 from app.scoring.predictors.network import Layer, Network
 from app.spec.training import ModelSpec
 from app.training.models.matrix import IMPOSSIBLE, MatrixFit, MatrixKind, MatrixRows, biases_of_every_class
@@ -22,6 +23,14 @@ class NetworkKind(MatrixKind):
     cost = 1000
     settings = ("model.hidden", "model.activation")
     convergence_advice = "Try fewer or smaller layers in `model.hidden`"
+
+    def working_bytes(self, model: ModelSpec, width: int) -> int:
+        """The weights, their gradients, and Adam's two moments and its step."""
+        return 5 * 8 * _count_weights([width, *model.hidden])
+
+    def predictor_bytes(self, model: ModelSpec, n_rows: int, width: int, n_classes: int | None) -> int:
+        """A weight is held as a Python float, and again in an array."""
+        return 48 * _count_weights([width, *model.hidden, count_outputs(n_classes)])
 
     def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit:
         x, y, weights, n_classes = rows.x, rows.y, rows.weights, rows.n_classes
@@ -64,6 +73,10 @@ def train_perceptron(model: ModelSpec, x: Floats, y: Any, weights: Floats | None
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return estimator.fit(x, y, sample_weight=weights)
+
+
+def _count_weights(widths: list[int]) -> int:
+    return sum(before * after for before, after in pairwise(widths))
 
 
 def _mean_and_scale(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:

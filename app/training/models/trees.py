@@ -11,6 +11,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.scoring.model import Model
+from app.scoring.predictors.base import count_outputs
 from app.scoring.predictors.forest import Forest, Tree
 from app.scoring.rules import tree_rules
 from app.spec.training import ModelSpec
@@ -21,12 +22,25 @@ _READABLE_DEPTH = 5
 _LEAVES_A_TREE = 1000
 
 
+def tree_bytes(n_leaves: int, n_values: int) -> int:
+    """Of a stored tree with `n_values` in each leaf, as lists and again as arrays."""
+    return n_leaves * (230 + 40 * n_values)
+
+
 class _Trees(MatrixKind):
     axes = ("degree", "max_depth")
     solver = "cart"
 
     @abstractmethod
     def estimator(self, model: ModelSpec, classifies: bool) -> Any: ...
+
+    def predictor_bytes(self, model: ModelSpec, n_rows: int, width: int, n_classes: int | None) -> int:
+        # Leaves hold about twice their least number of rows, and more where they are already of one class.
+        share_split = 1 - 1 / n_classes if n_classes else 1
+        n_leaves = int(share_split * n_rows / (2 * (model.min_leaf_rows or 1) - 0.5))
+        if model.max_depth:
+            n_leaves = min(n_leaves, 2**model.max_depth)
+        return tree_bytes(n_leaves, count_outputs(n_classes))
 
     def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit:
         x, y, weights, n_classes = rows.x, rows.y, rows.weights, rows.n_classes
@@ -78,6 +92,9 @@ class ForestKind(_Trees):
         """By default leaves grow with the data, so that the stored forest does not."""
         default = max(1, min(3, n_rows // 50), n_rows // _LEAVES_A_TREE)
         return changed(model, min_leaf_rows=model.min_leaf_rows or default)
+
+    def predictor_bytes(self, model: ModelSpec, n_rows: int, width: int, n_classes: int | None) -> int:
+        return model.n_trees * super().predictor_bytes(model, n_rows, width, n_classes)
 
     def estimator(self, model: ModelSpec, classifies: bool) -> Any:
         from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor

@@ -8,15 +8,10 @@ from app.errors import Invalid
 from app.features.frame import Source
 from app.spec.columns import TableProfile
 from app.spec.training import TrainingSpec
-from app.training.candidate import Candidate
-from app.training.models.kinds import kind_of
 from app.training.plan.derived import Derived, derive, parse_spec, refuse_long_lists
+from app.training.plan.memory import block_memory, working_memory
 from app.training.plan.plan import Plan, make_plan
 
-# The target, folds, scores and the temporaries of metrics stay in memory in every mode.
-_BYTES_A_ROW = 64
-_AT_REST = 200 * 2**20
-"""The interpreter, its libraries, and the blocks that are being read."""
 _HEADROOM = 0.8
 
 
@@ -52,23 +47,15 @@ def review(
 
 
 def _review(plan: Plan, budget: Budget) -> Review:
-    needed = max(_memory_needed(plan, candidate, budget) for candidate in plan.candidates)
-    return Review(plan, streamed=_AT_REST + needed > _HEADROOM * budget.memory)
-
-
-def _memory_needed(plan: Plan, candidate: Candidate, budget: Budget) -> int:
-    n_rows = plan.n_rows
-    n_classes = plan.target.n_classes
-    needs = kind_of(candidate.spec).needs(candidate, n_rows, n_classes)
-    scores_a_row = plan.request.cv.repeats * (n_classes - 1 if n_classes else 1)
-    working = needs.memory + n_rows * (_BYTES_A_ROW + 16 * (scores_a_row - 1))
-    if needs.all_rows and _AT_REST + working > budget.memory:
+    needs, working = working_memory(plan)
+    if working > budget.memory:
+        way_out = "use fewer rows, features, classes or repeats"
+        if needs.all_rows:
+            way_out = "use a linear model with a smooth loss and the default solver, which streams"
         raise Invalid(
             "not_enough_memory",
-            f"{needs.method} needs all {n_rows:,} rows at hand, about {(_AT_REST + working) / 2**20:,.0f} MiB, and "
-            f"a job may use {budget.memory / 2**20:,.0f} MiB. Raise BETAHAT_JOB_MEMORY, or use a linear model with a "
-            "smooth loss and the default solver, which streams.",
+            f"{needs.method} needs about {working / 2**20:,.0f} MiB for these {plan.n_rows:,} rows, and a job may use "
+            f"{budget.memory / 2**20:,.0f} MiB. Raise BETAHAT_JOB_MEMORY, or {way_out}.",
             field="model",
         )
-    blocks = n_rows * sum(4 if term.labels and not term.factors else 8 for term in candidate.layout.terms)
-    return blocks + working
+    return Review(plan, streamed=working + block_memory(plan) > _HEADROOM * budget.memory)

@@ -8,6 +8,7 @@ from app.features.layout import Layout
 from app.features.term_values import own_terms
 from app.scoring.effects.additive import summaries
 from app.scoring.model import Model
+from app.scoring.predictors.base import count_outputs
 from app.spec.columns import Profiles
 from app.spec.results import Effect
 from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
@@ -17,13 +18,13 @@ from app.training.data.observations import Observations
 from app.training.data.target import Target
 from app.training.lambdas import Lambdas
 from app.training.models.additive.pairs import check_pairs
+from app.training.models.additive.sizes import additive_needs
 from app.training.models.fitter import Fitter
 from app.training.models.kind import ModelKind, Needs
 from app.training.models.losses import settle_loss
 
 _MOST_INPUTS = 1000
 _MOST_INPUTS_BY_CLASSES = 10_000
-_SEARCH_BYTES = 500 * 2**20
 
 
 class AdditiveKind(ModelKind):
@@ -83,7 +84,9 @@ class AdditiveKind(ModelKind):
         return summaries(model)
 
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
-        return Needs("An additive model", all_rows=False, memory=_SEARCH_BYTES)
+        pairs = candidate.spec.model.pairs
+        n_listed_pairs = len(pairs) if isinstance(pairs, list) else 0
+        return additive_needs(n_rows, len(own_terms(candidate.layout.terms)), n_listed_pairs, count_outputs(n_classes))
 
     def relative_cost(self, spec: SettledSpec, n_rows: int, n_coefficients: int) -> float:
         return 1000
