@@ -71,7 +71,8 @@ def test_replies_list_warnings_before_notes(sqlite_service):
     sqlite_service.train(dataset["id"], target="x", name="severities")
     model = sqlite_service.train(dataset["id"], target="y", name="severities")
     prediction = sqlite_service.predict(model["id"], [{"x": None, "few": 500, "many": 0}])
-    evaluation = sqlite_service.post(f"/models/{model['id']}/analyses", type="evaluation", dataset=dataset["id"])
+    later = sqlite_service.upload(table(few=with_blanks(3), many=[500] * N_ROWS))
+    evaluation = sqlite_service.post(f"/models/{model['id']}/analyses", type="evaluation", dataset=later["id"])
 
     assert "target_changed" in [warning["code"] for warning in model["warnings"]]
     for reply in (dataset, model, prediction, evaluation["result"]):
