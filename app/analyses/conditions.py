@@ -30,7 +30,7 @@ def conditions(model: Model) -> dict[Node, str]:
 
 def sloping_inputs(model: Model) -> set[str]:
     """The columns that some number is made from, other than through a condition."""
-    found = set()
+    found: set[str] = set()
     for variable in model.encoding.numbers:
         expression = model.expressions.get(variable.column)
         found.update([variable.column] if expression is None else _columns_outside_conditions(expression.root))
@@ -59,7 +59,8 @@ def _spelled(node: Node) -> str:
     if name == "column":
         return str(node.value) if str(node.value).isidentifier() else quoted_name(str(node.value))
     if name == "constant":
-        value = iso_date(float(node.value or 0)) if node.kind == "date" else node.value
+        assert node.value is not None
+        value = iso_date(float(node.value)) if node.kind == "date" else node.value
         return repr(value) if isinstance(value, str) else as_text(value)
     operands = [f"({_spelled(each)})" if each.operation in _INFIX else _spelled(each) for each in node.arguments]
     if name in _INFIX:

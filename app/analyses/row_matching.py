@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc, pdtrc
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Ints
 from app.features.frame import Column, Frame, Labels
 
 Hashes = NDArray[np.uint64]
@@ -121,22 +121,25 @@ def _scattered(old: Fingerprints, new: Hashes) -> Ints:
     return matches
 
 
-def _rows_shared(in_old: Ints, in_new: Ints, n_new: int, coincidence: float) -> Ints | Floats:
+def _rows_shared(in_old: Ints, in_new: Ints, n_new: int, coincidence: float) -> Ints:
     """For each value of the old table, how many of the new rows that have it are old rows."""
     once = in_old == 1
-    n_once = np.count_nonzero(once)
+    n_once = int(once.sum())
     n_found = np.count_nonzero(in_new[once])
     # Good and Turing: a new row has a value that was met once as often as an old row has one that was met twice.
     n_twice = np.count_nonzero(in_old == 2)
-    rate = max(2 * (n_twice + 3 * math.sqrt(n_twice)) / in_old.sum(), n_once * coincidence)
+    rate = max(2 * (n_twice + 3 * math.sqrt(n_twice)) / int(in_old.sum()), n_once * coincidence)
     expected = -n_once * math.expm1(-rate * n_new / max(n_once, 1))
     beyond_chance = n_found > 2 * expected and pdtrc(n_found - 1, expected) < _BY_CHANCE
-    if beyond_chance and expected < 1:
-        return in_new
     if _holds_every_old_row(in_old, in_new, n_new):
-        return in_old
-    # As large a share of the common values is taken to be old as was found of the rare ones.
-    return np.ceil(in_old * n_found / n_once) if beyond_chance else np.zeros_like(in_old)
+        shared = in_old
+    elif beyond_chance:
+        # As large a share of the common values is taken to be old as was found of the rare ones.
+        shared = np.ceil(in_old * n_found / n_once).astype(int)
+    else:
+        return np.zeros_like(in_old)
+    # Where rare rows never coincide, a second one is a copy of the first.
+    return np.where(once, in_new, shared) if beyond_chance and expected < 1 else shared
 
 
 def _holds_every_old_row(in_old: Ints, in_new: Ints, n_new: int) -> bool:

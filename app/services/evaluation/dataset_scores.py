@@ -84,7 +84,7 @@ def with_seen(subject: StoredModel, scores: Scores, dataset: ReadyDataset | None
     """`scores` are of rows of `dataset`, which may since have been deleted."""
     if (train := subject.train_scores(storage)) is None:
         return scores
-    training, scored = (each and storage.rows(each) for each in (subject.training, dataset))
+    training, scored = (storage.rows(each) if each else None for each in (subject.training, dataset))
     return replace(scores, seen=seen_rows(subject.model, train, training, scores, scored))
 
 
