@@ -1,18 +1,23 @@
 """A decision tree as if-then rules, in the words of its inputs."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
-from app.features.encoding import Encoding, Term, spell
+from app.features.encoding import NumberVariable, Term, spell
 from app.features.functions import MISSING_FLAG
 from app.scoring.model import Model
 from app.scoring.predictors.forest import Bounds, Tree, leaf_paths
+from app.tables.columns.dates import iso_date
+
+_LONG_PERIOD_DAYS = 20
 
 
 def tree_rules(tree: Tree, model: Model) -> list[str]:
     """One for each leaf, from left to right."""
-    wording = _Conditions(model.encoding)
+    wording = _Conditions(model)
     rules = []
     for leaf, bounds in leaf_paths(tree):
         outcome = _outcome(tree.values[leaf], tree.rows[leaf], model)
@@ -22,8 +27,11 @@ def tree_rules(tree: Tree, model: Model) -> list[str]:
 
 
 class _Conditions:
-    def __init__(self, encoding: Encoding) -> None:
-        self._encoding = encoding
+    def __init__(self, model: Model) -> None:
+        encoding = self._encoding = model.encoding
+        dates = {column.name for column in model.inputs if column.type == "datetime"}
+        dates |= {text for text, each in model.expressions.items() if each.column_type == "datetime"}
+        self._date_writers = {each.name: _date_writer(each) for each in encoding.numbers if each.name in dates}
         self._cells = [cell for term in encoding.terms for cell in encoding.cells(term)]
 
     def of(self, bounds: Bounds) -> list[str]:
@@ -41,7 +49,7 @@ class _Conditions:
                 variable = self._encoding.numbers[term.factors[0].variable]
                 conditions[column] = f"{variable.name} is {MISSING_FLAG if high >= 1 else 'known'}"
             else:
-                conditions[column] = _range(name, low, high)
+                conditions[column] = _range(name, low, high, self._date_writers.get(name, _short))
         return list(conditions.values())
 
     def _label(self, term: Term, bounds: dict[int, tuple[float, float]]) -> str:
@@ -66,12 +74,26 @@ class _Conditions:
         return " and ".join(parts) if holds else f"not ({' and '.join(parts)})"
 
 
-def _range(name: str, low: float, high: float) -> str:
+def _range(name: str, low: float, high: float, written: Callable[[float], str]) -> str:
     if low == -np.inf:
-        return f"{name} <= {_short(high)}"
+        return f"{name} <= {written(high)}"
     if high == np.inf:
-        return f"{name} > {_short(low)}"
-    return f"{_short(low)} < {name} <= {_short(high)}"
+        return f"{name} > {written(low)}"
+    return f"{written(low)} < {name} <= {written(high)}"
+
+
+def _date_writer(variable: NumberVariable) -> Callable[[float], str]:
+    """To the hour over a long period, where a split in single precision is minutes from midway. Else to the second."""
+    first, last = variable.range or (0, 0)
+    steps_a_day = 24 if last - first > _LONG_PERIOD_DAYS else 24 * 60 * 60
+
+    def written(days: float) -> str:
+        # An expression can give a day that no calendar has.
+        with suppress(OverflowError):
+            return iso_date(round(days * steps_a_day) / steps_a_day)
+        return _short(days)
+
+    return written
 
 
 def _outcome(values: list[float], rows: int, model: Model) -> str:
