@@ -4,6 +4,7 @@ A sandwich adds up each cluster's squared score. Where a few clusters decide a c
 them, so that sum is both too small and noisy. Both follow from each cluster's share of the coefficient's leverage.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +64,8 @@ def supports(
     loadings = directions if inverse is None else inverse @ directions
     loadings = (loadings / np.maximum(np.abs(loadings).max(axis=0), TINY)).T @ estimate.whitening.base
     found = []
-    for clusters in list(method.clusters) or [None]:
+    ways: Sequence[Ints | None] = method.clusters or [None]
+    for clusters in ways:
         if clusters is None:
             count, bias, df = _worth(blocks.total(_powers_of_rows, estimate, loadings))
             # HC3 inflates each residual by as much as the fit has shrunk it, and by that again.
