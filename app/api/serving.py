@@ -28,7 +28,7 @@ async def answer_here(
     answer: Callable[[], Response], loaded: LoadedModel, options: PredictOptions, n_rows: int, n_bytes: int
 ) -> Response | None:
     """None if the rows are too many for the server's own process, and so are for a scoring worker."""
-    steps = n_rows * loaded.steps_a_row(options)(options)
+    steps = n_rows * loaded.steps_a_row(options)
     batch_rows = loaded.rows_at_once(options)
     if n_bytes <= _QUICK_BYTES and steps <= _QUICK_STEPS and n_rows <= 1 + batch_rows // 16:
         return answer()
