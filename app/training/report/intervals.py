@@ -64,15 +64,22 @@ def _held_out(model: Model, scores: Mapping[ScoredRows, Scores], plan: Plan, sou
     parts = [part for on, part in scores.items() if on not in unused]
     if not parts:
         return None
-    rows = pool(parts).weighted_rows()
-    if len(rows.actual) > _MOST_ROWS:
-        rows = rows.take(np.random.default_rng(0).choice(len(rows.actual), _MOST_ROWS, replace=False, shuffle=False))
+    share = _MOST_ROWS / sum(len(part.actual) for part in parts)
+    rows = pool([_sampled(part, share) for part in parts]).weighted_rows()
     rows = _complete(rows.take(np.isfinite(rows.predicted)), model, plan, source)
     if not len(rows.actual):
         return None
     rows = rows.take(np.argsort(rows.predicted))
     counts = rows.weights_or_ones if request.weight_type == "frequency" else np.ones(len(rows.actual))
     return _HeldOut(rows.predicted, rows.actual, counts)
+
+
+def _sampled(scores: Scores, share: float) -> Scores:
+    """Before they are pooled: a streamed job has no room for a copy of all its scores."""
+    n_rows = len(scores.actual)
+    if share >= 1:
+        return scores
+    return scores.take(np.random.default_rng(0).choice(n_rows, round(share * n_rows), replace=False, shuffle=False))
 
 
 def _complete(rows: Scores, model: Model, plan: Plan, source: Source) -> Scores:
