@@ -16,6 +16,10 @@ SHEET = {"A1": "x", "A2": 1, "A3": 2}
 ZONED = {"t": [f"2024-01-{day}T20:00-08:00" for day in range(10, 30)], "y": range(20)}
 SHARES = {"n": [1, 2, 3, 4, 5] * 12, "y": [0.1, 0.5, 0.75] * 20}
 COUNTS = {"n": [1, 2, 3] * 10, "y": [0, 1, 40, 3, 90] * 6}
+ONE_ODD_ROW = "x,y\n" + "".join(f"{int(i == 0)},{i * 7 % 11}\n" for i in range(40))
+LATE_RISE = "t,y\n" + "".join(f"{i},{i * 7 % 11 + 20 * (i >= 160)}\n" for i in range(200))
+GROUPED = "g,x,y\n" + "".join(f"g{i % 30},{i % 30},{i % 30 * 7 % 11 + i % 7 / 10}\n" for i in range(300))
+ONE_WILD_CELL = "x,z,y\n" + "".join(f"{i},{10**7 if i == 2 else i * 5 % 7},{i + i * 7 % 11 / 10}\n" for i in range(30))
 
 
 def column(*cells):
@@ -61,6 +65,11 @@ def exact_intervals_for_a_growing_spread(caller):
     table = {"x": range(200), "y": [x + (-1) ** x * x / 2 for x in range(200)]}
     model = ok(caller.train(table, features=["x"], cv="none"))
     return caller.post("/predict", model=model["id"], rows=[{"x": 1}], interval=0.9)
+
+
+def compared_with_an_import(caller):
+    copy = ok(caller.post("/models/import", **caller.service.get(f"/models/{caller.regression}/export")))["id"]
+    return caller.post("/compare", models=[caller.regression, copy], dataset=caller.service.upload(messy(seed=1))["id"])
 
 
 def a_file_without_its_percent_signs(caller):
@@ -128,6 +137,12 @@ PROVOCATIONS = {
     "extrapolation": lambda caller: caller.predict(a=1000),
     "not_predicted": lambda caller: caller.predict(caller.model(preprocess={"missing": "drop"}), a=None),
     "unequal_spread": exact_intervals_for_a_growing_spread,
+    "no_std_errors": lambda caller: caller.train(features=["b"], penalty="ridge"),
+    "few_rows": lambda caller: caller.train(ONE_ODD_ROW, inference={"covariance": "hc1"}, cv="none"),
+    "miscalibrated": lambda caller: caller.train(LATE_RISE, features=[], split={"test": 0.2, "time": "t"}),
+    "errors_too_small": lambda caller: caller.train(GROUPED, features=["x"], cv={"type": "group", "column": "g"}),
+    "wild_row": lambda caller: caller.train(ONE_WILD_CELL, features=["x", "z"], penalty="ridge"),
+    "training_rows_unknown": compared_with_an_import,
     "not_estimable": a_row_that_breaks_a_dependence,
     "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(
