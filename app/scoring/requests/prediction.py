@@ -216,6 +216,7 @@ class Prediction:
         """Records the batch's warnings. Returns them, and which rows get no prediction."""
         failed = np.any(~np.isfinite(numbers), axis=tuple(range(1, numbers.ndim)))
         numbering = self._rows_done + np.arange(len(failed)) if batch.dataset_rows is None else batch.dataset_rows
+        self.warnings.n_rows += len(failed)
         void = np.zeros_like(failed)
         for finding in findings:
             if finding.voids:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.errors import Invalid, Notice
+from app.errors import Invalid, Notice, severity_of_share
 from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, NumberVariable
 from app.features.functions import FUNCTIONS
@@ -197,6 +197,8 @@ class Warnings:
         self._of_file: dict[tuple[str, str | None], Notice] = {}
         """The file reader's warnings, which are passed on as they are."""
         self._found: dict[tuple[str, str | None], _Gathered] = {}
+        self.n_rows = 0
+        """That have been screened."""
 
     def add(self, notice: Notice, rows: Ints, example: int) -> None:
         found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
@@ -227,5 +229,8 @@ class Warnings:
                 message += f" This warning covers {found.count:,} rows."
             if found.count > _MOST_ROWS_LISTED:
                 message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
-            warnings.append(found.notice.model_dump() | {"message": message, "rows": found.rows.tolist()})
+            warning = found.notice.model_dump() | {"message": message, "rows": found.rows.tolist()}
+            if found.notice.code == "imputed":
+                warning["severity"] = severity_of_share(found.count / self.n_rows)
+            warnings.append(warning)
         return sorted(warnings, key=lambda warning: warning["severity"] == "note")

@@ -163,3 +163,11 @@ def test_a_date_in_a_warning_is_a_date(fit):
     outside, filled = (notice.message for notice in sorted(prediction.warnings.notices(), key=lambda each: each.code))
     assert "is 2023-04-01, outside the training range of 2022-01-01 to 2022-02-10" in outside
     assert "the training mean, 2022-01-21" in filled
+
+
+@pytest.mark.parametrize(("n_complete", "severity"), [(0, "warning"), (30, "note")])
+def test_a_filled_input_is_a_warning_where_many_of_the_rows_have_one(fit, n_complete, severity):
+    loaded = LoadedModel("model", fit(growing(np.random.default_rng(0), 50)).model)
+    prediction = Prediction(loaded, PredictOptions(), "rows")
+    prediction.answer(loaded.binder.bind_objects([{"size": None}, *[{"size": 50}] * n_complete], ()))
+    assert [(each.code, each.severity) for each in prediction.warnings.notices()] == [("imputed", severity)]
