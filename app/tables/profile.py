@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterator, Sequence
+from hashlib import blake2b
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ N_TOP_LEVELS = 20
 _SLICE = 2**16
 _VALUES_IN_MEMORY = 2**25
 _LABEL_BYTES_IN_MEMORY = 2**26
+_LONG_TEXT = 1000
 _ROWS_WORTH_A_THREAD = range(20_000, 2**22)
 
 
@@ -116,7 +118,8 @@ class _Profiler:
     def _count_levels(self, position: int) -> Iterator[pa.Table]:
         """Tables of levels and counts, with no level in two. Free text is counted a part at a time."""
         n_bytes = sum(self._footer.row_group(group).column(position).total_uncompressed_size for group in self._groups)
-        n_parts = 1 + n_bytes // _LABEL_BYTES_IN_MEMORY
+        is_large = n_bytes > _LABEL_BYTES_IN_MEMORY
+        n_parts = 1 + min(n_bytes, self._n_rows * _LONG_TEXT) // _LABEL_BYTES_IN_MEMORY
         for part in range(n_parts):
             levels = []
             counts = []
@@ -124,18 +127,29 @@ class _Profiler:
                 encoded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
                 found = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary))
                 chosen = found > 0
+                texts = _abridged(encoded.dictionary) if is_large else encoded.dictionary
                 if n_parts > 1 and pa.types.is_dictionary(chunk.type) and chosen.any():
                     # The sum of its bytes assigns a level to a part.
-                    starts, data = bytes_of(encoded.dictionary)
+                    starts, data = bytes_of(texts)
                     chosen &= np.add.reduceat(data, starts[:-1], dtype=np.uint32) % n_parts == part
                 elif part:
                     continue
-                levels.append(encoded.dictionary.filter(chosen))
+                levels.append(texts.filter(chosen))
                 counts.append(found[chosen])
             if levels:
                 merged = pa.concat_arrays(levels).dictionary_encode()
                 totals = np.bincount(merged.indices.to_numpy(), np.concatenate(counts)).astype(np.int64)
                 yield pa.table({"level": merged.dictionary, "count": totals})
+
+
+def _abridged(levels: pa.Array) -> pa.Array:
+    """A long text becomes its opening and a digest, which still tells it from the others."""
+    if levels.type != pa.string():
+        return levels
+    is_long = pc.greater(pc.binary_length(levels), _LONG_TEXT)
+    texts = levels.filter(is_long).to_pylist()
+    short = [f"{text[:200]}... ({blake2b(text.encode(), digest_size=16).hexdigest()})" for text in texts]
+    return pc.replace_with_mask(levels, is_long, pa.array(short, pa.string()))
 
 
 def _slices(values: np.ndarray, overlap: int = 0) -> Iterator[np.ndarray]:

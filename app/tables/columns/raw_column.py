@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 MAX_EXACT_INTEGER = 2**53
 TIMESTAMP = pa.timestamp("us")
 _PROBE_ROWS = 32
+_FIRST_COMBINING_BYTE = 0xCC
+"""In UTF-8. Text below it, as most in Latin letters is, is in NFC already."""
 _TO_FLOATS = pc.CastOptions(pa.float64())
 
 
@@ -87,8 +89,7 @@ class RawColumn:
         texts = pa.concat_arrays([as_texts(self._encoded.dictionary).fill_null(""), pa.array([""])])
         texts = pc.utf8_trim(texts, PADDING)
         _, data = bytes_of(texts)
-        is_ascii = data.max(initial=0) < 128
-        return texts if is_ascii else pc.utf8_normalize(texts, "NFC")
+        return texts if data.max(initial=0) < _FIRST_COMBINING_BYTE else pc.utf8_normalize(texts, "NFC")
 
     @Lazy
     def codes(self) -> NDArray[np.int32]:

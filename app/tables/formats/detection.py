@@ -16,10 +16,18 @@ from app.tables.formats.delimited import open_delimited
 from app.tables.formats.excel import open_workbook
 from app.tables.formats.json_rows import STARTS_LIKE_JSON, open_json
 from app.tables.formats.parquet import open_parquet
-from app.tables.formats.raw_table import ZIP_ERRORS, RawTable, Reading, damaged_zip, no_rows, rows_per_group
+from app.tables.formats.raw_table import (
+    BATCH_BYTES,
+    ORDINARY_CELL_BYTES,
+    ZIP_ERRORS,
+    RawTable,
+    Reading,
+    damaged_zip,
+    no_rows,
+    rows_per_group,
+)
 from app.tables.formats.text import TextFile
 
-_BATCH_BYTES = 2**27
 # Control bytes tell Parquet from a CSV whose first column is PAR1.
 _PARQUET = re.compile(rb"PAR1.*[\x00-\x08\x0e-\x1f]", re.DOTALL)
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -155,12 +163,16 @@ def _unique_names(headers: Sequence[str], reading: Reading) -> list[str]:
     return names
 
 
+def _is_heavy(table: pa.Table, n_bytes: float) -> bool:
+    return n_bytes > BATCH_BYTES + ORDINARY_CELL_BYTES * len(table) * table.num_columns
+
+
 def _regrouped(tables: Iterable[pa.Table], n_rows: int) -> Iterator[pa.Table]:
     """Tables of `n_rows`; shorter at the end, where a column changes form, and where rows are very long."""
     held = None
     n_bytes = 0.0
     for table in filter(len, tables):
-        if held is not None and (n_bytes > _BATCH_BYTES or held.schema != table.schema):
+        if held is not None and (_is_heavy(held, n_bytes) or held.schema != table.schema):
             yield held
             held = None
             n_bytes = 0

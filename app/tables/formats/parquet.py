@@ -14,12 +14,12 @@ from app.spec.reading import MAX_ORDERED_LEVELS, StatedType
 from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP
 from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
 from app.tables.formats.frame_types import Extension, categories, extension_of, interval_names, period_starts
-from app.tables.formats.raw_table import RawTable, Reading, rows_per_group, table_of
+from app.tables.formats.raw_table import BATCH_BYTES, ORDINARY_CELL_BYTES, RawTable, Reading, rows_per_group, table_of
 
 Read = Callable[[Sequence[int]], Iterator[pa.RecordBatch]]
 _PANDAS_INDEX = "__index_level_"
-_BATCH_BYTES = 2**26
 _SMALL_BATCH = 512
+_CODED_BYTES = 2**26
 
 
 @contextmanager
@@ -65,12 +65,13 @@ def open_parquet(reading: Reading) -> RawTable:
 
     def read_as_stored(positions: Sequence[int]) -> Iterator[pa.RecordBatch]:
         wanted = [leaf for position in positions for leaf in leaves[position]]
-        size = min(rows_per_group(len(wanted)), max(_BATCH_BYTES * footer.num_rows // max(n_bytes, 1), _SMALL_BATCH))
+        long_bytes = n_bytes - ORDINARY_CELL_BYTES * footer.num_rows * footer.num_columns
+        size = min(rows_per_group(len(wanted)), 1 + BATCH_BYTES * footer.num_rows // max(long_bytes, 1))
         # One long text may stand in every row. From a dictionary it is kept as a code; else few rows are read at once.
-        encodings = {leaf: _text_encodings(footer, leaf) for leaf in wanted}
-        coded = [leaf for leaf, used in encodings.items() if used and not any("DELTA" in name for name in used)]
-        if any("DELTA" in name for used in encodings.values() for name in used):
-            size = _SMALL_BATCH
+        texts = [leaf for leaf in wanted if footer.schema.column(leaf).physical_type == "BYTE_ARRAY"]
+        coded = [leaf for leaf in texts if _suits_codes(footer, leaf)]
+        if len(coded) < len(texts):
+            size = min(size, _SMALL_BATCH)
         # Without a buffer, each column of a row group is read whole, however large.
         with _reader(reading, max(2**25 // len(wanted), 2**12), coded) as file:
             n_rows = n_unpacked = 0
@@ -143,10 +144,11 @@ def _least_bytes(kind: pa.DataType) -> int:
     return 8 if types.is_primitive(kind) or types.is_decimal(kind) else 4
 
 
-def _text_encodings(footer: pq.FileMetaData, leaf: int) -> set[str]:
-    if footer.schema.column(leaf).physical_type != "BYTE_ARRAY":
-        return set()
-    return {name for group in range(footer.num_row_groups) for name in footer.row_group(group).column(leaf).encodings}
+def _suits_codes(footer: pq.FileMetaData, leaf: int) -> bool:
+    """Arrow's dictionary grows to hold a whole row group, and is copied for every batch."""
+    chunks = [footer.row_group(group).column(leaf) for group in range(footer.num_row_groups)]
+    is_delta = any("DELTA" in name for chunk in chunks for name in chunk.encodings)
+    return not is_delta and all(chunk.total_uncompressed_size <= _CODED_BYTES for chunk in chunks)
 
 
 def _unpacked_bytes(array: pa.Array) -> int:
