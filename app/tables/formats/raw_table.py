@@ -15,7 +15,7 @@ from app.spec.reading import ReadOptions, StatedType, TableLimits
 
 # The last is raised for a password, and for a method of compression that Python lacks.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
-BATCH_BYTES = 2**23
+BATCH_BYTES = 2**22
 """What a batch may hold beyond ordinary cells. Reading keeps some twenty copies of its text."""
 ORDINARY_CELL_BYTES = 32
 
