@@ -49,7 +49,7 @@ def test_an_order_holds_for_references_tables_plots_and_imports(service):
     additive = service.train(dataset, target="y", model="additive", cv="none")
     imported = ok(service.http.post("/models/import", json=service.get(f"/models/{additive['id']}/export")))
     assert service.get(f"/models/{imported['id']}/effects")["items"][0]["values"] == SIZES
-    plot = service.http.get(f"/models/{imported['id']}/plots/effect-1", params={"format": "svg"}).text
+    plot = service.http.get(f"/models/{imported['id']}/plots/effect-1.svg").text
     assert sorted(SIZES, key=lambda size: plot.index(f"{size} (33")) == SIZES
 
 
