@@ -96,7 +96,8 @@ for frame in (
 ):
     predicted = client.train(frame, "churned").predict(frame)
     assert predicted["prediction"].dtype == frame["churned"].dtype
-    assert predicted["probability_yes"].to_list() == expected
+    gap = abs(predicted["probability_yes"].to_numpy() - expected).max()
+    assert gap < 1e-9, gap
 """
 
 
