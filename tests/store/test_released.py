@@ -52,10 +52,18 @@ def upgraded(release):
         yield service
 
 
+def with_intervals_stretched(reply):
+    """A release cut an interval at 0 even where its own prediction was below that."""
+    if not reply.get("intervals"):
+        return reply
+    pairs = zip(reply["intervals"], reply["predictions"], strict=True)
+    return reply | {"intervals": [ends and [min(ends[0], own), max(ends[1], own)] for ends, own in pairs]}
+
+
 def assert_predicts_as_recorded(service, model, recorded, name):
     for prediction in recorded["models"][name]["predictions"]:
         found = service.predict(model, recorded["rows"], **prediction["options"])
-        assert_same(prediction["reply"] | {"model": found["model"]}, found, place=name)
+        assert_same(with_intervals_stretched(prediction["reply"]) | {"model": found["model"]}, found, place=name)
 
 
 def test_datasets_aliases_versions_and_analyses_read_the_same(upgraded, recorded):
