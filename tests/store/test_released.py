@@ -28,6 +28,12 @@ def differences(recorded, found, tolerance=1e-9, place=""):
             yield f"{place}: {recorded!r} became {found!r}"
 
 
+def without_auc_intervals(recorded):
+    if not isinstance(recorded, dict):
+        return recorded
+    return {key: without_auc_intervals(value) for key, value in recorded.items() if key != "auc_ci"}
+
+
 def assert_same(recorded, found, **options):
     assert list(differences(recorded, found, **options)) == []
 
@@ -42,7 +48,11 @@ def release(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recorded(release):
-    return json.loads((release / "replies.json").read_text())
+    replies = json.loads((release / "replies.json").read_text())
+    # This model has a class of under 30 rows, for which the releases' intervals fell short of their level.
+    few = replies["models"]["multi-class"]
+    few["parts"] = without_auc_intervals(few["parts"])
+    return replies
 
 
 @pytest.fixture(scope="module")
