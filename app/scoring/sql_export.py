@@ -1,7 +1,7 @@
 """A model as one SELECT, in stages that each read the one before: cells, variables, scores, the link, the outputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import assert_never
 
 from app.compute.links import Link
@@ -31,10 +31,10 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
     stages = [*variables.stages(), cast, *_link_stages(scorer.link, list(cast), dialect)]
-    steps = variables.expressions.steps
+    steps = [*variables.cells.steps, *variables.expressions.steps]
     _check_width(max(len(stages[0]) + sum(map(len, steps)), *map(len, stages)) + len(keep))
     _check_names([*(column.name for column in model.inputs), *keep], dialect)
-    return _nest([*stages, _outputs(model, dialect)], steps, table, keep, dialect)
+    return _chain([*stages, _outputs(model, dialect)], steps, table, keep, dialect)
 
 
 def _check_width(width: int) -> None:
@@ -59,28 +59,31 @@ def _cut(name: str, n_bytes: int | None) -> str:
     return name.encode()[:n_bytes].decode(errors="ignore")
 
 
-def _nest(stages: Sequence[Stage], steps: Sequence[Stage], table: str, keep: Sequence[str], dialect: Dialect) -> str:
+def _chain(stages: Sequence[Stage], steps: Sequence[Stage], table: str, keep: Sequence[str], dialect: Dialect) -> str:
+    """`steps` add columns to the first stage. All are named rather than nested, which SQLite's parser limits."""
+    kept = [f"kept_{index}" for index in range(len(keep))]
+    first, *others, last = stages
+    lists = [
+        _named([*first.items(), *zip(kept, map(source_column, keep), strict=True)]),
+        *(["*", *_named(step.items())] for step in steps),
+        *([*_named(stage.items()), *kept] for stage in others),
+    ]
     source = f"{'.'.join(map(identifier, table.split('.')))} AS {SOURCE}"
-    kept = [source_column(name) for name in keep]
-    for number, stage in enumerate(stages, 1):
-        names = [identifier(name) if number == len(stages) else f"kept_{i}" for i, name in enumerate(keep)]
-        columns = [f"{value} AS {name}" for name, value in [*stage.items(), *zip(names, kept, strict=True)]]
-        statement = "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
-        if number == 1 and steps:
-            statement = _with_steps(statement, steps, dialect)
-        source = f"(\n{statement}\n{dialect.fence}\n) AS stage_{number}"
-        kept = names
-    return statement + "\n"
+    named = []
+    for number, columns in enumerate(lists):
+        named.append(f"betahat_step_{number} AS (\n{_select(columns, source)}\n{dialect.fence}\n)")
+        source = f"betahat_step_{number}"
+    chain = "WITH " + ",\n".join(named) + f"\nSELECT * FROM {source}"
+    outputs = _named([*last.items(), *zip(map(identifier, keep), kept, strict=True)])
+    return _select(outputs, f"(\n{chain}\n) AS scores") + "\n"
 
 
-def _with_steps(first: str, steps: Sequence[Stage], dialect: Dialect) -> str:
-    """Each step adds columns to the one before. They are named rather than nested, which SQLite's parser limits."""
-    selects = [first]
-    for number, step in enumerate(steps):
-        columns = ",\n  ".join(f"{value} AS {name}" for name, value in step.items())
-        selects.append(f"SELECT *,\n  {columns}\nFROM betahat_step_{number}")
-    named = (f"betahat_step_{number} AS (\n{select}\n{dialect.fence}\n)" for number, select in enumerate(selects[:-1]))
-    return "WITH " + ",\n".join(named) + "\n" + selects[-1]
+def _named(columns: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{value} AS {name}" for name, value in columns]
+
+
+def _select(columns: Sequence[str], source: str) -> str:
+    return "SELECT\n  " + ",\n  ".join(columns) + f"\nFROM {source}"
 
 
 def _numbered(values: Sequence[str]) -> Stage:

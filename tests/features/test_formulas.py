@@ -6,6 +6,8 @@ import pytest
 from app.errors import Invalid
 from app.features.expressions.formula import expand_formula
 from app.spec.columns import ColumnSchema
+from app.spec.training import TrainingSpec
+from app.training.plan.review import Budget, check_spec
 
 TYPES = dict.fromkeys("yax", "numeric") | dict.fromkeys("gh", "categorical")
 COLUMNS = {name: ColumnSchema(name=name, type=kind) for name, kind in TYPES.items()}
@@ -114,3 +116,23 @@ def ambiguous(trained):
 def test_one_whole_edge_is_not_a_count_of_bins(fit, fit_formula):
     assert ambiguous(fit_formula("y ~ cut(x, 3) + cut(a, 4.5) + cut(a, 2, 7)")) == ["cut(x, 3)"]
     assert ambiguous(fit(TABLE, features=["cut(x, 3)", "cut(10 * a, 65)"], cv="none")) == ["cut(x, 3)"]
+
+
+def test_nesting_two_numbers_is_not_taken_for_a_ratio_in_silence(fit_formula):
+    assert ambiguous(fit_formula("y ~ a / x")) == ["a / x"]
+    assert ambiguous(fit_formula("y ~ g / x")) == []
+
+
+def test_an_excluded_column_may_be_inside_an_extra_feature(fit):
+    spec = fit(TABLE, exclude=["a", "x"], extra_features=["log(a)", "a / x"], cv="none").report.spec
+    assert spec.features == ["g", "log(a)", "a / x"]
+    assert fit(TABLE, **spec.model_dump(by_alias=True)).report.spec == spec
+    with pytest.raises(Invalid, match="in both"):
+        fit(TABLE, exclude=["a"], extra_features=["a"])
+
+
+def test_too_many_features_are_refused_before_any_is_parsed(store):
+    spec = TrainingSpec(target="y", features=["(", *(f"x + {number}" for number in range(60_000))])
+    with pytest.raises(Invalid) as error:
+        check_spec(spec, store(TABLE).profile, Budget())
+    assert error.value.code == "too_many_terms"

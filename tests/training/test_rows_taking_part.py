@@ -39,3 +39,10 @@ def test_a_row_of_weight_0_needs_no_finite_target(fit, target, loss):
     whole, filtered = (fit(TABLE, **spec, where=where).report for where in (None, "claims > 0"))
     for ours, theirs in zip(whole.coefficients, filtered.coefficients, strict=True):
         assert (ours.estimate, ours.std_error) == pytest.approx((theirs.estimate, theirs.std_error))
+
+
+@pytest.mark.parametrize(("times", "warned"), [([1] * 40 + [2] * 60, True), (np.arange(100) // 7, False)])
+def test_a_split_by_time_warns_when_ties_move_its_share_far(fit, times, warned):
+    report = fit(TABLE | {"t": list(map(int, times))}, split={"time": "t", "test": 0.2}, **PLAIN).report
+    messages = [notice.message for notice in report.warnings if notice.code == "uneven_split"]
+    assert ["60% of the rows, not 20%" in message for message in messages] == [True] * warned

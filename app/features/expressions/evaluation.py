@@ -177,12 +177,12 @@ def _carry_gaps(name: str, arguments: Sequence[Floats], result: Floats) -> Float
 
 
 def values_at(expression: Expression, frame: Frame, row: int) -> str:
-    """The numbers that went into one row, for a message."""
-    names = dict.fromkeys(
-        str(node.value) for node in expression.root.walk() if node.operation == "column" and node.kind == "number"
-    )
-    columns = ((name, frame[name]) for name in names)
-    return (
-        ", ".join(f"{name} is {column[row]:g}" for name, column in columns if not isinstance(column, Labels))
-        or "of its dates"
-    )
+    """The numbers and dates that went into one row, for a message."""
+    kinds = {str(node.value): node.kind for node in expression.root.walk() if node.operation == "column"}
+    values = {name: column[row] for name in kinds if not isinstance(column := frame[name], Labels)}
+    known = [
+        f"{name} is {iso_date(value) if kinds[name] == 'date' else format(value, 'g')}"
+        for name, value in values.items()
+        if not math.isnan(value)
+    ]
+    return ", ".join(known) or "of its labels"

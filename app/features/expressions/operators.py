@@ -29,7 +29,7 @@ _SIZE = "{1} * LN(ABS(NULLIF({0}, 0)))"
 # Postgres raises an error where a power has no real value, overflows or underflows.
 _POWER = (
     "CASE WHEN {0} = 0 THEN CASE WHEN {1} > 0 THEN 0 WHEN {1} = 0 THEN 1 END"
-    " WHEN {0} < 0 AND {1} <> FLOOR({1}) THEN NULL"
+    " WHEN {0} < 0 AND {1} <> FLOOR({1}) OR ABS({1}) > 1e300 THEN NULL"
     f" WHEN {_SIZE} < -700 THEN 0 WHEN {_SIZE} < 709.78 THEN POWER({{0}}, {{1}}) END"
 )
 

@@ -22,7 +22,6 @@ from app.scoring.predictors.base import (
     count_outputs,
     require,
 )
-from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
 
 
@@ -136,8 +135,8 @@ class Linear(LinkedPredictor):
                 if coefficient:
                     parts.append(" * ".join([repr(coefficient), *variables.factors(term)]))
             for term, start, end in zip(encoder.coded_terms, encoder.starts, encoder.starts[1:], strict=False):
-                if effects := [(str(code), repr(value)) for code, value in enumerate(coefficients[start:end]) if value]:
-                    effect = case(variables.combined_slot(term), effects, "0.0")
+                if any(coefficients[start:end]):
+                    effect = variables.by_slot(term, coefficients[start:end])
                     parts.append(" * ".join([effect, *variables.factors(term)]))
             scores.append(self.finished_sql(parts, variables, output))
         return scores

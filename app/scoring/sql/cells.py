@@ -1,13 +1,17 @@
 """The reader's work in SQL: from a table's columns to numbers, times and tidy labels, by the rules of `tables/`."""
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from string import digits
 
 from app.errors import Invalid
+from app.scoring.sql.dates import as_iso
 from app.scoring.sql.dialects import Dialect
-from app.scoring.sql.syntax import case, combine, source_column
+from app.scoring.sql.syntax import Step, case, combine, source_column
 from app.spec.columns import ColumnSchema
-from app.tables.columns.numerals import FLAG_LETTERS, FLAGGED, numbers_among
+from app.tables.columns.numerals import CLOCK, FLAG_LETTERS, FLAGGED, numbers_among
 from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, TRUTHS
 
 
@@ -23,6 +27,12 @@ class SqlCells:
         self._dialect = dialect
         self.selected: dict[str, str] = {}
         self._readable: dict[str, str] = {}
+        self._steps: dict[int, dict[str, str]] = defaultdict(dict)
+
+    @property
+    def steps(self) -> list[dict[str, str]]:
+        """The columns that each adds to `selected`, and to those of the steps before it."""
+        return [{name: value for value, name in step.items()} for step in self._steps.values()]
 
     def require(self, name: str, condition: str) -> None:
         self._readable[name] = condition
@@ -57,10 +67,28 @@ class SqlCells:
     def _number(self, name: str) -> str:
         spelling = self.inputs[name].spelling
         cell = self._select(self._numeral(self.inputs[name]))
-        number = self._unless_missing(name, cell, self._dialect.number(cell))
+        value = self._seconds(cell) if spelling.unit == CLOCK else self._dialect.number(cell)
+        number = self._unless_missing(name, cell, value)
         if sentinels := numbers_among(spelling.missing_words, spelling.decimal):
             return f"CASE WHEN {number} NOT IN ({', '.join(map(repr, sentinels))}) THEN {number} END"
         return number
+
+    def _seconds(self, cell: str) -> str:
+        """Of h:mm:ss, or of a plain number."""
+        step = self._stepper()
+        unsigned = step(f"SUBSTR({cell}, CASE WHEN SUBSTR({cell}, 1, 1) IN ('-', '+') THEN 2 ELSE 1 END)")
+        rest = step(f"LTRIM({unsigned}, '{digits}')")
+        hours = step(f"SUBSTR({unsigned}, 1, LENGTH({unsigned}) - LENGTH({rest}))")
+        minutes = f"SUBSTR({rest}, 2, 2)"
+        seconds = f"REPLACE(SUBSTR({rest}, 5), ',', '.')"
+        is_clock = (
+            f"LENGTH({hours}) < 5 AND {rest} LIKE ':__:__%' AND SUBSTR({seconds}, 3, 1) IN ('', '.')"
+            f" AND LTRIM({minutes} || SUBSTR({seconds}, 1, 2) || SUBSTR({seconds}, 4), '{digits}') = ''"
+        )
+        number = self._dialect.number
+        sign = f"CASE WHEN {cell} LIKE '-%' THEN -1 ELSE 1 END"
+        total = f"{sign} * (3600 * {number(hours)} + 60 * {number(minutes)} + {number(seconds)})"
+        return step(case("", [(is_clock, total)], number(cell)))
 
     def _boolean(self, name: str) -> str:
         """1 or 0."""
@@ -71,10 +99,15 @@ class SqlCells:
     def time(self, name: str, *, by_clock: bool) -> str:
         """As the model holds it, or else `by_clock`: as the clocks in the model's time zone show it."""
         spelling = self.inputs[name].spelling
-        cell = self._select(self._dialect.date_text(source_column(name), spelling.date_format))
+        cell = self._select(self._dialect.date_text(source_column(name)))
+        step = self._stepper()
+        text = as_iso(step(self._dialect.lower(cell)), self.inputs[name], self._dialect, step)
+        text = self._dialect.real_time(text, step)
         if spelling.timezone and spelling.zone and not by_clock:
-            return self._unless_missing(name, cell, self._dialect.utc_time(cell, spelling.timezone))
-        return self._unless_missing(name, cell, self._dialect.clock_time(cell, spelling.timezone))
+            time = self._dialect.utc_time(text, spelling.timezone)
+        else:
+            time = self._dialect.clock_time(text, spelling.timezone)
+        return self._unless_missing(name, cell, step(time))
 
     def branches(self, slots: dict[str, str]) -> list[tuple[str, str]]:
         """Levels are composed (NFC), and some systems write an accent apart from its letter."""
@@ -104,6 +137,17 @@ class SqlCells:
         self.selected[alias] = expression
         return alias
 
+    def _stepper(self) -> Step:
+        """Names each expression that it is given, one step later than the last."""
+        numbers = count()
+
+        def step(expression: str) -> str:
+            number = next(numbers)
+            named = self._steps[number]
+            return named.setdefault(expression, f"c_{number}_{len(named)}")
+
+        return step
+
     def _numeral(self, schema: ColumnSchema) -> str:
         """Text loses its unit. Its thousands separators go only where a decimal mark shows that they are such."""
         column = source_column(schema.name)
@@ -113,7 +157,7 @@ class SqlCells:
             return as_written
         if spelling.unit == FLAGGED:
             text = f"RTRIM({text}, '{FLAG_LETTERS} ')"
-        elif spelling.unit:
+        elif spelling.unit and spelling.unit != CLOCK:
             text = f"TRIM(REPLACE({text}, {self._dialect.literal(spelling.unit)}, ''))"
         if spelling.decimal == ".":
             plain = case("", [(f"{text} LIKE '%,___.%'", f"REPLACE({text}, ',', '')")], text)

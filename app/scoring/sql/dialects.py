@@ -4,15 +4,16 @@ A cell is first brought to the form that a CSV dump of its table would have, wha
 it is read as `/predict` reads that dump.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from app.errors import Invalid
+from app.features.expressions.operators import ARITHMETIC
 from app.features.functions import DatePart
-from app.scoring.sql.syntax import case, combine, quoted
+from app.scoring.sql.syntax import Step, case, combine, quoted
 from app.spec.base import Label
-from app.tables.columns.dates import is_day_first
 from app.tables.columns.words import PADDING
 from app.tables.columns.zones import offset_changes
 
@@ -42,13 +43,28 @@ class Dialect(ABC):
         """Whole numbers would be divided as such, and Postgres would keep decimals exact."""
         return f"CAST({number} AS double precision)"
 
-    def finite(self, number: str) -> str:
-        """Null where it has overflowed. Postgres raises an error there instead."""
-        return number
+    def look_up(self, subject: str, branches: Sequence[tuple[str, str]], otherwise: str, sql_type: str) -> str:
+        """A CASE from constants of `sql_type`, of which there may be many, to whole numbers or NULL."""
+        return case(subject, branches, otherwise)
 
     @abstractmethod
-    def element(self, values: Sequence[float], index: str) -> str:
-        """Counted from 0. A CASE would be tried branch by branch, and would take Postgres minutes to compile."""
+    def arithmetic(self, name: str, *arguments: str) -> str:
+        """Null where it overflows, and 0 where it underflows."""
+
+    @abstractmethod
+    def whole(self, number: str) -> str:
+        """The integer at or below a positive number."""
+
+    @abstractmethod
+    def array(self, values: Sequence[float]) -> str: ...
+
+    @abstractmethod
+    def element(self, array: str, index: str) -> str:
+        """Counted from 0."""
+
+    @abstractmethod
+    def count_passed(self, value: str, array: str, rising: Sequence[float]) -> str:
+        """How many of `rising`, which `array` holds, are at or below a value that is not below the first."""
 
     @abstractmethod
     def text(self, column: str, *, short_booleans: bool = False) -> str:
@@ -71,8 +87,12 @@ class Dialect(ABC):
         """Of ASCII's letters alone, so that no locale has a say."""
 
     @abstractmethod
-    def date_text(self, column: str, date_format: str | None) -> str:
-        """As `text`, and year-first if it can be."""
+    def date_text(self, column: str) -> str:
+        """As `text`, with SQL's own dates in ISO's form."""
+
+    @abstractmethod
+    def real_time(self, text: str, step: Step) -> str:
+        """From year-first text in lower case, to text that the database reads. Null unless there is such a time."""
 
     @abstractmethod
     def clock_time(self, text: str, timezone: str | None) -> str:
@@ -90,7 +110,19 @@ class Dialect(ABC):
     def date_part(self, part: DatePart, time: str) -> str: ...
 
 
+_DAYS_OF_ANY_YEAR = "(0?[1-9]|1[0-2])-(0?[1-9]|1[0-9]|2[0-8])|(0?[13-9]|1[0-2])-(29|30)|(0?[13578]|1[02])-31"
+_BY_FOUR = "(0[48]|[2468][048]|[13579][26])"
+_DAY = f"((?!0000)[0-9]{{4}}-({_DAYS_OF_ANY_YEAR})|([0-9]{{2}}{_BY_FOUR}|{_BY_FOUR}00)-0?2-29)"
+_MINUTES = ":[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+_ZONE = "(z|utc|gmt|[-+](0[0-9]|1[0-5])(:?[0-5][0-9]|:[0-5][0-9]:[0-5][0-9])?)"
+_CLOCK = f"(([01]?[0-9]|2[0-3]){_MINUTES}( ?{_ZONE})?|(0?[0-9]|1[0-2]){_MINUTES} ?[ap]m( {_ZONE})?)"
+_REAL_TIME = f"^{_DAY}((t| +){_CLOCK})?$"
+"""Postgres can cast whatever matches this. Before version 16 it cannot be asked."""
+
+
 class Postgres(Dialect):
+    """It raises an error, which ends the query, on a bad cast and on overflow or underflow. So each has a guard."""
+
     name = "postgres"
     greatest = "GREATEST"
     least = "LEAST"
@@ -98,10 +130,7 @@ class Postgres(Dialect):
     max_nesting = 200
     max_name_bytes = 63
 
-    _NUMBER = r"^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$"
-    _ZONED = r":[0-9.]+ ?(Z|UTC|GMT|[-+][0-9:]+)$"
-    # The cast would read the order of day and month from a setting of the server.
-    _CLEAR_DATE = r"^[0-9]{4}[-/.][0-9]|[A-Za-z]{3}.*[0-9]{4}"
+    _NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
     _ABBREVIATIONS = ("CET", "EET", "MET", "WET")
 
     def literal(self, value: Label) -> str:
@@ -109,8 +138,35 @@ class Postgres(Dialect):
         # What a backslash means in a plain string depends on a setting of the server.
         return "E" + text.replace("\\", "\\\\") if isinstance(value, str) and "\\" in text else text
 
-    def element(self, values: Sequence[float], index: str) -> str:
-        return f"(CAST('{{{','.join(map(repr, values))}}}' AS double precision[]))[{index} + 1]"
+    def look_up(self, subject: str, branches: Sequence[tuple[str, str]], otherwise: str, sql_type: str) -> str:
+        # On a large table it compiles the statement, which takes minutes for a few hundred branches.
+        if found := [branch for branch in branches if branch[1] != "NULL"]:
+            keys, results = (f"ARRAY[{', '.join(each)}]" for each in zip(*found, strict=True))
+            place = f"ARRAY_POSITION(CAST({keys} AS {sql_type}[]), CAST({subject} AS {sql_type}))"
+            otherwise = f"COALESCE(({results})[{place}], {otherwise})"
+        return case(subject, [branch for branch in branches if branch[1] == "NULL"], otherwise)
+
+    def arithmetic(self, name: str, *arguments: str) -> str:
+        result = ARITHMETIC[name].sql.format(*arguments)
+        if name in ("+", "-"):
+            return case("", [(" AND ".join(f"ABS({each}) < 8e307" for each in arguments), result)], "NULL")
+        if name in ("*", "/"):
+            left, right = (f"LN(ABS(NULLIF({each}, 0)))" for each in arguments)
+            size = f"{left} {'+' if name == '*' else '-'} {right}"
+            return case("", [(f"{size} < -700", "0"), (f"{size} > 709.78", "NULL")], result)
+        return result
+
+    def whole(self, number: str) -> str:
+        return f"CAST(FLOOR({number}) AS integer)"
+
+    def array(self, values: Sequence[float]) -> str:
+        return f"CAST('{{{','.join(map(repr, values))}}}' AS double precision[])"
+
+    def element(self, array: str, index: str) -> str:
+        return f"({array})[{index} + 1]"
+
+    def count_passed(self, value: str, array: str, rising: Sequence[float]) -> str:
+        return f"WIDTH_BUCKET({value}, {array})"
 
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         text = f"CONCAT({column})" if short_booleans else f"COALESCE(CAST({column} AS text), '')"
@@ -125,18 +181,22 @@ class Postgres(Dialect):
         return _trimmed_ascii(f"CONCAT({column})")
 
     def number(self, numeral: str) -> str:
-        return f"CASE WHEN {numeral} ~ '{self._NUMBER}' THEN CAST({numeral} AS double precision) END"
+        size = f"WIDTH_BUCKET(ABS(CAST({numeral} AS numeric)), ARRAY[1e-300, 1.797e308])"
+        in_range = case(size, [("0", "0"), ("1", self.real(numeral))], "NULL")
+        return f"CASE WHEN LENGTH({numeral}) < 400 AND {numeral} ~ '{self._NUMBER}' THEN {in_range} END"
 
     def lower(self, text: str) -> str:
         return f'LOWER({text} COLLATE "C")'
 
-    def date_text(self, column: str, date_format: str | None) -> str:
+    def date_text(self, column: str) -> str:
         # JSON's form does not depend on the session's DateStyle.
-        text = _trimmed_ascii(f"COALESCE(TO_JSON({column}) #>> '{{}}', '')")
-        if (day_first := is_day_first(date_format)) is None:
-            return text
-        year_first = self.literal(r"\3-\2-\1" if day_first else r"\3-\1-\2")
-        return f"REGEXP_REPLACE({text}, '^([0-9]{{1,2}})[-/.]([0-9]{{1,2}})[-/.]([0-9]{{4}})', {year_first})"
+        return _trimmed_ascii(f"COALESCE(TO_JSON({column}) #>> '{{}}', '')")
+
+    def real_time(self, text: str, step: Step) -> str:
+        text = rf"REGEXP_REPLACE({text}, '^([0-9]{{4}})[/.]([0-9]+)[/.]', E'\\1-\\2-')"
+        # Digits beyond microseconds would be rounded, perhaps to the next day.
+        text = step(rf"REGEXP_REPLACE({text}, '([.][0-9]{{6}})[0-9]+', E'\\1')")
+        return step(f"CASE WHEN {text} ~ '{_REAL_TIME}' THEN {text} END")
 
     def clock_time(self, text: str, timezone: str | None) -> str:
         return self._time(text, self._zone(timezone or "UTC"), f"CAST({text} AS timestamp)")
@@ -154,9 +214,7 @@ class Postgres(Dialect):
 
     def _time(self, text: str, zone: str, without_zone: str) -> str:
         with_zone = f"CAST({text} AS timestamptz) AT TIME ZONE {zone}"
-        return case(
-            "", [(f"{text} !~ '{self._CLEAR_DATE}'", "NULL"), (f"{text} ~ '{self._ZONED}'", with_zone)], without_zone
-        )
+        return case("", [(f"{text} ~ ':.*[-+zcg]'", with_zone)], without_zone)
 
     def _zone(self, timezone: str) -> str:
         if timezone in self._ABBREVIATIONS:
@@ -178,14 +236,48 @@ class Sqlite(Dialect):
     fence = "LIMIT -1 OFFSET 0"
     max_nesting = 8
 
-    def finite(self, number: str) -> str:
-        return f"NULLIF(NULLIF({number}, 9e999), -9e999)"
+    _WIDTH = 24
+    """The most characters that a number takes."""
+    _TIME_REWRITES = (
+        # It takes an hour only as two digits, and only of a 24-hour clock.
+        ("??????????[ T][0-9]:*", "SUBSTR({0}, 1, 11) || '0' || SUBSTR({0}, 12)"),
+        (
+            "???????????[01][0-9]:*[AP]M*",
+            "SUBSTR({0}, 1, 11) || PRINTF('%02d', SUBSTR({0}, 12, 2) % 12 + 12 * ({0} GLOB '*PM*'))"
+            " || REPLACE(REPLACE(SUBSTR({0}, 14), 'AM', ''), 'PM', '')",
+        ),
+        # It takes a zone only as -08:00.
+        ("*:*[-+][0-9][0-9]", "{0} || ':00'"),
+        ("*:*[-+][0-9][0-9][0-9][0-9]", "SUBSTR({0}, 1, LENGTH({0}) - 2) || ':' || SUBSTR({0}, -2)"),
+        # Digits beyond milliseconds would be rounded, perhaps to the next day.
+        ("?" * 19 + ".[0-9][0-9][0-9]*", "SUBSTR({0}, 1, 23) || LTRIM(SUBSTR({0}, 24), '0123456789')"),
+    )
 
-    def element(self, values: Sequence[float], index: str) -> str:
+    def arithmetic(self, name: str, *arguments: str) -> str:
+        return f"NULLIF(NULLIF({ARITHMETIC[name].sql.format(*arguments)}, 9e999), -9e999)"
+
+    def whole(self, number: str) -> str:
+        return f"CAST({number} AS integer)"
+
+    def array(self, values: Sequence[float]) -> str:
         # It has no arrays, but finds a place in a blob at once.
-        width = max(len(repr(value)) for value in values)
-        blob = f"CAST('{''.join(repr(value).ljust(width) for value in values)}' AS BLOB)"
-        return f"CAST(SUBSTR({blob}, ({index}) * {width} + 1, {width}) AS REAL)"
+        return f"CAST('{''.join(repr(value).ljust(self._WIDTH) for value in values)}' AS BLOB)"
+
+    def element(self, array: str, index: str) -> str:
+        return f"CAST(SUBSTR({array}, ({index}) * {self._WIDTH} + 1, {self._WIDTH}) AS REAL)"
+
+    def count_passed(self, value: str, array: str, rising: Sequence[float]) -> str:
+        """Finds the group, and then the place in it. A deeper search would overflow the parser."""
+        size = math.isqrt(len(rising))
+
+        def first_above(counts: range, result: Callable[[int], str]) -> str:
+            branches = [(f"{value} < {rising[count + counts.step - 1]!r}", result(count)) for count in counts[:-1]]
+            return case("", branches, result(counts[-1]))
+
+        def in_group(start: int) -> str:
+            return first_above(range(start, min(start + size, len(rising) + 1)), str)
+
+        return first_above(range(1, len(rising) + 1, size), in_group)
 
     def text(self, column: str, *, short_booleans: bool = False) -> str:
         return f"COALESCE(TRIM(CAST({column} AS text), CHAR({', '.join(str(ord(each)) for each in PADDING)})), '')"
@@ -204,17 +296,18 @@ class Sqlite(Dialect):
     def lower(self, text: str) -> str:
         return f"LOWER({text})"
 
-    def date_text(self, column: str, date_format: str | None) -> str:
-        text = f"REPLACE(COALESCE(TRIM({column}), ''), '/', '-')"
-        # SQLite takes a zone only as -08:00.
-        zones = [
-            (f"{text} GLOB '*:*[-+][0-9][0-9]'", f"{text} || ':00'"),
-            (
-                f"{text} GLOB '*:*[-+][0-9][0-9][0-9][0-9]'",
-                f"SUBSTR({text}, 1, LENGTH({text}) - 2) || ':' || SUBSTR({text}, -2)",
-            ),
-        ]
-        return case("", zones, text)
+    def date_text(self, column: str) -> str:
+        return self.text(column)
+
+    def real_time(self, text: str, step: Step) -> str:
+        text = step(f"REPLACE(REPLACE(REPLACE(UPPER({text}), '/', '-'), 'UTC', 'Z'), 'GMT', 'Z')")
+        for pattern, rewritten in self._TIME_REWRITES:
+            text = step(case("", [(f"{text} GLOB '{pattern}'", rewritten.format(text))], text))
+        # Its functions would also take a bare number, the word `now`, the year 0, 30 February and the hour 24.
+        day = f"SUBSTR({text}, 1, 10)"
+        is_day = f"{text} >= '0001' AND DATE({day}, '+0 days') = {day}"
+        is_clock = f"SUBSTR({text}, 11) GLOB '[ T]*:*' AND LTRIM(SUBSTR({text}, 12)) < '24'"
+        return step(f"CASE WHEN {is_day} AND ({text} = {day} OR {is_clock}) THEN {text} END")
 
     def clock_time(self, text: str, timezone: str | None) -> str:
         seconds = self._seconds(text)
@@ -237,12 +330,10 @@ class Sqlite(Dialect):
         return part.sqlite.format(f"{time}, 'unixepoch'")
 
     def _seconds(self, text: str) -> str:
-        # The functions would also take a bare number, or the word `now`.
-        iso = f"CASE WHEN {text} GLOB '[0-9][0-9][0-9][0-9]-*' THEN strftime('%s', {text}) END"
-        return f"({iso} + (strftime('%f', {text}) - strftime('%S', {text})))"
+        return f"(strftime('%s', {text}) + (strftime('%f', {text}) - strftime('%S', {text})))"
 
     def _has_zone(self, text: str) -> str:
-        return f"({text} GLOB '*[Zz]' OR {text} GLOB '*:*[-+][0-9][0-9]:[0-9][0-9]')"
+        return f"({text} GLOB '*Z' OR {text} GLOB '*:*[-+][0-9][0-9]:[0-9][0-9]')"
 
     def _offset(self, seconds: str, timezone: str, *, by_clock: bool) -> str:
         """SQLite knows no zones, so each change of the clocks is written out. After the last, it is null."""

@@ -88,9 +88,10 @@ class SqlExpressions:
     def _value(self, node: Node, arguments: list[SqlValue]) -> str:
         name = node.operation
         first, *others = values = [argument.value for argument in arguments]
+        if name in ARITHMETIC:
+            return self._dialect.arithmetic(name, *values)
         if name in OPERATORS:
-            result = OPERATORS[name].sql.format(*values)
-            return self._dialect.finite(result) if name in ARITHMETIC else result
+            return OPERATORS[name].sql.format(*values)
         if name in FUNCTIONS:
             return FUNCTIONS[name].guarded_sql(first)
         if name == "missing":

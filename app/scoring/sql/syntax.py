@@ -1,9 +1,11 @@
 """Quoting, and the forms that every dialect shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from app.errors import Invalid
 
+Step = Callable[[str], str]
+"""Names an expression, which later ones may then use."""
 SOURCE = "source"
 """The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
 _GROUP = 50

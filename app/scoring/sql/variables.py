@@ -15,6 +15,9 @@ from app.scoring.sql.syntax import case
 from app.spec.columns import ColumnSchema
 from app.tables.columns.words import ALWAYS_MISSING, LABEL_TYPES, YES_NO
 
+_DECADES = 220
+"""A term stays within this many powers of ten of 1. The rest of a double's 308 are for its coefficient."""
+
 
 class SqlVariables:
     """Hands out expressions over variables, and collects in `selected` the variables that they use."""
@@ -37,6 +40,7 @@ class SqlVariables:
         self.dialect = dialect
         self._fills = self._encoding.missing in ("mean", "median")
         self.selected: dict[str, str] = {}
+        self._compared: list[str] = []
         self._later: dict[int, dict[str, str]] = defaultdict(dict)
 
     def later(self, stage: int, expression: str) -> str:
@@ -53,7 +57,7 @@ class SqlVariables:
     def requirements(self) -> list[str]:
         """What a row must meet to get a prediction."""
         encoding = self._encoding
-        required: list[str] = []
+        required = list(self._compared)
         # An expression with no finite value fails its row even where its coefficient is 0.
         for name in self._computed:
             self._read_computed(name)
@@ -69,10 +73,23 @@ class SqlVariables:
         return [f"{value} IS NOT NULL" for value in dict.fromkeys(required)]
 
     def factors(self, term: Term) -> list[str]:
-        return [
-            self._before_power(factor) if factor.power == 1 else f"POWER({self._before_power(factor)}, {factor.power})"
-            for factor in term.factors
-        ]
+        """Each is null where it is so large, and 0 where it is so small, that their product could leave the range."""
+        factors = []
+        for factor in term.factors:
+            value = self._before_power(factor)
+            limit = 10 ** (_DECADES / len(term.factors) / factor.power)
+            raised = value if factor.power == 1 else f"POWER({value}, {factor.power})"
+            branches = [(f"ABS({value}) < {1 / limit:.1e}", "0"), (f"ABS({value}) < {limit:.1e}", raised)]
+            factors.append(case("", branches, "NULL"))
+        return factors
+
+    def factors_to_compare(self, term: Term) -> list[str]:
+        """A comparison would pass over a null, so a row that has one is failed instead."""
+        if len(term.factors) == 1 and term.factors[0].power == 1:
+            return [self._before_power(term.factors[0])]
+        factors = self.factors(term)
+        self._compared += factors
+        return factors
 
     def combined_slot(self, term: Term) -> str:
         """Which of a coded term's base columns the row falls in."""
@@ -81,6 +98,10 @@ class SqlVariables:
         for index in others:
             combined = f"({combined} * {self._slot_maps[index].size} + {self._slot(index)})"
         return combined
+
+    def by_slot(self, term: Term, values: Sequence[float]) -> str:
+        """The one of `values`, which has one for each of a coded term's base columns, that the row gets."""
+        return self.dialect.element(self.dialect.array(values), self.combined_slot(term))
 
     def model_columns(self, indices: Iterable[int]) -> dict[int, str]:
         encoding = self._encoding
@@ -95,7 +116,7 @@ class SqlVariables:
         return ["offset_value"]
 
     def _model_column(self, term: Term, slots: Sequence[int]) -> str:
-        factors = self.factors(term)
+        factors = self.factors_to_compare(term)
         for index, slot in zip(term.labels, slots, strict=True):
             shares = self._encoding.labels[index].shares
             average = len(shares)
@@ -153,17 +174,21 @@ class SqlVariables:
                 for level, slot in slot_map.slots.items()
                 if not isinstance(level, str)
             ]
-            return case("", [(f"({number}) IS NULL", missing)], case(number, levels, unseen))
+            slot = self.dialect.look_up(number, levels, unseen, "double precision")
+            return case("", [(f"({number}) IS NULL", missing)], slot)
 
         words = {level: str(slot) for level, slot in slot_map.slots.items() if isinstance(level, str)}
         if expression:
             label = self._read_computed(variable.column)
-            return case("", [(f"{label} IS NULL", missing)], case(label, self.cells.branches(words), unseen))
+            return case("", [(f"{label} IS NULL", missing)], self._look_up(label, words, unseen))
         schema = self.cells.inputs[variable.column]
         text = self.cells.text(variable.column, words)
         folded = {word.casefold(): slot for word, slot in words.items()}
         if not slot_map.fold_case:
             folded = {word: slot for word, slot in folded.items() if word in YES_NO or word in schema.spelling.labels}
         words |= dict.fromkeys([*ALWAYS_MISSING, *schema.spelling.missing_words], missing)
-        in_any_case = case(self.cells.casefold(text, folded), self.cells.branches(folded), unseen)
-        return case(text, self.cells.branches(words), in_any_case)
+        in_any_case = self._look_up(self.cells.casefold(text, folded), folded, unseen)
+        return self._look_up(text, words, in_any_case)
+
+    def _look_up(self, text: str, slots: dict[str, str], otherwise: str) -> str:
+        return self.dialect.look_up(text, self.cells.branches(slots), otherwise, "text")

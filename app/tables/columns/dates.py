@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from app.errors import Invalid
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 9)} | {"sept": 9}
+MONTHS = {name[:size]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 9)} | {"sept": 9}
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_NAMED_MONTH = rf"(?P<b>{'|'.join(sorted(_MONTHS, reverse=True))})\.?"
+_NAMED_MONTH = rf"(?P<b>{'|'.join(sorted(MONTHS, reverse=True))})\.?"
 _DIRECTIVES = {
     **{letter: rf"(?P<{letter}>[0-9]{{1,2}})" for letter in "mHMS"},
     "d": r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?",
@@ -33,13 +33,15 @@ _TIME = r"(?:(?:T|,? +| at )%H:%M(?::%S(?:[.,]%f)?)?(?:\s?%p)? ?%z)?"
 MICROSECONDS_A_DAY = 86_400_000_000
 ISO = "%Y-%m-%d"
 POSIX_PIVOT = 1969
+RUN_TOGETHER = re.compile("%[YydmHM]%[YydmMS]")
+"""Where nothing separates a format's fields, as in 20240131, their widths must."""
 _UNAMBIGUOUS = (
     "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%Y-%b-%d", "%d %b %Y", "%d. %b %Y", "%d %b, %Y", "%d-%b-%Y",
     "%d/%b/%Y", "%d%b%Y", "%d-%b-%y", "%d %b %y", "%b %d, %Y", "%b %d %Y", "%b-%d-%Y",
     "%a, %d %b %Y", "%a %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y",
 )  # fmt: skip
 _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d. %m. %Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y")
-_ROUGHLY_A_DATE = re.compile(r"[0-9][-/.年] ?[0-9]{1,2}[-/.月] ?[0-9]|" + "|".join(_MONTHS), re.IGNORECASE)
+_ROUGHLY_A_DATE = re.compile(r"[0-9][-/.年] ?[0-9]{1,2}[-/.月] ?[0-9]|" + "|".join(MONTHS), re.IGNORECASE)
 # Version and section numbers, such as 1.2.10, would otherwise pass for dates.
 _DOTTED_NUMBER = re.compile(r"(?:[0-9]\.[0-9]{1,2}|[0-9]{2}\.[0-9])\.[0-9]{2}")
 
@@ -78,8 +80,7 @@ def pattern_of(date_format: str) -> re.Pattern[str]:
     template = re.escape(expanded).replace(r"%\-", "%")  # %-d reads like %d.
     if not re.search("%-?[HIT]", date_format):
         template += _TIME
-    # Where nothing separates the fields, as in 20240131, their widths must.
-    widths = "{2}" if re.search("%[YydmHM]%[YydmMS]", date_format) else "{1,2}"
+    widths = "{2}" if RUN_TOGETHER.search(date_format) else "{1,2}"
     try:
         source = re.sub("%(.?)", lambda found: _DIRECTIVES[found[1]].replace("{1,2}", widths), template)
         pattern = re.compile(source, re.IGNORECASE)
@@ -127,7 +128,7 @@ def fields_of(match: re.Match[str], digits: Callable[[int, int], Any], pivot: in
 
     earliest = pivot or POSIX_PIVOT
     year = number("Y") if "Y" in found else earliest + (number("y") - earliest) % 100
-    month = _MONTHS.get(found["b"].lower(), 0) if "b" in found else number("m", 1)
+    month = MONTHS.get(found["b"].lower(), 0) if "b" in found else number("m", 1)
     hour, minute, second = number("H"), number("M"), number("S")
     valid_time = (hour < 24) & (minute < 60) & (second < 61)
     if "p" in found:
