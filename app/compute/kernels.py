@@ -60,9 +60,10 @@ class Kernel:
                 self._compiled.disable_compile()
                 self._loaded = True
                 # Numba goes by the source's contents, and so keeps an index that a reinstall has made look stale.
-                for index in [] if self.is_cached() else self._indexes():
+                if not self.is_cached():
                     with suppress(OSError):
-                        index.touch()
+                        for index in self._indexes():
+                            index.touch()
 
     def _indexes(self) -> Iterator[Path]:
         module = Path(inspect.getfile(self._function)).stem

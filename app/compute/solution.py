@@ -76,17 +76,17 @@ class Path:
         coefficients = np.zeros((*grid, problem.loss.outputs, problem.size))
         return cls(solver, coefficients, np.zeros(grid), np.zeros(grid), np.zeros(grid, bool), np.zeros(grid, int))
 
-    def put(self, place: Any, part: "Path") -> None:
+    def put(self, place: Any, other: "Path") -> None:
         """Copies in the (F, L) arrays of some folds or lambdas, and takes their history."""
-        self.objective[place] = part.objective
-        self.optimality[place] = part.optimality
-        self.converged[place] = part.converged
-        self.iterations[place] = part.iterations
-        self.history = part.history
-        if part.estimate is not None:
+        self.objective[place] = other.objective
+        self.optimality[place] = other.optimality
+        self.converged[place] = other.converged
+        self.iterations[place] = other.iterations
+        self.history = other.history
+        if other.estimate is not None:
             if self.estimate is None:
                 self.estimate = np.zeros(self.objective.shape)
-            self.estimate[place] = part.estimate
+            self.estimate[place] = other.estimate
 
 
 Solver = Callable[[Problem, Floats, Options], Path]

@@ -30,17 +30,17 @@ def add(left: Any, right: Any) -> Any:
     return left + right
 
 
-def add_up(parts: Iterable[Result]) -> Result:
+def add_up(results: Iterable[Result]) -> Result:
     """Adds neighbours in pairs, then those sums in pairs, and so on, holding one partial sum for each level.
 
-    Runs of 2**k parts can therefore be added up elsewhere first, and the result is the same to the last bit.
+    Runs of 2**k results can therefore be added up elsewhere first, and the result is the same to the last bit.
     """
     partial_sums: list[Result] = []
-    for count, part in enumerate(parts, start=1):
+    for count, result in enumerate(results, start=1):
         while count % 2 == 0:
-            part = add(partial_sums.pop(), part)
+            result = add(partial_sums.pop(), result)
             count //= 2
-        partial_sums.append(part)
+        partial_sums.append(result)
     total = partial_sums.pop()
     while partial_sums:
         total = add(partial_sums.pop(), total)

@@ -67,7 +67,8 @@ def choose_narrow(loss: Loss, *, n_rows: int, n_columns: int, l1: bool) -> Choic
         return Choice("interior_point", True, n_rows * (24 * n_columns + 240) + 48 * n_columns**2)
     classes = loss.outputs if loss.link == "softmax" else 1
     unknowns = n_columns * classes
-    if unknowns <= (MAX_EXACT if l1 else _MAX_NEWTON_MANY_CLASSES if classes > _MANY_CLASSES else _MAX_NEWTON_SMOOTH):
+    most_without_l1 = _MAX_NEWTON_MANY_CLASSES if classes > _MANY_CLASSES else _MAX_NEWTON_SMOOTH
+    if unknowns <= (MAX_EXACT if l1 else most_without_l1):
         return Choice("newton", False, 48 * unknowns**2)
     return Choice("lbfgs", False, 800 * unknowns + 32 * count_preconditioners(loss, n_rows, n_columns) * n_columns**2)
 

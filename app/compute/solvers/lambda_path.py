@@ -41,9 +41,8 @@ def lambda_path(problem: Problem, fold: int, l1_ratio: float, n: int, min_ratio:
     else:
         smallest, largest = np.transpose([_eigenvalue_range(each) for each in problems])
         top = _RIDGE_TOP * largest.max()
-        bottom = smallest.min() * (
-            _RIDGE_BOTTOM_FOR_CLASSES if problem.loss.link == "logit" or problem.loss.classifies else _RIDGE_BOTTOM
-        )
+        may_separate = problem.loss.link == "logit" or problem.loss.classifies
+        bottom = smallest.min() * (_RIDGE_BOTTOM_FOR_CLASSES if may_separate else _RIDGE_BOTTOM)
     return np.geomspace(top, bottom if min_ratio is None else top * min_ratio, n)
 
 

@@ -1,6 +1,6 @@
 """Minimises  mean loss + penalty  by a backtracking line search towards the minimum of a quadratic model.
 
-Each pass over the rows tries one iterate for every fold.
+Each pass over the rows tries one step for every fold.
 """
 
 from collections.abc import Callable

@@ -94,7 +94,7 @@ class LimitedMemory(Curvature):
 
     def __init__(self, objective: Objective) -> None:
         count = count_preconditioners(objective.loss, objective.problem.n_rows, objective.shape[2])
-        super().__init__(objective, pooled=0 < count < objective.loss.outputs)
+        super().__init__(objective, pooled=count == 1 and objective.loss.outputs > 1)
         self.exact = self.shape[1] * self.shape[2] <= MAX_EXACT
         self._has_blocks = count > 0
         self._models = [_Memory() for _ in objective.folds]
