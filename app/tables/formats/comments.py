@@ -34,9 +34,7 @@ def count_early_comments(blocks: Iterable[Lines]) -> int:
 
 
 def below_comments(lines: Sequence[str]) -> Sequence[str]:
-    """All the lines, if fewer than two would be left to show a table."""
-    below = list(dropwhile(lambda line: line.startswith("#") or not line.strip(), lines))
-    return below if len(below) > 1 else lines
+    return list(dropwhile(lambda line: line.startswith("#") or not line.strip(), lines))
 
 
 def without_comments(

@@ -43,7 +43,8 @@ def open_delimited(file: TextFile) -> RawTable:
     if lines and (declared := _SEP_LINE.fullmatch(lines[0])):
         lines[0] = "\n"
         delimiter = delimiter or declared[1]
-    delimiter = delimiter or find_delimiter(below_comments(lines))
+    table_lines = below_comments(lines)
+    delimiter = delimiter or find_delimiter(table_lines if len(table_lines) > 1 else lines)
     comments, lines = without_comments(lines, n_skipped + 1, delimiter, reading)
     first_line = comments[-1].line if comments else n_skipped
 

@@ -16,7 +16,7 @@ _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT",
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _MONTHS_IN = {"Y": 12, "A": 12, "Q": 3}
 _NUMPY_UNITS = {"min": "m", "T": "m", "H": "h", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+_BRACKETS = {"right": ("(", "]"), "left": ("[", ")"), "both": ("[", "]"), "neither": ("(", ")")}
 
 
 class Extension(NamedTuple):
@@ -57,7 +57,7 @@ def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
     elif unit == "W":
         starts = (counts * 7 + _WEEKDAYS.index(end or "SUN") - 10).astype("M8[D]")
     elif unit == "B":
-        starts = np.busday_offset("1970-01-01", counts)
+        starts = np.busday_offset(np.datetime64("1970-01-01"), counts)
     else:
         starts = counts.astype(f"M8[{_NUMPY_UNITS.get(unit, unit)}]")
     return pa.array(starts.astype("M8[us]"), TIMESTAMP, mask=mask_of(ordinals.is_null()))

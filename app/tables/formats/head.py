@@ -19,8 +19,9 @@ _TO_SHAPE = str.maketrans("012345678", "9" * 9)
 _UNIT = re.compile(r"[(\[].*[)\]]|units?")
 _YEAR = re.compile(r"(19|20)[0-9]{2}")
 _SURVEY_ROWS = 3
-_SURVEY_PROMPTS = {"Response", "Open-Ended Response"}
-_QUALTRICS_NAMES = {"startdate", "enddate", "responseid", "recordeddate", "finished"}
+_SURVEY_WORDS = re.compile(r'(?:Open-Ended )?Response(?: ?ID)?$|\{"ImportId"')
+_QUESTION_CODE = re.compile(r"Q[0-9]")
+_QUALTRICS_NAMES = {"startdate", "enddate", "recordeddate", "finished"}
 RULE = r"[-=_*~+|: ]*[-=_*~]{3}[-=_*~+|: ]*"
 """A line drawn across the table."""
 
@@ -123,23 +124,23 @@ class Head:
         return None
 
     def _is_survey_header(self, row: Row, header: Row) -> bool:
-        """Qualtrics repeats some names beside the questions' text. SurveyMonkey has no id beside its choices."""
         answers = [other for other in self._data if other.line > row.line]
-        if self.kinds(row)["value"] or not answers:
+        if self.kinds(row)["value"] or not answers or row.cells == header.cells:
             return False
-        if any(cell.startswith('{"ImportId"') for cell in row.cells):
-            return True
         known = {cell for other in answers for cell in other.cells}
-        repeats = {loosely(cell) for cell in row.filled if cell not in known} & set(map(loosely, header.filled))
-        if repeats & _QUALTRICS_NAMES and row.cells != header.cells:
+        pairs = [(name, cell) for name, cell in zip(header.cells, row.cells, strict=False) if cell]
+        unanswered = [(name, cell) for name, cell in pairs if cell not in known]
+        if any(_SURVEY_WORDS.match(cell) for _, cell in unanswered):
             return True
-        is_survey = "respondent" in header.cells[0].lower() or any(cell.endswith("?") for cell in header.cells)
-        lacks_id = header.cells[0] and not row.cells[0] and all(other.cells[0] for other in answers)
-        spans = any(choice and not question for question, choice in zip(header.cells, row.cells, strict=False))
-        unanswered = set(row.filled) - known
-        return bool(
-            unanswered & _SURVEY_PROMPTS or (is_survey and lacks_id and (spans or unanswered == set(row.filled)))
-        )
+        # Qualtrics repeats its own names, and words each question under its code.
+        if any(loosely(name) == loosely(cell) in _QUALTRICS_NAMES for name, cell in unanswered):
+            return True
+        if sum(bool(_QUESTION_CODE.match(name)) and cell.endswith("?") for name, cell in unanswered) > 1:
+            return True
+        # SurveyMonkey has no id beside its prompts, or beside the choices that one question spans.
+        is_survey = "respondent" in header.cells[0].lower() or any(name.endswith("?") for name in header.cells)
+        lacks_id = bool(header.cells[0]) and not row.cells[0] and all(other.cells[0] for other in answers)
+        return is_survey and lacks_id and (unanswered == pairs or not all(name for name, _ in pairs))
 
     def first_row(self) -> int:
         """The index of the header, or else of the first row of data."""

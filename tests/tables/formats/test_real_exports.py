@@ -41,7 +41,13 @@ def test_a_surveys_choices_name_the_further_columns_of_a_question(tables):
 
 
 @pytest.mark.parametrize(
-    "headers", ["id,Cycle?,Drive?\n,Respuesta,Respuesta\n", "id,cycle,drive\nid,Response,Response\n"]
+    "headers",
+    [
+        "id,Cycle?,Drive?\n,Respuesta,Respuesta\n",
+        "id,cycle,drive\nid,Response,Response\n",
+        "id,Q1,Q2\nWho,Cycle?,Drive?\n",
+        "V1,Q1,Q2\nResponseID,Cycle,Drive\n",
+    ],
 )
 def test_a_second_header_above_labels_is_no_respondent(tables, headers):
     assert tables.read(headers + "a,Yes,No\nb,No,No\n").profile.n_rows == 2
@@ -95,6 +101,11 @@ def test_comments_are_skipped_and_no_part_of_a_name(tables, above, gap):
 )
 def test_not_every_number_sign_opens_a_commented_header(tables, content, data):
     assert tables.read(content).data == data
+
+
+@pytest.mark.parametrize("content", ["# note\n# x,y\n1,2\n", "#x y\n1 2\n"])
+def test_a_commented_header_may_have_one_row(tables, content):
+    assert tables.read(content).data == {"x": [1], "y": [2]}
 
 
 def test_a_name_still_answers_to_its_number_sign(tables):
