@@ -23,7 +23,7 @@ def test_ids_text_dates_and_constants_are_skipped_with_a_reason(fit):
     [
         ({"features": ["colur"]}, "unknown_column", "'colour'"),
         ({"features": ["__import__('os')"]}, "unknown_column", "no column"),
-        ({"features": ["tan(b)"]}, "invalid_term", "log, sqrt"),
+        ({"features": ["tan(b)"]}, "invalid_term", "log, log10, sqrt"),
         ({"features": ["log(y)"]}, "invalid_term", "target"),
         ({"features": ["colour^2"]}, "invalid_term", "labels"),
         ({"model": {"loss": "poisson"}}, "invalid_value", "never negative"),
