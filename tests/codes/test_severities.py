@@ -70,7 +70,8 @@ def test_replies_list_warnings_before_notes(sqlite_service):
     dataset = sqlite_service.upload(columns)
     sqlite_service.train(dataset["id"], target="x", name="severities")
     model = sqlite_service.train(dataset["id"], target="y", name="severities")
-    prediction = sqlite_service.predict(model["id"], [{"x": None, "few": 500, "many": 0}])
+    rows = [{"x": x, "few": 500, "many": 0} for x in [None] + [0] * 19]
+    prediction = sqlite_service.predict(model["id"], rows)
     later = sqlite_service.upload(table(few=with_blanks(3), many=[500] * N_ROWS))
     evaluation = sqlite_service.post(f"/models/{model['id']}/analyses", type="evaluation", dataset=later["id"])
 

@@ -49,9 +49,9 @@ def release(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def recorded(release):
     replies = json.loads((release / "replies.json").read_text())
-    # This model has a class of under 30 rows, for which the releases' intervals fell short of their level.
-    few = replies["models"]["multi-class"]
-    few["parts"] = without_auc_intervals(few["parts"])
+    # These have a class of under 30 rows, for which the releases' intervals fell short of their level.
+    for name in replies["models"].keys() & {"multi-class", "additive-classes"}:
+        replies["models"][name]["parts"] = without_auc_intervals(replies["models"][name]["parts"])
     return replies
 
 
