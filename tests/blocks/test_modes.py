@@ -8,7 +8,7 @@ from pyarrow.fs import LocalFileSystem
 from app.blocks.source import open_source
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.ingest import ingest
-from app.training.models.additive import rows as fold_rows
+from app.training.models.additive import sizes
 from tests.service import as_csv
 from tests.simulated import FEATURES, messy
 from tests.stored_table import StoredTable
@@ -55,7 +55,7 @@ def in_memory_and_in(mode, request, tmp_path, task, spec):
 @pytest.mark.parametrize("mode", ["streamed", "dask"])
 @pytest.mark.parametrize(("task", "sample_size"), [("binary", 500), ("positive", 5000)])
 def test_every_mode_gives_the_same_additive_model(request, tmp_path, monkeypatch, mode, task, sample_size):
-    monkeypatch.setattr(fold_rows, "_MOST_ROWS", sample_size)
+    monkeypatch.setattr(sizes, "_MOST_ROWS", sample_size)
     spec = {
         "model": {"type": "additive", "pairs": [["a", "colour"]]},
         "monotone": {"b": "decreasing"},

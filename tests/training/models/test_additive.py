@@ -6,7 +6,7 @@ import pytest
 from app.errors import Invalid
 from app.scoring.effects.additive import additive_items
 from app.scoring.scorer import Scorer
-from app.training.models.additive import rows as fold_rows
+from app.training.models.additive import sizes
 from tests.simulated import FEATURES, messy, numeric, take
 
 ADDITIVE = {"target": "y", "model": "additive", "cv": "none"}
@@ -240,7 +240,7 @@ def test_a_degenerate_table_still_gives_a_model(fit, table):
 def test_beyond_the_sample_the_coefficients_come_from_all_rows(fit, monkeypatch):
     table = uniform(20_000, 4, lambda a, b, c, d: a + b**2 + c * d, noise=1)
     new = uniform(2000, 4, lambda a, b, c, d: a + b**2 + c * d, noise=0, seed=1)
-    monkeypatch.setattr(fold_rows, "_MOST_ROWS", 2000)
+    monkeypatch.setattr(sizes, "_MOST_ROWS", 2000)
     trained = fit(table, **ADDITIVE)
     assert trained.report.fit.converged
     # A fit to 2,000 rows alone is wrong by about 0.02.

@@ -28,6 +28,7 @@ from app.training.data.observations import Observations
 from app.training.lambdas import UNPENALISED
 from app.training.models.additive.pairs import wanted_pairs
 from app.training.models.additive.rows import TrainingRows, inputs_of
+from app.training.models.additive.sizes import FITS_AT_ONCE
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
@@ -35,7 +36,6 @@ from app.training.models.monotone import directions
 
 _POWER_UNDER_A_LOG_LINK = 1.25
 """Of Tweedie's variance, between that of counts and that of amounts."""
-_MOST_AT_ONCE = 2
 _ADVICE = "Look for extreme values in the target, the weights or the offset"
 
 
@@ -84,10 +84,10 @@ class AdditiveFitter(Fitter):
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
         in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
-        starts = range(0, len(waiting), _MOST_AT_ONCE)
-        with closing(Threads(min(blas_threads(), _MOST_AT_ONCE) if in_memory else 1)) as threads:
+        starts = range(0, len(waiting), FITS_AT_ONCE)
+        with closing(Threads(min(blas_threads(), FITS_AT_ONCE) if in_memory else 1)) as threads:
             for start in ticking(starts, len(starts), tick):
-                samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + _MOST_AT_ONCE]]
+                samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + FITS_AT_ONCE]]
                 with threadpool_limits(1, user_api="blas"):
                     self._fits.update((fit.index, fit) for fit in threads.map(lambda each: self._fit(*each), samples))
         return [self._fits[index] for index in indices]

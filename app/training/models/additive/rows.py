@@ -16,10 +16,7 @@ from app.features.base_design import as_encoded
 from app.features.term_values import TermValues, slots_by_code
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import scramble
-
-_MOST_ROWS = 30_000
-_LEAST_ROWS = 5_000
-_MOST_VALUES = 3_000_000
+from app.training.models.additive.sizes import most_sampled_rows
 
 
 def inputs_of(block: DesignBlock, values: TermValues) -> Floats:
@@ -64,7 +61,7 @@ class TrainingRows:
             fold.class_weights,
             None if weight_type == "frequency" else float(fold.train @ shared.cell_weights) / self._n_rows,
         )
-        wanted = min(max(_MOST_VALUES // len(self.values.terms), _LEAST_ROWS), _MOST_ROWS)
+        wanted = most_sampled_rows(len(self.values.terms))
         self.sampled_share = min(wanted / self._n_rows, 1)
 
     def sample(self) -> tuple[AdditiveRows, list[InputFacts]]:
