@@ -88,6 +88,13 @@ def test_a_damaged_date_is_null_or_right(fit, sql_database, date_format):
     assert {text: read[text] for text in expected} == expected
 
 
+def test_a_plain_z_in_a_format_is_no_zone(fit, sql_database):
+    model = days_model(fit, "%Y-%m-%dT%H:%M:%SZ")
+    model = model.model_copy(update={"inputs": [model.inputs[0].respelled(timezone="Europe/Paris")]})
+    text = "2024-03-05T23:30:00Z"
+    assert scored(sql_database, model, {"t": [text]}) == [as_predict_reads(model, text)]
+
+
 def test_a_date_format_that_sql_cannot_read_is_refused(fit):
     with pytest.raises(Invalid, match="cannot read dates such as") as error:
         export_sql(Scorer(days_model(fit, "%I%p %d/%m/%Y")), "postgres", "input")

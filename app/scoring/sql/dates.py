@@ -20,7 +20,9 @@ def as_iso(text: str, column: ColumnSchema, dialect: Dialect, step: Step) -> str
     """`text` is in lower case. If it is not in the format it stays as it is, since SQL's own dates are ISO."""
     written = column.spelling.date_format or ISO
     date_format = written.replace("%-", "%").replace("%F", ISO).replace("%T", "%H:%M:%S")
-    date_format = _USUAL_TIME.sub("", date_format)
+    # The dialect would take a format's plain letter Z for UTC, which matters once the model has a zone of its own.
+    if not (column.spelling.timezone and re.search("[^%]Z$", date_format)):
+        date_format = _USUAL_TIME.sub("", date_format)
     if re.search("%[IfpzZ%]", date_format):
         detail = (
             f"SQL cannot read dates such as {written!r}, which {column.name!r} has. "

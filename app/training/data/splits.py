@@ -49,9 +49,11 @@ def moved_by_ties(spec: SplitSpec | None, split: Split) -> list[Notice]:
     total = int((split.train | split.validation | split.test).sum())
     moved = []
     for name, fraction, rows in (("test", spec.test, split.test), ("validation", spec.validation, split.validation)):
-        asked = round((fraction or 0) * total)
+        if not fraction:
+            continue
+        asked = round(fraction * total)
         count = int(rows.sum())
-        if asked and not asked / _FAR < count < asked * _FAR:
+        if not asked / _FAR < count < asked * _FAR:
             moved.append(f"the {name} set has {100 * count / total:.3g}% of the rows, not {100 * fraction:.3g}%")
     if not moved:
         return []
