@@ -16,6 +16,7 @@ SHEET = {"A1": "x", "A2": 1, "A3": 2}
 ZONED = {"t": [f"2024-01-{day}T20:00-08:00" for day in range(10, 30)], "y": range(20)}
 SHARES = {"n": [1, 2, 3, 4, 5] * 12, "y": [0.1, 0.5, 0.75] * 20}
 COUNTS = {"n": [1, 2, 3] * 10, "y": [0, 1, 40, 3, 90] * 6}
+TWO_TIMES = {"t": [1] * 40 + [2] * 60, "y": range(100)}
 ONE_ODD_ROW = "x,y\n" + "".join(f"{int(i == 0)},{i * 7 % 11}\n" for i in range(40))
 LATE_RISE = "t,y\n" + "".join(f"{i},{i * 7 % 11 + 20 * (i >= 160)}\n" for i in range(200))
 GROUPED = "g,x,y\n" + "".join(f"g{i % 30},{i % 30},{i % 30 * 7 % 11 + i % 7 / 10}\n" for i in range(300))
@@ -143,6 +144,8 @@ PROVOCATIONS = {
     "errors_too_small": lambda caller: caller.train(GROUPED, features=["x"], cv={"type": "group", "column": "g"}),
     "wild_row": lambda caller: caller.train(ONE_WILD_CELL, features=["x", "z"], penalty="ridge"),
     "training_rows_unknown": compared_with_an_import,
+    "ambiguous_term": lambda caller: caller.train(features=["cut(b, 3)"]),
+    "uneven_split": lambda caller: caller.train(TWO_TIMES, features=[], split={"time": "t", "test": 0.2}),
     "not_estimable": a_row_that_breaks_a_dependence,
     "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(
