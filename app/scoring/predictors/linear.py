@@ -92,7 +92,7 @@ class Linear(LinkedPredictor):
     @property
     def typical_error(self) -> float | None:
         basis = self.interval
-        return basis and basis.sigma * math.sqrt(1 + len(basis.root) / basis.df)
+        return None if basis is None else basis.sigma * math.sqrt(1 + len(basis.root) / basis.df)
 
     def margins(self, columns: ModelColumns) -> MarginFunction | None:
         basis = self.interval

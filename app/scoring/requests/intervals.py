@@ -69,7 +69,7 @@ class Intervals:
         outcomes = outcomes.reshape(-1, DRAWS)
 
         # A draw for which the model has no value says nothing either way.
-        undefined = ~np.isfinite(ends).all(axis=2)
+        undefined = ~np.isfinite(ends.sum(axis=2))
         outcomes = np.where(undefined, predicted[:, None], outcomes)
         noise = np.where(undefined[:, :, None], 0, ends - outcomes[:, :, None])
         tail = math.floor((DRAWS + 1) * (1 - self._level) / 2)
@@ -88,14 +88,14 @@ class Intervals:
             return np.tile((np.random.default_rng(seed).permutation(DRAWS) + 0.5) / DRAWS, n_runs)
 
         missing = np.isnan(variables.numbers[1:])
-        for index in np.flatnonzero(missing.any(axis=1)):
+        for index in np.flatnonzero(missing.any(axis=1)).tolist():
             variable = encoding.numbers[index]
             distribution = self._model.distributions.get(variable.name)
             if variable.range and isinstance(distribution, NumberDistribution) and distribution.deciles:
                 values = _quantiles(distribution.deciles, variable.range, shares(index))
                 np.copyto(variables.numbers[1 + index], values, where=missing[index])
         unknown = self._unknown(variables.slots)
-        for index in np.flatnonzero(unknown.any(axis=1)):
+        for index in np.flatnonzero(unknown.any(axis=1)).tolist():
             slots = np.searchsorted(np.cumsum(encoding.labels[index].shares)[:-1], shares(len(missing) + index))
             variables.slots[index, unknown[index]] = slots[unknown[index]]
 
