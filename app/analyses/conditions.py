@@ -28,12 +28,14 @@ def conditions(model: Model) -> dict[Node, str]:
     return found
 
 
-def sloping_inputs(model: Model) -> set[str]:
-    """The columns that some number is made from, other than through a condition."""
+def sloping_columns(model: Model) -> set[str]:
+    """The model's numbers and what they are made from, leaving out whatever acts only through conditions."""
     found: set[str] = set()
     for variable in model.encoding.numbers:
         expression = model.expressions.get(variable.column)
-        found.update([variable.column] if expression is None else _columns_outside_conditions(expression.root))
+        inputs = [variable.column] if expression is None else list(_columns_outside_conditions(expression.root))
+        if inputs:
+            found.update([variable.column, *inputs])
     return found
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.sparse import csc_array
 
-from app.analyses.conditions import conditions, sloping_inputs
+from app.analyses.conditions import conditions, sloping_columns
 from app.compute.arrays import Bools, Floats
 from app.compute.links import slopes
 from app.compute.metrics.summary import plain
@@ -47,12 +47,10 @@ def marginal_effects(
     model = rows.scorer.model
     shares = weights / weights.sum()
     contrasts: dict[str, Callable[[], _Contrast]] = {}
-    sloping = sloping_inputs(model)
+    sloping = sloping_columns(model)
     for quantity in quantities(model):
-        if not quantity.binary and (quantity.alone is not None or quantity.variable.column in sloping):
+        if quantity.variable.column in sloping:
             contrasts[quantity.name] = partial(_along, rows, quantity, shares)
-        elif quantity.binary and quantity.alone is None:
-            contrasts[quantity.name] = partial(_between, rows, quantity, (0.0, 1.0), shares)
     for index, label in enumerate(model.encoding.labels):
         reference = label.reference or 0
         for slot, level in enumerate(label.slot_names):
@@ -76,13 +74,9 @@ def _along(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
     ends = [each.range or () for each in rows.scorer.model.encoding.numbers if each.name == quantity.name]
     values = np.unique(np.concatenate([x[~np.isnan(x)], *ends]))
     if len(values) == 2:
-        return _between(rows, quantity, (values[0], values[1]), shares)
+        before, after = (quantity.set_to(rows, np.full_like(shares, value)) for value in values)
+        return _Contrast(after, before, shares, (values[0], values[1]))
     return _slope(rows, quantity, shares)
-
-
-def _between(rows: WhatIf, quantity: Quantity, values: tuple[float, float], shares: Floats) -> _Contrast:
-    before, after = (quantity.set_to(rows, np.full_like(shares, value)) for value in values)
-    return _Contrast(after, before, shares, values)
 
 
 @np.errstate(all="ignore")

@@ -76,7 +76,7 @@ def test_a_forest_does_not_win_on_the_month_that_it_was_fitted_to(api):
     ids = [line["id"], forest["id"]]
     february = api.post("/compare", models=ids, dataset=forest["dataset"])
     assert (february["n"], february["better"], february["p_value"]) == (0, None, None)
-    assert codes(february)[0] == "training_rows"
+    assert codes(february) == ["training_rows"]
 
     everything = upload(api, pd.concat([BOTH, month(3, 400)]))
     fair = api.post("/compare", models=ids, dataset=everything)
@@ -122,3 +122,12 @@ def test_noise_that_a_forest_has_learned_is_not_important(api):
     result = api.post(f"/models/{model['id']}/analyses", type="permutation_importance")["result"]
     assert result["on"] == "holdout"
     assert [each["name"] for each in result["inputs"] if each["mean"] > 2.5 * each["std_error"]] == ["x"]
+
+
+def test_drift_reads_the_dataset_of_a_model_that_stores_no_deciles(api):
+    wide = pd.DataFrame(np.random.default_rng(5).normal(size=(40, 2002)).round(2)).add_prefix("x")
+    model = api.train(upload(api, wide), target="x0", penalty={"type": "ridge", "lambda": 1}, cv="none")
+    assert api.get(f"/models/{model['id']}/export")["model"]["distributions"] == {}
+    moved = upload(api, wide.assign(x7=wide.x7 + 5))
+    drift = api.post(f"/models/{model['id']}/analyses", type="drift", dataset=moved)["result"]
+    assert [each["name"] for each in drift["inputs"] if each["shifted"]] == ["x7"]

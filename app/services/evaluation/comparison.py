@@ -103,7 +103,8 @@ def _answer(question: _Question, storage: Storage) -> Comparison:
     if defined and not on_train and not result.ci[0] <= 0 <= result.ci[1]:
         higher_is_better = tunable(first.options.n_classes)[question.metric]
         better = first.subject.id if (result.difference > 0) == higher_is_better else second.subject.id
-    of_rows = {(notice.code, notice.column): notice for notice in [*of_second, *of_first]}
+    # How well a model extrapolates is part of what is compared.
+    of_rows = {(each.code, each.column): each for each in [*of_second, *of_first] if each.code != "extrapolation"}
     return Comparison(
         models=[first.subject.id, second.subject.id],
         metric=question.metric,

@@ -12,7 +12,7 @@ from app.scoring.model import Model
 from app.services.predictions.inputs import StoredDataset
 from app.spec.columns import ColumnSchema
 
-_DISTINCT_SHARE = 0.9
+_DISTINCT_SHARE = 0.98
 """Of the training rows' scores, for a score to stand for its row."""
 
 
