@@ -17,7 +17,6 @@ class Quantity:
     variable: Variable
     alone: int | None = None
     """Its index in `Encoding.numbers`."""
-    binary: bool = False
 
     @property
     def name(self) -> str:
@@ -48,8 +47,7 @@ def quantities(model: Model) -> list[Quantity]:
             measured = (name for name in expression.inputs if types[name] in ("numeric", "datetime"))
             inputs = [name for name in measured if name not in expression.dated]
         for name in inputs:
-            found.setdefault(name, Quantity(Variable(column=name), binary=types[name] == "boolean"))
+            found.setdefault(name, Quantity(Variable(column=name)))
         if not inputs:
-            binary = expression is not None and expression.kind == "condition"
-            found[variable.name] = Quantity(variable, index, binary)
+            found[variable.name] = Quantity(variable, index)
     return list(found.values())
