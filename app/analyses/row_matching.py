@@ -35,7 +35,7 @@ class Fingerprints:
 
 
 def fingerprints(batches: Iterable[Frame], dates: Collection[str] = ()) -> Fingerprints:
-    parts = []
+    parts: list[Hashes] = []
     coincidence = 1.0
     for frame in batches:
         hashes = np.zeros(len(next(iter(frame.values()))), np.uint64)
