@@ -30,7 +30,6 @@ IMPOSSIBLE = -1000.0
 """The score of a class that no training row has: its probability rounds to zero."""
 _LIBRARY_BYTES = 30 * 2**20
 """scikit-learn, once it is imported."""
-_COPIES_OF_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,8 @@ class MatrixKind(ModelKind):
     settings: tuple[str, ...]
     """Its `settings_used`."""
     convergence_advice = ""
+    copies_of_rows = 3
+    """How many times over a fit holds its matrix, at most."""
 
     @abstractmethod
     def fit(self, model: ModelSpec, rows: MatrixRows, seed: int) -> MatrixFit: ...
@@ -94,7 +95,7 @@ class MatrixKind(ModelKind):
         return Needs(
             self.description(model).capitalize(),
             all_rows=True,
-            memory=_LIBRARY_BYTES + _COPIES_OF_ROWS * 8 * n_rows * width + self.working_bytes(model, width),
+            memory=_LIBRARY_BYTES + self.copies_of_rows * 8 * n_rows * width + self.working_bytes(model, width),
             kept=self.predictor_bytes(model, n_rows, width, n_classes),
         )
 

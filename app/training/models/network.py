@@ -21,6 +21,7 @@ class NetworkKind(MatrixKind):
     axes = ("degree",)
     solver = "adam"
     cost = 1000
+    copies_of_rows = 5
     settings = ("model.hidden", "model.activation")
     convergence_advice = "Try fewer or smaller layers in `model.hidden`"
 
