@@ -7,6 +7,7 @@ from app.features.frame import Source
 from app.spec.analyses import Axis
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment, read_and_split, set_up
+from app.training.cv.rulings import rule
 from app.training.lambdas import Lambdas
 from app.training.plan.plan import Plan
 
@@ -20,7 +21,8 @@ class Variants:
 
     @classmethod
     def of(cls, plan: Plan, source: Source) -> "Variants":
-        experiment = set_up(plan, *read_and_split(plan, source), source)
+        rows = read_and_split(plan, source)
+        experiment = set_up(rule(plan, rows), rows)
         return cls(experiment, [FoldDriver(experiment, each, source).lambdas for each in experiment.plan.candidates])
 
     def driver(self, index: int, source: Source) -> FoldDriver:

@@ -92,6 +92,8 @@ class Candidate:
     params: Params
     spec: SettledSpec
     layout: Layout
+    n_coefficients: int = 0
+    """Besides the intercept. It is counted from the training rows, and only where something depends on it."""
     trying_without_penalty: bool = False
     """Whether `penalty: auto` has settled on none, which stands unless the classes turn out to be separated."""
 

@@ -19,7 +19,7 @@ def test_five_folds_and_the_final_fit_share_one_design(store):
     x, colour, tested_in = table_on_the_page("Row")
     table = store({"x": x, "colour": colour, "y": np.arange(10) * 1.5})
     plan = table.plan({"target": "y", "features": ["x", "colour"], "penalty": "none", "cv": "interleaved"})
-    experiment = set_up(plan, *read_and_split(plan, table.source), table.source)
+    experiment = set_up(plan, read_and_split(plan, table.source))
 
     [round_] = experiment.scheme.rounds([*experiment.scheme.outer_fits, FINAL])
     [shared] = read_designs(plan.candidates[0], round_, experiment.observed, table.source)

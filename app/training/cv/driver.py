@@ -15,11 +15,6 @@ from app.training.data.folds import FINAL, FitId, Round
 from app.training.lambdas import Lambdas, stated_lambdas
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.kinds import kind_of
-from app.wording import listed
-
-
-class SeparatedError(Exception):
-    """The final fit that `penalty: auto` was trying without a penalty has no finite optimum."""
 
 
 class FoldDriver:
@@ -50,31 +45,31 @@ class FoldDriver:
             fitter.fit_paths(np.arange(len(fitter.lambdas)) if points is None else points, part_of(tick, done, share))
             yield fitter
             done += share
-            # If one design served every fit, `fit_points` need neither read nor solve again.
+            # If one design served every fit, `fitters_for` need neither read nor solve again.
             self._kept = fitter if number == 0 else None
 
-    def fit_points(
-        self, wanted: Mapping[FitId, Collection[int]], tick: Tick = no_tick
+    def fitters_for(self, wanted: Collection[FitId]) -> Iterator[Fitter]:
+        """The one that has the final fit comes first. What tuning has read is not read again."""
+        kept = self._kept
+        if kept is None:
+            return self._fitters(self.experiment.scheme.rounds(wanted))
+        others = self._fitters(self.experiment.scheme.rounds(set(wanted) - set(kept.shared.fits)))
+        return chain(others, [kept]) if kept.shared.final is None else chain([kept], others)
+
+    def fit_folds(
+        self, wanted: Mapping[FitId, Collection[int]], tick: Tick = no_tick, fitters: Iterable[Fitter] | None = None
     ) -> Iterator[tuple[Fitter, list[FoldFit]]]:
-        """Makes each fit at the points that it is wanted at. The final fit comes first."""
-        kept = [self._kept] if self._kept else []
-        to_read = wanted.keys() - {fit for fitter in kept for fit in fitter.shared.fits}
+        """Fits each fold at the points that it is wanted at. `fitters` is from `fitters_for`, if already begun."""
         total = sum(map(len, wanted.values()))
         done = 0
-        for fitter in chain(kept, self._fitters(self.experiment.scheme.rounds(to_read))):
-            fits = []
-            if fitter.shared.final is not None:
-                [point] = wanted[FINAL]
-                fits.append(fitter.fit_final(point, part_of(tick, done / total, 1 / total)))
-                self._check(fits[0])
-                done += 1
+        for fitter in fitters or self.fitters_for(wanted):
             points = {index: wanted.get(fit, ()) for index, fit in enumerate(fitter.shared.fits) if fit != FINAL}
-            of_folds = []
+            fits = []
             for point in sorted(set(chain.from_iterable(points.values()))):
                 indices = [index for index in points if point in points[index]]
-                of_folds += fitter.fit_point(indices, point, part_of(tick, done / total, len(indices) / total))
+                fits += fitter.fit_point(indices, point, part_of(tick, done / total, len(indices) / total))
                 done += len(indices)
-            yield fitter, fits + sorted(of_folds, key=lambda fit: fit.index)
+            yield fitter, sorted(fits, key=lambda fit: fit.index)
 
     def _fitters(self, rounds: Iterable[Round]) -> Iterator[Fitter]:
         observed = self.experiment.observed
@@ -83,10 +78,3 @@ class FoldDriver:
                 fitter = kind_of(self.candidate.spec).fitter(shared, observed, self._lambdas)
                 self._lambdas = fitter.lambdas
                 yield fitter
-
-    def _check(self, fit: FoldFit) -> None:
-        if fit.separated is None or not self.candidate.trying_without_penalty:
-            return
-        if fit.separated:
-            raise SeparatedError(f"the training rows are separated by {listed(fit.separated)}")
-        raise SeparatedError("a class is absent from the training rows")

@@ -1,4 +1,4 @@
-"""What every fit of one training job shares, and the decisions that are made once for the model."""
+"""What every fit of one training job shares: its rows, its folds and the measure that it is tuned by."""
 
 from dataclasses import dataclass, replace
 
@@ -7,14 +7,14 @@ import numpy as np
 from app.compute.arrays import Bools, Ints
 from app.compute.metrics.summary import MetricOptions
 from app.compute.resampling import Cells
-from app.errors import Invalid, Notice, suggest
+from app.errors import Invalid, suggest
 from app.features.encoding import spell
 from app.features.frame import Source, is_missing
 from app.features.learning import Learner, Levels
 from app.spec.base import Label
 from app.spec.columns import match_label
 from app.spec.training import CvSpec
-from app.training.candidate import Candidate, changed
+from app.training.candidate import Candidate
 from app.training.data.folds import Scheme, make_scheme
 from app.training.data.observations import Observations, read_observations
 from app.training.data.splits import Split, ranks_of, split_rows
@@ -24,9 +24,17 @@ from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
 from app.training.plan.resampling import natural_folds
 
-ROWS_A_COEFFICIENT = 10
 NESTED_BUDGET = 5e7
 """Rows × coefficients × lambdas × the kind's `relative_cost`, summed over the candidates."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The table's rows, and the part that each plays."""
+
+    observed: Observations
+    split: Split
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,6 @@ class Experiment:
     scheme: Scheme
     """It has folds even when `cv` is `none`, if something needs held-out scores."""
     tuning_options: MetricOptions
-    notices: list[Notice]
     unscored: tuple[int, ...] = ()
     """Rows that tuning trains on, but does not judge by."""
 
@@ -48,7 +55,7 @@ class Experiment:
         return bool(self.split.validation.any())
 
 
-def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
+def read_and_split(plan: Plan, source: Source) -> Rows:
     observed = read_observations(
         source, plan.request, plan.target, plan.candidates, plan.profiles, offset_name=plan.offset, kept=plan.kept
     )
@@ -56,7 +63,7 @@ def read_and_split(plan: Plan, source: Source) -> tuple[Observations, Split]:
         clusters = [_group_of_row(source, name, observed.usable, "inference.cluster") for name in names]
         observed = replace(observed, clusters=clusters)
     observed = replace(observed, groups=_declared_groups(plan, observed, source))
-    return observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles)
+    return Rows(observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles), source)
 
 
 def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:
@@ -65,36 +72,20 @@ def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:
     return codes
 
 
-def set_up(plan: Plan, observed: Observations, split: Split, source: Source, separated: str = "") -> Experiment:
-    """`separated` says what an unpenalised attempt ran into, which rules `penalty: auto` in favour of ridge."""
-    n_rows = int(split.train.sum())
-    # Counting reads every column of labels, so it is done only where something depends on it.
-    counts = [
-        _count_coefficients(each, observed, split, source)
-        if plan.tuned or each.spec.penalty.type == "auto" or each.spec.preprocess.reference
-        else 0
-        for each in plan.candidates
-    ]
-    undecided = [count for count, c in zip(counts, plan.candidates, strict=True) if c.spec.penalty.type == "auto"]
-    why_ridge = separated or _too_few_rows(max(undecided, default=0), plan, observed, split)
-    # Least squares gets its whole path for the price of one point.
-    coarse = not all(each.spec.loss.least_squares for each in plan.candidates if each.spec.loss)
-    completed = [_completed(each, n_rows, ridge=bool(why_ridge), coarse=coarse) for each in plan.candidates]
-    plan = replace(plan, candidates=completed)
-    message = f"A ridge penalty was added and tuned, because {why_ridge}. Set `penalty` to 'none' to fit without one."
-    notices = [Notice(code="penalty_added", message=message)] if why_ridge else []
-
+def set_up(plan: Plan, rows: Rows) -> Experiment:
+    """Deals the folds for a plan that has been through its rulings."""
+    observed, split = rows.observed, rows.split
     cv = plan.request.cv
     validated = split.validation.any()
     nested = False
     if plan.reports_cv and plan.tuned:
-        by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, counts, n_rows)
+        by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, int(split.train.sum()))
         nested = by_default if cv.nested is None else cv.nested
     elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
         cv_type, column = natural_folds(plan.request.split, plan.request.inference, plan.target)
         cv = CvSpec(type=cv_type, column=column)
-    scheme = make_scheme(cv, plan.request.seed, observed, split, source, nested=nested)
-    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split), notices)
+    scheme = make_scheme(cv, plan.request.seed, observed, split, rows.source, nested=nested)
+    return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split))
 
 
 def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:
@@ -109,21 +100,19 @@ def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tupl
     return None
 
 
-def _completed(candidate: Candidate, n_rows: int, *, ridge: bool, coarse: bool) -> Candidate:
-    """With the defaults that depend on the training rows. `ridge` is the ruling on `penalty: auto`."""
-    spec = candidate.spec
-    spec = replace(spec, model=kind_of(spec).sized_for(spec.model, n_rows))
-    if spec.penalty.type != "auto":
-        return replace(candidate, spec=spec)
-    penalty = changed(spec.penalty, type="none")
-    if ridge:
-        search = spec.penalty.search or ("coarse" if coarse else None)
-        penalty = changed(spec.penalty, type="ridge", l1_ratio=0.0, search=search)
-    return replace(candidate, spec=replace(spec, penalty=penalty), trying_without_penalty=not ridge)
-
-
 def _needs_held_out_scores(plan: Plan) -> bool:
     return plan.tuned or plan.chooses_threshold or plan.candidates[0].spec.calibrated
+
+
+def with_coefficients_counted(plan: Plan, rows: Rows) -> Plan:
+    """Counting reads every column of labels, so it is done only where something depends on it."""
+    counted = [
+        replace(each, n_coefficients=_count_coefficients(each, rows.observed, rows.split, rows.source))
+        if plan.tuned or each.spec.penalty.type == "auto" or each.spec.preprocess.reference
+        else each
+        for each in plan.candidates
+    ]
+    return replace(plan, candidates=counted)
 
 
 def _count_coefficients(candidate: Candidate, observed: Observations, split: Split, source: Source) -> int:
@@ -153,19 +142,10 @@ def _check_reference(name: str, wanted: Label, levels: Levels) -> None:
         raise Invalid("unknown_level", detail, field="preprocess.reference")
 
 
-def _too_few_rows(coefficients: int, plan: Plan, observed: Observations, split: Split) -> str:
-    weights = observed.response.weights
-    counted = split.train if weights is None else weights[split.train]
-    n_rows = counted.sum() if plan.request.weight_type == "frequency" else np.count_nonzero(counted)
-    if n_rows >= ROWS_A_COEFFICIENT * coefficients:
-        return ""
-    return f"{n_rows:,.0f} training rows are fewer than {ROWS_A_COEFFICIENT} for each of {coefficients:,} coefficients"
-
-
-def _nesting_is_affordable(plan: Plan, counts: list[int], n_rows: int) -> bool:
+def _nesting_is_affordable(plan: Plan, n_rows: int) -> bool:
     work = 0.0
-    for candidate, count in zip(plan.candidates, counts, strict=True):
-        spec = candidate.spec
+    for candidate in plan.candidates:
+        spec, count = candidate.spec, candidate.n_coefficients
         work += n_rows * (count + 1) * count_points(spec.penalty) * kind_of(spec).relative_cost(spec, n_rows, count)
     return work <= NESTED_BUDGET
 

@@ -1,8 +1,9 @@
 """Fits what tuning chose, for the final model and for each fold, and collects every row's outputs in one pass."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from app.compute.links import Link
 from app.compute.metrics.scores import Scores, pool
 from app.features.frame import Source
 from app.progress import Tick, part_of
+from app.training.cv.auto_penalty import fit_fold_with_ridge, needs_ridge
 from app.training.cv.experiment import Experiment
-from app.training.cv.fold_ridge import fit_with_ridge
 from app.training.cv.leave_one_out import identity_holds, left_out_predictions
 from app.training.cv.outputs import Outputs
 from app.training.cv.passes import Application, apply_to_block
@@ -28,7 +29,21 @@ _OF_FINAL = -1
 
 
 @dataclass(frozen=True)
+class FinalFit:
+    """It is made before the folds, so that no time is spent on those if it overturns a ruling."""
+
+    tuning: Tuning
+    fitter: Fitter
+    fit: FoldFit
+    later_fitters: Iterator[Fitter]
+    """For the winner's folds that do not share its design. Each reads its rows when it is reached."""
+
+
+@dataclass(frozen=True)
 class Fitted:
+    """The final fit and the folds, with their scores and the tuning that chose them."""
+
+    tuning: Tuning
     fitter: Fitter
     """The one that made the final fit."""
     final: FoldFit
@@ -43,45 +58,72 @@ class Fitted:
     """Those of the separated folds to which `penalty: auto` gave a ridge."""
     sample: Sample
 
+    @property
+    def experiment(self) -> Experiment:
+        return self.tuning.experiment
 
-def fit_chosen(
-    experiment: Experiment, tuning: Tuning, source: Source, tick: Tick, calibration: Sigmoids | None = None
-) -> Fitted:
+
+def fit_final(tuning: Tuning, tick: Tick) -> FinalFit:
+    wanted = _wanted(tuning)[tuning.final.candidate]
+    fitters = tuning.winner.fitters_for(wanted)
+    fitter = next(fitters)
+    return FinalFit(tuning, fitter, fitter.fit_final(tuning.final.point, tick), fitters)
+
+
+def fit_folds(final: FinalFit, source: Source, tick: Tick, calibration: Sigmoids | None = None) -> Fitted:
     """`calibration` is for an experiment that holds out no rows to fit its own."""
-    plan = experiment.plan
-    winner = tuning.drivers[tuning.final.candidate]
-    by_identity = identity_holds(experiment, winner.candidate)
-    needs_folds = plan.reports_cv or plan.chooses_threshold or winner.candidate.spec.calibrated
-    folds = experiment.scheme.outer_fits if needs_folds and not by_identity else []
-
-    collector = _Collector(experiment, tuning)
-    wanted = collector.wanted(folds)
+    tuning = final.tuning
+    experiment = tuning.experiment
+    collector = _Collector(tuning)
+    wanted = _wanted(tuning)
     total = sum(map(len, wanted.values()))
     done = 0
     for candidate, points in wanted.items():
-        for fitter, fits in tuning.drivers[candidate].fit_points(
-            points, part_of(tick, done / total, len(points) / total)
-        ):
-            collector.add(candidate, fitter, fits)
-            if fitter.shared.final is not None:
-                final_fitter = fitter
-                final = fits[0]
+        begun = chain([final.fitter], final.later_fitters) if candidate == tuning.final.candidate else None
+        of_candidate = part_of(tick, done / total, len(points) / total)
+        for fitter, fits in tuning.drivers[candidate].fit_folds(points, of_candidate, begun):
+            collector.add(candidate, fitter, [final.fit, *fits] if fitter is final.fitter else fits)
         done += len(points)
-    for candidate, fit_id in collector.to_ridge:
-        fitter, fit = fit_with_ridge(experiment, plan.candidates[candidate], fit_id, source)
+    for candidate, fold in collector.to_ridge:
+        fitter, fit = fit_fold_with_ridge(experiment, experiment.plan.candidates[candidate], fold, source)
         collector.add(candidate, fitter, [fit])
+    by_identity = identity_holds(experiment, tuning.winner.candidate)
     if by_identity:
-        collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(winner, final_fitter)
-    return collector.result(final_fitter, final, calibration, has_folds=by_identity or bool(folds))
+        collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(tuning.winner, final.fitter)
+    return collector.result(final, calibration, has_folds=by_identity or bool(_folds_to_fit(tuning)))
+
+
+def _folds_to_fit(tuning: Tuning) -> list[FitId]:
+    experiment = tuning.experiment
+    winner = tuning.winner.candidate
+    needs_folds = experiment.plan.reports_cv or experiment.plan.chooses_threshold or winner.spec.calibrated
+    return experiment.scheme.outer_fits if needs_folds and not identity_holds(experiment, winner) else []
+
+
+def _calibrated_picks(tuning: Tuning) -> list[Pick]:
+    picks = {tuning.final, *tuning.of_fold.values()}
+    return [pick for pick in picks if tuning.drivers[pick.candidate].candidate.spec.calibrated]
+
+
+def _wanted(tuning: Tuning) -> dict[int, dict[FitId, set[int]]]:
+    """For each candidate, the points that each fit is needed at. The final model's candidate is first."""
+    folds = _folds_to_fit(tuning)
+    needed = [(FINAL, tuning.final), *((fit, tuning.pick_of(fit.fold)) for fit in folds)]
+    # A sigmoid belongs to one lambda, so it needs the scores of a whole repeat at that lambda.
+    first_repeat = folds[: tuning.experiment.scheme.n_folds]
+    needed += [(fit, pick) for pick in _calibrated_picks(tuning) for fit in first_repeat]
+    wanted: dict[int, dict[FitId, set[int]]] = defaultdict(dict)
+    for fit, pick in needed:
+        wanted[pick.candidate].setdefault(fit, set()).add(pick.point)
+    return wanted
 
 
 class _Collector:
-    def __init__(self, experiment: Experiment, tuning: Tuning) -> None:
-        self._experiment = experiment
+    def __init__(self, tuning: Tuning) -> None:
+        self._experiment = tuning.experiment
         self._tuning = tuning
-        self._scheme = experiment.scheme
-        picks = {tuning.final, *tuning.of_fold.values()}
-        self._calibrated = [pick for pick in picks if experiment.plan.candidates[pick.candidate].spec.calibrated]
+        self._scheme = tuning.experiment.scheme
+        self._calibrated = _calibrated_picks(tuning)
         self.outputs: dict[tuple[Pick, int], Floats] = {}
         """By `key` and repeat: (outputs, rows of the table)."""
         self._links: dict[int, Link | None] = {}
@@ -90,16 +132,6 @@ class _Collector:
         self.to_ridge: list[tuple[int, FitId]] = []
         """Separated fits of candidates under `penalty: auto`, whose outputs are to be replaced."""
         self._sample: list[Sample] = []
-
-    def wanted(self, folds: list[FitId]) -> dict[int, dict[FitId, set[int]]]:
-        """For each candidate, the points that each fit is needed at. The final model's candidate is first."""
-        needed = [(FINAL, self._tuning.final), *((fit, self._tuning.pick_of(fit.fold)) for fit in folds)]
-        # A sigmoid belongs to one lambda, so it needs the scores of a whole repeat at that lambda.
-        needed += [(fit, pick) for pick in self._calibrated for fit in folds[: self._scheme.n_folds]]
-        wanted: dict[int, dict[FitId, set[int]]] = defaultdict(dict)
-        for fit, pick in needed:
-            wanted[pick.candidate].setdefault(fit, set()).add(pick.point)
-        return wanted
 
     def key(self, pick: Pick) -> Pick:
         """A candidate's folds write to one array of outputs, unless each lambda has a sigmoid of its own."""
@@ -119,7 +151,7 @@ class _Collector:
             number = shared.fits[fit.index].fold
             applications.append(Application(fit.model, fold.test))
             targets.append(self._array_for(pick, number // self._scheme.n_folds, fit))
-            if fit.separated is not None and shared.candidate.trying_without_penalty:
+            if needs_ridge(shared.candidate, fit):
                 self.to_ridge.append((candidate, shared.fits[fit.index]))
             if pick == self._tuning.pick_of(number):
                 if fit.separated is not None:
@@ -143,7 +175,7 @@ class _Collector:
             self.outputs[key] = np.empty((fit.model.shape[1], self._experiment.plan.n_rows))
         return self.outputs[key]
 
-    def result(self, fitter: Fitter, final: FoldFit, calibration: Sigmoids | None, *, has_folds: bool) -> Fitted:
+    def result(self, final: FinalFit, calibration: Sigmoids | None, *, has_folds: bool) -> Fitted:
         observed = self._experiment.observed
         split = self._experiment.split
         winner = self._tuning.final
@@ -156,15 +188,16 @@ class _Collector:
             calibration = calibrations.get(winner)
         if self._experiment.has_validation:
             outputs = self._among(winner, _OF_FINAL, split.validation)
-            if fitter.spec.calibrated:
+            if final.fitter.spec.calibrated:
                 calibration = outputs.calibration(observed)
             validation = outputs.scores(observed, calibration)
         train = self._among(winner, _OF_FINAL, split.train).scores(observed, calibration)
         unconverged = sorted(self._unconverged)
         ridged = sorted(fit.fold for index, fit in self.to_ridge if index == self._tuning.pick_of(fit.fold).candidate)
         return Fitted(
-            fitter,
-            final,
+            self._tuning,
+            final.fitter,
+            final.fit,
             calibration,
             train,
             validation,
@@ -184,10 +217,8 @@ class _Collector:
         n_folds = self._scheme.n_folds
         if self._scheme.nested:
             keys = [self.key(self._tuning.pick_of(repeat * n_folds + fold)) for fold in range(n_folds)]
-            # The extra place is for the rows that no fold tests.
-            rows_of = {
-                key: np.array([*(own == key for own in keys), False])[fold_of_row] for key in dict.fromkeys(keys)
-            }
+            folds_of = {key: [fold for fold in range(n_folds) if keys[fold] == key] for key in dict.fromkeys(keys)}
+            rows_of = {key: np.isin(fold_of_row, folds) for key, folds in folds_of.items()}
         else:
             rows_of = {self.key(self._tuning.final): fold_of_row >= 0}
         observed = self._experiment.observed

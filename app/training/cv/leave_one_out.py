@@ -40,7 +40,7 @@ def left_out_predictions(driver: FoldDriver, fitter: Fitter) -> Floats:
     z = np.empty((1, driver.experiment.plan.n_rows))
     z[0, left_out.rows] = left_out.predicted
     refitted = {FitId(fold): [0] for fold in np.flatnonzero(~left_out.holds).tolist()}
-    for other, fits in driver.fit_points(refitted):
+    for other, fits in driver.fit_folds(refitted):
         applications = [Application(fit.model, other.shared.folds[fit.index].test) for fit in fits]
         for pieces in other.shared.design.blocks.map(apply_to_block, applications):
             for _, rows, outputs in pieces:

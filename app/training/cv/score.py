@@ -171,7 +171,8 @@ def held_out_scores(driver: FoldDriver, point: int) -> Scores:
     experiment = driver.experiment
     scheme = experiment.scheme
     if identity_holds(experiment, driver.candidate) and not experiment.has_validation:
-        [(fitter, _)] = driver.fit_points({FINAL: [0]})
+        fitter = next(driver.fitters_for([FINAL]))
+        fitter.fit_final(0, no_tick)
         outputs = Outputs.among("identity", left_out_predictions(driver, fitter), experiment.split.train)
         return outputs.scores(experiment.observed)
     wanted = [FINAL] if experiment.has_validation else scheme.outer_fits[: scheme.n_folds]

@@ -10,13 +10,14 @@ import numpy as np
 from app.compute.metrics.summary import tunable
 from app.errors import Invalid
 from app.features.frame import Source
-from app.progress import Tick, no_tick, ticking
+from app.progress import Tick, no_tick, part_of, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
-from app.training.cv.experiment import Experiment
+from app.training.cv.experiment import Experiment, Rows, set_up, with_coefficients_counted
 from app.training.cv.score import Curve, Trial
 from app.training.cv.search import try_candidate
 from app.training.cv.wild_rows import MATTERS, as_loss, suspect, wild_rows
+from app.training.data.splits import check_training_rows
 from app.training.plan.grid import complexity
 from app.training.plan.plan import Plan
 
@@ -31,6 +32,7 @@ class Pick(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuning:
+    experiment: Experiment
     drivers: list[FoldDriver]
     """One for each candidate."""
     trials: list[Trial] = field(default_factory=list)
@@ -38,8 +40,21 @@ class Tuning:
     final: Pick = Pick(0, 0)  # noqa: RUF009
     of_fold: dict[int, Pick] = field(default_factory=dict)
     """What each outer fold chose for itself, when nested."""
-    unscored: tuple[int, ...] = ()
-    """Wild rows, which would have decided the choice and so had no part in it."""
+    won: "Tuning | None" = None
+    """Where candidates drop different rows: their comparison, after which the winner went on alone."""
+
+    @property
+    def contest(self) -> "Tuning":
+        """The tuning in which all the plan's candidates took part."""
+        return self.won or self
+
+    @property
+    def winner(self) -> FoldDriver:
+        return self.drivers[self.final.candidate]
+
+    @property
+    def selected(self) -> Params | None:
+        return self.params_of(self.final) or self.contest.params_of(self.contest.final)
 
     def pick_of(self, fold: int) -> Pick:
         return self.of_fold.get(fold, self.final)
@@ -51,6 +66,8 @@ class Tuning:
 
 
 def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
+    if not experiment.plan.tuned:
+        return Tuning(experiment, [FoldDriver(experiment, experiment.plan.candidates[0], source)])
     plain = _tune(experiment, source, tick)
     spoiled = suspect(experiment, [trial.curve for trial in plain.trials], plain.final)
     if spoiled is None:
@@ -65,15 +82,29 @@ def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     return without if _clearly_better(experiment, without, plain.final) else plain
 
 
+def tune_winner_alone(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
+    """For candidates that drop different rows. They are compared first, and the winner then goes on with its own."""
+    # This cannot be nested: a fold that chose to drop rows could not score those that the winner keeps.
+    unnested = replace(experiment, scheme=replace(experiment.scheme, nested=False))
+    contest = tune(unnested, source, part_of(tick, 0, 0.7))
+    winner = contest.winner.candidate
+    observed = experiment.observed.narrowed_to(winner)
+    rows = Rows(observed, experiment.split.among(observed.usable), source)
+    check_training_rows(rows.split.train, observed)
+    plan = with_coefficients_counted(replace(experiment.plan, candidates=[winner]), rows)
+    alone = replace(set_up(plan, rows), tuning_options=experiment.tuning_options)
+    return replace(tune(alone, source, part_of(tick, 0.7, 0.3)), won=contest)
+
+
 def _clearly_better(experiment: Experiment, tuning: Tuning, other: Pick) -> bool:
     """Whether its choice beats `other` on its own folds, by a margin that matters and beyond chance."""
-    own, others = (
+    chosen, others = (
         as_loss(experiment, tuning.trials[pick.candidate].curve.folds[:, pick.point]) for pick in (tuning.final, other)
     )
-    assert own is not None and others is not None
-    gain = Curve.over_folds((others - own)[:, None], np.ones(len(own)), len(experiment.scheme.repeats) or 1)
+    assert chosen is not None and others is not None
+    gain = Curve.over_folds((others - chosen)[:, None], np.ones(len(chosen)), len(experiment.scheme.repeats) or 1)
     # A coarse search may not have come by `other` again.
-    return bool(np.isnan(gain.mean[0]) or gain.mean[0] > max(MATTERS * np.nanmean(own), gain.std_error[0]))
+    return bool(np.isnan(gain.mean[0]) or gain.mean[0] > max(MATTERS * np.nanmean(chosen), gain.std_error[0]))
 
 
 def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
@@ -94,7 +125,7 @@ def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
         fold: choose(plan, trials, {index: trial.inner[fold] for index, trial in enumerate(trials)}, rule)
         for fold in trials[0].inner
     }
-    return Tuning(drivers, trials, final, of_fold, experiment.unscored)
+    return Tuning(experiment, drivers, trials, final, of_fold)
 
 
 def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:

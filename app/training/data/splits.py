@@ -26,6 +26,11 @@ class Split:
     validation: Bools
     test: Bools
 
+    @classmethod
+    def all_training(cls, rows: Bools) -> "Split":
+        nothing = np.zeros_like(rows)
+        return cls(rows, nothing, nothing)
+
     def among(self, rows: Bools) -> "Split":
         return Split(self.train & rows, self.validation & rows, self.test & rows)
 

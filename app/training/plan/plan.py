@@ -1,5 +1,6 @@
 """A request read against a table's profile: everything that can be settled or refused without reading a row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.compute.arrays import Bools
@@ -38,6 +39,8 @@ class Plan:
     """The rows that `where` keeps."""
     candidates: list[Candidate]
     notices: list[Notice]
+    rulings: Sequence[Notice] = ()
+    """What was decided for the user once the rows were known."""
 
     @property
     def tuned(self) -> bool:

@@ -8,14 +8,11 @@ from app.compute.arrays import Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate, in_order, plain, tunable
 from app.features.encoding import Encoding, spell
-from app.spec.results import CandidateReport, CvReport, FoldReport, Metrics, Params, PathReport
-from app.training.cv.contest import Contest
-from app.training.cv.experiment import Experiment
+from app.spec.results import CandidateReport, CvReport, FoldReport, Metrics, PathReport
 from app.training.cv.final import Fitted
 from app.training.cv.score import Curve, single_row_metric
 from app.training.cv.select import Pick, Tuning, choose
 from app.training.data.folds import MAX_REFITS
-from app.training.plan.plan import Plan
 
 
 def pooled_metrics(repeats: list[Scores], options: MetricOptions) -> Metrics:
@@ -36,17 +33,11 @@ def _averaged(values: list[Any]) -> Any:
     return sum(values) / len(values)
 
 
-def cv_report(
-    experiment: Experiment,
-    contest: Contest,
-    tuning: Tuning,
-    fitted: Fitted,
-    options: MetricOptions,
-    selected: Params | None,
-) -> CvReport | None:
-    plan = experiment.plan
-    scheme = experiment.scheme
-    if not plan.reports_cv and not contest.tuning.trials:
+def cv_report(fitted: Fitted, options: MetricOptions) -> CvReport | None:
+    plan = fitted.experiment.plan
+    scheme = fitted.experiment.scheme
+    contest = fitted.tuning.contest
+    if not plan.reports_cv and not contest.trials:
         return None
     report = CvReport(
         type=plan.request.cv.type,
@@ -56,8 +47,8 @@ def cv_report(
         folds=[],
         mean=None,
         std_error=None,
-        candidates=_candidate_reports(contest.experiment.plan, contest.tuning),
-        selected=selected,
+        candidates=_candidate_reports(contest),
+        selected=fitted.tuning.selected,
     )
     if not plan.reports_cv:
         return report
@@ -71,8 +62,8 @@ def cv_report(
             values.append(single_row_metric(plan.metric, scores, options))
         else:
             metrics = _of_each_fold(scores, fold_of_score, scheme.n_folds, options)
-            values.append(np.array([own.get(plan.metric) for own in metrics], float))
-        report.folds += _fold_reports(experiment, tuning, fitted, repeat, metrics)
+            values.append(np.array([of_fold.get(plan.metric) for of_fold in metrics], float))
+        report.folds += _fold_reports(fitted, repeat, metrics)
     summary = Curve.over_folds(np.concatenate(values)[:, None], np.concatenate(weights), len(scheme.repeats))
     report.n_folds = scheme.n_folds * len(scheme.repeats)
     report.mean = plain(summary.mean[0])
@@ -80,8 +71,9 @@ def cv_report(
     return report
 
 
-def _candidate_reports(plan: Plan, tuning: Tuning) -> list[CandidateReport]:
+def _candidate_reports(tuning: Tuning) -> list[CandidateReport]:
     """One for each point of the grid, at its own best lambda; without a grid, one for each lambda."""
+    plan = tuning.experiment.plan
     trials = tuning.trials
     picks = []
     for index, trial in enumerate(trials):
@@ -116,33 +108,32 @@ def _of_single_rows(scores: Scores, options: MetricOptions) -> list[Metrics]:
     return [in_order({"n": 1, **dict(zip(names, row, strict=True))}, options) for row in table.T.tolist()]
 
 
-def _fold_reports(
-    experiment: Experiment, tuning: Tuning, fitted: Fitted, repeat: int, metrics: list[Metrics]
-) -> list[FoldReport]:
-    scheme = experiment.scheme
-    unconverged = set(fitted.unconverged_folds)
+def _fold_reports(fitted: Fitted, repeat: int, metrics: list[Metrics]) -> list[FoldReport]:
+    tuning = fitted.tuning
+    scheme = fitted.experiment.scheme
+    unconverged = set(fitted.unconverged_folds) | (fitted.separated_folds.keys() - fitted.ridged_folds)
     assert scheme.folds is not None
     n_train = scheme.folds.training_sizes(scheme.repeats[repeat].tally()[:-1, 0]).tolist()
     reports = []
-    for fold, own in enumerate(metrics):
+    for fold, of_fold in enumerate(metrics):
         number = repeat * scheme.n_folds + fold
         reports.append(
             FoldReport(
                 repeat=repeat,
                 n_train=n_train[fold],
-                n_test=own["n"],
-                metrics=own,
+                n_test=of_fold["n"],
+                metrics=of_fold,
                 selected=tuning.params_of(tuning.pick_of(number)),
-                converged=number not in unconverged
-                and (number in fitted.ridged_folds or number not in fitted.separated_folds),
+                converged=number not in unconverged,
                 separated=number in fitted.separated_folds,
             )
         )
     return reports
 
 
-def path_report(experiment: Experiment, tuning: Tuning, encoding: Encoding) -> PathReport | None:
+def path_report(tuning: Tuning, encoding: Encoding) -> PathReport | None:
     """Of the chosen candidate, if it was tuned over several lambdas."""
+    experiment = tuning.experiment
     trial = tuning.trials[tuning.final.candidate] if tuning.trials else None
     if trial is None or trial.path is None:
         return None

@@ -1,6 +1,7 @@
 """Puts the stored model together from the final fit."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +21,21 @@ from app.training.models.fitter import Description
 from app.training.report.baseline import null_intercept
 
 
+@dataclass(frozen=True)
+class Built:
+    """A final fit, made into a model."""
+
+    fitted: Fitted
+    description: Description
+    model: Model
+
+
+def build(fitted: Fitted, source: Source) -> Built:
+    encoding = final_encoding(fitted.experiment, fitted.fitter.shared, source)
+    description = fitted.fitter.describe(fitted.final, encoding, fitted.calibration)
+    return Built(fitted, description, _assemble(fitted, encoding, description))
+
+
 def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source) -> Encoding:
     learner = Learner(source, shared.candidate.spec.preprocess, shared.cells, experiment.observed.response.weights)
     return learner.encoding(
@@ -27,7 +43,8 @@ def final_encoding(experiment: Experiment, shared: SharedDesign, source: Source)
     )
 
 
-def assemble(experiment: Experiment, fitted: Fitted, encoding: Encoding, description: Description) -> Model:
+def _assemble(fitted: Fitted, encoding: Encoding, description: Description) -> Model:
+    experiment = fitted.experiment
     plan = experiment.plan
     spec = plan.request
     loss = fitted.fitter.spec.loss_of(description.fit)

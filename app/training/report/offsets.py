@@ -1,6 +1,7 @@
 """Under a log link the offset is the log of an exposure. This tells when the exposure itself was given."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -31,6 +32,17 @@ def refuse_beyond(limit: float, plan: Plan, observed: Observations) -> None:
     if high - low > limit:
         cause = f"The offset {plan.request.offset!r} runs from {low:g} to {high:g}, and no fit can be made with it."
         raise Invalid("invalid_value", f"{cause} {_remedy(plan)}", field="offset")
+
+
+@contextmanager
+def blamed_for_failure(plan: Plan, observed: Observations) -> Iterator[None]:
+    """A fit that fails beside a suspect offset is told as the offset's fault."""
+    try:
+        yield
+    except Invalid as error:
+        if error.code in ("fit_failed", "diverged"):
+            refuse_beyond(SUSPECT, plan, observed)
+        raise
 
 
 def raw_offset(plan: Plan, loss: Loss | None, offset: Floats, y: Floats, weights: Floats) -> Iterator[Notice]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from app.spec.training import TrainingSpec
 from app.training.candidate import Section, changed
-from app.training.cv.contest import Contest
-from app.training.data.folds import Scheme
+from app.training.cv.final import Fitted
 
 
-def stored_spec(contest: Contest, scheme: Scheme, *, ridged_folds: bool) -> TrainingSpec:
-    experiment = contest.experiment
-    tuning = contest.tuning
+def stored_spec(fitted: Fitted) -> TrainingSpec:
+    scheme = fitted.experiment.scheme
+    tuning = fitted.tuning.contest
+    experiment = tuning.experiment
     request = experiment.plan.request
     specs = [candidate.spec for candidate in experiment.plan.candidates]
 
@@ -18,7 +18,7 @@ def stored_spec(contest: Contest, scheme: Scheme, *, ridged_folds: bool) -> Trai
     if len(tuning.trials) == 1 and penalty.l1_ratio and penalty.lambda_ is None and penalty.lambda_min_ratio is None:
         top, *_, bottom = tuning.trials[0].lambdas.values
         penalty = changed(penalty, lambda_min_ratio=float(f"{bottom / top:.6g}") if top else None)
-    if ridged_folds:
+    if fitted.ridged_folds:
         penalty = changed(penalty, type=request.penalty.type)
 
     cv = changed(request.cv, nested=scheme.nested)

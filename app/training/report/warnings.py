@@ -6,8 +6,8 @@ import numpy as np
 
 from app.compute.metrics.scores import Scores
 from app.errors import Notice, Severity
+from app.features.frame import Source
 from app.spec.results import Metrics, MetricSets, ScoredRows
-from app.training.cv.contest import Contest
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.select import Tuning
@@ -15,7 +15,9 @@ from app.training.data.splits import moved_by_ties
 from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
+from app.training.report.inputs import input_notices
 from app.training.report.leakage import leakage_notices
+from app.training.report.model import Built
 from app.training.report.nonlinearity import nonlinearity
 from app.training.report.offsets import raw_offset
 from app.training.report.totals import miscalibrated
@@ -29,16 +31,13 @@ _NO_COLUMN = [None]
 
 
 def diagnose(
-    experiment: Experiment,
-    contest: Contest,
-    tuning: Tuning,
-    fitted: Fitted,
-    description: Description,
-    metrics: MetricSets,
-    of_inputs: list[Notice],
-    of_totals: list[Notice],
+    judged: Fitted, served: Built, scores: dict[ScoredRows, Scores], metrics: MetricSets, source: Source
 ) -> list[Notice]:
-    """The gravest first, and one for each code and column."""
+    """The gravest first, and one for each code and column. `judged` has not seen the held-out rows."""
+    tuning = judged.tuning
+    experiment = tuning.experiment
+    fitted = served.fitted
+    description = served.description
     classifies = experiment.observed.classes is not None
     on_counts = list(_folds_of_counts(experiment))
     notices = [
@@ -47,15 +46,15 @@ def diagnose(
         *_separation(fitted, classifies=classifies),
         *_convergence(fitted, description),
         *_classes(experiment, fitted),
-        *_wild_rows(tuning.unscored or contest.tuning.unscored),
+        *_wild_rows(experiment.unscored or tuning.contest.experiment.unscored),
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
-        *of_totals,
+        *_held_out_totals(judged, scores),
         *on_counts,
-        *_optimism(contest.experiment),
+        *_optimism(tuning.contest.experiment),
         *description.notices,
         *nonlinearity(fitted, description.fit, experiment.observed.n_classes),
-        *of_inputs,
-        *experiment.notices,
+        *input_notices(fitted.experiment, served.model, source, tested=description.tests is not None),
+        *experiment.plan.rulings,
         *moved_by_ties(experiment.plan.request.split, experiment.split),
         *_lambda_at_edge(experiment.plan, tuning),
         *experiment.observed.notices,
@@ -67,19 +66,20 @@ def diagnose(
     return list(first.values())
 
 
-def held_out_totals(experiment: Experiment, fitted: Fitted, scores: dict[ScoredRows, Scores]) -> list[Notice]:
-    """`fitted` has not seen the held-out rows. The first of `scores` is the one to judge by."""
-    on, own = next(iter(scores.items()))
+def _held_out_totals(fitted: Fitted, scores: dict[ScoredRows, Scores]) -> list[Notice]:
+    """The first of `scores` is the one to judge by."""
+    experiment = fitted.experiment
+    on, held_out = next(iter(scores.items()))
     if on == "train":
         return []
     groups = experiment.observed.groups
     return miscalibrated(
-        own,
+        held_out,
         fitted.fitter.spec,
         experiment.observed.classes,
         rows="the held-out folds" if on == "cv" else f"the {on} rows",
         logged=experiment.plan.target.log,
-        groups=groups[1][own.rows] + 1 if groups else None,
+        groups=groups[1][held_out.rows] + 1 if groups else None,
         train=fitted.train,
     )
 
@@ -192,10 +192,10 @@ def _against_baseline(experiment: Experiment, fitted: Fitted, metrics: MetricSet
     scored: Metrics = metrics.test or metrics.cv or metrics.validation or metrics.train
     regression_metric = spec.loss.metric if spec.loss else "mse"
     name = "log_loss" if "log_loss" in scored else regression_metric
-    own = scored.get(name)
+    loss = scored.get(name)
     baseline = metrics.baseline.get(name)
     # Chance alone can improve on the baseline by a few parts in n.
-    if own is None or not baseline or own < baseline * (1 - min(0.01, 5 / scored["n"])):
+    if loss is None or not baseline or loss < baseline * (1 - min(0.01, 5 / scored["n"])):
         return
     # Overconfident or reweighted probabilities lose on log loss, and may still rank the rows well.
     if scored.get("auc_ci") and scored["auc_ci"][0] > (metrics.baseline.get("auc") or 0.5):
@@ -204,7 +204,7 @@ def _against_baseline(experiment: Experiment, fitted: Fitted, metrics: MetricSet
     if experiment.plan.offset:
         guess = "predicting from the offset alone"
     message = (
-        f"The model's {name} of {own:.4g} is no better than the {baseline:.4g} of {guess}. Try other features, a "
+        f"The model's {name} of {loss:.4g} is no better than the {baseline:.4g} of {guess}. Try other features, a "
         "penalty, or a forest to see whether there is any signal."
     )
     yield Notice(code="no_better_than_baseline", message=message)
