@@ -64,3 +64,21 @@ class MemoryBlocks(Generic[Block]):
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return add_up(self.map(function, *arguments))
+
+
+class MappedBlocks(Generic[Block]):
+    """Other blocks, each passed through a pure function wherever it is. Nothing is kept between passes."""
+
+    def __init__(self, blocks: Blocks[Any], change: Callable[[Any], Block]) -> None:
+        self._blocks = blocks
+        self._change = change
+
+    def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
+        return self._blocks.map(_on_changed, self._change, function, *arguments)
+
+    def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return self._blocks.total(_on_changed, self._change, function, *arguments)
+
+
+def _on_changed(block: Any, change: Callable[[Any], Any], function: Callable[..., Result], *arguments: Any) -> Result:
+    return function(change(block), *arguments)
