@@ -19,7 +19,7 @@ from app.scoring.model import Model
 from app.spec.analysis_results import InputDrift
 from app.spec.base import Label
 
-LARGE_SHIFT = 0.25
+_LARGE_SHIFT = 0.25
 _FALSE_ALARMS = 0.01
 """The chance that any input is called shifted when none has moved."""
 # An empty bin would make the index infinite.
@@ -40,8 +40,8 @@ class NumberTally:
         known = np.sort(values[~np.isnan(values)])
         self._after += [*count_between(self._deciles, known), len(values) - len(known)]
 
-    def result(self, level: float) -> InputDrift:
-        return _drift(self._variable.column, self._before, self._after, level)
+    def result(self, alpha: float) -> InputDrift:
+        return _drift(self._variable.column, self._before, self._after, alpha)
 
 
 class LabelTally:
@@ -71,19 +71,19 @@ class LabelTally:
                 if level in self._new or len(self._new) < 100 * MOST_LEVELS:
                     self._new[level] += count
 
-    def result(self, level: float) -> InputDrift:
+    def result(self, alpha: float) -> InputDrift:
         training = self._training
         n_training = sum(training.counts) + training.n_missing
         new_rate = self._n_new / self._n_rows
         # A label of many rare levels meets new ones all the time. That many are no shift.
         expected_new = min(training.n_single, round(new_rate * n_training))
         before = [*self._common.values(), expected_new, training.n_missing]
-        after = [*(self._counts[each] for each in self._common), self._n_new, self._n_missing]
+        after = [*(self._counts[level] for level in self._common), self._n_new, self._n_missing]
         # The other levels come first, so that the missing values stay last.
         before.insert(0, max(n_training - sum(before), 0))
         after.insert(0, self._n_rows - sum(after))
-        drift = _drift(self._variable.column, np.array(before), np.array(after), level)
-        new_levels = [each for each, _ in self._new.most_common(MOST_LEVELS)]
+        drift = _drift(self._variable.column, np.array(before), np.array(after), alpha)
+        new_levels = [level for level, _ in self._new.most_common(MOST_LEVELS)]
         return drift.model_copy(update={"new_levels": new_levels, "new_level_rate": new_rate})
 
 
@@ -108,12 +108,12 @@ def drift_of(filled: Sequence[Tally]) -> list[InputDrift]:
     return [tally.result(_FALSE_ALARMS / len(filled)) for tally in filled]
 
 
-def _drift(name: str, before: Ints, after: Ints, level: float) -> InputDrift:
-    """From the rows in each bin. The last bin holds the missing values."""
+def _drift(name: str, before: Ints, after: Ints, alpha: float) -> InputDrift:
+    """From the rows in each bin, the missing values last. `alpha` is the significance level."""
     expected, seen = (counts / max(counts.sum(), 1) for counts in (before, after))
     old, new = np.maximum(expected, _LEAST_SHARE), np.maximum(seen, _LEAST_SHARE)
     psi = float((new - old) @ np.log(new / old))
-    shifted = psi > LARGE_SHIFT and _p_value(before, after) < level
+    shifted = psi > _LARGE_SHIFT and _p_value(before, after) < alpha
     return InputDrift(name=name, psi=psi, shifted=shifted, training_missing_rate=expected[-1], missing_rate=seen[-1])
 
 

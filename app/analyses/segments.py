@@ -30,9 +30,7 @@ def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool)
         raise Invalid("invalid_value", detail, field="by")
     parts = map(scores.take, np.split(order, starts[1:]))
     return [
-        Segment(
-            segment=levels[code], metrics=evaluate(part, options), **plain(_means(part, frequency=options.frequency))
-        )
+        Segment(segment=levels[code], metrics=evaluate(part, options), **plain(_means(part, options)))
         for code, part in zip(present, parts, strict=True)
     ]
 
@@ -49,7 +47,7 @@ def _grouped(values: Floats, *, dates: bool) -> Labels:
 
 
 @np.errstate(all="ignore")
-def _means(scores: Scores, *, frequency: bool) -> dict[str, Floats]:
+def _means(scores: Scores, options: MetricOptions) -> dict[str, Floats]:
     """Under an exposure, for each unit of it."""
     weights = scores.weights_or_ones
     volume = weights.sum() if scores.exposure is None else weights @ scores.exposure
@@ -57,7 +55,7 @@ def _means(scores: Scores, *, frequency: bool) -> dict[str, Floats]:
     actual = scores.actual
     if scores.predicted.ndim == 1:
         # A frequency stands for that many rows, whose errors do not move together.
-        masses = weights if frequency else weights**2
+        masses = weights if options.frequency else weights**2
         std_error = np.sqrt(masses @ (actual - scores.predicted) ** 2) / volume
         return {"mean_actual": shares @ actual, "mean_predicted": shares @ scores.predicted, "std_error": std_error}
     observed = np.bincount(actual.astype(np.intp), shares, scores.predicted.shape[1]).astype(float)

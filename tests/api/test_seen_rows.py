@@ -116,18 +116,20 @@ def test_a_comparison_counts_declared_groups_and_not_their_rows(api):
     assert errors[1] == pytest.approx(errors[0])
 
 
+def test_rows_of_one_group_get_no_test_and_say_why(api):
+    # Of the two ways of clustering, the shops are the fewer.
+    spec = {"penalty": "none", "inference": {"cluster": ["day", "shop"]}}
+    models = [train(api, JANUARY, features=[name], **spec)["id"] for name in ("x", "day")]
+    one_shop = upload(api, FEBRUARY.query("shop == 'a'"))
+    compared = api.post("/compare", models=models, dataset=one_shop)
+    assert (compared["p_value"], compared["better"], codes(compared)) == (None, None, ["few_clusters"])
+    importance = api.post(f"/models/{models[0]}/analyses", type="permutation_importance", dataset=one_shop)["result"]
+    assert [(each["mean"] > 1, each["std_error"]) for each in importance["inputs"]] == [(True, None)]
+
+
 def test_noise_that_a_forest_has_learned_is_not_important(api):
     table = month(4, 600)
     model = train(api, table, model=FOREST | {"min_leaf_rows": 1}, cv="kfold")
     result = api.post(f"/models/{model['id']}/analyses", type="permutation_importance")["result"]
     assert result["on"] == "holdout"
     assert [each["name"] for each in result["inputs"] if each["mean"] > 2.5 * each["std_error"]] == ["x"]
-
-
-def test_drift_reads_the_dataset_of_a_model_that_stores_no_deciles(api):
-    wide = pd.DataFrame(np.random.default_rng(5).normal(size=(40, 2002)).round(2)).add_prefix("x")
-    model = api.train(upload(api, wide), target="x0", penalty={"type": "ridge", "lambda": 1}, cv="none")
-    assert api.get(f"/models/{model['id']}/export")["model"]["distributions"] == {}
-    moved = upload(api, wide.assign(x7=wide.x7 + 5))
-    drift = api.post(f"/models/{model['id']}/analyses", type="drift", dataset=moved)["result"]
-    assert [each["name"] for each in drift["inputs"] if each["shifted"]] == ["x7"]

@@ -76,9 +76,8 @@ def test_the_migration_gives_every_warning_a_severity_and_loses_nothing(new_data
                 assert json.loads(after[row["id"]]) == expected
             assert n_warnings
         for summary, report in connection.execute(sa.text("SELECT summary, report FROM models")):
-            assert (
-                json.loads(summary)["kind"] == json.loads(report)["kind"] == json.loads(report)["spec"]["model"]["type"]
-            )
+            fields = json.loads(report)
+            assert json.loads(summary)["kind"] == fields["kind"] == fields["spec"]["model"]["type"]
     database.engine.dispose()
 
 
@@ -89,12 +88,10 @@ def test_stored_imported_and_exported_reports_have_a_kind_and_severities(first_r
         imported = ok(service.http.post("/models/import?name=again", json=recorded["models"][name]["export"]))
         for report in (stored, imported, service.get(f"/models/{name}/export")["report"]):
             assert (report["kind"], report["loss"]) == (kind, "squared" if kind == "linear" else None)
-    assert [warning["severity"] for warning in service.get("/models/regression/export")["report"]["warnings"]] == [
-        "note"
-    ]
-    assert {warning["code"]: warning["severity"] for warning in imported["warnings"]}[
-        "no_better_than_baseline"
-    ] == "warning"
+    exported = service.get("/models/regression/export")["report"]
+    assert [warning["severity"] for warning in exported["warnings"]] == ["note"]
+    of_network = {warning["code"]: warning["severity"] for warning in imported["warnings"]}
+    assert of_network["no_better_than_baseline"] == "warning"
     assert None not in [model["kind"] for model in service.get("/models")["items"]]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -14,12 +14,11 @@ from app.services import lifecycle, records
 from app.services.analyses import job
 from app.services.context import Context
 from app.services.datasets import datasets
-from app.services.evaluation.training_sample import existing_dataset
+from app.services.evaluation.stored_model import stored_model
 from app.services.models import documents, registry
 from app.services.models.scores import COVARIANCE_FILE, locate_scores
 from app.services.training.job import job_budget
 from app.spec.analyses import AnalysisRequest, DriftRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
-from app.spec.results import ScoredRows
 from app.store.ids import new_id
 from app.store.tables import analyses
 
@@ -56,20 +55,16 @@ def kind(context: Context) -> JobKind:
 
 
 def _subject(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> job.AnalysedModel:
-    scoring = documents.load_scoring_model(context, model)
+    stored = stored_model(context, model, documents.load_report(context, model))
     on_other_rows = isinstance(request, EvaluationRequest | ImportanceRequest) and request.dataset is not None
+    by_deciles = isinstance(request, DriftRequest) and bool(stored.model.distributions)
     data = None
-    if not on_other_rows and not (isinstance(request, DriftRequest) and scoring.distributions):
+    if not on_other_rows and not by_deciles:
         data = _find_data(context, _scored_dataset(context, model, request), request.type)
-    wanted = [on for on in get_args(ScoredRows) if on in model.scored]
     if isinstance(request, SegmentsRequest) and request.on:
-        wanted = [request.on]
-    scores = {on: locate_scores(context, model, on)[1] for on in wanted}
-    report = documents.load_report(context, model)
-    covariance = None if report.tests is None else file_name(model.id, model.attempt or "", COVARIANCE_FILE)
-    return job.AnalysedModel(
-        model.id, scoring, report, existing_dataset(context, model.dataset), scores, data, covariance
-    )
+        stored.scores[request.on] = locate_scores(context, model, request.on)[1]
+    covariance = None if stored.report.tests is None else file_name(model.id, model.attempt or "", COVARIANCE_FILE)
+    return job.AnalysedModel(**vars(stored), data=data, covariance=covariance)
 
 
 def _scored_dataset(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> str | None:
@@ -80,7 +75,7 @@ def _scored_dataset(context: Context, model: registry.ReadyModel, request: Analy
 
 
 def _find_data(context: Context, dataset: str | None, analysis: str) -> datasets.ReadyDataset:
-    if found := existing_dataset(context, dataset):
+    if found := datasets.find_if_kept(context, dataset):
         return found
     fate = f"its dataset {dataset} has been deleted" if dataset else "it was imported without them"
     detail = f"The analysis {analysis!r} needs the model's rows, and {fate}. Train it again here."

@@ -26,8 +26,10 @@ from app.scoring.requests.screening import Warnings
 from app.scoring.what_if import WhatIf
 from app.services.context import table_limits
 from app.services.datasets.datasets import ReadyDataset
-from app.services.evaluation.dataset_scores import Storage, StoredModel, declared_groups, rows_kept, score_dataset
+from app.services.evaluation.dataset_scores import score_dataset
 from app.services.evaluation.labelled_rows import LabelledRows
+from app.services.evaluation.spec_rows import declared_groups, rows_kept
+from app.services.evaluation.stored_model import Storage, StoredModel
 from app.services.models.scores import read_scores, save_scores
 from app.services.training.job import open_rows, planned
 from app.spec.analyses import (

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from app.errors import Conflict, Invalid, suggest
+from app.errors import Conflict, Invalid, NotFound, suggest
 from app.jobs.kinds import Columns, JobFunction, JobKind, file_name
 from app.services import lifecycle, records
 from app.services.context import Context
@@ -147,6 +147,14 @@ def find_ready(context: Context, dataset: str) -> ReadyDataset:
     if ready := find(context, dataset):
         return ready
     raise Conflict("not_ready", f"The dataset {dataset} is still being read. Wait for it with ?wait=.")
+
+
+def find_if_kept(context: Context, dataset: str | None) -> ReadyDataset | None:
+    """None once it has been deleted, and for an imported model, which names none."""
+    try:
+        return None if dataset is None else find_ready(context, dataset)
+    except NotFound:
+        return None
 
 
 def full_profile(context: Context, dataset: ReadyDataset) -> TableProfile:

@@ -1,12 +1,11 @@
 """Which of two models does better on the rows that both have scored."""
 
 import math
-import statistics
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -14,19 +13,19 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.comparison import Contender, compare
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, plain, tunable
-from app.errors import Invalid, Notice, suggest
+from app.errors import Invalid, Notice
 from app.services.context import Context, table_limits
 from app.services.datasets import datasets
 from app.services.datasets.datasets import ReadyDataset
-from app.services.evaluation.dataset_scores import Storage, StoredModel, declared_groups, score_dataset, with_seen
+from app.services.evaluation.dataset_scores import score_dataset
 from app.services.evaluation.scored_model import ScoredModel
-from app.services.evaluation.training_sample import existing_dataset
+from app.services.evaluation.seen_rows import with_seen
+from app.services.evaluation.shared_metric import shared_metric
+from app.services.evaluation.spec_rows import declared_groups
+from app.services.evaluation.stored_model import Storage, StoredModel, stored_model
 from app.services.models.scores import locate_scores, read_scores
 from app.spec.metrics import CompareRequest, Comparison
 from app.spec.results import ScoredRows
-from app.training.plan.grid import winning_spec
-
-_PARAMETERS = {"huber": "delta", "quantile": "quantile", "focal": "gamma", "deviance": "deviance_power"}
 
 
 @dataclass(frozen=True)
@@ -35,11 +34,15 @@ class _Side:
 
     subject: StoredModel
     options: MetricOptions
+    on: str
     dataset: ReadyDataset | None
     """That holds the rows, unless it has been deleted."""
-    on: str | None = None
-    scores_file: str | None = None
+    scores_file: str | None
     """Without one, the dataset is scored."""
+
+    @property
+    def on_own_rows(self) -> bool:
+        return self.on in get_args(ScoredRows)
 
 
 @dataclass(frozen=True)
@@ -53,43 +56,33 @@ class _Question:
 
 def prepare_comparison(context: Context, request: CompareRequest, scratch: Path) -> Callable[[], Comparison]:
     """Checks the request, and gives the call that answers it. That needs no database, and can be pickled."""
-    models = first, second = [ScoredModel(context, ref) for ref in request.models]
-    options, differing = _shared_options(first, second)
-    metric = _metric(request.metric, options)
-    on: str | list[str]
-    if request.dataset is None:
-        on = request.on or _shared_rows(first, second)
-        a, b = map(partial(_on_stored_scores, options), models, [on, on] if isinstance(on, str) else on)
-    elif request.on is None:
-        dataset = datasets.find_ready(context, datasets.find_id(context, request.dataset))
-        on = dataset.id
-        a, b = (_side(options, one, dataset) for one in models)
-    else:
+    first, second = (ScoredModel(context, ref) for ref in request.models)
+    metric, options, warnings = shared_metric(request.metric, first, second)
+    if request.dataset is not None and request.on is not None:
         raise Invalid("option_not_applicable", "`on` and `dataset` both name the rows. Give one of them.", field="on")
-    question = _Question((a, b), on, metric, request.confidence, list(_parameters_differ(metric, differing, options)))
+    given = (
+        None if request.dataset is None else datasets.find_ready(context, datasets.find_id(context, request.dataset))
+    )
+    on = given.id if given else request.on or _shared_rows(first, second)
+
+    def side(one: ScoredModel, rows: str) -> _Side:
+        dataset, file = (given.id, None) if given else locate_scores(context, one.model, rows)
+        subject = stored_model(context, one.model, one.report)
+        own_options = replace(options, threshold=one.options.threshold)
+        return _Side(subject, own_options, rows, datasets.find_if_kept(context, dataset), file)
+
+    a, b = map(side, (first, second), [on, on] if isinstance(on, str) else on)
+    question = _Question((a, b), on, metric, request.confidence, warnings)
     return partial(_answer, question, Storage(context.files, scratch, table_limits(context.settings)))
-
-
-def _side(options: MetricOptions, one: ScoredModel, dataset: ReadyDataset | None) -> _Side:
-    files = {on: locate_scores(one.context, one.model, on)[1] for on in one.model.scored}
-    training = existing_dataset(one.context, one.model.dataset)
-    subject = StoredModel(one.model.id, one.scoring, one.report, training, files)
-    return _Side(subject, replace(options, threshold=one.options.threshold), dataset)
-
-
-def _on_stored_scores(options: MetricOptions, one: ScoredModel, on: str) -> _Side:
-    dataset, file = locate_scores(one.context, one.model, on)
-    return replace(_side(options, one, existing_dataset(one.context, dataset)), on=on, scores_file=file)
 
 
 def _answer(question: _Question, storage: Storage) -> Comparison:
     first, second = question.sides
     (a, of_first), (b, of_second) = (_scores(side, storage) for side in question.sides)
-    on_other_rows = first.on not in get_args(ScoredRows) and second.on not in get_args(ScoredRows)
-    if on_other_rows and first.dataset and first.dataset == second.dataset:
+    if not first.on_own_rows and not second.on_own_rows and first.dataset and first.dataset == second.dataset:
         # Each model has its own `where`, and its own rows that it cannot score.
         a, b = _common_rows(a, b)
-    _require_same_rows(a, b, first.on or str(question.on))
+    _require_same_rows(a, b, first.on)
 
     unchecked = [side.subject.id for side, scores in ((first, a), (second, b)) if scores.seen is None]
     seen = np.any([np.zeros(len(a.rows), bool) if each.seen is None else each.seen for each in (a, b)], axis=0)
@@ -97,7 +90,8 @@ def _answer(question: _Question, storage: Storage) -> Comparison:
     if not on_train:
         a, b = a.take(~seen), b.take(~seen)
     contenders = Contender(a, first.options), Contender(b, second.options)
-    result = compare(question.metric, *contenders, question.confidence, _groups(question, a.rows, storage))
+    groups = _groups(question, a.rows, storage)
+    result = compare(question.metric, *contenders, question.confidence, groups)
     defined = all(map(math.isfinite, result.ci))
     better = None
     if defined and not on_train and not result.ci[0] <= 0 <= result.ci[1]:
@@ -118,7 +112,7 @@ def _answer(question: _Question, storage: Storage) -> Comparison:
         p_value=result.p_value if defined else None,
         method=result.method,
         better=better,
-        warnings=[*_seen_notices(seen, unchecked), *question.warnings, *of_rows.values()],
+        warnings=[*_seen_notices(seen, unchecked), *_one_group(groups), *question.warnings, *of_rows.values()],
     )
 
 
@@ -126,13 +120,15 @@ def _scores(side: _Side, storage: Storage) -> tuple[Scores, list[Notice]]:
     """With `seen`, where that can be known."""
     if side.scores_file is None:
         assert side.dataset is not None
-        scored = score_dataset(side.subject, side.dataset, storage, lambda _: None)
+        scored = score_dataset(side.subject, side.dataset, storage)
         return scored.scores, scored.warnings
     scores = read_scores(storage.files, side.scores_file)
-    if side.on in get_args(ScoredRows):
+    if side.on_own_rows:
         # Held-out scores come from fits that had not seen those rows, even if the model was refitted afterwards.
         return replace(scores, seen=np.full(len(scores.rows), side.on == "train")), []
-    return with_seen(side.subject, scores, side.dataset, storage) if scores.seen is None else scores, []
+    if scores.seen is None:
+        scores = with_seen(side.subject, scores, side.dataset, storage)
+    return scores, []
 
 
 def _common_rows(a: Scores, b: Scores) -> tuple[Scores, Scores]:
@@ -148,6 +144,15 @@ def _groups(question: _Question, rows: Ints, storage: Storage) -> Ints | None:
         if side.dataset
     )
     return next((groups for groups in found if groups is not None), None)
+
+
+def _one_group(groups: Ints | None) -> Iterator[Notice]:
+    if groups is not None and len(np.unique(groups)) == 1:
+        message = (
+            "There is no test: these rows are all of one declared group, which cannot show how the difference varies "
+            "between groups. Compare on rows of several."
+        )
+        yield Notice(code="few_clusters", message=message)
 
 
 def _seen_notices(seen: Bools, unchecked: list[str]) -> Iterator[Notice]:
@@ -167,63 +172,6 @@ def _seen_notices(seen: Bools, unchecked: list[str]) -> Iterator[Notice]:
             "Trust this comparison only if you know that these rows are new."
         )
         yield Notice(code="training_rows_unknown", message=message)
-
-
-def _shared_options(first: ScoredModel, second: ScoredModel) -> tuple[MetricOptions, list[str]]:
-    """Losses are comparable only at one delta, quantile or power. Also gives those on which the models differ."""
-    if first.report.classes != second.report.classes:
-        a, b = (
-            "a number" if one.report.classes is None else f"the classes {one.report.classes[:10]}"
-            for one in (first, second)
-        )
-        detail = f"The first model predicts {a} and the second {b}. They need the same target and positive class."
-        raise Invalid("rows_differ", detail, field="models")
-    shared: dict[str, Any] = {}
-    differing = []
-    for name in _PARAMETERS.values():
-        default = getattr(MetricOptions, name)
-        # A model that has no such loss, and gives no value, has no say.
-        values = {
-            getattr(one.options, name)
-            for one in (first, second)
-            if getattr(one.options, name) != default or name in _own_parameters(one)
-        }
-        shared[name] = statistics.fmean(values) if values else default
-        if len(values) > 1:
-            differing.append(name)
-    # No deviance lies midway between the binomial's and a negative binomial's, and Poisson's suits them all.
-    if first.options.theta != second.options.theta:
-        shared["theta"] = math.inf
-        differing.append("theta")
-    return replace(first.options, frequency=first.options.frequency and second.options.frequency, **shared), differing
-
-
-def _own_parameters(model: ScoredModel) -> Collection[str]:
-    loss = winning_spec(model.report).loss
-    return loss.metric_parameters() if loss else ()
-
-
-def _parameters_differ(metric: str, differing: list[str], options: MetricOptions) -> Iterator[Notice]:
-    if (name := _PARAMETERS.get(metric, "")) in differing:
-        message = (
-            f"The models differ in the {name.replace('_', ' ')} of {metric!r}, so both were scored midway, at "
-            f"{getattr(options, name):.4g}. A metric without a parameter, such as 'mae', favours neither."
-        )
-        yield Notice(code="parameters_differ", message=message)
-    elif metric == "deviance" and "theta" in differing and options.deviance_power == 1:
-        message = "The models have different deviances, or values of theta, so both were scored by Poisson's deviance."
-        yield Notice(code="parameters_differ", message=message)
-
-
-def _metric(name: str | None, options: MetricOptions) -> str:
-    metrics = tunable(options.n_classes)
-    if options.deviance_power is None:
-        metrics.pop("deviance", None)
-    name = name or ("mse" if options.classes is None else "auc")
-    if name not in metrics:
-        detail = f"These models have no metric {name[:100]!r}.{suggest(name, metrics)} They have {', '.join(metrics)}."
-        raise Invalid("unknown_metric", detail, field="metric")
-    return name
 
 
 def _shared_rows(first: ScoredModel, second: ScoredModel) -> str:

@@ -1,43 +1,43 @@
 """Which rows of a dataset a model was fitted to."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from app.analyses.row_matching import UNMATCHED, Fingerprints, fingerprints, match_rows
 from app.compute.arrays import Bools
 from app.compute.metrics.scores import Scores
-from app.features.frame import from_arrow
 from app.scoring.model import Model
+from app.services.datasets.datasets import ReadyDataset
+from app.services.evaluation.stored_model import Storage, StoredModel
 from app.services.predictions.inputs import StoredDataset
-from app.spec.columns import ColumnSchema
 
 _DISTINCT_SHARE = 0.98
 """Of the training rows' scores, for a score to stand for its row."""
 
 
-def seen_rows(
-    model: Model, train: Scores, training: StoredDataset | None, scores: Scores, scored: StoredDataset | None
-) -> Bools | None:
-    """Whether each row of `scores` is one of `train`, or None if that cannot be known. A deleted dataset is None.
+def with_seen(subject: StoredModel, scores: Scores, dataset: ReadyDataset | None, storage: Storage) -> Scores:
+    """Sets `seen`, where that can be known. `scores` are of rows of `dataset`, which is None once it is deleted.
 
     A row is known by its inputs and its target. Without the datasets, its prediction has to stand for its inputs.
     """
+    if (train := subject.train_scores(storage)) is None:
+        return scores
     train = train.weighted_rows()
-    if training is None or scored is None:
-        return _by_scores(train, scores)
-    if scored.dataset.id == training.dataset.id:
-        return np.isin(scores.rows, train.rows)
+    if subject.training is None or dataset is None:
+        return replace(scores, seen=_by_scores(train, scores))
+    rows = scores.rows
+    if dataset.id != subject.training.id:
+        # Held-out rows take part in the matching, so that none is taken for a training row that it equals.
+        old, new = (_of_dataset(subject.model, storage.rows(each)) for each in (subject.training, dataset))
+        rows = match_rows(old, new)[rows]
+    return replace(scores, seen=np.isin(rows, train.rows))
+
+
+def _of_dataset(model: Model, rows: StoredDataset) -> Fingerprints:
     _, target_columns = model.reading_of(model.target)
     columns = list({column.name: column for column in [*model.inputs, *target_columns]}.values())
-    # Held-out rows take part in the matching, so that none is taken for a training row that it equals.
-    matches = match_rows(_of_dataset(training, columns), _of_dataset(scored, columns))
-    return np.isin(matches[scores.rows], train.rows)
-
-
-def _of_dataset(rows: StoredDataset, columns: Sequence[ColumnSchema]) -> Fingerprints:
-    frames = ({name: from_arrow(cells) for name, cells in table.columns.items()} for table in rows.read(columns))
-    return fingerprints(frames, dates=[column.name for column in columns if column.type == "datetime"])
+    return fingerprints(rows.frames(columns), dates=[column.name for column in columns if column.type == "datetime"])
 
 
 def _by_scores(train: Scores, scores: Scores) -> Bools | None:

@@ -7,9 +7,7 @@ import numpy as np
 from app.blocks.parquet import RowGroups
 from app.compute.arrays import Ints
 from app.compute.metrics.scores import Scores
-from app.errors import NotFound
 from app.features.frame import Frame, join_frames, take_rows
-from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.models.scores import load_scores
@@ -17,16 +15,8 @@ from app.services.models.scores import load_scores
 _MAX_BLOCKS = 8
 
 
-def existing_dataset(context: Context, dataset: str | None) -> datasets.ReadyDataset | None:
-    """None once it has been deleted, and for an imported model, which names none."""
-    try:
-        return None if dataset is None else datasets.find_ready(context, dataset)
-    except NotFound:
-        return None
-
-
 def has_its_dataset(scored: ScoredModel) -> bool:
-    return existing_dataset(scored.context, scored.model.dataset) is not None
+    return datasets.find_if_kept(scored.context, scored.model.dataset) is not None
 
 
 def training_sample(scored: ScoredModel, size: int) -> tuple[Frame, Scores]:

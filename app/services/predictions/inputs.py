@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.features.frame import Frame, from_arrow
 from app.services.datasets.datasets import ReadyDataset
 from app.spec.columns import ColumnSchema, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
@@ -55,6 +56,10 @@ class StoredDataset:
         return read_conformed(
             path, expected, self.dataset.options, self.limits, keep, optional, row_for_row=False, kept_mark=kept_mark
         )
+
+    def frames(self, expected: Sequence[ColumnSchema]) -> Iterator[Frame]:
+        for table in self.read(expected):
+            yield {name: from_arrow(cells) for name, cells in table.columns.items()}
 
 
 def _agrees(expected: ColumnSchema, own: ColumnSchema | None) -> bool:

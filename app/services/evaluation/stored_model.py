@@ -1,0 +1,49 @@
+"""What a child process, which has no database, needs to know of a model and of where its files are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from app.compute.metrics.scores import Scores
+from app.scoring.model import Model
+from app.services.context import Context
+from app.services.datasets.datasets import ReadyDataset, find_if_kept
+from app.services.models import documents
+from app.services.models.registry import ReadyModel
+from app.services.models.scores import locate_scores, read_scores
+from app.services.predictions.inputs import StoredDataset
+from app.spec.reading import TableLimits
+from app.spec.results import ModelReport, ScoredRows
+from app.store.files import Files
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What it takes to read stored datasets and scores."""
+
+    files: Files
+    scratch: Path
+    limits: TableLimits
+
+    def rows(self, dataset: ReadyDataset) -> StoredDataset:
+        return StoredDataset(dataset, self.files, self.scratch, self.limits)
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    id: str
+    model: Model
+    report: ModelReport
+    training: ReadyDataset | None
+    """None if it was deleted, or the model was imported."""
+    scores: dict[str, str]
+    """The file of each set of stored scores, in order of preference."""
+
+    def train_scores(self, storage: Storage) -> Scores | None:
+        return read_scores(storage.files, self.scores["train"]) if "train" in self.scores else None
+
+
+def stored_model(context: Context, model: ReadyModel, report: ModelReport) -> StoredModel:
+    scores = {on: locate_scores(context, model, on)[1] for on in get_args(ScoredRows) if on in model.scored}
+    scoring = documents.load_scoring_model(context, model)
+    return StoredModel(model.id, scoring, report, find_if_kept(context, model.dataset), scores)
