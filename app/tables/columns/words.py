@@ -8,12 +8,13 @@ from app.tables.columns.numerals import FLAG_LETTERS
 
 LABEL_TYPES = ("categorical", "text")
 ALWAYS_MISSING = ("", "?")
-_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n", "--")
+_NOT_AVAILABLE = ("na", "n/a", "n.a.", "<na>", "nan", "-nan", "nat", "null", "\\n")
+_DASHES = ("--", "---", "--:--", "--:--:--")
 _INFINITIES = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 # Statistical offices write a colon, at times with a letter for the reason.
 _WITHHELD = (":", *(f": {flag}" for flag in FLAG_LETTERS))
-MISSING_WORDS = frozenset(_NOT_AVAILABLE + _INFINITIES + _SPREADSHEET_ERRORS + _WITHHELD)
+MISSING_WORDS = frozenset(_NOT_AVAILABLE + _DASHES + _INFINITIES + _SPREADSHEET_ERRORS + _WITHHELD)
 """In lower case. They are missing among numbers, dates and booleans, but may be levels among labels."""
 
 TRUTHS = {

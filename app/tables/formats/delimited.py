@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from pyarrow import csv
 from app.errors import Invalid, TooLarge
 from app.tables.columns.words import quoted, tidy
 from app.tables.formats.comments import KEPT_COMMENTS, below_comments, count_early_comments, without_comments
-from app.tables.formats.dialect import WHITESPACE, find_delimiter, quotes_as_text, split_rows
+from app.tables.formats.dialect import WHITESPACE, find_delimiter, quotes_as_text, quotes_swallow_rows, split_rows
 from app.tables.formats.head import HEAD_ROWS, Row
 from app.tables.formats.header import find_start
 from app.tables.formats.raw_table import RawTable, Reading, table_of
@@ -52,7 +53,7 @@ def open_delimited(file: TextFile) -> RawTable:
         return (block.after(line) for block in file.blocks(size))
 
     # Tabs need no quoting, so many programs write quotes between them as they come.
-    quotes_are_text = delimiter == "\t" and not _quotes_pair_up(blocks_after(first_line, BLOCK_BYTES), reading)
+    quotes_are_text = delimiter == "\t" and not _quotes_pair_up(blocks_after(first_line, BLOCK_BYTES), lines, reading)
     if quotes_are_text:
         lines = [quotes_as_text(line.encode()).decode() for line in lines]
     head = [Row(n_skipped + above + 1, list(map(tidy, cells))) for above, cells in split_rows(lines, delimiter)]
@@ -92,15 +93,14 @@ def _head(file: TextFile, n_skipped: int) -> list[str]:
     return lines
 
 
-def _quotes_pair_up(blocks: Iterable[Lines], reading: Reading) -> bool:
+def _quotes_pair_up(blocks: Iterable[Lines], head: Sequence[str], reading: Reading) -> bool:
+    n_tabs = mode([len(cells) - 1 for _, cells in split_rows(head, "\t") if len(cells) > 1] or [0])
     try:
-        for _ in _whole_records(blocks, "\t", reading):
-            pass
+        return not any(quotes_swallow_rows(block.data, n_tabs) for block in _whole_records(blocks, "\t", reading))
     except (Invalid, TooLarge) as error:
         if error.code not in ("unclosed_quote", "cell_too_large"):
             raise
         return False
-    return True
 
 
 def _whole_records(blocks: Iterable[Lines], delimiter: str, reading: Reading) -> Iterator[Lines]:

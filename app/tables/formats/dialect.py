@@ -13,6 +13,10 @@ WHITESPACE = "whitespace"
 _USUAL = ("\t", ";", "|", ",")
 _SPACED_FIELD = re.compile(r'(?:"(?:[^"]|"")*+"|[^ \t\n])++')
 _CELL_WITH_QUOTE = re.compile(rb'(?<![^\t\n])[^\t\n"]*+"[^\t\n]*+')
+# Passes over quotes inside a cell and cells that close on their line, to the next quoted cell that does not.
+_CELL_OF_SEVERAL_LINES = re.compile(
+    rb'(?:[^"]*+"(?:(?<=[^\t\n]")|[^"\n]*+(?:""[^"\n]*+)*+"))*+[^"]*+(?P<cell>"[^"]*+(?:""[^"]*+)*+")'
+)
 _SCORED_CHARACTERS = 2**15
 
 # Cells have a limit of their own, with a better message.
@@ -34,6 +38,17 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list
 def quotes_as_text(data: bytes) -> bytes:
     """Lines of tabs, with every cell that holds a quote put in quotes, so that it is read as it stands."""
     return _CELL_WITH_QUOTE.sub(lambda cell: b'"%b"' % cell[0].replace(b'"', b'""'), data)
+
+
+def quotes_swallow_rows(data: bytes, n_tabs: int) -> bool:
+    """Whether a quoted cell spans lines that are each a whole row, as between two stray quotes or two ditto marks."""
+    end = 0
+    while n_tabs and (found := _CELL_OF_SEVERAL_LINES.match(data, end)):
+        start, end = found.span("cell")
+        lines = data[data.rfind(b"\n", 0, start) + 1 : data.find(b"\n", end)].split(b"\n")
+        if all(line.count(b"\t") == n_tabs for line in lines if line):
+            return True
+    return False
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
