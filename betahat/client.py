@@ -101,9 +101,17 @@ class Client:
             reply = self.transport.send("POST", "/predict", body=asked | {"dataset": data}).json()
         else:
             file, table = _as_file(data)
+            if table and table.name_as_column and self._input_names(ref) == [table.name_as_column]:
+                raise TypeError(
+                    "This Series could be one row or the model's one input. Give a frame, "
+                    f"such as frame[[{table.name_as_column}]] for a column or frame.iloc[[0]] for a row."
+                )
             reply = self.transport.upload("/predict", file, (options or {}) | asked).json()
         warn_of(reply["warnings"])
         return frames.of_predictions(reply, library, table, self._classes.get(reply["model"]))
+
+    def _input_names(self, ref: str) -> list[str]:
+        return [column["name"] for column in self.model(ref).json["inputs"]]
 
 
 class Model:

@@ -26,7 +26,11 @@ class Table:
     def __init__(self, data: Any) -> None:
         self.library = package_of(data)
         self.index = None
+        self.name_as_column: str | None = None
+        """For a Series that was taken for a row, though `frame[0]` would look the same."""
         if self.library == "pandas":
+            if data.ndim == 1 and len(data) > 1 and not isinstance(data.name, str | None) and _is_numbered(data):
+                self.name_as_column = column_name(data.name)
             data = _as_pandas_frame(data)
             self.index = data.index
         self.columns: dict[str, Column] = {}
@@ -50,8 +54,12 @@ def _as_pandas_frame(data: Any) -> Any:
     """`frame["x"]` has a name and numbered rows. Any other Series is a row, as from `frame.iloc[0]`."""
     if data.ndim == 2:
         return data
-    is_column = isinstance(data.name, str) and data.index.inferred_type != "string"
+    is_column = isinstance(data.name, str) and _is_numbered(data)
     return data.to_frame() if is_column else data.to_frame().T
+
+
+def _is_numbered(series: Any) -> bool:
+    return bool(series.index.inferred_type != "string")
 
 
 def _named_columns(data: Any) -> NamedColumns:
