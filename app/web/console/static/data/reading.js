@@ -88,9 +88,10 @@ function typeChoice(column, corrected) {
   return select;
 }
 
-function valuesInBrief({ type, min, max, top_levels: levels }) {
+function valuesInBrief({ type, min, max, top_levels: levels, spelling }) {
   if (type === "numeric") return min === max ? number(min) : number([min, max]);
   if (type === "datetime" && min) return `${min.slice(0, 10)} to ${max.slice(0, 10)}`;
+  if (spelling.order) return spelling.order.slice(0, 20).join(", ");
   return (levels ?? []).map(({ level }) => level).join(", ");
 }
 
