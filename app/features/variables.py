@@ -81,9 +81,13 @@ class SlotMap:
                 slots.setdefault(twin, slot)
         average = len(variable.shares)
         missing = average - 1 if variable.missing_level else ABSENT
-        if variable.missing_level and len(slots) == 1 and type(variable.levels[0]) is int:
-            # Where 1 or a blank made a flag, 0 is another way to write the blank.
-            slots.setdefault(0, missing)
+        if variable.missing_level and len(slots) == 1:
+            # Where a tick or a blank made a flag, 0, false or no is another way to write the blank.
+            [tick] = slots
+            if isinstance(tick, int):
+                slots.setdefault(0, missing)
+            elif str(tick).casefold() == "yes":
+                slots["no"] = missing
         return cls(slots, missing, average + 1, fold_case)
 
     @cached_property

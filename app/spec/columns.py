@@ -159,8 +159,8 @@ def unknown_column(name: str, names: Collection[str], field: str) -> Invalid:
 
 
 def loosely(name: str) -> str:
-    """What names that match have in common."""
-    return re.sub(r"^#(?=.)|[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+    """What names that match have in common. A scored file puts an apostrophe before a name such as @time."""
+    return re.sub(r"^#(?=.)|^'(?=[-=+@])|[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def words_of(name: str) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from app.errors import Invalid, Notice, suggest
 from app.spec.columns import ColumnSchema, find_column, loosely, match_inputs
@@ -20,7 +21,7 @@ from app.tables.columns.raw_column import RawColumn
 from app.tables.columns.shapes import Indices
 from app.tables.columns.survey import Survey
 from app.tables.columns.values import knows_no_zone, wrong_kind, zone_unexpected
-from app.tables.columns.words import tidy
+from app.tables.columns.words import LABEL_TYPES, tidy
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
 
@@ -107,12 +108,20 @@ def read_conformed(
             if len(rows):
                 batch.bad.append(BadCells(column.name, rows, wrong_kind(column, cells.text_at(rows[0]))))
         for name, position in kept.items():
-            given = [blank if cell is None else cell for cell in RawColumn(arrays[position]).as_json()]
+            array = _without_apostrophes(arrays[position]) if kept_mark and position in marks else arrays[position]
+            given = [blank if cell is None else cell for cell in RawColumn(array).as_json()]
             if kept_mark and (mark := marks.get(position, kept_mark)) != kept_mark:
                 given = [with_other_mark(cell, mark) if isinstance(cell, str) else cell for cell in given]
             batch.kept[name] = given
     if batch:
         yield with_warnings(batch)
+
+
+def _without_apostrophes(array: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A scored file puts one before a cell such as -$12, so that no spreadsheet takes it for a formula."""
+    if not pa.types.is_string(array.type) or not pc.any(pc.starts_with(array, "'")).as_py():
+        return array
+    return pc.replace_substring_regex(array, r"^'( *[-+])", r"\1")
 
 
 def _marks_of_numbers(file: TableFile, positions: Sequence[int]) -> dict[int, Mark]:
@@ -121,7 +130,7 @@ def _marks_of_numbers(file: TableFile, positions: Sequence[int]) -> dict[int, Ma
     surveys = [Survey(None) for _ in positions]
     for arrays in file.batches(positions):
         for survey, array in zip(surveys, arrays.values(), strict=True):
-            survey.add(RawColumn(array, options.na_values or ()))
+            survey.add(RawColumn(_without_apostrophes(array), options.na_values or ()))
     names = [file.names[position] for position in positions]
     decisions = decide(names, surveys, options, file.reading.read_as.get("delimiter"))
     return {
@@ -156,7 +165,10 @@ class _InputColumn:
         self.survey = Survey(date_format if column.type == "datetime" else None)
 
     def cells(self, arrays: dict[int, pa.ChunkedArray]) -> RawColumn:
-        return RawColumn(arrays[self.position], self.column.spelling.missing_words)
+        array = arrays[self.position]
+        if self.column.type not in LABEL_TYPES:
+            array = _without_apostrophes(array)
+        return RawColumn(array, self.column.spelling.missing_words)
 
     def add(self, cells: RawColumn) -> None:
         if self.column.type not in ("numeric", "datetime"):

@@ -120,3 +120,33 @@ def test_a_zone_that_the_model_never_saw_is_named(service):
         reply = ok(service.http.post("/predict", content=content, params={"model": model["id"]}))
         assert [each["code"] for each in reply["warnings"]] == ["utc_calendar"]
     assert not service.predict(service.train(table, **spec, timezone="America/Denver")["id"], rows)["warnings"]
+
+
+@pytest.mark.parametrize(("tick", "no", "policy"), [(1, 0, "drop"), ("TRUE", False, "error"), ("Yes", "No", "drop")])
+def test_the_blank_of_a_flag_is_an_answer_under_every_policy(service, tick, no, policy):
+    table = {"fog": [tick] * 6 + [""] * 4, "y": [3, 4] * 3 + [10] * 4}
+    model = service.train(table, target="y", preprocess={"missing": policy}, **EXACT)
+    reply = service.predict(model["id"], [{"fog": tick}, {"fog": None}, {"fog": no}])
+    assert (reply["predictions"], reply["warnings"]) == (pytest.approx([3.5, 10, 10]), [])
+
+
+def test_a_flag_as_the_target_is_refused_with_the_way_out(service):
+    dataset = service.upload({"x": [1.5, 2, 7, 4, 5, 3], "won": [1, "", 1, "", "", 1]})["id"]
+    refusal = service.http.post("/models", json={"dataset": dataset, "target": "won"}).json()
+    assert (refusal["code"], "not missing(" in refusal["detail"]) == ("invalid_target", True)
+    model = service.train(dataset, target="not missing(won)", features=[], **EXACT)
+    assert service.predict(model["id"], [{}])["probabilities"] == [pytest.approx([0.5, 0.5])]
+
+
+def test_cells_behind_an_apostrophe_score_again_the_same(service):
+    text = (
+        "@gain,lead,test,y\n-$1.50,0:00:10,+ve,8.5\n$2.25,-0:00:20,-ve,82.25\n$4.00,0:00:05,-ve,109\n"
+        "-$3.00,-0:01:00,+ve,-63\n$1.00,0:00:01,+ve,2\n"
+    )
+    dataset = ok(service.http.post("/datasets", files={"file": text}))["id"]
+    model = service.train(dataset, target="y", features=["`@gain`", "lead", "test"], **EXACT)
+    once = scored(service, model, text, keep="*")
+    rows = rows_of(scored(service, model, once, keep="*", spreadsheet="comma"), ";")
+    again = [float(row["prediction_2"].replace(",", ".")) for row in rows]
+    assert again == pytest.approx([8.5, 82.25, 109, -63, 2])
+    assert [(row["'@gain"], row["test"]) for row in rows[:2]] == [("'-$1,50", "'+ve"), ("$2,25", "'-ve")]

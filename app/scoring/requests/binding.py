@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain
 from operator import itemgetter
@@ -17,6 +18,7 @@ from app.features.encoding import LabelVariable, Variable
 from app.features.expressions.evaluation import Computed, Evaluator, values_at
 from app.features.frame import Column, Frame, Labels, from_arrow
 from app.features.variables import labels_of, numbers_of
+from app.scoring.requests.csv_text import without_apostrophe
 from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
 from app.spec.base import Label
@@ -95,8 +97,7 @@ class Binder:
 
     def bind_table(self, table: Conformed) -> Batch:
         inputs = {column.name: from_arrow(table.columns[column.name]) for column in self._scorer.model.inputs}
-        if table.fold_case:
-            inputs = {name: self._in_known_case(name, column) for name, column in inputs.items()}
+        inputs = {name: self._as_known(name, column, table.fold_case) for name, column in inputs.items()}
         computed, impossible = self._compute(inputs)
         frame = inputs | {each.expression.text: each.column for each in computed}
 
@@ -109,8 +110,8 @@ class Binder:
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
         return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable + impossible, kept)
 
-    def _in_known_case(self, name: str, column: Column) -> Column:
-        """Labels as the model's levels and expressions spell them."""
+    def _as_known(self, name: str, column: Column, fold_case: bool) -> Column:
+        """Labels as the model's levels and expressions spell them, whatever apostrophe a scored file gave them."""
         if not isinstance(column, Labels):
             return column
         known: list[Any] = [
@@ -120,10 +121,17 @@ class Binder:
             if name in expression.inputs:
                 known += [node.value for node in expression.root.walk() if node.operation == "constant"]
         texts = [level for level in known if isinstance(level, str)]
-        spellings = {text.casefold(): text for text in reversed(texts)}
         exact = set(texts)
-        levels = [level if level in exact else spellings.get(str(level).casefold(), level) for level in column.levels]
-        return Labels(column.codes, levels)
+
+        def key(text: str) -> str:
+            return without_apostrophe(text.casefold() if fold_case else text)
+
+        spellings = {key(text): text for text in reversed(texts)}
+        levels = [
+            spellings.get(key(level), level) if isinstance(level, str) and level not in exact else level
+            for level in column.levels
+        ]
+        return replace(column, levels=levels)
 
     def _bind(self, picked: Sequence[Sequence[Any]]) -> Batch:
         refused: dict[tuple[str, str], tuple[Invalid, list[int]]] = {}

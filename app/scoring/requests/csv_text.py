@@ -25,6 +25,11 @@ def csv_bytes(rows: Iterable[Iterable[Any]], *, decimal_comma: bool = False) -> 
     return text.getvalue().encode()
 
 
+def without_apostrophe(text: str) -> str:
+    """A cell as it was before `csv_bytes` wrote it."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         return orjson.dumps(value).decode()

@@ -14,7 +14,7 @@ from app.features.frame import Labels, Source, is_missing
 from app.features.variables import in_sort_order, labels_of, numbers_of
 from app.scoring.scorer import Predicted
 from app.spec.base import Label
-from app.spec.columns import Profiles, match_label
+from app.spec.columns import ColumnProfile, Profiles, match_label
 from app.spec.training import TrainingSpec
 from app.training.candidate import Candidate
 from app.training.data.target import Target
@@ -187,7 +187,7 @@ def _dropped_for_missing(
         for candidate in candidates
         if candidate.spec.preprocess.missing in ("drop", "error")
         for name in candidate.layout.columns
-        if profiles[name].n_missing
+        if profiles[name].n_missing and not _blank_is_a_level(profiles[name], candidate)
     }
     dropped = {}
     for name, policy in policies:
@@ -200,6 +200,11 @@ def _dropped_for_missing(
                 field="preprocess.missing",
             )
     return dropped
+
+
+def _blank_is_a_level(column: ColumnProfile, candidate: Candidate) -> bool:
+    """A flag's blank is an answer, unless a term takes the flag as a number."""
+    return column.is_flag and all(number.column != column.name for number in candidate.layout.numbers)
 
 
 def _out_of_reach(y: Floats, target: Target, candidates: Sequence[Candidate]) -> Bools:

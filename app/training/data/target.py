@@ -56,6 +56,12 @@ def find_target(
     expression, log = parse_target(text, columns)
     profile = computed.get(expression.text) or columns[expression.text]
     stated = task or (LOSSES[loss].task if loss else None)
+    if profile.is_flag and stated != "regression":
+        detail = (
+            f"The target {profile.name!r} has only one value and blanks, and a row with a blank target takes no part. "
+            "If a blank means no, put the column's name in the target `not missing(...)`."
+        )
+        raise Invalid("invalid_target", detail, field="target")
     numeric = profile.type == "numeric"
     inferred: Task = "regression" if log or (numeric and profile.n_unique != 2) else "classification"
     target = Target(profile, log, stated or inferred)
