@@ -3,6 +3,16 @@
 import pandas as pd
 import pytest
 
+from betahat import Client
+
+pytestmark = pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+
+
+@pytest.fixture
+def client(sqlite_service):
+    with Client(sqlite_service.url) as own:
+        yield own
+
 
 def test_a_series_that_could_be_either_is_refused(client):
     frame = pd.DataFrame({0: [1.5, 2, 7, 4, 5], 1: [3, 4, 14, 8, 10]})
