@@ -41,6 +41,12 @@ class Decision:
         severity = severity or usual_severity(code)
         self.notices.append(Notice(code=code, severity=severity, message=message, column=self.column.name))
 
+    def read_as_labels(self, code: str, reason: str) -> None:
+        self.column.type = "categorical"
+        self.warn(
+            code, f"{self.column.name!r} {reason}, so it is read as labels. For numbers, set its type in `types`."
+        )
+
 
 def decide(
     names: Sequence[str], surveys: Sequence[Survey], options: ReadOptions, delimiter: str | None
@@ -180,28 +186,15 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
     survey = decision.survey
     kind = max(counts, key=lambda kind: counts[kind]) if any(counts.values()) else "numeric"
     n_strays = survey.n_filled - counts[kind]
-    if kind == "numeric" and survey.leading_zeros and not survey.fractional and counts[kind] > n_strays:
-        column.type = "categorical"
-        decision.may_be_text = _holds_telephones(column.name, survey)
-        decision.warn(
-            "leading_zeros",
-            f"{column.name!r} has leading zeros, so it is read as labels. For numbers, set its type in `types`.",
-        )
-    elif kind == "numeric" and _holds_telephones(column.name, survey):
-        column.type = "categorical"
-        decision.may_be_text = True
-        decision.warn(
-            "long_integers",
-            f"{column.name!r} looks like telephone numbers, so it is read as labels. For numbers, set its type in "
-            "`types`.",
-        )
+    mostly_whole = kind == "numeric" and not survey.fractional and counts[kind] > n_strays
+    telephones = mostly_whole and _holds_telephones(column.name, survey)
+    decision.may_be_text = telephones
+    if mostly_whole and survey.leading_zeros:
+        decision.read_as_labels("leading_zeros", "has leading zeros")
+    elif telephones:
+        decision.read_as_labels("long_integers", "looks like telephone numbers")
     elif kind == "numeric" and not survey.fractional and survey.floats_would_merge:
-        column.type = "categorical"
-        decision.warn(
-            "long_integers",
-            f"{column.name!r} has whole numbers too long to tell apart in arithmetic, so it is read as labels. For "
-            "numbers, set its type in `types`.",
-        )
+        decision.read_as_labels("long_integers", "has whole numbers too long to tell apart in arithmetic")
     elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
@@ -222,7 +215,7 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
 
 def _holds_telephones(name: str, survey: Survey) -> bool:
     """Amounts are long too, so it takes a country code or the name to tell."""
-    dialable = not survey.fractional and survey.n_dialable > _NEARLY_ALL * survey.numerals.total()
+    dialable = survey.n_dialable > _NEARLY_ALL * survey.numerals.total()
     return dialable and (survey.has_country_code or bool(_TELEPHONE.fullmatch(" ".join(words_of(name)))))
 
 

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 Mark = Literal[".", ","]
 """A decimal mark."""
@@ -13,7 +16,6 @@ FLAGGED = "flag"
 """Stands for the unit of a number that has such letters."""
 CLOCK = "h:mm:ss"
 """Stands for the unit of a duration or a time of day, which is stored as seconds."""
-Number = TypeVar("Number", bound=Any)
 
 _CLOCK = re.compile(r"[-+]?[0-9]{1,4}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?")
 _SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
@@ -48,18 +50,18 @@ class Numeral(NamedTuple):
 
     def value(self, preferred: Mark) -> float:
         number = float(self.plain.get(preferred) or self.plain[OTHER_MARK[preferred]])
-        return round(seconds_of(number), 6) if self.unit == CLOCK else number
+        return float(seconds_of(np.array(number))) if self.unit == CLOCK else number
 
 
-def seconds_of(hmmss: Number) -> Number:
-    """13243 is 1:32:43. Read as one number, a minute counts 40 too many, and an hour 2,400 more besides."""
-    size = abs(hmmss)
-    sign = 1 - 2 * (hmmss < 0)
-    return sign * (size - 40 * (size // 100) - 2400 * (size // 10_000))
+def seconds_of(hmmss: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of times without their colons, as 13243 is 1:32:43."""
+    hmm, seconds = np.divmod(np.abs(hmmss), 100)
+    hours, minutes = np.divmod(hmm, 100)
+    return np.round(np.sign(hmmss) * (3600 * hours + 60 * minutes + seconds), 6)
 
 
 def read_numeral(text: str) -> Numeral | None:
-    if ":" in text and _CLOCK.fullmatch(text):
+    if _CLOCK.fullmatch(text):
         return Numeral(dict.fromkeys(OTHER_MARK, text.replace(":", "").replace(",", ".").lstrip("+")), CLOCK)
     match = _NUMERAL.fullmatch(text if text.isascii() else text.translate(_TO_ASCII))
     if match is None or (match["before"] and match["after"]):

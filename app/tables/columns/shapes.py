@@ -97,7 +97,7 @@ class Shapes:
             if mark in numeral.plain and unit_fits(numeral.unit, unit):
                 texts = self._rewrite(shape, numeral.plain[mark], self._starts[indices])
                 if numeral.unit == CLOCK:
-                    texts = pa.array(seconds_of(np.asarray(texts.cast(pa.float64()))).round(6)).cast(pa.string())
+                    texts = pa.array(seconds_of(np.asarray(texts.cast(pa.float64())))).cast(pa.string())
                 pieces.append(texts)
                 order[indices] = np.arange(n_done, n_done + len(indices))
                 n_done += len(indices)

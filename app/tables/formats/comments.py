@@ -41,7 +41,6 @@ def without_comments(
     lines: Sequence[str], first_line: int, delimiter: str, reading: Reading
 ) -> tuple[list[Row], list[str]]:
     """The comments, and the lines with blanks in their place. A header among them loses its `#`."""
-    options = reading.options
     lines = list(lines)
     below = below_comments(lines)
     split = (Row(above, list(map(tidy, cells))) for above, cells in split_rows(below, delimiter))
@@ -49,29 +48,30 @@ def without_comments(
     marked = [index for index in range(len(lines) - len(below)) if lines[index].strip()]
     if not marked or not table:
         return [], lines
-    for place, index in enumerate(marked):
-        if not _SURELY_A_COMMENT.match(lines[index]) and len(_cells(lines[index], delimiter)) == len(table[0].cells):
-            # It is the header or a row, and so any after it are rows.
-            table[:0] = [Row(0, _cells(lines[other], delimiter)) for other in marked[place + 1 :]]
-            marked = marked[: place + 1]
-            break
-    if options.skip_rows is not None:
-        marked = marked[:1]
+    # A line that is as wide as the table may be its header or a row, and then any after it are rows.
+    rows = list(dropwhile(lambda index: not _may_be_row(lines[index], delimiter, table), marked))
+    table[:0] = [Row(0, _cells(lines[index], delimiter)) for index in rows[1:]]
+    starts_here = reading.options.skip_rows is not None
+    marked = marked[:1] if starts_here else [index for index in marked if index not in rows[1:]]
+
     worded = [index for index in marked if any(map(str.isalnum, lines[index]))] or marked
     last = worded[-1]
-    names = None if options.header is False else _names(lines[last], delimiter, table)
-    is_row = not _SURELY_A_COMMENT.match(lines[last]) and len(_cells(lines[last], delimiter)) == len(table[0].cells)
+    names = None if reading.options.header is False else _names(lines[last], delimiter, table)
+    if names or starts_here or _may_be_row(lines[last], delimiter, table):
+        marked.remove(last)
     if names:
         lines[last] = _line_of(names, delimiter)
         if len(worded) > 1 and delimiter == WHITESPACE:
             message = f"The last comment ({quoted(' '.join(names))}) was taken as the header."
             reading.warn("doubtful_header", f"{message} If it is none, set `header` to false.")
-    if names or is_row or options.skip_rows is not None:
-        marked.remove(last)
     comments = [Row(first_line + index, [tidy(lines[index])]) for index in marked]
     for index in marked:
         lines[index] = "\n"
     return comments, lines
+
+
+def _may_be_row(line: str, delimiter: str, table: Sequence[Row]) -> bool:
+    return not _SURELY_A_COMMENT.match(line) and len(_cells(line, delimiter)) == len(table[0].cells)
 
 
 def _names(comment: str, delimiter: str, table: Sequence[Row]) -> list[str] | None:

@@ -23,6 +23,12 @@ class Extension(NamedTuple):
     name: str
     settings: dict[str, Any]
 
+    def values(self, array: pa.Array) -> pa.Array:
+        stored = getattr(array, "storage", array)
+        if self.name == "pandas.period":
+            return _period_starts(stored, self.settings["freq"])
+        return _interval_names(stored, self.settings["closed"])
+
 
 def extension_of(field: pa.Field) -> Extension | None:
     """A pandas period or interval. Arrow gives it a type only in a process that has loaded pandas' own."""
@@ -33,8 +39,8 @@ def extension_of(field: pa.Field) -> Extension | None:
     return Extension(name, json.loads(settings)) if name in ("pandas.period", "pandas.interval") else None
 
 
-def categories(footer: pq.FileMetaData) -> set[str]:
-    """Their names. Arrow reads one of numbers as plain numbers, so this asks the schema that it was written from."""
+def category_names(footer: pq.FileMetaData) -> set[str]:
+    """Arrow reads a category of numbers as plain numbers, so this asks the schema that it was written from."""
     written = (footer.metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else []
     names = {field.name for field in schema if pa.types.is_dictionary(field.type)}
@@ -45,7 +51,7 @@ def categories(footer: pq.FileMetaData) -> set[str]:
         return names
 
 
-def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
+def _period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
     """pandas counts periods from 1970. A year, quarter or week is named for the month or day that ends it."""
     found = _FREQUENCY.fullmatch(frequency)
     if found is None:
@@ -63,7 +69,7 @@ def period_starts(ordinals: pa.Array, frequency: str) -> pa.Array:
     return pa.array(starts.astype("M8[us]"), TIMESTAMP, mask=mask_of(ordinals.is_null()))
 
 
-def interval_names(ends: pa.Array, closed: str) -> pa.Array:
+def _interval_names(ends: pa.Array, closed: str) -> pa.Array:
     """As pandas prints them, such as `(0, 10]`."""
     opening, closing = _BRACKETS[closed]
     pairs = zip(*(side.to_pylist() for side in ends.flatten()), strict=True)

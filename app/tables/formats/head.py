@@ -133,9 +133,9 @@ class Head:
         if any(_SURVEY_WORDS.match(cell) for _, cell in unanswered):
             return True
         # Qualtrics repeats its own names, and words each question under its code.
-        if any(loosely(name) == loosely(cell) in _QUALTRICS_NAMES for name, cell in unanswered):
-            return True
-        if sum(bool(_QUESTION_CODE.match(name)) and cell.endswith("?") for name, cell in unanswered) > 1:
+        repeated = {loosely(name) for name, cell in unanswered if loosely(name) == loosely(cell)}
+        questions = [cell for name, cell in unanswered if _QUESTION_CODE.match(name) and cell.endswith("?")]
+        if repeated & _QUALTRICS_NAMES or len(questions) > 1:
             return True
         # SurveyMonkey has no id beside its prompts, or beside the choices that one question spans.
         is_survey = "respondent" in header.cells[0].lower() or any(name.endswith("?") for name in header.cells)

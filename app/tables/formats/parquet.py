@@ -13,7 +13,7 @@ from app.errors import Invalid
 from app.spec.reading import MAX_ORDERED_LEVELS, StatedType
 from app.tables.columns.raw_column import MAX_EXACT_INTEGER, TIMESTAMP
 from app.tables.columns.shapes import END_OF_TIME, FIRST_TIME
-from app.tables.formats.frame_types import Extension, categories, extension_of, interval_names, period_starts
+from app.tables.formats.frame_types import Extension, category_names, extension_of
 from app.tables.formats.raw_table import BATCH_BYTES, ORDINARY_CELL_BYTES, RawTable, Reading, rows_per_group, table_of
 
 Read = Callable[[Sequence[int]], Iterator[pa.RecordBatch]]
@@ -44,7 +44,7 @@ def open_parquet(reading: Reading) -> RawTable:
     with _reader(reading) as file:
         footer = file.metadata
         schema = file.schema_arrow
-        category_names = categories(footer)
+        categories = category_names(footer)
         extensions = {field.name: extension_of(field) for field in schema}
         n_bytes = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
     reading.check_width(len(schema))
@@ -86,21 +86,21 @@ def open_parquet(reading: Reading) -> RawTable:
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
         for batch in read_as_stored(positions):
             columns = zip(batch.columns, batch.column_names, strict=True)
-            yield table_of([_simplified(_extended(array, extensions[name])) for array, name in columns])
+            yield table_of([_values(array, extensions[name]) for array, name in columns])
 
-    declared = partial(_categories, fields, category_names, extensions, read_as_stored)
+    declared = partial(_label_types, fields, categories, extensions, read_as_stored)
     return RawTable([field.name for field in fields], read, declared, typed=True)
 
 
-def _categories(
-    fields: Sequence[pa.Field], names: Collection[str], extensions: Mapping[str, Extension | None], read: Read
+def _label_types(
+    fields: Sequence[pa.Field], categories: Collection[str], extensions: Mapping[str, Extension | None], read: Read
 ) -> dict[int, StatedType]:
-    """Ordered ones give their levels, and so do intervals."""
+    """Of the categories and intervals, by position. For one that has an order, that is the list of its levels."""
     found: dict[int, StatedType] = {}
     distinct: dict[int, pa.Array] = {}
     for position, field in enumerate(fields):
         is_interval = types.is_nested(_stored_type(field.type))
-        if is_interval or (field.name in names and not types.is_boolean(field.type)):
+        if is_interval or (field.name in categories and not types.is_boolean(field.type)):
             found[position] = "categorical"
             if is_interval or getattr(field.type, "ordered", False):
                 distinct[position] = pa.array([], getattr(field.type, "value_type", _stored_type(field.type)))
@@ -110,8 +110,7 @@ def _categories(
                 values = getattr(array, "dictionary", getattr(array, "storage", array))
                 distinct[position] = _distinct(pa.concat_arrays([earlier, values.drop_null().cast(earlier.type)]))
     for position, values in distinct.items():
-        field = fields[position]
-        levels = _simplified(_extended(values, extensions[field.name]))
+        levels = _values(values, extensions[fields[position].name])
         if 0 < len(levels) <= MAX_ORDERED_LEVELS:
             found[position] = levels.to_pylist()
     return found
@@ -125,16 +124,12 @@ def _distinct(values: pa.Array) -> pa.Array:
     return pairs.group_by(pairs.column_names).aggregate([]).to_struct_array().combine_chunks().sort()
 
 
-def _extended(array: pa.Array, extension: Extension | None) -> pa.Array:
-    if extension is None:
-        return array
-    stored = getattr(array, "storage", array)
+def _values(array: pa.Array, extension: Extension | None) -> pa.Array:
     try:
-        if extension.name == "pandas.period":
-            return period_starts(stored, extension.settings["freq"])
-        return interval_names(stored, extension.settings["closed"])
+        array = extension.values(array) if extension else array
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise _unreadable(error) from None
+    return _simplified(array)
 
 
 def _least_bytes(kind: pa.DataType) -> int:

@@ -134,6 +134,10 @@ def test_durations_are_seconds_in_files_and_rows(tables):
     assert (batch.columns["x"].to_pylist(), batch.warnings) == ([90], [])
 
 
+def test_one_telephone_number_among_labels_gets_no_warning(tables):
+    assert tables.cells(["email", "post"] * 15 + ["+4915112345678"]).codes == []
+
+
 def test_minutes_and_seconds_alone_are_ambiguous(tables):
     assert tables.cells(["05:32", "06:10"]).types[1] == "categorical"
 
