@@ -6,7 +6,7 @@ import re
 import shutil
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +20,6 @@ from app.errors import Unavailable
 
 _FLUSH_SECONDS = 0.03
 _FLUSH_BYTES = 4 * 2**20
-_CHECK_SECONDS = 3
 _URL = re.compile(r"\w+://|s3:", re.IGNORECASE)
 _BOOLEANS = {"true": True, "false": False}
 
@@ -113,8 +112,13 @@ class Files:
 
     def check(self) -> None:
         """Raises, within seconds, unless the directory or the bucket is there."""
-        if not _probe(self.url).finds_root():
+        if not self._finds_root():
             raise Unavailable("storage_unavailable", "The storage directory or bucket does not exist.")
+
+    def _finds_root(self) -> bool:
+        filesystem, root = _connect(self.url, attempts=1)
+        top = root if self.is_local else root.partition("/")[0]
+        return filesystem.get_file_info(top).type == fs.FileType.Directory
 
     def require_usable(self) -> None:
         """Refuses a wrong setting. An outage is no reason not to start, since predictions need no files."""
@@ -128,7 +132,7 @@ class Files:
         if self.is_local and not os.access(_connect(self.url)[1], os.W_OK):
             raise _unusable("this user may not write to the directory")
         try:
-            if not _probe(self.url).finds_root():
+            if not self._finds_root():
                 raise _unusable("the bucket does not exist")
         except OSError as error:
             if "ACCESS_DENIED" in str(error):
@@ -140,48 +144,20 @@ def _unusable(reason: str) -> Unavailable:
     return Unavailable("storage_unavailable", f"The storage (BETAHAT_STORAGE_URL) cannot be used: {reason}.")
 
 
-class _Probe:
-    """A call to silent storage cannot be interrupted. So it runs in a thread, and callers share the one under way."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._lock = threading.Lock()
-        self._found: Future[bool] | None = None
-
-    def finds_root(self) -> bool:
-        with self._lock:
-            if self._found is None or self._found.done():
-                self._found = Future()
-                threading.Thread(target=self._look, args=[self._found], name="storage", daemon=True).start()
-            found = self._found
-        return found.result(_CHECK_SECONDS)
-
-    def _look(self, found: Future[bool]) -> None:
-        try:
-            filesystem, root = _connect(self._url)
-            if not isinstance(filesystem, fs.LocalFileSystem):
-                root = root.partition("/")[0]
-            found.set_result(filesystem.get_file_info(root).type == fs.FileType.Directory)
-        except Exception as error:
-            found.set_exception(error)
-
-
-_probe = cache(_Probe)
-
-
 @cache
-def _connect(url: str) -> tuple[fs.FileSystem, str]:
+def _connect(url: str, attempts: int = 3) -> tuple[fs.FileSystem, str]:
+    """An attempt on a silent S3 server lasts some three seconds."""
     if url.startswith("file://"):
         url = fs.FileSystem.from_uri(url)[1]
     if _URL.match(url):
-        return _connect_s3(url)
+        return _connect_s3(url, attempts)
     root = Path(url).resolve()
     root.mkdir(parents=True, exist_ok=True)
     return fs.LocalFileSystem(), str(root).rstrip("/")
 
 
-def _connect_s3(url: str) -> tuple[fs.FileSystem, str]:
-    """Arrow's own reading of the URL would try a silent server thirty times. Its constructor tries three."""
+def _connect_s3(url: str, attempts: int) -> tuple[fs.FileSystem, str]:
+    """Arrow's own reading of the URL would make thirty attempts."""
     parts = urlsplit(url)
     if parts.scheme != "s3" or not parts.hostname or parts.port:
         raise ValueError
@@ -190,7 +166,8 @@ def _connect_s3(url: str) -> tuple[fs.FileSystem, str]:
         options |= {"access_key": unquote(parts.username), "secret_key": unquote(parts.password or "")}
     if not options.keys() & {"region", "endpoint_override"}:
         options["region"] = fs.resolve_s3_region(parts.hostname)
-    return fs.S3FileSystem(**options), f"{parts.hostname}{unquote(parts.path)}".rstrip("/")
+    filesystem = fs.S3FileSystem(**options, retry_strategy=fs.AwsStandardS3RetryStrategy(attempts))
+    return filesystem, f"{parts.hostname}{unquote(parts.path)}".rstrip("/")
 
 
 def _sync(file: Path) -> None:
