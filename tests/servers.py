@@ -18,6 +18,15 @@ import psycopg
 from app.blocks.connection import Cluster
 
 ROOT = Path(__file__).parents[1]
+NGINX = """
+daemon off; pid nginx.pid; error_log stderr; %s
+events {}
+http {
+    access_log off;
+    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
+    server { %s }
+}
+"""
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "betahat", "AWS_SECRET_ACCESS_KEY": "only-for-tests"}
 
 
@@ -42,6 +51,20 @@ def running(command, log, **environment):
     finally:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def nginx(folder, server, main="master_process off;"):
+    """`server` and `main` are the directives of those contexts."""
+    (folder / "nginx.conf").write_text(NGINX % (main, server))
+    with running(["nginx", "-p", folder, "-c", "nginx.conf"], folder / "nginx.log") as process:
+        try:
+            wait_until((folder / "nginx.pid").exists, "nginx")
+            yield
+        finally:
+            # Its workers would outlive a kill.
+            process.terminate()
+            process.wait()
 
 
 def postgres_binaries():

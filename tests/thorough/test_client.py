@@ -8,23 +8,9 @@ from contextlib import closing
 import pytest
 
 from betahat import Client, ServiceError
-from tests.servers import Postgres, free_ports, postgres_binaries, running, wait_until
+from tests.servers import Postgres, free_ports, nginx, postgres_binaries, wait_until
 from tests.service import CHURN, require
 from tests.thorough.support import SLOW, submit, wait_for_fitting
-
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off;
-    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
-    server {
-        listen 127.0.0.1:%d;
-        location / { proxy_pass %s; }
-        location /silent/ { proxy_pass http://127.0.0.1:%d; proxy_read_timeout 200ms; }
-    }
-}
-"""
 
 
 def test_waiting_rides_out_a_restart_of_postgres_or_names_the_model(start_service):
@@ -77,9 +63,12 @@ def test_nginxs_own_refusals_keep_their_status(start_service, tmp_path):
     service = start_service(api_key="secret")
     (port,) = free_ports(1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        (tmp_path / "nginx.conf").write_text(NGINX % (port, service.url, silent.getsockname()[1]))
-        with running(["nginx", "-p", tmp_path, "-c", "nginx.conf"], tmp_path / "nginx.log"):
-            wait_until((tmp_path / "nginx.pid").exists, "nginx")
+        server = f"""
+            listen 127.0.0.1:{port};
+            location / {{ proxy_pass {service.url}; }}
+            location /silent/ {{ proxy_pass http://127.0.0.1:{silent.getsockname()[1]}; proxy_read_timeout 200ms; }}
+        """
+        with nginx(tmp_path, server):
             client = Client(f"http://127.0.0.1:{port}", "secret")
             model = client.train(CHURN, "churned")
 

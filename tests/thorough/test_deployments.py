@@ -12,22 +12,8 @@ import httpx
 import psycopg
 import pytest
 
-from tests.servers import certificate, free_ports, running, wait_until
+from tests.servers import certificate, free_ports, nginx
 from tests.service import BETAHAT, CHURN, CHURN_ROW, ok, problem, require
-
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off;
-    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
-    server {
-        listen 127.0.0.1:%d ssl;
-        ssl_certificate cert.pem; ssl_certificate_key key.pem;
-        location /tools/betahat/ { proxy_pass %s; }
-    }
-}
-"""
 
 
 @pytest.mark.parametrize("slash", ["/", ""], ids=["prefix taken off", "prefix passed on"])
@@ -37,13 +23,15 @@ def test_behind_nginx_with_tls_and_a_prefix(start_service, tmp_path, slash):
     (port,) = free_ports(1)
     trusted = ssl.create_default_context(cafile=certificate(tmp_path)[0])
     trusted.check_hostname = False
-    (tmp_path / "nginx.conf").write_text(NGINX % (port, service.url + slash))
+    server = f"""
+        listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+        location /tools/betahat/ {{ proxy_pass {service.url}{slash}; }}
+    """
     base = f"https://127.0.0.1:{port}/tools/betahat/"
     with (
-        running(["nginx", "-p", tmp_path, "-c", "nginx.conf"], tmp_path / "nginx.log"),
+        nginx(tmp_path, server),
         httpx.Client(base_url=base, verify=trusted, trust_env=False, timeout=60) as http,
     ):
-        wait_until((tmp_path / "nginx.pid").exists, "nginx")
         for page in ("docs", ""):
             links = re.findall(r"""(?:src=|<link[^>]*href=|url: )["']([^"']+)""", http.get(page).text)
             addresses = [urljoin(base + page, link) for link in links]

@@ -9,18 +9,9 @@ import subprocess
 import httpx
 import pytest
 
-from tests.servers import free_ports, running, wait_until
+from tests.servers import free_ports, nginx
 from tests.service import CHURN, Service, problem, require
 
-NGINX = """
-daemon off; pid nginx.pid; error_log stderr; %s
-events {}
-http {
-    access_log off;
-    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
-    server { listen 127.0.0.1:%d; location / { proxy_pass %s; %s } }
-}
-"""
 LENIENT_UMASK = ["sh", "-c", 'umask 0 && exec "$@"', "sh"]
 
 
@@ -86,15 +77,9 @@ def test_a_key_admits_another_user(start_service):
 def test_a_bare_nginx_is_refused(two_processes, tmp_path, user, version, refused):
     require("nginx")
     (port,) = free_ports(1)
-    (tmp_path / "nginx.conf").write_text(NGINX % (user, port, two_processes.url, version))
-    with running(["nginx", "-p", tmp_path, "-c", "nginx.conf"], tmp_path / "nginx.log") as nginx:
-        try:
-            wait_until((tmp_path / "nginx.pid").exists, "nginx")
-            reply = httpx.get(f"http://127.0.0.1:{port}/datasets", trust_env=False)
-        finally:
-            # Its workers would outlive a kill.
-            nginx.terminate()
-            nginx.wait()
+    server = f"listen 127.0.0.1:{port}; location / {{ proxy_pass {two_processes.url}; {version} }}"
+    with nginx(tmp_path, server, user):
+        reply = httpx.get(f"http://127.0.0.1:{port}/datasets", trust_env=False)
     detail = problem(reply, 403, "local_only")["detail"]
     assert refused in detail
     assert "BETAHAT_API_KEY" in detail
