@@ -117,8 +117,14 @@ def _of_one_type(values: list[Any]) -> list[Any]:
 
 
 def _beside(given: Columns, ours: Columns) -> Columns:
-    """A user's column that has one of our names gets an underscore, rather than being lost."""
-    return {f"{name}_" if name in ours else name: values for name, values in given.items()} | ours
+    """A user's column that has one of our names gets underscores, rather than being lost."""
+    columns: Columns = {}
+    for name, values in given.items():
+        free = name
+        while free in ours or free in columns or (free != name and free in given):
+            free += "_"
+        columns[free] = values
+    return columns | ours
 
 
 def _by_column(rows: Sequence[Mapping[str, Any] | None]) -> Columns:

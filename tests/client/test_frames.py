@@ -193,6 +193,14 @@ def test_polars_and_arrow_get_their_own_categories_back(client, convert):
     assert (np.array(predicted["prediction"].to_numpy()) == target.to_numpy()).mean() > 0.6
 
 
+def test_a_scored_frame_loses_no_column_when_it_is_scored_again(client):
+    frame = pd.DataFrame({"x": X, "y": NOISY})
+    model = client.train(frame, "y", **QUICK)
+    scored = model.predict(frame.assign(prediction=1, prediction_=2), keep="*")
+    assert list(scored) == ["x", "y", "prediction__", "prediction_", "prediction"]
+    assert scored.iloc[0, 2:4].tolist() == [1, 2]
+
+
 def test_rows_in_every_form(client):
     frame = pd.DataFrame({"x": X, "g": with_gap(["a", "b"] * (N // 2), np.nan), "y": NOISY})
     model = client.train(frame.to_dict("records"), "y", **QUICK)
