@@ -13,6 +13,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -85,8 +86,11 @@ def _outcome(pipe: Connection, request: bytes, libraries: ThreadpoolController) 
         call, threads = pickle.loads(request)
         libraries.limit(limits=threads)
         return "returned", call(_Reporter(pipe))
-    except (BetahatError, OSError) as error:
+    except BetahatError as error:
+        return "raised", error
+    except OSError as error:
         # A file may have gone with its resource, and only the parent can tell whether that is a fault.
+        error.add_note(traceback.format_exc())
         return "raised", error
     except MemoryError:
         return "out_of_memory", None
