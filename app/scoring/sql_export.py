@@ -31,7 +31,7 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
     stages = [*variables.stages(), cast, *_link_stages(scorer.link, list(cast), dialect)]
-    steps = [*variables.cells.steps, *variables.expressions.steps]
+    steps = [*variables.cells.steps.columns(), *variables.expressions.steps.columns()]
     _check_width(max(len(stages[0]) + sum(map(len, steps)), *map(len, stages)) + len(keep))
     _check_names([*(column.name for column in model.inputs), *keep], dialect)
     return _chain([*stages, _outputs(model, dialect)], steps, table, keep, dialect)

@@ -141,7 +141,7 @@ def test_durations_dashes_and_flags_are_read_as_in_training(fit, sql_database):
     seconds = np.array([10, 3723, 1800, 5533 / 3] * 4)
     model = fit(table | {"y": (seconds + [5 * bool(flag) for flag in table["flag"]]).tolist()}, **EXACT).model
     expected = {"1:32:43": 5563, "-0:01:01,5": -61.5, "100:00:00.25": 360000.25, "90": 90, "--": 5533 / 3}
-    expected |= dict.fromkeys(["1:32", "1:3:4", ":10:10", "1:-1:00", "1:00:1e9", "1:00:000"])
+    expected |= dict.fromkeys(["1:32", "1:3:4", ":10:10", "1:-1:00", "1:00:1e9", "1:00:000", "1:60:00", "1:00:60"])
     cells = {"t": [*expected, "0", "0"], "flag": [None] * len(expected) + ["1", "0"]}
     assert scored(sql_database, model, cells) == pytest.approx([*expected.values(), 5, 0], abs=1e-6)
 

@@ -5,7 +5,6 @@ from codecs import BOM_UTF8
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -65,8 +64,11 @@ def _csv_columns(prediction: Prediction, answer: Answer) -> dict[str, Sequence[A
 
 
 def _free_name(name: str, taken: Container[str]) -> str:
-    suffixed = (f"{name}_{number}" for number in count(2))
-    return next(each for each in chain([name], suffixed) if each not in taken)
+    free, number = name, 1
+    while free in taken:
+        number += 1
+        free = f"{name}_{number}"
+    return free
 
 
 def _outputs(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequence[Any]]]:

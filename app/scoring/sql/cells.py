@@ -1,7 +1,6 @@
 """The reader's work in SQL: from a table's columns to numbers, times and tidy labels, by the rules of `tables/`."""
 
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
 from string import digits
@@ -9,7 +8,7 @@ from string import digits
 from app.errors import Invalid
 from app.scoring.sql.dates import as_iso
 from app.scoring.sql.dialects import Dialect
-from app.scoring.sql.syntax import Step, case, combine, source_column
+from app.scoring.sql.syntax import NamedSteps, Step, case, combine, source_column
 from app.spec.columns import ColumnSchema
 from app.tables.columns.numerals import CLOCK, FLAG_LETTERS, FLAGGED, numbers_among
 from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, TRUTHS
@@ -27,12 +26,7 @@ class SqlCells:
         self._dialect = dialect
         self.selected: dict[str, str] = {}
         self._readable: dict[str, str] = {}
-        self._steps: dict[int, dict[str, str]] = defaultdict(dict)
-
-    @property
-    def steps(self) -> list[dict[str, str]]:
-        """The columns that each adds to `selected`, and to those of the steps before it."""
-        return [{name: value for value, name in step.items()} for step in self._steps.values()]
+        self.steps = NamedSteps("c")
 
     def require(self, name: str, condition: str) -> None:
         self._readable[name] = condition
@@ -83,6 +77,7 @@ class SqlCells:
         seconds = f"REPLACE(SUBSTR({rest}, 5), ',', '.')"
         is_clock = (
             f"LENGTH({hours}) < 5 AND {rest} LIKE ':__:__%' AND SUBSTR({seconds}, 3, 1) IN ('', '.')"
+            f" AND LTRIM(SUBSTR({rest}, 2, 1) || SUBSTR({rest}, 5, 1), '012345') = ''"
             f" AND LTRIM({minutes} || SUBSTR({seconds}, 1, 2) || SUBSTR({seconds}, 4), '{digits}') = ''"
         )
         number = self._dialect.number
@@ -140,13 +135,7 @@ class SqlCells:
     def _stepper(self) -> Step:
         """Names each expression that it is given, one step later than the last."""
         numbers = count()
-
-        def step(expression: str) -> str:
-            number = next(numbers)
-            named = self._steps[number]
-            return named.setdefault(expression, f"c_{number}_{len(named)}")
-
-        return step
+        return lambda expression: self.steps.name(next(numbers), expression)
 
     def _numeral(self, schema: ColumnSchema) -> str:
         """Text loses its unit. Its thousands separators go only where a decimal mark shows that they are such."""

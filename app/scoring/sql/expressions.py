@@ -3,7 +3,6 @@
 A guard names its argument several times, so one nested statement would grow exponentially with the depth.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 from app.features.expressions.evaluation import names_of_bins
@@ -12,7 +11,7 @@ from app.features.expressions.tree import Expression, Node
 from app.features.functions import DATE_PARTS, FUNCTIONS
 from app.scoring.sql.cells import SqlCells
 from app.scoring.sql.dialects import Dialect
-from app.scoring.sql.syntax import case
+from app.scoring.sql.syntax import NamedSteps, case
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,7 @@ class SqlExpressions:
         self._cells = cells
         self._dialect = dialect
         self._known: dict[tuple[Node, tuple[str, ...]], SqlValue] = {}
-        self._steps: dict[int, dict[str, str]] = defaultdict(dict)
-
-    @property
-    def steps(self) -> list[dict[str, str]]:
-        """The columns that each adds to those before it."""
-        return [self._steps[step] for step in sorted(self._steps)]
+        self.steps = NamedSteps("e")
 
     def of(self, expression: Expression) -> SqlValue:
         constants = (node for node in expression.root.walk() if node.operation == "constant" and node.kind == "text")
@@ -66,9 +60,7 @@ class SqlExpressions:
         return SqlValue(self._select(step, value, node), self._select(step, f"({missing})"), step)
 
     def _select(self, step: int, expression: str, node: Node | None = None) -> str:
-        name = f"e_{step}_{len(self._steps[step])}"
-        self._steps[step][name] = self._dialect.real(expression) if node and node.kind != "text" else expression
-        return name
+        return self.steps.name(step, self._dialect.real(expression) if node and node.kind != "text" else expression)
 
     def _read(self, node: Node, texts: tuple[str, ...]) -> str:
         if node.operation in DATE_PARTS:

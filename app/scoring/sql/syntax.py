@@ -1,5 +1,6 @@
 """Quoting, and the forms that every dialect shares."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from app.errors import Invalid
@@ -9,6 +10,22 @@ Step = Callable[[str], str]
 SOURCE = "source"
 """The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
 _GROUP = 50
+
+
+class NamedSteps:
+    """Expressions that are written once, under a name that those of later steps may use."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._names: dict[int, dict[str, str]] = defaultdict(dict)
+
+    def name(self, step: int, expression: str) -> str:
+        names = self._names[step]
+        return names.setdefault(expression, f"{self._prefix}_{step}_{len(names)}")
+
+    def columns(self) -> list[dict[str, str]]:
+        """Those that each step adds, by name."""
+        return [{name: value for value, name in names.items()} for _, names in sorted(self._names.items())]
 
 
 def source_column(name: str) -> str:

@@ -48,11 +48,11 @@ class SqlTables:
         if ruler.labelled:
             return self._variables.combined_slot(self._terms[ruler.input]), None
         if ruler not in self._places:
-            position = self._variables.later(1, self._position(self._value(ruler.input), ruler.knots.tolist()))
+            position = self._variables.later.name(1, self._position(self._value(ruler.input), ruler.knots.tolist()))
             whole = self._dialect.whole(position)
             self._places[ruler] = (
-                self._variables.later(2, f"{whole} - 1"),
-                self._variables.later(2, f"{position} - {whole}"),
+                self._variables.later.name(2, f"{whole} - 1"),
+                self._variables.later.name(2, f"{position} - {whole}"),
             )
         return self._places[ruler]
 
@@ -79,7 +79,7 @@ class SqlTables:
         if flag_of(term) in self._all_terms:
             [flag] = self._variables.factors_to_compare(flag_of(term))
             value = f"CASE WHEN {flag} = 0 THEN {value} END"
-        return self._variables.later(0, value)
+        return self._variables.later.name(0, value)
 
     def _clipped(self, value: str, ruler: Ruler) -> str:
         first, last = ruler.knots[[0, -1]].tolist()

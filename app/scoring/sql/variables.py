@@ -1,6 +1,5 @@
 """The encoder's work in SQL: from cells to variables, and from those to the factors of terms."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from app.features.encoding import Factor, LabelVariable, Term, Variable
@@ -11,7 +10,7 @@ from app.features.variables import ABSENT
 from app.scoring.sql.cells import SqlCells
 from app.scoring.sql.dialects import Dialect
 from app.scoring.sql.expressions import SqlExpressions
-from app.scoring.sql.syntax import case
+from app.scoring.sql.syntax import NamedSteps, case
 from app.spec.columns import ColumnSchema
 from app.tables.columns.words import ALWAYS_MISSING, LABEL_TYPES, YES_NO
 
@@ -41,17 +40,14 @@ class SqlVariables:
         self._fills = self._encoding.missing in ("mean", "median")
         self.selected: dict[str, str] = {}
         self._compared: list[str] = []
-        self._later: dict[int, dict[str, str]] = defaultdict(dict)
-
-    def later(self, stage: int, expression: str) -> str:
-        """A name for an expression of the variables, and of what earlier stages have named."""
-        return self._later[stage].setdefault(expression, f"w_{stage}_{len(self._later[stage])}")
+        self.later = NamedSteps("w")
+        """Expressions of the variables."""
 
     def stages(self) -> list[dict[str, str]]:
         """From the table's cells to all that the scores read."""
         stages = [self.cells.selected, self.selected] if self.selected else []
-        for _, named in sorted(self._later.items()):
-            stages.append({name: name for name in stages[-1]} | {name: value for value, name in named.items()})
+        for added in self.later.columns():
+            stages.append({name: name for name in stages[-1]} | added)
         return stages
 
     def requirements(self) -> list[str]:
