@@ -17,7 +17,7 @@ FLAGGED = "flag"
 CLOCK = "h:mm:ss"
 """Stands for the unit of a duration or a time of day, which is stored as seconds."""
 
-_CLOCK = re.compile(r"[-+]?[0-9]{1,4}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?")
+_CLOCK = re.compile(r"[-+]?[0-9]{1,4}:[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?")
 _SYMBOL = r"(?:US|AU|CA|NZ|HK|[ACRS])?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]"
 _CURRENCY = rf"{_SYMBOL}|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł|Kč|Rs\.?"
 # A one-letter unit needs a space before it, since 5G and 10m are as likely to be labels.
@@ -78,6 +78,11 @@ def read_numeral(text: str) -> Numeral | None:
     }
     unit = FLAGGED if match["flags"] else match["before"] or match["after"]
     return Numeral(plain, unit) if plain else None
+
+
+def read_shape(shape: str) -> Numeral | None:
+    """Of a text with nines for its digits. Whether minutes and seconds are below 60 is for the caller to check."""
+    return read_numeral(shape.replace(":9", ":5"))
 
 
 def with_other_mark(text: str, mark: Mark) -> str:

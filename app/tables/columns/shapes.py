@@ -4,6 +4,7 @@
 single value, and the digits of all its cells are then put in place with array operations.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.tables.columns.dates import fields_of, match_date
-from app.tables.columns.numerals import CLOCK, Mark, Numeral, read_numeral, seconds_of, unit_fits
+from app.tables.columns.numerals import CLOCK, Mark, Numeral, read_shape, seconds_of, unit_fits
 from app.threads import Lazy
 
 Parsed = TypeVar("Parsed")
@@ -27,7 +28,7 @@ _ZERO, _NINE = b"09"
 _MAX_LENGTH = 400
 FIRST_TIME, END_OF_TIME = np.array(["0001-01-01", "10000-01-01"], "M8[us]").astype(np.int64).tolist()
 
-_numeral_of = lru_cache(4096)(read_numeral)
+_numeral_of = lru_cache(4096)(read_shape)
 _date_of = lru_cache(4096)(match_date)
 
 
@@ -86,7 +87,14 @@ class Shapes:
     @Lazy
     def numerals(self) -> list[tuple[str, Numeral, Indices]]:
         """Each shape that is a number, how it reads, and the texts that have it."""
-        return list(self._groups(_numeral_of))
+        found = []
+        for shape, numeral, indices in self._groups(_numeral_of):
+            # Minutes and seconds are below 60.
+            for colon in re.finditer(":", shape):
+                indices = indices[self._integers(shape, self._starts[indices], colon.end(), colon.end() + 2) < 60]
+            if len(indices):
+                found.append((shape, numeral, indices))
+        return found
 
     def numbers(self, mark: Mark, unit: str | None) -> pa.Array:
         """The texts as Arrow can cast them; null where one is not a number."""

@@ -51,19 +51,26 @@ def without_comments(
     # A line that is as wide as the table may be its header or a row, and then any after it are rows.
     rows = list(dropwhile(lambda index: not _may_be_row(lines[index], delimiter, table), marked))
     table[:0] = [Row(0, _cells(lines[index], delimiter)) for index in rows[1:]]
-    starts_here = reading.options.skip_rows is not None
-    marked = marked[:1] if starts_here else [index for index in marked if index not in rows[1:]]
+    marked = marked[: len(marked) - len(rows[1:])]
 
-    worded = [index for index in marked if any(map(str.isalnum, lines[index]))] or marked
+    def names_at(index: int) -> list[str] | None:
+        return None if reading.options.header is False else _names(lines[index], delimiter, table)
+
+    starts_here = reading.options.skip_rows is not None
+    worded = marked[:1] if starts_here else [index for index in marked if any(map(str.isalnum, lines[index]))] or marked
+    if len(worded) > 1 and _are_units(names_at(worded[-1])) and names_at(worded[-2]):
+        worded.pop()
     last = worded[-1]
-    names = None if reading.options.header is False else _names(lines[last], delimiter, table)
-    if names or starts_here or _may_be_row(lines[last], delimiter, table):
+    if names := names_at(last):
         marked.remove(last)
-    if names:
         lines[last] = _line_of(names, delimiter)
         if len(worded) > 1 and delimiter == WHITESPACE:
-            message = f"The last comment ({quoted(' '.join(names))}) was taken as the header."
+            message = f"The comment {quoted(' '.join(names))} was taken as the header."
             reading.warn("doubtful_header", f"{message} If it is none, set `header` to false.")
+    elif starts_here:
+        return [], lines
+    elif _may_be_row(lines[last], delimiter, table):
+        marked.remove(last)
     comments = [Row(first_line + index, [tidy(lines[index])]) for index in marked]
     for index in marked:
         lines[index] = "\n"
@@ -72,6 +79,11 @@ def without_comments(
 
 def _may_be_row(line: str, delimiter: str, table: Sequence[Row]) -> bool:
     return not _SURELY_A_COMMENT.match(line) and len(_cells(line, delimiter)) == len(table[0].cells)
+
+
+def _are_units(words: Sequence[str] | None) -> bool:
+    """Unlike names, they may repeat or stand in brackets."""
+    return words is not None and (len(set(words)) < len(words) or all(word.startswith(("(", "[")) for word in words))
 
 
 def _names(comment: str, delimiter: str, table: Sequence[Row]) -> list[str] | None:

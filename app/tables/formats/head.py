@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from app.spec.columns import loosely, match_columns
 from app.tables.columns.dates import match_date
-from app.tables.columns.numerals import FLAGGED, read_numeral
+from app.tables.columns.numerals import FLAGGED, read_numeral, read_shape
 from app.tables.columns.words import is_missing
 
 HEAD_ROWS = 120
@@ -56,7 +56,7 @@ def kind_of(cell: str) -> CellKind:
 def _kind_of_shape(shape: str) -> CellKind:
     if is_missing(shape):
         return "missing"
-    if "9" in shape and (read_numeral(shape) or match_date(shape, day_first=True)):
+    if "9" in shape and (read_shape(shape) or match_date(shape, day_first=True)):
         return "value"
     return "value" if shape.lower() in ("true", "false") else "word"
 

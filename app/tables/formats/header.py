@@ -77,12 +77,13 @@ def find_start(
             detail = f"`columns` has {len(options.columns)} name(s), but the file has {len(headers)} column(s)."
             raise Invalid("wrong_column_count", detail, field="columns")
         headers = options.columns
+    last_above = max(row.line for row in [top, *units, *comments])
     first_column = min(len(headers) - 1, *(row.cells.index(row.filled[0]) for row in [top, *body[:20]]))
     labels = Counter(row.cells[first_column] for row in body if first_column < len(row.cells))
     return TableStart(
         headers=headers,
         header_cells=top.cells if has_header else None,
-        data_line=next(row.line for row in head if row.line > [top, *units][-1].line) if has_header else top.line,
+        data_line=next(row.line for row in head if row.line > last_above) if has_header else top.line,
         n_fields=n_fields,
         value_columns=sample.value_columns,
         first_column=first_column,

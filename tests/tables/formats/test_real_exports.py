@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.errors import Invalid
 from app.tables.columns.values import converter
 
 SURVEY_MONKEY = (
@@ -71,6 +72,9 @@ def test_qualtrics_headers_are_no_respondents(tables, n_headers):
     [
         ("# x y z\n", " "),
         ("# Log\n#\n# moved in May, 1991, uphill\n#\n#   x   y   z\n#\n", "  "),
+        ("# made by a program\n#  x   y   z\n# --- --- ---\n", "  "),
+        ("# x y z\n# s m m\n", " "),
+        ("# x,y,z\n# (s),(m),(kg)\n", ","),
         ("# x y z\n", ","),
         ("# x,y,z\n", ","),
         ("#x,y,z\n", ","),
@@ -136,6 +140,14 @@ def test_durations_are_seconds_in_files_and_rows(tables):
 
 def test_one_telephone_number_among_labels_gets_no_warning(tables):
     assert tables.cells(["email", "post"] * 15 + ["+4915112345678"]).codes == []
+
+
+def test_minutes_and_seconds_are_below_sixty(tables):
+    assert tables.cells(["12:60:00", "1:00:99", "10:75:80"]).types[1] == "categorical"
+    stored = tables.cells(["1:59:59"] * 3 + ["1:99:00"])
+    assert stored.data["x"] == [7199] * 3 + [None]
+    with pytest.raises(Invalid):
+        converter(stored.column("x"))("1:99:00")
 
 
 def test_minutes_and_seconds_alone_are_ambiguous(tables):
