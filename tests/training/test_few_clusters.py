@@ -54,6 +54,15 @@ def test_a_clusters_own_effect_has_no_error_and_the_rest_keep_theirs(fit, n_trea
     assert report.coefficients[2].p_value == pytest.approx(theirs.pvalues["x"])
 
 
+def test_another_label_with_as_many_levels_is_not_taken_for_the_clusters(fit):
+    # The first product is sold by one firm alone, and the other 39 by several.
+    product = np.where(FIRM == 0, 99, (FIRM + 7 * YEAR) % 39)
+    report = fit(panel(0) | {"product": product}, **CLUSTERED, features=["x", "C(product)"]).report
+    warning = notice(report, "few_clusters")
+    assert len(lacking(report)) == 1
+    assert (warning.severity, "own effect" in warning.message) == ("warning", False)
+
+
 @pytest.mark.parametrize("spec", [{"inference": {"covariance": "hc1"}}, {"inference": {"covariance": "hc3"}}])
 @pytest.mark.parametrize("level", ["a", "z"])
 def test_a_level_of_one_row_has_no_robust_error_even_as_the_reference(fit, spec, level):

@@ -120,6 +120,7 @@ def test_chance_alone_is_seldom_called_miscalibrated():
 def test_a_real_shift_is_called_miscalibrated():
     assert share_warned(lambda r: (r.random(1500) < np.where(LATE, 0.03, 0.15), None), [0, 1]) > 0.95
     assert share_warned(lambda r: (r.gamma(2, np.where(LATE, 1.4, 1)), None)) > 0.95
+    assert share_warned(lambda r: (r.gamma(2, np.where(LATE, 1.4, 1)), LATE * 1)) > 0.95
 
 
 def test_imbalanced_names_positive_class_where_the_rare_class_is_the_other_one(fit):

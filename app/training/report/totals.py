@@ -1,12 +1,14 @@
 """Whether the predictions for some held-out rows add up to what happened in them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
 from app.compute.arrays import Floats, Ints
+from app.compute.metrics.ranking import dot
 from app.compute.metrics.scores import Scores, chunks
 from app.errors import Notice
 from app.spec.base import Label
@@ -17,20 +19,22 @@ _FAR = 0.1
 _BY_CHANCE = 0.001
 
 
-class _Sums(NamedTuple):
+@dataclass
+class _Sums:
+    """Over the rows. The means are by each row's share of the weight, and the variances by its square."""
+
     weight: float
-    # Weighted means.
-    predicted: float
-    actual: float
-    predicted_size: float
-    actual_size: float
-    mean_square: float
-    # Sums over the rows, by their squared shares of the weight, of 1, the error, its square and p(1 - p).
-    unit_variance: float
-    error_moment: float
-    error_variance: float
-    binomial_variance: float
-    of_groups: Floats | None
+    predicted: float = 0
+    actual: float = 0
+    predicted_size: float = 0
+    actual_size: float = 0
+    mean_square: float = 0
+    unit_variance: float = 0
+    """Of the mean of errors whose variance is 1."""
+    error_moment: float = 0
+    error_variance: float = 0
+    binomial_variance: float = 0
+    of_groups: Floats | None = None
     """Each group's share of the weight, and its part of the mean error."""
 
 
@@ -61,8 +65,10 @@ def miscalibrated(
         return []
     frequency = spec.weight_type == "frequency"
     far = []
-    # Of two classes, one's total settles the other's.
-    outputs = [None] if classes is None else range(len(classes) == 2, len(classes))
+    outputs: Sequence[int | None] = [None]
+    if classes is not None:
+        # Of two classes, one's total settles the other's.
+        outputs = [1] if len(classes) == 2 else range(len(classes))
     for output in outputs:
         known = None if train is None else _sums(train, output, None, frequency=frequency)
         gap = _gap(_sums(scores, output, groups, frequency=frequency), known, shares=output is not None, logged=logged)
@@ -85,47 +91,50 @@ def miscalibrated(
 @np.errstate(all="ignore")
 def _sums(scores: Scores, output: int | None, groups: Ints | None, *, frequency: bool) -> _Sums:
     """For the class `output`, if there are classes. A chunk at a time, since a job keeps few bytes for each row."""
-    sums = np.zeros(10)
-    of_groups = None if groups is None else np.zeros((2, groups.max() + 1))
+    sums = _Sums(len(scores.rows) if scores.weights is None else scores.weights.sum())
+    if groups is not None:
+        sums.of_groups = np.zeros((2, groups.max() + 1))
     for rows in chunks(len(scores.rows)):
         chunk = scores.take(rows) if output is None else scores.take(rows).against_rest(output)
-        weights = chunk.weights_or_ones
+        shares = chunk.weights_or_ones / sums.weight
         # A frequency weight stands for that many rows, whose errors do not move together.
-        squares = weights if frequency else weights**2
-        predicted, actual = chunk.predicted, chunk.actual
-        errors = actual - predicted
-        sums[:6] += (
-            np.array([np.ones_like(errors), predicted, actual, abs(predicted), abs(actual), errors**2]) @ weights
-        )
-        sums[6:] += np.array([np.ones_like(errors), errors, errors**2, predicted * (1 - predicted)]) @ squares
-        if groups is not None and of_groups is not None:
-            np.add.at(of_groups[0], groups[rows], weights)
-            np.add.at(of_groups[1], groups[rows], weights * errors)
-    total = sums[0]
-    return _Sums._make(
-        [total, *sums[1:6] / total, *sums[6:] / total**2, None if of_groups is None else of_groups / total]
-    )
+        squares = shares / sums.weight if frequency else shares**2
+        errors = chunk.actual - chunk.predicted
+        sums.predicted += dot(chunk.predicted, shares)
+        sums.actual += dot(chunk.actual, shares)
+        sums.predicted_size += dot(np.abs(chunk.predicted), shares)
+        sums.actual_size += dot(np.abs(chunk.actual), shares)
+        sums.mean_square += dot(errors**2, shares)
+        sums.unit_variance += squares.sum()
+        sums.error_moment += dot(errors, squares)
+        sums.error_variance += dot(errors**2, squares)
+        sums.binomial_variance += dot(chunk.predicted * (1 - chunk.predicted), squares)
+        if groups is not None and sums.of_groups is not None:
+            np.add.at(sums.of_groups[0], groups[rows], shares)
+            np.add.at(sums.of_groups[1], groups[rows], shares * errors)
+    return sums
 
 
 @np.errstate(all="ignore")
-def _gap(own: _Sums, train: _Sums | None, *, shares: bool, logged: bool) -> _Gap:
+def _gap(sums: _Sums, train: _Sums | None, *, shares: bool, logged: bool) -> _Gap:
     """Chance is judged by the largest of the variances that the rows, the model, the groups and training suggest."""
-    gap = own.actual - own.predicted
-    variances = [own.error_variance - 2 * gap * own.error_moment + gap**2 * own.unit_variance]
-    df = 1 / own.unit_variance - 1
+    gap = sums.actual - sums.predicted
+    variances = [sums.error_variance - 2 * gap * sums.error_moment + gap**2 * sums.unit_variance]
+    df = 1 / sums.unit_variance - 1
     if shares:
-        variances.append(own.binomial_variance)
-    if own.of_groups is not None:
-        sizes, errors = own.of_groups
+        variances.append(sums.binomial_variance)
+    # One group alone cannot show how groups vary.
+    if sums.of_groups is not None and np.count_nonzero(sums.of_groups[0]) > 1:
+        sizes, errors = sums.of_groups
         concentration = sizes @ sizes
         variances.append(np.square(errors - gap * sizes).sum() / (1 - concentration))
         df = min(df, 1 / concentration - 1)
     variance = max(*variances, 0)
     if train is not None:
         # The training rows' own total is a matter of chance too.
-        variance = max(variance, train.mean_square * own.unit_variance) * (1 + own.weight / train.weight)
+        variance = max(variance, train.mean_square * sums.unit_variance) * (1 + sums.weight / train.weight)
     if shares:
-        size = max(min(own.predicted, 1 - own.predicted), min(own.actual, 1 - own.actual))
+        size = max(min(sums.predicted, 1 - sums.predicted), min(sums.actual, 1 - sums.actual))
     else:
-        size = 1 if logged else max(own.predicted_size, own.actual_size)
-    return _Gap(2 * stdtr(df, -abs(gap) / np.sqrt(variance)), own.predicted, own.actual, abs(gap) / size)
+        size = 1 if logged else max(sums.predicted_size, sums.actual_size)
+    return _Gap(2 * stdtr(df, -abs(gap) / np.sqrt(variance)), sums.predicted, sums.actual, abs(gap) / size)

@@ -1,5 +1,6 @@
 """Warnings that say why standard errors are null, or rest on little. `collinear` and `separation` say it themselves."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -75,19 +76,28 @@ def _few_clusters(
     shared: SharedDesign, name: str, count: int, support: Support, lacking: Bools, corrected: Bools, terms: list[str]
 ) -> Iterator[Notice]:
     # The clusters' own effects are there to be taken out, and nobody needs their errors.
-    widths = shared.widths[-1]
-    of_clusters = np.repeat(widths >= max(count - 1, 2), widths)
-    own = lacking & np.append(of_clusters.any(), of_clusters)
-    sentences = [_findings("clusters", "one or two clusters", support, lacking & ~own, corrected, terms)]
+    excused = lacking & _effects_of_clusters(shared, name, count)
+    lacking = lacking & ~excused
+    sentences = [_findings("clusters", "one or two clusters", support, lacking, corrected, terms)]
     if count < _FEW_CLUSTERS:
         sentences.append(f"With fewer than {_FEW_CLUSTERS}, clustered standard errors tend to be too small.")
-    severe = count < _FEW_CLUSTERS or ((lacking & ~own) | corrected)[1:].any()
-    if own.any():
-        names = listed([terms[column] for column in np.flatnonzero(own)])
+    severe = count < _FEW_CLUSTERS or (lacking | corrected)[1:].any()
+    if excused.any():
+        names = listed([terms[column] for column in np.flatnonzero(excused)])
         sentences.append(f"A cluster's own effect has no clustered error, so there is none for {names}.")
     if any(sentences):
         message = " ".join([f"{name!r} has {count:,} clusters.", *filter(None, sentences)])
         yield Notice(code="few_clusters", severity="warning" if severe else "note", message=message, column=name)
+
+
+def _effects_of_clusters(shared: SharedDesign, name: str, count: int) -> Bools:
+    """The columns of terms that have one for each cluster. The constant is then the first cluster's."""
+    # A number becomes a label through an expression, such as C(firm).
+    mention = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+    widths = shared.widths[-1]
+    named = [any(map(mention.search, columns)) for columns in shared.candidate.layout.term_columns]
+    of_clusters = np.repeat(np.array(named, bool) & (widths >= max(count - 1, 2)), widths)
+    return np.append(of_clusters.any(), of_clusters)
 
 
 def _findings(units: str, too_few: str, support: Support, lacking: Bools, corrected: Bools, terms: list[str]) -> str:
