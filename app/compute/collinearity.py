@@ -13,12 +13,10 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from app.compute.arrays import EPSILON, Bools, Floats, Ints
-from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import Moments
-from app.compute.design.pieces import pieces, weights_of
 from app.compute.design.scaling import Scaling
 from app.compute.design.shape import is_wide
-from app.compute.design.whitening import Whitening, row_products
+from app.compute.design.whitening import Whitening, summed_row_products
 from app.compute.problem import Problem
 
 # How well a cell is known, beside its size. Spreadsheets and R write 15 digits, and powers multiply the error.
@@ -136,9 +134,10 @@ def _resolve(
 ) -> tuple[Floats, Floats]:
     """Sorts doubtful combinations into whitened ones and an orthonormal null space, with a pass for each round."""
     scaling = problem.scalings[fold]
+    train = problem.folds[fold].train
     unstable = null = doubtful[:, :0]
     while doubtful.shape[1]:
-        cross, inner = problem.design.blocks.total(_measure, problem.folds[fold].train, _to_base(scaling, doubtful))
+        cross, inner = problem.design.blocks.total(summed_row_products, train, _to_base(scaling, doubtful))
         settled = np.hstack([stable, unstable])
         overlap = settled.T @ (scaling.to_base.T @ cross.T) / weight
         cleared, doubtful, vanished = _sort(doubtful - settled @ overlap, inner / weight, overlap, rounding)
@@ -164,16 +163,6 @@ def _sort(combinations: Floats, inner: Floats, overlap: Floats, rounding: Floats
     clear, doubtful = _split_spectrum(scaled, _CLEAR_MEASURED)
     units = combinations[:, kept] / sizes[kept]
     return units @ clear, units @ doubtful, combinations[:, ~kept]
-
-
-def _measure(block: DesignBlock, train: Bools, combinations: Floats) -> tuple[Floats, Floats]:
-    cross = np.zeros(combinations.shape)
-    inner = np.zeros((len(combinations), len(combinations)))
-    for piece in pieces(block, train, len(combinations)):
-        piece_cross, piece_inner = row_products(piece, combinations, weights_of(piece))
-        cross += piece_cross
-        inner += piece_inner
-    return cross, inner
 
 
 def _involved(scaling: Scaling, root: Floats, null: Floats, rounding: Floats) -> Bools:

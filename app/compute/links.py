@@ -13,6 +13,12 @@ Link = Literal["identity", "log", "logit", "softmax", "one_vs_rest"]
 sigmoid = expit
 
 
+def sigmoid_slope(z: Floats) -> Floats:
+    """p (1 - p), in a form that keeps its digits where p is near 1."""
+    odds = np.exp(-np.abs(z))
+    return odds / (1 + odds) ** 2
+
+
 def softmax(z: Floats) -> Floats:
     """Class probabilities from scores (..., classes, n)."""
     shares = np.exp(z - z.max(axis=-2, keepdims=True))

@@ -1,10 +1,17 @@
-"""Weighted quantiles for callers with their own rule for ties. `np.quantile` rescales weights, which can move a tie."""
+"""Weighted quantiles, for which a weight of k is k copies of its value.
 
+`np.quantile` takes weights too, but rescales them, which can move a tie.
+"""
+
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from app.compute.arrays import Floats
+
+_TIE = 1e-12
+"""A sum of weights that misses a level by this share of it has reached it."""
 
 
 class WeightedValues:
@@ -19,9 +26,22 @@ class WeightedValues:
         return self._values[self._order[np.searchsorted(self._cumulative[:-1], weight, side)]]
 
 
-def weighted_median(values: Floats, weights: Floats) -> float:
-    """As if each value were repeated in proportion to its weight, which is above 0."""
-    if weights.min() == weights.max():
-        return float(np.median(values))
+def lower_quantiles(values: Floats, weights: Floats | None, levels: Floats) -> Floats:
+    """Each is the least of the values that has its level of the weight at or below it."""
+    if weights is None:
+        # A full sort is quicker than partitioning at hundreds of levels.
+        return np.sort(values)[np.ceil(levels * len(values) * (1 - _TIE)).astype(np.intp) - 1]
     weighted = WeightedValues(values, weights)
-    return float(weighted.at(weighted.total / 2 * np.array([1 - 1e-12, 1 + 1e-12])).mean())
+    return weighted.at(levels * weighted.total * (1 - _TIE))
+
+
+def quantiles(values: Floats, weights: Floats | None, levels: Sequence[float]) -> Floats:
+    """Equal weights give NumPy's. Otherwise a level that falls between two values gives their mean."""
+    if weights is None or weights.min() == weights.max():
+        return np.quantile(values, levels)
+    weighted = WeightedValues(values, weights)
+    return weighted.at(np.outer([1 - _TIE, 1 + _TIE], levels) * weighted.total).mean(axis=0)
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    return float(quantiles(values, weights, [0.5])[0])

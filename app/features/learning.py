@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.quantiles import quantiles
 from app.compute.resampling import Cells
 from app.features.column_map import Coding
 from app.features.encoding import Encoding, LabelVariable, NumberVariable, Variable
@@ -120,7 +121,7 @@ class Learner:
         values, known = self._read(variable)
         seen, weights = self._among(values, known & rows)
         median = self._preprocess.missing == "median"
-        fill = _quantiles(seen, weights, [0.5])[0] if median else np.average(seen, weights=weights)
+        fill = quantiles(seen, weights, [0.5])[0] if median else np.average(seen, weights=weights)
         return float(fill), float(seen.min()), float(seen.max())
 
     def _read(self, variable: Variable) -> tuple[Floats, Bools]:
@@ -136,7 +137,7 @@ class Learner:
         return values[chosen], None if self._weights is None else self._weights[chosen]
 
     def _fold_quantiles(self, values: Floats, known: Bools, trains: Sequence[Bools], shares: Sequence[float]) -> Floats:
-        return np.array([_quantiles(*self._among(values, known & self._cells.rows_in(t)), shares) for t in trains])
+        return np.array([quantiles(*self._among(values, known & self._cells.rows_in(t)), shares) for t in trains])
 
     def _fills(self, values: Floats, known: Bools, trains: Sequence[Bools]) -> Floats:
         if self._preprocess.missing == "median":
@@ -187,12 +188,3 @@ class Learner:
         reference_slot = int(slots[reference]) if reference is not None and weights[reference] else 0
         coding = Coding(slots, totals / totals.sum(), reference_slot if drop_first else None)
         return Levels(names, kept, pooled, missing_level, coding)
-
-
-def _quantiles(values: Floats, weights: Floats | None, shares: Sequence[float]) -> Floats:
-    if weights is None or weights.min() == weights.max():
-        return np.quantile(values, shares)
-    # The mean of the quantile from below and from above, so that a median equals that of the repeated rows.
-    below = np.quantile(values, shares, weights=weights, method="inverted_cdf")
-    above = -np.quantile(-values, 1 - np.array(shares), weights=weights, method="inverted_cdf")
-    return (below + above) / 2

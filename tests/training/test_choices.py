@@ -71,3 +71,13 @@ def test_a_fold_that_alone_is_separated_gets_a_ridge_tuned_on_its_own_rows(fit):
     intercept, slope = estimates(ridge)
     assert trained.scores["cv"].log_odds[held_out] == pytest.approx(intercept + slope * x[held_out], rel=1e-2)
     assert fit(table, **trained.report.spec.model_dump()).report.metrics == trained.report.metrics
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_level_that_separates_only_the_refit_gets_the_ridge_too(fit, refit):
+    random = np.random.default_rng(0)
+    rows = np.arange(200)
+    table = {"t": rows, "g": np.where(rows == 199, "new", np.where(rows % 2, "a", "b")), "y": random.random(200) < 0.5}
+    report = fit(table, features=["g"], split={"test": 0.2, "time": "t", "refit": refit}).report
+    assert report.spec.penalty.type == ("ridge" if refit else "none")
+    assert ("penalty_added" in [notice.code for notice in report.warnings]) == refit

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Bools, Floats
 from app.compute.design import products
 from app.compute.design.matrix import DesignBlock
+from app.compute.design.pieces import pieces, weights_of
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,17 @@ class Whitening:
         gram = np.empty((outputs, rank, outputs, rank))
         gram[first, :, second] = gram[second, :, first] = by_pair
         return gram.reshape(outputs * rank, outputs * rank)
+
+
+def summed_row_products(block: DesignBlock, train: Bools, combinations: Floats) -> tuple[Floats, Floats]:
+    """`row_products` over the training cells, at the rows' weights."""
+    cross = np.zeros(combinations.shape)
+    inner = np.zeros((len(combinations), len(combinations)))
+    for piece in pieces(block, train, len(combinations)):
+        piece_cross, piece_inner = row_products(piece, combinations, weights_of(piece))
+        cross += piece_cross
+        inner += piece_inner
+    return cross, inner
 
 
 def row_products(block: DesignBlock, combinations: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -20,7 +20,7 @@ def clustered_meat(blocks: Blocks[DesignBlock], row_scores: RowScores, size: int
 
     With two, rows that share both have been counted twice, and are taken away once (Cameron, Gelbach and Miller).
     """
-    meat = sum((_one_way(blocks, row_scores, size, own) for own in clusters), np.zeros((size, size)))
+    meat = sum((_one_way(blocks, row_scores, size, way) for way in clusters), np.zeros((size, size)))
     return meat - _one_way(blocks, row_scores, size, _crossed(*clusters)) if len(clusters) == 2 else meat
 
 

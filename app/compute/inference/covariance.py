@@ -53,7 +53,7 @@ class Method:
     @property
     def n_clusters(self) -> int | None:
         """The fewer, of two ways."""
-        return min((int(own.max()) + 1 for own in self.clusters), default=None)
+        return min((int(way.max()) + 1 for way in self.clusters), default=None)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,11 @@ class TargetDomain:
 ANY_NUMBER = TargetDomain("a number", np.isnan)
 
 
+def deviance_parameters(power: float, theta: float | Floats = np.inf, *, binomial: bool = False) -> dict[str, Any]:
+    """All of them, so that two losses agree on these only if they have the same deviance."""
+    return {"deviance_power": power, "theta": theta, "binomial": binomial}
+
+
 class Loss(ABC):
     """A subclass must state each attribute that has no value here.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.links import Link, sigmoid, softmax
+from app.compute.links import Link, sigmoid, sigmoid_slope, softmax
 from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
 
 
@@ -46,8 +46,7 @@ class Logistic(ClassLoss):
         return value, odds
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        odds = np.exp(-np.abs(z))
-        return odds / (1 + odds) ** 2
+        return sigmoid_slope(z)
 
     def multinomial(self, n_classes: int) -> Loss:
         return Multinomial(n_classes)

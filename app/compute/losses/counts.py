@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import betaln, digamma, xlog1py, xlogy
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.links import sigmoid
-from app.compute.losses.base import Loss, TargetDomain
+from app.compute.links import sigmoid, sigmoid_slope
+from app.compute.losses.base import Loss, TargetDomain, deviance_parameters
 from app.compute.losses.log_link import NEVER_NEGATIVE
 
 _LEAST_THETA = 1e-8
@@ -45,13 +45,11 @@ class NegativeBinomial(Loss):
         ratio = np.exp(log_ratio)
         excess = np.where(positive, y * np.expm1(log_ratio), ratio)
         mean = ratio * np.where(positive, y, 1)
-        return (y + theta) * _log_of_ratio(mean + theta, y + theta, excess) - y * log_ratio, theta * excess / (
-            mean + theta
-        )
+        value = (y + theta) * _log_of_ratio(mean + theta, y + theta, excess) - y * log_ratio
+        return value, theta * excess / (mean + theta)
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        odds = np.exp(-np.abs(z - np.log(self._size)))
-        return (y + self._size) * odds / (1 + odds) ** 2
+        return (y + self._size) * sigmoid_slope(z - np.log(self._size))
 
     def information(self, y: Floats, z: Floats) -> Floats:
         return self._size * sigmoid(z - np.log(self._size))
@@ -65,7 +63,7 @@ class NegativeBinomial(Loss):
         return NegativeBinomial(self.theta[folds]) if isinstance(self.theta, np.ndarray) else self
 
     def metric_parameters(self) -> dict[str, Any]:
-        return {"deviance_power": 1.0, "theta": self._size}
+        return deviance_parameters(1.0, self._size)
 
     @property
     def estimated_parameter(self) -> str | None:
@@ -128,8 +126,7 @@ class Binomial(Loss):
         return log_total - share * log_ratio, sign * (sigmoid(score) - share)
 
     def curvature(self, y: Floats, z: Floats) -> Floats:
-        odds = np.exp(-np.abs(z))
-        return odds / (1 + odds) ** 2
+        return sigmoid_slope(z)
 
     def saturated_log_likelihood(self, y: Floats, weights: Floats, dispersion: float | Floats) -> float:
         successes, failures = weights * y, weights * (1 - y)
@@ -137,7 +134,7 @@ class Binomial(Loss):
         return float((ways + xlogy(successes, y) + xlog1py(failures, -y)).sum())
 
     def metric_parameters(self) -> dict[str, Any]:
-        return {"deviance_power": 1.0, "theta": -1.0}
+        return deviance_parameters(1.0, binomial=True)
 
 
 def _log_of_ratio(top: Floats, bottom: Floats, difference: Floats) -> Floats:

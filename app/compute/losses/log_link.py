@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln, log_wright_bessel, xlogy
 
 from app.compute.arrays import Floats
-from app.compute.losses.base import Loss, TargetDomain
+from app.compute.losses.base import Loss, TargetDomain, deviance_parameters
 
 # Not lambdas, since a loss is pickled for the workers.
 NEVER_NEGATIVE = TargetDomain("never negative", partial(np.greater, 0), needs_positive=True)
@@ -44,7 +44,7 @@ class PowerVariance(Loss):
         return float(weights @ _log_density(y, self.power, dispersion))
 
     def metric_parameters(self) -> dict[str, Any]:
-        return {"deviance_power": self.power, "theta": np.inf}
+        return deviance_parameters(self.power)
 
     def _terms(self, y: Floats, z: Floats) -> tuple[Floats, Floats]:
         return np.exp((2 - self.power) * z), y * np.exp(np.minimum((1 - self.power) * z, 700))

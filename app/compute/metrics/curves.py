@@ -13,6 +13,7 @@ from app.compute.metrics.ranking import NORMAL_95, ORIGIN, Points, Ranking, auc_
 from app.compute.metrics.rates import Binning
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import plain
+from app.compute.quantiles import lower_quantiles
 
 Merit = Callable[[Floats, Floats, Floats, Floats], Floats]
 """From tp, fp, fn and tn; higher is better."""
@@ -80,7 +81,7 @@ def calibration(
     weights = scores.weights_or_ones
     edges: Floats = np.arange(1, bins) / bins
     if strategy == "quantile":
-        edges = _quantiles(scores.predicted, scores.weights, edges)
+        edges = lower_quantiles(scores.predicted, scores.weights, edges)
     index = np.searchsorted(edges, scores.predicted)
     counts = np.bincount(index)
 
@@ -159,7 +160,7 @@ def residuals(scores: Scores, max_points: int = MAX_POINTS) -> dict[str, Any]:
     points = min(len(residual), _QUANTILE_POINTS)
     levels = (np.arange(points) + 0.5) / points
     tails = _tail_levels(len(residual), points)
-    quantiles = _quantiles(residual, scores.weights, np.concatenate([levels, [0.25, 0.5, 0.75], tails]))
+    quantiles = lower_quantiles(residual, scores.weights, np.concatenate([levels, [0.25, 0.5, 0.75], tails]))
     if len(tails):
         # However little they weigh.
         quantiles[[points + 3, -1]] = residual.min(), residual.max()
@@ -232,13 +233,6 @@ def _best(ranking: Ranking, merit: Merit, *, with_origin: bool = False) -> Point
     first = 0 if with_origin else 1
     finalists = join(winner(stretch.at(slice(first, None))) for stretch in ranking.sweep())
     return winner(finalists) if len(finalists.taken) else None
-
-
-def _quantiles(values: Floats, weights: Floats | None, levels: Floats) -> Floats:
-    if weights is None:
-        # A full sort is quicker than partitioning at hundreds of levels.
-        return np.sort(values)[np.ceil(levels * len(values) - 1e-9).astype(np.intp) - 1]
-    return np.quantile(values, levels, weights=weights, method="inverted_cdf")
 
 
 def _wilson_interval(rate: Floats, n: Floats) -> tuple[Floats, Floats]:

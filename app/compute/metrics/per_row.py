@@ -21,7 +21,9 @@ class MetricOptions:
     deviance_power: float | None = None
     """1 is Poisson, 2 is gamma, and between them is Tweedie. Without it there is no `deviance`."""
     theta: float = np.inf
-    """At power 1 the variance is mean + mean² / theta: infinite for Poisson's, and -1 for a share of trials."""
+    """At power 1 the variance is mean + mean² / theta, which is infinite for Poisson's."""
+    binomial: bool = False
+    """Whether the deviance is instead that of a share of trials."""
     centred: bool = True
     """False measures r2 against zero rather than against the mean."""
     frequency: bool = False
@@ -111,11 +113,13 @@ def _deviance(rows: RowErrors) -> Floats:
     power = rows.options.deviance_power
     assert power is not None
     if power == 1:
+        of_events = y * np.log(np.where(y == 0, 1, y / mean))
         theta = rows.options.theta
-        excess = rows.residual
+        if rows.options.binomial:
+            return 2 * (of_events + (1 - y) * np.log1p(np.where(y == 1, 0, -rows.residual / (1 - mean))))
         if np.isfinite(theta):
-            excess = (y + theta) * np.log1p(np.where(y == -theta, 0, rows.residual / (mean + theta)))
-        return 2 * (y * np.log(np.where(y == 0, 1, y / mean)) - excess)
+            return 2 * (of_events - (y + theta) * np.log1p(rows.residual / (mean + theta)))
+        return 2 * (of_events - rows.residual)
     if power == 2:
         return 2 * (rows.residual / mean - np.log(y / mean))
     a, b = 1 - power, 2 - power

@@ -43,8 +43,8 @@ def _shared_options(first: ScoredModel, second: ScoredModel) -> tuple[MetricOpti
         if len(values) > 1:
             differing.append(name)
     # No deviance lies midway between the binomial's and a negative binomial's, and Poisson's suits them all.
-    if first.options.theta != second.options.theta:
-        shared["theta"] = math.inf
+    if (first.options.theta, first.options.binomial) != (second.options.theta, second.options.binomial):
+        shared |= {"theta": math.inf, "binomial": False}
         differing.append("theta")
     return replace(first.options, frequency=first.options.frequency and second.options.frequency, **shared), differing
 

@@ -35,7 +35,7 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
         parts.append(try_points(driver, part_of(tick, 1 - left, left * (1 - _SHARE_LEFT)), stages.popleft()))
         trial = _joined(parts)
         losses = [sign * curve.mean for curve in [trial.curve, *trial.inner.values()]]
-        going = [own for own in losses if _turn(own) is None]
+        going = [curve for curve in losses if _turn(curve) is None]
         if not going:
             break
         if len(stages) > 1 and all(map(_has_levelled, going)):

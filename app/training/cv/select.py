@@ -16,7 +16,7 @@ from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment, Rows, set_up, with_coefficients_counted
 from app.training.cv.score import Curve, Trial
 from app.training.cv.search import try_candidate
-from app.training.cv.wild_rows import MATTERS, as_loss, suspect, wild_rows
+from app.training.cv.wild_rows import clearly_better, suspect, wild_rows
 from app.training.data.splits import check_training_rows
 from app.training.plan.grid import complexity
 from app.training.plan.plan import Plan
@@ -79,7 +79,8 @@ def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     if not len(rows):
         return plain
     without = _tune(replace(experiment, unscored=tuple(rows.tolist())), source, no_tick)
-    return without if _clearly_better(experiment, without, plain.final) else plain
+    chosen, other = (without.trials[pick.candidate].curve.folds[:, pick.point] for pick in (without.final, plain.final))
+    return without if clearly_better(experiment, chosen, other) else plain
 
 
 def tune_winner_alone(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
@@ -94,17 +95,6 @@ def tune_winner_alone(experiment: Experiment, source: Source, tick: Tick) -> Tun
     plan = with_coefficients_counted(replace(experiment.plan, candidates=[winner]), rows)
     alone = replace(set_up(plan, rows), tuning_options=experiment.tuning_options)
     return replace(tune(alone, source, part_of(tick, 0.7, 0.3)), won=contest)
-
-
-def _clearly_better(experiment: Experiment, tuning: Tuning, other: Pick) -> bool:
-    """Whether its choice beats `other` on its own folds, by a margin that matters and beyond chance."""
-    chosen, others = (
-        as_loss(experiment, tuning.trials[pick.candidate].curve.folds[:, pick.point]) for pick in (tuning.final, other)
-    )
-    assert chosen is not None and others is not None
-    gain = Curve.over_folds((others - chosen)[:, None], np.ones(len(chosen)), len(experiment.scheme.repeats) or 1)
-    # A coarse search may not have come by `other` again.
-    return bool(np.isnan(gain.mean[0]) or gain.mean[0] > max(MATTERS * np.nanmean(chosen), gain.std_error[0]))
 
 
 def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:

@@ -14,16 +14,18 @@ from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
 from app.training.cv.score import Curve, held_out_scores
 
-MATTERS = 0.02
+_MATTERS = 0.02
 """A gain, as a share of the loss, below which the plain choice stands."""
 _MOST = 3
 """More rows than this are a tail, which a model ought to be judged on."""
 _TIMES_THE_MEAN = 30
 _SHARE_OF_THE_REST = 0.1
-_FAR = 3
+_TIMES_AS_SURE = 3
+_TIMES_THE_CONSTANTS_LOSS = 3
+_TIMES_THE_MEDIAN = 9
 
 
-def as_loss(experiment: Experiment, values: Floats) -> Floats | None:
+def _as_loss(experiment: Experiment, values: Floats) -> Floats | None:
     """Values of the tuning metric, in proportion to a mean loss of the rows. None for a metric that is no such mean."""
     metric = experiment.plan.metric
     if metric in ("r2", "rmse"):
@@ -39,7 +41,7 @@ def suspect(experiment: Experiment, curves: list[Curve], chosen: tuple[int, int]
     least_excess = max(_SHARE_OF_THE_REST, _TIMES_THE_MEAN / held_out.sum()) / 2
     calm, spoiled = [], []
     for curve in curves:
-        losses = as_loss(experiment, curve.folds)
+        losses = _as_loss(experiment, curve.folds)
         if losses is None:
             return None
         # A fold that held only a row that is not scored, or whose target is constant, may have no score at all.
@@ -47,9 +49,9 @@ def suspect(experiment: Experiment, curves: list[Curve], chosen: tuple[int, int]
         n_calm = max(len(losses) - _MOST * experiment.plan.request.cv.repeats, (len(losses) + 1) // 2)
         calm.append(np.sort(losses, axis=0)[:n_calm].mean(axis=0))
         spoiled.append(np.where(losses.mean(axis=0) > calm[-1] * (1 + least_excess), calm[-1], np.inf))
-    candidate = int(np.argmin([own.min() for own in spoiled]))
+    candidate = int(np.argmin([by_point.min() for by_point in spoiled]))
     point = int(spoiled[candidate].argmin())
-    return (candidate, point) if spoiled[candidate][point] * (1 + MATTERS) < calm[chosen[0]][chosen[1]] else None
+    return (candidate, point) if spoiled[candidate][point] * (1 + _MATTERS) < calm[chosen[0]][chosen[1]] else None
 
 
 @np.errstate(all="ignore")
@@ -73,10 +75,20 @@ def wild_rows(driver: FoldDriver, point: int) -> Ints:
     return scores.rows[wild & blamed]
 
 
+def clearly_better(experiment: Experiment, chosen: Floats, other: Floats) -> bool:
+    """Whether one choice's scores on the folds beat another's, by a margin that matters and beyond chance."""
+    chosen_losses, other_losses = _as_loss(experiment, chosen), _as_loss(experiment, other)
+    assert chosen_losses is not None and other_losses is not None
+    gains = (other_losses - chosen_losses)[:, None]
+    gain = Curve.over_folds(gains, np.ones(len(gains)), len(experiment.scheme.repeats) or 1)
+    # A coarse search may not have come by the other again.
+    return bool(np.isnan(gain.mean[0]) or gain.mean[0] > max(_MATTERS * np.nanmean(chosen_losses), gain.std_error[0]))
+
+
 def _far_from_the_rest(scores: Scores, rest: Ints) -> Bools:
     """A class predicted wrongly, but no more surely than others are, is fair evidence against overconfidence."""
     sureness = -np.log(scores.predicted.min(axis=1)) if scores.predicted.ndim == 2 else _size_of_log_odds(scores)
-    return sureness > _FAR * sureness[rest].max()
+    return sureness > _TIMES_AS_SURE * sureness[rest].max()
 
 
 def _size_of_log_odds(scores: Scores) -> Floats:
@@ -88,4 +100,4 @@ def _of_ordinary_target(scores: Scores, losses: Floats, metric: str, options: Me
     mean = np.full_like(scores.actual, np.average(scores.actual, weights=scores.weights))
     of_constant = row_losses(metric, scores.actual, mean, None, options)
     assert of_constant is not None
-    return of_constant < np.maximum(losses / _FAR, _FAR**2 * np.median(of_constant))
+    return of_constant < np.maximum(losses / _TIMES_THE_CONSTANTS_LOSS, _TIMES_THE_MEDIAN * np.median(of_constant))

@@ -69,9 +69,8 @@ class BoostingKind(MatrixKind):
         # The library has no public way to its trees, so a test holds these arrays to its `predict`.
         fitted_bases = estimator._baseline_prediction.ravel()
         scale = 1.0 if rows.n_classes else float(np.ldexp(1.0, -units.exponent[0]))
-        fitted_trees = [
-            [_as_tree(each.nodes, scale) for each in own] for own in zip(*estimator._predictors, strict=True)
-        ]
+        by_output = zip(*estimator._predictors, strict=True)
+        fitted_trees = [[_as_tree(tree.nodes, scale) for tree in trees] for trees in by_output]
         if count_outputs(rows.n_classes) == 1:
             bases = fitted_bases if rows.n_classes else units.undo(fitted_bases, 0)
             return MatrixFit(Boosted(bases=bases.tolist(), trees=fitted_trees), iterations=estimator.n_iter_)

@@ -78,8 +78,8 @@ def whole_offset(spec: TrainingSpec, columns: Mapping[str, ColumnSchema]) -> Exp
     """The offset plus the log of the exposure."""
 
     def operand(text: str, field: str) -> str:
-        own = parse(text, columns, field)
-        return quoted_name(own.text) if own.text in columns and not own.text.isidentifier() else own.text
+        parsed = parse(text, columns, field)
+        return quoted_name(parsed.text) if parsed.text in columns and not parsed.text.isidentifier() else parsed.text
 
     if spec.exposure is None:
         return None if spec.offset is None else parse(spec.offset, columns, "offset")

@@ -81,7 +81,8 @@ def complexity(params: Params, grid: dict[str, list[Any]]) -> tuple[float, ...]:
     ranks = []
     for path, value in params.items():
         if path == "model.pairs":
-            ranks.append(value if isinstance(value, int) else len(value) if isinstance(value, list) else math.inf)
+            count = len(value) if isinstance(value, list) else value
+            ranks.append(count if isinstance(count, int) else math.inf)
         elif path in directions:
             ranks.append(directions[path] * float(value) if value is not None else math.inf)
         elif path not in LAMBDA_PATHS:

@@ -60,7 +60,7 @@ def shared_options(
     values = _stated_parameters(specs)
     if "deviance_power" in values:
         options = replace(options, deviance_power=model.power)
-    return replace(options, **{name: own.pop() for name, own in values.items() if len(own) == 1})
+    return replace(options, **{name: stated.pop() for name, stated in values.items() if len(stated) == 1})
 
 
 def _stated_parameters(specs: Sequence[SettledSpec]) -> dict[str, set[Any]]:
@@ -75,8 +75,8 @@ def _stated_parameters(specs: Sequence[SettledSpec]) -> dict[str, set[Any]]:
 
 def own_options(shared: MetricOptions, loss: Loss | None, threshold: float | None) -> MetricOptions:
     """For a finished model."""
-    own: dict[str, Any] = {"deviance_power": None} | (loss.metric_parameters() if loss else {})
-    return replace(shared, threshold=0.5 if threshold is None else threshold, **own)
+    parameters: dict[str, Any] = {"deviance_power": None} | (loss.metric_parameters() if loss else {})
+    return replace(shared, threshold=0.5 if threshold is None else threshold, **parameters)
 
 
 def reported_options(report: ModelReport) -> MetricOptions:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.inference.offset import intercept_beside
+from app.compute.inference.null_fit import fit_beside
 from app.compute.losses import Loss, make_loss
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, baseline, evaluate
@@ -23,7 +23,7 @@ def null_intercept(loss: Loss, train: Scores, offset: Floats, exposure_power: fl
     weights = train.weights_or_ones
     if train.exposure is not None:
         weights = weights * train.exposure**exposure_power
-    return intercept_beside(offset, loss, train.actual, weights)
+    return fit_beside(offset, loss, train.actual, weights)[0]
 
 
 def constant_baseline(scores: Scores, train: Scores, options: MetricOptions) -> Metrics:

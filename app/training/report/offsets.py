@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.inference.offset import loss_beside
+from app.compute.inference.null_fit import fit_beside
 from app.compute.losses import Loss
 from app.errors import Invalid, Notice
 from app.training.data.observations import Observations
@@ -51,8 +51,9 @@ def raw_offset(plan: Plan, loss: Loss | None, offset: Floats, y: Floats, weights
         return
     looks_raw = bool((offset == np.round(offset)).all())
     if not looks_raw and offset.min() > 0:
-        with_log = loss_beside(np.log(offset), loss, y, weights)
-        looks_raw = loss_beside(offset, loss, y, weights) > with_log * (1 + _CLEARLY_BETTER / len(y))
+        _, loss_as_given = fit_beside(offset, loss, y, weights)
+        _, loss_with_log = fit_beside(np.log(offset), loss, y, weights)
+        looks_raw = loss_as_given > loss_with_log * (1 + _CLEARLY_BETTER / len(y))
     if looks_raw:
         message = f"The offset {plan.request.offset!r} looks like an exposure rather than its log. {_remedy(plan)}"
         yield Notice(code="raw_offset", message=message, column=plan.request.offset)

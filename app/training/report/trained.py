@@ -1,13 +1,20 @@
 """Evaluates a model, and gathers all that a training job stores."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate
-from app.features.frame import Source
+from app.errors import Invalid
+from app.features.frame import Frame, Source, take_rows
 from app.scoring.model import Model
+from app.scoring.scorer import Predicted, Scorer
 from app.spec.results import CvReport, History, MetricSets, ModelReport, PathReport, ScoredRows
+from app.training.data.observations import Observations
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import own_options, shared_options
 from app.training.report.baseline import constant_baseline, offset_baseline
@@ -16,7 +23,6 @@ from app.training.report.distributions import stored_distributions
 from app.training.report.intervals import with_intervals
 from app.training.report.model import Built, inputs_of
 from app.training.report.stored_spec import stored_spec
-from app.training.report.test_rows import score_rows
 from app.training.report.warnings import diagnose
 
 if TYPE_CHECKING:
@@ -90,7 +96,7 @@ def _scores(judged: Built, served: Built, source: Source) -> dict[ScoredRows, Sc
     experiment = fitted.experiment
     scores: dict[ScoredRows, Scores] = {}
     if experiment.split.test.any():
-        scores["test"] = score_rows(judged.model, source, experiment.split.test, experiment.observed)
+        scores["test"] = _score_test_rows(judged.model, source, experiment.split.test, experiment.observed)
     if experiment.plan.reports_cv:
         scores["cv"] = fitted.out_of_fold[0]
     if fitted.validation is not None:
@@ -116,3 +122,34 @@ def _metrics(scores: dict[ScoredRows, Scores], judged: Built, options: MetricOpt
         test=evaluate(scores["test"], options) if "test" in scores else None,
         baseline=baseline,
     )
+
+
+def _score_test_rows(model: Model, source: Source, chosen: Bools, observed: Observations) -> Scores:
+    """With the finished model, exactly as `/predict` would. Nothing else reads them."""
+    names = [column.name for column in model.inputs]
+    blocks = source.blocks(names, partial(_predict, Scorer(model)), {"chosen": chosen})
+    scored = Predicted.joined([part for part in blocks.map(_itself) if part is not None])
+    rows = np.flatnonzero(chosen)
+    _refuse_undefined(scored.predicted, rows)
+    return observed.scores(rows, scored)
+
+
+def _predict(scorer: Scorer, frame: Frame, _: int, *, chosen: Bools) -> Predicted | None:
+    if not chosen.any():
+        return None
+    return scorer.predict(take_rows(frame, chosen), int(chosen.sum()))
+
+
+def _itself(predicted: Predicted | None) -> Predicted | None:
+    return predicted
+
+
+def _refuse_undefined(predicted: Floats, rows: Ints) -> None:
+    undefined = ~np.isfinite(predicted.reshape(len(rows), -1)).all(axis=1)
+    if undefined.any():
+        raise Invalid(
+            "invalid_value",
+            f"The model has no prediction for row {rows[undefined.argmax()]}: a term is undefined or overflows there, "
+            "as the log of a value of 0 or less is. Change the term or the data.",
+            field="features",
+        )

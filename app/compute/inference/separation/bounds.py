@@ -46,7 +46,7 @@ def _count_inner(block: DesignBlock, train: Bools) -> int:
 
 def _ends(problem: Problem, train: Bools, base: Floats, top: float) -> list[float]:
     """The least and the greatest score are among these. Those of rows at the `top` have their sign changed."""
-    return [end for own in problem.design.blocks.map(_ends_in, train, base, top) for end in own]
+    return [end for of_block in problem.design.blocks.map(_ends_in, train, base, top) for end in of_block]
 
 
 def _ends_in(block: DesignBlock, train: Bools, base: Floats, top: float) -> list[float]:

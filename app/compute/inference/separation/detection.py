@@ -87,10 +87,10 @@ def _newton_sums(
     gradient = np.zeros(base.shape)
     hessian = GramSum()
     for piece in pieces(block, classes.train, classes.count**2):
-        own = classes.own(piece)
+        is_member = classes.membership(piece)
         shares = _shares(piece, classes, base)
-        others = shares * ~own
-        slope = (others - own * others.sum(axis=0))[1:]
+        others = shares * ~is_member
+        slope = (others - is_member * others.sum(axis=0))[1:]
         gradient += products.column_sums(piece, slope * _weights(piece, classes))
     for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count**2):
         information = class_information(_shares(piece, classes, base))
@@ -104,7 +104,7 @@ def _count_vanishing(block: DesignBlock, classes: Classes, base: Floats, step: F
     for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count):
         change = np.vstack([np.zeros(len(piece.y)), products.scores(piece, step)])
         change -= (_shares(piece, classes, base) * change).sum(axis=0)
-        count += int(np.count_nonzero(~(change > -0.5) & ~classes.own(piece)))
+        count += int(np.count_nonzero(~(change > -0.5) & ~classes.membership(piece)))
     return count
 
 

@@ -38,8 +38,8 @@ class Classes:
     def of(self, piece: DesignBlock) -> Ints:
         return (piece.y if self.positive is None else piece.y == self.positive).astype(int)
 
-    def own(self, piece: DesignBlock) -> Bools:
-        """(count, n)."""
+    def membership(self, piece: DesignBlock) -> Bools:
+        """(count, n): whether each row has each class."""
         return self.of(piece) == np.arange(self.count)[:, None]
 
 
@@ -84,7 +84,7 @@ def _class_ranges(block: DesignBlock, classes: Classes, to_base: sparse.csc_arra
     least = np.full((classes.count, to_base.shape[1]), np.inf)
     most = -least
     for piece in pieces(block, classes.train):
-        for label, rows in enumerate(classes.own(piece)):
+        for label, rows in enumerate(classes.membership(piece)):
             if not rows.any():
                 continue
             low, high = products.ranges(piece.take(np.flatnonzero(rows)), to_base.T)
@@ -123,7 +123,7 @@ def _margin_totals(block: DesignBlock, classes: Classes) -> tuple[Floats, int]:
     totals = np.zeros((classes.count - 1, block.width))
     count = 0
     for piece in pieces(block, classes.train, classes.count):
-        totals += products.column_sums(piece, classes.count * classes.own(piece)[1:] - 1.0)
+        totals += products.column_sums(piece, classes.count * classes.membership(piece)[1:] - 1.0)
         count += len(piece.y) * (classes.count - 1)
     return totals, count
 
@@ -156,10 +156,10 @@ def _block_margins(
     rows = np.flatnonzero(trains if block.weights is None else trains & (block.weights > 0))
     if not len(rows):
         return None
-    own = classes.own(block)
+    is_member = classes.membership(block)
     scores = np.vstack([np.zeros(len(block.y)), products.scores(block, base)])
-    all_margins = np.where(own, np.inf, (scores * own).sum(axis=0) - scores)
+    all_margins = np.where(is_member, np.inf, (scores * is_member).sum(axis=0) - scores)
     margins = all_margins.min(axis=0)
     rows = np.sort(rows[np.argsort(margins[rows], kind="stable")[:limit]])
-    signs = own[:, rows].T - np.eye(classes.count)[all_margins[:, rows].argmin(axis=0)]
+    signs = is_member[:, rows].T - np.eye(classes.count)[all_margins[:, rows].argmin(axis=0)]
     return margins[rows], signs[:, 1:], products.sparse_rows(block.take(rows))

@@ -44,8 +44,8 @@ def undetermined(problem: Problem, shared: SharedDesign, encoding: Encoding) -> 
     relations = []
     if found.null_space is not None:
         for inputs, columns in dependent.items():
-            own = found.null_space[columns]
-            for weights in random.normal(size=(_PROBES, len(columns))) @ own @ own.T:
+            vanishing = found.null_space[columns]
+            for weights in random.normal(size=(_PROBES, len(columns))) @ vanishing @ vanishing.T:
                 relations.append(_relation(inputs, columns, weights / scaling.scale[columns], scaling.centre[columns]))
         relations += _nearly_exact(found, scaling, shared)
     messages = {}
@@ -116,16 +116,16 @@ def _of_sets(sets: list[tuple[str, ...]], *, checked: bool) -> list[Notice]:
     """Each goes under an input that no other does. A set that has none left joins the one under its first input."""
     under: dict[str, list[str]] = {}
     for inputs in sorted(sets, key=len):
-        own = next((name for name in inputs if name not in under), inputs[0])
-        under[own] = list(dict.fromkeys([*under.get(own, ()), *inputs]))
+        heading = next((name for name in inputs if name not in under), inputs[0])
+        under[heading] = list(dict.fromkeys([*under.get(heading, ()), *inputs]))
     outlook = "A prediction is arbitrary for a row that breaks this dependence"
     outlook += ", and gets the warning `not_estimable`" if checked else ", as nearly every new row will"
     notices = []
-    for own, names in under.items():
-        cause = f"{listed(names)} are collinear" if len(names) > 1 else f"The terms of {own!r} are collinear"
+    for heading, names in under.items():
+        cause = f"{listed(names)} are collinear" if len(names) > 1 else f"The terms of {heading!r} are collinear"
         message = (
             f"{cause}, so their coefficients are one choice of many (the smallest) and have no standard errors. "
             f"{outlook}. Drop one of the columns, or add a ridge penalty."
         )
-        notices.append(Notice(code="collinear", message=message, column=own, columns=names))
+        notices.append(Notice(code="collinear", message=message, column=heading, columns=names))
     return notices

@@ -118,8 +118,8 @@ class LinearFitter(Fitter):
         # A gradient method's history should show its descent from where the user would start it.
         if not self._solved or self.spec.solver.type != "auto":
             return None
-        below = max((own for own in self._solved if own <= point), default=min(self._solved))
-        above = min((own for own in self._solved if own >= point), default=below)
+        below = max((solved for solved in self._solved if solved <= point), default=min(self._solved))
+        above = min((solved for solved in self._solved if solved >= point), default=below)
         share = (point - below) / (above - below) if above > below else 0
         return (1 - share) * self._solved[below][0][indices] + share * self._solved[above][0][indices]
 
