@@ -1,5 +1,6 @@
 """The functions of one value that terms and expressions may use. `{0}` in a piece of SQL stands for the argument."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -85,5 +86,10 @@ DATE_PARTS = {
     ),
     "hour": DatePart(lambda times: _count(times, "h") % 24, "HOUR", _strftime("%H"), 24),
 }
+OF_TEXT: dict[str, Callable[..., int]] = {
+    "length": len,
+    "contains": lambda text, sought: unicodedata.normalize("NFC", sought).casefold() in text.casefold(),
+}
+"""Each takes one cell of a column, and then any constants."""
 MISSING_FLAG = "missing"
 """Stored in a function's place: 1 where the variable was missing, else 0."""

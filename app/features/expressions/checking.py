@@ -9,12 +9,12 @@ from app.errors import Invalid
 from app.features.expressions import hints
 from app.features.expressions.operators import ARITHMETIC, COMPARISONS, EXTREMES, LOGIC
 from app.features.expressions.tree import Kind, Node
-from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.functions import DATE_PARTS, FUNCTIONS, OF_TEXT
 from app.spec.columns import ColumnSchema
 from app.tables.columns.values import converter
 from app.tables.columns.words import TRUTHS, as_text, labeller, tidy
 
-CALLABLE = [*FUNCTIONS, *EXTREMES, "if", "missing", "C", "cut", "I", *DATE_PARTS]
+CALLABLE = [*FUNCTIONS, *EXTREMES, "if", "missing", "C", "cut", "I", *DATE_PARTS, *OF_TEXT]
 _KINDS: dict[str, Kind] = {"numeric": "number", "boolean": "condition", "datetime": "date"}
 _WORDS = {"number": "a number", "condition": "a condition", "date": "a date", "text": "a label", "level": "a label"}
 _NUMERIC = ("number", "condition")
@@ -113,7 +113,7 @@ def _of_call(name: str, arguments: Sequence[Node]) -> Kind:
     if name == "cut":
         _check_edges(arguments)
         return "text"
-    count = {"if": 3, **dict.fromkeys(EXTREMES, 2)}.get(name, 1)
+    count = {"if": 3, "contains": 2, **dict.fromkeys(EXTREMES, 2)}.get(name, 1)
     if len(arguments) != count:
         hint = hints.FOR_ARGUMENTS.get(name, "")
         raise ValueError(f"{call} takes {count} argument{'s' * (count > 1)}, not {len(arguments)}. {hint}".strip())
@@ -127,6 +127,8 @@ def _of_call(name: str, arguments: Sequence[Node]) -> Kind:
         if kinds != ["date"] or arguments[0].operation != "column":
             raise ValueError(f"{call} takes a column of dates. If this is one, read it again with `date_format`")
         return "number"
+    if name in OF_TEXT:
+        return _of_text(name, *arguments)
     if name == "C":
         _require(call, kinds, (*_NUMERIC, "text", "level"), "numbers or labels")
         return "text" if kinds == ["text"] else "level"
@@ -134,6 +136,16 @@ def _of_call(name: str, arguments: Sequence[Node]) -> Kind:
         _require(call, kinds, _NUMERIC, "a number")
         return "number"
     return "condition" if name == "missing" else kinds[0]
+
+
+def _of_text(name: str, subject: Node, sought: Node | None = None) -> Kind:
+    if (subject.operation, subject.kind) != ("column", "text"):
+        raise ValueError(f"{name}() takes a column of text. If this is one, read it again with `types`")
+    if sought is None:
+        return "number"
+    if (sought.operation, sought.kind) != ("constant", "text") or not sought.value:
+        raise ValueError("contains() takes a column and then some text in quotes, as in contains(note, 'refund')")
+    return "condition"
 
 
 def _check_edges(arguments: Sequence[Node]) -> None:

@@ -18,7 +18,7 @@ from app.features.encoding import Variable
 from app.features.expressions.operators import DECIDING, OPERATORS
 from app.features.expressions.tree import Expression, Node, bin_names
 from app.features.frame import Column, Frame, Labels
-from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.functions import DATE_PARTS, FUNCTIONS, OF_TEXT
 from app.features.variables import date_part, labels_of
 from app.tables.columns.dates import iso_date
 from app.tables.columns.words import as_text
@@ -85,7 +85,7 @@ class Evaluator:
 
     def __call__(self, frame: Frame) -> list[Computed]:
         texts = self._texts.copy()
-        columns = [_as_floats(frame[str(node.value)], node, texts) for node in self._columns]
+        columns = [_read(node, frame, texts) for node in self._columns]
         if not np.count_nonzero(np.isnan(columns)):
             with suppress(FloatingPointError):
                 return self._without_gaps(columns, texts)
@@ -107,7 +107,7 @@ class Evaluator:
 
     def _compile(self, node: Node) -> Step:
         name = node.operation
-        if name == "column":
+        if name == "column" or name in OF_TEXT:
             place = self._columns.setdefault(node, len(self._columns))
             return lambda columns, _: columns[place]
         if name == "constant":
@@ -154,7 +154,14 @@ def names_of_bins(cut: Node) -> list[str]:
     return bin_names(list(map(iso_date if cut.arguments[0].kind == "date" else as_text, edges)))
 
 
-def _as_floats(column: Column, node: Node, texts: Texts) -> Floats:
+def _read(node: Node, frame: Frame, texts: Texts) -> Floats:
+    """A column, or a function of its text."""
+    if node.operation in OF_TEXT:
+        name, *constants = (argument.value for argument in node.arguments)
+        labels = labels_of(Variable(column=""), frame[str(name)])
+        values = [OF_TEXT[node.operation](as_text(level), *constants) for level in labels.levels]
+        return np.array([*values, np.nan], float)[labels.codes]
+    column = frame[str(node.value)]
     if not isinstance(column, Labels):
         return column
     levels = [_number_of(level, texts) for level in column.levels] if node.kind == "text" else column.levels

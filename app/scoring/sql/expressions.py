@@ -3,12 +3,13 @@
 A guard names its argument several times, so one nested statement would grow exponentially with the depth.
 """
 
+import unicodedata
 from dataclasses import dataclass
 
 from app.features.expressions.evaluation import names_of_bins
 from app.features.expressions.operators import ARITHMETIC, DECIDING, OPERATORS
 from app.features.expressions.tree import Expression, Node
-from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.functions import DATE_PARTS, FUNCTIONS, OF_TEXT
 from app.scoring.sql.cells import SqlCells
 from app.scoring.sql.dialects import Dialect
 from app.scoring.sql.syntax import NamedSteps, case
@@ -48,7 +49,7 @@ class SqlExpressions:
         return self._known[node, texts]
 
     def _build(self, node: Node, texts: tuple[str, ...]) -> SqlValue:
-        if node.operation == "column" or node.operation in DATE_PARTS:
+        if node.operation == "column" or node.operation in DATE_PARTS or node.operation in OF_TEXT:
             value = self._select(1, self._read(node, texts), node)
             return SqlValue(value, f"{value} IS NULL", 1)
         arguments = [self._of(argument, texts) for argument in node.arguments]
@@ -66,8 +67,20 @@ class SqlExpressions:
         if node.operation in DATE_PARTS:
             time = self._cells.time(str(node.arguments[0].value), by_clock=True)
             return self._dialect.date_part(DATE_PARTS[node.operation], time)
+        if node.operation == "length":
+            return f"LENGTH({self._cells.label(str(node.arguments[0].value), ())})"
+        if node.operation == "contains":
+            return self._contains(*(str(argument.value) for argument in node.arguments))
         name = str(node.value)
         return self._cells.label(name, texts) if node.kind == "text" else self._cells.as_number(name)
+
+    def _contains(self, name: str, sought: str) -> str:
+        """LIKE would take some characters for wildcards, and the dialects share no function that searches."""
+        sought = unicodedata.normalize("NFC", sought).casefold()
+        label = self._cells.label(name, ())
+        text = self._cells.casefold(label, [sought])
+        found = f"REPLACE({text}, {self._dialect.literal(sought)}, '') <> {text}"
+        return case("", [(found, "1"), (f"{label} IS NOT NULL", "0")], "NULL")
 
     def _missing(self, name: str, arguments: list[SqlValue]) -> str:
         if name == "missing":
