@@ -1,4 +1,4 @@
-"""Gradient methods for any function. They see a point and its gradient, and nothing of models."""
+"""Gradient methods for any function. They see an iterate and its gradient, and nothing of models."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,7 +8,7 @@ from app.compute.arrays import Floats
 
 Gradient = Callable[[Floats], Floats]
 Proximal = Callable[[Floats, float | Floats], Floats]
-"""Applies a penalty to a point that was reached at the given rate."""
+"""Applies a penalty to an iterate that was reached at the given rate."""
 
 DEFAULT_MOMENTUM = 0.9
 _ADAM_BETA2 = 0.999
@@ -81,7 +81,7 @@ OPTIMISERS: dict[str, type[Plain]] = {
 
 
 def descend(optimiser: Plain, gradient: Gradient, rate: float, decay: float = 1) -> Iterator[Floats]:
-    """The point after each iteration, without end. Iteration t, from 0, uses rate × decay^t."""
+    """The iterate after each step, without end. Iteration t, from 0, uses rate × decay^t."""
     while True:
         optimiser.step(gradient, rate)
         yield optimiser.x

@@ -32,20 +32,22 @@ def fit_sigmoid(z: Floats, positive: Bools | Floats, weights: Floats | None) -> 
     return float(slope / scale), float(intercept - slope * centre / scale)
 
 
-def _newton(design: Floats, target: Floats, shares: Floats, point: Floats) -> Floats:
+def _newton(design: Floats, target: Floats, shares: Floats, line: Floats) -> Floats:
+    """`line` is the slope and the intercept to start from."""
+
     def loss(at: Floats) -> float:
         log_odds = at @ design
         return float(shares @ (np.logaddexp(0, log_odds) - target * log_odds))
 
-    current = loss(point)
+    current = loss(line)
     for _ in range(100):
-        p = sigmoid(point @ design)
+        p = sigmoid(line @ design)
         gradient = design @ (shares * (p - target))
         hessian = (design * (shares * p * (1 - p))) @ design.T
         step = np.linalg.lstsq(hessian, gradient)[0]
         if step @ gradient < 1e-14:
-            return point - step
-        while (trial := loss(point - step)) > current:
+            return line - step
+        while (trial := loss(line - step)) > current:
             step /= 2
-        point, current = point - step, trial
-    return point
+        line, current = line - step, trial
+    return line

@@ -151,7 +151,7 @@ def measure_each_point(experiment: Experiment, fitter: Fitter, application: Appl
     if not n_rows:
         return np.full((n_points, 1 + slices), np.nan)
     step = max(1, _GATHERED_NUMBERS // (n_outputs * n_rows))
-    parts = [slice(None), *(slice(start, None, slices) for start in range(slices))]
+    subsets = [slice(None), *(slice(start, None, slices) for start in range(slices))]
     measured = []
     for start in range(0, n_points, step):
         rows, gathered = gather(design, Application(model.at(slice(start, start + step)), application.cells))
@@ -162,7 +162,7 @@ def measure_each_point(experiment: Experiment, fitter: Fitter, application: Appl
             outputs = Outputs(model.link, rows, z)
             calibration = outputs.calibration(observed) if _needs_calibration(fitter.spec, metric) else None
             scores = outputs.scores(observed, calibration)
-            measured.append([measure(metric, scores.take(part), experiment.tuning_options) for part in parts])
+            measured.append([measure(metric, scores.take(subset), experiment.tuning_options) for subset in subsets])
     return np.array(measured)
 
 
@@ -176,14 +176,14 @@ def held_out_scores(driver: FoldDriver, point: int) -> Scores:
         outputs = Outputs.among("identity", left_out_predictions(driver, fitter), experiment.split.train)
         return outputs.scores(experiment.observed)
     wanted = [FINAL] if experiment.has_validation else scheme.outer_fits[: scheme.n_folds]
-    parts = []
+    of_folds = []
     for fitter in driver.fit_paths(scheme.rounds(wanted), points=np.array([point])):
         for index, fold in enumerate(fitter.shared.folds):
             if fitter.shared.test_weight(index):
                 model = fitter.path_model(index)
                 rows, [z] = gather(fitter.shared.design, Application(model, fold.test))
-                parts.append(Outputs(model.link, rows, z).scores(experiment.observed))
-    return pool(parts)
+                of_folds.append(Outputs(model.link, rows, z).scores(experiment.observed))
+    return pool(of_folds)
 
 
 def _try_leaving_out(driver: FoldDriver) -> Trial:

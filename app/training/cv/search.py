@@ -28,12 +28,12 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
         return try_points(driver, tick)
     plan = driver.experiment.plan
     sign = -1 if tunable(plan.target.n_classes)[plan.metric] else 1
-    parts: list[Trial] = []
+    trials: list[Trial] = []
     stages = deque(_stages(penalty.n_lambdas))
     while stages:
-        left = _SHARE_LEFT ** len(parts)
-        parts.append(try_points(driver, part_of(tick, 1 - left, left * (1 - _SHARE_LEFT)), stages.popleft()))
-        trial = _joined(parts)
+        left = _SHARE_LEFT ** len(trials)
+        trials.append(try_points(driver, part_of(tick, 1 - left, left * (1 - _SHARE_LEFT)), stages.popleft()))
+        trial = _joined(trials)
         losses = [sign * curve.mean for curve in [trial.curve, *trial.inner.values()]]
         going = [curve for curve in losses if _turn(curve) is None]
         if not going:
@@ -45,7 +45,7 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
     inner = {fold: _interpolated(curve, trial.tried, sign, penalty.n_lambdas) for fold, curve in trial.inner.items()}
     whole = sign * _interpolated(trial.curve, trial.tried, sign, penalty.n_lambdas).mean
     if not np.isnan(whole).all() and (best := np.nanargmin(whole)) not in trial.tried:
-        trial = _joined([*parts, try_points(driver, no_tick, np.array([best]))])
+        trial = _joined([*trials, try_points(driver, no_tick, np.array([best]))])
     at_tried = _as_rows(trial.curve)
     at_all = np.full((len(at_tried), penalty.n_lambdas), np.nan)
     at_all[:, trial.tried] = at_tried
@@ -70,16 +70,16 @@ def _stages(n_lambdas: int) -> Iterator[Ints]:
     yield from points[8:].reshape(-1, 2)
 
 
-def _joined(parts: Sequence[Trial]) -> Trial:
-    tried = np.concatenate([part.tried for part in parts])
+def _joined(trials: Sequence[Trial]) -> Trial:
+    tried = np.concatenate([trial.tried for trial in trials])
     order = np.argsort(tried)
 
     def curve_of(curves: list[Curve]) -> Curve:
         return _of_rows(np.hstack([_as_rows(curve) for curve in curves])[:, order])
 
-    inner = {fold: curve_of([part.inner[fold] for part in parts]) for fold in parts[0].inner}
-    path = np.concatenate([part.path for part in parts if part.path is not None])[order]
-    return Trial(parts[0].lambdas, curve_of([part.curve for part in parts]), inner, path, tried[order])
+    inner = {fold: curve_of([trial.inner[fold] for trial in trials]) for fold in trials[0].inner}
+    path = np.concatenate([trial.path for trial in trials if trial.path is not None])[order]
+    return Trial(trials[0].lambdas, curve_of([trial.curve for trial in trials]), inner, path, tried[order])
 
 
 @np.errstate(invalid="ignore")

@@ -47,12 +47,12 @@ def with_intervals(
         return model
     held_out = _held_out(model, scores, plan, source)
     never_negative = model.smearing is None and all(each.actual.min() >= 0 for each in scores.values())
-    conformal = held_out and _calibrate(model, held_out, plan, never_negative=never_negative)
+    conformal = None if held_out is None else _calibrate(model, held_out, plan, never_negative=never_negative)
 
     doubted = breusch_pagan_p is not None and breusch_pagan_p < _UNEQUAL_SPREAD_P
     # Other weights declare errors of unequal sizes, which only Breusch and Pagan's test allows for.
     one_size = plan.request.weight is None or plan.request.weight_type == "frequency"
-    if held_out and one_size and (error := model.predictor.typical_error):
+    if held_out is not None and one_size and (error := model.predictor.typical_error):
         doubted = doubted or _normal_intervals_miss(held_out.errors / error)
     return model.model_copy(update={"conformal": conformal, "exact_in_doubt": doubted})
 

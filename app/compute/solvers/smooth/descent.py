@@ -28,7 +28,7 @@ class Descent:
         """`goal` is the violation of the optimality conditions at which each fold stops."""
         self._curvature = curvature
         self._objective = curvature.objective
-        self._point = iterate
+        self._iterate = iterate
         self._penalty = penalty
         self._goal = goal
         count = len(goal)
@@ -48,7 +48,7 @@ class Descent:
         folds = np.flatnonzero(self.violation > self._goal)
         if not len(folds):
             return
-        here = self._point.select(folds)
+        here = self._iterate.select(folds)
         penalty = self._penalty.select(folds)
         self._curvature.refresh(folds, here, nearly_done=np.zeros(len(folds), bool))
         target = self._curvature.target(folds, b[folds], gradient[folds], penalty, self._goal[folds] / 4)
@@ -70,7 +70,7 @@ class Descent:
     def _propose(self, folds: Ints) -> None:
         if not len(folds):
             return
-        here = self._point.select(folds)
+        here = self._iterate.select(folds)
         violation = self.violation[folds]
         goal = self._goal[folds]
         self._curvature.refresh(folds, here, nearly_done=violation * self._rate[folds] <= goal)
@@ -84,7 +84,7 @@ class Descent:
 
     def _search(self, folds: Ints) -> None:
         """One trial of the line search, accepted by Armijo's rule."""
-        here = self._point.select(folds)
+        here = self._iterate.select(folds)
         penalty = self._penalty.select(folds)
         share = self._share[folds]
         target = self._target[folds]
@@ -115,7 +115,7 @@ class Descent:
         if not len(folds):
             return
         self._curvature.learn(folds, here, there)
-        self._point.put(folds, there)
+        self._iterate.put(folds, there)
         violation = self._objective.violation(folds, there, self._penalty.select(folds))
         self._rate[folds] = violation / self.violation[folds]
         self.violation[folds] = violation
