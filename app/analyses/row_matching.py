@@ -131,7 +131,7 @@ def _rows_shared(in_old: Ints, in_new: Ints, n_new: int, coincidence: float) -> 
     rate = max(2 * (n_twice + 3 * math.sqrt(n_twice)) / int(in_old.sum()), n_once * coincidence)
     expected = -n_once * math.expm1(-rate * n_new / max(n_once, 1))
     beyond_chance = n_found > 2 * expected and pdtrc(n_found - 1, expected) < _BY_CHANCE
-    if _holds_every_old_row(in_old, in_new, n_new):
+    if _one_holds_the_other(in_old, in_new, n_new):
         shared = in_old
     elif beyond_chance:
         # As large a share of the common values is taken to be old as was found of the rare ones.
@@ -142,10 +142,13 @@ def _rows_shared(in_old: Ints, in_new: Ints, n_new: int, coincidence: float) -> 
     return np.where(once, in_new, shared) if beyond_chance and expected < 1 else shared
 
 
-def _holds_every_old_row(in_old: Ints, in_new: Ints, n_new: int) -> bool:
-    """Unless that is to be expected of so many new rows."""
-    if (in_new < in_old).any():
-        return False
+def _one_holds_the_other(in_old: Ints, in_new: Ints, n_new: int) -> bool:
+    """Whether the larger table has every row of the smaller, unless that is to be expected of tables of these sizes."""
     n_old = in_old.sum()
-    chances = bdtrc(in_old - 1, in_old + in_new, n_new / (n_old + n_new))
+    in_both = np.minimum(in_old, in_new)
+    if in_both.sum() < min(n_old, n_new):
+        return False
+    # Were the rows of a value dealt to the tables at random, the larger would get half or more with this chance.
+    totals = (in_old + in_new)[in_both > 0]
+    chances = bdtrc((totals - 1) // 2, totals, max(n_old, n_new) / (n_old + n_new))
     return bool(n_new == n_old or chances.prod() < _BY_CHANCE)

@@ -11,11 +11,12 @@ TABLES = {
     "a third coincide": lambda random, n: random.integers(11, size=(n, 3)),
     "half are all zeros": lambda random, n: random.normal(size=(n, 3)) * random.integers(2, size=(n, 1)),
     "facts of a store": lambda random, n: np.sin(random.integers(3000, size=(n, 1)) * np.arange(1, 5)),
+    "eighty values": lambda random, n: random.integers([4, 5, 4], size=(n, 3)),
     "eight values": lambda random, n: random.integers(2, size=(n, 3)),
     "eight values, sorted": lambda random, n: np.sort(random.integers(8, size=(n, 1)), axis=0),
     "a rare flag": lambda random, n: random.random((n, 2)) < 0.02,
 }
-MOSTLY_DISTINCT = list(TABLES)[:5]
+MANY_VALUES = list(TABLES)[:6]
 
 
 def matches(old, new):
@@ -44,11 +45,22 @@ def test_the_same_grown_or_reordered_table_is_matched(kind):
     assert sorted(matches(old, random.permutation(old))) == list(range(500))
 
 
-@pytest.mark.parametrize("kind", MOSTLY_DISTINCT)
+@pytest.mark.parametrize("kind", MANY_VALUES)
 def test_a_table_that_is_both_grown_and_reordered_is_matched(kind):
     random = np.random.default_rng(2)
     old, new = TABLES[kind](random, 500), TABLES[kind](random, 300)
     assert count(old, random.permutation(np.vstack([old, new]))) == 500
+
+
+@pytest.mark.parametrize("kind", MANY_VALUES)
+def test_most_of_a_table_in_another_order_is_matched(kind):
+    random = np.random.default_rng(7)
+    old = TABLES[kind](random, 500)
+    assert count(old, random.permutation(old)[:350]) == 350
+
+
+def test_new_rows_that_all_have_the_commonest_value_are_not_matched():
+    assert count(TABLES["half are all zeros"](np.random.default_rng(8), 500), np.zeros((100, 3))) == 0
 
 
 def test_a_window_that_has_moved_on_is_matched_among_few_values():
