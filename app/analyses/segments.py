@@ -28,11 +28,13 @@ def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool)
     if len(present) > _MOST_SEGMENTS:
         detail = f"`by` gives {len(present):,} segments, and the limit is {_MOST_SEGMENTS:,}. Choose a coarser one."
         raise Invalid("invalid_value", detail, field="by")
-    parts = map(scores.take, np.split(order, starts[1:]))
-    return [
-        Segment(segment=levels[code], metrics=evaluate(part, options), **plain(_means(part, options)))
-        for code, part in zip(present, parts, strict=True)
-    ]
+    expected = _expected_variances(scores, options)
+    found = []
+    for code, rows in zip(present, np.split(order, starts[1:]), strict=True):
+        part = scores.take(rows)
+        means = _means(part, expected[rows], options)
+        found.append(Segment(segment=levels[code], metrics=evaluate(part, options), **plain(means)))
+    return found
 
 
 def _grouped(values: Floats, *, dates: bool) -> Labels:
@@ -47,7 +49,20 @@ def _grouped(values: Floats, *, dates: bool) -> Labels:
 
 
 @np.errstate(all="ignore")
-def _means(scores: Scores, options: MetricOptions) -> dict[str, Floats]:
+def _expected_variances(scores: Scores, options: MetricOptions) -> Floats:
+    """Of each row, were the model right. A segment in which a rare event did not happen shows far less than this."""
+    predicted = scores.predicted
+    if options.n_classes == 2:
+        return predicted * (1 - predicted)
+    if options.deviance_power is None:
+        return np.zeros(len(predicted))
+    weights = scores.weights_or_ones
+    shape = predicted**options.deviance_power + predicted**2 / options.theta
+    return np.nan_to_num(shape * (weights @ (scores.actual - predicted) ** 2) / (weights @ shape))
+
+
+@np.errstate(all="ignore")
+def _means(scores: Scores, expected_variances: Floats, options: MetricOptions) -> dict[str, Floats]:
     """Under an exposure, for each unit of it."""
     weights = scores.weights_or_ones
     volume = weights.sum() if scores.exposure is None else weights @ scores.exposure
@@ -56,7 +71,7 @@ def _means(scores: Scores, options: MetricOptions) -> dict[str, Floats]:
     if scores.predicted.ndim == 1:
         # A frequency stands for that many rows, whose errors do not move together.
         masses = weights if options.frequency else weights**2
-        std_error = np.sqrt(masses @ (actual - scores.predicted) ** 2) / volume
+        std_error = np.sqrt(max(masses @ (actual - scores.predicted) ** 2, masses @ expected_variances)) / volume
         return {"mean_actual": shares @ actual, "mean_predicted": shares @ scores.predicted, "std_error": std_error}
     observed = np.bincount(actual.astype(np.intp), shares, scores.predicted.shape[1]).astype(float)
     return {"mean_actual": observed, "mean_predicted": shares @ scores.predicted}
