@@ -58,6 +58,14 @@ def test_the_other_folds_of_a_nested_run_keep_it_too_and_the_score_still_counts_
     assert scores[0] < 0 and scores[1] > 0.99
 
 
+@pytest.mark.parametrize("cell", [1e4, -1e4])
+def test_a_mistyped_target_among_the_validation_rows_does_not_decide(fit, cell):
+    columns = table(200, 0.05, wild=0)
+    columns["y"][4] = cell
+    report = fit(columns, **FEATURES, penalty="ridge", split={"column": "part", "validation_values": [0]}).report
+    assert report.coefficients[1].estimate == pytest.approx(1, abs=0.02)
+
+
 def test_a_heavy_tailed_target_and_a_wrong_label_are_left_to_count(fit):
     columns = table(300, 0.05, wild=0)
     heavy = columns | {"y": np.exp(2.5 * table(300, 1)["y"])}

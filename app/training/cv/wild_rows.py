@@ -1,6 +1,7 @@
 """Finds held-out rows so wild that they alone would decide what tuning chooses.
 
-A mistyped cell can make one prediction absurd. The best mean score then goes to a model that ignores every input.
+A mistyped cell can make one prediction, or one target, absurd. The best mean score then goes to whichever model
+happens to miss it least, which may be one that ignores every input.
 """
 
 import numpy as np
@@ -56,7 +57,7 @@ def suspect(experiment: Experiment, curves: list[Curve], chosen: tuple[int, int]
 
 @np.errstate(all="ignore")
 def wild_rows(driver: FoldDriver, point: int) -> Ints:
-    """The rows of the dataset whose held-out loss dwarfs the others', through the fault of their inputs."""
+    """The rows of the dataset whose held-out loss dwarfs the others', through the fault of their own cells."""
     experiment = driver.experiment
     options = experiment.tuning_options
     metric = "mse" if experiment.plan.metric in ("r2", "rmse") else experiment.plan.metric
@@ -69,9 +70,10 @@ def wild_rows(driver: FoldDriver, point: int) -> Ints:
     total = losses[rest] @ weights[rest]
     wild = (losses > _TIMES_THE_MEAN * total / weights[rest].sum()) & (losses * weights > _SHARE_OF_THE_REST * total)
     wild[rest] = False
-    blamed = (
-        _far_from_the_rest(scores, rest) if options.classes else _of_ordinary_target(scores, losses, metric, options)
-    )
+    if options.classes:
+        blamed = _far_from_the_rest(scores, rest)
+    else:
+        blamed = _of_ordinary_target(scores, losses, metric, options) | _beyond_any_tail(scores.actual, rest)
     return scores.rows[wild & blamed]
 
 
@@ -93,6 +95,12 @@ def _far_from_the_rest(scores: Scores, rest: Ints) -> Bools:
 
 def _size_of_log_odds(scores: Scores) -> Floats:
     return np.abs(logit(scores.predicted) if scores.log_odds is None else scores.log_odds)
+
+
+def _beyond_any_tail(actual: Floats, rest: Ints) -> Bools:
+    """Targets that are more times as far out as the others' furthest, than that is as far out as a typical one."""
+    distances = np.abs(actual - np.median(actual))
+    return distances * np.median(distances) > distances[rest].max(initial=0) ** 2
 
 
 def _of_ordinary_target(scores: Scores, losses: Floats, metric: str, options: MetricOptions) -> Bools:
