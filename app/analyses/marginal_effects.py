@@ -4,7 +4,7 @@ Each is a contrast: a weighted sum, over the rows, of the difference between two
 a small step apart, so it passes through every term and expression that the input is in.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ from app.scoring.predictors.additive import Additive
 from app.scoring.quantities import Quantity, quantities
 from app.scoring.what_if import WhatIf
 from app.spec.analysis_results import MarginalEffect
+from app.spec.results import INTERCEPT, Coefficient
 
 if TYPE_CHECKING:
     from app.compute.inference.coefficients import JointCovariance
@@ -40,11 +41,24 @@ class _Contrast:
     between: tuple[float, float] | None = None
 
 
+class _Margins:
+    """An effect's interval spans as many standard errors as those of the coefficients that it rests on."""
+
+    def __init__(self, terms: list[str], coefficients: Sequence[Coefficient]) -> None:
+        known = {each.term: (each.std_error, each.ci[1] - each.estimate) for each in coefficients if each.ci}
+        self._std_errors, self._margins = np.array([known.get(term, (0, 0)) for term in terms], float).T
+
+    def in_std_errors(self, gradient: Floats) -> float:
+        size = np.linalg.norm(gradient, axis=0)
+        return float(np.linalg.norm(size * self._margins) / np.linalg.norm(size * self._std_errors))
+
+
 def marginal_effects(
-    rows: WhatIf, weights: Floats, covariance: "JointCovariance | None", tick: Tick
+    rows: WhatIf, weights: Floats, covariance: "JointCovariance | None", coefficients: Sequence[Coefficient], tick: Tick
 ) -> list[MarginalEffect]:
     """Without a covariance there are no standard errors."""
     model = rows.scorer.model
+    margins = _Margins([INTERCEPT, *(name for name, _ in model.encoding.columns)], coefficients)
     shares = weights / weights.sum()
     contrasts: dict[str, Callable[[], _Contrast]] = {}
     sloping = sloping_columns(model)
@@ -60,7 +74,7 @@ def marginal_effects(
     for condition, name in conditions(model).items():
         contrasts[f"{name}=true" if name in labelled else name] = partial(_switch, rows, condition, shares)
     made = ticking(contrasts.items(), len(contrasts), tick)
-    return [effect for term, make in made for effect in _effects(rows, term, make(), covariance)]
+    return [effect for term, make in made for effect in _effects(rows, term, make(), covariance, margins)]
 
 
 def _switch(rows: WhatIf, condition: Node, shares: Floats) -> _Contrast:
@@ -132,7 +146,7 @@ def _in_slot(rows: WhatIf, index: int, slot: int) -> Variables:
 
 @np.errstate(all="ignore")
 def _effects(
-    rows: WhatIf, term: str, contrast: _Contrast, covariance: "JointCovariance | None"
+    rows: WhatIf, term: str, contrast: _Contrast, covariance: "JointCovariance | None", margins: _Margins
 ) -> Iterator[MarginalEffect]:
     scorer = rows.scorer
     column_map = scorer.columns.column_map
@@ -141,16 +155,19 @@ def _effects(
     if covariance and covariance.inestimable.any():
         covariance = _if_estimable(covariance, sides[0][0], sides[1][0], column_map)
     for output, estimate in enumerate(estimates):
-        std_error = np.nan
+        std_error = margin = np.nan
         if covariance and scorer.link and np.isfinite(estimate):
             after, before = (
                 encoded.sums(contrast.weights * slopes(scorer.link, own.predicted, output), column_map.shape[0])
                 for encoded, own in sides
             )
-            std_error = np.sqrt(covariance.variance((after - before) @ column_map))
+            gradient = (after - before) @ column_map
+            std_error = np.sqrt(covariance.variance(gradient))
+            margin = std_error * margins.in_std_errors(gradient)
         label = scorer.model.classes[output] if scorer.model.classes and len(estimates) > 1 else None
         figures = plain({"estimate": estimate + 0.0, "std_error": std_error})
-        yield MarginalEffect(term=term, between=contrast.between, class_=label, **figures)
+        ci = (estimate - margin, estimate + margin) if np.isfinite(margin) else None
+        yield MarginalEffect(term=term, between=contrast.between, class_=label, ci=ci, **figures)
 
 
 def _if_estimable(

@@ -99,6 +99,9 @@ class MarginalEffect(Result):
     class_: Label | None = Field(None, alias="class", description="Whose probability, of more than two classes.")
     estimate: float | None
     std_error: float | None = Field(description="By the delta method. Null where the coefficients have none.")
+    ci: tuple[float, float] | None = Field(
+        None, description="At the coefficients' level, and widened as theirs are where few clusters or rows inform it."
+    )
 
 
 class MarginalEffects(Result):

@@ -180,3 +180,11 @@ def test_lift_calibration_and_gini_go_by_the_rate(sqlite_service, dataset):
     once, twice = (service.post(f"{path}/predict", rows=[as_rows(TABLE)[0] | {"years": years}]) for years in (1, 2))
     assert twice["predictions"] == pytest.approx([2 * once["predictions"][0]])
     assert service.http.post(f"{path}/predict", json={"rows": [{"x": 1, "years": 0}]}).status_code == 422
+
+
+def test_an_effect_has_its_coefficients_interval_where_few_clusters_inform_it(sqlite_service, dataset):
+    spec = {"target": "y", "features": ["x", "firm < 3"], "inference": {"cluster": "firm"}, "cv": "none"}
+    model = sqlite_service.train(dataset, **spec)
+    items = sqlite_service.post(f"/models/{model['id']}/analyses", type="marginal_effects")["result"]["items"]
+    np.testing.assert_allclose([each["ci"] for each in items], [each["ci"] for each in model["coefficients"][1:]], 1e-6)
+    assert items[1]["ci"][1] - items[1]["estimate"] > 3 * items[1]["std_error"]

@@ -222,7 +222,7 @@ class _Job:
         size = min(request.max_rows, _MOST_VALUES // max(1, len(subject.model.encoding.terms)))
         rows, truth = self._sample(subject.model, self._scores("train").weighted_rows().rows, size, request.seed)
         covariance = read_covariance(self._attempt.files, subject.covariance) if subject.covariance else None
-        items = marginal_effects(rows, truth.weights_or_ones, covariance, self._tick)
+        items = marginal_effects(rows, truth.weights_or_ones, covariance, subject.report.coefficients, self._tick)
         return MarginalEffects(n_rows=len(truth.rows), items=items)
 
     def segments(self, request: SegmentsRequest) -> Segments:

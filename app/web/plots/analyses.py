@@ -129,13 +129,19 @@ def _drift(axes: "Axes", result: Drift) -> None:
 def _marginal_effects(axes: "Axes", result: MarginalEffects) -> None:
     shown = sorted(result.items, key=lambda one: -abs(one.estimate or 0))[:MAX_NAMED_ROWS]
     estimate = floats([one.estimate for one in shown])
-    error = floats([one.std_error for one in shown])
-    intervals(axes, estimate, estimate - 2 * error, estimate + 2 * error)
+    low, high = np.reshape([_effect_interval(one) for one in shown], (-1, 2)).T
+    intervals(axes, estimate, low, high)
     axes.axvline(0, **guide())
     names = list(map(_effect_name, shown))
-    bars = "two standard errors each way" if np.isfinite(error).any() else "this fit has no standard errors"
+    bars = "with confidence intervals" if np.isfinite(low).any() else "this fit has no standard errors"
     subtitle = f"{largest(len(shown), len(result.items))}, each in its own units; {bars}"
     frame(axes, "Marginal effects", subtitle, "Mean change in the prediction", height=named_rows(axes, names))
+
+
+def _effect_interval(effect: MarginalEffect) -> tuple[float, float]:
+    """A stored analysis may have only the standard error."""
+    estimate, error = floats([effect.estimate, effect.std_error])
+    return effect.ci or (estimate - 2 * error, estimate + 2 * error)
 
 
 def _effect_name(effect: MarginalEffect) -> str:
