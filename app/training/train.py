@@ -6,8 +6,7 @@ from app.features.frame import Source
 from app.progress import Progress, Tick, no_tick
 from app.training.cv.auto_penalty import revise_penalty
 from app.training.cv.experiment import Rows, read_and_split, set_up
-from app.training.cv.final import FinalFit, fit_final, fit_folds
-from app.training.cv.refit import refit_on_all_rows, with_refit
+from app.training.cv.final import FinalFit, fit_final, fit_folds, refit_on_all_rows, with_refit
 from app.training.cv.rulings import rule
 from app.training.cv.select import tune, tune_winner_alone
 from app.training.failures import numerical_failures

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -12,15 +12,18 @@ from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
 from app.compute.metrics.scores import Scores, pool
 from app.features.frame import Source
-from app.progress import Tick, part_of
+from app.progress import Tick, no_tick, part_of
+from app.spec.training import CvSpec
 from app.training.cv.auto_penalty import fit_fold_with_ridge, needs_ridge
+from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
 from app.training.cv.leave_one_out import identity_holds, left_out_predictions
 from app.training.cv.outputs import Outputs
 from app.training.cv.passes import Application, apply_to_block
 from app.training.cv.select import Pick, Tuning
-from app.training.data.folds import FINAL, FitId
+from app.training.data.folds import FINAL, FitId, make_scheme
 from app.training.data.sample import Sample, join_samples, sample_block, sample_step
+from app.training.data.splits import Split
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.fold_model import Sigmoids
 
@@ -91,6 +94,26 @@ def fit_folds(final: FinalFit, source: Source, tick: Tick, calibration: Sigmoids
     if by_identity:
         collector.outputs[collector.key(tuning.final), 0] = left_out_predictions(tuning.winner, final.fitter)
     return collector.result(final, calibration, has_folds=by_identity or bool(_folds_to_fit(tuning)))
+
+
+def refit_on_all_rows(final: FinalFit, source: Source, tick: Tick) -> FinalFit:
+    """`split.refit`: the chosen model once more. Nothing is tuned again."""
+    experiment = final.tuning.experiment
+    observed = experiment.observed
+    candidate = final.tuning.winner.candidate
+    split = Split.all_training(observed.usable)
+    scheme = make_scheme(CvSpec(type="none"), experiment.plan.request.seed, observed, split, source, nested=False)
+    whole = replace(experiment, plan=replace(experiment.plan, candidates=[candidate]), split=split, scheme=scheme)
+    driver = FoldDriver(whole, candidate, source, final.fitter.lambdas)
+    return fit_final(Tuning(whole, [driver], final=Pick(0, final.fit.point)), tick)
+
+
+def with_refit(fitted: Fitted, refit: FinalFit, source: Source) -> Fitted:
+    """What came from held-out scores stays."""
+    again = fit_folds(refit, source, no_tick, fitted.calibration)
+    return replace(
+        fitted, tuning=again.tuning, fitter=again.fitter, final=again.final, train=again.train, sample=again.sample
+    )
 
 
 def _folds_to_fit(tuning: Tuning) -> list[FitId]:
