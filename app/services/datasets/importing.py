@@ -22,6 +22,7 @@ from app.tables.formats.raw_table import no_rows
 
 _ATTEMPT = "import"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
 def import_table(context: Context, path: Path, name: str, options: ReadOptions, progress: Progress) -> str:
@@ -48,10 +49,13 @@ def _join_parts(folder: Path, joined: Path) -> Path:
     parts = sorted((part for part in found if not any(name[0] in "._" for name in part.parts)), key=_numbers_by_value)
     if not parts:
         raise Invalid("no_file", f"{folder} holds no file named *.parquet.")
+    # A folder's name has no type, and digits that were stored as text would be read as labels.
+    values = (pair for part in parts for pair in _partitions(part).items())
+    texts = {name for name, value in values if value is not None and not _PLAIN_NUMBER.fullmatch(value)}
     with ExitStack() as stack:
         writer = None
         for part in parts:
-            for table in _row_groups(folder, part):
+            for table in _row_groups(folder, part, texts):
                 writer = writer or stack.enter_context(pq.ParquetWriter(joined, table.schema, compression="none"))
                 if table.schema != writer.schema:
                     raise Invalid("unreadable_file", f"{part} has other columns or types than {parts[0]}.")
@@ -65,17 +69,22 @@ def _numbers_by_value(path: Path) -> list[str | int]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(re.split("([0-9]+)", path.as_posix()))]
 
 
-def _row_groups(folder: Path, part: Path) -> Iterator[pa.Table]:
-    """With a column for each folder such as `year=2024`, as Hive names its partitions."""
+def _partitions(part: Path) -> dict[str, str | None]:
+    """From each folder such as `year=2024`, as Hive names them."""
     named = (name.split("=", 1) for name in part.parent.parts if "=" in name)
-    partitions = {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in named}
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in named}
+
+
+def _row_groups(folder: Path, part: Path, texts: set[str]) -> Iterator[pa.Table]:
+    """With a column for each partition, which holds numbers unless it is among `texts`."""
     try:
         with pq.ParquetFile(folder / part, coerce_int96_timestamp_unit="us") as file:
             for group in range(file.num_row_groups):
                 table = file.read_row_group(group)
-                for name, value in partitions.items():
+                for name, value in _partitions(part).items():
                     if name not in table.column_names:
-                        table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+                        cell = pa.scalar(value, pa.string()).cast(pa.string() if name in texts else pa.float64())
+                        table = table.append_column(name, pa.repeat(cell, len(table)))
                 yield table
     except pa.ArrowInvalid as error:
         raise Invalid("unreadable_file", f"{part} cannot be read as Parquet: {error}") from None
