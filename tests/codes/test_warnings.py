@@ -145,7 +145,7 @@ PROVOCATIONS = {
     "wild_row": lambda caller: caller.train(ONE_WILD_CELL, features=["x", "z"], penalty="ridge"),
     "training_rows_unknown": compared_with_an_import,
     "ambiguous_term": lambda caller: caller.train(features=["cut(b, 3)"]),
-    "uneven_split": lambda caller: caller.train(TWO_TIMES, features=[], split={"time": "t", "test": 0.2}),
+    "uneven_split": lambda caller: caller.train(TWO_TIMES, features=[], split={"time": "t", "test": 0.2}, cv="none"),
     "not_estimable": a_row_that_breaks_a_dependence,
     "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(

@@ -10,7 +10,7 @@ from app.services.analyses import analyses
 from app.services.datasets import datasets
 from app.services.models import aliases, documents, exports, registry
 from app.services.models.scores import load_scores
-from app.spec.analyses import DriftRequest, EvaluationRequest
+from app.spec.analyses import EvaluationRequest, LearningCurveRequest
 from tests.services.support import import_model, on_sqlite_only, refusal, run_jobs, shown, train, upload
 
 
@@ -58,8 +58,8 @@ def test_a_model_outlives_its_dataset_and_takes_its_analyses_with_it(context):
     model = train(context, dataset)
     run_jobs(context)
     datasets.delete(context, dataset)
-    drift = DriftRequest(type="drift", dataset=other)
-    assert refusal(analyses.submit, context, model, drift, None) == "no_training_rows"
+    refits = LearningCurveRequest(type="learning_curve")
+    assert refusal(analyses.submit, context, model, refits, None) == "no_training_rows"
 
     analysis = analyses.submit(context, model, EvaluationRequest(type="evaluation", dataset=other), None)
     run_jobs(context)

@@ -8,7 +8,7 @@ from string import digits
 from app.errors import Invalid
 from app.scoring.sql.dates import as_iso
 from app.scoring.sql.dialects import Dialect
-from app.scoring.sql.syntax import NamedSteps, Step, case, combine, source_column
+from app.scoring.sql.syntax import NamedSteps, SqlStep, case, combine, source_column
 from app.spec.columns import ColumnSchema
 from app.tables.columns.numerals import CLOCK, FLAG_LETTERS, FLAGGED, numbers_among
 from app.tables.columns.words import ALWAYS_MISSING, MISSING_WORDS, TRUTHS
@@ -132,7 +132,7 @@ class SqlCells:
         self.selected[alias] = expression
         return alias
 
-    def _stepper(self) -> Step:
+    def _stepper(self) -> SqlStep:
         """Names each expression that it is given, one step later than the last."""
         numbers = count()
         return lambda expression: self.steps.name(next(numbers), expression)

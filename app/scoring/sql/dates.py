@@ -8,7 +8,7 @@ from string import ascii_lowercase, digits
 
 from app.errors import Invalid
 from app.scoring.sql.dialects import Dialect
-from app.scoring.sql.syntax import Step, case
+from app.scoring.sql.syntax import SqlStep, case
 from app.spec.columns import ColumnSchema
 from app.tables.columns.dates import ISO, MONTHS, POSIX_PIVOT, RUN_TOGETHER
 
@@ -16,7 +16,7 @@ _USUAL_TIME = re.compile(r"(?:T|,? )%[HI]:%M(?::%S(?:\.%f)?)?(?: ?%p)?(?: ?%[zZ]
 """The dialect reads such an ending itself."""
 
 
-def as_iso(text: str, column: ColumnSchema, dialect: Dialect, step: Step) -> str:
+def as_iso(text: str, column: ColumnSchema, dialect: Dialect, step: SqlStep) -> str:
     """`text` is in lower case. If it is not in the format it stays as it is, since SQL's own dates are ISO."""
     written = column.spelling.date_format or ISO
     date_format = written.replace("%-", "%").replace("%F", ISO).replace("%T", "%H:%M:%S")
@@ -38,7 +38,7 @@ def as_iso(text: str, column: ColumnSchema, dialect: Dialect, step: Step) -> str
 class _Reader:
     """Takes the pieces of a format off the front of a text. What is left is null once a piece does not fit."""
 
-    def __init__(self, text: str, date_format: str, dialect: Dialect, step: Step) -> None:
+    def __init__(self, text: str, date_format: str, dialect: Dialect, step: SqlStep) -> None:
         self._rest = text
         self._format = date_format
         self._dialect = dialect

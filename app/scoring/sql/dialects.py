@@ -12,7 +12,7 @@ from typing import Literal
 from app.errors import Invalid
 from app.features.expressions.operators import ARITHMETIC
 from app.features.functions import DatePart
-from app.scoring.sql.syntax import Step, case, combine, quoted
+from app.scoring.sql.syntax import SqlStep, case, combine, quoted
 from app.spec.base import Label
 from app.tables.columns.words import PADDING
 from app.tables.columns.zones import offset_changes
@@ -91,7 +91,7 @@ class Dialect(ABC):
         """As `text`, with SQL's own dates in ISO's form."""
 
     @abstractmethod
-    def real_time(self, text: str, step: Step) -> str:
+    def real_time(self, text: str, step: SqlStep) -> str:
         """From year-first text in lower case, to text that the database reads. Null unless there is such a time."""
 
     @abstractmethod
@@ -192,7 +192,7 @@ class Postgres(Dialect):
         # JSON's form does not depend on the session's DateStyle.
         return _trimmed_ascii(f"COALESCE(TO_JSON({column}) #>> '{{}}', '')")
 
-    def real_time(self, text: str, step: Step) -> str:
+    def real_time(self, text: str, step: SqlStep) -> str:
         text = rf"REGEXP_REPLACE({text}, '^([0-9]{{4}})[/.]([0-9]+)[/.]', E'\\1-\\2-')"
         # Digits beyond microseconds would be rounded, perhaps to the next day.
         text = step(rf"REGEXP_REPLACE({text}, '([.][0-9]{{6}})[0-9]+', E'\\1')")
@@ -299,7 +299,7 @@ class Sqlite(Dialect):
     def date_text(self, column: str) -> str:
         return self.text(column)
 
-    def real_time(self, text: str, step: Step) -> str:
+    def real_time(self, text: str, step: SqlStep) -> str:
         text = step(f"REPLACE(REPLACE(REPLACE(UPPER({text}), '/', '-'), 'UTC', 'Z'), 'GMT', 'Z')")
         for pattern, rewritten in self._TIME_REWRITES:
             text = step(case("", [(f"{text} GLOB '{pattern}'", rewritten.format(text))], text))

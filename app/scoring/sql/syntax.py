@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from app.errors import Invalid
 
-Step = Callable[[str], str]
+SqlStep = Callable[[str], str]
 """Names an expression, which later ones may then use."""
 SOURCE = "source"
 """The table's alias. SQLite would take an unknown column for a string if it were not qualified."""
