@@ -18,6 +18,8 @@ from app.tables.columns.dates import iso_date
 from app.tables.conform import BadCells
 from app.wording import listed
 
+_A_LITTLE = 0.25
+"""Of the training range."""
 _MOST_ROWS_LISTED = 10_000
 _SECONDS_A_DAY = 86_400
 _LARGEST = np.finfo(float).max
@@ -134,9 +136,20 @@ class Screen:
             fill = self._shown(variable, variable.fill)
             yield self._missing(name, rows, f"the training {self._encoding.missing}, {fill}")
         if variable.range and len(rows := odd_rows[~missing]):
-            value, low, high = (self._shown(variable, number) for number in (values[rows[0]], *variable.range))
-            message = f"{variable.name!r} is {value}, outside the training range of {low} to {high}."
-            yield Finding(rows, name, Notice(code="extrapolation", message=message, column=name))
+            yield from self._outside(variable, variable.range, values, rows)
+
+    def _outside(
+        self, variable: NumberVariable, bounds: tuple[float, float], values: Floats, rows: Ints
+    ) -> Iterator[Finding]:
+        """Some rows of any large table lie a little beyond the training rows, so only the far ones are a warning."""
+        margin = _A_LITTLE * (bounds[1] - bounds[0])
+        far = (values[rows] < bounds[0] - margin) | (values[rows] > bounds[1] + margin)
+        for severity, own in (("warning", rows[far]), ("note", rows[~far])):
+            if len(own):
+                value, low, high = (self._shown(variable, number) for number in (values[own[0]], *bounds))
+                message = f"{variable.name!r} is {value}, outside the training range of {low} to {high}."
+                notice = Notice(code="extrapolation", severity=severity, message=message, column=variable.column)
+                yield Finding(own, variable.column, notice)
 
     def _shown(self, variable: NumberVariable, value: float) -> str:
         if variable.column in self._dates and not variable.part:
@@ -202,6 +215,8 @@ class Warnings:
 
     def add(self, notice: Notice, rows: Ints, example: int) -> None:
         found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
+        if notice.severity == "warning" and found.notice.severity == "note":
+            found.notice, found.example = notice, example
         merged = np.union1d(found.rows, rows) if len(found.rows) else rows
         found.count += len(merged) - len(found.rows)
         found.rows = merged[:_MOST_ROWS_LISTED]
