@@ -43,3 +43,15 @@ def test_uneven_spread_is_warned_of_only_where_it_matters(fit, power, warned):
     x = random.lognormal(0, 0.7, N)
     report = fit({"x": x, "y": x + x**power * random.normal(size=N)}, **PLAIN).report
     assert ("errors_too_small" in codes(report)) == warned
+
+
+@pytest.mark.parametrize(
+    "order", [{"split": {"time": "day", "test": 0.2}}, {"cv": {"type": "time_series", "column": "day"}}]
+)
+def test_errors_that_wander_in_a_declared_time_order_are_warned_of(fit, order):
+    random = np.random.default_rng(0)
+    day = random.permutation(N)
+    x, noise = random.normal(size=(2, N))
+    table = {"day": day, "x": x.cumsum()[day]}
+    assert "errors_too_small" in codes(fit(table | {"y": noise.cumsum()[day]}, **PLAIN | order).report)
+    assert "errors_too_small" not in codes(fit(table | {"y": noise}, **PLAIN | order).report)

@@ -3,11 +3,12 @@
 import numpy as np
 
 from app.compute.arrays import Bools, Ints
+from app.compute.stretches import stretches
 from app.errors import Invalid, Notice, severity_of_share
 from app.features.encoding import Variable
 from app.features.expressions.evaluation import evaluate
 from app.features.expressions.parser import parse
-from app.features.frame import join_frames
+from app.features.frame import Labels, join_frames
 from app.features.variables import labels_of
 from app.services.evaluation.stored_model import StoredModel
 from app.services.predictions.inputs import StoredDataset
@@ -15,6 +16,7 @@ from app.spec.columns import ColumnSchema, match_column
 from app.spec.training import TrainingSpec
 from app.training.data.observations import LISTED_ROWS
 from app.training.plan.derived import columns_of
+from app.training.plan.resampling import time_order
 
 
 def rows_kept(subject: StoredModel, rows: StoredDataset) -> tuple[Bools, list[Notice]]:
@@ -56,7 +58,7 @@ def _undecided(where: str, rows: Ints, n_rows: int) -> list[Notice]:
 def declared_groups(spec: TrainingSpec, rows: StoredDataset, chosen: Ints) -> Ints | None:
     """Each chosen row's group, from 0, if the spec names groups of rows that move together and the dataset has them.
 
-    As in training, clusters come first, and of two ways of clustering the one with fewer.
+    As in training, clusters come first, and of two ways of clustering the one with fewer. Stretches of time come last.
     """
     columns = {column.name: column for column in rows.dataset.profile.columns}
     held_out_by = [spec.split.group if spec.split else None, spec.cv.column if spec.cv.type == "group" else None]
@@ -65,10 +67,16 @@ def declared_groups(spec: TrainingSpec, rows: StoredDataset, chosen: Ints) -> In
         for names in (spec.inference.clusters, held_out_by)
     )
     if not clusters and not others:
-        return None
+        time = (name := time_order(spec)) and match_column(name, columns)
+        return _stretches_of_time(rows, columns[time], chosen) if time else None
     column = min(clusters, key=lambda each: each.n_unique) if clusters else others[0]
     values = join_frames(list(rows.frames([column])))[column.name]
     codes = labels_of(Variable(column=column.name), values[chosen]).codes
     # A row without a group is one of its own.
     codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     return np.unique(codes, return_inverse=True)[1]
+
+
+def _stretches_of_time(rows: StoredDataset, column: ColumnSchema, chosen: Ints) -> Ints | None:
+    times = join_frames(list(rows.frames([column])))[column.name][chosen]
+    return None if isinstance(times, Labels) else stretches(times)

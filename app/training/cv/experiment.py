@@ -7,10 +7,12 @@ import numpy as np
 from app.compute.arrays import Bools, Ints
 from app.compute.metrics.summary import MetricOptions
 from app.compute.resampling import Cells
+from app.compute.stretches import stretches
 from app.errors import Invalid, suggest
-from app.features.encoding import spell
+from app.features.encoding import Variable, spell
 from app.features.frame import Source, is_missing
 from app.features.learning import Learner, Levels
+from app.features.variables import numbers_of
 from app.spec.base import Label
 from app.spec.columns import match_label
 from app.spec.training import CvSpec
@@ -22,7 +24,7 @@ from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
-from app.training.plan.resampling import natural_folds
+from app.training.plan.resampling import natural_folds, time_order
 
 NESTED_BUDGET = 5e7
 """Rows × coefficients × lambdas × the kind's `relative_cost`, summed over the candidates."""
@@ -63,6 +65,7 @@ def read_and_split(plan: Plan, source: Source) -> Rows:
         clusters = [_group_of_row(source, name, observed.usable, "inference.cluster") for name in names]
         observed = replace(observed, clusters=clusters)
     observed = replace(observed, groups=_declared_groups(plan, observed, source))
+    observed = replace(observed, stretches=_stretches_of_time(plan, observed.usable, source))
     return Rows(observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles), source)
 
 
@@ -86,6 +89,18 @@ def set_up(plan: Plan, rows: Rows) -> Experiment:
         cv = CvSpec(type=cv_type, column=column)
     scheme = make_scheme(cv, plan.request.seed, observed, split, rows.source, nested=nested)
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split))
+
+
+def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> tuple[str, Ints] | None:
+    if (name := time_order(plan.request)) is None:
+        return None
+    times = numbers_of(Variable(column=name), source.column(name))
+    placed = usable & ~np.isnan(times)
+    if (found := stretches(times[placed])) is None:
+        return None
+    codes = np.full(len(usable), -1, np.int8)
+    codes[placed] = found
+    return name, codes
 
 
 def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:

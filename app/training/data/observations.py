@@ -37,10 +37,14 @@ class Observations:
     """Those that all can, if that is fewer."""
     exposure: Floats | None = None
     """What a prediction under a log link is in proportion to, where that is known."""
+    idle: Bools | None = None
+    """The rows of weight 0, which take no part whether or not they can be used."""
     clusters: Sequence[Ints] = ()
     """For each column of `inference.cluster`, each usable row's group."""
     groups: tuple[str, Ints] | None = None
     """The column by which the clusters, the split or the folds group the rows, and each row's group; -1 if unknown."""
+    stretches: tuple[str, Ints] | None = None
+    """The same for the column that orders the rows in time, and each row's stretch of time."""
 
     def usable_by(self, candidate: Candidate) -> Bools:
         return self.kept & ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
@@ -55,7 +59,8 @@ class Observations:
 
     @property
     def notices(self) -> list[Notice]:
-        return [_left_out(column, rows, self.kept) for column, rows in self.lacking.items() if rows.any()]
+        counted = self.kept if self.idle is None else self.kept & ~self.idle
+        return [_left_out(column, rows, counted) for column, rows in self.lacking.items() if rows.any()]
 
     @property
     def n_classes(self) -> int | None:
@@ -94,6 +99,7 @@ def read_observations(
 ) -> Observations:
     name = target.column
     classes = None
+    idle = None if request.weight is None else _read_numbers(source, request.weight) == 0
     if target.task == "classification":
         labels = read_labels(source, name)
         labels = labels if kept is None else replace(labels, codes=np.where(kept, labels.codes, -1))
@@ -101,8 +107,7 @@ def read_observations(
         classes = target.profile.as_given(classes)
     else:
         y = _read_numbers(source, name)
-        if request.weight is not None:
-            idle = _read_numbers(source, request.weight) == 0
+        if idle is not None:
             y = np.where(idle & _out_of_reach(y, target, candidates), np.nan, y)
     kept = np.ones(len(y), bool) if kept is None else kept
     lacking = {name: kept & np.isnan(y)} | _dropped_for_missing(source, candidates, profiles, kept & ~np.isnan(y))
@@ -134,6 +139,7 @@ def read_observations(
         usable=usable,
         common=common if uneven else None,
         exposure=exposure,
+        idle=idle,
     )
 
 
@@ -225,12 +231,12 @@ def _check_domain(candidates: Sequence[Candidate], target: Target, y: Floats, us
             raise Invalid("invalid_value", detail, field="model.loss")
 
 
-def _left_out(column: str, rows: Bools, kept: Bools) -> Notice:
+def _left_out(column: str, rows: Bools, counted: Bools) -> Notice:
     count = int(rows.sum())
     message = f"{count:,} {'row has' if count == 1 else 'rows have'} no {column!r} and took no part in this model."
     return Notice(
         code="rows_left_out",
-        severity=severity_of_share(count / int(kept.sum())),
+        severity=severity_of_share(np.count_nonzero(rows & counted) / max(int(counted.sum()), 1)),
         message=message,
         column=column,
         rows=np.flatnonzero(rows)[:LISTED_ROWS].tolist(),

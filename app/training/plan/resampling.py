@@ -2,7 +2,7 @@
 
 from app.errors import Invalid
 from app.spec.columns import Profiles, find_column
-from app.spec.training import CvSpec, CvType, InferenceSpec, SplitSpec
+from app.spec.training import CvSpec, CvType, InferenceSpec, SplitSpec, TrainingSpec
 from app.training.candidate import changed, clash
 from app.training.data.target import Target
 
@@ -81,6 +81,13 @@ def natural_folds(split: SplitSpec | None, inference: InferenceSpec, target: Tar
     if split and split.group is not None:
         return "group", split.group
     return "stratified" if target.task == "classification" else "kfold", None
+
+
+def time_order(spec: TrainingSpec) -> str | None:
+    """The column by which the split or the folds put the rows in order."""
+    if spec.split and spec.split.time:
+        return spec.split.time
+    return spec.cv.column if spec.cv.type == "time_series" else None
 
 
 def _time_column(name: str, profiles: Profiles, field: str) -> str:

@@ -231,9 +231,9 @@ def _optimism(experiment: Experiment) -> Iterator[Notice]:
 def _wild_rows(rows: tuple[int, ...]) -> Iterator[Notice]:
     if rows:
         message = (
-            f"The held-out prediction for row {listed(rows)} is so far out that it alone would have decided the "
-            "tuning, which therefore went by the other rows. It still counts in the scores. Look there for a "
-            "mistyped value, or set `preprocess.clip`."
+            f"The held-out error in {'row' if len(rows) == 1 else 'rows'} {listed(rows)} is so large that it alone "
+            "would have decided the tuning, which therefore went by the other rows. It still counts in the scores. "
+            "Look there for a mistyped value. For wild inputs, `preprocess.clip` also helps."
         )
         yield Notice(code="wild_row", message=message, rows=list(rows))
 

@@ -1,6 +1,7 @@
 """Warnings where the tests of coefficients are likely to be too sure, or not sure enough."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -18,10 +19,20 @@ from app.wording import listed
 _FAR = 1.5
 """Variances off by this factor put standard errors off by a fifth."""
 _BY_CHANCE = 0.001
+_BY_CHANCE_IN_TIME = 0.02
+"""A dozen stretches are too few for a stricter test to find much, and rows in time are seldom independent."""
 _TOO_SMALL = 1.5
 """With errors too small by this factor, a 95% interval holds the truth 81% of the time."""
 _SANDWICH_BUDGET = 2e9
 """Rows × coefficients²."""
+
+
+class _Doubt(NamedTuple):
+    method: Method
+    """The sandwich that allows for it."""
+    cause: str
+    remedy: str
+    chance: float = _BY_CHANCE
 
 
 def doubts_about_tests(
@@ -59,23 +70,31 @@ def against_sandwich(
     terms: list[str],
 ) -> Iterator[Notice]:
     """For classical errors, where the request or the residuals give cause to doubt what those assume."""
-    groups = fitter.observed.groups
-    spread_p = statistics.get("breusch_pagan_p")
     if fitter.shared.n_train(-1) * inference.std_error.size**2 > _SANDWICH_BUDGET:
         return
+    for method, cause, remedy, chance in _doubts(fitter, statistics.get("breusch_pagan_p")):
+        ratios = understated(inference, infer_by(method), _TOO_SMALL, chance)[: len(terms)]
+        if far := [terms[column] for column in np.argsort(-ratios) if ratios[column] and column]:
+            message = (
+                f"{cause}, so the standard errors of {listed(far)} are up to {ratios[1:].max():.2g} times too small, "
+                f"and their p-values too sure. {remedy}."
+            )
+            yield Notice(code="errors_too_small", message=message)
+            return
+
+
+def _doubts(fitter: Fitter, spread_p: float | None) -> Iterator[_Doubt]:
+    """Uneven spread comes before time, since a clustered sandwich would show it too."""
+    groups, stretches = fitter.observed.groups, fitter.observed.stretches
     if groups and (codes := training_groups(fitter, groups[1])).max() > 0:
-        sandwich = infer_by(Method(clusters=[codes]))
         cause = f"Rows of one {groups[0]!r} have errors in common"
-        remedy = f"Set `inference.cluster` to {groups[0]!r}"
+        yield _Doubt(Method(clusters=[codes]), cause, f"Set `inference.cluster` to {groups[0]!r}")
     elif spread_p is not None and spread_p < _BY_CHANCE:
-        sandwich = infer_by(Method("hc1"))
-        cause, remedy = "Some rows vary far more than others", "Set `inference.covariance` to 'hc3'"
-    else:
-        return
-    ratios = understated(inference, sandwich, _TOO_SMALL, _BY_CHANCE)[: len(terms)]
-    if far := [terms[column] for column in np.argsort(-ratios) if ratios[column] and column]:
-        message = (
-            f"{cause}, so the standard errors of {listed(far)} are up to {ratios[1:].max():.2g} times too small, and "
-            f"their p-values too sure. {remedy}."
+        yield _Doubt(Method("hc1"), "Some rows vary far more than others", "Set `inference.covariance` to 'hc3'")
+    if stretches and (codes := training_groups(fitter, stretches[1])).max() > 0:
+        remedy = (
+            "Set `inference.cluster` to a column of long periods, such as quarters. If the target wanders with no "
+            "level to return to, model its changes instead"
         )
-        yield Notice(code="errors_too_small", message=message)
+        cause = f"Rows that are close in {stretches[0]!r} have errors in common"
+        yield _Doubt(Method(clusters=[codes]), cause, remedy, _BY_CHANCE_IN_TIME)
