@@ -45,6 +45,8 @@ class Observations:
     """The column by which the clusters, the split or the folds group the rows, and each row's group; -1 if unknown."""
     stretches: tuple[str, Ints] | None = None
     """The same for the column that orders the rows in time, and each row's stretch of time."""
+    copies: Ints | None = None
+    """Where rows are copied far more than chance explains: each usable row's group of copies, and -1 for the rest."""
 
     def usable_by(self, candidate: Candidate) -> Bools:
         return self.kept & ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
