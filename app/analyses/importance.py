@@ -7,7 +7,7 @@ import numpy as np
 from app.compute.arrays import Floats, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, measure, plain, tunable
-from app.features.encoder import Variables
+from app.features.variables import Variables
 from app.progress import Tick, ticking
 from app.scoring.what_if import WhatIf
 from app.spec.analyses import ImportanceRequest

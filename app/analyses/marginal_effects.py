@@ -16,9 +16,10 @@ from app.analyses.conditions import conditions, sloping_columns
 from app.compute.arrays import Bools, Floats
 from app.compute.links import slopes
 from app.compute.metrics.summary import plain
-from app.features.encoder import Encoded, Variables
+from app.features.encoder import Encoded
 from app.features.expressions.tree import Node
 from app.features.frame import Labels
+from app.features.variables import Variables
 from app.progress import Tick, ticking
 from app.scoring.predictors.additive import Additive
 from app.scoring.quantities import Quantity, quantities
@@ -122,7 +123,7 @@ def _slope(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
             side[:, broken] = here.numbers[:, broken]
             ends[broken] = x[broken]
     weights = np.where(high > low, shares / (high - low), 0) / shares[present].sum()
-    return _Contrast(Variables(above, here.slots), Variables(below, here.slots), weights)
+    return _Contrast(replace(here, numbers=above), replace(here, numbers=below), weights)
 
 
 def _within(values: Floats, bounds: tuple[float, float]) -> Bools:
@@ -158,8 +159,7 @@ def _effects(
         std_error = margin = np.nan
         if covariance and scorer.link and np.isfinite(estimate):
             after, before = (
-                encoded.sums(contrast.weights * slopes(scorer.link, own.predicted, output), column_map.shape[0])
-                for encoded, own in sides
+                encoded.sums(contrast.weights * slopes(scorer.link, own.predicted, output)) for encoded, own in sides
             )
             gradient = (after - before) @ column_map
             std_error = np.sqrt(covariance.variance(gradient))
@@ -175,8 +175,8 @@ def _if_estimable(
 ) -> "JointCovariance | None":
     """Collinear columns that a contrast leaves as they are stay collinear, and so count only by their known sum."""
     # Any change in a column changes its total under random weights.
-    weights = np.random.default_rng(0).random((1, after.dense.shape[1]))
-    totals = [each.sums(weights, column_map.shape[0]) for each in (after, before)]
+    weights = np.random.default_rng(0).random((1, after.variables.n_rows))
+    totals = [each.sums(weights) for each in (after, before)]
     moved = np.flatnonzero((totals[0] - totals[1]) @ column_map)
     if covariance.inestimable[moved].any():
         return None

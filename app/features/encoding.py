@@ -108,6 +108,16 @@ class Term(Stored):
         return list(dict.fromkeys(variable.column for variable in variables))
 
 
+def own_terms(terms: Sequence[Term]) -> list[Term]:
+    """An additive model's inputs, each known by its place here: no flags of missing values, and the numbers first."""
+    numbers = [term for term in terms if not term.labels and term.factors[0].function != MISSING_FLAG]
+    return numbers + [term for term in terms if term.labels]
+
+
+def flag_of(term: Term) -> Term:
+    return Term.missing_flag(term.factors[0].variable)
+
+
 class Encoding(Stored):
     numbers: list[NumberVariable]
     labels: list[LabelVariable]

@@ -10,6 +10,8 @@ from functools import cached_property
 from app.errors import Invalid
 from app.features.encoding import Factor, Term, Variable
 from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.kinds.compact import PlannedTerm
+from app.features.kinds.registry import COMPACT_KINDS
 from app.features.terms import MAX_POWER, Atom, parse_term
 from app.spec.columns import ColumnProfile, Profiles
 from app.spec.training import Preprocess
@@ -30,9 +32,11 @@ class Layout:
     dates: list[int]
     """The numeric variables that are dates."""
     width: int
-    """An upper bound on the number of model columns."""
+    """An upper bound on the number of model columns that have names."""
     entries: dict[str, list[int]]
     """The terms of each entry of `features`, and of each product that `interactions` adds."""
+    compact: list[PlannedTerm]
+    """These are not among `terms` or `entries`."""
 
     @cached_property
     def term_columns(self) -> list[list[str]]:
@@ -52,7 +56,9 @@ def lay_out(
     """`columns` are the table's own, and `preprocess` names them exactly. `computed` are those of the expressions."""
     builder = _Builder(preprocess, columns, computed)
     profiles = builder.profiles
-    listed = {text: builder.checked(parse_term(text, columns), text) for text in features} if preprocess.degree else {}
+    parsed = {text: parse_term(text, columns) for text in features} if preprocess.degree else {}
+    listed = {text: builder.checked(product, text) for text, product in parsed.items() if not product[0].kind}
+    compact = [_compact_term(product, profiles) for product in parsed.values() if product[0].kind]
     singles = {text: product[0] for text, product in listed.items() if len(product) == 1 and product[0].power == 1}
     pairs = math.comb(len(singles), 2) if preprocess.interactions else 0
     refuse_beyond(max_terms, len(listed) + pairs)
@@ -76,9 +82,17 @@ def lay_out(
         width += len(incomplete)
     numbers = [_variable(profiles[column], part) for column, part in builder.numbers]
     labels = [_variable(profiles[column], part) for column, part in builder.labels]
-    used = list(dict.fromkeys(atom.column for product in listed.values() for atom in product))
+    used = list(dict.fromkeys(atom.column for product in parsed.values() for atom in product))
     dates = [index for (name, part), index in builder.numbers.items() if profiles[name].type == "datetime" and not part]
-    return Layout(numbers, labels, terms, used, incomplete, dates, width, entries)
+    return Layout(numbers, labels, terms, used, incomplete, dates, width, entries, list(dict.fromkeys(compact)))
+
+
+def _compact_term(product: Product, profiles: Profiles) -> PlannedTerm:
+    kind = str(product[0].kind)
+    variables = tuple(_variable(profiles[atom.column], atom.function) for atom in product)
+    term = COMPACT_KINDS[kind](kind, variables, tuple(profiles[atom.column].spelling.fold_case for atom in product))
+    term.check(profiles)
+    return term
 
 
 def _variable(profile: ColumnProfile, part: str | None) -> Variable:

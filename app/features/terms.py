@@ -1,7 +1,7 @@
 """An entry of `features`: factors joined by `:`.
 
 A factor is a column, or a power, log, root or date part of one, which is taken after filling and clipping. Any other is
-an expression, which is computed first and then treated as a column.
+an expression, which is computed first and then treated as a column. A compact term wraps its factors in its kind.
 """
 
 import re
@@ -12,6 +12,7 @@ from app.errors import Invalid
 from app.features.expressions.parser import Parser, as_a_name
 from app.features.expressions.tree import Expression, Node
 from app.features.functions import AFTER_FILLING, DATE_PARTS
+from app.features.kinds.registry import COMPACT_KINDS
 from app.spec.columns import ColumnSchema, match_column
 
 MAX_POWER = 30
@@ -27,11 +28,16 @@ class Atom(NamedTuple):
     power: int = 1
     expression: Expression | None = None
     """What `column` is computed by, unless it is the table's own."""
+    kind: str | None = None
+    """Of the compact term that it is a factor of."""
 
 
 def parse_term(text: str, columns: Mapping[str, ColumnSchema], field: str = "features") -> tuple[Atom, ...]:
     if text in columns:
         return (Atom(text),)
+    call = _CALL.fullmatch(text.strip())
+    if call and call[1].lower() in COMPACT_KINDS and not match_column(text, columns):
+        return _compact(call[1].lower(), parse_term(call[2].strip(), columns, field), field)
     parser = Parser(text, columns, field)
     atoms: list[Atom] = []
     try:
@@ -45,6 +51,12 @@ def parse_term(text: str, columns: Mapping[str, ColumnSchema], field: str = "fea
     if not all(1 <= atom.power <= MAX_POWER for atom in atoms):
         raise Invalid("invalid_term", f"A whole power in {text!r} must be from 1 to {MAX_POWER}.", field=field)
     return tuple(atoms)
+
+
+def _compact(kind: str, atoms: tuple[Atom, ...], field: str) -> tuple[Atom, ...]:
+    if any(atom.kind or atom.power > 1 or atom.function in AFTER_FILLING for atom in atoms):
+        raise Invalid("invalid_term", f"{kind}() takes columns as they are, with no power, log or root.", field=field)
+    return tuple(atom._replace(kind=kind) for atom in atoms)
 
 
 def _without_backticks(parser: Parser) -> Atom | None:

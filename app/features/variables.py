@@ -1,13 +1,13 @@
 """From a typed column to the numbers or labels of one variable."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Bools, Floats, Ints
 from app.features.encoding import LabelVariable, Variable
-from app.features.frame import Column, Labels
+from app.features.frame import Column, Frame, Labels, take_rows
 from app.features.functions import DATE_PARTS
 from app.spec.base import Label
 from app.tables.columns.dates import MICROSECONDS_A_DAY
@@ -18,6 +18,25 @@ ABSENT = -1
 """The slot of a missing label, where that is not a level."""
 UNSEEN = -2
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
+
+
+@dataclass(slots=True)
+class Variables:
+    numbers: Floats
+    """(1 + numeric variables, n): a row of ones, then each variable, with NaN for missing."""
+    slots: Ints
+    """(label variables, n) int32: a slot, ABSENT or UNSEEN."""
+    frame: Frame = field(default_factory=dict)
+    """The columns that compact terms read, as they came."""
+    filled: Bools | None = None
+    """Where encoding has filled `numbers` in."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.numbers.shape[1]
+
+    def take(self, rows: Ints) -> "Variables":
+        return Variables(self.numbers[:, rows], self.slots[:, rows], take_rows(self.frame, rows))
 
 
 def numbers_of(variable: Variable, column: Column) -> Floats:

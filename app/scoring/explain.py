@@ -15,14 +15,16 @@ from app.scoring.scorer import Scorer
 class Explainer:
     def __init__(self, scorer: Scorer, effects: EffectFunction) -> None:
         model = scorer.model
-        terms = scorer.encoder.terms
+        self._compact = model.predictor.compact_terms
+        terms = [term.inputs(model.encoding.numbers, model.encoding.labels) for term in scorer.encoder.terms]
+        terms += [[variable.column for variable in term.variables] for term in self._compact]
         self.inputs = [column.name for column in model.inputs]
         self._effects = effects
         positions = {name: position for position, name in enumerate(self.inputs)}
         self._offset = [positions[name] for name in model.inputs_behind(filter(None, [model.offset]))]
         shares = dok_array((len(self.inputs), len(terms)))
-        for index, term in enumerate(terms):
-            names = model.inputs_behind(term.inputs(model.encoding.numbers, model.encoding.labels))
+        for index, columns in enumerate(terms):
+            names = model.inputs_behind(columns)
             for name in names:
                 shares[positions[name], index] = 1 / len(names)
         self._shares = shares.tocsr()
@@ -31,6 +33,10 @@ class Explainer:
     def explain(self, encoded: Encoded, offset: Floats | None, outputs: Ints) -> tuple[Floats, Floats]:
         """Each row's base (n,) and contributions (inputs, n), for the score that `outputs` picks for that row."""
         bases, effects = self._effects(encoded, outputs)
+        for term in self._compact:
+            means = np.array(term.means)[outputs]
+            own = term.effects(encoded.variables.frame)[outputs, np.arange(len(outputs))]
+            bases, effects = bases + means, np.vstack([effects, own - means])
         contributions = self._shares @ effects
         if offset is not None:
             contributions[self._offset] += offset / len(self._offset)

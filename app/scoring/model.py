@@ -7,7 +7,7 @@ from typing import Literal, Self
 import orjson
 from pydantic import Field, ValidationError
 
-from app.features.encoding import Encoding, Stored
+from app.features.encoding import Encoding, Stored, Variable
 from app.features.expressions.parser import parse, parse_expression
 from app.features.expressions.source import inputs_behind
 from app.features.expressions.tree import Expression
@@ -70,10 +70,15 @@ class Model(Stored):
         inputs = {column.name: column for column in self.inputs}
         return {text: parse_expression(text, inputs, "model") for text in self.computed}
 
+    @property
+    def variables(self) -> list[Variable]:
+        compact = [variable for term in self.predictor.compact_terms for variable in term.variables]
+        return [*self.encoding.numbers, *self.encoding.labels, *compact]
+
     @cached_property
     def features(self) -> list[str]:
         """The inputs that its terms are made from, which leaves out any that only the offset is."""
-        used = set(self.inputs_behind(each.column for each in [*self.encoding.numbers, *self.encoding.labels]))
+        used = set(self.inputs_behind(each.column for each in self.variables))
         return [column.name for column in self.inputs if column.name in used]
 
     def inputs_behind(self, names: Iterable[str]) -> list[str]:

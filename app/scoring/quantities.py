@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from app.compute.arrays import Floats
-from app.features.encoder import Variables
 from app.features.encoding import Variable
-from app.features.variables import numbers_of
+from app.features.variables import Variables, numbers_of
 from app.scoring.model import Model
 from app.scoring.what_if import WhatIf
 

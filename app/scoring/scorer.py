@@ -7,12 +7,12 @@ import numpy as np
 
 from app.compute.arrays import Floats
 from app.compute.links import Link, respond
-from app.features.encoder import Encoded, Variables
+from app.features.encoder import Encoded
 from app.features.encoding import Variable
 from app.features.expressions.source import with_computed
 from app.features.frame import Frame
 from app.features.model_columns import ModelColumns
-from app.features.variables import numbers_of
+from app.features.variables import Variables, numbers_of
 from app.scoring.model import Model
 
 
@@ -41,7 +41,8 @@ class Scorer:
     def __init__(self, model: Model) -> None:
         self.model = model
         fold_case = [column.name for column in model.inputs if column.spelling.fold_case]
-        self.columns = ModelColumns(model.encoding, fold_case)
+        framed = [variable.column for term in model.predictor.compact_terms for variable in term.variables]
+        self.columns = ModelColumns(model.encoding, fold_case, framed)
         self.encoder = self.columns.encoder
         self.link = model.predictor.output_link(model.n_classes)
         self._scores = model.predictor.scores(self.columns)

@@ -57,10 +57,10 @@ def _check_inputs(model: Model) -> None:
             model.reading_of(outcome)
     except Invalid as error:
         raise ValueError(error.detail.rstrip(".")) from None
-    for variable in [*encoding.numbers, *encoding.labels]:
+    for variable in model.variables:
         require(variable.column in inputs, f"{variable.column!r} is encoded but is not an input")
         require(not variable.part or inputs[variable.column].type == "datetime", f"{variable.name} needs a date")
-    zones = [variable.timezone for variable in [*encoding.numbers, *encoding.labels]]
+    zones = [variable.timezone for variable in model.variables]
     zones += [column.spelling.timezone for column in model.inputs]
     for zone in filter(None, zones):
         known_zone(zone)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.features.encoder import Encoded, Variables
+from app.features.encoder import Encoded
 from app.features.expressions.source import Expressions, with_computed
 from app.features.expressions.tree import Expression, Node
 from app.features.frame import Column, Frame, Labels
-from app.features.variables import labels_of, numbers_of
+from app.features.variables import Variables, labels_of, numbers_of
 from app.scoring.scorer import Predicted, Scorer
 
 _SUPPOSED = "\0supposed"
@@ -23,7 +23,7 @@ class WhatIf:
 
     def unchanged(self) -> Variables:
         """A copy, with missing values as they came."""
-        return Variables(self._variables.numbers.copy(), self._variables.slots.copy())
+        return Variables(self._variables.numbers.copy(), self._variables.slots.copy(), self._variables.frame)
 
     def changed(self, name: str, column: Column) -> Variables:
         """With other values in one input, and so in all that is computed from it."""
@@ -38,7 +38,7 @@ class WhatIf:
             for text, each in self.scorer.model.expressions.items()
             if condition in each.root.walk()
         }
-        column = Labels(np.full(self._variables.numbers.shape[1], int(truth)), (False, True))
+        column = Labels(np.full(self._variables.n_rows, int(truth)), (False, True))
         return self._recomputed(_SUPPOSED, column, following)
 
     def _recomputed(self, name: str, column: Column, following: Expressions) -> Variables:
@@ -46,6 +46,7 @@ class WhatIf:
         frame = with_computed({**self.frame, name: column}, following)
         moved = {name, *following}
         variables = self.unchanged()
+        variables.frame = {column: frame[column] for column in encoder.framed}
         for row, variable in zip(variables.numbers[1:], encoder.numbers, strict=True):
             if variable.column in moved:
                 row[:] = numbers_of(variable, frame[variable.column])

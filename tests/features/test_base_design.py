@@ -5,7 +5,9 @@ import pytest
 
 from app.compute.resampling import Cells
 from app.errors import Invalid
-from app.features.base_design import BaseDesign, Response, as_encoded, folds_can_share
+from app.features.base_design import BaseDesign, Response, folds_can_share
+from app.features.encoder import model_matrix
+from app.features.kinds.numbers import unshifted
 from app.features.learning import Learner
 from app.features.model_columns import ModelColumns
 from app.spec.training import Preprocess
@@ -22,10 +24,9 @@ def share(table, features, n_rows, n_folds, **preprocess):
     base = BaseDesign(layout, folds)
     design = base.read(table.source, cells, Response(np.zeros(n_rows)))
     [block] = design.blocks.map(lambda block: block)
-    encoded = as_encoded(block)
-    encoded.dense += design.shift[: len(encoded.dense), None]
-    for (column_map, _), fold, train in zip(base.maps(), folds, trains, strict=True):
-        yield encoded.matrix(column_map)[np.argsort(block.rows)], learner.encoding(layout, fold, train, table.profiles)
+    for index, (fold, train) in enumerate(zip(folds, trains, strict=True)):
+        matrix = model_matrix(unshifted(block.groups, design.shift), base.encoder.column_map(index)[0])
+        yield matrix[np.argsort(block.rows)], learner.encoding(layout, fold, train, table.profiles)
 
 
 def test_three_folds_worked_by_hand(store):

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from app.features.encoding import Term
-from app.features.term_values import flag_of, own_terms
+from app.features.encoding import Term, flag_of, own_terms
 from app.scoring.effects.axes import TableAxis, is_date, item_fields
 from app.scoring.model import Model
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect

@@ -11,9 +11,9 @@ import numpy as np
 
 from app.compute.additive.grids import Placement, Ruler, shape_of
 from app.compute.arrays import Floats
-from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, NumberVariable, Variable
 from app.features.functions import MISSING_FLAG
+from app.features.variables import Variables
 from app.scoring.effects.axes import TableAxis, is_date, item_fields
 from app.scoring.predictors.base import count_outputs
 from app.scoring.scorer import Scorer
@@ -157,5 +157,5 @@ class LinearTables:
     def _effects(self, variables: Variables) -> Floats:
         """(outputs, terms, n)."""
         encoded = self._scorer.encoder.encode(variables)
-        n_rows = encoded.dense.shape[1]
+        n_rows = variables.n_rows
         return np.array([self._explain(encoded, np.full(n_rows, output))[1] for output in range(self._outputs)])

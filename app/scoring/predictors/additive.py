@@ -13,10 +13,9 @@ from scipy.sparse import dok_array
 from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.arrays import Floats, Ints
-from app.features.encoder import Encoded
-from app.features.encoding import Encoding, Stored, Term
+from app.features.encoder import Encoded, Encoder, term_values
+from app.features.encoding import Encoding, Stored, Term, flag_of, own_terms
 from app.features.model_columns import ModelColumns
-from app.features.term_values import TermValues, flag_of, own_terms, slots_by_code
 from app.scoring.predictors.base import EffectFunction, LinkedPredictor, ScoreFunction, count_outputs, require
 from app.scoring.sql.tables import SqlTables
 from app.scoring.sql.variables import SqlVariables
@@ -53,21 +52,21 @@ class Additive(LinkedPredictor):
 
     def scores(self, columns: ModelColumns) -> ScoreFunction:
         lookup = Lookup(self._tables(columns.encoding), len(self.bases))
-        return self.finished(partial(_scores, _reader(columns), lookup, np.array(self.bases)[:, None]))
+        return self.finished(partial(_scores, columns.encoder, lookup, np.array(self.bases)[:, None]))
 
     def explain(self, columns: ModelColumns) -> EffectFunction:
         """Each input of a pair gets half of it."""
-        read = _reader(columns)
+        inputs = own_terms(columns.encoding.terms)
         lookup = Lookup(self._tables(columns.encoding), len(self.bases))
         places = {term: place for place, term in enumerate(columns.encoder.terms)}
         shares = dok_array((len(places), len(self.effects)))
         for index, effect in enumerate(self.effects):
             for axis in effect.axes:
-                shares[places[read.terms[axis.input]], index] += 1 / len(effect.axes)
+                shares[places[inputs[axis.input]], index] += 1 / len(effect.axes)
         by_term = shares.tocsr()
 
         def effects(encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
-            x = read(encoded.dense, encoded.codes)
+            x = term_values(columns.encoder.kinds, encoded.groups)
             found = np.empty((len(places), len(outputs)))
             for output in np.unique(outputs):
                 found[:, outputs == output] = by_term @ lookup.effects(x[:, outputs == output])[output]
@@ -133,13 +132,8 @@ def _ruler(axis: StoredAxis, terms: list[Term], encoding: Encoding) -> Ruler:
     return Ruler(axis.input, np.arange(len(encoding.labels[label].shares), dtype=float), labelled=True)
 
 
-def _reader(columns: ModelColumns) -> TermValues:
-    widths = list(map(columns.encoding.width, columns.encoding.terms))
-    return TermValues(columns.encoder, slots_by_code(columns.encoder, columns.column_map, widths))
-
-
-def _scores(read: TermValues, lookup: Lookup, bases: Floats, encoded: Encoded) -> Floats:
+def _scores(encoder: Encoder, lookup: Lookup, bases: Floats, encoded: Encoded) -> Floats:
     # A table would still give an effect where a term, such as the log of -1, has no value.
-    defined = np.isfinite(encoded.dense).all(axis=0)
-    dense = encoded.dense if defined.all() else np.where(defined, encoded.dense, 0)
-    return np.where(defined, bases + lookup.total(read(dense, encoded.codes)), np.nan)
+    defined = encoder.defined(encoded)
+    x = term_values(encoder.kinds, encoded.groups)
+    return np.where(defined, bases + lookup.total(x if defined.all() else np.where(defined, x, 0)), np.nan)

@@ -1,17 +1,20 @@
 """What serving asks of a kind of model. A new kind subclasses `Predictor` and joins `model.StoredPredictor`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from app.compute.arrays import Floats, Ints
 from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoder import Encoded
 from app.features.encoding import Encoding, Stored
+from app.features.kinds.compact import CompactTerm
+from app.features.kinds.registry import AnyCompactTerm
 from app.features.model_columns import ModelColumns
 from app.scoring.sql.syntax import combine
 from app.scoring.sql.variables import SqlVariables
@@ -43,6 +46,10 @@ class Predictor(Stored, ABC):
     @abstractmethod
     def explain(self, columns: ModelColumns) -> EffectFunction | None:
         """None unless the score is a sum over terms."""
+
+    @property
+    def compact_terms(self) -> Sequence[CompactTerm]:
+        return ()
 
     @property
     def typical_error(self) -> float | None:
@@ -82,16 +89,22 @@ class LinkedPredictor(Predictor):
     link: Link
     calibration: list[tuple[float, float]] | None = None
     """For each output, the slope and intercept that turn z into log-odds."""
+    compact: list[AnyCompactTerm] = Field([], exclude_if=lambda terms: not terms)
+
+    @property
+    def compact_terms(self) -> Sequence[CompactTerm]:
+        return self.compact
 
     def output_link(self, n_classes: int | None) -> Link:
         return self.link
 
     def finished(self, summed_effects: Callable[[Encoded], Floats]) -> ScoreFunction:
         calibration = np.array(self.calibration).T[:, :, None] if self.calibration else None
-        return partial(_finished, summed_effects, calibration)
+        return partial(_finished, summed_effects, self.compact, calibration)
 
     def finished_sql(self, effects: list[str], variables: SqlVariables, output: int) -> str:
-        score = combine(effects + variables.offset(), "\n    + ")
+        compact = [term.sql(variables, output) for term in self.compact]
+        score = combine(effects + compact + variables.offset(), "\n    + ")
         if not self.calibration:
             return score
         slope, intercept = self.calibration[output]
@@ -103,12 +116,21 @@ class LinkedPredictor(Predictor):
         if self.calibration is not None:
             fits = n_classes and len(self.calibration) == count_outputs(n_classes)
             require(fits, "calibration needs a pair for each class score")
+        for term in self.compact:
+            require(term.variables and len(term.means) == count_outputs(n_classes), f"{term.name} is incomplete")
+            term.check(count_outputs(n_classes))
 
 
 def _finished(
-    summed_effects: Callable[[Encoded], Floats], calibration: Floats | None, encoded: Encoded, offset: Floats | None
+    summed_effects: Callable[[Encoded], Floats],
+    compact: Sequence[CompactTerm],
+    calibration: Floats | None,
+    encoded: Encoded,
+    offset: Floats | None,
 ) -> Floats:
     z = summed_effects(encoded)
+    for term in compact:
+        z += term.effects(encoded.variables.frame)
     if offset is not None:
         z += offset
     return z if calibration is None else calibration[0] * z + calibration[1]
@@ -134,10 +156,7 @@ class MatrixPredictor(Predictor):
     def _scores(self, columns: ModelColumns, encoded: Encoded, offset: Floats | None) -> Floats:
         z = np.hstack([self.outputs(x) for x in columns.matrices(encoded)])
         # A tree would still send a row somewhere when one of its terms has no value.
-        defined = np.isfinite(encoded.dense).all(axis=0)
-        if encoded.values is not None:
-            defined &= np.isfinite(encoded.values).all(axis=0)
-        z += np.where(defined, 0, np.nan)
+        z += np.where(columns.encoder.defined(encoded), 0, np.nan)
         return z if offset is None else z + offset
 
 

@@ -67,25 +67,22 @@ class Linear(LinkedPredictor):
     """Among the columns of an unpenalised fit."""
 
     def scores(self, columns: ModelColumns) -> ScoreFunction:
-        return self.finished(partial(Encoded.times, coefficients=self._base_coefficients(columns)))
+        return self.finished(partial(columns.encoder.scores, self._base_coefficients(columns)))
 
     def explain(self, columns: ModelColumns) -> EffectFunction:
         """A term's effect is its value less its training mean, so the base is the mean training score."""
         terms = columns.encoding.terms
-        term_of_column = np.repeat(np.arange(len(terms)), list(map(columns.encoding.width, terms)))
+        term_of_column = np.repeat(np.arange(len(terms)), columns.widths)
         at_means = np.multiply(self.coefficients, self.means)
         term_means = np.array([np.bincount(term_of_column, row, len(terms)) for row in at_means])
         bases = np.add(self.intercepts, term_means.sum(axis=1))
-        dense_first = sorted(range(len(terms)), key=lambda index: bool(terms[index].labels))
-        term_means = term_means[:, dense_first]
+        term_means = term_means[:, columns.encoder.places]
         coefficients = self._base_coefficients(columns)
 
         def effects(encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
-            dense = coefficients[outputs, 1 : len(encoded.dense)].T * encoded.dense[1:]
-            coded = coefficients[outputs, encoded.codes]
-            if encoded.values is not None:
-                coded *= encoded.values
-            return bases[outputs], np.vstack([dense, coded]) - term_means[outputs].T
+            kinds = zip(columns.encoder.kinds, encoded.groups, coefficients, strict=True)
+            found = np.vstack([kind.effects(group, own, outputs) for kind, group, own in kinds])
+            return bases[outputs], found - term_means[outputs].T
 
         return effects
 
@@ -115,11 +112,11 @@ class Linear(LinkedPredictor):
         sums = dok_array((len(self.relations), 1 + len(self.means)))
         for row, relation in enumerate(self.relations):
             sums[row, [0, *(1 + column for column in relation.columns)]] = [-relation.total, *relation.weights]
-        on_base = (sums @ columns.column_map.T).toarray()
+        on_base = columns.encoder.split((sums @ columns.column_map.T).toarray())
         tolerances = np.array([[relation.tolerance] for relation in self.relations])
 
         def check(encoded: Encoded) -> list[tuple[list[str], Ints]]:
-            broken = np.abs(encoded.times(on_base)) > tolerances
+            broken = np.abs(columns.encoder.scores(on_base, encoded)) > tolerances
             return [
                 (self.relations[row].inputs, np.flatnonzero(broken[row])) for row in np.flatnonzero(broken.any(axis=1))
             ]
@@ -127,17 +124,10 @@ class Linear(LinkedPredictor):
         return check
 
     def sql(self, variables: SqlVariables) -> list[str]:
-        encoder = variables.columns.encoder
+        kinds = list(zip(variables.columns.encoder.kinds, self._base_coefficients(variables.columns), strict=True))
         scores = []
-        for output, coefficients in enumerate(self._base_coefficients(variables.columns).tolist()):
-            parts = [repr(coefficients[0])]
-            for term, coefficient in zip(encoder.dense_terms, coefficients[1:], strict=False):
-                if coefficient:
-                    parts.append(" * ".join([repr(coefficient), *variables.factors(term)]))
-            for term, start, end in zip(encoder.coded_terms, encoder.starts, encoder.starts[1:], strict=False):
-                if any(coefficients[start:end]):
-                    effect = variables.by_slot(term, coefficients[start:end])
-                    parts.append(" * ".join([effect, *variables.factors(term)]))
+        for output in range(len(self.intercepts)):
+            parts = [part for kind, own in kinds for part in kind.sql(own[output].tolist(), variables)]
             scores.append(self.finished_sql(parts, variables, output))
         return scores
 
@@ -157,7 +147,7 @@ class Linear(LinkedPredictor):
     def row_cost(self, n_columns: int) -> int:
         return n_columns * (n_columns if self.interval else len(self.intercepts) + len(self.relations))
 
-    def _base_coefficients(self, columns: ModelColumns) -> Floats:
-        """(outputs, base columns), so that labels are scored from their codes."""
+    def _base_coefficients(self, columns: ModelColumns) -> list[Floats]:
+        """(outputs, base columns) for each kind of term, so that labels are scored from their codes."""
         coefficients = np.column_stack([self.intercepts, self.coefficients])
-        return np.ascontiguousarray((columns.column_map @ coefficients.T).T)
+        return columns.encoder.split((columns.column_map @ coefficients.T).T)

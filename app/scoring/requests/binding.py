@@ -13,11 +13,10 @@ import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.errors import Invalid, Notice, suggest
-from app.features.encoder import Variables
 from app.features.encoding import LabelVariable, Variable
 from app.features.expressions.evaluation import Computed, Evaluator, values_at
 from app.features.frame import Column, Frame, Labels, from_arrow
-from app.features.variables import labels_of, numbers_of
+from app.features.variables import Variables, labels_of, numbers_of
 from app.scoring.requests.csv_text import without_apostrophe
 from app.scoring.requests.screening import Batch, Finding
 from app.scoring.scorer import Scorer
@@ -49,7 +48,9 @@ class Binder:
         self._expressions = model.expressions
         self._evaluate = Evaluator(self._expressions.values())
         self._fields = [name for name in self._names if name in inputs]
-        self._fields += [name for name in model.inputs_behind(self._expressions) if name not in self._fields]
+        self._framed = scorer.encoder.framed
+        whole_columns = model.inputs_behind([*self._expressions, *self._framed])
+        self._fields += [name for name in whole_columns if name not in self._fields]
         """What is picked from a row."""
         self._pick = _picker(self._fields)
         self._inputs = [inputs[name] for name in self._fields]
@@ -59,9 +60,9 @@ class Binder:
         takes_numbers = {name for name, column in inputs.items() if takes_numbers_as_given(column)}
         self._as_given = [each.column in takes_numbers or each.column in self._expressions for each in numbers]
         self._all_as_given = all(self._as_given)
-        self._expression_inputs = [
+        self._frame_inputs = [
             (self._fields.index(name), name, name in takes_numbers, inputs[name].type in ("numeric", "datetime"))
-            for name in model.inputs_behind(self._expressions)
+            for name in whole_columns
         ]
         extended = [*self._fields, *self._expressions]
         self._pick_extended = _picker([extended.index(name) for name in self._names] if self._expressions else [])
@@ -148,15 +149,18 @@ class Binder:
 
         zoned = self._zoned(picked) if self._zoneless else []
         impossible: list[Finding] = []
+        frame = self._frame(picked, convert) if self._frame_inputs else {}
         if self._expressions:
-            computed, impossible = self._compute(self._frame(picked, convert))
+            computed, impossible = self._compute(frame)
+            if self._framed:
+                frame |= {each.expression.text: each.column for each in computed}
             values = zip(*map(Computed.as_list, computed), strict=True)
             picked = [self._pick_extended((*given, *own)) for given, own in zip(picked, values, strict=True)]
         numbers = self._numbers(picked, convert)
         offset = None
         if self._has_offset:
             numbers, offset = numbers[:-1], numbers[-1]
-        batch = Batch(Variables(numbers, self._slots(picked, convert)), offset, partial(self._label_at, picked))
+        batch = Batch(Variables(numbers, self._slots(picked, convert), frame), offset, partial(self._label_at, picked))
         for (name, _), (error, rows) in refused.items():
             batch.unreadable.append(Finding(np.unique(rows), name, error))
         batch.unreadable += impossible + zoned
@@ -170,10 +174,10 @@ class Binder:
                 findings.append(Finding(np.array(rows), column.name, notice))
         return findings
 
-    def _frame(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> Frame:
-        """The inputs of the expressions."""
+    def _frame(self, picked: Sequence[Sequence[Any]], convert: Callable[..., Any]) -> dict[str, Column]:
+        """The inputs of the expressions and of the compact terms."""
         frame: dict[str, Column] = {}
-        for place, name, as_given, numeric in self._expression_inputs:
+        for place, name, as_given, numeric in self._frame_inputs:
             values = []
             for row, given in enumerate(picked):
                 value = given[place]

@@ -7,7 +7,8 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
-from app.features.encoder import Encoded, Variables
+from app.features.encoder import Encoded
+from app.features.variables import Variables
 from app.scoring.distributions import NumberDistribution
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -61,7 +62,7 @@ class Intervals:
     def _widened(self, given: Variables, offset: Floats | None, rows: Ints, predicted: Floats) -> Floats:
         """Multiple imputation: a row is scored many times, with what it lacks drawn from the training rows' values."""
         repeated = np.repeat(rows, DRAWS)
-        drawn = Variables(given.numbers[:, repeated], given.slots[:, repeated])
+        drawn = given.take(repeated)
         self._draw(drawn)
         encoded = self._scorer.encoder.encode(drawn)
         outcomes = self._scorer.score(encoded, None if offset is None else offset[repeated]).predicted
@@ -82,7 +83,7 @@ class Intervals:
     def _draw(self, variables: Variables) -> None:
         """Fills the gaps of each run of `DRAWS` copies of a row with a Latin hypercube, the same for every row."""
         encoding = self._model.encoding
-        n_runs = variables.numbers.shape[1] // DRAWS
+        n_runs = variables.n_rows // DRAWS
 
         def shares(seed: int) -> Floats:
             return np.tile((np.random.default_rng(seed).permutation(DRAWS) + 0.5) / DRAWS, n_runs)

@@ -201,12 +201,16 @@ class Prediction:
     def _explanations(self, encoded: Encoded, offset: Floats | None, decided: Ints | None) -> list[Any]:
         explainer = self.loaded.explainer
         assert explainer
-        outputs = np.zeros(encoded.dense.shape[1], np.intp) if decided is None else decided
+        outputs = np.zeros(encoded.variables.n_rows, np.intp) if decided is None else decided
         bases, contributions = explainer.explain(encoded, offset, outputs)
         explanations = [
             {"base": base, "contributions": dict(zip(explainer.inputs, row, strict=True))}
             for base, row in zip(bases.tolist(), contributions.T.tolist(), strict=True)
         ]
+        for term in self._model.predictor.compact_terms:
+            for name, rows in term.details(encoded.variables.frame, outputs).items():
+                for explanation, items in zip(explanations, rows, strict=True):
+                    explanation.setdefault(name, []).extend(items)
         if decided is not None:
             for explanation, index in zip(explanations, decided.tolist(), strict=True):
                 explanation["class"] = (self._model.classes or [])[index]

@@ -9,10 +9,11 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice, severity_of_share
-from app.features.encoder import Variables
-from app.features.encoding import LabelVariable, NumberVariable
+from app.features.encoding import LabelVariable, NumberVariable, Variable
+from app.features.frame import Frame, is_missing
 from app.features.functions import FUNCTIONS
-from app.features.variables import ABSENT, UNSEEN
+from app.features.kinds.compact import CompactTerm
+from app.features.variables import ABSENT, UNSEEN, Variables, labels_of
 from app.scoring.model import Model
 from app.tables.columns.dates import iso_date
 from app.tables.conform import BadCells
@@ -63,7 +64,7 @@ class Batch:
         """`rows` ascend."""
         found = (replace(each, rows=np.flatnonzero(np.isin(rows, each.rows))) for each in self.unreadable)
         return Batch(
-            Variables(self.variables.numbers[:, rows], self.variables.slots[:, rows]),
+            self.variables.take(rows),
             None if self.offset is None else self.offset[rows],
             lambda variable, row: self.label_at(variable, int(rows[row])),
             [finding for finding in found if len(finding.rows)],
@@ -72,7 +73,7 @@ class Batch:
         )
 
     def split(self, size: int) -> Iterator["Batch"]:
-        n_rows = self.variables.numbers.shape[1]
+        n_rows = self.variables.n_rows
         if n_rows <= size:
             yield self
             return
@@ -83,6 +84,7 @@ class Batch:
 class Screen:
     def __init__(self, model: Model) -> None:
         self._encoding = model.encoding
+        self._compact = model.predictor.compact_terms
         self._unfilled = model.predictor.unfilled(model.encoding)
         self._offset = model.exposure or model.offset or ""
         self._dates = {column.name for column in model.inputs if column.type == "datetime"}
@@ -104,6 +106,8 @@ class Screen:
         if slots.size and np.count_nonzero(slots < 0):
             for index in np.flatnonzero((slots < 0).any(axis=1)).tolist():
                 findings += self._labels(self._encoding.labels[index], slots[index], batch)
+        for term in self._compact:
+            findings += self._compact_gaps(term, batch.variables.frame)
         if batch.offset is not None and len(rows := np.isnan(batch.offset).nonzero()[0]):
             findings.append(self._missing(self._offset, rows, filled_with=None))
         return findings
@@ -163,13 +167,27 @@ class Screen:
         if len(rows := (slots == ABSENT).nonzero()[0]):
             yield self._missing(name, rows, "the average effect of its levels")
         if len(rows := (slots == UNSEEN).nonzero()[0]):
-            cause = f"{variable.name!r} is {batch.label_at(variable, int(rows[0]))!r:.100}, which no training row had."
-            if self._encoding.unseen == "error":
-                levels = ", ".join(f"{level!r:.40}" for level in variable.levels[:10])
-                yield Finding(rows, name, Invalid("unseen_level", f"{cause} Its levels include {levels}."))
-            else:
-                message = f"{cause} It got the average effect."
-                yield Finding(rows, name, Notice(code="unseen_level", message=message, column=name))
+            yield self._unseen([variable], batch.label_at(variable, int(rows[0])), rows, variable.levels[:10])
+
+    def _compact_gaps(self, term: CompactTerm, frame: Frame) -> Iterator[Finding]:
+        missing, unseen = term.gaps(frame) or ((), ())
+        for variable in term.variables if len(missing) else ():
+            if len(rows := np.intersect1d(missing, is_missing(frame[variable.column]).nonzero()[0])):
+                yield self._missing(variable.column, rows, "the average effect of its levels")
+        if len(unseen):
+            labels = [labels_of(variable, frame[variable.column][unseen[:1]]) for variable in term.variables]
+            values = tuple(each.levels[each.codes[0]] for each in labels)
+            yield self._unseen(term.variables, values if len(values) > 1 else values[0], np.asarray(unseen), [])
+
+    def _unseen(self, variables: list[Variable], value: Any, rows: Ints, examples: list[Any]) -> Finding:
+        column = variables[0].column
+        cause = f"{':'.join(each.name for each in variables)!r} is {value!r:.100}, which no training row had."
+        if self._encoding.unseen == "average":
+            message = f"{cause} It got the average effect."
+            return Finding(rows, column, Notice(code="unseen_level", message=message, column=column))
+        if examples:
+            cause += f" Its levels include {', '.join(f'{level!r:.40}' for level in examples)}."
+        return Finding(rows, column, Invalid("unseen_level", cause))
 
     def _missing(self, name: str, rows: Ints, filled_with: str | None) -> Finding:
         """`filled_with` is None for the offset, which is never filled."""

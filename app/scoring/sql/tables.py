@@ -5,7 +5,7 @@ Each list of numbers is written once, as an array. Postgres would spend minutes 
 
 from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable
-from app.features.term_values import flag_of, own_terms
+from app.features.encoding import flag_of, own_terms
 from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
 

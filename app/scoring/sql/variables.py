@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from app.features.encoding import Factor, LabelVariable, Term, Variable
+from app.features.encoding import Factor, Term, Variable
 from app.features.expressions.source import Expressions
 from app.features.functions import DATE_PARTS, FUNCTIONS, MISSING_FLAG
 from app.features.model_columns import ModelColumns
-from app.features.variables import ABSENT
+from app.features.variables import ABSENT, SlotMap
 from app.scoring.sql.cells import SqlCells
 from app.scoring.sql.dialects import Dialect
 from app.scoring.sql.expressions import SqlExpressions
@@ -95,9 +95,18 @@ class SqlVariables:
             combined = f"({combined} * {self._slot_maps[index].size} + {self._slot(index)})"
         return combined
 
-    def by_slot(self, term: Term, values: Sequence[float]) -> str:
-        """The one of `values`, which has one for each of a coded term's base columns, that the row gets."""
-        return self.dialect.element(self.dialect.array(values), self.combined_slot(term))
+    def element(self, values: Sequence[float], index: str) -> str:
+        return self.dialect.element(self.dialect.array(values), index)
+
+    def slot(self, variable: Variable, slot_map: SlotMap) -> str:
+        """For a label that the encoding does not hold. A row fails where the model refuses the value."""
+        name = f"level_{len(self.selected)}"
+        self.selected[name] = self._read_slot(variable, slot_map)
+        self._compared.append(name)
+        return name
+
+    def look_up(self, subject: str, branches: Sequence[tuple[str, str]], otherwise: str, sql_type: str) -> str:
+        return self.dialect.look_up(subject, branches, otherwise, sql_type)
 
     def model_columns(self, indices: Iterable[int]) -> dict[int, str]:
         encoding = self._encoding
@@ -123,7 +132,7 @@ class SqlVariables:
         """A label variable's slot. It is null where the model refuses the value."""
         name = f"slot_{index}"
         if name not in self.selected:
-            self.selected[name] = self._read_slot(self._encoding.labels[index], index)
+            self.selected[name] = self._read_slot(self._encoding.labels[index], self._slot_maps[index])
         return name
 
     def _number(self, index: int) -> str:
@@ -154,8 +163,7 @@ class SqlVariables:
             return self.cells.as_number(name)
         return self.dialect.date_part(DATE_PARTS[variable.part], self.cells.time(name, by_clock=True))
 
-    def _read_slot(self, variable: LabelVariable, index: int) -> str:
-        slot_map = self._slot_maps[index]
+    def _read_slot(self, variable: Variable, slot_map: SlotMap) -> str:
         expression = self._computed.get(variable.column)
         literal = self.dialect.literal
         average = str(slot_map.size - 1)

@@ -14,6 +14,7 @@ from app.spec.effects import EffectItem, Effects
 _MOST_ROWS = 20_000
 _MOST_VALUES = 2_000_000
 _LEAST_ROWS = 100
+_FIRST_PAGE = slice(100)
 
 
 def effects_of(scored: ScoredModel) -> Effects:
@@ -25,6 +26,9 @@ def effects_of(scored: ScoredModel) -> Effects:
         bases, items = predictor.bases, additive_items(scored.scoring, scored.report.spec.inference.confidence)
     else:
         bases, items = _of_linear_model(scored)
+    for term in predictor.compact:
+        bases = [base + mean for base, mean in zip(bases, term.means, strict=True)]
+        items += term.effect_items(scored.scoring.classes, _FIRST_PAGE)
     return Effects(
         link=predictor.link,
         base=bases[0] if len(bases) == 1 else bases,

@@ -23,7 +23,7 @@ _TWO_OBJECTS = re.compile(rb"\s*\{[^\n]*\}[ \t\r]*\n\s*\{")
 _ADVICE = 'Send [{...}, ...], {"rows": [{...}]}, {"columns": [...], "data": [[...]]}, or one object a line.'
 _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), str: pa.string()}
 JsonRow = dict[str, Any]
-NamedColumns = tuple[list[str], list[Sequence[Any]]]
+Columns = tuple[list[str], list[Sequence[Any]]]
 
 
 def open_json(file: TextFile) -> RawTable:
@@ -170,7 +170,7 @@ def _find_rows(document: Any, names: list[str] | None) -> tuple[Any, list[Any]]:
     return names, [document]
 
 
-def _columns_of_objects(rows: list[Any], reading: Reading) -> NamedColumns:
+def _columns_of_objects(rows: list[Any], reading: Reading) -> Columns:
     records = [_record(row, f"row {number}", reading.limits.max_json_depth) for number, row in enumerate(rows)]
     headers = list(dict.fromkeys(chain.from_iterable(records)))
     reading.check_width(len(headers))
@@ -179,7 +179,7 @@ def _columns_of_objects(rows: list[Any], reading: Reading) -> NamedColumns:
     return headers, [[record.get(header) for record in records] for header in headers]
 
 
-def _columns_of_lists(names: Any, rows: list[Any], reading: Reading) -> NamedColumns:
+def _columns_of_lists(names: Any, rows: list[Any], reading: Reading) -> Columns:
     if names is None:
         has_header = reading.options.header
         if has_header is None:

@@ -154,7 +154,7 @@ class _Collector:
         self._separated: dict[int, list[str]] = {}
         self.to_ridge: list[tuple[int, FitId]] = []
         """Separated fits of candidates under `penalty: auto`, whose outputs are to be replaced."""
-        self._sample: list[Sample] = []
+        self._sample: list[DesignBlock] = []
 
     def key(self, pick: Pick) -> Pick:
         """A candidate's folds write to one array of outputs, unless each lambda has a sigmoid of its own."""
@@ -228,7 +228,7 @@ class _Collector:
             unconverged,
             self._separated,
             ridged,
-            join_samples(self._sample),
+            join_samples(self._sample, final.fitter.shared.encoder),
         )
 
     def _among(self, pick: Pick, repeat: int, rows: Bools) -> Outputs:
@@ -252,6 +252,6 @@ class _Collector:
 
 def _apply_and_sample(
     block: DesignBlock, applications: Sequence[Application], sampled: tuple[Bools, int] | None
-) -> tuple[list[tuple[int, Ints, Floats]], Sample | None]:
+) -> tuple[list[tuple[int, Ints, Floats]], DesignBlock | None]:
     """The sample for the leakage check is taken in the same pass, which saves a streamed job one reading."""
     return apply_to_block(block, applications), None if sampled is None else sample_block(block, *sampled)

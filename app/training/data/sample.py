@@ -8,7 +8,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.matrix import DesignBlock
-from app.features.base_design import as_encoded
+from app.features.encoder import Encoder
 
 _LEAST_ROWS = 200
 _MOST_ROWS = 2000
@@ -17,7 +17,9 @@ _MOST_NUMBERS = 1_000_000
 
 class Sample(NamedTuple):
     dense: Floats
+    """The constant and each of the encoder's `dense_terms`, less the design's shift."""
     codes: Ints
+    """For each of its `coded_terms`."""
     y: Floats
     rows: Ints
 
@@ -26,19 +28,18 @@ def sample_step(n_rows: int, width: int) -> int:
     return math.ceil(n_rows / max(min(_MOST_ROWS, _MOST_NUMBERS // width), _LEAST_ROWS))
 
 
-def sample_block(block: DesignBlock, cells: Bools, step: int) -> Sample:
+def sample_block(block: DesignBlock, cells: Bools, step: int) -> DesignBlock:
     """About one row in `step`, scattered so that no pattern in the file can line up with the choice."""
     chosen = np.flatnonzero(scramble(block.rows) <= np.uint32(2**32 // step - 1))
     chosen = chosen[cells[np.searchsorted(block.bounds, chosen, side="right") - 1]]
     if block.weights is not None:
         chosen = chosen[block.weights[chosen] > 0]
-    sampled = block.take(chosen)
-    encoded = as_encoded(sampled)
-    return Sample(encoded.dense, encoded.codes, sampled.y, sampled.rows)
+    return block.take(chosen)
 
 
-def join_samples(parts: Sequence[Sample]) -> Sample:
-    """A wide table's sample is large, and in one part, which is not copied."""
+def join_samples(blocks: Sequence[DesignBlock], encoder: Encoder) -> Sample:
+    """A wide table's sample is large, and in one block, which is not copied."""
+    parts = [Sample(*encoder.numbers_and_cells(block.groups), block.y, block.rows) for block in blocks]
     return parts[0] if len(parts) == 1 else Sample(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
 

@@ -8,7 +8,8 @@ from scipy.sparse import csc_array
 from app.compute.arrays import Floats
 from app.compute.design.matrix import DesignBlock
 from app.compute.links import Link
-from app.features.base_design import as_encoded
+from app.features.encoder import model_matrix
+from app.features.kinds.numbers import unshifted
 from app.scoring.predictors.base import MatrixPredictor, count_outputs
 
 Sigmoids = list[tuple[float, float]]
@@ -60,6 +61,4 @@ class MatrixFoldModel:
 
 def model_columns(block: DesignBlock, column_map: csc_array, shift: Floats) -> Floats:
     """(n, p), on the original scale."""
-    encoded = as_encoded(block)
-    encoded.dense = encoded.dense + shift[: len(encoded.dense), None]
-    return encoded.matrix(column_map)
+    return model_matrix(unshifted(block.groups, shift), column_map)

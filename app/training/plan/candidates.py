@@ -41,7 +41,11 @@ def make_candidate(
         raise Invalid("invalid_term", f"The target {target.column!r} cannot be a feature too.", field="features")
     if both := [name for name in spec.exclude if name in used]:
         raise Invalid("invalid_term", f"{both[0]!r} is in both `features` and `exclude`.", field="exclude")
-    if not layout.terms and not (kind.has_intercept and intercept):
+    for term in layout.compact:
+        if kind.name not in term.models:
+            able = " or ".join(map(repr, term.models))
+            raise clash("features", f"{term.name!r} is not for a {kind.name} model. Set `model` to {able}")
+    if not layout.terms and not layout.compact and not (kind.has_intercept and intercept):
         raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
     kind.check_terms(settled, layout, profiles, target.n_classes)
     check_monotone(settled, layout, derived.expressions, target.n_classes)

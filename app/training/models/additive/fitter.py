@@ -1,6 +1,6 @@
 """The fitter for additive models. Each fold chooses its own knots, link, smoothing and pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -19,7 +19,6 @@ from app.compute.design.threads import Threads, blas_threads
 from app.compute.links import Link, respond
 from app.compute.losses import Loss, make_loss
 from app.features.encoding import Encoding
-from app.features.term_values import TermValues
 from app.progress import Tick, ticking
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
 from app.spec.results import Fit
@@ -27,7 +26,7 @@ from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import UNPENALISED
 from app.training.models.additive.pairs import wanted_pairs
-from app.training.models.additive.rows import TrainingRows, inputs_of
+from app.training.models.additive.rows import TrainingRows
 from app.training.models.additive.sizes import FITS_AT_ONCE
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
@@ -41,7 +40,7 @@ _ADVICE = "Look for extreme values in the target, the weights or the offset"
 
 @dataclass(frozen=True)
 class AdditiveFoldModel:
-    values: TermValues
+    inputs: Callable[[DesignBlock], Floats]
     lookup: Lookup
     base: Floats
     own_link: Link
@@ -60,7 +59,7 @@ class AdditiveFoldModel:
         return self
 
     def __call__(self, block: DesignBlock) -> Floats:
-        z = self.base[:, None] + self.lookup.total(inputs_of(block, self.values))
+        z = self.base[:, None] + self.lookup.total(self.inputs(block))
         if block.offset is not None:
             z += block.offset
         return (respond(self.own_link, z) if self.gives_means else z).reshape(*self.shape, -1)
@@ -130,13 +129,13 @@ class AdditiveFitter(Fitter):
 
     def _fit(self, index: int, rows: TrainingRows, sample: AdditiveRows, facts: list[InputFacts]) -> FoldFit:
         layout = self.shared.candidate.layout
-        monotone = {rows.values.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
+        monotone = {rows.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
         fitted = fit_additive(sample, facts, wishes, None if rows.sampled_share == 1 else rows.total)
         if index == self.shared.final:
             self._final = rows, fitted
         lookup = Lookup(list(self._tables(rows, fitted).values()), len(fitted.base))
-        model = AdditiveFoldModel(rows.values, lookup, fitted.base, fitted.loss.link, self.spec.loss is None)
+        model = AdditiveFoldModel(rows.inputs, lookup, fitted.base, fitted.loss.link, self.spec.loss is None)
         return FoldFit(index, 0, model, fitted.converged)
 
     def _losses(self, index: int) -> list[Loss]:
@@ -148,7 +147,7 @@ class AdditiveFitter(Fitter):
 
     def _tables(self, rows: TrainingRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
         layout = self.shared.candidate.layout
-        terms = enumerate(rows.values.terms)
+        terms = enumerate(rows.terms)
         return fitted.tables(
             [index for index, term in terms if term.factors and term.factors[0].variable in layout.dates]
         )

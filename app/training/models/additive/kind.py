@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from app.compute.losses import LOSSES, parameters_of
 from app.errors import Invalid
+from app.features.encoding import own_terms
 from app.features.layout import Layout
-from app.features.term_values import own_terms
 from app.scoring.effects.additive import summaries
 from app.scoring.model import Model
 from app.scoring.predictors.base import count_outputs

@@ -2,8 +2,8 @@
 
 from app.compute.additive.components import Inputs
 from app.compute.additive.priors import MOST_LEVELS_IN_A_PAIR
+from app.features.encoding import own_terms
 from app.features.layout import Layout
-from app.features.term_values import own_terms
 from app.spec.columns import Profiles, find_column
 from app.spec.training import MOST_PAIRS
 from app.training.candidate import SettledSpec, clash

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,24 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks, add_up
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
-from app.features.base_design import as_encoded
-from app.features.term_values import TermValues, slots_by_code
+from app.features.encoder import term_values
+from app.features.encoding import own_terms
+from app.features.kinds.kind import Columns
+from app.features.kinds.numbers import unshifted
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import scramble
 from app.training.models.additive.sizes import most_sampled_rows
 
 
-def inputs_of(block: DesignBlock, values: TermValues) -> Floats:
-    encoded = as_encoded(block)
-    return values(encoded.dense, encoded.codes)
+def _inputs(kinds: list[Columns[Any]], fold: int, shift: Floats, block: DesignBlock) -> Floats:
+    return term_values(kinds, unshifted(block.groups, shift), fold)
 
 
 @dataclass(frozen=True)
 class _Reading:
     """It is sent to wherever the blocks are."""
 
-    values: TermValues
+    inputs: Callable[[DesignBlock], Floats]
     cells: Bools
     class_weights: Floats | None
     mean_weight: float | None
@@ -41,7 +43,7 @@ class _Reading:
             weights *= self.class_weights[piece.y.astype(np.intp)]
         offset = np.zeros_like(given) if piece.offset is None else piece.offset
         cases = given if self.mean_weight is None else np.ones_like(given)
-        return AdditiveRows(inputs_of(piece, self.values), piece.y, weights, cases, offset[None])
+        return AdditiveRows(self.inputs(piece), piece.y, weights, cases, offset[None])
 
 
 class TrainingRows:
@@ -49,19 +51,18 @@ class TrainingRows:
         fold = shared.folds[index]
         design = shared.design
         weight_type = shared.candidate.spec.weight_type
-        self.values = TermValues(
-            shared.encoder, slots_by_code(shared.encoder, fold.columns, shared.widths[index].tolist()), design.shift
-        )
+        self.terms = own_terms(shared.encoder.terms)
+        self.inputs = partial(_inputs, shared.encoder.kinds, index, design.shift)
         self._blocks: Blocks[DesignBlock] = design.blocks
         self._levels = shared.learned[index].levels
         self._n_rows = shared.n_train(index)
         self._reading = _Reading(
-            self.values,
+            self.inputs,
             fold.train,
             fold.class_weights,
             None if weight_type == "frequency" else float(fold.train @ shared.cell_weights) / self._n_rows,
         )
-        wanted = most_sampled_rows(len(self.values.terms))
+        wanted = most_sampled_rows(len(self.terms))
         self.sampled_share = min(wanted / self._n_rows, 1)
 
     def sample(self) -> tuple[AdditiveRows, list[InputFacts]]:
@@ -71,7 +72,7 @@ class TrainingRows:
         order = np.argsort(np.concatenate(numbers))
         arrays = (np.concatenate([getattr(part, field.name) for part in parts], -1) for field in fields(AdditiveRows))
         facts = []
-        for term, low, high in zip(self.values.terms, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):
+        for term, low, high in zip(self.terms, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):
             if term.labels:
                 facts.append(InputFacts(shares=self._levels[term.labels[0]].coding.shares))
             else:
@@ -87,7 +88,7 @@ def _sample(block: DesignBlock, reading: _Reading, share: float) -> list[tuple[I
     """For each piece: the chosen rows' numbers, those rows, and each input's least and greatest value."""
     found = []
     for piece in pieces(block, reading.cells):
-        x = inputs_of(piece, reading.values)
+        x = reading.inputs(piece)
         chosen = piece.take(np.flatnonzero(scramble(piece.rows) <= np.uint32(share * (2**32 - 1))))
         found.append((chosen.rows, reading.rows(chosen), np.fmin.reduce(x, axis=1), np.fmax.reduce(x, axis=1)))
     return found

@@ -1,0 +1,1 @@
+"""Kinds of term. Numbers and labels have named columns, and the others are compact."""
