@@ -17,8 +17,6 @@ from app.compute.metrics.scores import Scores, chunks
 NORMAL_95 = 1.959963984540054
 MANY_OF_A_CLASS = 30
 """With fewer rows of a class, an AUC is far from normal and its variance is poorly known."""
-_LEAST_MISRANKED = 2
-"""So it is when the pairs that are out of order amount to fewer rows of the rarer class than this."""
 
 
 class Points(NamedTuple):
@@ -165,8 +163,7 @@ def auc_interval(auc: float, variance: float, sizes: Sequence[tuple[float, float
     margin = NORMAL_95 * math.sqrt(variance)
     if not math.isfinite(auc + margin):
         return None
-    rarer = np.min(sizes, axis=1)
-    if rarer.min() < MANY_OF_A_CLASS or rarer.sum() * min(auc, 1 - auc) < _LEAST_MISRANKED:
+    if np.min(sizes) < MANY_OF_A_CLASS:
         return _score_interval(auc, sizes)
     return [max(auc - margin, 0.0), min(auc + margin, 1.0)]
 
