@@ -1,4 +1,4 @@
-"""Every registered loss, kind of model and term function is trained, stored, served and exported.
+"""Every registered loss, kind of model, kind of term and term function is trained, stored, served and exported.
 
 Nothing here names one of them, so registering one enrols it.
 """
@@ -11,17 +11,21 @@ import pytest
 
 from app.compute.losses import LOSSES, make_loss
 from app.features.functions import DATE_PARTS, FUNCTIONS
+from app.features.kinds.compact import CompactTerm
+from app.features.kinds.registry import COMPACT_KINDS
 from app.spec.training import ModelType
 from app.training.models.kinds import KINDS
 from tests.exported_sql import assert_equals_prediction
 from tests.service import ok, problem
-from tests.simulated import FEATURES, as_rows, messy
+from tests.simulated import FEATURES, as_rows
+from tests.term_kinds import compact_cases, messy
 
-SQL_TYPES = {"a": "double precision", "b": "double precision", "colour": "text", "day": "date"}
+SQL_TYPES = {"a": "double precision", "b": "double precision", "colour": "text", "day": "date", "note": "text"}
 NEW_ROWS = as_rows(messy(seed=1))
 RIDGE = {"type": "ridge", "lambda": 0.01}
 WITHOUT_SQL = {"forest", "boosting", "mlp"}
-"""Any other kind must export SQL."""
+"""Any other kind of model must export SQL, unless it holds a kind of term that gives none."""
+TERMS_WITHOUT_SQL = tuple(f"{name}(" for name, kind in COMPACT_KINDS.items() if kind.stored_form.sql is CompactTerm.sql)
 
 
 def tasks_of(loss):
@@ -45,6 +49,9 @@ def cases():
     for name in KINDS:
         for task in ("regression", "binary", "multiclass"):
             yield f"{name}, {task}", task, {"model": {"type": name, "n_trees": 5, "hidden": [4]}}
+    for name, spec in compact_cases().items():
+        for task in ("regression", "binary"):
+            yield f"{name}, {task}", task, spec
     for name in FUNCTIONS:
         yield name, "regression", {"features": ["a", f"{name}(b)"]}
     for name in DATE_PARTS:
@@ -97,7 +104,8 @@ def test_an_imported_export_predicts_the_same(sqlite_service, trained):
 
 def test_exported_sql_predicts_the_same_or_is_refused(sqlite_service, trained, sql_database):
     model = trained.model["id"]
-    if trained.model["spec"]["model"]["type"] in WITHOUT_SQL:
+    spec = trained.model["spec"]
+    if spec["model"]["type"] in WITHOUT_SQL or any(text.startswith(TERMS_WITHOUT_SQL) for text in spec["features"]):
         problem(sqlite_service.http.get(f"/models/{model}/export?format=sql"), 422, "not_exportable")
     else:
         result = sql_database.run_export(sqlite_service, model, SQL_TYPES, NEW_ROWS)

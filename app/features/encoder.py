@@ -83,14 +83,14 @@ class Encoder:
         by_kind = np.concatenate([each.widths for each in maps])
         # For each column, taken kind by kind, its number in the model. The constant is 0.
         in_model = 1 + np.argsort(np.argsort(np.repeat(self.places, by_kind), kind="stable"))
-        rows, columns, values = [np.zeros(1, int)], [np.zeros(1, int)], [np.ones(1)]
+        rows, columns = [np.zeros(1, int)], [np.zeros(1, int)]
         first = 0
         for each, start in zip(maps, self._starts, strict=False):
             rows.append(start + each.rows)
             columns.append(in_model[first + each.columns])
-            values.append(each.values)
             first += each.widths.sum()
-        entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
+        values = np.concatenate([[1.0], *(each.values for each in maps)])
+        entries = values, (np.concatenate(rows), np.concatenate(columns))
         return csc_array(entries, shape=(self.width, 1 + len(in_model))), by_kind[np.argsort(self.places)]
 
     def split(self, coefficients: Floats) -> list[Floats]:
@@ -116,7 +116,7 @@ class Encoder:
 
     def defined(self, encoded: Encoded) -> Bools:
         """The rows in which every term has a value."""
-        defined = np.isfinite(encoded.variables.numbers).all(axis=0)
+        defined = np.asarray(np.isfinite(encoded.variables.numbers).all(axis=0))
         for _, values in self.products(encoded):
             defined &= np.isfinite(values)
         return defined

@@ -6,10 +6,10 @@ A column gives one or more variables; terms are products of variables; each term
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from app.compute.arrays import Bools
 from app.features.functions import AFTER_FILLING, DATE_PARTS, MISSING_FLAG
@@ -21,6 +21,11 @@ MISSING = "(missing)"
 
 class Stored(FailFast):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    @classmethod
+    def many(cls, fields: list[dict[str, Any]]) -> list[Self]:
+        """In one call, since a wide table has thousands."""
+        return TypeAdapter(list[cls]).validate_python(fields)  # type: ignore[valid-type]
 
 
 class Variable(Stored):
@@ -153,6 +158,9 @@ class Encoding(Stored):
         columns = []
         for term in self.terms:
             numbers = [self.factor_name(factor) for factor in term.factors]
+            if not term.labels:
+                columns.append((":".join(numbers), term))
+                continue
             for slots in self.cells(term):
                 levels = [slot_names[index][slot] for index, slot in zip(term.labels, slots, strict=True)]
                 columns.append((":".join(numbers + levels), term))

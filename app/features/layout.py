@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from app.errors import Invalid
 from app.features.encoding import Factor, Term, Variable
@@ -18,6 +19,8 @@ from app.spec.training import Preprocess
 
 Product = tuple[Atom, ...]
 _MOST_LABELS = 16
+_Key = tuple[tuple[tuple[int, str | None, int], ...], tuple[int, ...]]
+"""A term in plain tuples: each factor's variable, function and power, and then its labels."""
 
 
 @dataclass(frozen=True)
@@ -56,49 +59,55 @@ def lay_out(
     """`columns` are the table's own, and `preprocess` names them exactly. `computed` are those of the expressions."""
     builder = _Builder(preprocess, columns, computed)
     profiles = builder.profiles
-    parsed = {text: parse_term(text, columns) for text in features} if preprocess.degree else {}
+    features = list(dict.fromkeys(features)) if preprocess.degree else []
+    # A wide table is nearly all plain numbers, which need no parsing, checks or powers.
+    plain = builder.plain_numbers(features)
+    parsed = {text: parse_term(text, columns) for text in features if text not in plain}
     listed = {text: builder.checked(product, text) for text, product in parsed.items() if not product[0].kind}
     compact = [_compact_term(product, profiles) for product in parsed.values() if product[0].kind]
     singles = {text: product[0] for text, product in listed.items() if len(product) == 1 and product[0].power == 1}
     pairs = math.comb(len(singles), 2) if preprocess.interactions else 0
-    refuse_beyond(max_terms, len(listed) + pairs)
+    refuse_beyond(max_terms, len(plain) + len(listed) + pairs)
 
     products = {text: list(builder.powers(product)) for text, product in listed.items()}
     if preprocess.interactions:
         for first, second in itertools.combinations(singles, 2):
             products.setdefault(f"{first}:{second}", [(singles[first], singles[second])])
-    width = sum(math.prod(map(builder.level_count, product)) for own in products.values() for product in own)
+    width = len(plain) + sum(math.prod(map(builder.level_count, each)) for own in products.values() for each in own)
     refuse_beyond(max_terms, width)
 
-    places: dict[Term, int] = {}
-    entries = {
-        text: [places.setdefault(builder.term(each), len(places)) for each in own] for text, own in products.items()
-    }
-    terms = _complete_where_needed(list(places), intercept=intercept)
+    entries = {}
+    for text in dict.fromkeys([*features, *products]):
+        if text in plain:
+            entries[text] = [builder.place_of_number(text)]
+        elif text in products:
+            entries[text] = [builder.place(product) for product in products[text]]
+    terms = _complete_where_needed(builder.terms(), intercept=intercept)
     imputed = preprocess.missing in ("mean", "median")
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
         terms += map(Term.missing_flag, incomplete)
         width += len(incomplete)
-    numbers = [_variable(profiles[column], part) for column, part in builder.numbers]
-    labels = [_variable(profiles[column], part) for column, part in builder.labels]
-    used = list(dict.fromkeys(atom.column for product in parsed.values() for atom in product))
+    numbers = Variable.many([_variable(profiles[column], part) for column, part in builder.numbers])
+    labels = Variable.many([_variable(profiles[column], part) for column, part in builder.labels])
+    columns_of = {text: [atom.column for atom in product] for text, product in parsed.items()}
+    used = list(dict.fromkeys(name for text in features for name in columns_of.get(text, [text])))
     dates = [index for (name, part), index in builder.numbers.items() if profiles[name].type == "datetime" and not part]
     return Layout(numbers, labels, terms, used, incomplete, dates, width, entries, list(dict.fromkeys(compact)))
 
 
 def _compact_term(product: Product, profiles: Profiles) -> PlannedTerm:
     kind = str(product[0].kind)
-    variables = tuple(_variable(profiles[atom.column], atom.function) for atom in product)
+    variables = tuple(Variable(**_variable(profiles[atom.column], atom.function)) for atom in product)
     term = COMPACT_KINDS[kind](kind, variables, tuple(profiles[atom.column].spelling.fold_case for atom in product))
     term.check(profiles)
     return term
 
 
-def _variable(profile: ColumnProfile, part: str | None) -> Variable:
+def _variable(profile: ColumnProfile, part: str | None) -> dict[str, Any]:
     # Times without a zone are held as they were written, which is by the local clock already.
     timezone = profile.spelling.timezone if part and profile.spelling.zone else None
-    return Variable(column=profile.name, part=part, timezone=timezone)
+    return {"column": profile.name, "part": part, "timezone": timezone}
 
 
 def refuse_beyond(limit: int, count: int) -> None:
@@ -114,6 +123,8 @@ def refuse_beyond(limit: int, count: int) -> None:
 class _Builder:
     def __init__(self, preprocess: Preprocess, columns: Profiles, computed: Profiles) -> None:
         self._preprocess = preprocess
+        self._columns = columns
+        self._places: dict[_Key, int] = {}
         self.profiles = {**columns, **computed}
         labelled = (name for name, profile in columns.items() if profile.type not in ("numeric", "datetime"))
         # A computed condition is the number 1 or 0.
@@ -122,6 +133,12 @@ class _Builder:
         self.numbers: dict[tuple[str, str | None], int] = {}
         """The index of each variable, by its column and date part."""
         self.labels: dict[tuple[str, str | None], int] = {}
+
+    def plain_numbers(self, features: Sequence[str]) -> set[str]:
+        """The features that name a column of numbers, and give one term, which is that column."""
+        if self._preprocess.degree > 1 or self._preprocess.interactions:
+            return set()
+        return {name for name in (self._columns.keys() & features) - self._labelled if not self.profiles[name].is_flag}
 
     def is_label(self, atom: Atom) -> bool:
         if atom.function in DATE_PARTS:
@@ -160,7 +177,12 @@ class _Builder:
         levels = min(possible, self._preprocess.max_levels + 1)
         return max(1, levels + 1 if profile.n_missing else levels)
 
-    def term(self, product: Product) -> Term:
+    def place_of_number(self, column: str) -> int:
+        factor = self.numbers.setdefault((column, None), len(self.numbers)), None, 1
+        return self._places.setdefault(((factor,), ()), len(self._places))
+
+    def place(self, product: Product) -> int:
+        """Of its term, among the `terms`."""
         powers: dict[tuple[int, str | None], int] = defaultdict(int)
         labels = []
         for atom in product:
@@ -174,12 +196,21 @@ class _Builder:
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
         if len(set(labels)) > _MOST_LABELS:
             raise Invalid("invalid_term", f"A term may have at most {_MOST_LABELS} labels.", field="features")
-        factors = (Factor(variable=index, function=name, power=power) for (index, name), power in powers.items())
-        return Term(factors=tuple(factors), labels=tuple(dict.fromkeys(labels)))
+        factors = tuple((variable, function, power) for (variable, function), power in powers.items())
+        return self._places.setdefault((factors, tuple(dict.fromkeys(labels))), len(self._places))
+
+    def terms(self) -> list[Term]:
+        fields = []
+        for factors, labels in self._places:
+            named = [{"variable": index, "function": function, "power": power} for index, function, power in factors]
+            fields.append({"factors": named, "labels": labels})
+        return Term.many(fields)
 
 
 def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:
     """Codes labels at full rank: a term gets columns only for what no simpler or earlier term stands for."""
+    if not any(term.labels for term in terms):
+        return terms
     earlier: dict[frozenset[Factor], set[frozenset[int]]] = defaultdict(set)
     """By numeric factors: every set of labels whose effects some term holds."""
     if intercept:

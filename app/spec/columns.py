@@ -15,6 +15,9 @@ from app.wording import listed
 ColumnType = Literal["numeric", "categorical", "boolean", "datetime", "text"]
 
 
+_LOOSE = re.compile(r"^#(?=.)|^'(?=[-=+@])|[\s_]+")
+
+
 class Spelling(BaseModel):
     """How a column's cells were written. It settles what is ambiguous in a later file."""
 
@@ -44,7 +47,7 @@ class ColumnSchema(BaseModel):
     spelling: Spelling = Field(default_factory=Spelling)
 
     def respelled(self, **changes: Any) -> Self:
-        if all(getattr(self.spelling, name) == value for name, value in changes.items()):
+        if changes.items() <= vars(self.spelling).items():
             return self
         return self.model_copy(update={"spelling": self.spelling.model_copy(update=changes)})
 
@@ -160,7 +163,7 @@ def unknown_column(name: str, names: Collection[str], field: str) -> Invalid:
 
 def loosely(name: str) -> str:
     """What names that match have in common. A scored file puts an apostrophe before a name such as @time."""
-    return re.sub(r"^#(?=.)|^'(?=[-=+@])|[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
+    return _LOOSE.sub("", unicodedata.normalize("NFC", name)).casefold()
 
 
 def words_of(name: str) -> list[str]:

@@ -5,7 +5,8 @@ import pytest
 
 from app.scoring.requests.prediction import LoadedModel, Prediction
 from app.spec.prediction import PredictOptions
-from tests.simulated import FEATURES, as_rows, messy, numeric, take
+from tests.simulated import FEATURES, as_rows, numeric, take
+from tests.term_kinds import compact_cases, messy
 
 EXACT = {"solver": {"tolerance": 1e-11}}
 RIDGE = {"penalty": {"type": "ridge", "lambda": 0.05}}
@@ -27,6 +28,9 @@ CASES = {
     "multinomial": ("multiclass", RIDGE),
     "one against the rest": ("multiclass", {**RIDGE, "model": {"multiclass": "one_vs_rest"}}),
 }
+# These choose their own penalties. Registering a kind of term adds it here.
+SELF_TUNED = {"additive": {"model": "additive"}, **compact_cases()}
+CASES |= {f"{name}, {task}": (task, spec) for name, spec in SELF_TUNED.items() for task in ("regression", "binary")}
 
 
 def predict(trained, table):
@@ -83,14 +87,16 @@ def spoiled(table, rows):
     """Other values, gaps, levels and targets in those rows."""
     other = {name: np.array(column, object) for name, column in table.items()}
     other["a"][rows], other["b"][rows], other["colour"][rows] = None, 1e4, "black"
+    other["note"][rows] = "closed for repairs"
     other["y"][rows] = other["y"][rows][::-1]
     return other
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
-def test_held_out_rows_never_change_their_folds_fit(fit, task):
+@pytest.mark.parametrize("kind", [LASSO, *SELF_TUNED.values()], ids=["lasso", *SELF_TUNED])
+def test_held_out_rows_never_change_their_folds_fit(fit, task, kind):
     table = messy(task=task)
-    spec = {"features": FEATURES, **LASSO, **EXACT, "cv": {"type": "interleaved", "folds": 3}}
+    spec = {"features": FEATURES, **kind, **EXACT, "cv": {"type": "interleaved", "folds": 3}}
     watched, changed = np.arange(0, 60, 3), np.arange(60, 150, 3)
     before, after = (fit(each, **spec).scores["cv"].predicted for each in (table, spoiled(table, changed)))
     np.testing.assert_allclose(after[watched], before[watched], atol=1e-8)
@@ -98,9 +104,10 @@ def test_held_out_rows_never_change_their_folds_fit(fit, task):
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
-def test_test_rows_change_nothing_but_test_results(fit, task):
+@pytest.mark.parametrize("kind", [{"penalty": "elastic_net"}, *SELF_TUNED.values()], ids=["elastic net", *SELF_TUNED])
+def test_test_rows_change_nothing_but_test_results(fit, task, kind):
     table = messy(task=task) | {"part": np.where(np.arange(150) % 4, "train", "test")}
-    spec = {"features": FEATURES, "penalty": "elastic_net", "split": {"column": "part", "test_values": ["test"]}}
+    spec = {"features": FEATURES, **kind, "split": {"column": "part", "test_values": ["test"]}}
     spec |= {"threshold": "f1"} if task == "binary" else {}
     before, after = (fit(each, **spec) for each in (table, spoiled(table, np.arange(0, 150, 4))))
     # Intervals are made of held-out errors, the test rows' among them.
@@ -142,6 +149,7 @@ def test_time_folds_never_train_on_the_future_and_groups_stay_whole(fit):
         ("regression", {"penalty": "lasso", "tune": {"rule": "1se"}, "cv": {"repeats": 2}}),
         ("regression", {"tune": {"grid": {"model": ["linear", "tree"], "preprocess.degree": [1, 2]}}}),
         ("regression", {"penalty": {"l1": [0, 0.1], "l2": 0.1}, "split": {"validation": 0.2}, "cv": "none"}),
+        ("regression", {"model": "additive", "cv": "none"}),
         ("binary", {"threshold": "youden", "split": {"test": 0.2}, "seed": 7}),
         ("binary", {"model": {"loss": "hinge"}, "penalty": {"type": "ridge", "n_lambdas": 5}}),
         ("multiclass", {"model": {"type": "forest", "n_trees": 5}}),

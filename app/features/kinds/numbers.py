@@ -205,15 +205,10 @@ class NumberLearner:
                 fill, low, high = self._summary_in_profile(profile)
             else:
                 fill, low, high = self._summary(variable, rows)
-            numbers.append(
-                NumberVariable(
-                    **vars(variable),
-                    fill=learned.fill[index] if index in self._incomplete else min(max(fill, low), high),
-                    clip=None if learned.clip is None else tuple(learned.clip[index]),
-                    range=(low, high),
-                )
-            )
-        return numbers
+            fill = learned.fill[index] if index in self._incomplete else min(max(fill, low), high)
+            clip = None if learned.clip is None else tuple(learned.clip[index])
+            numbers.append({**vars(variable), "fill": fill, "clip": clip, "range": (low, high)})
+        return NumberVariable.many(numbers)
 
     def _summary_in_profile(self, profile: ColumnProfile) -> tuple[float, float, float]:
         assert profile.quartiles and profile.mean is not None and profile.min is not None and profile.max is not None

@@ -170,14 +170,16 @@ class Screen:
             yield self._unseen([variable], batch.label_at(variable, int(rows[0])), rows, variable.levels[:10])
 
     def _compact_gaps(self, term: CompactTerm, frame: Frame) -> Iterator[Finding]:
-        missing, unseen = term.gaps(frame) or ((), ())
+        if (gaps := term.gaps(frame)) is None:
+            return
+        missing, unseen = gaps
         for variable in term.variables if len(missing) else ():
             if len(rows := np.intersect1d(missing, is_missing(frame[variable.column]).nonzero()[0])):
                 yield self._missing(variable.column, rows, "the average effect of its levels")
         if len(unseen):
             labels = [labels_of(variable, frame[variable.column][unseen[:1]]) for variable in term.variables]
             values = tuple(each.levels[each.codes[0]] for each in labels)
-            yield self._unseen(term.variables, values if len(values) > 1 else values[0], np.asarray(unseen), [])
+            yield self._unseen(term.variables, values if len(values) > 1 else values[0], unseen, [])
 
     def _unseen(self, variables: list[Variable], value: Any, rows: Ints, examples: list[Any]) -> Finding:
         column = variables[0].column
