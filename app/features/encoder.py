@@ -21,7 +21,7 @@ from app.features.variables import SlotMap, Variables, labels_of, numbers_of
 
 @dataclass(slots=True)
 class Encoded:
-    groups: list[Group]
+    groups: list[Any]
     """As in a block, but not shifted. A value that a term cannot take, such as the log of -1, is NaN or infinite."""
     variables: Variables
 
@@ -99,9 +99,9 @@ class Encoder:
 
     def scores(self, coefficients: Sequence[Floats], encoded: Encoded) -> Floats:
         """(m, n), from coefficients that are `split`."""
-        scores = np.zeros((len(coefficients[0]), encoded.variables.n_rows))
-        for kind, group, own in zip(self.kinds, encoded.groups, coefficients, strict=True):
-            kind.add_scores(group, own, scores)
+        scores = self.number_columns.scores(encoded.groups[0], coefficients[0])
+        if self.coded_terms:
+            self.label_columns.add_scores(encoded.groups[1], coefficients[1], scores)
         return scores
 
     def numbers_and_cells(self, groups: Sequence[Any]) -> tuple[Floats, Ints]:

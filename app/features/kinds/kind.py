@@ -68,10 +68,6 @@ class Columns(ABC, Generic[Held]):
         """For one of the folds that share these columns. A stored model is a single fold."""
 
     @abstractmethod
-    def add_scores(self, group: Held, coefficients: Floats, scores: Floats) -> None:
-        """Adds (m, width) coefficients times the columns to the (m, n) scores."""
-
-    @abstractmethod
     def effects(self, group: Held, coefficients: Floats, outputs: Ints) -> Floats:
         """(terms, n): each term's part of the score that `outputs` picks for each row."""
 

@@ -89,9 +89,9 @@ class NumberColumns(Columns[Dense]):
     def _row_of(self) -> dict[Term, int]:
         return {term: row for row, term in enumerate(self.terms, 1)}
 
-    def add_scores(self, group: Dense, coefficients: Floats, scores: Floats) -> None:
-        # BLAS rounds a row by its place in the batch, so equal rows would not tie.
-        scores += np.einsum("mp,pn->mn", coefficients, group.columns)
+    def scores(self, group: Dense, coefficients: Floats) -> Floats:
+        """(m, n), from (m, width) coefficients. BLAS rounds a row by its place, so its equal rows would not tie."""
+        return np.einsum("mp,pn->mn", coefficients, group.columns)
 
     def effects(self, group: Dense, coefficients: Floats, outputs: Ints) -> Floats:
         return coefficients[outputs, 1:].T * group.columns[1:]
