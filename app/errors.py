@@ -84,6 +84,7 @@ NOTE_CODES = {
     "levels_pooled",
     "few_target_values",
     "penalty_added",
+    "words_unused",
     "nonlinear",
     "collinear",
     "no_std_errors",

@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, defaults, everyday, growth, peer, scale, serving
+from benchmarks import additive, defaults, everyday, growth, peer, scale, serving, words
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -51,6 +51,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "hinge": growth.small_hinge,
     },
     "additive": {"W12": additive.against_ebm, "large": additive.large, "served": serving.of_an_additive_model},
+    "words": {"W16": words.against_tf_idf, "served-text": serving.with_a_short_text, "many-texts": words.many_texts},
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},
     "scale": {
         "streamed-lasso": partial(scale.streamed, LASSO.but(rows=20_000_000, columns=50), 3),
@@ -73,6 +74,7 @@ def main(
         list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables` and W12. Repeatable.")
     ] = None,
     classes: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W11. Repeatable.")] = None,
+    texts: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W16. Repeatable.")] = None,
     peers: Annotated[Path, typer.Option(envvar="BENCH_PEERS", help="The Python peers' venv.")] = _HERE / ".peers",
     mlserver: Annotated[Path, typer.Option(envvar="BENCH_MLSERVER", help="MLServer's venv.")] = _HERE / ".mlserver",
 ) -> None:
@@ -85,9 +87,8 @@ def main(
     for name in chosen:
         turns = repeats or (1 if name in _TIMED_ONCE else 3)
         with tempfile.TemporaryDirectory(prefix="betahat-benchmark-") as scratch:
-            passed.append(
-                _report(name, Run(turns, size, ours_alone, peers, mlserver, tables or [], classes or [], Path(scratch)))
-            )
+            run = Run(turns, size, ours_alone, peers, mlserver, tables or [], classes or [], texts or [], Path(scratch))
+            passed.append(_report(name, run))
     print(
         f"\n- Times: medians of alternating repeats ({repeats or _REPEATS}), at scale {size:g}. "
         "A peer far behind the fastest is timed once.\n"

@@ -23,6 +23,8 @@ class Run:
     """Real tables, each as FILE=TARGET."""
     classes: list[str]
     """The same, for W11."""
+    texts: list[str]
+    """The same, for W16."""
     scratch: Path
     """An empty directory, removed after the benchmark."""
 

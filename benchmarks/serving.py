@@ -16,12 +16,15 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks.data import Shape, synthetic, write_parquet
 from benchmarks.fits import LOGISTIC
 from benchmarks.harness import Row, Run, alternate, at_least, at_most
 from benchmarks.peer import SCRIPTS, versions
 from benchmarks.service import Failure, Json, Service, betahat, free_port, server
+from benchmarks.words import texts
 
 _ROW = {f"x{j}": round(float(np.sin(j)), 6) for j in range(30)}
 _PREDICT = {"model": "served", "rows": [_ROW]}
@@ -69,12 +72,25 @@ def of_an_additive_model(run: Run) -> Iterator[Row]:
     yield _beside_the_linear_model(run, work, {"model": {"type": "additive", "pairs": pairs}}, least=50)
 
 
-def _beside_the_linear_model(run: Run, work: str, changes: Json, least: float) -> Row:
+def with_a_short_text(run: Run) -> Iterator[Row]:
+    work = "One-row /predict, 30 features and a text of 15 words"
+    yield _beside_the_linear_model(run, work, {"features": [*_ROW, "words(text)"]}, least=50, more=texts(5000, 15))
+
+
+def _beside_the_linear_model(run: Run, work: str, changes: Json, least: float, more: pa.Table | None = None) -> Row:
+    """`more` has further inputs for the changed model, and its target."""
     if not shutil.which("wrk"):
         return Row(work, "skipped: wrk is not installed")
     with betahat(run.scratch) as service:
-        service.train(_train_served(service, run.scratch)["spec"] | {"name": "changed"} | changes)
-        bodies = {name: _PREDICT | {"model": name} for name in ("changed", "served")}
+        spec = _train_served(service, run.scratch)["spec"] | {"name": "changed"} | changes
+        row: Json = dict(_ROW)
+        if more:
+            numbers = synthetic(Shape(len(more), len(_ROW), "logistic")).arrow()
+            pq.write_table(pa.table(numbers.to_pydict() | more.to_pydict()), run.scratch / "more.parquet")
+            spec |= {"dataset": service.upload(run.scratch / "more.parquet")["id"], "positive_class": None}
+            row |= more.drop_columns("y")[:1].to_pylist()[0]
+        service.train(spec)
+        bodies = {"changed": {"model": "changed", "rows": [row]}, "served": _PREDICT}
         sides = {name: partial(_wrk, run, service.http, "/predict", body) for name, body in bodies.items()}
         rates = alternate(sides, run.repeats)
     share = at_least(100 * rates["changed"] / rates["served"], least, "%")

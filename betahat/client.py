@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -15,6 +16,7 @@ from betahat.values import JsonObject, plain, with_column_names, with_nulls
 
 Data = Any
 """A file's path, a data frame (pandas, Polars, Arrow), an array, a dict, a list of rows, a row, or a dataset's id."""
+_PAGE = 10_000
 
 
 class Client:
@@ -133,11 +135,15 @@ class Model:
         return frames.as_frame(frames.coefficient_columns(self.json["coefficients"]), self._library)
 
     def effects(self) -> dict[str, Any]:
-        """A table for each curve, label and pair, strongest first. Products of over two inputs have none."""
+        """A table for each curve, label, text and pair, strongest first. Products of over two inputs have none."""
         by_term = defaultdict(list)
-        for item in self._client.get(f"/models/{self.id}/effects")["items"]:
+        get = partial(self._client.get, f"/models/{self.id}/effects", limit=_PAGE)
+        for item in get()["items"]:
             if item["values"] is not None:
                 by_term[item["term"]].append(item)
+        for term, items in by_term.items():
+            for offset in range(_PAGE, items[0].get("n_values", 0), _PAGE):
+                items += get(term=term, offset=offset)["items"]
         return {term: frames.as_frame(frames.effect_columns(own), self._library) for term, own in by_term.items()}
 
     def __repr__(self) -> str:

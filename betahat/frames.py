@@ -84,6 +84,8 @@ def _prediction_columns(reply: JsonObject) -> Columns:
         columns["base"] = _part(reply["explanations"], "base")
         shares = _by_column(_part(reply["explanations"], "contributions"))
         columns |= {f"contribution_{name}": values for name, values in shares.items()}
+        if "words" in next(filter(None, reply["explanations"]), {}):
+            columns["words"] = _part(reply["explanations"], "words")
     return columns
 
 

@@ -1,4 +1,4 @@
-"""Writes the synthetic tables of docs/recipes.md to the current folder: policies.csv, firms.csv and demand.csv."""
+"""Writes the synthetic tables of docs/recipes.md to the current folder, each in a file named after its function."""
 
 import csv
 from collections.abc import Iterable
@@ -56,6 +56,25 @@ def demand(n: int = 24 * 365) -> None:
     write("demand.csv", time=time, temperature=temperature, rain=rain, rentals=rentals)
 
 
+def messages(n: int = 1500) -> None:
+    """One in five is spam. Its own phrases give it away, though friends use them too, and so does a new sender."""
+    openings = ["Hi", "Hello", "Hey", "Good news", "Quick one", "Sorry", "Reminder"]
+    chat = ["see you at lunch", "the train is late", "can you buy milk", "call me tonight", "are you free on Friday"]
+    chat += ["I left the keys at home", "thanks for the photos", "the meeting has moved", "mum says hello"]
+    offers = ["claim your prize now", "you have won a voucher", "free entry this week", "text WIN to 80000"]
+    offers += ["your account is locked", "cheap loans, no checks", "click the link to confirm"]
+    spam = random.random(n) < 0.2
+
+    def message(is_spam: bool) -> str:
+        of_offers = random.random(random.integers(2, 5)) < (0.7 if is_spam else 0.05)
+        phrases = [random.choice(offers if is_offer else chat) for is_offer in of_offers]
+        return f"{random.choice(openings)}, {'. '.join(phrases)}"
+
+    new_sender = random.random(n) < np.where(spam, 0.7, 0.15)
+    write("messages.csv", message=map(message, spam), new_sender=new_sender, spam=spam)
+
+
 policies()
 firms()
 demand()
+messages()

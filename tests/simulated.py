@@ -51,3 +51,26 @@ def as_rows(table):
     columns = [np.asarray(c).astype(str) if np.asarray(c).dtype.kind == "M" else np.asarray(c) for c in table.values()]
     cells = zip(*(column.tolist() for column in columns), strict=True)
     return [{name: None if cell == "" else cell for name, cell in zip(table, row, strict=True)} for row in cells]
+
+
+GOOD = ("superb", "lovely", "perfect")
+BAD = ("broken", "faulty", "refund")
+
+
+def reviews(n, *, task="regression", signal=1.0, seed=0):
+    """One telling word among eight of noise, beside a number whose coefficient is 1."""
+    random = np.random.default_rng(seed)
+    mood = random.choice([-1, 1], n)
+    telling = np.where(mood > 0, random.choice(GOOD, n), random.choice(BAD, n))
+    text = [
+        " ".join(random.permutation([word, *(f"w{each}" for each in random.integers(0, 200, 8))])) for word in telling
+    ]
+    x = random.normal(size=n)
+    z = x + 2 * signal * mood
+    targets = {
+        "regression": z + random.normal(0, 0.5, n),
+        "binary": (z + random.logistic(size=n) > 0) * 1,
+        "multiclass": np.array(["a", "b", "c"])[np.digitize(z + random.logistic(size=n), [-1.5, 1.5])],
+        "counts": random.poisson(np.exp(z / 2)),
+    }
+    return {"text": text, "x": x, "y": targets[task]}

@@ -137,6 +137,9 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
     monday = service.predict("demand", [{"time": "2025-01-06 08:00", "temperature": 4, "rain": 0}], interval=0.9)
     assert monday["predictions"] == pytest.approx([175], rel=0.05)
     assert monday["intervals"][0] == pytest.approx([112, 247], rel=0.12)
+    spam = service.predict("spam", [{"message": "Claim your PRIZES, you have won!", "new_sender": True}], explain=True)
+    assert spam["predictions"] == [True]
+    assert {each["word"]: each["contribution"] for each in spam["explanations"][0]["words"]}["prizes"] > 0
 
 
 def test_the_optimiser_example_reaches_the_minimum(tmp_path):

@@ -26,13 +26,16 @@ _ID_WORDS = {
 _RUN_TOGETHER = re.compile(r"(customer|client|user|member|account|order|product|item|record|patient|employee|case|p)id")
 _SMALL_TABLE = 20
 _DATES = "holds dates. List year({0}), month({0}) or weekday({0}) in `features`"
-_FREE_TEXT = "is free text. List it in `preprocess.categorical` to use it as labels"
+_FREE_TEXT = "is free text. List words({0}) in `extra_features`, or set `model` to 'auto'"
 
 
 def default_features(
-    table: TableProfile, taken: Collection[str], categorical: Collection[str]
+    table: TableProfile, taken: Collection[str], categorical: Collection[str], *, alone: bool = False
 ) -> tuple[list[str], list[Notice]]:
-    """Every column that is not `taken` and can inform a model, and a warning for each that cannot."""
+    """Every column that is not `taken` and can inform a model, and a warning for each that cannot.
+
+    If they are the model's features `alone`, and there would be none, they are the words of any free text.
+    """
     features = []
     skipped: dict[str, dict[str, str]] = defaultdict(dict)
     for column in table.columns:
@@ -43,6 +46,8 @@ def default_features(
             features.append(column.name)
         else:
             skipped[reason][column.name] = f"Column {column.name!r} is left out: it {reason.format(column.name)}."
+    if alone and not features:
+        features = [f"words({name})" for name in skipped.pop(_FREE_TEXT, {})]
     notices = []
     for reason, messages in skipped.items():
         # Nothing is lost with an id or a constant.

@@ -5,12 +5,22 @@ from typing import Literal, cast
 from pydantic import Field
 
 from app.compute.links import Link
-from app.spec.base import Label
+from app.spec.base import Label, Strict
 from app.spec.results import Effect, Result
 
-AxisType = Literal["numeric", "datetime", "categorical"]
+AxisType = Literal["numeric", "datetime", "categorical", "text"]
 AxisValues = list[Label | None]
 Numbers = list[float] | list[list[float]]
+
+
+class EffectsQuery(Strict):
+    term: str | None = Field(None, description="Gives only the items of this term.")
+    offset: int = Field(0, ge=0, description="How many values to pass over, in each item that has `n_values`.")
+    limit: int = Field(100, ge=1, le=10_000, description="The most values to give of each such item.")
+
+    @property
+    def page(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
 
 
 class EffectItem(Effect):
@@ -21,7 +31,12 @@ class EffectItem(Effect):
     values: AxisValues | list[AxisValues] | None = Field(
         description="Knots or levels. A last null stands for a missing number. Null beyond two axes."
     )
-    effect: Numbers | None = Field(description="On the scale of z, and 0 on average over the training rows.")
+    n_values: int | None = Field(
+        None, description="Where `values` is one page: how many there are in all.", exclude_if=lambda n: n is None
+    )
+    effect: Numbers | None = Field(
+        description="On the scale of z, and 0 on average over the training rows. A word's is in a typical text."
+    )
     low: Numbers | None = None
     high: Numbers | None = None
     share: Numbers | None = Field(None, description="Of the training rows. A row between knots is shared among them.")

@@ -43,9 +43,16 @@ class PredictRequest(PredictOptions):
     only_unlabelled: bool = Field(False, description="Take only the dataset's rows that have no target.")
 
 
+class WordContribution(BaseModel):
+    input: str
+    word: str
+    contribution: float
+
+
 class Explanation(BaseModel):
     base: float = Field(description="The mean score of the training rows.")
     contributions: dict[str, float] = Field(description="With `base`, they sum to the linear score z.")
+    words: list[WordContribution] | None = Field(None, description="For `words()`: they sum to their input's part.")
     class_: Label | None = Field(None, alias="class", description="Beyond two classes: the one whose score this is.")
 
 

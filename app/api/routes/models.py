@@ -1,8 +1,8 @@
 """Stored models: list, get, cancel, delete, and what training recorded."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
@@ -17,7 +17,7 @@ from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents, registry
 from app.services.records import Status
 from app.spec.base import Label
-from app.spec.effects import Effects
+from app.spec.effects import Effects, EffectsQuery
 from app.spec.results import (
     Coefficient,
     CvReport,
@@ -58,7 +58,7 @@ class ModelReply(ModelSummary):
     inputs: list[Input] = []
     loss: LossName | None = None
     coefficients: list[Coefficient] = []
-    effects: list[Effect] = Field([], description="An additive model's curves and pairs, strongest first.")
+    effects: list[Effect] = Field([], description="Curves, pairs and terms such as `words()`, strongest first.")
     reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
     reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
     tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")
@@ -121,9 +121,9 @@ def get_coefficients(request: Request, context: AppContext, ref: Ref) -> Respons
 
 
 @router.get("/models/{ref}/effects", summary="Get the curves, labels and pairs as tables", response_model=Effects)
-def get_effects(context: AppContext, ref: Ref) -> Json:
+def get_effects(context: AppContext, ref: Ref, query: Annotated[EffectsQuery, Query()]) -> Json:
     """Of an additive or a linear model. `base` plus an effect from each table is z, which `link` makes a prediction."""
-    return Json(effects_of(ScoredModel(context, ref)))
+    return Json(effects_of(ScoredModel(context, ref), query))
 
 
 @router.get("/models/{ref}/tests", summary="Test each feature as a whole", response_model=JointTests)

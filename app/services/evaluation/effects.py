@@ -9,15 +9,15 @@ from app.scoring.scorer import Scorer
 from app.scoring.what_if import WhatIf
 from app.services.evaluation.scored_model import ScoredModel
 from app.services.evaluation.training_sample import has_its_dataset, training_sample
-from app.spec.effects import EffectItem, Effects
+from app.spec.columns import find_column
+from app.spec.effects import EffectItem, Effects, EffectsQuery
 
 _MOST_ROWS = 20_000
 _MOST_VALUES = 2_000_000
 _LEAST_ROWS = 100
-_FIRST_PAGE = slice(100)
 
 
-def effects_of(scored: ScoredModel) -> Effects:
+def effects_of(scored: ScoredModel, query: EffectsQuery) -> Effects:
     predictor = scored.scoring.predictor
     if not isinstance(predictor, LinkedPredictor):
         detail = f"The model {scored.model.id} is not a sum of effects. Train one with `model` set to 'additive'."
@@ -28,7 +28,10 @@ def effects_of(scored: ScoredModel) -> Effects:
         bases, items = _of_linear_model(scored)
     for term in predictor.compact:
         bases = [base + mean for base, mean in zip(bases, term.means, strict=True)]
-        items += term.effect_items(scored.scoring.classes, _FIRST_PAGE)
+        items += term.effect_items(scored.scoring.classes, query.page)
+    if query.term is not None:
+        term_name = find_column(query.term, {item.term for item in items}, "term")
+        items = [item for item in items if item.term == term_name]
     return Effects(
         link=predictor.link,
         base=bases[0] if len(bases) == 1 else bases,

@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from app.errors import Invalid
 from app.jobs.kinds import Columns
+from app.scoring.effects.listed import listed_effects
 from app.scoring.model import Model
-from app.scoring.predictors.additive import Additive
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DialectName
 from app.scoring.sql_export import export_sql
@@ -61,7 +61,7 @@ def check_import(export: ModelExport, name: str | None, max_terms: int) -> Colum
         "task": (report.task, model.task),
         "classes": (report.classes, model.classes),
         "inputs": ([column.name for column in report.inputs], [column.name for column in model.inputs]),
-        "effects": (len(report.effects), len(model.predictor.effects) if isinstance(model.predictor, Additive) else 0),
+        "effects": (len(report.effects), len(listed_effects(model))),
     }
     for fact, (reported, actual) in facts.items():
         if reported != actual:

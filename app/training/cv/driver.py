@@ -15,6 +15,8 @@ from app.training.data.folds import FINAL, FitId, Round
 from app.training.lambdas import Lambdas, stated_lambdas
 from app.training.models.fitter import Fitter, FoldFit
 from app.training.models.kinds import kind_of
+from app.training.models.words.fitter import WordsFitter
+from app.training.models.words.terms import word_terms
 
 
 class FoldDriver:
@@ -73,8 +75,11 @@ class FoldDriver:
 
     def _fitters(self, rounds: Iterable[Round]) -> Iterator[Fitter]:
         observed = self.experiment.observed
+        kind = kind_of(self.candidate.spec)
         for round_ in rounds:
             for shared in read_designs(self.candidate, round_, observed, self._source):
-                fitter = kind_of(self.candidate.spec).fitter(shared, observed, self._lambdas)
+                fitter = kind.fitter(shared, observed, self._lambdas)
+                if word_terms(self.candidate.layout):
+                    fitter = WordsFitter(fitter, kind)
                 self._lambdas = fitter.lambdas
                 yield fitter

@@ -20,7 +20,7 @@ def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
     spec = candidate.spec
     if experiment.scheme.type != "loo" or experiment.scheme.nested or not kind_of(spec).has_hat_matrix(spec):
         return False
-    if experiment.observed.common is not None:
+    if experiment.observed.common is not None or candidate.layout.compact:
         return False
     profiles = experiment.plan.profiles
     layout = candidate.layout

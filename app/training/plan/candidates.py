@@ -1,5 +1,7 @@
 """From one point of the grid to a candidate: its settled spec and its terms."""
 
+from dataclasses import replace
+
 from app.errors import Invalid, suggest
 from app.features.base_design import LARGEST_VALUE
 from app.features.expressions.source import inputs_behind
@@ -12,6 +14,7 @@ from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.target import Target
 from app.training.models.kinds import KINDS
 from app.training.models.monotone import check_monotone
+from app.training.models.words.terms import check_words, word_terms
 from app.training.plan.derived import Derived
 
 
@@ -47,6 +50,10 @@ def make_candidate(
             raise clash("features", f"{term.name!r} is not for a {kind.name} model. Set `model` to {able}")
     if not layout.terms and not layout.compact and not (kind.has_intercept and intercept):
         raise Invalid("no_features", "Only a linear model with an intercept can do without features.", field="features")
+    if word_terms(layout):
+        check_words(settled, target.n_classes)
+        # The words are fitted on the scale of the link, which therefore cannot be left to each fit.
+        settled = replace(settled, model=changed(settled.model, loss=settled.model.loss or "squared"))
     kind.check_terms(settled, layout, profiles, target.n_classes)
     check_monotone(settled, layout, derived.expressions, target.n_classes)
     if not params:

@@ -6,6 +6,7 @@ from app.training.candidate import Candidate
 from app.training.data.folds import FITS_A_ROUND
 from app.training.models.kind import Needs
 from app.training.models.kinds import kind_of
+from app.training.models.words.terms import words_memory
 from app.training.plan.plan import Plan
 
 _AT_REST = 200 * 2**20
@@ -28,7 +29,8 @@ def working_memory(plan: Plan) -> tuple[Needs, int]:
     # Every candidate keeps its fits until one has won, and the winner is then written out as JSON.
     kept = n_fits * sum(each.kept for each in needs) + max(each.kept for each in needs)
     largest = max(needs, key=lambda each: each.memory + n_fits * each.kept)
-    return largest, _AT_REST + fitting + kept + _score_memory(plan)
+    text = max(words_memory(each.layout, plan.profiles, plan.n_rows, plan.target.n_classes) for each in plan.candidates)
+    return largest, _AT_REST + fitting + kept + text + _score_memory(plan)
 
 
 def block_memory(plan: Plan) -> int:

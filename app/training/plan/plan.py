@@ -134,8 +134,10 @@ def _default_features(
     others = filter(None, [spec.cv.column, split.time, split.group, split.column])
     names = [*(column.name for column in table.columns), *named]
     categorical = {find_column(name, names, "preprocess.categorical") for name in spec.preprocess.categorical}
-    features, skipped = default_features(table, {*roles, *others, *spec.inference.clusters, *spec.exclude}, categorical)
-    if not features and spec.preprocess.degree and not (spec.features or spec.extra_features):
+    taken = {*roles, *others, *spec.inference.clusters, *spec.exclude}
+    alone = bool(spec.preprocess.degree) and not (spec.features or spec.extra_features)
+    features, skipped = default_features(table, taken, categorical, alone=alone)
+    if alone and not features:
         reasons = "".join(f" {notice.message}" for notice in skipped[:5])
         raise Invalid(
             "no_features",

@@ -11,6 +11,7 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate
 from app.errors import Invalid
 from app.features.frame import Frame, Source, take_rows
+from app.scoring.effects.listed import listed_effects
 from app.scoring.model import Model
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.results import CvReport, History, MetricSets, ModelReport, PathReport, ScoredRows
@@ -68,7 +69,7 @@ def finish(judged: Built, served: Built, source: Source) -> Trained:
         spec=stored_spec(judged.fitted),
         inputs=inputs_of(model, plan.profiles),
         coefficients=description.coefficients,
-        effects=kind_of(spec).effects(model),
+        effects=listed_effects(model),
         reference_levels=description.reference_levels,
         reference_class=description.reference_class,
         tests=description.tests,

@@ -20,7 +20,7 @@ from app.services.models import documents
 from app.spec.analysis_results import DrawableResult
 from app.spec.base import Label
 from app.spec.columns import find_column
-from app.spec.effects import EffectItem
+from app.spec.effects import EffectItem, EffectsQuery
 from app.spec.metrics import Residuals
 from app.spec.plots import PlotQuery
 from app.spec.results import CvReport, History, PathReport
@@ -63,10 +63,11 @@ class PlottedModel(ScoredModel):
 
     @cached_property
     def effect_items(self) -> list[EffectItem]:
-        """An additive model's, strongest first. A `class` in the query leaves only its own."""
+        """Of the effects that the model lists, strongest first. A `class` in the query leaves only its own."""
         if not self.report.effects:
             return []
-        items = effects_of(self).items
+        listed = {effect.term for effect in self.report.effects}
+        items = [item for item in effects_of(self, EffectsQuery()).items if item.term in listed]
         if self.query.class_ is None or not self.options.multiclass:
             return items
         wanted = (self.report.classes or [])[self.class_index(self.query.class_)]
@@ -167,14 +168,15 @@ def _ranked_effects(subject: PlottedModel) -> dict[str, Plot]:
     captions = {1: _EFFECT_CAPTION, 2: "Red adds to the two inputs' own effects, and blue takes away."}
     return {
         f"effect-{rank}": Plot(
-            effects.title_of(item), captions[len(item.axes)], _ADDITIVE, partial(_effect_drawing, item)
+            effects.title_of(item), captions[len(item.axes)], _HAS_EFFECTS, partial(_effect_drawing, item)
         )
         for rank, item in enumerate(subject.effect_items, 1)
     }
 
 
 _EFFECT_CAPTION = "Above zero it raises the prediction, and below it lowers it. This shows association, not cause."
-_ADDITIVE = Requirement(lambda s: s.report.effects, "an additive model")
+_ADDITIVE = Requirement(lambda s: s.report.kind == "additive", "an additive model")
+_HAS_EFFECTS = Requirement(lambda s: s.report.effects, "an additive model, or a term such as words()")
 _SCORED = Requirement(lambda s: s.model.scored or s.on, "stored scores")
 _CLASSIFIER = Requirement(lambda s: s.report.classes and (s.model.scored or s.on), "a classifier with stored scores")
 _REGRESSOR = Requirement(
@@ -188,7 +190,7 @@ PLOTS = {
         _ADDITIVE,
         lambda s: drawing(effects.importances, s.report.effects, _scale(s)),
     ),
-    "effect": Plot("One effect", _EFFECT_CAPTION, _ADDITIVE, _named_effect, worth_listing=lambda s: s.query.feature),
+    "effect": Plot("One effect", _EFFECT_CAPTION, _HAS_EFFECTS, _named_effect, worth_listing=lambda s: s.query.feature),
     "roc": Plot(
         "ROC curve",
         "The nearer the top left corner, the better the model ranks rows.",

@@ -1,4 +1,4 @@
-"""An additive model's curves, labels and pairs, in their inputs' own units."""
+"""A model's curves, labels, words and pairs, in their inputs' own units."""
 
 import textwrap
 from collections.abc import Sequence
@@ -64,6 +64,8 @@ def effect(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, ord
     """`scale` says what z is, such as "the log-odds of yes". Labels that are not `ordered` are ranked by effect."""
     if len(item.types) == 2:
         _pair(axes, item, scale)
+    elif item.types == ["text"]:
+        _words(axes, item, scale)
     elif item.types == ["categorical"] or _is_a_switch(item.axis_values()[0]):
         _bars(axes, item, scale, confidence, ordered=ordered)
     else:
@@ -139,12 +141,33 @@ def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, orde
     in_own_order = ordered or not any(isinstance(value, str) for value in values)
     shown = np.sort(commonest) if in_own_order else commonest[np.argsort(-middle[commonest], kind="stable")]
     axes.barh(range(len(shown)), middle[shown], color=BLUE, alpha=0.55, height=0.65)
-    axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)
+    if item.low:
+        axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)
     axes.axvline(0, **guide())
     names = [f"{_name(values[index])} ({_percent(share[index])})" for index in shown]
-    which = f"; the commonest {len(shown)} of {len(values):,}" if len(values) > MAX_NAMED_ROWS else ""
-    subtitle = f"With {confidence * 100:g}% intervals, and each one's share of the rows{which}"
+    count = item.n_values or len(values)
+    which = f"; the commonest {len(shown)} of {count:,}" if count > MAX_NAMED_ROWS else ""
+    intervals = f"{confidence * 100:g}% intervals, and " if item.low else ""
+    subtitle = f"With {intervals}each one's share of the rows{which}"
     frame(axes, title_of(item), subtitle, f"Effect on {scale}", height=named_rows(axes, names))
+
+
+def _words(axes: "Axes", item: EffectItem, scale: str) -> None:
+    [values] = item.axis_values()
+    middle, share = floats(item.effect or []), floats(item.share or [])
+    shown = np.argsort(-middle[:MAX_NAMED_ROWS], kind="stable")
+    colours = [BLUE if middle[index] > 0 else ORANGE for index in shown]
+    axes.barh(range(len(shown)), middle[shown], color=colours, alpha=0.75, height=0.65)
+    axes.axvline(0, **guide())
+    names = [f"{values[index]} ({_percent(share[index])})" for index in shown]
+    subtitle = f"The strongest each way of {item.n_values:,}, and each one's share of the rows"
+    frame(
+        axes,
+        title_of(item),
+        subtitle if names else "No word helps",
+        f"Effect on {scale}",
+        height=named_rows(axes, names),
+    )
 
 
 def _pair(axes: "Axes", item: EffectItem, scale: str) -> None:

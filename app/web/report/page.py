@@ -9,16 +9,20 @@ from functools import partial
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
 from app.compute.metrics.summary import tunable
 from app.errors import Notice
 from app.features.encoding import spell
 from app.services.datasets import datasets
 from app.services.models.registry import ReadyModel
+from app.spec.effects import EffectItem
 from app.spec.plots import PlotSize
 from app.spec.results import INTERCEPT, Coefficient, ModelReport
 from app.web.names import ROW_SETS, name_of
 from app.web.plots import catalog
 from app.web.plots.canvas import Drawing, render
+from app.web.plots.effects import title_of
 from app.web.plots.fits import by_size
 from app.web.plots.labels import number
 from app.web.report import summary
@@ -27,6 +31,7 @@ from app.web.templates import template
 _MAX_COEFFICIENTS_IN_ORDER = 40
 _MAX_COEFFICIENTS = 500
 _MAX_RULES = 200
+_MAX_WORDS = 10
 _STYLE = files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 POLICY = f"default-src 'none'; img-src data:; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'none'"
@@ -65,10 +70,13 @@ def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
     file = datasets.name_of(subject.context, subject.model.dataset)
     verdict = summary.how_well(subject.report, subject.scoring)
-    return partial(_page, subject.model, subject.report, plots, file, verdict)
+    words = _strongest_words(subject.effect_items)
+    return partial(_page, subject.model, subject.report, plots, words, file, verdict)
 
 
-def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: str | None, verdict: str) -> str:
+def _page(
+    model: ReadyModel, report: ModelReport, figures: list[_Figure], words: Table, file: str | None, verdict: str
+) -> str:
     def encoded(figure: _Figure, size: PlotSize) -> str:
         return base64.b64encode(render(figure.drawing, "svg", size)).decode()
 
@@ -89,6 +97,7 @@ def _page(model: ReadyModel, report: ModelReport, figures: list[_Figure], file: 
         per_class=_per_class(report),
         plots=plots,
         effects=_effects(report),
+        words=words,
         coefficients=_coefficients(report),
         rules=(report.rules or [])[:_MAX_RULES],
         facts=[
@@ -147,8 +156,19 @@ def _per_class(report: ModelReport) -> Table | None:
 
 
 def _effects(report: ModelReport) -> Table:
-    rows = [[one.term, _cell(one.importance), f"{one.edf:.1f}"] for one in report.effects]
+    rows = [[one.term, _cell(one.importance), "–" if one.edf is None else f"{one.edf:.1f}"] for one in report.effects]
     return Table(["Term", "Importance", "Degrees of freedom"], rows)
+
+
+def _strongest_words(items: list[EffectItem]) -> Table:
+    rows = []
+    for item in items:
+        if item.types == ["text"] and item.effect:
+            effects = list(zip(item.axis_values()[0], np.ravel(item.effect), strict=True))
+            raising = [f"“{word}”" for word, effect in effects if effect > 0]
+            lowering = [f"“{word}”" for word, effect in effects if effect < 0]
+            rows.append([title_of(item), ", ".join(raising[:_MAX_WORDS]), ", ".join(lowering[:_MAX_WORDS])])
+    return Table(["Term", "Raise the score most", "Lower it most"], rows, labels=3)
 
 
 def _coefficients(report: ModelReport) -> Table:

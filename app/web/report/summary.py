@@ -38,7 +38,7 @@ def what_was_fitted(report: ModelReport) -> str:
     words = f"This is {kind} that predicts {aim} from {inputs}. It was fitted to {rows}"
     if report.fit.lambda_:
         return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that keeps its coefficients small."
-    if not report.effects:
+    if model.type != "additive" or not report.effects:
         return f"{words}."
     pairs = sum(len(effect.axes) == 2 for effect in report.effects)
     combined = "multiplies" if report.fit.link == "log" else "adds up"

@@ -7,6 +7,7 @@ import { sifter } from "../common/finding.js";
 import { modelName, number, percent } from "../common/format.js";
 import { answerOnSubmit, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
+import { table } from "../common/table.js";
 
 const SHOWN_CLASSES = 5;
 
@@ -20,9 +21,11 @@ export function setUpPrediction(form, model, options, example = {}) {
   fill(view.inputs, fields);
   fill(view.finder, sifter("Find an input", model.inputs.map((input) => input.name), fields));
 
+  const byWord = model.effects?.some(({ term }) => term.startsWith("words(")) && { explain: true };
+
   function request() {
     const row = Object.fromEntries(model.inputs.map((input, place) => [input.name, valueOf(input, controls[place])]));
-    const json = { model: modelName(model), rows: [row], ...valuesOf(form), ...options() };
+    const json = { model: modelName(model), rows: [row], ...byWord, ...valuesOf(form), ...options() };
     return { method: "POST", path: "predict", json };
   }
 
@@ -74,8 +77,18 @@ function answer(model, reply) {
     original != null && line("On its own scale", number(original, 5), within(reply.back_transformed_intervals)),
     line(model.spec.target, shown, threshold || within(reply.intervals)),
     reply.probabilities?.[0] && probabilities(reply.classes, reply.probabilities[0]),
+    reply.explanations?.[0]?.words?.length > 0 && wordsTable(reply.explanations[0].words),
     warningList(reply.warnings),
   ];
+}
+
+function wordsTable(words) {
+  const columns = [
+    { title: "Word", cell: (one) => one.word },
+    { title: "In", cell: (one) => one.input },
+    { title: "Adds to the score", numeric: true, cell: (one) => number(one.contribution) },
+  ];
+  return table("Words", columns, words, { shown: 8 });
 }
 
 function probabilities(classes, shares) {

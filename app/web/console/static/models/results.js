@@ -1,6 +1,7 @@
 // A model's figures and tables.
 
-import { element, linkButton, note } from "../common/dom.js";
+import { get } from "../common/api.js";
+import { element, fill, linkButton, note } from "../common/dom.js";
 import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "../common/format.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
@@ -35,15 +36,22 @@ export function metricsTable(metrics, titles = ROW_SETS) {
   return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
 }
 
-/** Effects, coefficients or rules; nothing for a model that has none of them. */
+/** Whichever it has of effects, coefficients and rules. */
 export function termsOf(model) {
-  if (model.effects?.length > 0) return effectsOf(model);
-  if (model.coefficients.length > 0) {
-    const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
-    const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark)];
-    return [...heading, coefficientsTable(model), references(model)];
-  }
-  if (!model.rules) return null;
+  return [
+    model.effects?.length > 0 && effectsOf(model),
+    model.coefficients.length > 0 && coefficientsOf(model),
+    model.rules && rulesOf(model),
+  ];
+}
+
+function coefficientsOf(model) {
+  const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
+  const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark)];
+  return [...heading, coefficientsTable(model), references(model)];
+}
+
+function rulesOf(model) {
   const column = { title: "If, then", cell: (rule) => element("span", { class: "rule" }, rule) };
   return [element("h2", {}, "Rules"), table("Rules", [column], model.rules, { shown: 12 })];
 }
@@ -57,15 +65,41 @@ function references({ reference_levels: levels = {} }) {
 function effectsOf({ id, effects }) {
   const remark = "Strongest first. Importance is the mean size of an effect. Choose a term to see its plot.";
   const plot = element("div", { class: "plots" });
-  const draw = (term) => showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query: { feature: term } }]);
+  const values = element("div");
+  async function draw(term) {
+    await showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query: { feature: term } }]);
+    fill(values, await valuesTable(id, term));
+  }
   const termButton = ({ term }) => linkButton(term, () => draw(term));
   const columns = [
     { title: "Term", cell: termButton },
     { title: "Importance", numeric: true, cell: (one) => number(one.importance) },
-    { title: "Degrees of freedom", numeric: true, cell: (one) => one.edf.toFixed(1) },
+    { title: "Degrees of freedom", numeric: true, cell: (one) => one.edf?.toFixed(1) ?? "–" },
   ];
   const heading = [element("h2", {}, "Effects"), element("p", { class: "note" }, remark)];
-  return [...heading, table("Effects", columns, effects, { shown: 15 }), plot];
+  return [...heading, table("Effects", columns, effects, { shown: 15 }), plot, values];
+}
+
+/** For a term that has too many words or levels for its plot. */
+async function valuesTable(id, term) {
+  const { items, nextPage } = await pageOfValues(id, term, 0);
+  const columns = [
+    { title: term, cell: (one) => String(one.value) },
+    ...(items[0]?.class == null ? [] : [{ title: "Class", cell: (one) => String(one.class) }]),
+    { title: "Effect", numeric: true, cell: (one) => number(one.effect) },
+    { title: "Share of rows", numeric: true, cell: (one) => percent(one.share) },
+  ];
+  return items.length > 0 && table(term, columns, items, { shown: 20, nextPage });
+}
+
+async function pageOfValues(id, term, offset) {
+  const reply = await get(`models/${id}/effects?${new URLSearchParams({ term, offset })}`);
+  const paged = reply.items.filter((item) => item.n_values);
+  const at = (place) => (item) =>
+    ({ value: item.values[place], class: item.class, effect: item.effect[place], share: item.share[place] });
+  const items = (paged[0]?.values ?? []).flatMap((_, place) => paged.map(at(place)));
+  const end = offset + paged[0]?.values.length;
+  return { items, nextPage: end < paged[0]?.n_values ? () => pageOfValues(id, term, end) : null };
 }
 
 function coefficientsTable({ coefficients, spec }) {

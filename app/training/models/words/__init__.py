@@ -1,0 +1,1 @@
+"""`words()` as a term of a linear or an additive model."""
