@@ -1,5 +1,5 @@
 # `make -C benchmarks` installs the Python peers. They need other versions of NumPy and FastAPI than Betahat does.
-# The rest are Debian packages: r-cran-glmnet r-cran-quantreg wrk dataset-fashion-mnist
+# The rest are Debian packages: r-cran-glmnet r-cran-lme4 r-cran-quantreg wrk dataset-fashion-mnist
 # To keep the environments elsewhere, export these two, as absolute paths, here and for `python -m benchmarks`.
 
 BENCH_PEERS ?= .peers

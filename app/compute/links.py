@@ -3,7 +3,7 @@
 from typing import Literal, assert_never
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from app.compute.arrays import Floats
 
@@ -40,6 +40,13 @@ def respond(link: Link, z: Floats) -> Floats:
         # The classes' sigmoids, scaled to sum to 1. Their logarithms do not underflow.
         return softmax(-np.logaddexp(0, -z)).T
     assert_never(link)
+
+
+def moved(link: Link, predicted: Floats, by: Floats) -> Floats:
+    """A regression's predictions, once their scores have moved."""
+    if link == "identity":
+        return predicted + by
+    return predicted * np.exp(by) if link == "log" else sigmoid(logit(predicted) + by)
 
 
 def slopes(link: Link, predicted: Floats, of_class: int) -> Floats:

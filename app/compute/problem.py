@@ -39,8 +39,16 @@ class Problem:
     """Folds are named by their position in `folds`, and coefficients belong to a fold's standardised columns."""
 
     def __init__(
-        self, design: Design, folds: Sequence[Fold], loss: Loss, *, intercept: bool, standardize: bool
+        self,
+        design: Design,
+        folds: Sequence[Fold],
+        loss: Loss,
+        *,
+        intercept: bool,
+        standardize: bool,
+        moments: bool = True,
     ) -> None:
+        """`moments` is false where least squares will not be solved from them."""
         self.design = design
         self.folds = list(folds)
         self.loss = loss
@@ -48,7 +56,7 @@ class Problem:
         self.standardize = standardize
         self.size: int = max(fold.columns.shape[1] for fold in folds)
         """P. Narrower folds are padded with columns that are not free."""
-        self.scalings = self._standardise()
+        self.scalings = self._standardise(moments=moments)
         self.dependences: list[dict[bool, Any]] = [{} for _ in folds]
         """What `collinearity` has found for each fold. Selections share it."""
         self._units = [np.ones(self.size) if standardize else scaling.scale for scaling in self.scalings]
@@ -149,15 +157,16 @@ class Problem:
         other.positive = None
         return other
 
-    def _standardise(self) -> list[Scaling]:
+    def _standardise(self, *, moments: bool) -> list[Scaling]:
         # Least squares will need the Gram matrices, which come from the same pass.
-        sums = cell_sums(self.design, gram=self.loss.least_squares and suits_moments(self.n_rows, self.size))
+        gram = moments and self.loss.least_squares and suits_moments(self.n_rows, self.size)
+        sums = cell_sums(self.design, gram=gram)
         scalings = []
         for fold in self.folds:
             share = fold.train / (fold.train @ sums.weight)
-            moments = share @ sums.first, share @ sums.second
+            means = share @ sums.first, share @ sums.second
             scalings.append(
-                standardise(fold.columns, self.design.shift, *moments, intercept=self.intercept, size=self.size)
+                standardise(fold.columns, self.design.shift, *means, intercept=self.intercept, size=self.size)
             )
         return scalings
 

@@ -115,7 +115,7 @@ def refuse_beyond(limit: int, count: int) -> None:
         raise Invalid(
             "too_many_terms",
             f"The features expand to {count:,} terms or more; the limit is {limit:,}. "
-            "List fewer features, or lower `degree`, `interactions` or `max_levels`.",
+            "List fewer features, lower `degree` or `interactions`, or put a label of many levels in random().",
             field="features",
         )
 
@@ -174,7 +174,8 @@ class _Builder:
         profile = self.profiles[atom.column]
         part = DATE_PARTS.get(atom.function or "")
         possible = part.n_levels if part and part.n_levels else profile.n_unique
-        levels = min(possible, self._preprocess.max_levels + 1)
+        most = self._preprocess.max_levels
+        levels = possible if most is None else min(possible, most + 1)
         return max(1, levels + 1 if profile.n_missing else levels)
 
     def place_of_number(self, column: str) -> int:

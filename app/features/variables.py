@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.distinct import distinct_values
 from app.features.encoding import LabelVariable, Variable
 from app.features.frame import Column, Frame, Labels, take_rows
 from app.features.functions import DATE_PARTS
@@ -58,10 +59,9 @@ def labels_of(variable: Variable, column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
     numbers = numbers_of(variable, column)
-    distinct = np.unique(numbers)
-    distinct = distinct[~np.isnan(distinct)]
-    codes = np.searchsorted(distinct, numbers).astype(np.int32)
-    codes[codes == len(distinct)] = -1
+    known = ~np.isnan(numbers)
+    codes = np.full(len(numbers), -1, np.int32)
+    distinct, codes[known] = distinct_values(numbers[known])
     return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()])
 
 

@@ -52,6 +52,11 @@ class Effect(Result):
     edf: float | None = Field(description="Its effective degrees of freedom: 1 for a straight line, 0 if it is flat.")
 
 
+class Variance(Result):
+    term: str = Field(description="A `random()` term.")
+    std: float = Field(description="The standard deviation of its levels' true effects on z.")
+
+
 class JointTest(Result):
     term: str = Field(description="An entry of `features`.")
     df: int = Field(description="How many coefficients are tested.")
@@ -94,6 +99,7 @@ class ModelReport(Result):
     inputs: list[Input]
     coefficients: list[Coefficient]
     effects: list[Effect] = Field([], description="An additive model's curves and pairs, strongest first.")
+    variances: list[Variance] = []
     reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
     reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
     tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")

@@ -66,7 +66,9 @@ class Preprocess(Strict):
     categorical: list[str] = []
     one_hot: Literal["auto", "full", "drop_first"] = "auto"
     reference: dict[str, Label] = {}
-    max_levels: Count = 100
+    max_levels: Count | None = Field(
+        None, description="Rarer levels are pooled. By default none are, but beyond 100 for trees and networks."
+    )
     unseen: Literal["average", "error"] = "average"
 
 

@@ -22,6 +22,8 @@ from app.spec.training import (
 )
 
 MAX_CANDIDATES = 1000
+MANY_LEVELS = 100
+"""Beyond this a label does not get a column for each level by default."""
 
 Section = TypeVar("Section", bound=BaseModel)
 
@@ -92,6 +94,8 @@ class Candidate:
     params: Params
     spec: SettledSpec
     layout: Layout
+    large_labels: dict[str, str]
+    """The entries of `features` that the default has put in `fixed()` or `random()`, each with its column."""
     n_coefficients: int = 0
     """Besides the intercept. It is counted from the training rows, and only where something depends on it."""
     trying_without_penalty: bool = False

@@ -16,7 +16,7 @@ from scipy.sparse import csc_array
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks
-from app.compute.design.groups import Dense, Group
+from app.compute.design.groups import Coded, Dense, Group
 from app.compute.design.shape import RowEntries
 
 
@@ -30,10 +30,13 @@ class DesignBlock:
     """The target, or its class index."""
     weights: Floats | None
     offset: Floats | None
+    """(n,), or (K, n) where it holds other terms' scores for several classes."""
     bounds: Ints
     """Cell i is rows bounds[i] to bounds[i + 1]."""
     rows: Ints
     """Each row's number in the dataset."""
+    levels: Coded | None = None
+    """Of the fixed and random terms. They are no base columns, and only `compute/levels/` reads them."""
 
     @property
     def width(self) -> int:
@@ -56,6 +59,12 @@ class DesignBlock:
     def constant_only(self) -> "DesignBlock":
         return replace(self, groups=[Dense(np.ones((1, len(self.y))))])
 
+    def with_more_offset(self, scores: Callable[["DesignBlock"], Floats]) -> "DesignBlock":
+        """`scores` gives (K, n), without the present offset."""
+        more = scores(self)
+        more = more[0] if len(more) == 1 else more
+        return replace(self, offset=more if self.offset is None else more + self.offset)
+
     def take(self, rows: slice | Ints) -> "DesignBlock":
         """Some rows, in ascending order: a view for a slice, and a copy for indices."""
         if isinstance(rows, slice):
@@ -68,8 +77,9 @@ class DesignBlock:
             bounds = np.searchsorted(rows, self.bounds)
         groups = [group.take(rows) for group in self.groups]
         weights = None if self.weights is None else self.weights[rows]
-        offset = None if self.offset is None else self.offset[rows]
-        return DesignBlock(groups, self.y[rows], weights, offset, bounds, self.rows[rows])
+        offset = None if self.offset is None else self.offset[..., rows]
+        levels = None if self.levels is None else self.levels.take(rows)
+        return DesignBlock(groups, self.y[rows], weights, offset, bounds, self.rows[rows], levels)
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,21 @@ RowScores = Callable[[DesignBlock], Iterator[tuple[Ints, Floats]]]
 _SUMS_AT_ONCE = 2**22
 
 
-def clustered_meat(blocks: Blocks[DesignBlock], row_scores: RowScores, size: int, clusters: Sequence[Ints]) -> Floats:
+def clustered_meat(
+    blocks: Blocks[DesignBlock], row_scores: RowScores, size: int, clusters: Sequence[Ints], *, by_fewer: bool = False
+) -> Floats:
     """(size, size). Each of one or two `clusters` numbers the dataset's rows from 0, with -1 for one that is not used.
 
     With two, rows that share both have been counted twice, and are taken away once (Cameron, Gelbach and Miller).
+    Each sum over G clusters is scaled by G / (G - 1), or with `by_fewer` all are by the least G, as in fixest.
     """
-    meat = sum((_one_way(blocks, row_scores, size, way) for way in clusters), np.zeros((size, size)))
-    return meat - _one_way(blocks, row_scores, size, _crossed(*clusters)) if len(clusters) == 2 else meat
+    ways = [*clusters, _crossed(*clusters)] if len(clusters) == 2 else clusters
+    counts = [int(way.max()) + 1 for way in ways]
+    meat = np.zeros((size, size))
+    for sign, way, count in zip((1, 1, -1), ways, counts, strict=False):
+        scaled_by = min(counts) if by_fewer else count
+        meat += sign * _one_way(blocks, row_scores, size, way) * scaled_by / (scaled_by - 1)
+    return meat
 
 
 def _crossed(first: Ints, second: Ints) -> Ints:
@@ -39,7 +47,7 @@ def _one_way(blocks: Blocks[DesignBlock], row_scores: RowScores, size: int, clus
     for first in range(0, count, step):
         sums = blocks.total(_sums, row_scores, cluster_of_row, first, (size, min(step, count - first)))
         meat += sums @ sums.T
-    return meat * count / (count - 1)
+    return meat
 
 
 def _sums(

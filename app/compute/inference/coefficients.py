@@ -99,10 +99,7 @@ def infer(
     prediction = None
     if loss.least_squares and df > 0:
         weight = size * sample.precision
-        sigma = float(np.sqrt(2 * path.objective[-1, -1] * weight / df))
-        width = fold.columns.shape[1]
-        root = (found.root.T / scaling.scale)[:, :width] / np.sqrt(weight)
-        prediction = PredictionSpread(sigma, df, scaling.centre[1:width], root)
+        prediction = prediction_spread(problem, float(np.sqrt(2 * path.objective[-1, -1] * weight / df)), df, weight)
 
     variance = np.full(path.coefficients.shape[2:], np.nan)
     fits = []
@@ -119,13 +116,41 @@ def infer(
                 own_loss, fold.train, base, positive, found.whitening, sample.unit, sample.frequency, precisions
             )
             fits.append(covariance(problem.design.blocks, fit, sample, method))
-        rows = np.vstack([_variances(directions, each) for each in fits])
+        rows = np.vstack([variances_of(directions, each) for each in fits])
         variance[-len(rows) :] = rows
         # A kink's own sandwich takes the size of each row's score for known.
         if method.clusters or (loss.smooth and not (loss.has_likelihood and method.classical)):
             found_supports = supports(problem.design.blocks, fit, size, directions, method)
     if method.n_clusters and df > 0:
         df = method.n_clusters - 1
+    inference = tested(problem, path, variance, fits, found_supports, df=df, confidence=confidence)
+    return replace(inference, prediction=prediction)
+
+
+def prediction_spread(problem: Problem, sigma: float, df: float, weight: float) -> PredictionSpread:
+    """For the last fold, whose rows have this `weight` in all."""
+    scaling = problem.scalings[-1]
+    width = problem.folds[-1].columns.shape[1]
+    root = (dependence(problem, -1).root.T / scaling.scale)[:, :width] / np.sqrt(weight)
+    return PredictionSpread(sigma, df, scaling.centre[1:width], root)
+
+
+def tested(
+    problem: Problem,
+    path: Path,
+    variance: Floats,
+    fits: list[Covariance],
+    found_supports: list[Support],
+    *,
+    df: float,
+    confidence: float,
+    own_df: Floats | None = None,
+) -> Inference:
+    """From the coefficients' (K, P) variances, and their covariances. `own_df` (P,) takes the place of `df`."""
+    loss = problem.loss
+    scaling = problem.scalings[-1]
+    found = dependence(problem, -1)
+    directions = scaling.to_original(found.root.T)
     variance[:, found.inestimable] = np.nan
     for support in found_supports:
         variance[:, support.lacking] = np.nan
@@ -136,13 +161,14 @@ def infer(
     std_error = np.sqrt(variance)
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimate / std_error
-    margin = -stdtrit(df, (1 - confidence) / 2) * std_error
-    p_value = 2 * stdtr(df, -np.abs(statistic))
+    test_df = df if own_df is None else own_df
+    margin = -stdtrit(test_df, (1 - confidence) / 2) * std_error
+    p_value = 2 * stdtr(test_df, -np.abs(statistic))
     corrected = np.array([misleads(each.bias, each.df, df) for each in found_supports], bool).reshape(-1, problem.size)
     for support, few in zip(found_supports, corrected, strict=True):
-        bias, own_df = support.bias[few], support.df[few]
-        p_value[:, few] = np.maximum(p_value[:, few], corrected_p_value(statistic[:, few] ** 2, bias, own_df))
-        own_margin = -stdtrit(own_df, (1 - confidence) / 2) * std_error[:, few] / np.sqrt(bias)
+        bias, few_df = support.bias[few], support.df[few]
+        p_value[:, few] = np.maximum(p_value[:, few], corrected_p_value(statistic[:, few] ** 2, bias, few_df))
+        own_margin = -stdtrit(few_df, (1 - confidence) / 2) * std_error[:, few] / np.sqrt(bias)
         margin[:, few] = np.maximum(margin[:, few], own_margin)
     return Inference(
         std_error=std_error,
@@ -151,7 +177,7 @@ def infer(
         low=estimate - margin,
         high=estimate + margin,
         vif=_variance_inflation(problem),
-        prediction=prediction,
+        prediction=None,
         df=df,
         joint=_joint(directions, fits[0], found.inestimable, found_supports) if len(fits) == 1 else None,
         inestimable=found.inestimable,
@@ -178,7 +204,7 @@ def _moving_alone(directions: Floats) -> Floats:
     return moving / np.maximum(np.linalg.norm(moving, axis=1, keepdims=True), TINY)
 
 
-def _variances(directions: Floats, whitened: Covariance) -> Floats:
+def variances_of(directions: Floats, whitened: Covariance) -> Floats:
     """(m, P). Each row of `directions` is a whitened column's original coefficients."""
 
     def diagonal(matrix: Floats) -> Floats:

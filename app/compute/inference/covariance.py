@@ -51,6 +51,11 @@ class Method:
         return self.kind == "classical" and not self.clusters
 
     @property
+    def ways(self) -> Sequence[Ints | None]:
+        """Of clustering. None stands for single rows."""
+        return self.clusters or [None]
+
+    @property
     def n_clusters(self) -> int | None:
         """The fewer, of two ways."""
         return min((int(way.max()) + 1 for way in self.clusters), default=None)

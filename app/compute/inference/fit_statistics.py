@@ -1,6 +1,8 @@
 """Figures that describe a whole fit: its deviance, likelihood and information criteria, counted as R counts them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
@@ -8,16 +10,27 @@ from scipy.special import chdtrc, fdtrc
 from app.compute.arrays import EPSILON, TINY, Bools, Floats
 from app.compute.collinearity import dependence, is_affordable
 from app.compute.design import products
+from app.compute.design.blocks import add
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import SampleSize, cell_sums, mean_gram
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.inference.held_out import squared_error
+from app.compute.inference.null_fit import NullSums, fit_intercept, null_sums
 from app.compute.inference.precisions import Precisions, sample_of
 from app.compute.losses import Loss
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
-_MAX_NULL_STEPS = 100
+Scoring = Callable[[DesignBlock], Floats]
+"""From some rows to their scores, with the offset."""
+
+
+@dataclass(frozen=True)
+class WholeFit:
+    """A fit that has more in it than the problem's columns. `path.objective` is then its mean loss."""
+
+    scores: Scoring
+    rank: float
 
 
 @dataclass(frozen=True)
@@ -34,6 +47,7 @@ def statistics(
     weight_type: str,
     quasi: bool = False,
     precisions: Precisions | None = None,
+    whole: WholeFit | None = None,
 ) -> dict[str, int | float | None]:
     """For the last fold of `problem` and the last fit of `path`.
 
@@ -42,14 +56,21 @@ def statistics(
     """
     loss = problem.loss
     fold = problem.folds[-1]
-    rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
+    scores: Scoring
+    if whole:
+        scores, rank = whole.scores, whole.rank
+    else:
+        scores = partial(products.scores_with_offset, coefficients=problem.to_base(-1, path.coefficients[-1, -1]))
+        rank = dependence(problem, -1).rank if not penalised and is_affordable(problem) else np.nan
     counts = _Counts(**vars(sample_of(problem.design, fold.train, weight_type, precisions)), rank=rank)
     found = {"rank": rank, "df_residual": counts.count - rank}
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if loss.least_squares:
-            found |= _least_squares(problem, path, counts, penalised=penalised)
+            has_penalty = penalised and not whole
+            mean_square = _mean_square(problem, path, scores) if has_penalty else 2 * path.objective[-1, -1]
+            found |= _least_squares(problem, scores, np.float64(mean_square), counts)
         elif loss.has_likelihood:
-            found |= _generalised(problem, path, counts, precisions, quasi=quasi)
+            found |= _generalised(problem, path, scores, counts, precisions, quasi=quasi)
     return {name: _reported(value, whole=name in ("rank", "df_residual")) for name, value in found.items()}
 
 
@@ -67,12 +88,10 @@ def _criteria(log_likelihood: float, parameters: float, size: float) -> dict[str
     }
 
 
-def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: bool) -> dict[str, float]:
+def _least_squares(problem: Problem, scores: Scoring, mean_square: np.float64, counts: _Counts) -> dict[str, float]:
     design = problem.design
     train = problem.folds[-1].train
     size = counts.count
-    b = path.coefficients[-1, -1]
-    mean_square = np.float64(_mean_square(problem, b) if penalised else 2 * path.objective[-1, -1])
     null_square = _null_mean_square(problem)
     intercepts = int(problem.intercept)
     df = np.float64(size - counts.rank)
@@ -92,16 +111,16 @@ def _least_squares(problem: Problem, path: Path, counts: _Counts, *, penalised: 
         "adjusted_r2": 1 - variance / (null_square * size / (size - intercepts)) if df > 0 else np.nan,
         "f_statistic": f_statistic,
         "f_p_value": fdtrc(model_df, df, f_statistic),
-        "breusch_pagan_p": _breusch_pagan(problem, b, counts, mean_square) if testable else np.nan,
+        "breusch_pagan_p": _breusch_pagan(problem, scores, counts, mean_square) if testable else np.nan,
     }
 
 
-def _mean_square(problem: Problem, b: Floats) -> float:
+def _mean_square(problem: Problem, path: Path, scores: Scoring) -> float:
     train = problem.folds[-1].train
-    from_moments = squared_error(problem, -1, train, b)
+    from_moments = squared_error(problem, -1, train, path.coefficients[-1, -1])
     if from_moments is not None:
         return float(from_moments[0])
-    weight, total, *_ = problem.design.blocks.total(_loss_sums, train, problem.loss, problem.to_base(-1, b))
+    weight, total, *_ = problem.design.blocks.total(_loss_sums, train, problem.loss, scores)
     return float(2 * total / weight)
 
 
@@ -126,18 +145,18 @@ def _target_sums(block: DesignBlock, train: Bools, shift: float) -> Floats:
     return sums
 
 
-def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: float) -> float:
+def _breusch_pagan(problem: Problem, scores: Scoring, counts: _Counts, mean_square: float) -> float:
     """Koenker's form: the observations times the R² of the squared residuals on the columns and a constant."""
     train = problem.folds[-1].train
     whitening = dependence(problem, -1).whitening
     # Weights that are not frequencies claim to even out the variances, so it is the weighted residuals that are tested.
     unit = None if counts.frequency else counts.unit
-    sums, square = problem.design.blocks.total(_excess_sums, train, problem.to_base(-1, b), unit, mean_square)
+    sums, square = problem.design.blocks.total(_excess_sums, train, scores, unit, mean_square)
     share = counts.unit / counts.count
     mean = sums[0] * share
     projection = whitening.base @ sums * share
     explained = projection @ projection
-    df = counts.rank - 1
+    df = len(whitening.base) - 1
     if not problem.intercept:
         # Add the part of the constant that the columns do not span.
         constant = whitening.base @ cell_sums(problem.design, gram=False).first[train].sum(axis=0) * share
@@ -152,13 +171,13 @@ def _breusch_pagan(problem: Problem, b: Floats, counts: _Counts, mean_square: fl
 
 
 def _excess_sums(
-    block: DesignBlock, train: Bools, base: Floats, unit: float | None, mean_square: float
+    block: DesignBlock, train: Bools, scores: Scoring, unit: float | None, mean_square: float
 ) -> tuple[Floats, float]:
     """With e = residual² / mean square - 1: the weighted sums of e times each base column, and of e²."""
     sums = np.zeros(block.width)
     square = 0.0
     for piece in pieces(block, train):
-        excess = (piece.y - products.scores_with_offset(piece, base)[0]) ** 2 / mean_square
+        excess = (piece.y - scores(piece)[0]) ** 2 / mean_square
         if piece.weights is not None and unit is not None:
             excess *= piece.weights * unit
         excess -= 1
@@ -169,15 +188,14 @@ def _excess_sums(
 
 
 def _generalised(
-    problem: Problem, path: Path, counts: _Counts, precisions: Precisions | None, *, quasi: bool
+    problem: Problem, path: Path, scores: Scoring, counts: _Counts, precisions: Precisions | None, *, quasi: bool
 ) -> dict[str, float]:
     if path.estimate is not None:
         problem = problem.with_loss(problem.loss.with_estimate(float(path.estimate[-1, -1])))
     loss = problem.loss
     fold = problem.folds[-1]
     blocks = problem.design.blocks
-    base = problem.to_base(-1, path.coefficients[-1, -1])
-    weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, base)
+    weight, total, response, offset = blocks.total(_loss_sums, fold.train, loss, scores)
     unit = counts.unit * counts.precision
     deviance = np.float64(2 * total * unit)
     null_loss = _null_loss(problem, loss.guess_intercept(response / weight) - offset / weight)
@@ -201,27 +219,27 @@ def _generalised(
     }
     if quasi or not loss.classifies:
         df = counts.count - counts.rank
-        found["dispersion"] = unit * blocks.total(_pearson, fold.train, loss, base) / df if df > 0 else np.nan
+        found["dispersion"] = unit * blocks.total(_pearson, fold.train, loss, scores) / df if df > 0 else np.nan
     return found
 
 
-def _pearson(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> float:
+def _pearson(block: DesignBlock, train: Bools, loss: Loss, scores: Scoring) -> float:
     total = 0.0
     for piece in pieces(block, train):
-        z = products.scores_with_offset(piece, base)
+        z = scores(piece)
         squares = loss.gradient(piece.y, z) ** 2 / np.maximum(loss.information(piece.y, z), TINY)
         total += float(squares[0] @ weights_of(piece))
     return total
 
 
-def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tuple[float, float, Floats, float]:
+def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, scores: Scoring) -> tuple[float, float, Floats, float]:
     """The weight, and the weighted sums of the loss, the response and the offset."""
     weight = total = offset = 0.0
     response = np.zeros(loss.outputs)
     for piece in pieces(block, train, 8 * loss.outputs):
         weights = weights_of(piece)
         weight += weights.sum()
-        total += float(loss.value(piece.y, products.scores_with_offset(piece, base)) @ weights)
+        total += float(loss.value(piece.y, scores(piece)) @ weights)
         response += loss.response(piece.y) @ weights
         if piece.offset is not None:
             offset += float(piece.offset @ weights)
@@ -230,35 +248,15 @@ def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, base: Floats) -> tu
 
 def _null_loss(problem: Problem, guess: Floats) -> float:
     """Of the model with only the offset and the intercept. Without an offset, `guess` is its optimum already."""
-    intercept = guess if problem.intercept else np.zeros_like(guess)
-    for _ in range(_MAX_NULL_STEPS):
-        total, gradient, curvature = problem.design.blocks.total(
-            _null_sums, problem.folds[-1].train, problem.loss, intercept
-        )
-        step = np.divide(-gradient, curvature, out=np.zeros(len(curvature)), where=curvature > 0)
-        if not problem.intercept or -gradient @ step <= EPSILON * total or np.abs(step).max() < 1e-12:
-            break
-        # These losses' third derivatives are bounded by their second, so a step this short cannot overshoot.
-        intercept = intercept + np.sign(step) * np.log1p(np.abs(step))
-    return float(total)
+    sums_at = partial(problem.design.blocks.total, _null_sums, problem.folds[-1].train, problem.loss)
+    return fit_intercept(sums_at, guess)[1] if problem.intercept else sums_at(np.zeros_like(guess))[0]
 
 
-def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) -> tuple[float, Floats, Floats]:
-    total = 0.0
-    gradient, curvature = np.zeros((2, loss.outputs))
+def _null_sums(block: DesignBlock, train: Bools, loss: Loss, intercept: Floats) -> NullSums:
+    sums = 0.0, np.zeros(loss.outputs), np.zeros(loss.outputs)
     for piece in pieces(block, train, 8 * loss.outputs):
-        y = piece.y
-        weights = weights_of(piece)
-        if loss.classifies and piece.offset is None:
-            # One row stands for each class, since its rows all have the same loss.
-            weights = np.bincount(y.astype(int), weights).astype(float)
-            y = np.arange(len(weights), dtype=float)
-        z = intercept[:, None] + (np.zeros(len(y)) if piece.offset is None else piece.offset)
-        terms, derivative = loss.evaluate(y, z)
-        total += terms.sum(axis=0) @ weights
-        gradient += derivative @ weights
-        curvature += loss.curvature(y, z) @ weights
-    return total, gradient, curvature
+        sums = add(sums, null_sums(loss, piece.y, weights_of(piece), piece.offset, intercept))
+    return sums
 
 
 def _saturated(block: DesignBlock, train: Bools, loss: Loss, dispersion: float, precisions: Precisions | None) -> float:

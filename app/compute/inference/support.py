@@ -4,8 +4,7 @@ A sandwich adds up each cluster's squared score. Where a few clusters decide a c
 them, so that sum is both too small and noisy. Both follow from each cluster's share of the coefficient's leverage.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import orth
@@ -16,7 +15,7 @@ from app.compute.design import products
 from app.compute.design.blocks import Blocks, in_batches
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
-from app.compute.design.whitening import row_products
+from app.compute.design.whitening import summed_row_products
 from app.compute.inference.covariance import Estimate, Method, inverse_bread, leans_on
 
 _LEVEL = 0.05
@@ -62,20 +61,28 @@ def supports(
     """One for each way of clustering, else one for the rows. `directions` (r, P) are as in `JointCovariance`."""
     inverse = inverse_bread(blocks, estimate, size, with_pearson=False)[0] if _weighs_rows(estimate) else None
     loadings = directions if inverse is None else inverse @ directions
-    loadings = (loadings / np.maximum(np.abs(loadings).max(axis=0), TINY)).T @ estimate.whitening.base
     found = []
-    ways: Sequence[Ints | None] = method.clusters or [None]
-    for clusters in ways:
-        if clusters is None:
-            count, bias, df = _worth(blocks.total(_powers_of_rows, estimate, loadings))
-            # HC3 inflates each residual by as much as the fit has shrunk it, and by that again.
-            bias = 1 / bias if method.kind == "hc3" else bias
-        else:
-            count, bias, df = _worth(_powers_of_clusters(blocks, estimate, loadings, clusters))
-            bias = bias * (clusters.max() + 1) / clusters.max()
-        confined = _confined_directions(blocks, estimate, size, clusters)
-        found.append(Support(count, bias, df, confined, leans_on(confined, directions) | (bias < _NEXT_TO_NOTHING)))
+    for clusters in method.ways:
+        support = spread_support(blocks, estimate, loadings, clusters, method.kind)
+        confined = confined_directions(blocks, estimate, size, clusters)
+        found.append(replace(support, confined=confined, lacking=support.lacking | leans_on(confined, directions)))
     return found
+
+
+@np.errstate(all="ignore")
+def spread_support(
+    blocks: Blocks[DesignBlock], estimate: Estimate, loadings: Floats, clusters: Ints | None, kind: str
+) -> Support:
+    """From how the leverage is spread alone. `loadings` (r, P) give each coefficient's pull on the whitened columns."""
+    on_base = (loadings / np.maximum(np.abs(loadings).max(axis=0), TINY)).T @ estimate.whitening.base
+    if clusters is None:
+        count, bias, df = _worth(blocks.total(_powers_of_rows, estimate, on_base))
+        # HC3 inflates each residual by as much as the fit has shrunk it, and by that again.
+        bias = 1 / bias if kind == "hc3" else bias
+    else:
+        count, bias, df = _worth(_powers_of_clusters(blocks, estimate, on_base, clusters))
+        bias = bias * (clusters.max() + 1) / clusters.max()
+    return Support(count, bias, df, loadings[:, :0], bias < _NEXT_TO_NOTHING)
 
 
 def _weighs_rows(estimate: Estimate) -> bool:
@@ -159,7 +166,7 @@ def _correlation(cases: Floats, sums: Floats, squares: Floats) -> float:
     return float(np.clip(common / np.mean(squares / cases), 0, 0.99))
 
 
-def _confined_directions(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, clusters: Ints | None) -> Floats:
+def confined_directions(blocks: Blocks[DesignBlock], estimate: Estimate, size: float, clusters: Ints | None) -> Floats:
     """Those of the base columns that the model spans, and that are 0 outside one row or two clusters."""
     base = estimate.whitening.base
     side = len(_FREQUENCIES)
@@ -169,8 +176,8 @@ def _confined_directions(blocks: Blocks[DesignBlock], estimate: Estimate, size: 
         return np.empty((len(base), 0))
     picked = np.zeros((len(columns), base.shape[1]))
     picked[np.arange(len(columns)), columns] = 1
-    with_all, with_own = blocks.total(_column_products, estimate, picked)
-    whitened = base @ with_all.T / np.sqrt(size * with_own.diagonal())
+    with_all, with_own = blocks.total(summed_row_products, estimate.train, picked)
+    whitened = base @ with_all.T / np.sqrt(size / estimate.unit * with_own.diagonal())
     spanned = np.vecdot(whitened.T, whitened.T) > 1 - 1e-6
     return orth(whitened[:, spanned], rcond=1e-6) if spanned.any() else whitened[:, :0]
 
@@ -182,12 +189,3 @@ def _spread_sums(block: DesignBlock, estimate: Estimate, clusters: Ints | None) 
         vectors = np.sin(np.outer(_FREQUENCIES, 1.0 + (piece.rows if clusters is None else clusters[piece.rows])))
         sums += products.diagonal(piece, (vectors[:, None] * vectors).reshape(len(sums), -1))
     return sums
-
-
-def _column_products(block: DesignBlock, estimate: Estimate, picked: Floats) -> tuple[Floats, Floats]:
-    with_all, with_own = np.zeros(picked.shape), np.zeros((len(picked), len(picked)))
-    for piece in pieces(block, estimate.train, len(picked)):
-        cross, inner = row_products(piece, picked, estimate.unit * weights_of(piece))
-        with_all += cross
-        with_own += inner
-    return with_all, with_own

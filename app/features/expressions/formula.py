@@ -1,6 +1,7 @@
 """R's formulas, as another way to give `target`, `features`, `offset` and the intercept.
 
 Each means what it means in R, or is refused. The operators, loosest first, are `+ -`, `* /`, `%in%`, `:` and `^`.
+Absorbed effects follow a `|`, as in fixest, and random intercepts are written `(1 | g)`, as in lme4.
 """
 
 import itertools
@@ -12,13 +13,18 @@ from app.errors import Invalid, Notice
 from app.features.expressions.operators import EXTREMES
 from app.features.expressions.parser import MAX_DEPTH, Parser
 from app.features.expressions.tree import Expression, Node, quoted_name
+from app.features.kinds.registry import COMPACT_KINDS
 from app.spec.columns import ColumnSchema
 
 Product = tuple[str, ...]
 """Each factor is a column's exact name, or a call as it was written."""
 _MAX_PRODUCTS = 50_000
 _ARITHMETIC = "arithmetic in a formula goes inside I(), as in I(x / z) or I(x^2)"
-_GROUPS = "a formula has no `|`. For an effect of each group, add factor(g). For either of two conditions, I(a or b)"
+_GROUPS = (
+    "a group can have an intercept of its own, as in y ~ x + (1 | g) or y ~ x | g, but no random slope and no "
+    "instrument. For a slope in each group, add x:factor(g). For either of two conditions, I(a or b)"
+)
+_RANDOM_INTERCEPT = re.compile(r"\s*\(\s*1\s*\|(?!\|)")
 _QUOTED = re.compile(r"`[^`]*`|'[^']*'")
 
 
@@ -48,6 +54,9 @@ class _Formula:
         self._factors: dict[str, Expression] = {}
         self._names: dict[Node, str] = {}
         self._offsets: list[str] = []
+        self._grouping: set[Product] = set()
+        """What the terms of fixed(), random() and their like are made of."""
+        self._absorbing = False
         self._nesting = 0
         self._removing = False
         self._expanded = Expanded(_name(self._expression()), intercept=True)
@@ -55,8 +64,13 @@ class _Formula:
     def expand(self, *, intercept: bool) -> Expanded:
         self._parser.expect("~")
         products = sorted(self._sum(), key=len)
+        if self._parser.take("|"):
+            self._absorbing = True
+            products += self._wrapped("fixed")
         self._close("")
         expanded = self._expanded
+        if expanded.has_dot:
+            products = [product for product in products if product not in self._grouping]
         expanded.intercept &= intercept
         as_labels = self._conditions_without_margin(products)
         expanded.features = [self._as_feature(product, as_labels) for product in products]
@@ -136,6 +150,9 @@ class _Formula:
         is_sum = parser.ahead in ("(", ".")
         products = base = self._factor()
         start = parser.position
+        while self._absorbing and parser.take("^"):
+            # In fixest, a^b has an effect for each combination.
+            products = self._crossed(products, self._factor())
         if parser.take("^"):
             order = parser.take(*"23456789")
             if order is None or not is_sum or len(base) == 1:
@@ -149,14 +166,16 @@ class _Formula:
         if parser.take("."):
             self._expanded.has_dot = True
             return [(name,) for name in self._dot]
+        if opening := _RANDOM_INTERCEPT.match(parser.text, parser.position):
+            parser.position = opening.end()
+            return self._bracketed("random")
+        kind = parser.ahead
+        if kind in COMPACT_KINDS and parser.text[parser.token.end() :].lstrip().startswith("("):
+            parser.take(kind)
+            parser.take("(")
+            return self._bracketed(kind)
         if parser.take("("):
-            self._nesting += 1
-            if self._nesting > MAX_DEPTH:
-                raise parser.mistake(f"brackets may be at most {MAX_DEPTH} deep", parser.position)
-            products = self._sum()
-            self._close(")")
-            self._nesting -= 1
-            return products
+            return self._bracketed(None)
         if parser.token.lastgroup == "number" or parser.ahead == "!":
             raise parser.mistake(_ARITHMETIC, parser.position)
         expression = self._expression(alone=True)
@@ -164,6 +183,27 @@ class _Formula:
         name = self._names.setdefault(expression.root, _name(expression))
         self._factors[name] = expression
         return [(name,)]
+
+    def _bracketed(self, kind: str | None) -> list[Product]:
+        """The rest of a bracket that has been opened."""
+        self._nesting += 1
+        if self._nesting > MAX_DEPTH:
+            raise self._parser.mistake(f"brackets may be at most {MAX_DEPTH} deep", self._parser.position)
+        products = self._wrapped(kind) if kind else self._sum()
+        self._close(")")
+        self._nesting -= 1
+        return products
+
+    def _wrapped(self, kind: str) -> list[Product]:
+        """A sum, each of whose terms becomes one of this kind. So a / b gives one for a and one for a:b."""
+        if self._parser.ahead == "|":
+            raise self._parser.mistake(_GROUPS, self._parser.position)
+        # Within them a / b can only nest, so it needs no warning.
+        n_notices = len(self._expanded.notices)
+        products = self._sum()
+        del self._expanded.notices[n_notices:]
+        self._grouping.update(products)
+        return [(f"{kind}({self._as_feature(product, set())})",) for product in products]
 
     def _expression(self, *, alone: bool = False) -> Expression:
         """Refuses the calls to which R gives another meaning."""
@@ -178,7 +218,7 @@ class _Formula:
 
     def _close(self, sign: str) -> None:
         parser = self._parser
-        if parser.ahead == "|":
+        if parser.ahead in ("|", "["):
             raise parser.mistake(_GROUPS, parser.position)
         if parser.ahead[:1] in tuple("/%<>=!^*&"):
             raise parser.mistake(_ARITHMETIC, parser.position)

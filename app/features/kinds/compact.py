@@ -47,6 +47,10 @@ class CompactTerm(Stored, ABC):
         """The rows whose label is missing, and those whose label is new. None if neither deserves a word."""
         return None
 
+    def variances(self, frame: Frame, *, of_known: bool) -> Floats | float:
+        """Of each row's true effect about the fitted one. Held-out errors show that of the known levels already."""
+        return 0.0
+
     def details(self, frame: Frame, outputs: Ints) -> dict[str, list[list[Any]]]:
         """More fields for explanations, each with a list of items for every row."""
         return {}

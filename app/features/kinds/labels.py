@@ -173,7 +173,7 @@ def learn_levels(
     weights = counts if table.weights is None else tally(table.weights)
     wanted = table.preprocess.reference.get(variable.name)
     reference = None if wanted is None else match_label(wanted, labels.levels)
-    most = table.preprocess.max_levels
+    most = table.preprocess.max_levels or len(labels.levels)
     return [
         _levels(labels.levels, train @ weights, int(train @ counts[:, -1]), reference, most, drop_first)
         for train in trains

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, SerializeAsAny
 
 from app.features.kinds.compact import CompactTerm, PlannedTerm
+from app.features.kinds.levels import LevelTerm
+from app.features.kinds.words import PlannedWords
 
-COMPACT_KINDS: dict[str, type[PlannedTerm]] = {}
+COMPACT_KINDS: dict[str, type[PlannedTerm]] = {"fixed": LevelTerm, "random": LevelTerm, "words": PlannedWords}
 
 
 def _as_its_kind(term: Any) -> CompactTerm:

@@ -4,8 +4,10 @@ import math
 from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.links import moved
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
 from app.features.variables import Variables
@@ -54,6 +56,22 @@ class Intervals:
 
     def _as_filled(self, encoded: Encoded, predicted: Floats) -> Floats:
         """The intervals that the rows would have if every filled value were true."""
+        terms = self._model.predictor.compact_terms
+        variances = sum(term.variances(encoded.variables.frame, of_known=self.method == "exact") for term in terms)
+        if not np.any(variances):
+            return self._of_noise(encoded, predicted)
+        # A level's effect is uncertain too. Where noise grows with the prediction, it is taken halfway to each end.
+        shifts = np.outer(ndtri((1 + self._level) / 2) * np.sqrt(variances), (-1, 1))
+        link = self._scorer.link
+        assert link is not None
+        ends = np.empty_like(shifts)
+        for side, shift in enumerate(shifts.T):
+            halfway, end = (moved(link, predicted, share * shift) for share in (0.5, 1))
+            noise = self._of_noise(encoded, halfway)[:, side] - halfway
+            ends[:, side] = predicted + (2 * side - 1) * np.hypot(end - predicted, noise)
+        return ends
+
+    def _of_noise(self, encoded: Encoded, predicted: Floats) -> Floats:
         if self._margins:
             return predicted[:, None] + np.outer(self._margins(encoded, self._level), (-1, 1))
         assert self._model.conformal

@@ -22,9 +22,11 @@ from app.training.data.observations import Observations, read_observations
 from app.training.data.splits import Split, ranks_of, split_rows
 from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
+from app.training.models.levels.terms import level_terms
+from app.training.plan.large_labels import default_folds
 from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
-from app.training.plan.resampling import natural_folds, time_order
+from app.training.plan.resampling import time_order
 
 NESTED_BUDGET = 5e7
 """Rows × coefficients × lambdas × the kind's `relative_cost`, summed over the candidates."""
@@ -85,9 +87,10 @@ def set_up(plan: Plan, rows: Rows) -> Experiment:
         by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, int(split.train.sum()))
         nested = by_default if cv.nested is None else cv.nested
     elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
-        cv_type, column = natural_folds(plan.request.split, plan.request.inference, plan.target)
+        cv_type, column = default_folds(plan.request, plan.target, plan.candidates, plan.profiles)
         cv = CvSpec(type=cv_type, column=column)
-    scheme = make_scheme(cv, plan.request.seed, observed, split, rows.source, nested=nested)
+    levels = _finest_levels(plan, rows) if cv.type in ("kfold", "stratified") else None
+    scheme = make_scheme(cv, plan.request.seed, observed, split, rows.source, nested=nested, levels=levels)
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split))
 
 
@@ -101,6 +104,15 @@ def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> tuple[str, 
     codes = np.full(len(usable), -1, np.int8)
     codes[placed] = found
     return name, codes
+
+
+def _finest_levels(plan: Plan, rows: Rows) -> Ints | None:
+    """Each training row's level of the fixed or random term that has most."""
+    terms = [term for candidate in plan.candidates for term in level_terms(candidate.layout)]
+    if not terms:
+        return None
+    finest = max(terms, key=lambda term: term.most_levels(plan.profiles))
+    return finest.read(rows.source, rows.split.train).codes[rows.split.train]
 
 
 def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:

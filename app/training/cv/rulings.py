@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from app.training.cv.auto_penalty import rule_on_penalty
 from app.training.cv.experiment import Rows, with_coefficients_counted
+from app.training.cv.large_labels import note_known_levels, rule_on_large_labels
 from app.training.models.kinds import kind_of
 from app.training.plan.plan import Plan
 
@@ -22,8 +23,14 @@ def _size_for_rows(plan: Plan, rows: Rows) -> Plan:
     return replace(plan, candidates=sized)
 
 
-RULINGS: list[Callable[[Plan, Rows], Plan]] = [_size_for_rows, with_coefficients_counted, rule_on_penalty]
-"""In order. One that changes the kinds of model or their terms belongs before these, which depend on them."""
+RULINGS: list[Callable[[Plan, Rows], Plan]] = [
+    rule_on_large_labels,
+    note_known_levels,
+    _size_for_rows,
+    with_coefficients_counted,
+    rule_on_penalty,
+]
+"""In order. One that changes the kinds of model or their terms belongs before the last three, which depend on them."""
 
 
 def rule(plan: Plan, rows: Rows) -> Plan:

@@ -1,12 +1,14 @@
 """Reads the rows for a round of fits: one design where they can share it, else one design each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.design.matrix import Design, Fold
+from app.compute.design.blocks import MappedBlocks
+from app.compute.design.matrix import Design, DesignBlock, Fold
 from app.compute.inference.precisions import Precisions
 from app.compute.resampling import Cells, Part, coarsen
 from app.errors import Invalid
@@ -45,6 +47,16 @@ class SharedDesign:
 
     def n_train(self, index: int) -> int:
         return int(self.design.cell_rows[self.folds[index].train].sum())
+
+    def with_offset(self, scores: Callable[[DesignBlock], Floats]) -> "SharedDesign":
+        """With the (K, n) scores of terms that were fitted apart added to the offset. The rows are not read again."""
+        design = self.design
+        add = partial(DesignBlock.with_more_offset, scores=scores)
+        blocks = MappedBlocks(design.blocks, add)
+        design = replace(
+            design, blocks=blocks, exact_blocks=lambda: MappedBlocks(self.design.exact_blocks(), add), cache={}
+        )
+        return replace(self, design=design)
 
     def test_weight(self, index: int) -> float:
         return float(self.folds[index].test @ self.scored_weights)

@@ -96,8 +96,20 @@ class Scheme:
         return [Part(np.append(part.train, False), np.append(part.test, False)) for part in parts]
 
 
-def make_scheme(cv: CvSpec, seed: int, observed: Observations, split: Split, source: Source, *, nested: bool) -> Scheme:
-    """With `cv.nested` unset, `nested` is a wish that is dropped if there are too few rows for it."""
+def make_scheme(
+    cv: CvSpec,
+    seed: int,
+    observed: Observations,
+    split: Split,
+    source: Source,
+    *,
+    nested: bool,
+    levels: Ints | None = None,
+) -> Scheme:
+    """With `cv.nested` unset, `nested` is a wish that is dropped if there are too few rows for it.
+
+    Given the training rows' `levels`, random folds share out the rows of each, so that every fit knows it.
+    """
     n_rows = int(split.train.sum())
     if cv.type == "none":
         return Scheme(cv.type, False, [_with_validation(np.zeros(n_rows, np.int16), 1, split)], None)
@@ -114,8 +126,11 @@ def make_scheme(cv: CvSpec, seed: int, observed: Observations, split: Split, sou
         _check_gap(cv, folds, n_units)
     else:
         folds = DealtFolds(min(n_units, count * inner), count, inner)
+        strata = observed.strata(split.train) if cv.type == "stratified" else None
+        if levels is not None:
+            strata = levels if strata is None else strata.astype(np.int64) * (levels.max() + 1) + levels
         dealt = [
-            _deal(cv.type, folds.n_cells, units, observed, split, np.random.default_rng([seed, 1, repeat]))
+            _deal(cv.type, folds.n_cells, units, strata, n_rows, np.random.default_rng([seed, 1, repeat]))
             for repeat in range(cv.repeats)
         ]
     if nested and not folds.inner(0):
@@ -156,14 +171,13 @@ def _check_gap(cv: CvSpec, folds: Folds, n_times: int) -> None:
 
 
 def _deal(
-    cv_type: str, n_cells: int, units: Ints | None, observed: Observations, split: Split, random: np.random.Generator
+    cv_type: str, n_cells: int, units: Ints | None, strata: Ints | None, n_rows: int, random: np.random.Generator
 ) -> Ints:
     if units is not None:
         return deal_groups(units, n_cells, random) if cv_type == "group" else units
-    n_rows = int(split.train.sum())
     if cv_type in ("interleaved", "loo"):
         return np.arange(n_rows, dtype=np.int32) % n_cells
-    return deal_rows(n_rows, n_cells, observed.strata(split.train) if cv_type == "stratified" else None, random)
+    return deal_rows(n_rows, n_cells, strata, random)
 
 
 def _with_validation(training_cells: Ints, count: int, split: Split) -> Cells:

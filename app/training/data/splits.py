@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from app.compute.arrays import Bools, Ints
+from app.compute.distinct import distinct_values
 from app.compute.resampling import hold_out_at_random, hold_out_last
 from app.errors import Invalid, Notice, suggest
 from app.features.encoding import spell
@@ -74,7 +75,7 @@ def ranks_of(source: Source, column: str, rows: Bools, field: str) -> Ints:
     if missing.any():
         detail = f"Row {missing.argmax()} has no {column!r}, so it cannot be placed. Fill it in or remove the row."
         raise Invalid("missing_value", detail, field=field)
-    return np.unique(keys[rows], return_inverse=True)[1]
+    return distinct_values(keys[rows])[1]
 
 
 def _by_fractions(spec: SplitSpec, seed: int, observed: Observations, source: Source) -> tuple[Bools, Bools]:

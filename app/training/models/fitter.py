@@ -11,7 +11,7 @@ from app.features.encoding import Encoding
 from app.progress import Tick
 from app.scoring.predictors.base import Predictor
 from app.spec.base import Label
-from app.spec.results import Coefficient, Fit, History, JointTest
+from app.spec.results import Coefficient, Fit, History, JointTest, Variance
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas
@@ -47,6 +47,7 @@ class Description:
     tests: list[JointTest] | None = None
     covariance: "JointCovariance | None" = None
     """Given if and only if `tests` are."""
+    variances: list[Variance] = field(default_factory=list)
 
 
 class Fitter(ABC):

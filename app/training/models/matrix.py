@@ -16,7 +16,7 @@ from app.scoring.predictors.base import MatrixPredictor
 from app.spec.columns import Profiles
 from app.spec.results import Fit
 from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
-from app.training.candidate import Candidate, SettledSpec, changed, clash
+from app.training.candidate import MANY_LEVELS, Candidate, SettledSpec, changed, clash
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.data.target import Target
@@ -86,6 +86,8 @@ class MatrixKind(ModelKind):
         preprocess = spec.preprocess
         if preprocess.one_hot == "auto":
             preprocess = changed(preprocess, one_hot="full")
+        if preprocess.max_levels is None:
+            preprocess = changed(preprocess, max_levels=MANY_LEVELS)
         model = changed(spec.model, loss=None)
         return SettledSpec.of(spec, preprocess=preprocess, model=model, penalty=PenaltySpec(type="none"))
 

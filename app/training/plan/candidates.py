@@ -13,9 +13,11 @@ from app.spec.training import Preprocess, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.target import Target
 from app.training.models.kinds import KINDS
+from app.training.models.levels.terms import check_levels, why_no_levels
 from app.training.models.monotone import check_monotone
 from app.training.models.words.terms import check_words, word_terms
 from app.training.plan.derived import Derived
+from app.training.plan.large_labels import large_labels, with_levels
 
 
 def make_candidate(
@@ -35,9 +37,17 @@ def make_candidate(
         spec = changed(spec, inference=changed(spec.inference, dispersion="auto"))
     settled = kind.settle(spec, target, profiles, in_grid=bool(params))
     intercept = spec.model.intercept
-    layout = lay_out(
-        spec.features or [], settled.preprocess, columns, derived.profiles, intercept=intercept, max_terms=max_terms
-    )
+    features = spec.features or []
+
+    def laid_out(large: dict[str, str]) -> Layout:
+        written = [with_levels(large[text], settled) if text in large else text for text in features]
+        return lay_out(written, settled.preprocess, columns, derived.profiles, intercept=intercept, max_terms=max_terms)
+
+    large = large_labels(features, settled, columns, profiles)
+    layout = laid_out(large)
+    if large and why_no_levels(settled, layout.width, target.n_classes):
+        large = {}
+        layout = laid_out(large)
 
     used = {*layout.columns, *inputs_behind(layout.columns, derived.expressions)}
     if target.column in used:
@@ -55,12 +65,13 @@ def make_candidate(
         # The words are fitted on the scale of the link, which therefore cannot be left to each fit.
         settled = replace(settled, model=changed(settled.model, loss=settled.model.loss or "squared"))
     kind.check_terms(settled, layout, profiles, target.n_classes)
+    check_levels(settled, layout, target.n_classes)
     check_monotone(settled, layout, derived.expressions, target.n_classes)
     if not params:
         _check_named_features(settled, layout)
     roles = [name for name in (spec.weight, spec.offset) if name and name in columns]
     _check_sizes([*layout.columns, target.column, *roles, *derived.profiles], profiles)
-    return Candidate(params, settled, layout)
+    return Candidate(params, settled, layout, large)
 
 
 def _settle_preprocess(preprocess: Preprocess, columns: Profiles, profiles: Profiles) -> Preprocess:

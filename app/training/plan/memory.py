@@ -6,6 +6,7 @@ from app.training.candidate import Candidate
 from app.training.data.folds import FITS_A_ROUND
 from app.training.models.kind import Needs
 from app.training.models.kinds import kind_of
+from app.training.models.levels.terms import needs_with_levels
 from app.training.models.words.terms import words_memory
 from app.training.plan.plan import Plan
 
@@ -24,7 +25,7 @@ _USUAL_FOLDS = 5
 def working_memory(plan: Plan) -> tuple[Needs, int]:
     """What the most demanding candidate needs, and the bytes that the job holds even if its blocks are streamed."""
     n_fits = _fits_held(plan.request.cv) if plan.reports_cv else 1
-    needs = [kind_of(each.spec).needs(each, plan.n_rows, plan.target.n_classes) for each in plan.candidates]
+    needs = [_needs(each, plan) for each in plan.candidates]
     fitting = max(each.memory * min(each.at_once, n_fits) for each in needs)
     # Every candidate keeps its fits until one has won, and the winner is then written out as JSON.
     kept = n_fits * sum(each.kept for each in needs) + max(each.kept for each in needs)
@@ -36,6 +37,12 @@ def working_memory(plan: Plan) -> tuple[Needs, int]:
 def block_memory(plan: Plan) -> int:
     """The bytes that the features take if they are not streamed."""
     return plan.n_rows * max(map(_feature_bytes, plan.candidates))
+
+
+def _needs(candidate: Candidate, plan: Plan) -> Needs:
+    n_classes = plan.target.n_classes
+    of_kind = kind_of(candidate.spec).needs(candidate, plan.n_rows, n_classes)
+    return needs_with_levels(of_kind, candidate, plan.profiles, plan.n_rows, n_classes)
 
 
 def _feature_bytes(candidate: Candidate) -> int:

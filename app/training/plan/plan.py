@@ -19,6 +19,7 @@ from app.training.plan.candidates import make_candidate
 from app.training.plan.derived import Derived, columns_of, whole_offset, without_formula
 from app.training.plan.grid import expand_grid
 from app.training.plan.ignored import ignored_fields
+from app.training.plan.large_labels import default_folds
 from app.training.plan.metric import settle_metric
 from app.training.plan.resampling import natural_folds, settle_clusters, settle_cv, settle_split
 
@@ -85,7 +86,10 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         roles = inputs_behind(
             filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
         )
-        extra = [atom.column for text in spec.extra_features for atom in parse_term(text, columns)]
+        products = [parse_term(text, columns) for text in spec.extra_features]
+        extra = [atom.column for product in products for atom in product]
+        # As in random(shop), which stands for the column itself.
+        roles += [first.column for first, *others in products if first.kind and not first.function and not others]
         named = {*(formula.named if formula else ()), *inputs_behind(extra, derived.expressions)}
         features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
@@ -94,6 +98,9 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     candidates = [
         make_candidate(params, variant, target, columns, derived, max_terms) for params, variant in expand_grid(spec)
     ]
+    if as_written.cv.type == "auto" and as_written.cv.column is None:
+        by_default = default_folds(spec, target, candidates, profiles)
+        spec = changed(spec, cv=settle_cv(as_written.cv, by_default, target, columns))
     _check_class_settings(spec, target)
     metric = settle_metric(spec.tune.metric, [candidate.spec for candidate in candidates], target.n_classes)
     notices += [*derived.notices, *ignored_fields(spec, candidates, profiles, metric, target.n_classes)]

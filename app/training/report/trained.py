@@ -70,6 +70,7 @@ def finish(judged: Built, served: Built, source: Source) -> Trained:
         inputs=inputs_of(model, plan.profiles),
         coefficients=description.coefficients,
         effects=listed_effects(model),
+        variances=description.variances,
         reference_levels=description.reference_levels,
         reference_class=description.reference_class,
         tests=description.tests,

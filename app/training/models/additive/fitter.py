@@ -43,13 +43,13 @@ class AdditiveFoldModel:
     inputs: Callable[[DesignBlock], Floats]
     lookup: Lookup
     base: Floats
-    own_link: Link
+    loss: Loss
     gives_means: bool
     """Where each fold chooses its link, their outputs can be pooled only as predictions."""
 
     @property
     def link(self) -> Link:
-        return "identity" if self.gives_means else self.own_link
+        return "identity" if self.gives_means else self.loss.link
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,18 +58,24 @@ class AdditiveFoldModel:
     def at(self, points: slice) -> FoldModel:
         return self
 
+    def curves(self, block: DesignBlock) -> Floats:
+        """The scores without the offset."""
+        return self.base[:, None] + self.lookup.total(self.inputs(block))
+
     def __call__(self, block: DesignBlock) -> Floats:
-        z = self.base[:, None] + self.lookup.total(self.inputs(block))
+        z = self.curves(block)
         if block.offset is not None:
             z += block.offset
-        return (respond(self.own_link, z) if self.gives_means else z).reshape(*self.shape, -1)
+        return (respond(self.loss.link, z) if self.gives_means else z).reshape(*self.shape, -1)
 
 
 class AdditiveFitter(Fitter):
     _final: tuple[TrainingRows, AdditiveFit]
 
-    def __init__(self, shared: SharedDesign, observed: Observations) -> None:
+    def __init__(self, shared: SharedDesign, observed: Observations, chosen_loss: Loss | None = None) -> None:
+        """`chosen_loss` settles what a spec without a loss leaves to each fit."""
         super().__init__(shared, observed, UNPENALISED)
+        self._chosen_loss = chosen_loss
         self._fits: dict[int, FoldFit] = {}
 
     def fit_paths(self, points: Ints, tick: Tick) -> None:
@@ -135,12 +141,14 @@ class AdditiveFitter(Fitter):
         if index == self.shared.final:
             self._final = rows, fitted
         lookup = Lookup(list(self._tables(rows, fitted).values()), len(fitted.base))
-        model = AdditiveFoldModel(rows.inputs, lookup, fitted.base, fitted.loss.link, self.spec.loss is None)
+        model = AdditiveFoldModel(rows.inputs, lookup, fitted.base, fitted.loss, self.spec.loss is None)
         return FoldFit(index, 0, model, fitted.converged)
 
     def _losses(self, index: int) -> list[Loss]:
         if self.spec.loss:
             return [loss_for(self.spec.model, self.observed.n_classes)]
+        if self._chosen_loss:
+            return [self._chosen_loss]
         y = self.observed.response.y[self.shared.cells.rows_in(self.shared.folds[index].train)]
         under_log_link = [make_loss("tweedie", {"power": _POWER_UNDER_A_LOG_LINK})] if 0 <= y.min() < y.max() else []
         return [make_loss("squared"), *under_log_link]

@@ -21,6 +21,7 @@ from app.training.models.additive.pairs import check_pairs
 from app.training.models.additive.sizes import additive_needs
 from app.training.models.fitter import Fitter
 from app.training.models.kind import ModelKind, Needs
+from app.training.models.levels.terms import level_terms
 from app.training.models.losses import settle_loss
 
 _MOST_INPUTS = 1000
@@ -94,8 +95,9 @@ class AdditiveKind(ModelKind):
     def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
         # The optimiser is slow to load, and only a job's process needs it.
         from app.training.models.additive.fitter import AdditiveFitter
+        from app.training.models.levels.additive import AdditiveLevelsFitter
 
-        return AdditiveFitter(shared, observed)
+        return (AdditiveLevelsFitter if level_terms(shared.candidate.layout) else AdditiveFitter)(shared, observed)
 
 
 def _refuse_linear_settings(spec: TrainingSpec) -> None:

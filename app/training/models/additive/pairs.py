@@ -1,5 +1,7 @@
 """The pairs that a spec lists, as places among the model's inputs."""
 
+import math
+
 from app.compute.additive.components import Inputs
 from app.compute.additive.priors import MOST_LEVELS_IN_A_PAIR
 from app.features.encoding import own_terms
@@ -29,6 +31,6 @@ def check_pairs(spec: SettledSpec, layout: Layout, profiles: Profiles) -> None:
     terms = own_terms(layout.terms)
     for index in {index for pair in pairs for index in pair} if isinstance(pairs, list) else ():
         for label in (layout.labels[each] for each in terms[index].labels if not layout.labels[each].part):
-            if min(profiles[label.column].n_unique, spec.preprocess.max_levels) > MOST_LEVELS_IN_A_PAIR:
+            if min(profiles[label.column].n_unique, spec.preprocess.max_levels or math.inf) > MOST_LEVELS_IN_A_PAIR:
                 problem = f"A label in a pair can have {MOST_LEVELS_IN_A_PAIR} levels, and {label.name!r} has more"
-                raise clash("model.pairs", f"{problem}. Lower `preprocess.max_levels`")
+                raise clash("model.pairs", f"{problem}. Pool some with `preprocess.max_levels`")

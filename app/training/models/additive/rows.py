@@ -43,7 +43,7 @@ class _Reading:
             weights *= self.class_weights[piece.y.astype(np.intp)]
         offset = np.zeros_like(given) if piece.offset is None else piece.offset
         cases = given if self.mean_weight is None else np.ones_like(given)
-        return AdditiveRows(self.inputs(piece), piece.y, weights, cases, offset[None])
+        return AdditiveRows(self.inputs(piece), piece.y, weights, cases, np.atleast_2d(offset))
 
 
 class TrainingRows:
@@ -62,7 +62,7 @@ class TrainingRows:
             fold.class_weights,
             None if weight_type == "frequency" else float(fold.train @ shared.cell_weights) / self._n_rows,
         )
-        wanted = most_sampled_rows(len(self.terms))
+        wanted = most_sampled_rows(max(len(self.terms), 1))
         self.sampled_share = min(wanted / self._n_rows, 1)
 
     def sample(self) -> tuple[AdditiveRows, list[InputFacts]]:

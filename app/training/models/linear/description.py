@@ -1,5 +1,6 @@
 """A final linear fit as it is stored and reported: coefficients, their tests, and the figures of the fit."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,46 @@ from app.training.models.fold_model import Sigmoids
 from app.training.models.linear.assumptions import against_sandwich, doubts_about_tests
 from app.training.models.linear.dependence import Undetermined, undetermined
 from app.training.models.linear.missing_errors import weak_errors, why_no_errors
-from app.training.models.linear.testing import chosen_inference, joint_tests
+from app.training.models.linear.testing import InferBy, chosen_inference, joint_tests
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the rows say of a fit, which depends on what was fitted beside its columns."""
+
+    statistics: dict[str, int | float | None]
+    infer: InferBy
+    tested: Problem
+    """Its dependence among the columns is the one that the errors allow for."""
+    has_intercept: bool
+    """Whether that is a coefficient to report."""
+
+
+def evidence_alone(fitter: Fitter, problem: Problem, path: Path, *, penalised: bool) -> Evidence:
+    """For a fit of nothing but the problem's columns."""
+    spec = fitter.spec
+    weight_type, precisions = spec.weight_type, fitter.shared.precisions
+    figures = statistics(
+        problem, path, penalised=penalised, weight_type=weight_type, quasi=spec.quasi, precisions=precisions
+    )
+
+    def infer_by(method: Method) -> Inference | None:
+        confidence = spec.inference.confidence
+        return infer(
+            problem, path, weight_type=weight_type, method=method, confidence=confidence, precisions=precisions
+        )
+
+    return Evidence(figures, infer_by, problem, problem.intercept)
 
 
 def describe_linear(
-    fitter: Fitter, final: FoldFit, problem: Problem, path: Path, encoding: Encoding, calibration: Sigmoids | None
+    fitter: Fitter,
+    final: FoldFit,
+    problem: Problem,
+    path: Path,
+    encoding: Encoding,
+    calibration: Sigmoids | None,
+    evidence: Evidence,
 ) -> Description:
     """`problem` and `path` hold this one fit."""
     spec = fitter.spec
@@ -38,22 +74,12 @@ def describe_linear(
 
     inference = interval = tests = None
     doubts = []
-    precisions = fitter.shared.precisions
-    figures = statistics(
-        problem, path, penalised=penalised, weight_type=spec.weight_type, quasi=spec.quasi, precisions=precisions
-    )
-
-    def infer_by(method: Method) -> Inference | None:
-        confidence = spec.inference.confidence
-        return infer(
-            problem, path, weight_type=spec.weight_type, method=method, confidence=confidence, precisions=precisions
-        )
-
+    figures, infer_by = evidence.statistics, evidence.infer
     terms = [INTERCEPT, *(name for name, _ in encoding.columns)]
     if not penalised and not separated:
         method, inference = chosen_inference(fitter, infer_by)
     if inference:
-        tests = joint_tests(problem, path, inference, fitter.shared)
+        tests = joint_tests(evidence.tested, path, inference, fitter.shared)
         doubts = list(doubts_about_tests(problem, spec, method, figures))
         if method.classical:
             doubts += against_sandwich(fitter, inference, infer_by, figures, terms)
@@ -106,11 +132,12 @@ def describe_linear(
         advice = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
     history = {name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
     classes = fitter.observed.classes
+    coefficients = _coefficients(problem, estimates, inference, terms, classes, against_first=against_first)
     return Description(
         predictor,
         fit,
         advice,
-        _coefficients(problem, estimates, inference, terms, classes, against_first=against_first),
+        [each for each in coefficients if evidence.has_intercept or each.term != INTERCEPT],
         statistics=figures,
         history=History(**history),
         notices=[*doubts, *dependence.notices],
@@ -153,12 +180,11 @@ def _coefficients(
     if inference:
         columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value", "low", "high")}
         columns["vif"] = np.tile(inference.vif, (outputs, 1))
-    first_term = 0 if problem.intercept else 1
     items = []
     for output in range(1 if against_first else 0, outputs):
         label = classes[output] if classes and outputs > 1 else None
-        table = [_with_nulls(column[output, first_term:width]) for column in columns.values()]
-        for term, *row in zip(terms[first_term:], *table, strict=True):
+        table = [_with_nulls(column[output, :width]) for column in columns.values()]
+        for term, *row in zip(terms, *table, strict=True):
             values = dict(zip(columns, row, strict=True))
             low, high = values.pop("low", None), values.pop("high", None)
             ci = None if low is None or high is None else (low, high)

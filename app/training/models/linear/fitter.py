@@ -24,7 +24,7 @@ from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas, at_ratio
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
-from app.training.models.linear.description import describe_linear
+from app.training.models.linear.description import describe_linear, evidence_alone
 
 _TOLERANCE_OF_A_SEARCH = 1e-4
 
@@ -111,7 +111,8 @@ class LinearFitter(Fitter):
         return leave_one_out(problem, 0, path)
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
-        return describe_linear(self, final, *self._final, encoding, calibration)
+        evidence = evidence_alone(self, *self._final, penalised=bool(self.lambdas.values[final.point]))
+        return describe_linear(self, final, *self._final, encoding, calibration, evidence)
 
     def _start(self, indices: Sequence[int], point: int) -> Floats | None:
         """Between the solved points on either side, or at the nearest."""

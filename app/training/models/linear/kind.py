@@ -15,6 +15,7 @@ from app.training.data.target import Target
 from app.training.lambdas import Lambdas
 from app.training.models.fitter import Fitter
 from app.training.models.kind import ModelKind, Needs
+from app.training.models.levels.terms import level_terms
 from app.training.models.losses import loss_for, settle_loss
 
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
@@ -89,9 +90,11 @@ class LinearKind(ModelKind):
 
     def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
         # The solvers are slow to load, and only a job's process needs them.
+        from app.training.models.levels.linear import LinearLevelsFitter
         from app.training.models.linear.fitter import LinearFitter
 
-        return LinearFitter(shared, observed, lambdas, loss_for(shared.candidate.spec.model, observed.n_classes))
+        fitter = LinearLevelsFitter if level_terms(shared.candidate.layout) else LinearFitter
+        return fitter(shared, observed, lambdas, loss_for(shared.candidate.spec.model, observed.n_classes))
 
 
 def _settle_inference(inference: InferenceSpec, loss: type[Loss], target: Target) -> InferenceSpec:

@@ -1,0 +1,264 @@
+"""Newton's method on the coefficients and the levels together. Least squares needs one pass over the rows."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from app.compute.arrays import TINY, Floats
+from app.compute.design.blocks import Blocks, MappedBlocks
+from app.compute.design.matrix import DesignBlock
+from app.compute.design.moments import SampleSize
+from app.compute.levels.counting import LevelRows, LevelTerms, within_levels
+from app.compute.levels.expansion import Expansion, LevelScores, Weighing, expand, summed_loss
+from app.compute.levels.reduced import Move, Reduced
+from app.compute.levels.variances import Variances
+from app.compute.losses import Loss
+from app.compute.penalties import Penalty
+from app.compute.problem import Problem
+from app.compute.solution import Options, Step
+from app.errors import Invalid
+
+_MOST_ITERATIONS = 300
+_MOST_HALVINGS = 30
+_HUGE_LAMBDA = 1e100
+_REACH_FACTOR = 4
+_MOST_REACH = 1e9
+_UNRESOLVED = 1e-13
+"""A change in the objective below this share of it may be rounding error."""
+_LEAST_PARAMETER = 1e-6
+"""When most rows fit exactly, Huber's delta heads for 0. It stops at this share of its first value."""
+
+
+@dataclass(frozen=True)
+class LevelFit:
+    coefficients: Floats
+    """(K, P), standardised."""
+    effects: Floats
+    """(K, L). A fixed term's average is 0 over the rows, and so is the effect of a level that has none."""
+    converged: bool
+    history: list[Step]
+    """A step's norm is the root of its gain as a share of the loss."""
+
+
+class _Point(NamedTuple):
+    coefficients: Floats
+    """(K P,)."""
+    effects: Floats
+    """(L K,)."""
+
+    def moved(self, move: Move, share: float) -> "_Point":
+        return _Point(self.coefficients + share * move.coefficients, self.effects + share * move.effects)
+
+
+class _Iteration(NamedTuple):
+    point: _Point
+    step: Step
+    rank: float
+    """The coefficients' effective number."""
+    settled: bool
+    solved: bool
+    """Whether the levels' equations were."""
+
+
+class LevelSolver:
+    """Fits one fold at one lambda after another. Its state is that of the last fit."""
+
+    def __init__(
+        self, problem: Problem, terms: LevelTerms, sample: SampleSize, options: Options, *, quasi: bool = False
+    ) -> None:
+        """`problem` holds that fold alone. `quasi` estimates a dispersion that the loss takes for known."""
+        fold = problem.folds[0]
+        self.problem = problem
+        self.terms = terms
+        self.sample = sample
+        self.loss: Loss = problem.loss
+        self.weighing = Weighing(fold.train, sample.unit * sample.precision, fold.class_weights)
+        self.estimates_dispersion = quasi or problem.loss.dispersion == "estimated"
+        self._options = options
+        self._tolerance = options.tolerance or (1e-8 if options.final else 1e-5)
+
+        every_row = LevelRows.read(problem.design.blocks, fold.train, terms, frequency=sample.frequency)
+        self.rows = every_row.without_separated(problem.loss)
+        if not len(self.rows.y):
+            detail = "Within each level of a fixed() term the target is one class, or 0. Use random() in its place."
+            raise Invalid("too_few_rows", detail, field="features")
+        self.separated_rows = np.empty(0, int)
+        self.blocks = problem.design.blocks
+        if self.rows is not every_row:
+            self.separated_rows = np.setdiff1d(every_row.numbers, self.rows.numbers)
+            self.blocks = self.blocks_of(self.rows)
+        self.weight = self.weighing.unit * float(self.rows.weights.sum())
+
+        coefficients = np.zeros((self.loss.outputs, problem.size))
+        coefficients[:, 0] = self._first_intercepts()
+        self._point = _Point(coefficients.ravel(), np.zeros(len(terms.of_level) * self.loss.outputs))
+        self._reach = 1.0
+        self.parameter: float | None = None
+        """The loss's `estimated_parameter`, if it has one."""
+        self._least_parameter = 0.0
+        self._estimate_parameter()
+        self.expansion = self._expand(self._reach)
+        self._first_value = self.expansion.value
+        # At first a level's prior counts for as much as one row.
+        mean_curvature = terms.totals(self.expansion.gram.diagonal())[0] / self.rows.count
+        self.variances = Variances(terms, mean_curvature)
+        self._reduced: Reduced | None = None
+
+    def fit(self, lambda_: Floats) -> LevelFit:
+        """`lambda_` is a pair (l1, l2), as for the other solvers."""
+        penalty = self._summed_penalty(lambda_)
+        self.variances.restart()
+        iterations = [self._iterate(penalty)]
+        while not iterations[-1].settled and len(iterations) < (self._options.max_iterations or _MOST_ITERATIONS):
+            if not self.loss.least_squares:
+                self.expansion = self._expand(self._reach)
+            self._reduced = None
+            iterations.append(self._iterate(penalty))
+        last = iterations[-1]
+        # Without a penalty, a direction that has lost its curvature on the way leads to infinity.
+        runs_away = not lambda_.any() and last.rank < iterations[0].rank - 0.5
+        history = [each.step for each in iterations]
+        return LevelFit(*self._centred(last.point), last.settled and last.solved and not runs_away, history)
+
+    def summed_loss(self, fit: LevelFit) -> float:
+        return summed_loss(self.blocks, self.weighing, self.loss, self.scores(fit.coefficients, fit.effects))
+
+    def lasso_top(self) -> float:
+        """The least lambda at which a lasso leaves every penalised coefficient at 0."""
+        weights = self._summed_penalty(np.array([1.0, 0.0])).l1
+        change = self.fit(np.array([_HUGE_LAMBDA, 0])).coefficients.ravel() - self._point.coefficients
+        reduced = self.reduced()
+        gradient = np.abs(reduced.gradient + reduced.hessian @ change)
+        # Slightly above the exact value, where the fit's own error could let a coefficient in.
+        return (1 + 1e-6) * float((gradient[weights > 0] / weights[weights > 0]).max(initial=0))
+
+    def reduced(self) -> Reduced:
+        if self._reduced is None:
+            self._reduced = self.reduce(self.expansion, self.variances.strengths)
+        return self._reduced
+
+    def reduce(self, expansion: Expansion, strengths: Floats) -> Reduced:
+        return Reduced(expansion, self.terms, strengths, self._point.effects, self._tolerance / 10)
+
+    def information(self) -> Expansion:
+        """At the last fit, with the curvature that standard errors use."""
+        return self.expansion if self.loss.least_squares else self._expand(None)
+
+    def scores(self, coefficients: Floats, effects: Floats) -> LevelScores:
+        """`effects` are (K, L)."""
+        return LevelScores(self.problem.to_base(0, coefficients), np.ascontiguousarray(effects))
+
+    def blocks_of(self, rows: LevelRows) -> Blocks[DesignBlock]:
+        return MappedBlocks(self.problem.design.blocks, partial(within_levels, kept=rows.level_weights > 0))
+
+    def _first_intercepts(self) -> Floats:
+        problem = self.problem
+        if not problem.intercept:
+            return np.zeros(1)
+        if self.loss.link == "identity":
+            return np.array([problem.design.y_shift])
+        mean = np.average(self.loss.response(self.rows.y), axis=1, weights=self.rows.weights)
+        link_of_mean = self.loss.guess_intercept(mean)
+        return link_of_mean - self.blocks.total(_summed_offset, self.weighing) / self.weight
+
+    def _summed_penalty(self, lambda_: Floats) -> Penalty:
+        """The other solvers penalise the mean loss."""
+        penalty = self.problem.penalty(0).at(lambda_ * self.weight)
+        return Penalty(np.tile(penalty.l1, self.loss.outputs), np.tile(penalty.l2, self.loss.outputs))
+
+    def _scores_at(self, point: _Point) -> LevelScores:
+        outputs = self.loss.outputs
+        return self.scores(point.coefficients.reshape(outputs, -1), point.effects.reshape(-1, outputs).T)
+
+    def _expand(self, reach: float | None) -> Expansion:
+        return expand(
+            self.blocks,
+            self.weighing,
+            self.loss,
+            self._scores_at(self._point),
+            self.problem.scalings[0].to_base,
+            n_first=self.terms.sizes[0],
+            reach=reach,
+            count=self.rows.count,
+        )
+
+    def _iterate(self, penalty: Penalty) -> _Iteration:
+        """One step in everything. The expansion of least squares is exact, so it stays where it was made."""
+        reduced = self.reduced()
+        move = reduced.move(self._point.coefficients, penalty)
+        target = self._point.moved(move, 1)
+        rank = float(np.vdot(move.inverse, reduced.hessian))
+        objective = self._objective(self.expansion.value, self._point, penalty)
+        gain = move.gain - float(penalty.change(self._point.coefficients[None], target.coefficients[None]))
+        if self.loss.least_squares:
+            reached, optimality, settled = target, 0.0, True
+            pearson = self.expansion.pearson - 2 * move.gain
+        else:
+            # Where classes are separated the loss itself heads for 0, and such a fit must not pass for converged.
+            scale = objective if self.loss.classifies else self._first_value
+            optimality = float(np.sqrt(abs(gain) / max(scale, TINY)))
+            reached = self._point = self._search_line(move, penalty, objective)
+            self._reduced = None
+            settled = self._estimate_parameter() and optimality <= self._tolerance
+            pearson = self.expansion.pearson + reduced.shrinkage @ target.effects**2
+        settled &= self.variances.advance(
+            reduced,
+            move,
+            target.effects,
+            pearson=pearson if self.estimates_dispersion or not self.loss.has_likelihood else None,
+            df=self.rows.count - rank - self.rows.fixed_parameters(),
+            tolerance=np.sqrt(self._tolerance) / 10,
+        )
+        step = Step(max(objective - gain, 0) / self.weight, optimality)
+        return _Iteration(reached, step, rank, settled, reduced.equations.converged)
+
+    def _objective(self, loss: float, point: _Point, penalty: Penalty) -> float:
+        of_levels = self.variances.strengths @ self.terms.totals(point.effects**2) / 2
+        return loss + float(of_levels + penalty.value(point.coefficients[None]))
+
+    def _search_line(self, move: Move, penalty: Penalty, objective: float) -> _Point:
+        """Halves the move until it does no harm. A whole one lets the next reach further."""
+        self._reach = min(self._reach * _REACH_FACTOR, _MOST_REACH)
+        for halvings in range(_MOST_HALVINGS):
+            point = self._point.moved(move, 0.5**halvings)
+            loss = summed_loss(self.blocks, self.weighing, self.loss, self._scores_at(point))
+            if self._objective(loss, point, penalty) <= objective + _UNRESOLVED * self._first_value:
+                return point
+            self._reach = max(self._reach / _REACH_FACTOR**2, 1)
+        return self._point
+
+    def _estimate_parameter(self) -> bool:
+        """Gives the loss the delta or theta that suits the present fit, and says whether it had that already."""
+        if not self.problem.loss.estimated_parameter:
+            return True
+        informative = self.rows.without_singletons()
+        blocks = self.blocks_of(informative) if len(informative.y) else self.blocks
+        scores = self._scores_at(self._point)
+        y, z, weights = np.hstack([part for parts in blocks.map(_scored, self.weighing, scores) for part in parts])
+        estimate = self.problem.loss.estimate(y, z, weights)
+        if self.parameter is None:
+            self._least_parameter = _LEAST_PARAMETER * (estimate or 1)
+        earlier, self.parameter = self.parameter, max(estimate, self._least_parameter)
+        self.loss = self.problem.loss.with_estimate(self.parameter)
+        return earlier is not None and abs(np.log(self.parameter / earlier)) <= 100 * self._tolerance
+
+    def _centred(self, point: _Point) -> tuple[Floats, Floats]:
+        """A fixed term's average goes to the intercept. A random term's effects are about their prior mean already."""
+        terms = self.terms
+        by_output = point.effects.reshape(-1, self.loss.outputs).T
+        weights = self.rows.level_weights
+        averages = np.add.reduceat(by_output * weights, terms.starts, axis=1) / weights[: terms.sizes[0]].sum()
+        averages *= ~terms.random
+        coefficients = point.coefficients.reshape(self.loss.outputs, -1).copy()
+        coefficients[:, 0] += averages.sum(axis=1)
+        return coefficients, (by_output - averages[:, terms.of_level]) * (weights > 0)
+
+
+def _summed_offset(block: DesignBlock, weighing: Weighing) -> Floats | float:
+    return sum(run.offset @ weights for run, weights in weighing.runs(block) if run.offset is not None)
+
+
+def _scored(block: DesignBlock, weighing: Weighing, scores: LevelScores) -> list[Floats]:
+    return [np.array([run.y, scores(run)[0], weights]) for run, weights in weighing.runs(block)]

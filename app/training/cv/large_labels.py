@@ -1,0 +1,83 @@
+"""Rules on the labels that the default has made `random()`, and says what became of each large label."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from app.errors import Notice
+from app.features.kinds.levels import LevelTerm
+from app.spec.training import CvSpec
+from app.training.candidate import Candidate, changed
+from app.training.cv.experiment import Rows
+from app.training.data.designs import read_designs
+from app.training.data.folds import FINAL, make_scheme
+from app.training.lambdas import UNPENALISED
+from app.training.models.levels.linear import LinearLevelsFitter
+from app.training.models.levels.terms import level_terms
+from app.training.models.losses import loss_for
+from app.training.plan.plan import Plan
+
+_SHRUNK = "which shrinks the effects of rare levels towards the average. To leave them unshrunk, write fixed() instead"
+_ABSORBED = "which gives each level an effect of its own. To shrink the effects of rare levels, write random() instead"
+_WOULD_MISLEAD = (
+    "since its levels go with another input, whose coefficient shrinking them would bias (Hausman's test). "
+    "If only predictions matter, write random() instead"
+)
+
+
+def rule_on_large_labels(plan: Plan, rows: Rows) -> Plan:
+    if not any(candidate.large_labels for candidate in plan.candidates):
+        return plan
+    ruled = [_absorbing(each, _better_absorbed(each, rows)) for each in plan.candidates]
+    notices = [notice for pair in zip(plan.candidates, ruled, strict=True) for notice in _notices(*pair, plan)]
+    request = plan.request
+    written, *others = ({text: term.name for text, term in _defaults(each).items()} for each in ruled)
+    # Where the candidates of a grid differ, the stored spec leaves it to the same ruling again.
+    if "features" not in request.tune.grid and all(other == written for other in others):
+        request = changed(request, features=[written.get(text, text) for text in request.features or ()])
+    return replace(plan, request=request, candidates=ruled, rulings=[*plan.rulings, *notices])
+
+
+def note_known_levels(plan: Plan, rows: Rows) -> Plan:
+    terms = [term for candidate in plan.candidates for term in level_terms(candidate.layout)]
+    if not terms or plan.request.cv.type not in ("kfold", "stratified"):
+        return plan
+    finest = max(terms, key=lambda term: term.most_levels(plan.profiles))
+    column = finest.variables[0].column
+    message = (
+        f"`metrics.cv` is for new rows of levels that {finest.name} knows, since each level's rows are shared out "
+        f"among the folds. To score new levels, set `cv.type` to 'group' and `cv.column` to {column!r}."
+    )
+    notice = Notice(code="known_levels", severity="note", message=message, column=column)
+    return replace(plan, rulings=[*plan.rulings, notice])
+
+
+def _defaults(candidate: Candidate) -> dict[str, LevelTerm]:
+    """The terms that the default has made, by the entry of `features` that each replaces."""
+    of_column = {term.variables[0].name: term for term in level_terms(candidate.layout) if len(term.variables) == 1}
+    return {text: of_column[column] for text, column in candidate.large_labels.items()}
+
+
+def _better_absorbed(candidate: Candidate, rows: Rows) -> list[LevelTerm]:
+    """Beyond two classes nearly every level lacks some class, whose fixed effect there would be infinite."""
+    spec = candidate.spec
+    shrunk = [term for term in _defaults(candidate).values() if term.is_random]
+    n_classes = rows.observed.n_classes
+    if not shrunk or spec.model.type != "linear" or not candidate.layout.terms or n_classes not in (None, 2):
+        return []
+    scheme = make_scheme(CvSpec(type="none"), spec.seed, rows.observed, rows.split, rows.source, nested=False)
+    [shared] = read_designs(candidate, next(scheme.rounds([FINAL])), rows.observed, rows.source)
+    fitter = LinearLevelsFitter(shared, rows.observed, UNPENALISED, loss_for(spec.model, n_classes))
+    return fitter.better_absorbed(shrunk)
+
+
+def _absorbing(candidate: Candidate, terms: list[LevelTerm]) -> Candidate:
+    compact = [replace(term, kind="fixed") if term in terms else term for term in candidate.layout.compact]
+    return replace(candidate, layout=replace(candidate.layout, compact=compact))
+
+
+def _notices(planned: Candidate, ruled: Candidate, plan: Plan) -> Iterator[Notice]:
+    for before, term in zip(_defaults(planned).values(), _defaults(ruled).values(), strict=True):
+        why = _SHRUNK if term.is_random else _WOULD_MISLEAD if before.is_random else _ABSORBED
+        column = term.variables[0].column
+        message = f"{column!r} has {plan.profiles[column].n_unique:,} levels, and became {term.name}, {why}."
+        yield Notice(code="many_levels", severity="note", message=message, column=column)
