@@ -58,7 +58,7 @@ def test_absorbed_effects_equal_dummies(store, loss):
     assert_same_fit(absorbed, dummies)
     assert_same_fit(absorbed, dummies, "cv", 1e-2)
     np.testing.assert_allclose(figures(absorbed, "std_error"), figures(dummies, "std_error"), rtol=1e-4)
-    for name in absorbed.report.statistics.keys() - {"breusch_pagan_p"}:
+    for name in absorbed.report.statistics.keys() - {"breusch_pagan_p", "f_statistic", "f_p_value"}:
         assert absorbed.report.statistics[name] == pytest.approx(dummies.report.statistics[name], rel=1e-5), name
 
 

@@ -22,7 +22,7 @@ from app.training.models.fold_model import Sigmoids
 from app.training.models.linear.assumptions import against_sandwich, doubts_about_tests
 from app.training.models.linear.dependence import Undetermined, undetermined
 from app.training.models.linear.missing_errors import weak_errors, why_no_errors
-from app.training.models.linear.testing import InferBy, chosen_inference, joint_tests
+from app.training.models.linear.testing import InferBy, chosen_inference, joint_tests, overall_test
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ def describe_linear(
         doubts = list(doubts_about_tests(problem, spec, method, figures))
         if method.classical:
             doubts += against_sandwich(fitter, inference, infer_by, figures, terms)
+        elif "f_statistic" in figures:
+            figures |= plain(overall_test(evidence.tested, path, inference, width))
     if not separated and (cause := why_no_errors(spec, inference, penalised=penalised)):
         doubts.append(cause)
     elif inference:

@@ -94,6 +94,17 @@ def joint_tests(problem: Problem, path: Path, inference: Inference, shared: Shar
     return tests
 
 
+def overall_test(problem: Problem, path: Path, inference: Inference, width: int) -> dict[str, float | None]:
+    """Least squares' F test of all the features, by the sandwich. `width` counts the columns with the constant."""
+    wald = Wald(0, np.nan, np.nan)
+    if inference.joint:
+        columns = np.arange(1, width)
+        found = dependence(problem, 0)
+        wald = wald_test(columns, path.coefficients[0, 0], found, inference.joint.whitened, inference.df)
+        wald = _corrected(wald, columns, inference)
+    return {"f_statistic": wald.statistic, "f_p_value": wald.p_value}
+
+
 def _corrected(wald: Wald, columns: Ints, inference: Inference) -> Wald:
     """The more coefficients are tested at once, the more clusters it takes for the usual test to hold its level."""
     columns = columns[np.isfinite(inference.std_error[-1, columns])]
