@@ -62,7 +62,7 @@ def labels_of(variable: Variable, column: Column) -> Labels:
     known = ~np.isnan(numbers)
     codes = np.full(len(numbers), -1, np.int32)
     distinct, codes[known] = distinct_values(numbers[known])
-    return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()])
+    return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()], ordered=True)
 
 
 def in_sort_order(labels: Labels) -> Labels:

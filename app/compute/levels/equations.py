@@ -52,6 +52,7 @@ class LevelEquations:
         self._inverse = block_diagonal(1 / blocks if outputs == 1 else np.linalg.inv(blocks))
         self._cross = gram.cross
         self._eliminated = self._inverse @ gram.cross
+        self._onto_rest = self._eliminated.T
         self._rest = gram.rest + block_diagonal(added[n_levels:])
         own = self._rest.diagonal()
         self._pivots = np.maximum(own - (gram.cross * self._eliminated).sum(axis=0), _LEAST_PIVOT * own)[:, None]
@@ -69,7 +70,7 @@ class LevelEquations:
         products = first.T @ solutions[: self._split]
         if not len(rest):
             return solutions, products
-        reduced = rest - self._eliminated.T @ first
+        reduced = rest - self._onto_rest @ first
         residuals = np.empty_like(reduced)
         for batch in in_batches(sides.shape[1], len(sides)):
             solved, residuals[:, batch] = self._iterate(reduced[:, batch], goals[batch])
@@ -111,7 +112,7 @@ class LevelEquations:
             going = sizes > goals
             if not going.any():
                 return solutions, residuals
-            images = self._rest @ directions - self._eliminated.T @ (self._cross @ directions)
+            images = self._rest @ directions - self._onto_rest @ (self._cross @ directions)
             curvatures = _dots(directions, images)
             lengths = np.divide(sizes, curvatures, out=np.zeros(len(sizes)), where=going & (curvatures > 0))
             solutions += lengths * directions

@@ -8,7 +8,6 @@ from app.features.layout import Layout
 from app.scoring.model import Model
 from app.spec.analyses import Axis
 from app.spec.columns import Profiles
-from app.spec.results import Effect
 from app.spec.training import ModelSpec, ModelType, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec
 from app.training.data.designs import SharedDesign
@@ -58,9 +57,6 @@ class ModelKind(ABC):
 
     def rules(self, model: Model) -> list[str] | None:
         return None
-
-    def effects(self, model: Model) -> list[Effect]:
-        return []
 
     def sized_for(self, model: ModelSpec, n_rows: int) -> ModelSpec:
         """Fills in the defaults that depend on the number of training rows. Folds get the same ones."""

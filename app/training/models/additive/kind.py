@@ -6,11 +6,8 @@ from app.compute.losses import LOSSES, parameters_of
 from app.errors import Invalid
 from app.features.encoding import own_terms
 from app.features.layout import Layout
-from app.scoring.effects.additive import summaries
-from app.scoring.model import Model
 from app.scoring.predictors.base import count_outputs
 from app.spec.columns import Profiles
-from app.spec.results import Effect
 from app.spec.training import ModelSpec, PenaltySpec, TrainingSpec
 from app.training.candidate import Candidate, SettledSpec, changed, clash
 from app.training.data.designs import SharedDesign
@@ -80,9 +77,6 @@ class AdditiveKind(ModelKind):
         if spec.loss and (n_classes not in (None, 2) or spec.model.multiclass == spec.loss.default_multiclass):
             model.append("multiclass")
         return ["inference.confidence", *(f"model.{name}" for name in model)]
-
-    def effects(self, model: Model) -> list[Effect]:
-        return summaries(model)
 
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
         pairs = candidate.spec.model.pairs
