@@ -90,6 +90,8 @@ NOTE_CODES = {
     "no_std_errors",
     "imbalanced",
     "lambda_at_edge",
+    "copied_rows",
+    "model_chosen",
     "test_set_reused",
     # Of a comparison
     "parameters_differ",

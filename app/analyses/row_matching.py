@@ -9,27 +9,21 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import bdtrc, pdtrc
 
 from app.compute.arrays import Ints
-from app.features.frame import Column, Frame, Labels
-
-Hashes = NDArray[np.uint64]
+from app.features.frame import Frame
+from app.features.hashing import BY_CHANCE, Hashes, cell_hashes, chance_of_a_tie, with_cells
 
 UNMATCHED = -1
-_BY_CHANCE = 1e-4
-"""A pattern that is less likely than this is not taken for chance."""
 _OPENING_ROWS = 32
 _SAMPLED_ROWS = 2000
-_SECONDS_A_DAY = 86_400
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Fingerprints:
     hashes: Hashes
-    """One for each row. Those of labels differ from one process to the next, so they are never stored."""
+    """One for each row."""
     coincidence: float
     """The chance that two rare rows are equal, were the columns independent."""
 
@@ -40,12 +34,11 @@ def fingerprints(batches: Iterable[Frame], dates: Collection[str] = ()) -> Finge
     for frame in batches:
         hashes = np.zeros(len(next(iter(frame.values()))), np.uint64)
         for name, column in frame.items():
-            hashes = (hashes ^ _cell_hashes(column, is_date=name in dates)) * _ODD_MULTIPLIER
-            hashes ^= hashes >> np.uint64(32)
+            hashes = with_cells(hashes, cell_hashes(column, is_date=name in dates))
         if not parts:
             distinct = np.unique(hashes, return_index=True)[1][:_SAMPLED_ROWS]
-            cells = (_cell_hashes(column[distinct], is_date=name in dates) for name, column in frame.items())
-            coincidence = math.prod(map(_chance_of_a_tie, cells))
+            cells = (cell_hashes(column[distinct], is_date=name in dates) for name, column in frame.items())
+            coincidence = math.prod(map(chance_of_a_tie, cells))
         parts.append(hashes)
     return Fingerprints(np.concatenate(parts), coincidence)
 
@@ -57,22 +50,6 @@ def match_rows(old: Fingerprints, new: Fingerprints) -> Ints:
     if len(rest):
         matches[rest] = _scattered(old, new.hashes[rest])
     return matches
-
-
-def _cell_hashes(column: Column, *, is_date: bool) -> Hashes:
-    """Numbers go by single precision and times by the second, which is what every file format keeps."""
-    if isinstance(column, Labels):
-        return np.array([*(hash(str(level)) for level in column.levels), 0], np.int64).view(np.uint64)[column.codes]
-    with np.errstate(over="ignore"):
-        rounded = np.rint(column * _SECONDS_A_DAY) if is_date else column.astype(np.float32).astype(np.float64)
-    # Both 0 and NaN can be written with more than one pattern of bits.
-    return np.where(np.isnan(rounded), np.nan, rounded + 0.0).view(np.uint64)
-
-
-def _chance_of_a_tie(cells: Hashes) -> float:
-    """One tied pair is added, since a sample that has none does not show that there are none."""
-    counts = np.unique(cells, return_counts=True)[1]
-    return float(counts @ (counts - 1) + 2) / (len(cells) * (len(cells) - 1) + 2)
 
 
 def _shared_stretch(old: Hashes, new: Hashes) -> Ints:
@@ -99,7 +76,7 @@ def _is_distinctive(stretch: Hashes) -> bool:
     """A run of k equal rows ends in the same place in another table about one time in k + 1."""
     run_ends = np.flatnonzero(stretch[1:] != stretch[:-1])
     run_lengths = np.diff(run_ends, prepend=-1)
-    return bool(np.log1p(run_lengths).sum() > -math.log(_BY_CHANCE))
+    return bool(np.log1p(run_lengths).sum() > -math.log(BY_CHANCE))
 
 
 def _scattered(old: Fingerprints, new: Hashes) -> Ints:
@@ -130,7 +107,7 @@ def _rows_shared(in_old: Ints, in_new: Ints, n_new: int, coincidence: float) -> 
     n_twice = np.count_nonzero(in_old == 2)
     rate = max(2 * (n_twice + 3 * math.sqrt(n_twice)) / int(in_old.sum()), n_once * coincidence)
     expected = -n_once * math.expm1(-rate * n_new / max(n_once, 1))
-    beyond_chance = n_found > 2 * expected and pdtrc(n_found - 1, expected) < _BY_CHANCE
+    beyond_chance = n_found > 2 * expected and pdtrc(n_found - 1, expected) < BY_CHANCE
     if _one_holds_the_other(in_old, in_new, n_new):
         shared = in_old
     elif beyond_chance:
@@ -151,4 +128,4 @@ def _one_holds_the_other(in_old: Ints, in_new: Ints, n_new: int) -> bool:
     # Were the rows of a value dealt to the tables at random, the larger would get half or more with this chance.
     totals = (in_old + in_new)[in_both > 0]
     chances = bdtrc((totals - 1) // 2, totals, max(n_old, n_new) / (n_old + n_new))
-    return bool(n_new == n_old or chances.prod() < _BY_CHANCE)
+    return bool(n_new == n_old or chances.prod() < BY_CHANCE)

@@ -144,10 +144,14 @@ def deal_rows(n_rows: int, n_cells: int, strata: Ints | None, random: np.random.
     return cells
 
 
-def deal_groups(groups: Ints, n_cells: int, random: np.random.Generator) -> Ints:
-    """A random cell for each group's rows. Groups of like size are dealt together, which evens out the cells."""
+def deal_groups(groups: Ints, n_cells: int, random: np.random.Generator, strata: Ints | None = None) -> Ints:
+    """A random cell for each group's rows. Groups of like size are dealt together, which evens out the cells.
+
+    `strata` has one for each group.
+    """
     size_class = np.log2(np.bincount(groups)).astype(np.int16)
-    return deal_rows(len(size_class), n_cells, -size_class, random)[groups]
+    alike = -size_class if strata is None else strata * (size_class.max() + 1) - size_class
+    return deal_rows(len(alike), n_cells, alike, random)[groups]
 
 
 def hold_out_at_random(n_rows: int, count: int, strata: Ints | None, random: np.random.Generator) -> Bools:

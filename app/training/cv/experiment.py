@@ -10,6 +10,7 @@ from app.compute.resampling import Cells
 from app.compute.stretches import stretches
 from app.errors import Invalid, suggest
 from app.features.encoding import Variable, spell
+from app.features.expressions.source import inputs_behind
 from app.features.frame import Source, is_missing
 from app.features.learning import Learner, Levels
 from app.features.variables import numbers_of
@@ -17,6 +18,7 @@ from app.spec.base import Label
 from app.spec.columns import match_label
 from app.spec.training import CvSpec
 from app.training.candidate import Candidate
+from app.training.data.copies import find_copies
 from app.training.data.folds import Scheme, make_scheme
 from app.training.data.observations import Observations, read_observations
 from app.training.data.splits import Split, ranks_of, split_rows
@@ -68,7 +70,15 @@ def read_and_split(plan: Plan, source: Source) -> Rows:
         observed = replace(observed, clusters=clusters)
     observed = replace(observed, groups=_declared_groups(plan, observed, source))
     observed = replace(observed, stretches=_stretches_of_time(plan, observed.usable, source))
+    observed = replace(observed, copies=_copies(plan, observed.usable, source))
     return Rows(observed, split_rows(source, plan.request.split, plan.request.seed, observed, plan.profiles), source)
+
+
+def _copies(plan: Plan, usable: Bools, source: Source) -> Ints | None:
+    """By the table's own columns, since a bin or a condition would make rows equal that are not."""
+    used = [name for candidate in plan.candidates for name in candidate.layout.columns]
+    names = inputs_behind([*used, *filter(None, [plan.offset])], plan.expressions)
+    return find_copies(source, [plan.profiles[name] for name in names], plan.profiles[plan.target.column], usable)
 
 
 def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:

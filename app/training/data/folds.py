@@ -12,6 +12,7 @@ from app.compute.resampling import Cells, DealtFolds, Folds, ForwardFolds, Part,
 from app.errors import Invalid
 from app.features.frame import Source
 from app.spec.training import CvSpec
+from app.training.data.copies import groups_among
 from app.training.data.observations import Observations
 from app.training.data.splits import Split, ranks_of
 
@@ -113,8 +114,13 @@ def make_scheme(
     n_rows = int(split.train.sum())
     if cv.type == "none":
         return Scheme(cv.type, False, [_with_validation(np.zeros(n_rows, np.int16), 1, split)], None)
-    # What is dealt into folds: rows, or the groups or times that must stay whole.
+    # What is dealt into folds: rows, or the groups, times or copies that must stay whole.
     units = None if cv.column is None else ranks_of(source, cv.column, split.train, "cv.column")
+    strata = observed.strata(split.train) if cv.type == "stratified" else None
+    if levels is not None:
+        strata = levels if strata is None else strata.astype(np.int64) * (levels.max() + 1) + levels
+    if observed.copies is not None and cv.type in ("kfold", "stratified"):
+        units, strata = groups_among(observed.copies, split.train, strata)
     n_units = n_rows if units is None else int(units.max()) + 1
     count = _fold_count(cv, n_units)
     inner = cv.inner_folds if nested else 1
@@ -126,9 +132,6 @@ def make_scheme(
         _check_gap(cv, folds, n_units)
     else:
         folds = DealtFolds(min(n_units, count * inner), count, inner)
-        strata = observed.strata(split.train) if cv.type == "stratified" else None
-        if levels is not None:
-            strata = levels if strata is None else strata.astype(np.int64) * (levels.max() + 1) + levels
         dealt = [
             _deal(cv.type, folds.n_cells, units, strata, n_rows, np.random.default_rng([seed, 1, repeat]))
             for repeat in range(cv.repeats)
@@ -174,7 +177,7 @@ def _deal(
     cv_type: str, n_cells: int, units: Ints | None, strata: Ints | None, n_rows: int, random: np.random.Generator
 ) -> Ints:
     if units is not None:
-        return deal_groups(units, n_cells, random) if cv_type == "group" else units
+        return units if cv_type == "column" else deal_groups(units, n_cells, random, strata)
     if cv_type in ("interleaved", "loo"):
         return np.arange(n_rows, dtype=np.int32) % n_cells
     return deal_rows(n_rows, n_cells, strata, random)

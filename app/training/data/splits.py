@@ -1,5 +1,6 @@
 """Divides the usable rows into training, validation and test rows."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from app.features.frame import Labels, Source, is_missing
 from app.spec.base import Label
 from app.spec.columns import Profiles, match_label
 from app.spec.training import SplitSpec
+from app.training.data.copies import groups_among
 from app.training.data.observations import Observations, read_labels
 
 _TRUTH = {"t": True, "f": False, "1": True, "0": False}
@@ -107,7 +109,11 @@ def _hold_out(
         groups = ranks_of(source, spec.group, among, "split.group")
         return hold_out_last(random.permutation(int(groups.max()) + 1)[groups], count)
     size = int(among.sum())
-    return hold_out_at_random(size, min(count, size - 1), observed.strata(among), random)
+    if observed.copies is None:
+        return hold_out_at_random(size, min(count, size - 1), observed.strata(among), random)
+    groups, strata = groups_among(observed.copies, among, observed.strata(among))
+    n_groups = int(groups.max()) + 1
+    return hold_out_at_random(n_groups, min(math.ceil(count * n_groups / size), n_groups - 1), strata, random)[groups]
 
 
 def _by_values(

@@ -11,6 +11,7 @@ from app.spec.results import Metrics, MetricSets, ScoredRows
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.select import Tuning
+from app.training.data.copies import copied_rows
 from app.training.data.splits import moved_by_ties
 from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
@@ -55,6 +56,7 @@ def diagnose(
         *nonlinearity(fitted, description.fit, experiment.observed.n_classes),
         *input_notices(fitted.experiment, served.model, source, tested=description.tests is not None),
         *experiment.plan.rulings,
+        *copied_rows(experiment.observed.copies, experiment.observed.usable),
         *moved_by_ties(experiment.plan.request.split, experiment.split),
         *_lambda_at_edge(experiment.plan, tuning),
         *experiment.observed.notices,
