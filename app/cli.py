@@ -84,6 +84,9 @@ def train(
     file: TableFile,
     target: Annotated[str | None, typer.Option(help="The column to predict.", show_default="the spec's")] = None,
     name: Annotated[str | None, typer.Option(help="The name whose next version the model becomes.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A kind of model, or auto to have one chosen.", show_default="linear")
+    ] = None,
     spec: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A JSON file with the rest of the spec.")
     ] = None,
@@ -98,7 +101,11 @@ def train(
         raise typer.BadParameter("Name the column to predict.", param_hint="--target")
     with _reported():
         given = {field: value for field, value in (("target", target), ("name", name)) if value}
-        terminal.train(url, file, (_spec_in(spec) if spec else {}) | given, _reading(options), as_json=as_json)
+        fields = (_spec_in(spec) if spec else {}) | given
+        if model:
+            settings = fields.get("model")
+            fields["model"] = settings | {"type": model} if isinstance(settings, dict) else model
+        terminal.train(url, file, fields, _reading(options), as_json=as_json)
 
 
 def _spec_in(file: Path) -> dict[str, Any]:

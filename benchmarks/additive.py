@@ -1,4 +1,4 @@
-"""The additive model: its test loss beside boosting's and EBM's, and its time beside EBM's and on a large table."""
+"""The additive model: its test loss beside boosting's and EBM's, and its time alone, at size and within `auto`."""
 
 import json
 import statistics
@@ -29,12 +29,9 @@ class _Result:
 
 
 def against_ebm(run: Run) -> Iterator[Row]:
-    """On each `--table`, or else on a synthetic one."""
-    named = [table.rpartition("=") for table in run.tables]
-    tables = [(Path(file).name.partition(".")[0], pyarrow.csv.read_csv(file), target) for file, _, target in named]
     results = []
     with betahat(run.scratch) as service:
-        for table in tables or [("a synthetic table", _curved(Shape(run.scaled(20_000), 10)).arrow(), "y")]:
+        for table in _tables(run):
             results.append(_race(run, service, *table))
             yield results[-1].row
     ratio = statistics.geometric_mean(result.over_boosting for result in results)
@@ -44,6 +41,36 @@ def against_ebm(run: Run) -> Iterator[Row]:
     if speedups := [result.speedup for result in results if result.speedup]:
         summary.target = at_least(statistics.geometric_mean(speedups), 10, "× EBM")
     yield summary
+
+
+def automatic(run: Run) -> Iterator[Row]:
+    """`auto` with its default folds must answer within the default wait."""
+    wide = synthetic(Shape(250, 750))
+    wide = replace(wide, y=(wide.y > np.median(wide.y)).astype(float))
+    times = []
+    with betahat(run.scratch) as service:
+        for name, table, target in [*_tables(run), ("a wide table of two classes", wide.arrow(), "y")]:
+            if "part" in table.column_names:
+                file, _ = _write_parts(table, run.scratch)
+            else:
+                pyarrow.csv.write_csv(table, file := run.scratch / "table.csv")
+            spec = {"dataset": service.upload(file)["id"], "target": target, "model": "auto"}
+            model = service.train(spec)
+            times.append(alternate({"ours": partial(seconds, service.train, spec)}, run.repeats)["ours"])
+            yield Row(
+                f"`auto`, on {name}: {model['fit']['n_rows']:,} × {len(model['inputs'])}, {model['kind']}",
+                f"{times[-1]:.1f} s",
+                target=at_most(times[-1], 30, " s", ".1f"),
+            )
+    median = statistics.median(times[:-1])
+    yield Row("The median, less the wide table", f"{median:.1f} s", target=at_most(median, 5, " s", ".1f"))
+
+
+def _tables(run: Run) -> list[tuple[str, pa.Table, str]]:
+    """Each `--table` with its name and target, or else a synthetic one."""
+    named = [table.rpartition("=") for table in run.tables]
+    tables = [(Path(file).name.partition(".")[0], pyarrow.csv.read_csv(file), target) for file, _, target in named]
+    return tables or [("a synthetic table", _curved(Shape(run.scaled(20_000), 10)).arrow(), "y")]
 
 
 def large(run: Run) -> Iterator[Row]:

@@ -17,6 +17,7 @@ NAME_PATTERN = r"^[a-z][a-z0-9_-]*$"
 
 Task = Literal["regression", "classification"]
 ModelType = Literal["linear", "additive", "tree", "forest", "boosting", "mlp"]
+ModelChoice = Literal[ModelType, "auto"]
 LossName = Literal[*LOSSES]  # type: ignore[valid-type]
 PenaltyType = Literal["auto", "none", "ridge", "lasso", "elastic_net"]
 SolverType = Literal["auto", "gd", "sgd", "minibatch", "momentum", "nesterov", "adam"]
@@ -73,7 +74,7 @@ class Preprocess(Strict):
 
 
 class ModelSpec(Strict):
-    type: ModelType = "linear"
+    type: ModelChoice = Field("linear", description="`auto` chooses the terms, the loss, and linear or additive.")
     loss: LossName | None = None
     intercept: bool = True
     multiclass: Literal["multinomial", "one_vs_rest"] | None = None
@@ -199,7 +200,7 @@ class TrainingSpec(Strict):
         {}, description="For an additive or a boosted model: inputs that may move the prediction one way only."
     )
     preprocess: Preprocess = Preprocess()
-    model: Annotated[ModelSpec, BeforeValidator(_from_bare_type, ModelSpec | ModelType)] = ModelSpec()
+    model: Annotated[ModelSpec, BeforeValidator(_from_bare_type, ModelSpec | ModelChoice)] = ModelSpec()
     penalty: Annotated[PenaltySpec, BeforeValidator(_from_bare_type, PenaltySpec | PenaltyType)] = PenaltySpec()
     solver: Annotated[SolverSpec, BeforeValidator(_from_bare_type, SolverSpec | SolverType)] = SolverSpec()
     split: SplitSpec | None = None

@@ -1,5 +1,6 @@
 """The settings of one model, as opposed to a request, which may leave defaults open and hold a whole grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel
 
 from app.compute.losses import Loss, make_loss
-from app.errors import Invalid
+from app.errors import Invalid, Notice
 from app.features.layout import Layout
 from app.spec.results import Fit, Params
 from app.spec.training import (
@@ -88,6 +89,21 @@ class SettledSpec:
 
 
 @dataclass(frozen=True)
+class Option:
+    """One of the requests that `model: auto` expands into."""
+
+    title: str
+    """Such as "an additive model"."""
+    request: TrainingSpec
+    added_terms: list[str]
+    """Those of dates and text, which the default features would have left out."""
+    sole_because: str | None = None
+    """Why there is no other."""
+    rulings: Sequence[Notice] = ()
+    """What the user hears of only if it wins."""
+
+
+@dataclass(frozen=True)
 class Candidate:
     """One point of the grid, or the whole request if it has none."""
 
@@ -100,6 +116,7 @@ class Candidate:
     """Besides the intercept. It is counted from the training rows, and only where something depends on it."""
     trying_without_penalty: bool = False
     """Whether `penalty: auto` has settled on none, which stands unless the classes turn out to be separated."""
+    option: Option | None = None
 
 
 def changed(section: Section, **updates: Any) -> Section:

@@ -26,7 +26,7 @@ from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.models import registry
 from app.services.training import training
-from app.spec.training import ModelType, TrainingSpec
+from app.spec.training import ModelChoice, TrainingSpec
 
 router = new_router("Models")
 
@@ -34,7 +34,7 @@ _FORM_FIELDS = {
     "target": "The column to predict.",
     "formula": "In place of `target`.",
     "name": "The name whose next version the model becomes.",
-    "model": f"One of {', '.join(get_args(ModelType))}.",
+    "model": f"One of {', '.join(get_args(ModelChoice))}.",
     "spec": "The rest of the spec, as JSON.",
 }
 _BODY = {

@@ -95,7 +95,8 @@ def set_up(plan: Plan, rows: Rows) -> Experiment:
     nested = False
     if plan.reports_cv and plan.tuned:
         by_default = cv.type != "loo" and not validated and _nesting_is_affordable(plan, int(split.train.sum()))
-        nested = by_default if cv.nested is None else cv.nested
+        # Options allow for their choice in a cheaper way.
+        nested = by_default and plan.n_options == 1 if cv.nested is None else cv.nested
     elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
         cv_type, column = default_folds(plan.request, plan.target, plan.candidates, plan.profiles)
         cv = CvSpec(type=cv_type, column=column)

@@ -238,7 +238,7 @@ class _Collector:
         """Each row's score from the fold that held it out, at what that fold chose."""
         fold_of_row = self._scheme.fold_of_row(repeat)
         n_folds = self._scheme.n_folds
-        if self._scheme.nested:
+        if self._tuning.of_fold:
             keys = [self.key(self._tuning.pick_of(repeat * n_folds + fold)) for fold in range(n_folds)]
             folds_of = {key: [fold for fold in range(n_folds) if keys[fold] == key] for key in dict.fromkeys(keys)}
             rows_of = {key: np.isin(fold_of_row, folds) for key, folds in folds_of.items()}

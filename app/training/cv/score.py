@@ -72,7 +72,8 @@ def try_points(driver: FoldDriver, tick: Tick = no_tick, points: Ints | None = N
     wanted = [] if experiment.has_validation else scheme.outer_fits
     if scheme.nested:
         wanted += [FitId(fit.fold, inner=True) for fit in scheme.outer_fits]
-    if experiment.has_validation or has_path:
+    # Options keep their fits, and the final one is cheapest beside the others.
+    if experiment.has_validation or has_path or experiment.plan.n_options > 1:
         wanted.append(FINAL)
 
     curve = path = None

@@ -14,6 +14,7 @@ from app.progress import Tick, no_tick, part_of, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment, Rows, set_up, with_coefficients_counted
+from app.training.cv.options import HeldOut, by_option, preferred, without_fold
 from app.training.cv.score import Curve, Trial
 from app.training.cv.search import try_candidate
 from app.training.cv.wild_rows import clearly_better, suspect, wild_rows
@@ -39,7 +40,7 @@ class Tuning:
     """Likewise, but none if there was nothing to choose."""
     final: Pick = Pick(0, 0)  # noqa: RUF009
     of_fold: dict[int, Pick] = field(default_factory=dict)
-    """What each outer fold chose for itself, when nested."""
+    """What each outer fold chose without its own rows' scores: when nested, and among options."""
     won: "Tuning | None" = None
     """Where candidates drop different rows: their comparison, after which the winner went on alone."""
 
@@ -69,10 +70,14 @@ def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     if not experiment.plan.tuned:
         return Tuning(experiment, [FoldDriver(experiment, experiment.plan.candidates[0], source)])
     plain = _tune(experiment, source, tick)
-    spoiled = suspect(experiment, [trial.curve for trial in plain.trials], plain.final)
+    # Options are compared fold by fold, which no one row decides.
+    groups = by_option(experiment.plan.candidates, range(len(plain.trials)))
+    peers = next(group for group in groups if plain.final.candidate in group)
+    curves = [plain.trials[index].curve for index in peers]
+    spoiled = suspect(experiment, curves, (peers.index(plain.final.candidate), plain.final.point))
     if spoiled is None:
         return plain
-    index, point = spoiled
+    index, point = peers[spoiled[0]], spoiled[1]
     rows = wild_rows(
         FoldDriver(experiment, experiment.plan.candidates[index], source, plain.trials[index].lambdas), point
     )
@@ -100,9 +105,9 @@ def tune_winner_alone(experiment: Experiment, source: Source, tick: Tick) -> Tun
 def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     plan = experiment.plan
     count = len(plan.candidates)
-    if count == 1:
-        drivers = [FoldDriver(experiment, plan.candidates[0], source)]
-        trials = [try_candidate(drivers[0], tick)]
+    if plan.keeps_fits:
+        drivers = [FoldDriver(experiment, candidate, source) for candidate in plan.candidates]
+        trials = [try_candidate(each, part_of(tick, index / count, 1 / count)) for index, each in enumerate(drivers)]
     else:
         trials = list(ticking(source.spread(partial(_try_by_index, experiment), range(count)), count, tick))
         drivers = [
@@ -115,7 +120,26 @@ def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
         fold: choose(plan, trials, {index: trial.inner[fold] for index, trial in enumerate(trials)}, rule)
         for fold in trials[0].inner
     }
+    if plan.n_options > 1 and not of_fold:
+        of_fold = _chosen_by_other_folds(experiment, trials)
     return Tuning(experiment, drivers, trials, final, of_fold)
+
+
+def _chosen_by_other_folds(experiment: Experiment, trials: Sequence[Trial]) -> dict[int, Pick]:
+    """Allows for the choice without a fit more, where nesting would take five times as long."""
+    plan = experiment.plan
+    scheme = experiment.scheme
+    count = len(scheme.outer_fits)
+    has_every_fold = all(len(trial.curve.folds) == count for trial in trials)
+    if not plan.reports_cv or experiment.has_validation or scheme.type == "loo" or count < 2 or not has_every_fold:
+        return {}
+    picks = {}
+    for fold in range(count):
+        curves = {index: without_fold(trial.curve, fold, scheme.n_folds) for index, trial in enumerate(trials)}
+        if all(np.isnan(curve.mean).all() for curve in curves.values()):
+            return {}
+        picks[fold] = choose(plan, trials, curves, plan.request.tune.rule)
+    return picks
 
 
 def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:
@@ -123,17 +147,30 @@ def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:
 
 
 def choose(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
-    """Among the candidates in `curves`. Ties go to the larger lambda, then to the earlier candidate."""
-    picks = [Pick(index, point) for index, curve in curves.items() for point in range(len(curve.mean))]
-    higher_is_better = tunable(plan.target.n_classes)[plan.metric]
-    losses = np.concatenate([-curve.mean if higher_is_better else curve.mean for curve in curves.values()])
-    if np.isnan(losses).all():
+    """Among the candidates in `curves`."""
+    picks = best_of_options(plan, trials, curves, rule)
+    return picks[preferred(plan, [HeldOut(curves[pick.candidate], pick.point) for pick in picks])]
+
+
+def best_of_options(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> list[Pick]:
+    """One for each option that has a score. An ordinary plan has one."""
+    scored = [index for index, curve in curves.items() if not np.isnan(curve.mean).all()]
+    if not scored:
         raise Invalid(
             "unknown_metric",
             f"The metric {plan.metric!r} is undefined on every set of held-out rows, so it cannot choose a model. "
             "Tune by another metric, or use fewer and larger folds.",
             field="tune.metric",
         )
+    groups = by_option(plan.candidates, scored)
+    return [_best(plan, trials, {index: curves[index] for index in group}, rule) for group in groups]
+
+
+def _best(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
+    """Ties go to the larger lambda, then to the earlier candidate."""
+    picks = [Pick(index, point) for index, curve in curves.items() for point in range(len(curve.mean))]
+    higher_is_better = tunable(plan.target.n_classes)[plan.metric]
+    losses = np.concatenate([-curve.mean if higher_is_better else curve.mean for curve in curves.values()])
     least = np.nanmin(losses)
 
     def within(margin: float) -> list[Pick]:

@@ -85,6 +85,6 @@ def complexity(params: Params, grid: dict[str, list[Any]]) -> tuple[float, ...]:
             ranks.append(count if isinstance(count, int) else math.inf)
         elif path in directions:
             ranks.append(directions[path] * float(value) if value is not None else math.inf)
-        elif path not in LAMBDA_PATHS:
+        elif path in grid and path not in LAMBDA_PATHS:
             ranks.append(grid[path].index(value))
     return tuple(ranks)

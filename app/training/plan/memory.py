@@ -36,7 +36,9 @@ def working_memory(plan: Plan) -> tuple[Needs, int]:
 
 def block_memory(plan: Plan) -> int:
     """The bytes that the features take if they are not streamed."""
-    return plan.n_rows * max(map(_feature_bytes, plan.candidates))
+    of_each = list(map(_feature_bytes, plan.candidates))
+    # Options keep their blocks until one has won.
+    return plan.n_rows * (sum(of_each) if plan.keeps_fits else max(of_each))
 
 
 def _needs(candidate: Candidate, plan: Plan) -> Needs:

@@ -15,13 +15,14 @@ from app.spec.training import SplitSpec, TrainingSpec
 from app.training.candidate import Candidate, changed, clash
 from app.training.data.target import Target, find_target
 from app.training.lambdas import count_points
+from app.training.plan.automatic import candidates_of_options, is_automatic
 from app.training.plan.candidates import make_candidate
 from app.training.plan.derived import Derived, columns_of, whole_offset, without_formula
 from app.training.plan.grid import expand_grid
 from app.training.plan.ignored import ignored_fields
 from app.training.plan.large_labels import default_folds
 from app.training.plan.metric import settle_metric
-from app.training.plan.resampling import natural_folds, settle_clusters, settle_cv, settle_split
+from app.training.plan.resampling import natural_folds, settle_clusters, settle_cv, settle_split, time_order
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,16 @@ class Plan:
     @property
     def tuned(self) -> bool:
         return len(self.candidates) > 1 or count_points(self.candidates[0].spec.penalty) > 1
+
+    @property
+    def n_options(self) -> int:
+        """Those that `model: auto` compares. Any other plan has one."""
+        return len({candidate.option and candidate.option.title for candidate in self.candidates})
+
+    @property
+    def keeps_fits(self) -> bool:
+        """Whether its candidates are so few that the winner's fits can be kept from tuning, and not made again."""
+        return len(self.candidates) == self.n_options
 
     @property
     def reports_cv(self) -> bool:
@@ -82,6 +93,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     )
     formula = None if as_written.formula is None else expand_formula(as_written.formula, columns)
     notices += formula.notices if formula else []
+    added_terms = []
     if (formula and formula.has_dot) or (spec.features is None and "features" not in spec.tune.grid):
         roles = inputs_behind(
             filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
@@ -94,10 +106,17 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
+        added_terms = [text for text in features if text not in columns or columns[text].type == "datetime"]
     spec = _with_extra_features(spec, columns, derived.expressions)
-    candidates = [
-        make_candidate(params, variant, target, columns, derived, max_terms) for params, variant in expand_grid(spec)
-    ]
+
+    def expand(request: TrainingSpec) -> list[Candidate]:
+        return [make_candidate(*point, target, columns, derived, max_terms) for point in expand_grid(request)]
+
+    if is_automatic(spec):
+        n_labelled = derived.table.n_rows - target.profile.n_missing
+        candidates = candidates_of_options(spec, target, n_labelled, added_terms, expand)
+    else:
+        candidates = expand(spec)
     if as_written.cv.type == "auto" and as_written.cv.column is None:
         by_default = default_folds(spec, target, candidates, profiles)
         spec = changed(spec, cv=settle_cv(as_written.cv, by_default, target, columns))
@@ -138,12 +157,16 @@ def _default_features(
 ) -> tuple[list[str], list[Notice]]:
     """`named` are those that a formula or an extra feature names itself, of which no warning need speak."""
     split = spec.split or SplitSpec()
-    others = filter(None, [spec.cv.column, split.time, split.group, split.column])
+    automatic = is_automatic(spec)
+    others = set(filter(None, [spec.cv.column, split.time, split.group, split.column]))
+    if automatic:
+        # A date that orders the rows still has its trend and its seasons.
+        others -= {column.name for column in table.columns if column.type == "datetime"} & {time_order(spec)}
     names = [*(column.name for column in table.columns), *named]
     categorical = {find_column(name, names, "preprocess.categorical") for name in spec.preprocess.categorical}
     taken = {*roles, *others, *spec.inference.clusters, *spec.exclude}
     alone = bool(spec.preprocess.degree) and not (spec.features or spec.extra_features)
-    features, skipped = default_features(table, taken, categorical, alone=alone)
+    features, skipped = default_features(table, taken, categorical, alone=alone, automatic=automatic)
     if alone and not features:
         reasons = "".join(f" {notice.message}" for notice in skipped[:5])
         raise Invalid(

@@ -11,8 +11,10 @@ def stored_spec(fitted: Fitted) -> TrainingSpec:
     scheme = fitted.experiment.scheme
     tuning = fitted.tuning.contest
     experiment = tuning.experiment
-    request = experiment.plan.request
-    specs = [candidate.spec for candidate in experiment.plan.candidates]
+    # Of `model: auto`, only the option that won is kept.
+    option = tuning.winner.candidate.option
+    request = option.request if option else experiment.plan.request
+    specs = [candidate.spec for candidate in experiment.plan.candidates if candidate.option is option]
 
     penalty = _agreed(request.penalty, [spec.penalty for spec in specs])
     if len(tuning.trials) == 1 and penalty.l1_ratio and penalty.lambda_ is None and penalty.lambda_min_ratio is None:

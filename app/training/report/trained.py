@@ -61,7 +61,7 @@ def finish(judged: Built, served: Built, source: Source) -> Trained:
     metrics = _metrics(scores, judged, options)
     report = ModelReport(
         task=model.task,
-        kind=spec.model.type,
+        kind=kind_of(spec).name,
         loss=spec.model.loss,
         classes=model.classes,
         positive_class=observed.positive_class,

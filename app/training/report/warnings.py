@@ -16,6 +16,7 @@ from app.training.data.splits import moved_by_ties
 from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
+from app.training.report.choice import model_chosen, pointing_to_auto
 from app.training.report.inputs import input_notices
 from app.training.report.leakage import leakage_notices
 from app.training.report.model import Built
@@ -40,6 +41,10 @@ def diagnose(
     fitted = served.fitted
     description = served.description
     classifies = experiment.observed.classes is not None
+    option = tuning.winner.candidate.option
+    curves_lost = option and any(
+        each.spec.model.type == "additive" for each in tuning.contest.experiment.plan.candidates
+    )
     on_counts = list(_folds_of_counts(experiment))
     notices = [
         *leakage_notices(fitted.sample, fitted.fitter.shared, experiment.plan.target),
@@ -51,11 +56,13 @@ def diagnose(
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
         *_held_out_totals(judged, scores),
         *on_counts,
-        *_optimism(tuning.contest.experiment),
+        *_optimism(tuning.contest),
+        *model_chosen(tuning.contest, description.fit),
         *description.notices,
-        *nonlinearity(fitted, description.fit, experiment.observed.n_classes),
+        *([] if curves_lost else nonlinearity(fitted, description.fit, experiment.observed.n_classes)),
         *input_notices(fitted.experiment, served.model, source, tested=description.tests is not None),
         *experiment.plan.rulings,
+        *(option.rulings if option else ()),
         *copied_rows(experiment.observed.copies, experiment.observed.usable),
         *moved_by_ties(experiment.plan.request.split, experiment.split),
         *_lambda_at_edge(experiment.plan, tuning),
@@ -65,7 +72,7 @@ def diagnose(
     first: dict[tuple[str, str | None], Notice] = {}
     for notice in notices:
         first.setdefault((notice.code, notice.column), notice)
-    return list(first.values())
+    return pointing_to_auto(list(first.values()), experiment.plan)
 
 
 def _held_out_totals(fitted: Fitted, scores: dict[ScoredRows, Scores]) -> list[Notice]:
@@ -212,8 +219,9 @@ def _against_baseline(experiment: Experiment, fitted: Fitted, metrics: MetricSet
     yield Notice(code="no_better_than_baseline", message=message)
 
 
-def _optimism(experiment: Experiment) -> Iterator[Notice]:
-    tuned = experiment.plan.tuned and (experiment.has_validation or not experiment.scheme.nested)
+def _optimism(tuning: Tuning) -> Iterator[Notice]:
+    experiment = tuning.experiment
+    tuned = experiment.plan.tuned and (experiment.has_validation or not tuning.of_fold)
     chosen = "The model was tuned" if tuned else "The threshold was chosen"
     if not tuned and not experiment.plan.chooses_threshold:
         return

@@ -14,7 +14,8 @@ const DIRECTIONS = ["increasing", "decreasing"];
 export function settingsOf({ request, spec }) {
   const { dataset, ...asked } = request;
   const exact = ["target", "exclude", "monotone"].filter((name) => asked[name]).map((name) => [name, spec[name]]);
-  return { ...asked, ...Object.fromEntries(exact) };
+  // The form starts from `auto`, but a request that names no kind is for a linear model.
+  return { ...asked, ...Object.fromEntries(exact), model: { type: "linear", ...asked.model } };
 }
 
 /** Returns `{settings(), start()}`. `earlier` are settings to begin from. */
