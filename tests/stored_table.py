@@ -41,9 +41,9 @@ class StoredTable:
 
 
 @contextmanager
-def stored(columns, folder):
+def stored(columns, folder, **reading):
     text, parquet = folder / "table.csv", folder / "table.parquet"
     text.write_text(as_csv(columns))
-    profile = ingest(text, parquet, ReadOptions(), TableLimits(), lambda *_: None)
+    profile = ingest(text, parquet, ReadOptions(**reading), TableLimits(), lambda *_: None)
     with open_source(LocalFileSystem(), str(parquet), streamed=False, threads=1) as source:
         yield StoredTable(source, profile)

@@ -5,10 +5,12 @@ An effect is a sum of components. The coefficients of one component share a norm
 
     grids, axes         where the knots go, and where a row falls among them
     components, priors  the groups of coefficients, and those that each effect starts from
+    copies, groups      rows that are not independent evidence
     gram, descent       the best coefficients for given penalties
     reml                the best penalties for given components
     screening, search   which components to have
     fit                 all of that on a sample, and then the coefficients from all rows, by way of `passes`
     centring, monotone  from coefficients to the tables that users read
+    bands, reach        their standard errors, and how far a straight curve goes on
     lookup              from tables to predictions
 """

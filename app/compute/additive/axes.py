@@ -17,6 +17,11 @@ _SPREAD_OF_LEVELS = 0.5
 _SPREAD_OF_CURVES = 1.5
 """With these, a label and a number are expected to matter about equally."""
 _DIGITS = 13
+_TAIL = 0.02
+_FENCE = 1.5
+"""A tail begins this many interquartile ranges beyond a quartile, and holds no more than `_TAIL` of the rows."""
+_TAIL_SCALE = 0.1
+"""Of the distance between the two fences."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,7 @@ class InputAxis:
         if facts.shares is None:
             distinct, totals = _distinct(values, weights, facts.ends)
             self._knots, self._positions = _choose_knots(distinct, totals)
+            self._fences = _fences(distinct, totals)
         else:
             self._knots = self._positions = np.arange(len(facts.shares), dtype=float)
         has_missing = not self.labelled and bool(np.isnan(values).any())
@@ -66,10 +72,11 @@ class InputAxis:
             self._rulers[count] = Ruler(self._index, np.sort(self._knots[:count]), self.labelled)
         return self._rulers[count]
 
-    def line(self, ruler: Ruler) -> Floats:
-        """The input itself, standardised. A missing value is 0."""
+    def line(self, ruler: Ruler, *, tamed: bool) -> Floats:
+        """The input itself, standardised. A missing value is 0. If `tamed`, a long tail rises only as a logarithm."""
         mass = self.mass(ruler)[:-1]
-        line = (ruler.knots - ruler.knots[0]) / (np.ptp(ruler.knots) or 1)
+        knots = _tamed(ruler.knots, *self._fences) if tamed else ruler.knots
+        line = (knots - knots[0]) / (np.ptp(knots) or 1)
         if mass.any():
             line -= np.average(line, weights=mass)
         return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
@@ -95,7 +102,7 @@ class InputAxis:
             # Once centred, a random walk's covariance is minus the distance, wherever the walk began.
             walk = -_SPREAD_OF_CURVES * np.abs(positions[:, None] - positions)
             covariance[:-1, :-1] = _centred(walk, mass[:-1] / mass[:-1].sum())
-            line = self.line(ruler)
+            line = self.line(ruler, tamed=True)
             covariance += line_variance * np.outer(line, line)
         return covariance
 
@@ -105,6 +112,20 @@ class InputAxis:
             return np.append(self._shares, 0)
         nodes, weights = corners_on(ruler, self._values)
         return np.bincount(nodes.ravel(), (weights * self._weights).ravel(), ruler.size) / self._weights.sum()
+
+
+def _fences(values: Floats, weights: Floats) -> tuple[float, float]:
+    shares = [_TAIL, 0.25, 0.75, 1 - _TAIL]
+    low, first, third, high = np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    return min(low, first - _FENCE * (third - first)), max(high, third + _FENCE * (third - first))
+
+
+def _tamed(values: Floats, low: float, high: float) -> Floats:
+    if low == high:
+        return values
+    within = np.clip(values, low, high)
+    scale = _TAIL_SCALE * (high - low)
+    return within + np.sign(values - within) * scale * np.log1p(np.abs(values - within) / scale)
 
 
 def _centred(covariance: Floats, mass: Floats) -> Floats:

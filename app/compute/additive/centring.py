@@ -63,12 +63,16 @@ class Centring:
         """Of each node's effect, in units of the dispersion. For this map T, the diagonal of T H⁻¹ T' = (TR')(TR')'."""
         outputs = len(hessian.roots)
         variances: Tables = {inputs: np.zeros((outputs, count_nodes(grid))) for inputs, grid in self.grids.items()}
+        components = self.components
+        inflation = np.sqrt(components.by_column([each.design_effect for each in components.all]))
         for output, root in enumerate(hessian.roots):
             for start in range(0, len(root), _SETS_AT_ONCE):
-                for inputs, table in self.tables(root[start : start + _SETS_AT_ONCE]).items():
+                sets = root[start : start + _SETS_AT_ONCE] * inflation[: components.n_smooth]
+                for inputs, table in self.tables(sets).items():
                     variances[inputs][output] += np.einsum("kn,kn->n", table, table)
-        for component, inverse in self.components.of_local(hessian.local_inverse):
-            variances[component.inputs] += self._refined(component, component.to_nodes(inverse), power=2)
+        for component, inverse in components.of_local(hessian.local_inverse):
+            at_nodes = component.to_nodes(inverse * component.design_effect)
+            variances[component.inputs] += self._refined(component, at_nodes, power=2)
         return variances
 
     def refinement(self, coarse: Ruler, fine: Ruler) -> Floats:

@@ -30,6 +30,8 @@ class Component(ABC):
     """The variances within a family are drawn towards one another."""
     coefficients: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     """(outputs, width). Until it is fitted, a 0 that stands for all."""
+    design_effect: float = 1
+    """By which declared groups multiply the variance of its estimates, and so its penalty."""
     edf: float = 0
     """Effective degrees of freedom: how many of its coefficients the rows have set, in place of the prior."""
 

@@ -23,6 +23,7 @@ class Hessian:
     def __init__(self, gram: Gram, penalties: Floats, growth: float = 1) -> None:
         """`growth` is how many times as many rows there are as the Gram matrix has."""
         self.penalties = penalties
+        self.growth = growth
         self._n_smooth = gram.smooth.shape[1]
         self.roots: list[Floats] = []
         """For each output, a lower triangle R such that R'R is the inverse among the smooth components."""

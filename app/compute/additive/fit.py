@@ -1,17 +1,19 @@
 """An additive fit from end to end: its form is chosen on a sample, and its coefficients are fitted to all rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from app.compute.additive import monotone
+from app.compute.additive import bands, monotone, reach
 from app.compute.additive.axes import InputAxis, InputFacts
 from app.compute.additive.centring import Centring, Tables, table_grids
-from app.compute.additive.components import Inputs
+from app.compute.additive.components import Components, Inputs
+from app.compute.additive.copies import without_copies
 from app.compute.additive.descent import NEGLIGIBLE_GAIN, Hessian, LossFunction, descend
+from app.compute.additive.gram import Gram
 from app.compute.additive.grids import count_nodes
 from app.compute.additive.lookup import EffectTable
 from app.compute.additive.passes import loss_on_grids, node_weights
@@ -36,17 +38,16 @@ class AdditiveFit:
     passes: int
     centring: Centring
     effects: Tables
+    coefficients: Floats
+    gram: Gram
     hessian: Hessian
     dispersion: float
+    flattened: list[int]
+    """The monotone inputs that their constraints have left with next to no effect."""
 
     @property
     def base(self) -> Floats:
         return self.effects[()][:, 0]
-
-    def std_errors(self) -> Tables:
-        """From the posterior covariance, which takes the components and their penalties as given."""
-        variances = self.centring.variances(self.hessian)
-        return {inputs: np.sqrt(self.dispersion * table) for inputs, table in variances.items()}
 
     def edf(self) -> dict[Inputs, float]:
         of_column = self.hessian.edf().sum(axis=0)
@@ -56,20 +57,30 @@ class AdditiveFit:
         return totals
 
     def tables(self, with_trend: Sequence[int]) -> dict[Inputs, EffectTable]:
-        trends: dict[Inputs, Floats] = {
-            (index,): self._trend((index,)) for index in with_trend if (index,) in self.effects
-        }
-        grids = self.centring.grids
-        return {
-            inputs: EffectTable(grids[inputs], self.effects[inputs], trends.get(inputs)) for inputs in grids if inputs
-        }
+        """The curves `with_trend` go on without end, and other straight ones as far as their reach."""
+        shares = self.centring.shares
+        tables = {inputs: EffectTable(grid, self.effects[inputs]) for inputs, grid in self.centring.grids.items()}
+        del tables[()]
+        for inputs in tables.keys() & {(index,) for index in with_trend}:
+            tables[inputs] = replace(tables[inputs], trend=reach.slope_of(tables[inputs], shares[inputs]))
+        for inputs, share_of_range in reach.reaches(tables, shares, log_link=self.loss.link == "log").items():
+            tables[inputs] = reach.extended(tables[inputs], shares[inputs], share_of_range)
+        return tables
 
-    def _trend(self, inputs: Inputs) -> Floats:
-        """The slope of the line that best fits the curve."""
-        [ruler] = self.centring.grids[inputs]
-        share = self.centring.shares[inputs][:-1]
-        centred = ruler.knots - share @ ruler.knots / (share.sum() or 1)
-        return self.effects[inputs][:, :-1] @ (share * centred) / (share @ centred**2 or 1)
+    def shares(self, tables: dict[Inputs, EffectTable]) -> Tables:
+        """Of the training weight, on the nodes of `tables`."""
+        shares = {inputs: self.centring.shares[inputs] for inputs in tables}
+        return shares | {inputs: reach.with_ends(shares[inputs], 0, 0) for inputs in self._extended(tables)}
+
+    def std_errors(self, tables: dict[Inputs, EffectTable]) -> Tables:
+        """On the nodes of `tables`."""
+        errors = bands.std_errors(self.centring, self.gram, self.hessian, self.coefficients, self.dispersion)
+        for inputs in self._extended(tables):
+            errors[inputs] = reach.extended_errors(errors[inputs], tables[inputs])
+        return errors
+
+    def _extended(self, tables: dict[Inputs, EffectTable]) -> list[Inputs]:
+        return [inputs for inputs, table in tables.items() if table.grid != self.centring.grids[inputs]]
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -77,8 +88,9 @@ def fit_additive(
     sample: AdditiveRows, facts: Sequence[InputFacts], wishes: Wishes, over_all_rows: SumOverRows | None = None
 ) -> AdditiveFit:
     """Without `over_all_rows`, the sample is all of them."""
-    axes = [InputAxis(index, sample.x[index], sample.weights, facts[index]) for index in range(len(facts))]
-    found = search(sample, axes, wishes)
+    distinct = without_copies(sample, classifies=wishes.losses[0].classifies).with_weights_capped()
+    axes = [InputAxis(index, distinct.x[index], distinct.weights, facts[index]) for index in range(len(facts))]
+    found = search(distinct, axes, wishes)
     components = found.components
     grids = table_grids(components)
     tolerance = NEGLIGIBLE_GAIN * found.dispersion
@@ -93,16 +105,48 @@ def fit_additive(
         weights = over_all_rows(node_weights, list(grids.values()))
         loss = partial(over_all_rows, loss_on_grids, found.loss, components.grids)
         most_passes = _MOST_PASSES_OVER_BLOCKS
-        # A prior is as strong whatever the number of rows, so the penalties stay.
         growth = weights[0] / sample.weights.sum()
-        hessian = Hessian(found.gram, hessian.penalties, growth)
+        # The cases of one counted row are in the sample together or not at all.
+        copies = max(min(len(sample.y), sample.cases.sum()) / distinct.cases.sum(), 1)
+        components = _among_all_rows(components, growth, copies)
+        # A prior is as strong whatever the number of rows, so a penalty changes only with its design effect.
+        before_and_after = zip(found.components.all, components.all, strict=True)
+        changes = [after.design_effect / before.design_effect for before, after in before_and_after]
+        hessian = Hessian(found.gram, hessian.penalties * components.by_column(changes), growth)
         tolerance += _NEGLIGIBLE_GAIN_A_ROW * growth * len(sample.y) * found.dispersion
     shares = np.split(weights / weights[0], np.cumsum(list(map(count_nodes, grids.values()))))
     centring = Centring(components, dict(zip(grids, shares, strict=False)))
     end = descend(loss, components, hessian, found.coefficients, tolerance, most_passes)
-    coefficients = end.coefficients
+    effects = centring.tables(end.coefficients)
+    flattened = []
     if wishes.monotone:
-        coefficients = monotone.constrained(loss, centring, hessian, coefficients, wishes.monotone, tolerance)
-    effects = centring.tables(coefficients)
-    monotone.make_exact(centring, effects, wishes.monotone)
-    return AdditiveFit(found.loss, end.converged, end.passes, centring, effects, hessian, found.dispersion)
+        free = effects
+        held = monotone.constrained(loss, centring, hessian, end.coefficients, wishes.monotone, tolerance)
+        effects = centring.tables(held)
+        monotone.make_exact(centring, effects, wishes.monotone)
+        lost = monotone.flattened(centring, hessian, found.dispersion, free, effects)
+        flattened = [index for index in lost if index in wishes.monotone]
+    return AdditiveFit(
+        loss=found.loss,
+        converged=end.converged,
+        passes=end.passes,
+        centring=centring,
+        effects=effects,
+        coefficients=end.coefficients,
+        gram=found.gram,
+        hessian=hessian,
+        dispersion=found.dispersion,
+        flattened=flattened,
+    )
+
+
+def _among_all_rows(components: Components, growth: float, copies: float) -> Components:
+    """With the design effects of all the rows, which have more of each group, and of each row's copies, than a sample.
+
+    `copies` is the sample's number of rows for each distinct one, which its dispersion already allows for.
+    """
+    more_copies = (1 + (copies - 1) * growth) / copies
+    design_effects = [(1 + (each.design_effect - 1) * growth) * more_copies for each in components.all]
+    return Components(
+        [replace(each, design_effect=new) for each, new in zip(components.all, design_effects, strict=True)]
+    )

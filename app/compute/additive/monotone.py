@@ -15,8 +15,10 @@ from app.compute.additive.descent import Hessian, LossFunction, penalised
 from app.compute.additive.grids import shape_of
 from app.compute.arrays import Floats, Ints
 
-Directions = Mapping[int, int]
-"""By input: 1 for increasing, and -1 for decreasing."""
+Direction = int | Ints
+"""1 for increasing, and -1 for decreasing. A label has one for each step between its nodes, with 0 for a free one."""
+Directions = Mapping[int, Direction]
+"""By input."""
 
 _NEWTON_STEPS = 6
 _HALVINGS = 8
@@ -24,6 +26,9 @@ _MOST_CUTS = 60
 _SLACK = 1e-7
 _MARGIN = 1e-11
 """Both are shares of the largest effect. The margin keeps rounding from undoing a step of 0."""
+_FLAT = 0.25
+"""Of the spread that a curve would have without its constraint."""
+_STANDARD_ERRORS = 2
 
 
 def constrained(
@@ -66,8 +71,26 @@ def make_exact(centring: Centring, tables: Tables, directions: Directions) -> No
         if (index,) in tables:
             steps = _Steps.of(centring, tables, index, direction)
             shortfall = np.maximum(margin - steps.along(steps.worst())[0], 0)
-            tables[index,][0, 1:-1] += direction * np.cumsum(shortfall)
+            tables[index,][0, 1:-1] += np.cumsum(direction * shortfall)
             centring.move_mean(tables, (index,))
+
+
+def flattened(centring: Centring, hessian: Hessian, dispersion: float, free: Tables, held: Tables) -> list[int]:
+    """The inputs whose curves are beyond chance without the constraints, and all but flat with them."""
+    variances = centring.variances(hessian)
+    found = []
+    for inputs in (inputs for inputs in held if len(inputs) == 1):
+        share = centring.shares[inputs][:-1]
+        free_spread, held_spread = (_spread(tables[inputs][0, :-1], share) for tables in (free, held))
+        error = np.sqrt(dispersion * variances[inputs][0, :-1] @ share)
+        if free_spread > _STANDARD_ERRORS * error and held_spread < _FLAT * free_spread:
+            found.append(inputs[0])
+    return found
+
+
+def _spread(effect: Floats, share: Floats) -> float:
+    mean = effect @ share / (share.sum() or 1)
+    return float(np.sqrt((effect - mean) ** 2 @ share))
 
 
 @dataclass(frozen=True)
@@ -80,7 +103,7 @@ class _Steps:
     """(k, steps, 1 + the other input's nodes). The first of those is 0, so that the curve is monotone by itself."""
 
     @classmethod
-    def of(cls, centring: Centring, tables: Tables, index: int, direction: int) -> "_Steps":
+    def of(cls, centring: Centring, tables: Tables, index: int, direction: Direction) -> "_Steps":
         [ruler] = centring.grids[index,]
         pairs: list[Floats] = []
         for pair in (inputs for inputs in tables if len(inputs) == 2 and index in inputs):
@@ -88,7 +111,7 @@ class _Steps:
             side = pair.index(index)
             table = np.moveaxis(tables[pair].reshape(-1, *shape_of(grid)), 1 + side, 1)
             steps = np.diff(centring.refinement(grid[side], ruler)[:-1], axis=0) @ table
-            pairs.append(direction * np.pad(steps, [(0, 0), (0, 0), (1, 0)]))
+            pairs.append(np.reshape(direction, (-1, 1)) * np.pad(steps, [(0, 0), (0, 0), (1, 0)]))
         return cls(direction * np.diff(tables[index,][:, :-1]), pairs)
 
     def worst(self) -> list[Ints]:

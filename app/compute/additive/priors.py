@@ -27,7 +27,7 @@ def intercept(values: Floats) -> SmoothComponent:
     return SmoothComponent(grid=(), basis=np.ones((1, 1)), variance=np.inf, coefficients=values[:, None])
 
 
-def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bool) -> list[Component]:
+def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bool, tamed: bool) -> list[Component]:
     """A line and a smooth curve, or an effect for each level. Each starts with a share of the score's `variance`."""
     ruler = axis.ruler(CURVE_KNOTS)
     grid = (ruler,)
@@ -35,7 +35,7 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
     n_shapes = max(1, min(_CURVE_SHAPES, _SHAPES_IN_ALL // n_inputs))
     if axis.n_values < 2:
         return []
-    if axis.labelled and axis.n_values > 4 * n_shapes:
+    if axis.labelled and axis.n_values > 4 * n_shapes and not monotone:
         return [LocalComponent(grid=grid, nodes=np.arange(axis.n_values), variance=variance / 20)]
     shapes = axis.shapes(ruler)
     if not len(shapes.variances):
@@ -44,7 +44,7 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
         basis = shapes.basis * np.sqrt(shapes.variances)
         return [SmoothComponent(grid=grid, basis=basis, family="labels", variance=variance / 10)]
     basis = shapes.basis * shapes.variances ** (_CURVE_DECAY / 2)
-    line = axis.line(ruler)
+    line = axis.line(ruler, tamed=tamed)
     # A constraint may call for any shape, whichever the rows favoured.
     if not monotone:
         basis = basis[:, :n_shapes]

@@ -2,9 +2,10 @@
 
 The coefficients b minimise  summed loss + sum(penalty b²) / 2,  where a penalty is the dispersion over the variance.
 With H the Hessian of that, their posterior is about normal, with covariance  dispersion × H⁻¹.
+Where rows are in groups, each component's dispersion is multiplied by its design effect.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -12,11 +13,12 @@ import numpy as np
 from scipy.linalg import blas, solve_triangular
 from scipy.sparse import csr_array
 
-from app.compute.additive.components import Component, Components
+from app.compute.additive.components import Component, Components, Inputs
 from app.compute.additive.descent import NEGLIGIBLE_GAIN, Hessian, descend
-from app.compute.additive.gram import Gram, row_runs, stacked
+from app.compute.additive.gram import Gram, Singles, row_runs, stacked
+from app.compute.additive.groups import Groups
 from app.compute.additive.rows import AdditiveRows, Derivatives, measure
-from app.compute.arrays import Floats
+from app.compute.arrays import TINY, Floats
 from app.compute.losses import Loss
 
 _PASSES_A_STEP = 6
@@ -40,6 +42,15 @@ class RemlFit:
     gram: Gram
     hessian: Hessian
 
+    def design_effect(self, inputs: Inputs) -> float:
+        """That an effect of these inputs would have."""
+        return 1 if self.rows.groups is None else 1 + (self._of_a_mean - 1) * self.rows.groups.constancy(inputs)
+
+    @property
+    def _of_a_mean(self) -> float:
+        """The intercept's."""
+        return self.components.all[0].design_effect
+
     @cached_property
     def coefficients(self) -> Floats:
         return self.components.coefficients(self.loss.outputs)
@@ -60,24 +71,53 @@ class RemlFit:
         H is taken in blocks: one for all the smooth components, and one for each local coefficient.
         """
         rows = self.rows
+        if rows.groups is not None:
+            return self._groups_left_out(rows.groups)
         curvature = self.gram.curvature / rows.cases
-        reach = _without_own_row(self._smooth_variances(curvature.mean(axis=1)), curvature)
+        reach = _without_own_row(self._smooth_variances(), curvature)
         for component, inverse in self.components.of_local(self.hessian.local_inverse):
             nodes, weights = rows.placement.corners(component.grid)
             by_corner = component.to_nodes(inverse)[:, nodes] * weights**2
             reach += _without_own_row(by_corner, curvature[:, None]).sum(axis=1)
         return self.z + reach * self.derivatives.gradient / rows.cases
 
-    def _smooth_variances(self, typical_curvature: Floats) -> Floats:
-        """x'H⁻¹x = |Rx|² for each output and row. R is rescaled, so that single precision can hold it."""
+    def _smooth_variances(self) -> Floats:
+        """x'H⁻¹x = |Rx|² for each output and row."""
         variances = np.empty_like(self.z)
-        for output, (root, typical) in enumerate(zip(self.hessian.roots, typical_curvature, strict=True)):
-            scaled_root = np.asfortranarray(root * np.sqrt(typical), np.float32)
-            for run in row_runs(len(self.rows.y)):
-                x = stacked(self.gram.columns, run).T
-                whitened = blas.strmm(1, scaled_root, x, side=1, lower=True, trans_a=True, overwrite_b=True)
+        for output, typical in enumerate(self.gram.curvature.mean(axis=1)):
+            for run, whitened in self._whitened(output, typical):
                 variances[output, run] = np.einsum("ij,ij->i", whitened, whitened).astype(float) / typical
         return variances
+
+    def _whitened(self, output: int, typical_curvature: float) -> Iterator[tuple[slice, Singles]]:
+        """Rx for some rows at a time, times the root of the typical curvature so that single precision can hold it."""
+        scaled_root = np.asfortranarray(self.hessian.roots[output] * np.sqrt(typical_curvature), np.float32)
+        for run in row_runs(len(self.rows.y)):
+            x = stacked(self.gram.columns, run).T
+            yield run, blas.strmm(1, scaled_root, x, side=1, lower=True, trans_a=True, overwrite_b=True)
+
+    def _groups_left_out(self, groups: Groups) -> Floats:
+        """Each row's scores from a fit without its group.
+
+        The coefficients move along  H⁻¹ Σ g x,  summed over the group, as far as is best for the other rows.
+        """
+        z = self.z.copy()
+        for output, (gradient, curvature) in enumerate(
+            zip(self.derivatives.gradient, self.gram.curvature, strict=True)
+        ):
+            typical = curvature.mean()
+            whitened = np.vstack([each for _, each in self._whitened(output, typical)])
+            pulls = (groups.members * gradient) @ whitened
+            moves = np.einsum("ij,ij->i", whitened, pulls[groups.of_row]) / typical
+            z[output] += _without_own_group(moves, gradient, curvature, groups)
+            for component, inverse in self.components.of_local(self.hessian.local_inverse):
+                nodes, weights = self.rows.placement.corners(component.grid)
+                at_nodes = component.to_nodes(inverse)[output]
+                cells = np.unique(groups.of_row * len(at_nodes) + nodes, return_inverse=True)[1]
+                pulls = np.bincount(cells.ravel(), (weights * gradient).ravel())
+                moves = (weights * at_nodes[nodes] * pulls[cells]).sum(axis=0)
+                z[output] += _without_own_group(moves, gradient, curvature, groups)
+        return z
 
     def evidence(self, chosen: Collection[Component]) -> float:
         """How far the log marginal likelihood would fall without these components.
@@ -108,6 +148,19 @@ def _without_own_row(variances: Floats, curvature: Floats) -> Floats:
     return variances / (1 - leverage)
 
 
+def _without_own_group(moves: Floats, gradient: Floats, curvature: Floats, groups: Groups) -> Floats:
+    leverage = (groups.members @ (curvature * moves**2)) / np.maximum(groups.members @ (gradient * moves), TINY)
+    return moves / (1 - np.minimum(leverage, _MOST_LEVERAGE))[groups.of_row]
+
+
+def _design_effects(rows: AdditiveRows, components: Components, derivatives: Derivatives, edf: Floats) -> Floats:
+    if rows.groups is None:
+        return np.ones(len(components.all))
+    constancy = np.array([rows.groups.constancy(each.inputs) for each in components.all])
+    of_a_mean = rows.groups.design_effect(derivatives.gradient, derivatives.noise, constancy @ edf)
+    return 1 + (of_a_mean - 1) * constancy
+
+
 def summed_loss(rows: AdditiveRows, loss: Loss, matrix: csr_array, at_nodes: Floats) -> tuple[float, Floats]:
     """A `LossFunction`, for rows whose design matrix is at hand."""
     values, gradient = loss.evaluate(rows.y, _scores(rows, matrix, at_nodes))
@@ -133,7 +186,8 @@ def fit_reml(
     for step in range(1, most_steps + 1):
         if not gram.suits(derivatives.curvature):
             gram = Gram.of(components, rows.placement, derivatives.curvature, gram)
-        penalties = dispersion / variances
+        design_effects = _design_effects(rows, components, derivatives, edf)
+        penalties = design_effects * dispersion / variances
         hessian = Hessian(gram, components.by_column(penalties))
         summed = partial(summed_loss, rows, loss, matrix)
         tolerance = NEGLIGIBLE_GAIN * dispersion
@@ -146,12 +200,19 @@ def fit_reml(
         least = 1e-7 * dispersion / derivatives.curvature.sum()
         proposed = _drawn_to_families(components, np.maximum(components.totals(coefficients**2) / edf, least), edf)
         proposed[0] = np.inf  # The intercept has no prior.
-        gain = _gain_from_moving(penalties[1:], dispersion / proposed[1:], edf[1:])
+        proposed_penalties = _design_effects(rows, components, derivatives, edf) * dispersion / proposed
+        gain = _gain_from_moving(penalties[1:], proposed_penalties[1:], edf[1:])
         if step == most_steps or (gain < _SETTLED and gram.suits(derivatives.curvature)):
             break
         variances = proposed
     fitted = [
-        replace(each, coefficients=coefficients[:, columns], variance=float(variances[index]), edf=float(edf[index]))
+        replace(
+            each,
+            coefficients=coefficients[:, columns],
+            variance=float(variances[index]),
+            design_effect=float(design_effects[index]),
+            edf=float(edf[index]),
+        )
         for index, (each, columns) in enumerate(components)
     ]
     return RemlFit(rows, stated_loss, loss, Components(fitted), z, derivatives, dispersion, gram, hessian)

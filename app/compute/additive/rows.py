@@ -1,14 +1,18 @@
 """The rows of a fit, and what the loss says of them at some scores."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from app.compute.additive.grids import Placement
-from app.compute.arrays import Floats
+from app.compute.additive.groups import Groups
+from app.compute.arrays import Floats, Ints
 from app.compute.losses import Loss
 from app.compute.quantiles import weighted_median
+
+_USUAL_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,34 @@ class AdditiveRows:
     """How many independent cases each row stands for: 1, except under frequency weights."""
     offset: Floats
     """(1 or outputs, n)."""
+    groups: Groups | None = None
+    """Those that the spec declares."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["AdditiveRows"]) -> "AdditiveRows":
+        x, y, weights, cases, offset = (
+            np.concatenate([getattr(part, name) for part in parts], axis=-1)
+            for name in ("x", "y", "weights", "cases", "offset")
+        )
+        return cls(x, y, weights, cases, offset)
+
+    def in_groups(self, codes: Ints | None, labelled: Sequence[bool]) -> "AdditiveRows":
+        """One group is no grouping, and nor is a group for each row."""
+        if codes is None or not 1 < len(np.unique(codes)) < len(codes):
+            return self
+        return replace(self, groups=Groups(codes, self.x, labelled))
+
+    def with_weights_capped(self) -> "AdditiveRows":
+        """A case that outweighs most others together would alone set the inputs' scales and the noise."""
+        of_a_case = self.weights / self.cases
+        usual = of_a_case <= np.quantile(of_a_case, _USUAL_SHARE, method="lower")
+        cap = max(self.weights[usual].sum() / 2, of_a_case[usual].max())
+        return self if of_a_case.max() <= cap else replace(self, weights=np.minimum(of_a_case, cap) * self.cases)
+
+    def take(self, rows: Ints) -> "AdditiveRows":
+        x, offset = self.x.take(rows, axis=1), self.offset.take(rows, axis=1)
+        taken = AdditiveRows(x, self.y[rows], self.weights[rows], self.cases[rows], offset)
+        return taken if self.groups is None else taken.in_groups(self.groups.of_row[rows], self.groups.labelled)
 
     @cached_property
     def placement(self) -> Placement:

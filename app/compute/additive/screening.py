@@ -33,7 +33,9 @@ class Prospect:
     """Of the prior that gives it."""
 
     @classmethod
-    def of(cls, gradient: Floats, noise: Floats, curvature: Floats, dispersion: float) -> "Prospect":
+    def of(
+        cls, gradient: Floats, noise: Floats, curvature: Floats, dispersion: float, design_effect: float
+    ) -> "Prospect":
         """From sums over the rows, for each new coefficient. The variance is the best of a range.
 
         A coefficient whose score statistic is χ², and whose prior variance is r times that of its estimate, adds
@@ -41,6 +43,8 @@ class Prospect:
         """
         if not curvature.any():
             return cls(0, 1)
+        noise = noise * design_effect
+        dispersion *= design_effect
         expected = np.maximum(dispersion * curvature, TINY)
         # The squared gradient less each row's own square. Only agreement between different rows then counts, so
         # that a lone outlier is no evidence.
@@ -73,7 +77,7 @@ def finer_components(
         squares = placement.totals(grid, np.vstack([derivatives.noise, derivatives.curvature]), squared=True)
         nodes = np.flatnonzero(sums[0] >= _LEAST_ROWS * fit.rows.cases.min())
         noise, curvature = np.split(squares[:, nodes], 2)
-        prospect = Prospect.of(sums[1:, nodes], noise, curvature, fit.dispersion)
+        prospect = Prospect.of(sums[1:, nodes], noise, curvature, fit.dispersion, fit.design_effect(inputs))
         if prospect.gain > least_gain:
             yield LocalComponent(grid=grid, nodes=nodes, variance=prospect.variance)
 
@@ -125,7 +129,8 @@ class PairScreen:
         for place in np.argsort(-statistics, kind="stable")[:_SHORTLIST]:
             first, second = sorted(pairs[place])
             block = np.s_[:, self._columns[first], self._columns[second]]
-            found[first, second] = Prospect.of(gradient[block], noise[block], curvature[block], fit.dispersion)
+            sums = gradient[block], noise[block], curvature[block]
+            found[first, second] = Prospect.of(*sums, fit.dispersion, fit.design_effect((first, second)))
         return found
 
     def _by_pair(self, values: Floats) -> Floats:

@@ -28,6 +28,7 @@ _FIRST_STEPS, _LATER_STEPS = 12, 4
 """Of REML: from nothing, and from an earlier fit."""
 _STANDARD_ERRORS = 1.5
 """By which a round must lower the leave-one-out loss."""
+_TO_CHANGE_THE_LINK = 1.0
 _WINSORISED_ROWS = 3
 _LEAST_LOCAL_EDF = 0.3
 _FLATTENED = 0.02
@@ -55,8 +56,8 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
     fit = fit_curves(rows, axes, wishes.losses[0], wishes.monotone)
     for loss in wishes.losses[1:]:
         rival = fit_curves(rows, axes, loss, wishes.monotone)
-        fall, _ = _mean_fall(_left_out_errors(fit), _left_out_errors(rival), rows)
-        if fall > 0:
+        fall, error = _mean_fall(_left_out_errors(fit), _left_out_errors(rival), rows)
+        if fall > _TO_CHANGE_THE_LINK * error:
             fit = rival
 
     screen = None
@@ -68,10 +69,7 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
 
     for _ in range(_ROUNDS):
         grown = _grown(fit, axes, wishes.monotone, screen)
-        if grown is None:
-            break
-        fall, error = _mean_fall(grown.loss.value(rows.y, fit.left_out), grown.loss.value(rows.y, grown.left_out), rows)
-        if not fall > _STANDARD_ERRORS * error:
+        if grown is None or not _is_better(grown, fit, _STANDARD_ERRORS):
             break
         fit = grown
     return _without_chance_effects(fit)
@@ -87,10 +85,20 @@ def fit_curves(rows: AdditiveRows, axes: Sequence[InputAxis], loss: Loss, monoto
         variance = min(variance, 10)
     components: list[Component] = [constant]
     for index, axis in enumerate(axes):
-        components += main_effect(axis, len(axes), variance, monotone=index in monotone)
+        # A link's exponential would make a wild prediction of a line's far end.
+        components += main_effect(axis, len(axes), variance, monotone=index in monotone, tamed=loss.link != "identity")
     fit = fit_reml(rows, loss, components, _FIRST_STEPS)
     finer = _refinements(fit, axes, monotone)
-    return fit.refit([*fit.components.all, *finer], _LATER_STEPS) if finer else fit
+    if not finer:
+        return fit
+    refined = fit.refit([*fit.components.all, *finer], _LATER_STEPS)
+    return refined if _is_better(refined, fit, standard_errors=0) else fit
+
+
+def _is_better(grown: RemlFit, fit: RemlFit, standard_errors: float) -> bool:
+    y = fit.rows.y
+    fall, error = _mean_fall(grown.loss.value(y, fit.left_out), grown.loss.value(y, grown.left_out), fit.rows)
+    return fall > standard_errors * error
 
 
 def _starting_scores(rows: AdditiveRows, loss: Loss) -> Floats:
@@ -116,11 +124,13 @@ def _mean_fall(before: Floats, after: Floats, rows: AdditiveRows) -> tuple[float
     The few largest changes are winsorised: they come from outliers, for which one Newton step is also a poor guess.
     """
     fall = np.nan_to_num(before - after)
-    ordered = np.sort(fall)
-    count = min(_WINSORISED_ROWS, len(fall) // 20)
-    fall = np.clip(fall, ordered[count], ordered[-1 - count])
+    n_cases = rows.cases.sum()
+    tail = (min(_WINSORISED_ROWS, n_cases // 20) + 0.5) / max(n_cases, 1)
+    fall = np.clip(fall, *np.quantile(fall, [tail, 1 - tail], weights=rows.cases, method="inverted_cdf"))
     mean = float(np.average(fall, weights=rows.weights))
-    return mean, float(np.linalg.norm((fall - mean) * rows.weights / np.sqrt(rows.cases)) / rows.weights.sum())
+    deviations = (fall - mean) * rows.weights
+    independent = deviations / np.sqrt(rows.cases) if rows.groups is None else rows.groups.members @ deviations
+    return mean, float(np.linalg.norm(independent) / rows.weights.sum())
 
 
 def _grown(
@@ -144,7 +154,7 @@ def _refinements(fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[i
     effects = dict.fromkeys(each.inputs for each in with_prior if set(each.inputs).isdisjoint(monotone))
     # The best of many candidates looks good by chance, which matters less once the inputs have shown some effect.
     shows_effects = sum(each.edf for each in with_prior) > len(axes)
-    least_gain = _TO_REFINE if shows_effects else np.log(3 * len(axes)) + _TO_FIND_ANY
+    least_gain = _TO_REFINE if shows_effects else np.log(3 * max(len(axes), 1)) + _TO_FIND_ANY
     return [finer for inputs in effects for finer in finer_components(fit, axes, inputs, least_gain)]
 
 

@@ -66,7 +66,7 @@ def make_candidate(
         settled = replace(settled, model=changed(settled.model, loss=settled.model.loss or "squared"))
     kind.check_terms(settled, layout, profiles, target.n_classes)
     check_levels(settled, layout, target.n_classes)
-    check_monotone(settled, layout, derived.expressions, target.n_classes)
+    check_monotone(settled, layout, derived.expressions, profiles, target.n_classes)
     if not params:
         _check_named_features(settled, layout)
     roles = [name for name in (spec.weight, spec.offset) if name and name in columns]

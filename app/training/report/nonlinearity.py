@@ -8,6 +8,7 @@ from scipy.special import chdtrc, logit
 from threadpoolctl import threadpool_limits
 
 from app.compute.additive.axes import InputAxis, InputFacts
+from app.compute.additive.copies import without_copies
 from app.compute.additive.rows import AdditiveRows, Derivatives
 from app.compute.additive.search import fit_curves
 from app.compute.arrays import TINY, Floats, Ints
@@ -38,11 +39,14 @@ def nonlinearity(fitted: Fitted, fit: Fit, n_classes: int | None) -> Iterator[No
     if loss.link == "one_vs_rest" or fitted.final.separated is not None:
         return
     rows, names = _sample(fitted, loss)
-    if not names or len(rows.y) < _LEAST_ROWS or not np.isfinite(rows.offset).all():
+    if not names or not np.isfinite(rows.offset).all():
+        return
+    rows = without_copies(rows, classifies=loss.classifies)
+    if len(rows.y) < _LEAST_ROWS:
         return
     with threadpool_limits(1, user_api="blas"), np.errstate(all="ignore"):
         bent = _bent(rows, loss)
-        gain = _gain_from_curves(replace(rows, x=rows.x[bent]), loss) if len(bent) else 0
+        gain = _gain_from_curves(rows, bent, loss) if len(bent) else 0
     if gain >= _WORTH_SAYING:
         columns = list(dict.fromkeys(names[index] for index in bent))
         message = (
@@ -64,7 +68,9 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[AdditiveRows, list[str]]:
     x = fitted.sample.dense[list(places.values())][:, order]
     scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order]))
     weights = scores.weights_or_ones
-    return AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss)), list(places)
+    rows = AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss))
+    groups = fitted.fitter.observed.groups
+    return rows.in_groups(groups[1][numbers[order]] if groups else None, [False] * len(x)), list(places)
 
 
 @np.errstate(all="ignore")
@@ -90,6 +96,9 @@ def _bent(rows: AdditiveRows, loss: Loss) -> Ints:
         # The ridge keeps rounding from counting, where an input has too few values to wave.
         variances = terms @ terms.mT + _RIDGE * np.eye(_WAVES)
         statistics += np.vecdot(totals, np.linalg.solve(variances, totals[..., None])[..., 0])
+    if rows.groups is not None:
+        of_a_mean = rows.groups.design_effect(derivatives.gradient, derivatives.noise, edf=1)
+        statistics /= [1 + (of_a_mean - 1) * rows.groups.constancy([index]) for index in range(len(rows.x))]
     first = np.argsort(-statistics, kind="stable")[:_MOST_BENT]
     return first[chdtrc(_WAVES * loss.outputs, statistics[first]) < _FALSE_ALARMS / len(rows.x)]
 
@@ -105,7 +114,9 @@ def _waves(x: Floats) -> Floats:
     return by_rank.take(ranks, axis=1).swapaxes(0, 1)
 
 
-def _gain_from_curves(rows: AdditiveRows, loss: Loss) -> float:
+def _gain_from_curves(sample: AdditiveRows, bent: Ints, loss: Loss) -> float:
+    groups = None if sample.groups is None else sample.groups.of_row
+    rows = replace(sample, x=sample.x[bent]).in_groups(groups, [False] * len(bent))
     axes = [InputAxis(index, values, rows.weights, InputFacts()) for index, values in enumerate(rows.x)]
     left_out = fit_curves(rows, axes, loss).left_out
     with_lines, with_curves = (loss.value(rows.y, z) @ rows.weights for z in (rows.offset, left_out))

@@ -80,14 +80,18 @@ def _curve(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> Non
     [values] = item.axis_values()
     x = _numbers(item.types[0], [value for value in values if value is not None])
     middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
-    known = slice(len(x))
+    has_missing = len(values) > len(x)
+    # A straight curve has a knot beyond the rows at each end, which would take most of the picture.
+    reach = int(len(x) > 4 and share[0] == share[len(x) - 1] == 0)
+    known = slice(reach, len(x) - reach)
+    x = x[known]
     ends, left_out = _ends(x, share[known])
     drawn = np.union1d(x[(x > ends[0]) & (x < ends[1])], ends)
     line, below, above = (np.interp(drawn, x, each[known]) for each in (middle, low, high))
     axes.fill_between(drawn, below, above, color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(drawn, line, color=BLUE, marker="o" if len(x) <= _FEW_VALUES else None)
     axes.axhline(0, **guide())
-    if len(values) > len(x) and share[-1]:
+    if has_missing and share[-1]:
         # An effect that was smoothed away is rounding error, with a band of no width.
         flat = high[-1] - low[-1] < 1e-6 * np.ptp(middle)
         size = "no effect" if flat else f"{number(middle[-1], 2)} ± {number((high[-1] - low[-1]) / 2, 2)}"

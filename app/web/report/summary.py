@@ -22,6 +22,15 @@ def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
 
 
 def what_was_fitted(report: ModelReport) -> str:
+    held = [
+        f"never {'lower' if direction == 'increasing' else 'higher'} for a higher “{name}”"
+        for name, direction in report.spec.monotone.items()
+    ]
+    constraints = f" Other things equal, its prediction is {', and '.join(held)}." if held else ""
+    return _kind_and_terms(report) + constraints
+
+
+def _kind_and_terms(report: ModelReport) -> str:
     spec = report.spec
     model = winning_spec(report).model.model_copy(update={"loss": report.loss})
     kind = KINDS[model.type].description(model)

@@ -145,7 +145,7 @@ def test_a_missing_value_has_its_own_effect(fit):
 
 
 def test_beyond_its_range_a_curve_is_flat_and_a_dates_goes_on(fit):
-    table = uniform(400, 1, lambda a: a)
+    table = uniform(400, 1, lambda a: a**2)
     table["y"] += np.arange(400) / 100
     table["day"] = np.datetime64("2024-01-01") + np.arange(400)
     trained = fit(table, **ADDITIVE, features=["x0", "day"])
@@ -246,7 +246,8 @@ def test_beyond_the_sample_the_coefficients_come_from_all_rows(fit, monkeypatch)
     # A fit to 2,000 rows alone is wrong by about 0.02.
     assert np.mean((predict(trained, new) - new["y"]) ** 2) < 0.005
     item = items_of(trained)["x0"]
-    assert (item.values[0], item.values[-1]) == pytest.approx((table["x0"].min(), table["x0"].max()))
+    # The first and last knots are the line's reach.
+    assert (item.values[1], item.values[-2]) == pytest.approx((table["x0"].min(), table["x0"].max()))
     assert np.dot(item.values, item.share) == pytest.approx(table["x0"].mean())
 
 

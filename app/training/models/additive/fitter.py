@@ -31,7 +31,7 @@ from app.training.models.additive.sizes import FITS_AT_ONCE
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
-from app.training.models.monotone import directions
+from app.training.models.monotone import directions, flattened, label_steps
 
 _POWER_UNDER_A_LOG_LINK = 1.25
 """Of Tweedie's variance, between that of counts and that of amounts."""
@@ -85,7 +85,8 @@ class AdditiveFitter(Fitter):
         return self._fits[index].model
 
     def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
-        waiting = [(index, TrainingRows(self.shared, index)) for index in indices if index not in self._fits]
+        groups = self.observed.groups[1] if self.observed.groups else None
+        waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices if index not in self._fits]
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
         in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
@@ -108,7 +109,8 @@ class AdditiveFitter(Fitter):
         weight, sizes = rows.total(_weighted_sizes, Lookup(list(tables.values()), len(fitted.base)))
         importances = dict(zip(tables, sizes.T / weight, strict=True))
         with threadpool_limits(1, user_api="blas"):
-            errors = fitted.std_errors()
+            errors = fitted.std_errors(tables)
+        shares = fitted.shares(tables)
         edf = fitted.edf()
         stored = []
         for inputs in sorted(tables, key=lambda inputs: -importances[inputs].mean()):
@@ -119,7 +121,7 @@ class AdditiveFitter(Fitter):
                     axes=axes,
                     effect=table.effect.tolist(),
                     std_error=_rounded(errors[inputs]),
-                    share=fitted.centring.shares[inputs].tolist(),
+                    share=shares[inputs].tolist(),
                     importance=importances[inputs].tolist(),
                     edf=edf[inputs],
                     trend=None if table.trend is None else table.trend.tolist(),
@@ -131,11 +133,13 @@ class AdditiveFitter(Fitter):
         fit.iterations = fitted.passes
         for name in ("delta", "theta") if self.spec.loss else ():
             setattr(fit, name, getattr(loss, name, None))
-        return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())})
+        notices = [flattened(self.spec, encoding.term_name(rows.terms[index])) for index in fitted.flattened]
+        return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())}, notices=notices)
 
     def _fit(self, index: int, rows: TrainingRows, sample: AdditiveRows, facts: list[InputFacts]) -> FoldFit:
         layout = self.shared.candidate.layout
-        monotone = {rows.terms.index(term): sign for term, sign in directions(self.spec, layout).items()}
+        signs = directions(self.spec, layout) | label_steps(self.spec, layout, self.shared.learned[index].levels)
+        monotone = {rows.terms.index(term): sign for term, sign in signs.items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
         fitted = fit_additive(sample, facts, wishes, None if rows.sampled_share == 1 else rows.total)
         if index == self.shared.final:

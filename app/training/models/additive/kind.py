@@ -76,7 +76,7 @@ class AdditiveKind(ModelKind):
         model = ["loss", "pairs", *(parameters_of(spec.loss.name) if spec.loss else [])]
         if spec.loss and (n_classes not in (None, 2) or spec.model.multiclass == spec.loss.default_multiclass):
             model.append("multiclass")
-        return ["inference.confidence", *(f"model.{name}" for name in model)]
+        return ["inference.confidence", "inference.cluster", *(f"model.{name}" for name in model)]
 
     def needs(self, candidate: Candidate, n_rows: int, n_classes: int | None) -> Needs:
         pairs = candidate.spec.model.pairs

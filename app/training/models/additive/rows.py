@@ -1,7 +1,7 @@
 """A fold's training rows as an additive fit takes them: a sample in memory, and sums over all the blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -47,7 +47,9 @@ class _Reading:
 
 
 class TrainingRows:
-    def __init__(self, shared: SharedDesign, index: int) -> None:
+    def __init__(self, shared: SharedDesign, index: int, groups: Ints | None) -> None:
+        """`groups` has the declared group of each row of the table."""
+        self._groups = groups
         fold = shared.folds[index]
         design = shared.design
         weight_type = shared.candidate.spec.weight_type
@@ -69,15 +71,17 @@ class TrainingRows:
         """In file order, so that it is the same however the rows lie in blocks."""
         found = [each for own in self._blocks.map(_sample, self._reading, self.sampled_share) for each in own]
         numbers, parts, lows, highs = zip(*found, strict=True)
-        order = np.argsort(np.concatenate(numbers))
-        arrays = (np.concatenate([getattr(part, field.name) for part in parts], -1) for field in fields(AdditiveRows))
+        in_table = np.concatenate(numbers)
+        order = np.argsort(in_table)
         facts = []
         for term, low, high in zip(self.terms, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):
             if term.labels:
                 facts.append(InputFacts(shares=self._levels[term.labels[0]].coding.shares))
             else:
                 facts.append(InputFacts(ends=None if np.isnan(low) else (low, high)))
-        return AdditiveRows(*(array.take(order, axis=-1) for array in arrays)), facts
+        groups = None if self._groups is None else self._groups[in_table[order]]
+        labelled = [bool(term.labels) for term in self.terms]
+        return AdditiveRows.joined(parts).take(order).in_groups(groups, labelled), facts
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(rows, *arguments)`, added up over all the training rows."""
