@@ -187,6 +187,8 @@ def _field_error(error: Mapping[str, Any]) -> tuple[str, str]:
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "string_pattern_mismatch":
         message = _PATTERNS.get(error["ctx"]["pattern"], "It is not in the form that the service gave it")
+    if error["type"] == "unexpected_keyword_argument":
+        message = "Extra inputs are not permitted"
     if not message.endswith((".", "?")):
         message += "."
     # A place starts with `body`, `query` or `path`.

@@ -1,34 +1,34 @@
 """What was learned from the training rows, as data: part of every stored model.
 
 A column gives one or more variables; terms are products of variables; each term gives one or more model columns.
+Variables and terms are plain dataclasses, since a wide table has thousands. Pydantic checks them when JSON is read.
 """
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, NonNegativeInt
 
 from app.compute.arrays import Bools
 from app.features.functions import AFTER_FILLING, DATE_PARTS, MISSING_FLAG
-from app.spec.base import FailFast, Label
+from app.spec.base import FailFast, FailFastFields, Label
 
 OTHER = "(other)"
 MISSING = "(missing)"
+_EMPTY = Field(json_schema_extra={"default": []})
+"""The OpenAPI document would not show a default that a factory makes."""
 
 
 class Stored(FailFast):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
-    @classmethod
-    def many(cls, fields: list[dict[str, Any]]) -> list[Self]:
-        """In one call, since a wide table has thousands."""
-        return TypeAdapter(list[cls]).validate_python(fields)  # type: ignore[valid-type]
 
-
-class Variable(Stored):
+@dataclass(frozen=True)
+class Variable:
     column: str
     part: Literal[*DATE_PARTS] | None = None  # type: ignore[valid-type]
     timezone: str | None = None
@@ -39,6 +39,7 @@ class Variable(Stored):
         return f"{self.part}({self.column})" if self.part else self.column
 
 
+@dataclass(frozen=True)
 class NumberVariable(Variable):
     """A missing value becomes `fill`; then values are held within `clip`."""
 
@@ -48,18 +49,19 @@ class NumberVariable(Variable):
     """Of the training rows."""
 
 
-class LabelVariable(Variable):
+@dataclass(frozen=True)
+class LabelVariable(Variable, FailFastFields):
     """Each row falls in a slot: one per level, then `(other)` if any are pooled, then `(missing)` if it is a level.
 
     The slot after those is the average. It holds whatever has no slot of its own, and stands for `shares`.
     """
 
-    levels: list[Label] = []
-    pooled: list[Label] = []
+    levels: Annotated[list[Label], _EMPTY] = field(default_factory=list)
+    pooled: Annotated[list[Label], _EMPTY] = field(default_factory=list)
     missing_level: bool = False
-    shares: list[float] = []
+    shares: Annotated[list[float], _EMPTY] = field(default_factory=list)
     """Each slot's share of the training weight."""
-    reference: int | None = Field(None, ge=0)
+    reference: NonNegativeInt | None = None
     """The slot that gets no column."""
 
     @property
@@ -72,14 +74,16 @@ class LabelVariable(Variable):
         return names
 
 
-class Factor(Stored):
-    variable: int = Field(ge=0)
+@dataclass(frozen=True, slots=True)
+class Factor:
+    variable: NonNegativeInt
     """An index into `Encoding.numbers`."""
     function: Literal[*AFTER_FILLING, MISSING_FLAG] | None = None  # type: ignore[valid-type]
-    power: int = Field(1, ge=1, le=100)
+    power: Annotated[int, Field(ge=1, le=100)] = 1
 
 
-class Term(Stored):
+@dataclass(frozen=True, slots=True)
+class Term(FailFastFields):
     factors: tuple[Factor, ...] = ()
     labels: tuple[int, ...] = ()
     """Indices into `Encoding.labels`."""

@@ -4,9 +4,8 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from app.errors import Invalid
 from app.features.encoding import Factor, Term, Variable
@@ -19,8 +18,6 @@ from app.spec.training import Preprocess
 
 Product = tuple[Atom, ...]
 _MOST_LABELS = 16
-_Key = tuple[tuple[tuple[int, str | None, int], ...], tuple[int, ...]]
-"""A term in plain tuples: each factor's variable, function and power, and then its labels."""
 
 
 @dataclass(frozen=True)
@@ -82,14 +79,14 @@ def lay_out(
             entries[text] = [builder.place_of_number(text)]
         elif text in products:
             entries[text] = [builder.place(product) for product in products[text]]
-    terms = _complete_where_needed(builder.terms(), intercept=intercept)
+    terms = _complete_where_needed(list(builder.terms), intercept=intercept)
     imputed = preprocess.missing in ("mean", "median")
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
         terms += map(Term.missing_flag, incomplete)
         width += len(incomplete)
-    numbers = Variable.many([_variable(profiles[column], part) for column, part in builder.numbers])
-    labels = Variable.many([_variable(profiles[column], part) for column, part in builder.labels])
+    numbers = [_variable(profiles[column], part) for column, part in builder.numbers]
+    labels = [_variable(profiles[column], part) for column, part in builder.labels]
     columns_of = {text: [atom.column for atom in product] for text, product in parsed.items()}
     used = list(dict.fromkeys(name for text in features for name in columns_of.get(text, [text])))
     dates = [index for (name, part), index in builder.numbers.items() if profiles[name].type == "datetime" and not part]
@@ -98,16 +95,16 @@ def lay_out(
 
 def _compact_term(product: Product, profiles: Profiles) -> PlannedTerm:
     kind = str(product[0].kind)
-    variables = tuple(Variable(**_variable(profiles[atom.column], atom.function)) for atom in product)
+    variables = tuple(_variable(profiles[atom.column], atom.function) for atom in product)
     term = COMPACT_KINDS[kind](kind, variables, tuple(profiles[atom.column].spelling.fold_case for atom in product))
     term.check(profiles)
     return term
 
 
-def _variable(profile: ColumnProfile, part: str | None) -> dict[str, Any]:
+def _variable(profile: ColumnProfile, part: str | None) -> Variable:
     # Times without a zone are held as they were written, which is by the local clock already.
     timezone = profile.spelling.timezone if part and profile.spelling.zone else None
-    return {"column": profile.name, "part": part, "timezone": timezone}
+    return Variable(profile.name, part, timezone)
 
 
 def refuse_beyond(limit: int, count: int) -> None:
@@ -124,7 +121,8 @@ class _Builder:
     def __init__(self, preprocess: Preprocess, columns: Profiles, computed: Profiles) -> None:
         self._preprocess = preprocess
         self._columns = columns
-        self._places: dict[_Key, int] = {}
+        self.terms: dict[Term, int] = {}
+        """The place of each."""
         self.profiles = {**columns, **computed}
         labelled = (name for name, profile in columns.items() if profile.type not in ("numeric", "datetime"))
         # A computed condition is the number 1 or 0.
@@ -179,8 +177,8 @@ class _Builder:
         return max(1, levels + 1 if profile.n_missing else levels)
 
     def place_of_number(self, column: str) -> int:
-        factor = self.numbers.setdefault((column, None), len(self.numbers)), None, 1
-        return self._places.setdefault(((factor,), ()), len(self._places))
+        factor = Factor(self.numbers.setdefault((column, None), len(self.numbers)))
+        return self.terms.setdefault(Term((factor,)), len(self.terms))
 
     def place(self, product: Product) -> int:
         """Of its term, among the `terms`."""
@@ -197,15 +195,8 @@ class _Builder:
             raise Invalid("invalid_term", f"A term's power must be at most {MAX_POWER}.", field="features")
         if len(set(labels)) > _MOST_LABELS:
             raise Invalid("invalid_term", f"A term may have at most {_MOST_LABELS} labels.", field="features")
-        factors = tuple((variable, function, power) for (variable, function), power in powers.items())
-        return self._places.setdefault((factors, tuple(dict.fromkeys(labels))), len(self._places))
-
-    def terms(self) -> list[Term]:
-        fields = []
-        for factors, labels in self._places:
-            named = [{"variable": index, "function": function, "power": power} for index, function, power in factors]
-            fields.append({"factors": named, "labels": labels})
-        return Term.many(fields)
+        factors = tuple(Factor(variable, function, power) for (variable, function), power in powers.items())
+        return self.terms.setdefault(Term(factors, tuple(dict.fromkeys(labels))), len(self.terms))
 
 
 def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:
@@ -222,7 +213,7 @@ def _complete_where_needed(terms: list[Term], *, intercept: bool) -> list[Term]:
         margins = _subsets(term.labels)
         spanned = [margin for margin in margins if frozenset(margin) in held]
         if term.labels and spanned != margins[:-1]:
-            coded[term] = term.model_copy(update={"complete": True, "spanned": tuple(spanned)})
+            coded[term] = replace(term, complete=True, spanned=tuple(spanned))
         held.update(map(frozenset, margins))
     return [coded.get(term, term) for term in terms]
 

@@ -21,14 +21,20 @@ def _fail_fast(schema: Any) -> None:
             _fail_fast(inner)
 
 
-class FailFast(BaseModel):
+class FailFastFields:
     """Reports only the first bad item of a list or mapping. An error takes a thousand times an item's memory."""
 
+    __slots__ = ()
+
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /) -> CoreSchema:
+    def __get_pydantic_core_schema__(cls, source: type, handler: GetCoreSchemaHandler, /) -> CoreSchema:
         schema = handler(source)
         _fail_fast(handler.resolve_ref_schema(schema))
         return schema
+
+
+class FailFast(FailFastFields, BaseModel):
+    """As a model. A dataclass that holds lists subclasses `FailFastFields` itself."""
 
 
 class Strict(FailFast):

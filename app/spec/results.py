@@ -1,12 +1,13 @@
 """What training reports about a model."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from app.compute.links import Link
 from app.errors import NoticeList
-from app.spec.base import FailFast, Label
+from app.spec.base import FailFast, FailFastFields, Label
 from app.spec.columns import ColumnType
 from app.spec.metric_values import Metrics as Metrics
 from app.spec.training import LossName, ModelType, Task, TrainingSpec
@@ -22,7 +23,9 @@ class Result(FailFast):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
-class Input(Result):
+# A wide table has thousands of the next two, so they are plain dataclasses. Pydantic checks them when JSON is read.
+@dataclass(slots=True)
+class Input(FailFastFields):
     name: str
     type: ColumnType
     levels: list[Label] | None = None
@@ -30,9 +33,10 @@ class Input(Result):
     max: float | None = None
 
 
-class Coefficient(Result):
+@dataclass(slots=True, kw_only=True)
+class Coefficient:
     term: str
-    class_: Label | None = Field(None, alias="class")
+    class_: Annotated[Label | None, Field(alias="class")] = None
     estimate: float
     standardized: float | None = None
     std_error: float | None = None
@@ -41,7 +45,9 @@ class Coefficient(Result):
     ci: tuple[float, float] | None = None
     odds_ratio: float | None = None
     vif: float | None = None
-    ratio: float | None = Field(None, description="Under a log link: exp(estimate), which multiplies the prediction.")
+    ratio: Annotated[
+        float | None, Field(description="Under a log link: exp(estimate), which multiplies the prediction.")
+    ] = None
 
 
 class Effect(Result):

@@ -61,3 +61,10 @@ def test_an_inconsistent_model(model, reason):
 def test_arrays_that_are_no_tree(fields, reason):
     with pytest.raises(ValidationError, match=reason):
         Model.model_validate(document(FOREST | {"trees": [TREE | fields]}))
+
+
+@pytest.mark.parametrize(("section", "field"), [("labels", "shares"), ("terms", "labels"), ("terms", "factors")])
+def test_a_long_list_of_bad_items_gives_one_error(section, field):
+    with pytest.raises(ValidationError) as refusal:
+        Model.model_validate(encoded(section, **{field: ["bad"] * 1000}))
+    assert refusal.value.error_count() == 1

@@ -115,7 +115,7 @@ def get_coefficients(request: Request, context: AppContext, ref: Ref) -> Respons
     items = documents.load_report_fields(context, registry.find_ready(context, ref))["coefficients"]
     if not wants_csv(request):
         return Json({"items": items})
-    fields = [field.alias or name for name, field in Coefficient.model_fields.items() if name not in ("ci", "ratio")]
+    fields = [name.removesuffix("_") for name in Coefficient.__annotations__ if name not in ("ci", "ratio")]
     rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None)), item.get("ratio")] for item in items]
     return Response(csv_bytes([[*fields, "ci_low", "ci_high", "ratio"], *rows]), media_type="text/csv")
 

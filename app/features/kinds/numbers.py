@@ -205,10 +205,10 @@ class NumberLearner:
                 fill, low, high = self._summary_in_profile(profile)
             else:
                 fill, low, high = self._summary(variable, rows)
-            fill = learned.fill[index] if index in self._incomplete else min(max(fill, low), high)
-            clip = None if learned.clip is None else tuple(learned.clip[index])
-            numbers.append({**vars(variable), "fill": fill, "clip": clip, "range": (low, high)})
-        return NumberVariable.many(numbers)
+            fill = float(learned.fill[index]) if index in self._incomplete else min(max(fill, low), high)
+            clip = None if learned.clip is None else tuple(learned.clip[index].tolist())
+            numbers.append(NumberVariable(variable.column, variable.part, variable.timezone, fill, clip, (low, high)))
+        return numbers
 
     def _summary_in_profile(self, profile: ColumnProfile) -> tuple[float, float, float]:
         assert profile.quartiles and profile.mean is not None and profile.min is not None and profile.max is not None

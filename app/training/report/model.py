@@ -50,13 +50,14 @@ def _assemble(fitted: Fitted, encoding: Encoding, description: Description) -> M
     loss = fitted.fitter.spec.loss_of(description.fit)
     train = fitted.train
     offset = experiment.observed.response.offset
-    namesakes = Counter(loosely(name) for name in plan.profiles if name not in plan.expressions)
+    loose = {name: loosely(name) for name in plan.profiles}
+    namesakes = Counter(loose[name] for name in plan.profiles if name not in plan.expressions)
 
     def schema(name: str) -> ColumnSchema:
         profile = plan.profiles[name]
         column = ColumnSchema(name=name, type=profile.type, spelling=profile.spelling)
         timezone = spec.timezone if profile.type == "datetime" and spec.timezone != UTC else None
-        return column.respelled(timezone=timezone, exact_name=namesakes[loosely(name)] > 1)
+        return column.respelled(timezone=timezone, exact_name=namesakes[loose[name]] > 1)
 
     features = fitted.fitter.shared.candidate.layout.columns
     added = [name for name in (spec.exposure, plan.offset) if name]
