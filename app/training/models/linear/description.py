@@ -174,23 +174,27 @@ def _coefficients(
     outputs, width = estimates.shape
     standardized = estimates * scaling.std[:width]
     standardized[:, 0] = estimates @ scaling.mean[:width]
-    columns = {"estimate": estimates, "standardized": standardized}
+    columns = {"standardized": standardized}
     if problem.loss.odds_ratios and (against_first or problem.loss.link != "softmax"):
         columns["odds_ratio"] = np.exp(estimates)
     if problem.loss.link == "log":
         columns["ratio"] = np.exp(estimates)
     if inference:
-        columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value", "low", "high")}
+        columns |= {name: getattr(inference, name) for name in ("std_error", "statistic", "p_value")}
         columns["vif"] = np.tile(inference.vif, (outputs, 1))
     items = []
     for output in range(1 if against_first else 0, outputs):
         label = classes[output] if classes and outputs > 1 else None
-        table = [_with_nulls(column[output, :width]) for column in columns.values()]
-        for term, *row in zip(terms, *table, strict=True):
-            values = dict(zip(columns, row, strict=True))
-            low, high = values.pop("low", None), values.pop("high", None)
-            ci = None if low is None or high is None else (low, high)
-            items.append(Coefficient(term=term, class_=label, ci=ci, **values))
+        named = zip(terms, estimates[output].tolist(), strict=True)
+        rows = [Coefficient(term=term, class_=label, estimate=estimate) for term, estimate in named]
+        for name, column in columns.items():
+            for row, value in zip(rows, _with_nulls(column[output, :width]), strict=True):
+                setattr(row, name, value)
+        if inference:
+            lows, highs = (_with_nulls(ends[output, :width]) for ends in (inference.low, inference.high))
+            for row, low, high in zip(rows, lows, highs, strict=True):
+                row.ci = None if low is None or high is None else (low, high)
+        items += rows
     return items
 
 
