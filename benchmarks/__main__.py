@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, defaults, everyday, growth, peer, scale, serving, words
+from benchmarks import additive, defaults, everyday, growth, levels, peer, scale, serving, words
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -51,6 +51,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "hinge": growth.small_hinge,
     },
     "additive": {"W12": additive.against_ebm, "large": additive.large, "served": serving.of_an_additive_model},
+    "panels": {"W14": levels.absorbed, "W15": levels.crossed, "served-label": serving.with_a_large_label},
     "words": {"W16": words.against_tf_idf, "served-text": serving.with_a_short_text, "many-texts": words.many_texts},
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},
     "scale": {

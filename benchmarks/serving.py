@@ -77,6 +77,16 @@ def with_a_short_text(run: Run) -> Iterator[Row]:
     yield _beside_the_linear_model(run, work, {"features": [*_ROW, "words(text)"]}, least=50, more=texts(5000, 15))
 
 
+def with_a_large_label(run: Run) -> Iterator[Row]:
+    count = run.scaled(100_000)
+    random = np.random.default_rng(0)
+    codes = np.arange(2 * count) % count
+    y = random.normal(size=count)[codes] + random.logistic(size=len(codes)) > 0
+    more = pa.table({"customer": np.char.add("c", codes.astype(str)), "y": y})
+    work = f"One-row /predict, 30 features and a label of {count:,} levels"
+    yield _beside_the_linear_model(run, work, {"features": [*_ROW, "random(customer)"]}, least=50, more=more)
+
+
 def _beside_the_linear_model(run: Run, work: str, changes: Json, least: float, more: pa.Table | None = None) -> Row:
     """`more` has further inputs for the changed model, and its target."""
     if not shutil.which("wrk"):

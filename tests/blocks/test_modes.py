@@ -33,6 +33,10 @@ SPECS = {
     ),
     "counts": ("counts", {"model": {"loss": "negative_binomial"}, "exposure": "b + 1", "penalty": "none"}),
     "rates": ("counts", {"model": {"loss": "tweedie"}, "exposure": "b + 1", "inference": {"cluster": "shop"}}),
+    "levels": (
+        "counts",
+        {"features": ["a", "b", "fixed(shop)", "random(day)"], "exposure": "b + 1", "inference": {"cluster": "shop"}},
+    ),
     "grid": ("multiclass", {"penalty": {"l2": 0.1}, "tune": {"grid": DEGREES}, "cv": {"nested": False, "folds": 2}}),
 }
 

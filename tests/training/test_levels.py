@@ -262,7 +262,8 @@ def test_the_default_for_a_large_label(store, joins_if_able, spec, written):
     assert bool(notices(trained, "levels_pooled")) == ("preprocess" in spec or spec.get("model") == "tree")
     assert [written in each.message for each in notices(trained, "many_levels")] == [True] * (written != "worker")
     again = table.train(trained.report.spec.model_dump(exclude_none=True))
-    assert (again.model, again.report.metrics) == (trained.model, trained.report.metrics)
+    assert again.model.model_dump() == trained.model.model_dump()
+    assert again.report.metrics == trained.report.metrics
 
 
 def test_default_folds_score_known_levels_even_of_a_cluster(fit):
@@ -293,3 +294,37 @@ def test_an_additive_model_shrinks_levels_beside_its_curves(fit):
 def test_what_cannot_be_fitted_is_refused(fit, spec, words):
     with pytest.raises(Invalid, match=words):
         fit(panel(), **{"features": ABSORBED} | spec)
+
+
+@pytest.mark.parametrize(("joins_if_able", "written"), [(0, "random(worker)"), (2, "fixed(worker)")])
+def test_a_logits_bias_in_small_levels_does_not_pass_for_confounding(fit, joins_if_able, written):
+    table = workers(joins_if_able, n_workers=1500)
+    trained = fit(table | {"y": table["y"] > 0.5}, cv="none")
+    assert trained.report.spec.features[0] == written
+
+
+def test_levels_of_one_row_each_are_not_taken_for_signal(fit):
+    trained = fit(panel() | {"row": np.arange(600)}, features=["x", "random(row)"], **UNPENALISED)
+    assert trained.report.variances[0].std == 0
+    assert figures(trained, "std_error") == pytest.approx(figures(fit(panel(), features=["x"]), "std_error"))
+
+
+def test_a_rare_outcome_keeps_its_levels_shrunk_and_warns_of_the_bias(fit):
+    table = workers(2, n_workers=4000)
+    trained = fit(table | {"y": table["y"] - table["x"] > 2.5}, cv="none")
+    assert trained.report.spec.features[0] == "random(worker)"
+    assert notices(trained, "many_levels")[0].severity == "warning"
+
+
+@pytest.mark.parametrize(
+    ("formula", "features"),
+    [
+        ("y ~ 0 + kind | firm + year", ["kind", "fixed(firm)", "fixed(year)"]),
+        ("y ~ . | firm^year + kind", ["firm", "year", "x", "w", "fixed(firm:year)", "fixed(kind)"]),
+        ("y ~ (1 | firm / year) + x", ["random(firm)", "random(firm:year)", "x"]),
+        ("y ~ x + random(firm) | year", ["x", "random(firm)", "fixed(year)"]),
+    ],
+)
+def test_the_formulas_of_fixest_and_lme4(store, formula, features):
+    plan = store(panel()).plan({"formula": formula})
+    assert (plan.request.features, plan.request.model.intercept, plan.notices) == (features, True, [])

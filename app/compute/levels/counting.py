@@ -72,6 +72,9 @@ class LevelRows:
     def level_weights(self) -> Floats:
         return self.by_level(self.weights)
 
+    def cases_by_level(self) -> Floats:
+        return self.level_weights if self.frequency else self.by_level()
+
     def without_separated(self, loss: Loss) -> "LevelRows":
         """A fixed effect would be infinite where a level's rows are all 0, all shares of 1, or all of one class."""
         if loss.separation is None:
@@ -87,7 +90,7 @@ class LevelRows:
 
     def without_singletons(self) -> "LevelRows":
         """A row that is alone in its level is fitted exactly, and says nothing of anything else."""
-        return self._without(lambda rows: (rows.level_weights if rows.frequency else rows.by_level()) == 1)
+        return self._without(lambda rows: rows.cases_by_level() == 1)
 
     def _without(self, unwanted: Callable[["LevelRows"], Bools]) -> "LevelRows":
         """Leaving out the rows of one fixed term's levels may leave another's unwanted, so this repeats."""

@@ -45,28 +45,32 @@ class LevelGram:
 
 class LevelEquations:
     def __init__(self, gram: LevelGram, added: Floats) -> None:
-        """`added` has a (K, K) block for each level. M may be singular, as with two fixed terms, if c is in its range."""
+        """`added` has a (K, K) block for each level. M may be singular, as two fixed terms make it."""
         n_levels, outputs, _ = gram.blocks.shape
         self._split = n_levels * outputs
         blocks = gram.blocks + added[:n_levels]
-        self._inverse = block_diagonal(1 / blocks if outputs == 1 else np.linalg.inv(blocks))
+        self._inverses = 1 / blocks if outputs == 1 else np.linalg.inv(blocks)
+        self.converged = True
+        """Whether every solution so far has reached its tolerance."""
         self._cross = gram.cross
-        self._eliminated = self._inverse @ gram.cross
+        if not gram.cross.shape[1]:
+            return
+        self._eliminated = block_diagonal(self._inverses) @ gram.cross
         self._onto_rest = self._eliminated.T
         self._rest = gram.rest + block_diagonal(added[n_levels:])
         own = self._rest.diagonal()
         self._pivots = np.maximum(own - (gram.cross * self._eliminated).sum(axis=0), _LEAST_PIVOT * own)[:, None]
-        self.converged = True
-        """Whether every solution so far has reached its tolerance."""
 
     def solve(self, sides: Floats, goals: Floats) -> tuple[Floats, Floats]:
         """For (unknowns, m) right-hand sides c: the solutions u, and the (m, m) products c'M⁻¹c.
 
-        Each stops when a step could add about its goal to its own product. They are taken as c'u + u'(c - Mu), whose error is the square of u's.
+        Each stops when a step could add about its goal to its own product. The products are taken as
+        c'u + u'(c - Mu), whose error is the square of u's.
         """
         first, rest = sides[: self._split], sides[self._split :]
         solutions = np.empty_like(sides)
-        solutions[: self._split] = self._inverse @ first
+        by_level = first.reshape(*self._inverses.shape[:2], -1)
+        solutions[: self._split] = np.einsum("lab,lbm->lam", self._inverses, by_level).reshape(first.shape)
         products = first.T @ solutions[: self._split]
         if not len(rest):
             return solutions, products
@@ -86,8 +90,8 @@ class LevelEquations:
         S⁻¹ is probed with vectors of random signs, among which the unknowns are shared out (Bekas, Kokiopoulou and
         Saad, 2007). That is exact where each gets a probe of its own, as all do in a small table.
         """
-        count = self._rest.shape[0]
-        diagonal = np.append(self._inverse.diagonal(), np.zeros(count))
+        count = self._cross.shape[1]
+        diagonal = np.append(self._inverses.diagonal(axis1=1, axis2=2), np.zeros(count))
         if not count:
             return diagonal
         n_probes = min(count, max(_LEAST_PROBES, _PROBE_BUDGET // (self._cross.nnz + len(diagonal))))

@@ -26,7 +26,6 @@ from app.compute.inference.support import Support, confined_directions, spread_s
 from app.compute.levels.expansion import LevelScores
 from app.compute.levels.fit import LevelFit, LevelSolver
 from app.compute.losses import Loss, make_loss
-from app.compute.penalties import Penalty
 from app.compute.problem import Problem
 from app.compute.solution import Path
 
@@ -72,10 +71,8 @@ class LevelErrors:
         plain = solver.problem
         outputs = plain.loss.outputs
         self._expansion = solver.information()
-        strengths = solver.variances.strengths
-        self._reduced = solver.reduced() if plain.loss.least_squares else solver.reduce(self._expansion, strengths)
-        nothing = np.zeros(fit.coefficients.size)
-        self._inverse = self._reduced.move(nothing, Penalty(nothing, nothing)).inverse
+        self._reduced = solver.reduced() if plain.loss.least_squares else solver.reduce(self._expansion)
+        self._inverse = self._reduced.inverse(self._reduced.hessian)
         self._found = self._dependence(plain)
         self.problem = copy(plain)
         """The same, with the dependence of its columns once the levels are taken out."""

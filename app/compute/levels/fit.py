@@ -25,6 +25,9 @@ _MOST_HALVINGS = 30
 _HUGE_LAMBDA = 1e100
 _REACH_FACTOR = 4
 _MOST_REACH = 1e9
+# Times the tolerance: the relative change at which a variance, and the loss's own parameter, have settled.
+_OF_A_VARIANCE = 1000
+_OF_A_PARAMETER = 100
 _UNRESOLVED = 1e-13
 """A change in the objective below this share of it may be rounding error."""
 _LEAST_PARAMETER = 1e-6
@@ -99,11 +102,13 @@ class LevelSolver:
         """The loss's `estimated_parameter`, if it has one."""
         self._least_parameter = 0.0
         self._estimate_parameter()
-        self.expansion = self._expand(self._reach)
+        self.expansion = self.expand(self.loss, self._reach)
         self._first_value = self.expansion.value
         # At first a level's prior counts for as much as one row.
         mean_curvature = terms.totals(self.expansion.gram.diagonal())[0] / self.rows.count
-        self.variances = Variances(terms, mean_curvature)
+        # A term with one row to each level could not be told from noise whose size is unknown.
+        repeated = terms.totals(self.rows.cases_by_level() > 1) > 0
+        self.variances = Variances(terms, mean_curvature, repeated | (not self.estimates_dispersion))
         self._reduced: Reduced | None = None
 
     def fit(self, lambda_: Floats) -> LevelFit:
@@ -113,7 +118,7 @@ class LevelSolver:
         iterations = [self._iterate(penalty)]
         while not iterations[-1].settled and len(iterations) < (self._options.max_iterations or _MOST_ITERATIONS):
             if not self.loss.least_squares:
-                self.expansion = self._expand(self._reach)
+                self.expansion = self.expand(self.loss, self._reach)
             self._reduced = None
             iterations.append(self._iterate(penalty))
         last = iterations[-1]
@@ -136,15 +141,27 @@ class LevelSolver:
 
     def reduced(self) -> Reduced:
         if self._reduced is None:
-            self._reduced = self.reduce(self.expansion, self.variances.strengths)
+            self._reduced = self.reduce(self.expansion)
         return self._reduced
 
-    def reduce(self, expansion: Expansion, strengths: Floats) -> Reduced:
-        return Reduced(expansion, self.terms, strengths, self._point.effects, self._tolerance / 10)
+    def reduce(self, expansion: Expansion) -> Reduced:
+        return Reduced(expansion, self.terms, self.variances.strengths, self._point.effects, self._tolerance / 10)
+
+    def expand(self, loss: Loss, reach: float | None) -> Expansion:
+        return expand(
+            self.blocks,
+            self.weighing,
+            loss,
+            self._scores_at(self._point),
+            self.problem.scalings[0].to_base,
+            n_first=self.terms.sizes[0],
+            reach=reach,
+            count=self.rows.count,
+        )
 
     def information(self) -> Expansion:
         """At the last fit, with the curvature that standard errors use."""
-        return self.expansion if self.loss.least_squares else self._expand(None)
+        return self.expansion if self.loss.least_squares else self.expand(self.loss, None)
 
     def scores(self, coefficients: Floats, effects: Floats) -> LevelScores:
         """`effects` are (K, L)."""
@@ -172,18 +189,6 @@ class LevelSolver:
         outputs = self.loss.outputs
         return self.scores(point.coefficients.reshape(outputs, -1), point.effects.reshape(-1, outputs).T)
 
-    def _expand(self, reach: float | None) -> Expansion:
-        return expand(
-            self.blocks,
-            self.weighing,
-            self.loss,
-            self._scores_at(self._point),
-            self.problem.scalings[0].to_base,
-            n_first=self.terms.sizes[0],
-            reach=reach,
-            count=self.rows.count,
-        )
-
     def _iterate(self, penalty: Penalty) -> _Iteration:
         """One step in everything. The expansion of least squares is exact, so it stays where it was made."""
         reduced = self.reduced()
@@ -209,7 +214,7 @@ class LevelSolver:
             target.effects,
             pearson=pearson if self.estimates_dispersion or not self.loss.has_likelihood else None,
             df=self.rows.count - rank - self.rows.fixed_parameters(),
-            tolerance=np.sqrt(self._tolerance) / 10,
+            tolerance=_OF_A_VARIANCE * self._tolerance,
         )
         step = Step(max(objective - gain, 0) / self.weight, optimality)
         return _Iteration(reached, step, rank, settled, reduced.equations.converged)
@@ -242,7 +247,7 @@ class LevelSolver:
             self._least_parameter = _LEAST_PARAMETER * (estimate or 1)
         earlier, self.parameter = self.parameter, max(estimate, self._least_parameter)
         self.loss = self.problem.loss.with_estimate(self.parameter)
-        return earlier is not None and abs(np.log(self.parameter / earlier)) <= 100 * self._tolerance
+        return earlier is not None and abs(np.log(self.parameter / earlier)) <= _OF_A_PARAMETER * self._tolerance
 
     def _centred(self, point: _Point) -> tuple[Floats, Floats]:
         """A fixed term's average goes to the intercept. A random term's effects are about their prior mean already."""

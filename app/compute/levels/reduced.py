@@ -62,15 +62,15 @@ class Reduced:
             linear = self.hessian @ coefficients - self.gradient
             target = minimise_quadratic(self.hessian, linear, penalty.l1, penalty.l2, coefficients, 0)
             kept = (target != 0) | (penalty.l1 == 0)
-            inverse = self._inverse(hessian * np.outer(kept, kept))
+            inverse = self.inverse(hessian * np.outer(kept, kept))
             change = target - coefficients
         else:
-            inverse = self._inverse(hessian)
+            inverse = self.inverse(hessian)
             change = -inverse @ (self.gradient + penalty.l2 * coefficients)
         gain = self._level_gain - change @ (self.gradient + self.hessian @ change / 2)
         return Move(change, self._level_move - self.loadings @ change, float(gain), inverse)
 
-    def _inverse(self, hessian: Floats) -> Floats:
+    def inverse(self, hessian: Floats) -> Floats:
         """The pseudo-inverse, which leaves at 0 what the levels swallow."""
         used = np.ix_(*[hessian.diagonal() > 0] * 2)
         values, vectors = np.linalg.eigh(hessian[used])

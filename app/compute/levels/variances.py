@@ -11,7 +11,7 @@ the average information for a Hessian (Gilmour, Thompson and Cullis, 1995).
 
 import numpy as np
 
-from app.compute.arrays import TINY, Floats
+from app.compute.arrays import TINY, Bools, Floats
 from app.compute.levels.counting import LevelTerms
 from app.compute.levels.reduced import Move, Reduced
 
@@ -20,15 +20,18 @@ _MOST_FACTOR = 10
 _INFORMATION_ERROR = 1e-6
 _NO_EFFECT = 1e-8
 """Degrees of freedom at which a falling variance counts as 0."""
+_STRONGEST = 1e15
 _WEAKEST = 1e-9
 """Of a strength, beside its first value. Less, and the intercept could not be told from the levels."""
 
 
 class Variances:
-    def __init__(self, terms: LevelTerms, first_strength: float) -> None:
+    def __init__(self, terms: LevelTerms, first_strength: float, estimable: Bools) -> None:
+        """A random term that is not `estimable` gets no variance."""
         self._terms = terms
         self._weakest = _WEAKEST * first_strength
-        self.strengths = terms.random * first_strength
+        self._estimated = terms.random & estimable
+        self.strengths = terms.random * first_strength * np.where(estimable, 1, _STRONGEST)
         self.dispersion = 1.0
         self.edf = np.zeros(len(terms.sizes))
         """Of each random term, and 0 for a fixed one."""
@@ -53,13 +56,13 @@ class Variances:
             return True
         loadings = reduced.loadings
         inverse_diagonal = reduced.equations.inverse_diagonal() + np.vecdot(loadings @ move.inverse, loadings)
-        self.edf = terms.random * terms.totals(1 - reduced.shrinkage * inverse_diagonal).clip(0)
+        self.edf = self._estimated * terms.totals(1 - reduced.shrinkage * inverse_diagonal).clip(0)
         pulls = reduced.shrinkage * effects
         sizes = terms.totals(pulls * effects) / self.dispersion
         scores = sizes - self.edf
         at_zero = (scores <= 0) & (self.edf < _NO_EFFECT)
         unbounded = (scores >= 0) & (self.strengths <= self._weakest)
-        free = np.flatnonzero(terms.random & ~at_zero & ~unbounded)
+        free = np.flatnonzero(self._estimated & ~at_zero & ~unbounded)
         if not len(free):
             return True
 

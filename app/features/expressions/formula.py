@@ -66,7 +66,10 @@ class _Formula:
         products = sorted(self._sum(), key=len)
         if self._parser.take("|"):
             self._absorbing = True
-            products += self._wrapped("fixed")
+            absorbed = self._wrapped("fixed")
+            products += absorbed
+            # They span the intercept, so labels keep their reference levels, as in fixest.
+            self._expanded.intercept |= bool(absorbed)
         self._close("")
         expanded = self._expanded
         if expanded.has_dot:

@@ -97,6 +97,7 @@ def _page(
         per_class=_per_class(report),
         plots=plots,
         effects=_effects(report),
+        variances=Table(["Term", "Standard deviation"], [[one.term, _cell(one.std)] for one in report.variances]),
         words=words,
         coefficients=_coefficients(report),
         rules=(report.rules or [])[:_MAX_RULES],

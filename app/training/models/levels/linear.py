@@ -9,7 +9,7 @@ from app.compute.arrays import Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.inference.precisions import sample_of
 from app.compute.levels.fit import LevelFit, LevelSolver
-from app.compute.levels.hausman import shrinking_misleads
+from app.compute.levels.hausman import can_absorb, shrinking_misleads
 from app.compute.links import Link
 from app.compute.losses import Loss
 from app.compute.problem import Problem
@@ -105,15 +105,19 @@ class LinearLevelsFitter(Fitter):
         self._final = solver, fit
         return FoldFit(index, point, self._model(index, [fit]), fit.converged, separated)
 
-    def better_absorbed(self, terms: list[LevelTerm]) -> list[LevelTerm]:
-        """Those of some random terms that should be fixed. The lambdas must be `UNPENALISED`."""
+    def misleading(self, terms: list[LevelTerm]) -> dict[LevelTerm, bool]:
+        """Those of some random terms that bias a coefficient, each with whether it can be fixed instead.
+
+        The lambdas must be `UNPENALISED`.
+        """
         index = len(self.shared.folds) - 1
         separated, options = self._prepared(index, 0, self._options)
         if separated is not None:
-            return []
+            return {}
         solver = self._solver(index, options)
         fit = solver.fit(np.zeros(2))
-        return [term for term in terms if shrinking_misleads(solver, fit, self._levels.order.index(term))]
+        places = {term: self._levels.order.index(term) for term in terms}
+        return {term: can_absorb(solver, at) for term, at in places.items() if shrinking_misleads(solver, fit, at)}
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         return describe_with_levels(self, final, self._levels, *self._final, encoding, calibration)

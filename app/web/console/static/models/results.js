@@ -36,10 +36,11 @@ export function metricsTable(metrics, titles = ROW_SETS) {
   return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
 }
 
-/** Whichever it has of effects, coefficients and rules. */
+/** Whichever it has of effects, variances, coefficients and rules. */
 export function termsOf(model) {
   return [
     model.effects?.length > 0 && effectsOf(model),
+    model.variances?.length > 0 && variancesOf(model),
     model.coefficients.length > 0 && coefficientsOf(model),
     model.rules && rulesOf(model),
   ];
@@ -49,6 +50,14 @@ function coefficientsOf(model) {
   const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
   const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark)];
   return [...heading, coefficientsTable(model), references(model)];
+}
+
+function variancesOf({ variances }) {
+  const columns = [
+    { title: "Term", cell: (one) => one.term },
+    { title: "Standard deviation", numeric: true, cell: (one) => number(one.std) },
+  ];
+  return [element("h2", {}, "Spread of the levels"), table("Spread of the levels", columns, variances)];
 }
 
 function rulesOf(model) {
