@@ -29,6 +29,7 @@ from app.spec.results import (
     MetricSets,
     Params,
     PathReport,
+    Variance,
 )
 from app.spec.training import LossName, ModelType, Task
 
@@ -59,6 +60,7 @@ class ModelReply(ModelSummary):
     loss: LossName | None = None
     coefficients: list[Coefficient] = []
     effects: list[Effect] = Field([], description="Curves, pairs and terms such as `words()`, strongest first.")
+    variances: list[Variance] = []
     reference_levels: dict[str, Label] = Field({}, description="The level that each label's coefficients are against.")
     reference_class: Label | None = Field(None, description="The class that the coefficients are against.")
     tests: list[JointTest] | None = Field(None, description="For a fit that has standard errors.")

@@ -116,8 +116,9 @@ class LevelEffects(CompactTerm):
         for variable, labels, fold_case in zip(self.variables, self.labels, self.fold_case, strict=True):
             distinct = dict.fromkeys(labels)
             levels = [label for label in distinct if label is not None]
-            fields = {"levels": levels, "missing_level": None in distinct, "shares": [0] * len(distinct)}
-            slot_maps.append(SlotMap.of(LabelVariable(**vars(variable), **fields), fold_case=fold_case))
+            shares = [0.0] * len(distinct)
+            label = LabelVariable(**vars(variable), levels=levels, missing_level=None in distinct, shares=shares)
+            slot_maps.append(SlotMap.of(label, fold_case=fold_case))
         return slot_maps
 
     @cached_property
