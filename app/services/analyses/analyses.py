@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 import sqlalchemy as sa
@@ -19,11 +19,13 @@ from app.services.models import documents, registry
 from app.services.models.scores import COVARIANCE_FILE, locate_scores
 from app.services.training.job import job_budget
 from app.spec.analyses import AnalysisRequest, DriftRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
+from app.spec.analysis_results import DrawableResult
 from app.store.ids import new_id
 from app.store.tables import analyses
 
 _SHOWN = ("model", "type", "dataset")
 _REQUEST: TypeAdapter[AnalysisRequest] = TypeAdapter(AnalysisRequest)
+_RESULTS = {result.model_fields["type"].default: result for result in get_args(DrawableResult)}
 
 
 def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: lifecycle.Idempotency | None) -> str:
@@ -106,6 +108,23 @@ def show(context: Context, analysis: str) -> records.View:
 def list_analyses(context: Context, ref: str, paging: records.Paging) -> dict[str, Any]:
     query = records.select(analyses, *_SHOWN, "request", "result").filter_by(model=registry.find_id(context, ref))
     return records.page(context, query, paging, _fields)
+
+
+def drawable_results(context: Context, model: registry.ReadyModel, analysis: str | None) -> dict[str, DrawableResult]:
+    """By type: the newest result of each, or only that of `analysis`."""
+    of_model = analyses.c.model == model.id
+    with context.database.read() as connection:
+        if analysis is None:
+            newest = sa.select(sa.func.max(analyses.c.id)).where(of_model, analyses.c.status == "ready")
+            wanted: sa.ColumnElement[bool] = analyses.c.id.in_(newest.group_by(analyses.c.type))
+        else:
+            wanted = analyses.c.id == analysis
+        rows = connection.execute(records.select(analyses, "type", "result").where(of_model, wanted)).all()
+    if analysis is not None:
+        if not rows:
+            raise records.not_found("analysis of this model with the id", analysis)
+        records.require_ready("analysis", rows[0])
+    return {row.type: _RESULTS[row.type].model_validate_json(row.result) for row in rows if row.type in _RESULTS}
 
 
 def cancel(context: Context, analysis: str) -> records.View:

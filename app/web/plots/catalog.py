@@ -11,7 +11,7 @@ import numpy as np
 from app.compute.metrics.summary import tunable
 from app.errors import Invalid, NotFound, suggest
 from app.features.encoding import spell
-from app.services.analyses.results import drawable_results
+from app.services.analyses.analyses import drawable_results
 from app.services.context import Context
 from app.services.evaluation.effects import effects_of
 from app.services.evaluation.fitted_curve import fitted_curve, has_fitted_curve
