@@ -10,10 +10,12 @@ from app.errors import Invalid
 from app.features.kinds.compact import CompactTerm, PlannedTerm
 from app.features.kinds.registry import COMPACT_KINDS
 from app.features.variables import ABSENT, UNSEEN, SlotMap, labels_of
+from app.scoring.effects.listed import listed_effects
 from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel, Prediction
 from app.scoring.validation import check_model
 from app.scoring.what_if import WhatIf
+from app.spec.effects import EffectItem
 from app.spec.prediction import PredictOptions
 from tests.simulated import FEATURES, messy
 
@@ -37,7 +39,9 @@ class Bonus(CompactTerm):
         return np.flatnonzero(self.slots(frame) == ABSENT), np.flatnonzero(self.slots(frame) == UNSEEN)
 
     def effect_items(self, classes, page):
-        return []
+        axis = {"axes": ["shop"], "inputs": ["shop"], "types": ["categorical"], "values": list(self.amounts)[page]}
+        effect = [amount - self.means[0] for amount in self.amounts.values()][page]
+        return [EffectItem(term=self.name, importance=1, edf=None, effect=effect, share=None, **axis)]
 
     def check(self, n_outputs):
         if not self.amounts:
@@ -90,6 +94,7 @@ def test_it_is_scored_explained_screened_and_checked(fit, store, kind):
     amounts = np.array([{"s1": 1, "s2": 3}.get(shop, 0) for shop in messy()["shop"]])
     assert rows.score(after)[1].predicted - rows.score(before)[1].predicted == pytest.approx(amounts[::-1] - amounts)
 
+    assert "bonus(shop)" in [effect.term for effect in listed_effects(model)]
     check_model(model, 1000)
     with pytest.raises(Invalid, match="a bonus needs amounts"):
         check_model(with_bonus(plain, {}), 1000)

@@ -37,7 +37,7 @@ class CompactTerm(Stored, ABC):
 
     @abstractmethod
     def effect_items(self, classes: list[Label] | None, page: slice) -> list[EffectItem]:
-        """Some of its effects, less `means`, for each output."""
+        """An item for each output, with a page of its effects less `means`. An empty page still has the importance."""
 
     @abstractmethod
     def check(self, n_outputs: int) -> None:
