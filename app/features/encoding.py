@@ -65,13 +65,17 @@ class LabelVariable(Variable, FailFastFields):
     """The slot that gets no column."""
 
     @property
-    def slot_names(self) -> list[str]:
-        names = list(map(spell, self.levels))
+    def slots(self) -> list[Label]:
+        slots = list(self.levels)
         if self.pooled:
-            names.append(OTHER)
+            slots.append(OTHER)
         if self.missing_level:
-            names.append(MISSING)
-        return names
+            slots.append(MISSING)
+        return slots
+
+    @property
+    def slot_names(self) -> list[str]:
+        return list(map(spell, self.slots))
 
 
 @dataclass(frozen=True, slots=True)

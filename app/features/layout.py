@@ -70,7 +70,8 @@ def lay_out(
     if preprocess.interactions:
         for first, second in itertools.combinations(singles, 2):
             products.setdefault(f"{first}:{second}", [(singles[first], singles[second])])
-    width = len(plain) + sum(math.prod(map(builder.level_count, each)) for own in products.values() for each in own)
+    expanded = itertools.chain.from_iterable(products.values())
+    width = len(plain) + sum(math.prod(map(builder.level_count, product)) for product in expanded)
     refuse_beyond(max_terms, width)
 
     entries = {}
@@ -136,7 +137,8 @@ class _Builder:
         """The features that name a column of numbers, and give one term, which is that column."""
         if self._preprocess.degree > 1 or self._preprocess.interactions:
             return set()
-        return {name for name in (self._columns.keys() & features) - self._labelled if not self.profiles[name].is_flag}
+        numbers = (name for name in features if name in self._columns and name not in self._labelled)
+        return {name for name in numbers if not self._columns[name].is_flag}
 
     def is_label(self, atom: Atom) -> bool:
         if atom.function in DATE_PARTS:

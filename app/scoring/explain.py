@@ -35,8 +35,8 @@ class Explainer:
         bases, effects = self._effects(encoded, outputs)
         for term in self._compact:
             means = np.array(term.means)[outputs]
-            own = term.effects(encoded.variables.frame)[outputs, np.arange(len(outputs))]
-            bases, effects = bases + means, np.vstack([effects, own - means])
+            effect = term.effects(encoded.variables.frame)[outputs, np.arange(len(outputs))]
+            bases, effects = bases + means, np.vstack([effects, effect - means])
         contributions = self._shares @ effects
         if offset is not None:
             contributions[self._offset] += offset / len(self._offset)

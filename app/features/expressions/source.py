@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from numpy.typing import NDArray
@@ -18,7 +19,7 @@ Expressions = Mapping[str, Expression]
 def inputs_behind(names: Iterable[str], expressions: Expressions) -> list[str]:
     """The table's own columns that these are, or are computed from."""
     inputs = (expressions[name].inputs if name in expressions else [name] for name in names)
-    return list(dict.fromkeys(name for own in inputs for name in own))
+    return list(dict.fromkeys(chain.from_iterable(inputs)))
 
 
 def with_computed(frame: Frame, expressions: Expressions) -> Frame:

@@ -56,10 +56,10 @@ class Coding:
     def term_map(self) -> _TermMap:
         """With a column for every slot, the reference included."""
         count = len(self.shares)
-        own, average = np.flatnonzero(self.slots < count), np.flatnonzero(self.slots >= count)
-        rows = np.concatenate([own, np.repeat(average, count)])
-        columns = np.concatenate([self.slots[own], np.tile(np.arange(count), len(average))])
-        values = np.concatenate([np.ones(len(own)), np.tile(self.shares, len(average))])
+        fitted, average = np.flatnonzero(self.slots < count), np.flatnonzero(self.slots >= count)
+        rows = np.concatenate([fitted, np.repeat(average, count)])
+        columns = np.concatenate([self.slots[fitted], np.tile(np.arange(count), len(average))])
+        values = np.concatenate([np.ones(len(fitted)), np.tile(self.shares, len(average))])
         return _TermMap(rows, columns, values, len(self.slots), count)
 
 
@@ -131,9 +131,9 @@ class LabelColumns(Columns[Coded]):
 
 
 def _term_map(term: Term, codings: Sequence[Coding]) -> _TermMap:
-    own = [codings[index] for index in term.labels]
-    kept = term.kept([len(coding.shares) for coding in own], [coding.reference for coding in own])
-    return reduce(_TermMap.kronecker, (coding.term_map() for coding in own)).keeping(kept)
+    of_term = [codings[index] for index in term.labels]
+    kept = term.kept([len(coding.shares) for coding in of_term], [coding.reference for coding in of_term])
+    return reduce(_TermMap.kronecker, (coding.term_map() for coding in of_term)).keeping(kept)
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ def _levels(
 
 def shared_slots(folds: Sequence[Levels]) -> tuple[SlotMap, list[Coding]]:
     """One slot for all levels that every fold treats alike, and each fold's coding of those slots."""
-    treatments, slots = np.unique([fold.coding.slots for fold in folds], axis=1, return_inverse=True)
-    *known, missing = slots.tolist()
+    treatments, shared = np.unique([fold.coding.slots for fold in folds], axis=1, return_inverse=True)
+    *known, missing = shared.tolist()
     slot_map = SlotMap(dict(zip(folds[0].names, known, strict=True)), missing, treatments.shape[1])
-    return slot_map, [replace(fold.coding, slots=own) for fold, own in zip(folds, treatments, strict=True)]
+    return slot_map, [replace(fold.coding, slots=slots) for fold, slots in zip(folds, treatments, strict=True)]

@@ -66,13 +66,13 @@ class NumberColumns(Columns[Dense]):
 
     def column_map(self, fold: int) -> ColumnMap:
         """Base columns hold the first fold's fills. Each other fold adds its difference times the missing flag."""
-        own = np.arange(self._n_listed)
+        listed = np.arange(self._n_listed)
         filled, flags, differences = self._fill_differences
         return ColumnMap(
-            np.append(1 + own, flags),
-            np.append(own, filled),
-            np.append(np.ones(len(own)), differences[:, fold]),
-            np.ones(len(own), int),
+            np.append(1 + listed, flags),
+            np.append(listed, filled),
+            np.append(np.ones(len(listed)), differences[:, fold]),
+            np.ones(len(listed), int),
         )
 
     @cached_property

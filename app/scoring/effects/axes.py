@@ -19,7 +19,7 @@ class TableAxis:
 
     @classmethod
     def of_label(cls, label: LabelVariable) -> "TableAxis":
-        return cls("categorical", [*label.levels, *label.slot_names[len(label.levels) :]])
+        return cls("categorical", [*label.slots])
 
     @classmethod
     def of_number(cls, knots: Floats, *, dated: bool, missing: bool) -> "TableAxis":

@@ -81,7 +81,7 @@ class Linear(LinkedPredictor):
 
         def effects(encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
             kinds = zip(columns.encoder.kinds, encoded.groups, coefficients, strict=True)
-            found = np.vstack([kind.effects(group, own, outputs) for kind, group, own in kinds])
+            found = np.vstack([kind.effects(group, of_kind, outputs) for kind, group, of_kind in kinds])
             return bases[outputs], found - term_means[outputs].T
 
         return effects
@@ -127,7 +127,7 @@ class Linear(LinkedPredictor):
         kinds = list(zip(variables.columns.encoder.kinds, self._base_coefficients(variables.columns), strict=True))
         scores = []
         for output in range(len(self.intercepts)):
-            parts = [part for kind, own in kinds for part in kind.sql(own[output].tolist(), variables)]
+            parts = [part for kind, of_kind in kinds for part in kind.sql(of_kind[output].tolist(), variables)]
             scores.append(self.finished_sql(parts, variables, output))
         return scores
 

@@ -85,7 +85,7 @@ def _sampled(scores: Scores, share: float) -> Scores:
 def _complete(rows: Scores, model: Model, plan: Plan, source: Source) -> Scores:
     """A row that lacks an input gets a wider interval of its own, so its error should not widen the others'."""
     complete = np.ones(len(rows.actual), bool)
-    for name in {variable.column for variable in [*model.encoding.numbers, *model.encoding.labels]}:
+    for name in dict.fromkeys(variable.column for variable in [*model.encoding.numbers, *model.encoding.labels]):
         if plan.profiles[name].n_missing:
             complete &= ~is_missing(source.column(name))[rows.rows]
     enough = np.count_nonzero(complete) >= min(_ENOUGH_COMPLETE_ROWS, len(complete) / 2)

@@ -13,7 +13,7 @@ from app.features.learning import Learner
 from app.scoring.model import Model
 from app.spec.columns import ColumnSchema, Profiles, loosely
 from app.spec.results import Input
-from app.spec.training import UTC, Costs
+from app.spec.training import Costs
 from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.data.designs import SharedDesign
@@ -56,8 +56,7 @@ def _assemble(fitted: Fitted, encoding: Encoding, description: Description) -> M
     def schema(name: str) -> ColumnSchema:
         profile = plan.profiles[name]
         column = ColumnSchema(name=name, type=profile.type, spelling=profile.spelling)
-        timezone = spec.timezone if profile.type == "datetime" and spec.timezone != UTC else None
-        return column.respelled(timezone=timezone, exact_name=namesakes[loose[name]] > 1)
+        return column.respelled(exact_name=True) if namesakes[loose[name]] > 1 else column
 
     features = fitted.fitter.shared.candidate.layout.columns
     added = [name for name in (spec.exposure, plan.offset) if name]

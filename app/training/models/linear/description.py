@@ -154,7 +154,7 @@ def _reference_levels(encoding: Encoding) -> dict[str, Label]:
     """Without an intercept a label may have a column for each level, and so no reference."""
     against = {index for term in encoding.terms if term.spanned or not term.complete for index in term.labels}
     return {
-        variable.name: [*variable.levels, *variable.slot_names[len(variable.levels) :]][variable.reference]
+        variable.name: variable.slots[variable.reference]
         for index, variable in enumerate(encoding.labels)
         if variable.reference is not None and index in against
     }
