@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import Bools, Floats, Ints
@@ -110,7 +111,7 @@ class Problem:
         train = self.folds[fold].train
         capacity = int(self.design.cell_rows[train].sum())
         columns: Floats = np.empty((from_base.shape[0], capacity))
-        vectors = np.empty((4, capacity))
+        vectors = []
         filled = 0
         for block_columns, block_vectors in self.design.blocks.map(_training_rows, train, from_base):
             count = block_columns.shape[1]
@@ -118,16 +119,14 @@ class Problem:
                 columns = block_columns  # Saves a copy.
             else:
                 columns[:, filled : filled + count] = block_columns
-            vectors[:, filled : filled + count] = block_vectors
+            vectors.append(block_vectors)
             filled += count
-        y, weights, offset, numbers = vectors[:, :filled]
+        y, weights, offset, numbers = (np.concatenate(each, axis=-1) for each in zip(*vectors, strict=True))
         if (class_weights := self.folds[fold].class_weights) is not None:
             weights = weights * class_weights[y.astype(int)]
         if self.positive is not None:
             y = (y == self.positive).astype(float)
-        return FoldRows(
-            np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers.astype(int)
-        )
+        return FoldRows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers)
 
     def column_sums(self, fold: int, rows: FoldRows, values: Floats) -> Floats:
         """(m, n) values for `rows` times all the fold's columns, giving (m, P), without forming those columns."""
@@ -144,7 +143,7 @@ class Problem:
         blocks = MemoryBlocks([DesignBlock([columns], rows.y, rows.weights, rows.offset, bounds, np.arange(n_rows))])
         zeros, ones = np.zeros(size), np.ones(size)
         constant = np.eye(1, size)[0]
-        y_shift = float(rows.weights @ (rows.y - rows.offset))
+        y_shift = float(np.mean((rows.y - rows.offset) @ rows.weights))
         identity = csc_array((free.astype(float), np.arange(size), np.arange(size + 1)), (size, size))
 
         other = copy(self)
@@ -171,13 +170,13 @@ class Problem:
         return scalings
 
 
-def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tuple[Floats, Floats]:
-    """The standardised columns, and a stack of the other fields of `FoldRows`."""
+def _training_rows(block: DesignBlock, train: Bools, from_base: csr_array) -> tuple[Floats, list[NDArray[Any]]]:
+    """The standardised columns, and the other fields of `FoldRows`."""
     weights = weights_of(block)
     keep = np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights > 0))
     columns = products.combined(block, from_base, keep)
     offset = np.zeros(len(block.y)) if block.offset is None else block.offset
-    return columns, np.stack([block.y[keep], weights[keep], offset[keep], block.rows[keep]])
+    return columns, [block.y[keep].astype(float), weights[keep], offset[..., keep], block.rows[keep].astype(int)]
 
 
 def _column_sums(block: DesignBlock, by_number: Floats) -> Floats:

@@ -148,7 +148,9 @@ def _block_grams(block: DesignBlock, y_shift: float, cells: range) -> tuple[_Gra
     for cell, piece in _cells(block):
         if cell not in cells:
             continue
-        target = (piece.y if piece.offset is None else piece.y - piece.offset) - float(y_shift)
+        # Only least squares reads the target's sums, and it has no offset for each class.
+        offset = 0 if piece.offset is None or piece.offset.ndim > 1 else piece.offset
+        target = piece.y - offset - float(y_shift)
         weighted = target if piece.weights is None else target * piece.weights
         gram = grams[cell] = np.empty((block.width + 1, block.width + 1))
         gram[:-1, :-1] = products.gram(piece, piece.weights)

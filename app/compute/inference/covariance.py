@@ -83,7 +83,7 @@ class Estimate:
         """Each row's s (m, n) and I (m, m, n)."""
         loss = self.loss
         if loss.link == "softmax":
-            shares = class_shares(products.scores(piece, self.base))
+            shares = class_shares(piece, self.base)
             return (shares - loss.response(piece.y))[1:], class_information(shares)
         y = piece.y if self.positive is None else (piece.y == self.positive).astype(float)
         z = products.scores_with_offset(piece, self.base)
@@ -150,9 +150,13 @@ def leans_on(directions: Floats, combinations: Floats) -> Bools:
     return np.square(directions.T @ combinations).sum(axis=0) > _MATTERS * np.square(combinations).sum(axis=0)
 
 
-def class_shares(against_first: Floats) -> Floats:
-    """(m + 1, n) probabilities, from the (m, n) scores of the later classes."""
-    return softmax(np.vstack([np.zeros(against_first.shape[1]), against_first]))
+def class_shares(piece: DesignBlock, against_first: Floats) -> Floats:
+    """(m + 1, n) probabilities, from the (m, q) coefficients of the later classes."""
+    z = np.vstack([np.zeros(len(piece.y)), products.scores(piece, against_first)])
+    if piece.offset is not None:
+        # Of two classes, the offset is the second's.
+        z[1 if len(z) == 2 else 0 :] += piece.offset
+    return softmax(z)
 
 
 def class_information(shares: Floats) -> Floats:

@@ -242,7 +242,7 @@ def _loss_sums(block: DesignBlock, train: Bools, loss: Loss, scores: Scoring) ->
         total += float(loss.value(piece.y, scores(piece)) @ weights)
         response += loss.response(piece.y) @ weights
         if piece.offset is not None:
-            offset += float(piece.offset @ weights)
+            offset += float(np.mean(piece.offset @ weights))
     return weight, total, response, offset
 
 

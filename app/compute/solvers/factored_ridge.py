@@ -17,7 +17,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.sparse import csr_array
 
 from app.compute.arrays import Floats, Ints
@@ -27,14 +27,16 @@ from app.compute.losses import Loss
 N_FOLDS = 5
 _CONSTANT_VARIANCE = 1.0
 _PATH_STEP = 4
-_LEAST_PENALTY = 0.01
-"""In units of a row's mean curvature, for rows of length 1."""
-_MOST_FACTOR = 3.0
-_WORTHWHILE = 0.03
-"""The path ends at a step that improves on neither the loss nor the gain so far by this share."""
-_EXPLAINED = 0.995
-"""The share of the loss beyond which a weaker penalty only makes certain scores more so."""
-_TOLERANCE = 0.01
+_LEAST_STRENGTH = 0.01
+"""A strength is a penalty over a row's mean curvature. Rows have a length of about 1."""
+_ALWAYS_TRIED = 8
+"""Above this strength, rare columns are shrunk too far to show what they are worth."""
+_MOST_FACTOR = {"classification": 3.0, "regression": 1.25}
+"""A number can be overshot, as it would be for any row that is like a training row."""
+_ENOUGH_FACTOR = 1.2
+"""A smaller one means that the penalty is weak enough."""
+_WORTHWHILE = 0.01
+_TOLERANCE = 0.03
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 _MEMORY = 5
@@ -74,6 +76,15 @@ class RidgeFit:
     """(K, n): each row's score from the fold that did not see it, less `constant`."""
 
 
+class _Relaxation(NamedTuple):
+    """The held-out scores do best times `factor`, plus `shift`."""
+
+    loss: float
+    """As a share of the loss without them."""
+    factor: float
+    shift: Floats
+
+
 class _Step(NamedTuple):
     """Both are (2, K, n), as every vector of coefficients is here: its `a`, and its scores."""
 
@@ -84,55 +95,67 @@ class _Step(NamedTuple):
 
 def fit_ridge(rows: RidgeRows, loss: Loss) -> RidgeFit | None:
     """None unless the columns lower the held-out loss by more than chance would."""
-    without = rows.weights * loss.value(rows.y, rows.offset)
     best = None
     least = np.inf
-    for mean_a, held_out in _path(rows, loss):
-        factor, total = _best_factor(rows, loss, held_out)
-        improvement = least - total
-        if improvement > 0:
-            best, least = (factor * mean_a, factor * held_out), total
-        gain = without.sum() - least
-        if improvement <= _WORTHWHILE * min(gain, least) or gain > _EXPLAINED * without.sum():
+    for strength, mean_a, held_out in _path(rows, loss):
+        relaxed = _relax(rows, loss, held_out)
+        is_too_timid = relaxed.factor > _ENOUGH_FACTOR and relaxed.loss < (1 - _WORTHWHILE) * least
+        if relaxed.loss < least:
+            least = relaxed.loss
+            best = relaxed.factor * mean_a, relaxed.factor * held_out, relaxed.shift
+        if strength < _ALWAYS_TRIED and not is_too_timid:
             break
     if best is None:
         return None
-    a, held_out = best
-    gains = without - rows.weights * loss.value(rows.y, rows.offset + held_out)
+    a, held_out, shift = best
+    with_columns = rows.offset + held_out + shift[:, None]
+    gains = rows.weights * (loss.value(rows.y, rows.offset) - loss.value(rows.y, with_columns))
     # A gain of one standard error is a slope of two, since fitting the factor takes back half.
     if gains.sum() <= gains.std() * np.sqrt(len(gains)):
         return None
     constant = rows.constant(a)
-    return RidgeFit(rows.coefficients(a), constant, held_out - constant[:, None])
+    return RidgeFit(rows.coefficients(a), constant + shift, held_out - constant[:, None])
 
 
-def _path(rows: RidgeRows, loss: Loss) -> Iterator[tuple[Floats, Floats]]:
-    """For ever weaker penalties: the folds' mean `a`, and the held-out scores."""
+def _path(rows: RidgeRows, loss: Loss) -> Iterator[tuple[float, Floats, Floats]]:
+    """Ever lower strengths, each with the folds' mean `a`, and the held-out scores."""
     held = [rows.fold == fold for fold in np.unique(rows.fold)]
     curvature = float(np.mean(rows.weights * np.abs(loss.curvature(rows.y, rows.offset))))
-    if len(held) < 2 or not curvature > 0:
+    if len(held) < 2 or not curvature > 0 or not loss.value(rows.y, rows.offset).any():
         return
     fits = [np.zeros((2, *rows.offset.shape)) for _ in held]
     # No direction has more curvature than all the rows together.
     strength = len(rows.y) / _PATH_STEP**2
     with closing(Threads(blas_threads())) as threads:
-        while strength > _LEAST_PENALTY:
+        while strength > _LEAST_STRENGTH:
             descend = partial(_descend, rows, loss, strength * curvature)
             starts = [(fit, rows.weights * ~own) for fit, own in zip(fits, held, strict=True)]
             fits = list(threads.map(descend, starts))
             held_out = sum(scores * own for (_, scores), own in zip(fits, held, strict=True))
-            yield sum(a for a, _ in fits) / len(fits), held_out
+            yield strength, sum(a for a, _ in fits) / len(fits), held_out
             strength /= _PATH_STEP
 
 
-def _best_factor(rows: RidgeRows, loss: Loss, scores: Floats) -> tuple[float, float]:
-    def total(factor: float) -> float:
-        return float(rows.weights @ loss.value(rows.y, rows.offset + factor * scores))
+def _relax(rows: RidgeRows, loss: Loss, held_out: Floats) -> _Relaxation:
+    """As in Laplace's rule, one more row is counted that goes the other way, so that no score is certain."""
+    mean = held_out.mean(axis=1, keepdims=True) * rows.has_constant
+    centred = held_out - mean
+    # The search is given numbers near 1, whatever the target's unit.
+    unit = centred.std() * rows.has_constant
+    start = rows.weights @ loss.value(rows.y, rows.offset)
 
-    # A number can be overshot, as it would be for any text that is like a training row's.
-    most = _MOST_FACTOR if loss.classifies else 1
-    found = minimize_scalar(total, bounds=(0, most), method="bounded", options={"xatol": 0.01})
-    return found.x, found.fun
+    def evaluate(point: Floats) -> tuple[float, Floats]:
+        total, gradient = 0.0, np.zeros_like(point)
+        for scores, weights in (centred, rows.weights), (-centred, rows.weights / len(rows.y)):
+            terms, slopes = loss.evaluate(rows.y, rows.offset + mean + unit * point[1:, None] + point[0] * scores)
+            total += terms.sum(axis=0) @ weights
+            gradient += np.append((slopes * scores).sum(axis=0) @ weights, unit * slopes @ weights)
+        return total / start, gradient / start
+
+    bounds = [(0, _MOST_FACTOR[loss.task]), *[(None, None)] * len(mean)]
+    found = minimize(evaluate, np.append(1, np.zeros(len(mean))), jac=True, bounds=bounds, tol=1e-5)
+    factor = found.x[0]
+    return _Relaxation(found.fun, factor, (1 - factor) * mean[:, 0] + unit * found.x[1:])
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -145,12 +168,13 @@ def _descend(rows: RidgeRows, loss: Loss, penalty: float, start: tuple[Floats, F
         terms, slopes = loss.evaluate(rows.y, rows.offset + at[1])
         return terms.sum(axis=0) @ weights + penalty * _dot(at, at) / 2, slopes * weights + penalty * at[0]
 
+    at_zero = loss.value(rows.y, rows.offset) @ weights
     value, slopes = evaluate(fit)
     gradient = np.stack([slopes, rows.kernel(slopes)])
     memory: deque[_Step] = deque(maxlen=_MEMORY)
     for _ in range(_MAX_STEPS):
         # The penalty makes the objective strongly convex, so this bounds what is left to gain.
-        if _dot(gradient, gradient) / (2 * penalty) <= _TOLERANCE * value:
+        if _dot(gradient, gradient) / (2 * penalty) <= _TOLERANCE * min(value, at_zero - value):
             break
         if memory:
             step = -_quasi_newton(gradient, memory)

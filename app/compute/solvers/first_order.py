@@ -161,7 +161,7 @@ class _GradientFit:
         """Every batch is scaled alike, so that the rows of a short last one count no more than the others."""
         rows = self._rows
         x = self._x[batch]
-        slopes = self._loss.gradient(rows.y[batch], b @ x.T + rows.offset[batch])
+        slopes = self._loss.gradient(rows.y[batch], b @ x.T + rows.offset[..., batch])
         return (slopes * (rows.weights[batch] * (self._n / self._batch))) @ x
 
     def _evaluate(self, penalty: Penalty, optimum: float | None, b: Floats) -> _Iterate:

@@ -39,6 +39,8 @@ class SharedDesign:
     learned: list[Learned]
     widths: list[Ints]
     """How many columns each term has."""
+    first_fold: int = 0
+    """The encoder's number for the first fit."""
 
     @property
     def final(self) -> int | None:
@@ -47,6 +49,11 @@ class SharedDesign:
 
     def n_train(self, index: int) -> int:
         return int(self.design.cell_rows[self.folds[index].train].sum())
+
+    def only(self, index: int) -> "SharedDesign":
+        """One of the fits, on the same blocks."""
+        lists = {name: [getattr(self, name)[index]] for name in ("fits", "folds", "learned", "widths")}
+        return replace(self, first_fold=self.first_fold + index, **lists)
 
     def with_offset(self, scores: Callable[[DesignBlock], Floats]) -> "SharedDesign":
         """With the (K, n) scores of terms that were fitted apart added to the offset. The rows are not read again."""

@@ -1,15 +1,22 @@
 """`words()` on texts whose truth is known."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
+from pyarrow.fs import LocalFileSystem
 
+from app.blocks.source import open_source
 from app.errors import Invalid
 from app.features.frame import Labels
 from app.features.words import vocabulary
 from app.features.words.tokens import MAX_CHARACTERS, words_in
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
+from app.spec.reading import ReadOptions, TableLimits
+from app.tables.ingest import ingest
+from tests.service import as_csv
 from tests.simulated import GOOD, reviews
+from tests.stored_table import StoredTable
 
 WORDS = {"features": ["words(text)"]}
 BESIDE = {"features": ["x", "words(text)"]}
@@ -58,6 +65,38 @@ def test_the_stored_model_is_the_one_that_was_fitted_and_finds_the_words(fit, ta
     [term] = trained.model.predictor.compact
     item = term.effect_items(trained.model.classes, slice(4))[-1]
     assert {word for word, effect in zip(item.values, item.effect, strict=True) if effect > 0} < set(GOOD)
+
+
+@pytest.mark.parametrize("model", ["linear", "additive"])
+def test_labels_whose_levels_differ_by_fold_and_shrunk_ones_go_with_words(fit, model):
+    table = reviews(400) | {"colour": [f"c{row % 3 if row > 20 else row}" for row in range(400)]}
+    table["shop"] = np.arange(400) // 10
+    table["y"] = table["y"] + np.sin(table["shop"]) + (np.array(table["colour"]) == "c2")
+    trained = fit(table, features=["x", "colour", "random(shop)", "words(text)"], model=model, cv={"folds": 2})
+    colours = sorted(set(table["colour"]))
+    colour = Labels(np.searchsorted(colours, table["colour"]), colours)
+    served = predict(trained, table["text"], x=table["x"], colour=colour, shop=table["shop"].astype(float))
+    np.testing.assert_allclose(served, trained.scores["train"].predicted, atol=1e-5)
+    assert trained.report.metrics.cv["r2"] > 0.8
+
+
+@pytest.mark.parametrize("spec", [{}, {"penalty": {"l1": 1e-9}}, {"solver": {"type": "adam"}}], ids=range(3))
+def test_beyond_two_classes_a_number_is_fitted_again_beside_the_words(fit, spec):
+    """A logit's slopes are too small for as long as another input is left out."""
+    table = reviews(1000, task="multiclass")
+    table["mood"] = [any(word in text for word in GOOD) for text in table["text"]]
+
+    def slope(features):
+        first, _, last = fit(table, features=features, cv="none", **spec).model.predictor.coefficients
+        return last[0] - first[0]
+
+    assert 1.6 * slope(["x"]) < slope(["x", "words(text)"]) < slope(["x", "mood"])
+
+
+def test_text_that_separates_the_classes_leaves_other_text_in_doubt(fit):
+    table = reviews(160, task="binary", signal=10)
+    empty, good = predict(fit(table, **WORDS, cv="none"), ["", "superb"])
+    assert 0.2 < empty < 0.8 and good > 0.99
 
 
 @pytest.mark.parametrize("settings", [{"loss": "poisson"}, {"loss": "negative_binomial"}, {"loss": "huber"}])
@@ -139,10 +178,10 @@ def test_leaving_one_out_refits_the_words(fit):
     assert report.metrics.cv["mse"] > 1.2 * report.metrics.train["mse"]
 
 
-def test_two_columns(fit):
+def test_a_formula_and_two_columns(store):
     first, second = reviews(500), reviews(500, seed=1)
     table = {"a": first["text"], "b": second["text"], "y": first["y"] - first["x"] + second["y"] - second["x"]}
-    report = fit(table, features=["words(a)", "words(b)"], cv={"folds": 2}).report
+    report = store(table).train({"formula": "y ~ words(a) + words(b)", "cv": {"folds": 2}}).report
     assert {effect.term for effect in report.effects} == {"words(a)", "words(b)"}
     assert report.metrics.cv["r2"] > 0.7
 
@@ -153,6 +192,13 @@ def test_default_features_take_text_only_where_nothing_else_is_left(fit):
     assert "words(text)" in warning.message
     alone = fit(table, exclude=["x"], cv="none")
     assert alone.report.spec.features == ["words(text)"] and "column_skipped" not in codes(alone)
+
+
+@pytest.mark.parametrize("spec", [{"formula": "y ~ ."}, {"target": "y", "model": "additive"}])
+def test_text_alone_under_any_name(store, spec):
+    table = reviews(200)
+    report = store({"what (if any): said": table["text"], "y": table["y"]}).train(spec | {"cv": {"folds": 2}}).report
+    assert report.metrics.cv["r2"] > 0.3
 
 
 @pytest.mark.parametrize(
@@ -168,3 +214,18 @@ def test_default_features_take_text_only_where_nothing_else_is_left(fit):
 def test_what_cannot_take_words_is_refused(store, spec):
     with pytest.raises(Invalid, match="words"):
         store(reviews(50)).plan({"target": "y"} | spec)
+
+
+@pytest.mark.parametrize("mode", ["streamed", "dask"])
+def test_every_mode_gives_the_same_model(request, tmp_path, mode):
+    source, path = tmp_path / "source", tmp_path / "table.parquet"
+    source.write_text(as_csv(reviews(500)))
+    profile = ingest(source, path, ReadOptions(), TableLimits(), lambda *_: None)
+    pq.write_table(pq.read_table(path), path, row_group_size=200)
+
+    def held_out(**how):
+        with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
+            return StoredTable(rows, profile).train({"target": "y", "cv": {"folds": 2}} | BESIDE).scores["cv"].predicted
+
+    cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None
+    np.testing.assert_allclose(held_out(streamed=cluster is None, cluster=cluster), held_out(streamed=False), atol=1e-4)

@@ -88,12 +88,12 @@ def _newton_sums(
     hessian = GramSum()
     for piece in pieces(block, classes.train, classes.count**2):
         is_member = classes.membership(piece)
-        shares = _shares(piece, classes, base)
+        shares = class_shares(piece, base)
         others = shares * ~is_member
         slope = (others - is_member * others.sum(axis=0))[1:]
         gradient += products.column_sums(piece, slope * _weights(piece, classes))
     for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count**2):
-        information = class_information(_shares(piece, classes, base))
+        information = class_information(class_shares(piece, base))
         hessian += whitening.block_grams(piece, information * _weights(piece, classes))
     return gradient, hessian
 
@@ -103,15 +103,9 @@ def _count_vanishing(block: DesignBlock, classes: Classes, base: Floats, step: F
     count = 0
     for piece in pieces(block.take(slice(None, None, stride)), classes.train, classes.count):
         change = np.vstack([np.zeros(len(piece.y)), products.scores(piece, step)])
-        change -= (_shares(piece, classes, base) * change).sum(axis=0)
+        change -= (class_shares(piece, base) * change).sum(axis=0)
         count += int(np.count_nonzero(~(change > -0.5) & ~classes.membership(piece)))
     return count
-
-
-def _shares(piece: DesignBlock, classes: Classes, base: Floats) -> Floats:
-    scores = products.scores(piece, base)
-    # An offset moves all of a multinomial model's scores alike.
-    return class_shares(scores if piece.offset is None or classes.count > 2 else scores + piece.offset)
 
 
 def _weights(piece: DesignBlock, classes: Classes) -> Floats:

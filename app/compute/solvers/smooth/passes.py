@@ -78,7 +78,8 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats]:
         weight += weights.sum(axis=1)
         response += weights @ fits.loss.response(fits.target(piece)).T
         if piece.offset is not None:
-            offset += weights @ np.stack([piece.offset, np.abs(piece.offset)], axis=1)
+            offsets = np.atleast_2d(piece.offset)
+            offset += weights @ np.stack([offsets.mean(axis=0), np.abs(offsets).max(axis=0)], axis=1)
     return weight, response, offset
 
 

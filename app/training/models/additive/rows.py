@@ -54,7 +54,7 @@ class TrainingRows:
         design = shared.design
         weight_type = shared.candidate.spec.weight_type
         self.terms = own_terms(shared.encoder.terms)
-        self.inputs = partial(_inputs, shared.encoder.kinds, index, design.shift)
+        self.inputs = partial(_inputs, shared.encoder.kinds, shared.first_fold + index, design.shift)
         self._blocks: Blocks[DesignBlock] = design.blocks
         self._levels = shared.learned[index].levels
         self._n_rows = shared.n_train(index)

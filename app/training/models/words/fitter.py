@@ -4,8 +4,7 @@
 2. Each column of text is fitted to what they leave, with a penalty of its own. One that does not help is left empty.
 3. The other terms are fitted again, with the text's held-out scores as an offset. Its fitted scores would have taken
    up noise, and so would shrink both the coefficients and their errors.
-
-An offset is one number for each row, so beyond two classes the third step only moves the intercepts.
+4. Steps 2 and 3 are repeated once, since in step 1 the other terms took credit for some of what the text explains.
 """
 
 from collections.abc import Sequence
@@ -15,8 +14,7 @@ from functools import partial
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.compute.design.blocks import MappedBlocks
-from app.compute.design.matrix import Design, DesignBlock
+from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
 from app.compute.links import Link
 from app.compute.losses import Loss
@@ -27,9 +25,6 @@ from app.features.kinds.words import PlannedWords, Words
 from app.features.words.corpus import Corpus
 from app.features.words.vocabulary import Vocabulary
 from app.progress import Tick, no_tick, ticking
-from app.scoring.predictors.additive import Additive
-from app.spec.results import INTERCEPT
-from app.training.data.designs import SharedDesign
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.kind import ModelKind
@@ -57,7 +52,7 @@ class WordsFoldModel:
         return replace(self, others=self.others.at(points))
 
     def __call__(self, block: DesignBlock) -> Floats:
-        return self.others(block) + self.scores[:, block.rows]
+        return self.others(block) + _at_rows(self.scores, block)
 
 
 @dataclass(frozen=True)
@@ -67,8 +62,6 @@ class _Joined:
     scores: Floats
     terms: list[Words]
     """Only the final fit keeps them."""
-    constant: Floats
-    """What `scores` add to the intercepts."""
     fitter: Fitter
     index: int
     """Of the fit, in that fitter's design."""
@@ -82,6 +75,8 @@ class WordsFitter(Fitter):
         super().__init__(alone.shared, alone.observed, alone.lambdas)
         self._alone = alone
         self._kind = kind
+        layout = self.shared.candidate.layout
+        self._has_other_terms = len(layout.terms) + len(layout.compact) > 1
         self._joined: dict[tuple[int, int], _Joined] = {}
         """By fit and point."""
 
@@ -116,8 +111,6 @@ class WordsFitter(Fitter):
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         joined, fit = self._final
         description = joined.fitter.describe(fit, encoding, calibration)
-        if joined.constant.any():
-            description = _with_intercepts_moved(description, joined.constant, self.observed.classes or [])
         if any(term.sizes for term in joined.terms):
             held = {name: value for name, value in description.statistics.items() if name in _STATISTICS_THAT_HOLD}
             description = replace(description, statistics=held)
@@ -132,16 +125,20 @@ class WordsFitter(Fitter):
         waiting = [index for index in indices if (index, point) not in self._joined]
         fits = self._alone.fit_point(waiting, point, no_tick) if waiting else []
         for fit in ticking(fits, len(fits), tick):
-            self._joined[fit.index, point] = self._join(fit)
+            joined = self._join(fit)
+            if joined.fitter is not self._alone and self._has_other_terms:
+                [again] = joined.fitter.fit_point([joined.index], point, no_tick)
+                joined = self._join(replace(again, index=fit.index))
+            self._joined[fit.index, point] = joined
         return [self._joined[index, point] for index in indices]
 
     def _join(self, others: FoldFit) -> _Joined:
         index = others.index
         rows, weights, z = self._training_rows(others)
+        has_constant = self.spec.model.intercept
         y = self.observed.response.y[rows]
         loss = self._loss(y, z, weights)
         fold = self._inner_folds(rows)
-        has_constant = self.spec.model.intercept
         scores = np.zeros((len(z), len(self.observed.response.y)))
         held_out = np.zeros_like(z)
         constant = np.zeros(len(z))
@@ -160,12 +157,12 @@ class WordsFitter(Fitter):
             constant += fit.constant
             if index == self.shared.final:
                 terms.append(planned.fitted(vocabulary, coefficients, _mean_size(own[:, rows], weights)))
-        if len(z) > 1 or not held_out.any():
-            return _Joined(scores + constant[:, None], terms, constant, self._alone, index)
-        offset = scores[0].copy()
-        offset[rows] = held_out[0]
-        refitter = self._kind.fitter(_with_offset(self.shared, index, offset), self.observed, self.lambdas)
-        return _Joined(scores, terms, np.zeros(1), refitter, 0)
+        if not held_out.any():
+            return _Joined(scores, terms, self._alone, index)
+        offset = scores.copy()
+        offset[:, rows] = held_out
+        shared = self.shared.only(index).with_offset(partial(_at_rows, offset))
+        return _Joined(scores, terms, self._kind.fitter(shared, self.observed, self.lambdas), 0)
 
     def _corpora(self, index: int) -> list[tuple[PlannedWords, Corpus]]:
         learned = zip(self.shared.candidate.layout.compact, self.shared.learned[index].compact, strict=True)
@@ -201,41 +198,8 @@ def _mean_size(effects: Floats, weights: Floats) -> Floats:
     return np.average(np.abs(centred), axis=1, weights=weights)
 
 
-def _with_offset(shared: SharedDesign, index: int, offset: Floats) -> SharedDesign:
-    """One of its fits, on the same blocks."""
-    design = shared.design
-    add = partial(_add_offset, offset)
-    moved: Design = replace(
-        design,
-        blocks=MappedBlocks(design.blocks, add),
-        exact_blocks=lambda: MappedBlocks(design.exact_blocks(), add),
-        cache={},
-    )
-    own = slice(index, index + 1)
-    lists = {name: getattr(shared, name)[own] for name in ("fits", "folds", "learned", "widths")}
-    return replace(shared, design=moved, **lists)
-
-
-def _add_offset(offset: Floats, block: DesignBlock) -> DesignBlock:
-    return replace(block, offset=offset[block.rows] + (0 if block.offset is None else block.offset))
-
-
-def _with_intercepts_moved(description: Description, by: Floats, classes: Sequence[object]) -> Description:
-    """They lose their errors, which were of the intercepts without the words."""
-    shown = by if description.reference_class is None else by - by[0]
-    coefficients = []
-    for each in description.coefficients:
-        if each.term == INTERCEPT:
-            each = type(each)(
-                term=INTERCEPT,
-                class_=each.class_,
-                estimate=each.estimate + shown[classes.index(each.class_)],
-                standardized=None,
-            )
-        coefficients.append(each)
-    field = "bases" if isinstance(description.predictor, Additive) else "intercepts"
-    predictor = description.predictor.model_copy(update={field: (getattr(description.predictor, field) + by).tolist()})
-    return replace(description, predictor=predictor, coefficients=coefficients)
+def _at_rows(scores: Floats, block: DesignBlock) -> Floats:
+    return scores[:, block.rows]
 
 
 def _unused(term: Words) -> Notice:

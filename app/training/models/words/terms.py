@@ -21,6 +21,8 @@ def check_words(spec: SettledSpec, n_classes: int | None) -> None:
     if spec.loss and not spec.loss.smooth:
         smooth = "'logistic'" if n_classes else "'huber'"
         raise clash("model.loss", f"words() needs a smooth loss, such as {smooth}")
+    if n_classes not in (None, 2) and spec.model.multiclass == "one_vs_rest":
+        raise clash("model.multiclass", "Beyond two classes, words() needs the logistic loss in its multinomial form")
 
 
 def words_memory(layout: Layout, profiles: Profiles, n_rows: int, n_classes: int | None) -> int:
