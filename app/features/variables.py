@@ -68,7 +68,7 @@ def labels_of(variable: Variable, column: Column) -> Labels:
 def in_sort_order(labels: Labels) -> Labels:
     if labels.ordered:
         return labels
-    order = sorted(range(len(labels.levels)), key=lambda index: labels.levels[index])
+    order = sorted(range(len(labels.levels)), key=labels.levels.__getitem__)
     recoded = np.full(len(order) + 1, -1, np.int32)
     recoded[order] = np.arange(len(order))
     return Labels(recoded[labels.codes], [labels.levels[index] for index in order])

@@ -96,8 +96,8 @@ class LevelRows:
         """Leaving out the rows of one fixed term's levels may leave another's unwanted, so this repeats."""
         rows = self
         fixed = np.flatnonzero(~self.terms.random)
-        while len(fixed) and (dropped := unwanted(rows)[rows.codes[fixed]].any(axis=0)).any():
-            rows = rows.among(~dropped)
+        while len(fixed) and (dropped := unwanted(rows)[rows.codes[fixed]]).any():
+            rows = rows.among(np.count_nonzero(dropped, axis=0) == 0)
         return rows
 
     def nested_in(self, clusters: Ints) -> Bools:

@@ -190,7 +190,7 @@ class LevelErrors:
         n_levels = self._solver.terms.totals(self._rows.level_weights > 0)
         within = total.copy()
         spread = np.zeros(len(total))
-        for term in np.flatnonzero(edf):
+        for term in np.flatnonzero(edf).tolist():
             prior = self._prior_part(term)
             # In a balanced table the levels' mean square has edf / kept degrees of freedom, where `kept` is the share
             # of their means that shrinking keeps. The prior's part is that same share of what rests on the mean square.
@@ -221,7 +221,7 @@ class LevelErrors:
         else:
             meat = self._blocks.total(_row_meat, row_scores, None) * count / self.df_residual
         meat *= self._sample.precision**2
-        for term in np.flatnonzero(terms.random & ~nested):
+        for term in np.flatnonzero(terms.random & ~nested).tolist():
             meat += self.dispersion * self._prior_part(term)
         return meat
 

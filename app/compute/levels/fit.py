@@ -207,7 +207,7 @@ class LevelSolver:
             reached = self._point = self._search_line(move, penalty, objective)
             self._reduced = None
             settled = self._estimate_parameter() and optimality <= self._tolerance
-            pearson = self.expansion.pearson + reduced.shrinkage @ target.effects**2
+            pearson = self.expansion.pearson + float(reduced.shrinkage @ target.effects**2)
         settled &= self.variances.advance(
             reduced,
             move,

@@ -43,6 +43,10 @@ class CompactTerm(Stored, ABC):
     def check(self, n_outputs: int) -> None:
         """Raises ValueError unless an imported term can be scored."""
 
+    def prepare(self) -> None:
+        """Builds what `effects` looks things up in, so that the first row need not wait for it."""
+        return
+
     def gaps(self, frame: Frame) -> tuple[Ints, Ints] | None:
         """The rows whose label is missing, and those whose label is new. None if neither deserves a word."""
         return None

@@ -47,6 +47,9 @@ class LevelEffects(CompactTerm):
     def effects(self, frame: Frame) -> Floats:
         return self._values.take(self._levels(self._slots(frame)), axis=1)
 
+    def prepare(self) -> None:
+        _ = self._keys, self._values
+
     def variances(self, frame: Frame, *, of_known: bool) -> Floats:
         levels = self._levels(self._slots(frame))
         return self._variances[levels] * (of_known | (levels < 0))
@@ -95,7 +98,7 @@ class LevelEffects(CompactTerm):
         count = len(self.shares)
         if not len(self.variables) == len(self.labels) == len(self.fold_case) <= _MOST_LABELS:
             raise ValueError(f"{self.name} needs `labels` and `fold_case` for each of up to {_MOST_LABELS} variables")
-        lengths = set(map(len, [*self.labels, *self.values, self.errors]))
+        lengths = {*map(len, self.labels), *map(len, self.values), len(self.errors)}
         if len(self.values) != n_outputs or lengths != {count} or not 0 < count <= MOST_LEVELS:
             raise ValueError(f"{self.name} needs a label, an effect, a share and an error for each of its levels")
         if not np.diff(self._keys[0]).all():
@@ -136,9 +139,9 @@ class LevelEffects(CompactTerm):
         return [slot_map.slots_of(labels_of(variable, frame[variable.column])) for variable, slot_map in maps]
 
     def _combined(self, slots: Sequence[Ints]) -> Ints:
-        """ABSENT and UNSEEN become the last slot, which no level has."""
-        keys = np.zeros(len(slots[0]), np.int64)
-        for own, slot_map in zip(slots, self._slot_maps, strict=True):
+        """ABSENT and UNSEEN give a key that no level has: a negative one, or one with the average's slot."""
+        keys = slots[0].astype(np.int64)
+        for own, slot_map in zip(slots[1:], self._slot_maps[1:], strict=True):
             keys = keys * slot_map.size + np.where(own < 0, slot_map.size - 1, own)
         return keys
 

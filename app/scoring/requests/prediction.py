@@ -44,6 +44,8 @@ class LoadedModel:
         self.binder = Binder(self.scorer)
         self.screen = Screen(model)
         self.relation_check = model.predictor.relation_check(self.scorer.columns)
+        for term in model.predictor.compact_terms:
+            term.prepare()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LoadedModel, (self.id, self.model)

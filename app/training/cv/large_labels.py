@@ -10,8 +10,8 @@ from app.training.cv.experiment import Rows
 from app.training.data.designs import read_designs
 from app.training.data.folds import FINAL, make_scheme
 from app.training.lambdas import UNPENALISED
-from app.training.models.levels.linear import LinearLevelsFitter
 from app.training.models.levels.terms import level_terms
+from app.training.models.linear.with_levels import LinearLevelsFitter
 from app.training.models.losses import loss_for
 from app.training.plan.plan import Plan
 
@@ -36,7 +36,9 @@ def rule_on_large_labels(plan: Plan, rows: Rows) -> Plan:
     for candidate in plan.candidates:
         misleading = _misleading(candidate, rows)
         absorbed = {term: replace(term, kind="fixed") for term, can_absorb in misleading.items() if can_absorb}
-        compact = [absorbed.get(term, term) for term in candidate.layout.compact]
+        compact = [
+            absorbed.get(term, term) if isinstance(term, LevelTerm) else term for term in candidate.layout.compact
+        ]
         ruled.append(replace(candidate, layout=replace(candidate.layout, compact=compact)))
         for term in _defaults(candidate).values():
             notices.append(_notice(absorbed.get(term, term), plan, misleads=term in misleading))

@@ -89,7 +89,7 @@ class AdditiveKind(ModelKind):
     def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
         # The optimiser is slow to load, and only a job's process needs it.
         from app.training.models.additive.fitter import AdditiveFitter
-        from app.training.models.levels.additive import AdditiveLevelsFitter
+        from app.training.models.additive.with_levels import AdditiveLevelsFitter
 
         return (AdditiveLevelsFitter if level_terms(shared.candidate.layout) else AdditiveFitter)(shared, observed)
 

@@ -1,1 +1,1 @@
-"""Linear and additive models that have `fixed()` or `random()` terms."""
+"""What linear and additive models share when they have `fixed()` or `random()` terms."""

@@ -58,7 +58,7 @@ def needs_with_levels(
     codes_and_targets = n_rows * (50 + 16 * len(sizes))
     level_gram = 60 * n_rows * (len(sizes) - 1) * outputs**2
     columns_by_level = 48 * sum(sizes) * outputs**2 * (n_columns + 2)
-    labels = 300 * sum(sizes)
+    labels = 500 * sum(sizes)
     effects = 8 * sum(sizes) * outputs * count_points(candidate.spec.penalty)
     memory = codes_and_targets + level_gram + columns_by_level + labels
     return needs._replace(memory=needs.memory + memory, kept=needs.kept + effects, all_rows=False)

@@ -90,8 +90,8 @@ class LinearKind(ModelKind):
 
     def fitter(self, shared: SharedDesign, observed: Observations, lambdas: Lambdas | None) -> Fitter:
         # The solvers are slow to load, and only a job's process needs them.
-        from app.training.models.levels.linear import LinearLevelsFitter
         from app.training.models.linear.fitter import LinearFitter
+        from app.training.models.linear.with_levels import LinearLevelsFitter
 
         fitter = LinearLevelsFitter if level_terms(shared.candidate.layout) else LinearFitter
         return fitter(shared, observed, lambdas, loss_for(shared.candidate.spec.model, observed.n_classes))

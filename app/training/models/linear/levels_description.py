@@ -39,7 +39,7 @@ def describe_with_levels(
     errors = None if penalised else LevelErrors(solver, fit, loss, fitter.shared.precisions)
 
     def infer(method: Method) -> Inference | None:
-        return errors and errors.infer(path, method, fitter.spec.inference.confidence)
+        return errors.infer(path, method, fitter.spec.inference.confidence) if errors else None
 
     evidence = Evidence(
         _statistics(fitter, solver, fit, replace(path, objective=np.array([[loss / solver.weight]])), errors),

@@ -22,9 +22,9 @@ from app.training.data.observations import Observations
 from app.training.lambdas import Lambdas, at_ratio
 from app.training.models.fitter import Description, Fitter, FoldFit
 from app.training.models.fold_model import FoldModel, Sigmoids
-from app.training.models.levels.description import describe_with_levels
 from app.training.models.levels.design import LevelDesign, LevelOffset
 from app.training.models.linear.fitter import LinearFitter, LinearFoldModel
+from app.training.models.linear.levels_description import describe_with_levels
 
 _ITERATIONS_IF_SEPARATED = 20
 
