@@ -50,7 +50,12 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "spearman": growth.spearman,
         "hinge": growth.small_hinge,
     },
-    "additive": {"W12": additive.against_ebm, "large": additive.large, "served": serving.of_an_additive_model},
+    "additive": {
+        "W12": additive.against_ebm,
+        "W17": additive.automatic,
+        "large": additive.large,
+        "served": serving.of_an_additive_model,
+    },
     "panels": {"W14": levels.absorbed, "W15": levels.crossed, "served-label": serving.with_a_large_label},
     "words": {"W16": words.against_tf_idf, "served-text": serving.with_a_short_text, "many-texts": words.many_texts},
     "shapes": {name: partial(race, fit) for name, fit in SHAPES.items()} | {"tables": everyday.real_tables},
@@ -72,7 +77,7 @@ def main(
     size: Annotated[float, typer.Option("--scale", help="Multiplies the data's size. Targets are meant for 1.")] = 1,
     ours_alone: Annotated[bool, typer.Option("--ours-alone", help="Run no peers.")] = False,
     tables: Annotated[
-        list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables` and W12. Repeatable.")
+        list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables`, W12 and W17. Repeatable.")
     ] = None,
     classes: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W11. Repeatable.")] = None,
     texts: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W16. Repeatable.")] = None,

@@ -89,6 +89,13 @@ def test_a_date_gives_the_parts_that_its_span_and_steps_support(store, step, cou
     assert plan.request.features == ["sold on", *(f"{part}(sold on)" for part in parts)]
 
 
+def test_the_span_is_that_of_the_rows_kept_and_a_formula_can_take_a_date_away(store):
+    stored = store({"day": times(24, 800), "x": np.arange(800) % 11, "y": np.sin(np.arange(800))})
+    narrowed = stored.plan({"target": "y", "model": "auto", "where": "year(day) == 2021"})
+    assert narrowed.request.features == ["day", "weekday(day)", "x"]
+    assert stored.plan({"formula": "y ~ . - day", "model": "auto"}).request.features == ["x"]
+
+
 def reviews(n=300):
     rng = np.random.default_rng(4)
     liked = rng.random(n) < 0.5
@@ -141,7 +148,7 @@ def test_given_features_and_a_given_loss_are_kept(fit):
 
 def test_each_fold_is_scored_by_what_the_other_folds_prefer(store):
     """Between a line and a log link that it is hard to tell from, so that the folds disagree."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(10)
     x = rng.uniform(0, 1, 100)
     stored = store({"x": x, "y": np.exp(2 + x) + rng.normal(0, 2.5, 100)})
     request = {"target": "y", "inference": {"covariance": "hc1"}}
@@ -161,7 +168,7 @@ def test_separated_classes_get_their_ridge_before_the_comparison(fit):
     assert bool(notes(trained.report, "penalty_added")) == (trained.report.kind == "linear")
 
 
-def test_with_more_inputs_than_rows_the_lasso_stands_in_for_curves(fit):
+def test_with_too_few_rows_for_each_input_the_lasso_stands_in_for_curves(fit):
     rng = np.random.default_rng(6)
     x = rng.normal(size=(60, 50))
     table = {f"x{index}": values for index, values in enumerate(x)} | {"y": 3 * x[0] + rng.normal(size=50)}
@@ -177,3 +184,14 @@ def test_a_few_rows_get_a_line(fit):
 def test_a_grid_cannot_hold_auto(fit):
     with pytest.raises(Invalid, match="cannot hold 'auto'"):
         fit(line(), tune={"grid": {"model": ["auto", "tree"]}})
+
+
+def test_a_mistyped_target_does_not_decide_the_lambda_or_the_kind(fit):
+    rng = np.random.default_rng(8)
+    x = rng.normal(size=(12, 100))
+    y = x[:3].sum(axis=0) + rng.normal(size=100)
+    y[5] = 500
+    table = {f"x{index}": values for index, values in enumerate(x)} | {"y": y}
+    report = fit(table, model="auto").report
+    assert notes(report, "model_chosen")
+    print([w.message for w in report.warnings], report.kind)

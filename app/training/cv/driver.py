@@ -36,6 +36,12 @@ class FoldDriver:
         """A path that depends on the data comes from the final fit's rows, and every fold follows it."""
         return self._lambdas or next(self._fitters(self.experiment.scheme.rounds([FINAL]))).lambdas
 
+    def scored_by(self, experiment: Experiment) -> "FoldDriver":
+        """With the fits that it has kept, for an experiment that differs only in the rows that it scores."""
+        driver = FoldDriver(experiment, self.candidate, self._source, self._lambdas)
+        driver._kept = self._kept
+        return driver
+
     def fit_paths(
         self, rounds: Iterable[Round], tick: Tick = no_tick, n_fits: int = 1, points: Ints | None = None
     ) -> Iterator[Fitter]:

@@ -26,12 +26,15 @@ from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
 from app.training.models.levels.terms import level_terms
 from app.training.plan.large_labels import default_folds
+from app.training.models.words.terms import word_terms
 from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
 from app.training.plan.resampling import time_order
 
 NESTED_BUDGET = 5e7
 """Rows × coefficients × lambdas × the kind's `relative_cost`, summed over the candidates."""
+_COST_OF_WORDS = 20_000
+"""A row's share of fitting one column of text."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +188,7 @@ def _nesting_is_affordable(plan: Plan, n_rows: int) -> bool:
     for candidate in plan.candidates:
         spec, count = candidate.spec, candidate.n_coefficients
         work += n_rows * (count + 1) * count_points(spec.penalty) * kind_of(spec).relative_cost(spec, n_rows, count)
+        work += n_rows * _COST_OF_WORDS * len(word_terms(candidate.layout))
     return work <= NESTED_BUDGET
 
 

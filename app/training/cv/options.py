@@ -12,6 +12,8 @@ from app.training.plan.plan import Plan
 
 # These are shares of the larger of two losses.
 _MATTERS = 0.005
+_LUCK_OF_A_FEW_ROWS = 2
+"""Over the number of rows: what one needless coefficient gains on the rows at hand, now and then."""
 _DECISIVE = 0.25
 """Even if it all comes from one fold, as it does where a line runs wild beyond its rows."""
 
@@ -21,6 +23,8 @@ class HeldOut(NamedTuple):
 
     curve: Curve
     point: int
+    natural: bool
+    """Whether any gain is enough for it."""
 
 
 def by_option(candidates: Sequence[Candidate], indices: Iterable[int]) -> list[list[int]]:
@@ -32,17 +36,25 @@ def by_option(candidates: Sequence[Candidate], indices: Iterable[int]) -> list[l
     return list(groups.values())
 
 
+def held_out(plan: Plan, candidate: int, curve: Curve, point: int) -> HeldOut:
+    """A log link is natural for a target that comes down to 0, where a line would predict less than nothing."""
+    spec = plan.candidates[candidate].spec
+    has_log_link = spec.model.type == "linear" and spec.loss is not None and spec.loss.link == "log"
+    return HeldOut(curve, point, natural=has_log_link and plan.target.profile.min == 0)
+
+
 def preferred(plan: Plan, options: Sequence[HeldOut]) -> int:
     higher_is_better = tunable(plan.target.n_classes)[plan.metric]
+    margin = max(_MATTERS, _LUCK_OF_A_FEW_ROWS / plan.n_rows)
     chosen = 0
     for index in range(1, len(options)):
-        if _clearly_better(options[index], options[chosen], higher_is_better=higher_is_better):
+        if _clearly_better(options[index], options[chosen], margin, higher_is_better=higher_is_better):
             chosen = index
     return chosen
 
 
 @np.errstate(all="ignore")
-def _clearly_better(rival: HeldOut, holder: HeldOut, *, higher_is_better: bool) -> bool:
+def _clearly_better(rival: HeldOut, holder: HeldOut, margin: float, *, higher_is_better: bool) -> bool:
     """By a margin that matters: in every fold, or by a standard error more on average."""
     scores = [np.append(each.curve.mean[each.point], each.curve.folds[:, each.point]) for each in (holder, rival)]
     # An interpolated curve has a mean, but no folds.
@@ -54,14 +66,16 @@ def _clearly_better(rival: HeldOut, holder: HeldOut, *, higher_is_better: bool) 
     gains = (before - after) / np.maximum(np.abs(before), np.abs(after))
     overall = gains[0]
     of_folds = gains[1:][~np.isnan(gains[1:])]
-    if not overall > _MATTERS:
+    if rival.natural:
+        return bool(overall > 0)
+    if not overall > margin:
         return False
     if overall > _DECISIVE:
         return True
     if len(of_folds) < 2:
         return bool(overall > holder.curve.std_error[holder.point] / before[0])
     std_error = of_folds.std(ddof=1) / np.sqrt(len(of_folds))
-    return bool(max(of_folds.min(), of_folds.mean() - std_error) > _MATTERS)
+    return bool(max(of_folds.min(), of_folds.mean() - std_error) > margin)
 
 
 def without_fold(curve: Curve, fold: int, n_folds: int) -> Curve:

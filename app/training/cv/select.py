@@ -14,8 +14,8 @@ from app.progress import Tick, no_tick, part_of, ticking
 from app.spec.results import Params
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment, Rows, set_up, with_coefficients_counted
-from app.training.cv.options import HeldOut, by_option, preferred, without_fold
-from app.training.cv.score import Curve, Trial
+from app.training.cv.options import by_option, held_out, preferred, without_fold
+from app.training.cv.score import Curve, Trial, try_points
 from app.training.cv.search import try_candidate
 from app.training.cv.wild_rows import clearly_better, suspect, wild_rows
 from app.training.data.splits import check_training_rows
@@ -83,7 +83,7 @@ def tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
     )
     if not len(rows):
         return plain
-    without = _tune(replace(experiment, unscored=tuple(rows.tolist())), source, no_tick)
+    without = _tune(replace(experiment, unscored=tuple(rows.tolist())), source, no_tick, earlier=plain)
     chosen, other = (without.trials[pick.candidate].curve.folds[:, pick.point] for pick in (without.final, plain.final))
     return without if clearly_better(experiment, chosen, other) else plain
 
@@ -102,12 +102,19 @@ def tune_winner_alone(experiment: Experiment, source: Source, tick: Tick) -> Tun
     return replace(tune(alone, source, part_of(tick, 0.7, 0.3)), won=contest)
 
 
-def _tune(experiment: Experiment, source: Source, tick: Tick) -> Tuning:
+def _tune(experiment: Experiment, source: Source, tick: Tick, earlier: Tuning | None = None) -> Tuning:
+    """An `earlier` tuning is of the same fits, scored on other rows."""
     plan = experiment.plan
     count = len(plan.candidates)
     if plan.keeps_fits:
-        drivers = [FoldDriver(experiment, candidate, source) for candidate in plan.candidates]
-        trials = [try_candidate(each, part_of(tick, index / count, 1 / count)) for index, each in enumerate(drivers)]
+        drivers, trials = [], []
+        for index, candidate in enumerate(plan.candidates):
+            if earlier and len(earlier.trials[index].lambdas) == 1:
+                drivers.append(earlier.drivers[index].scored_by(experiment))
+                trials.append(try_points(drivers[-1], points=np.arange(1)))
+            else:
+                drivers.append(FoldDriver(experiment, candidate, source))
+                trials.append(try_candidate(drivers[-1], part_of(tick, index / count, 1 / count)))
     else:
         trials = list(ticking(source.spread(partial(_try_by_index, experiment), range(count)), count, tick))
         drivers = [
@@ -149,7 +156,7 @@ def _try_by_index(experiment: Experiment, source: Source, index: int) -> Trial:
 def choose(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
     """Among the candidates in `curves`."""
     picks = best_of_options(plan, trials, curves, rule)
-    return picks[preferred(plan, [HeldOut(curves[pick.candidate], pick.point) for pick in picks])]
+    return picks[preferred(plan, [held_out(plan, index, curves[index], point) for index, point in picks])]
 
 
 def best_of_options(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> list[Pick]:

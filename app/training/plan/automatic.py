@@ -15,6 +15,7 @@ from app.training.plan.grid import expand_grid
 
 _LEAST_ROWS = 20
 """With fewer, held-out rows cannot tell models apart."""
+_ROWS_A_CURVE = 2
 _LARGEST_COUNTS_START = 10
 """Whole numbers that never come as low as this, such as prices, are amounts."""
 _ADDITIVE_FIELDS = ("monotone", "model.pairs")
@@ -60,7 +61,9 @@ def candidates_of_options(
     linear = of_option("a linear model", kind="linear")
     layout = linear[0].layout
     field = next(_given(spec, _LINEAR_FIELDS), None)
-    why_linear = f"an additive one does not take `{field}`" if field else "an additive one does not take this request"
+    why_linear = f"an additive one does not take {f'`{field}`' if field else 'this request'}"
+    if not field and not layout.terms:
+        why_linear = "no input could have a curve"
     rivals = []
     if n_rows < _LEAST_ROWS:
         why_linear = f"{n_rows} rows are too few to compare models on"
@@ -70,7 +73,7 @@ def candidates_of_options(
             with suppress(Invalid):
                 rivals += of_option(f"a linear model with a log link (the {loss} loss)", kind="linear", loss=loss)
         with suppress(Invalid):
-            if not field and len(layout.terms) > n_rows:
+            if not field and n_rows < _ROWS_A_CURVE * len(layout.terms):
                 # Curves cannot be told from noise here, but that only a few inputs matter can.
                 rivals += of_option("a linear model with the lasso", kind="linear", penalty="lasso")
             elif not field and layout.terms:

@@ -21,6 +21,7 @@ from app.features.layout import refuse_beyond
 from app.features.terms import parse_term
 from app.spec.columns import ColumnProfile, ColumnSchema, ColumnType, Profiles, TableProfile
 from app.spec.training import UTC, TrainingSpec
+from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.training.candidate import changed, clash
 from app.training.data.observations import LISTED_ROWS
 from app.training.data.target import parse_target
@@ -201,6 +202,9 @@ def _figures(column: Column, kind: ColumnType) -> dict[str, Any]:
         "n_missing": len(column) - len(values),
         "n_unique": int(np.count_nonzero(np.diff(values))) + bool(len(values)),
     }
+    if kind == "datetime" and len(values):
+        first, last = np.rint(values[[0, -1]] * MICROSECONDS_A_DAY).astype("M8[us]").astype(str).tolist()
+        return figures | {"min": first, "max": last}
     if kind != "numeric" or not len(values):
         return figures
     return figures | {

@@ -103,6 +103,9 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         # As in random(shop), which stands for the column itself.
         roles += [first.column for first, *others in products if first.kind and not first.function and not others]
         named = {*(formula.named if formula else ()), *inputs_behind(extra, derived.expressions)}
+        if formula and is_automatic(spec):
+            # A date or a text that the formula names, or takes away, gets no other terms from `.`.
+            roles += [name for name in formula.named & columns.keys() if columns[name].type in ("datetime", "text")]
         features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
