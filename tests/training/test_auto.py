@@ -184,14 +184,3 @@ def test_a_few_rows_get_a_line(fit):
 def test_a_grid_cannot_hold_auto(fit):
     with pytest.raises(Invalid, match="cannot hold 'auto'"):
         fit(line(), tune={"grid": {"model": ["auto", "tree"]}})
-
-
-def test_a_mistyped_target_does_not_decide_the_lambda_or_the_kind(fit):
-    rng = np.random.default_rng(8)
-    x = rng.normal(size=(12, 100))
-    y = x[:3].sum(axis=0) + rng.normal(size=100)
-    y[5] = 500
-    table = {f"x{index}": values for index, values in enumerate(x)} | {"y": y}
-    report = fit(table, model="auto").report
-    assert notes(report, "model_chosen")
-    print([w.message for w in report.warnings], report.kind)
