@@ -123,7 +123,7 @@ def _path(rows: RidgeRows, loss: Loss) -> Iterator[tuple[float, Floats, Floats]]
     curvature = float(np.mean(rows.weights * np.abs(loss.curvature(rows.y, rows.offset))))
     if len(held) < 2 or not curvature > 0 or not loss.value(rows.y, rows.offset).any():
         return
-    fits = [np.zeros((2, *rows.offset.shape)) for _ in held]
+    fits: list[Floats] = [np.zeros((2, *rows.offset.shape)) for _ in held]
     # No direction has more curvature than all the rows together.
     strength = len(rows.y) / _PATH_STEP**2
     with closing(Threads(blas_threads())) as threads:
@@ -131,8 +131,8 @@ def _path(rows: RidgeRows, loss: Loss) -> Iterator[tuple[float, Floats, Floats]]
             descend = partial(_descend, rows, loss, strength * curvature)
             starts = [(fit, rows.weights * ~own) for fit, own in zip(fits, held, strict=True)]
             fits = list(threads.map(descend, starts))
-            held_out = sum(scores * own for (_, scores), own in zip(fits, held, strict=True))
-            yield strength, sum(a for a, _ in fits) / len(fits), held_out
+            held_out = np.sum([scores * own for (_, scores), own in zip(fits, held, strict=True)], axis=0)
+            yield strength, np.mean([a for a, _ in fits], axis=0), held_out
             strength /= _PATH_STEP
 
 
@@ -142,13 +142,13 @@ def _relax(rows: RidgeRows, loss: Loss, held_out: Floats) -> _Relaxation:
     centred = held_out - mean
     # The search is given numbers near 1, whatever the target's unit.
     unit = centred.std() * rows.has_constant
-    start = rows.weights @ loss.value(rows.y, rows.offset)
+    start = float(rows.weights @ loss.value(rows.y, rows.offset))
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
         total, gradient = 0.0, np.zeros_like(point)
         for scores, weights in (centred, rows.weights), (-centred, rows.weights / len(rows.y)):
             terms, slopes = loss.evaluate(rows.y, rows.offset + mean + unit * point[1:, None] + point[0] * scores)
-            total += terms.sum(axis=0) @ weights
+            total += float(terms.sum(axis=0) @ weights)
             gradient += np.append((slopes * scores).sum(axis=0) @ weights, unit * slopes @ weights)
         return total / start, gradient / start
 
@@ -166,14 +166,14 @@ def _descend(rows: RidgeRows, loss: Loss, penalty: float, start: tuple[Floats, F
     def evaluate(at: Floats) -> tuple[float, Floats]:
         """The objective, and the `a` of its gradient."""
         terms, slopes = loss.evaluate(rows.y, rows.offset + at[1])
-        return terms.sum(axis=0) @ weights + penalty * _dot(at, at) / 2, slopes * weights + penalty * at[0]
+        return float(terms.sum(axis=0) @ weights) + penalty * _dot(at, at) / 2, slopes * weights + penalty * at[0]
 
-    at_zero = loss.value(rows.y, rows.offset) @ weights
+    at_zero = float(loss.value(rows.y, rows.offset) @ weights)
     value, slopes = evaluate(fit)
     gradient = np.stack([slopes, rows.kernel(slopes)])
     memory: deque[_Step] = deque(maxlen=_MEMORY)
     for _ in range(_MAX_STEPS):
-        # The penalty makes the objective strongly convex, so this bounds what is left to gain.
+        # The penalty makes the objective strongly convex, so the left side bounds what is left to gain.
         if _dot(gradient, gradient) / (2 * penalty) <= _TOLERANCE * min(value, at_zero - value):
             break
         if memory:

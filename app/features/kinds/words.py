@@ -45,6 +45,9 @@ class Words(CompactTerm):
     """Of the training rows that have each word, then each pair."""
     importance: list[float]
 
+    def prepare(self) -> None:
+        _ = self._lexicon
+
     def effects(self, frame: Frame) -> Floats:
         texts = self._texts(frame)
         # The last is for missing values.

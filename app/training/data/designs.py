@@ -52,8 +52,14 @@ class SharedDesign:
 
     def only(self, index: int) -> "SharedDesign":
         """One of the fits, on the same blocks."""
-        lists = {name: [getattr(self, name)[index]] for name in ("fits", "folds", "learned", "widths")}
-        return replace(self, first_fold=self.first_fold + index, **lists)
+        return replace(
+            self,
+            fits=[self.fits[index]],
+            folds=[self.folds[index]],
+            learned=[self.learned[index]],
+            widths=[self.widths[index]],
+            first_fold=self.first_fold + index,
+        )
 
     def with_offset(self, scores: Callable[[DesignBlock], Floats]) -> "SharedDesign":
         """With the (K, n) scores of terms that were fitted apart added to the offset. The rows are not read again."""
