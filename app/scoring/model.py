@@ -48,6 +48,8 @@ class Model(Stored):
     conformal: Conformal | None = None
     exact_in_doubt: bool = False
     """Whether the errors were found not to be normal and of one size, as exact intervals assume."""
+    harmless_gaps: list[str] = []
+    """Columns without which held-out rows were predicted just as well, so that a gap there widens no interval."""
     distributions: Distributions = {}
     """Of each input and each of the encoding's numbers, by name. A very wide model, or an older one, has none."""
     encoding: Encoding

@@ -1,6 +1,7 @@
 """A request's prediction intervals: which method gives them, and how an input that is not known widens them."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,8 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.compute.links import moved
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
-from app.features.variables import Variables
+from app.features.encoding import Variable
+from app.features.variables import UNSEEN, Variables
 from app.scoring.distributions import NumberDistribution
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -45,7 +47,7 @@ class Intervals:
         """(n, 2). `given` still has the missing values that `encoded` has had filled."""
         ends = self._as_filled(encoded, predicted)
         if self._model.distributions:
-            lacking = np.flatnonzero(np.isnan(given.numbers).any(axis=0) | self._unknown(given.slots).any(axis=0))
+            lacking = np.flatnonzero(self._unknown_numbers(given).any(axis=0) | self._unknown_labels(given).any(axis=0))
             step = max(len(predicted) // DRAWS, _ROWS_AT_ONCE)
             for start in range(0, len(lacking), step):
                 rows = lacking[start : start + step]
@@ -106,22 +108,31 @@ class Intervals:
         def shares(seed: int) -> Floats:
             return np.tile((np.random.default_rng(seed).permutation(DRAWS) + 0.5) / DRAWS, n_runs)
 
-        missing = np.isnan(variables.numbers[1:])
+        missing = self._unknown_numbers(variables)
         for index in np.flatnonzero(missing.any(axis=1)).tolist():
             variable = encoding.numbers[index]
             distribution = self._model.distributions.get(variable.name)
             if variable.range and isinstance(distribution, NumberDistribution) and distribution.deciles:
                 values = _quantiles(distribution.deciles, variable.range, shares(index))
                 np.copyto(variables.numbers[1 + index], values, where=missing[index])
-        unknown = self._unknown(variables.slots)
+        unknown = self._unknown_labels(variables)
         for index in np.flatnonzero(unknown.any(axis=1)).tolist():
             slots = np.searchsorted(np.cumsum(encoding.labels[index].shares)[:-1], shares(len(missing) + index))
             variables.slots[index, unknown[index]] = slots[unknown[index]]
 
-    def _unknown(self, slots: Ints) -> Bools:
+    def _unknown_numbers(self, variables: Variables) -> Bools:
+        return np.isnan(variables.numbers[1:]) & self._gaps_matter(self._model.encoding.numbers)
+
+    def _unknown_labels(self, variables: Variables) -> Bools:
         """Where a label is new or missing, even if that is a level of its own."""
-        missing = np.array([slot_map.missing for slot_map in self._scorer.encoder.slot_maps], np.int32)
-        return (slots < 0) | (slots == missing[:, None])
+        missing_slots = np.array([slot_map.missing for slot_map in self._scorer.encoder.slot_maps], np.int32)
+        missing = variables.slots == missing_slots[:, None]
+        return (variables.slots == UNSEEN) | (missing & self._gaps_matter(self._model.encoding.labels))
+
+    def _gaps_matter(self, variables: Sequence[Variable]) -> Bools:
+        """(variables, 1)."""
+        harmless = set(self._model.harmless_gaps)
+        return np.array([variable.column not in harmless for variable in variables], bool)[:, None]
 
 
 def _quantiles(deciles: list[float], extremes: tuple[float, float], shares: Floats) -> Floats:

@@ -17,6 +17,9 @@ from app.training.report.error_scale import fit_scale
 
 _MOST_ROWS = 50_000
 _ENOUGH_COMPLETE_ROWS = 200
+_ROWS_FOR_A_GAP = 30
+_HARMLESS = 1.1
+"""The errors of the rows that lack an input, over those of the others."""
 _BAND_ROWS = 400
 _MOST_BANDS = 12
 _ROWS_FOR_A_SHARE = 50
@@ -34,6 +37,7 @@ class _HeldOut:
     actual: Floats
     counts: Floats
     """How many cases each row stands for."""
+    harmless_gaps: list[str]
 
     @property
     def errors(self) -> Floats:
@@ -54,7 +58,8 @@ def with_intervals(
     one_size = plan.request.weight is None or plan.request.weight_type == "frequency"
     if held_out is not None and one_size and (error := model.predictor.typical_error):
         doubted = doubted or _normal_intervals_miss(held_out.errors / error)
-    return model.model_copy(update={"conformal": conformal, "exact_in_doubt": doubted})
+    harmless_gaps = [] if held_out is None else held_out.harmless_gaps
+    return model.model_copy(update={"conformal": conformal, "exact_in_doubt": doubted, "harmless_gaps": harmless_gaps})
 
 
 def _held_out(model: Model, scores: Mapping[ScoredRows, Scores], plan: Plan, source: Source) -> _HeldOut | None:
@@ -66,12 +71,12 @@ def _held_out(model: Model, scores: Mapping[ScoredRows, Scores], plan: Plan, sou
         return None
     share = _MOST_ROWS / sum(len(part.actual) for part in parts)
     rows = pool([_sampled(part, share) for part in parts]).weighted_rows()
-    rows = _complete(rows.take(np.isfinite(rows.predicted)), model, plan, source)
+    rows, harmless_gaps = _without_costly_gaps(rows.take(np.isfinite(rows.predicted)), model, plan, source)
     if not len(rows.actual):
         return None
     rows = rows.take(np.argsort(rows.predicted))
     counts = rows.weights_or_ones if request.weight_type == "frequency" else np.ones(len(rows.actual))
-    return _HeldOut(rows.predicted, rows.actual, counts)
+    return _HeldOut(rows.predicted, rows.actual, counts, harmless_gaps)
 
 
 def _sampled(scores: Scores, share: float) -> Scores:
@@ -82,14 +87,25 @@ def _sampled(scores: Scores, share: float) -> Scores:
     return scores.take(np.random.default_rng(0).choice(n_rows, round(share * n_rows), replace=False, shuffle=False))
 
 
-def _complete(rows: Scores, model: Model, plan: Plan, source: Source) -> Scores:
-    """A row that lacks an input gets a wider interval of its own, so its error should not widen the others'."""
-    complete = np.ones(len(rows.actual), bool)
+def _without_costly_gaps(rows: Scores, model: Model, plan: Plan, source: Source) -> tuple[Scores, list[str]]:
+    """A row that lacks an input gets a wider interval of its own, so its error should not widen the others'.
+
+    Also gives the columns whose gaps were seen to cost nothing, as where a blank means "none".
+    """
+    sizes = np.abs(rows.actual - rows.predicted)
+    kept = np.ones(len(sizes), bool)
+    harmless = []
     for name in dict.fromkeys(variable.column for variable in [*model.encoding.numbers, *model.encoding.labels]):
-        if plan.profiles[name].n_missing:
-            complete &= ~is_missing(source.column(name))[rows.rows]
-    enough = np.count_nonzero(complete) >= min(_ENOUGH_COMPLETE_ROWS, len(complete) / 2)
-    return rows.take(complete) if enough else rows
+        if not plan.profiles[name].n_missing:
+            continue
+        missing = is_missing(source.column(name))[rows.rows]
+        without, others = sizes[missing], sizes[~missing]
+        if len(without) >= _ROWS_FOR_A_GAP and (not len(others) or without.mean() <= _HARMLESS * others.mean()):
+            harmless.append(name)
+        else:
+            kept &= ~missing
+    enough = np.count_nonzero(kept) >= min(_ENOUGH_COMPLETE_ROWS, len(kept) / 2)
+    return rows.take(kept) if enough else rows, harmless
 
 
 @np.errstate(all="ignore")

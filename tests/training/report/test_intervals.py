@@ -137,6 +137,13 @@ def test_a_new_level_gets_an_interval_that_allows_for_the_spread_of_the_levels(f
     assert (new, known) == pytest.approx((2 * 1.645 * 10, 2 * 1.645), rel=0.25)
 
 
+def test_a_blank_that_means_none_does_not_widen_the_interval(fit):
+    random = np.random.default_rng(0)
+    offer = random.choice(["", "small", "large"], 900)
+    trained = fit({"offer": offer, "y": 10 * (offer == "small") + 30 * (offer == "large") + random.normal(size=900)})
+    assert width(predict(trained, {"offer": ["", "small"]})) == pytest.approx([2 * 1.645] * 2, rel=0.1)
+
+
 @pytest.mark.parametrize("refit", [True, False])
 def test_a_forecast_lies_within_its_own_interval(fit, refit):
     random = np.random.default_rng(0)
