@@ -2,13 +2,14 @@
 
 import io
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.codes.provoking import workbook
 from tests.service import ok
-from tests.simulated import FEATURES, messy, numeric
+from tests.simulated import FEATURES, messy, numeric, reviews
 
 HEADER = "item,price,count\n"
 ROWS = "pen,1.5,3\nink,2.5,4\npad,3.5,9\ncap,4.5,2\n"
@@ -16,6 +17,7 @@ SHEET = {"A1": "x", "A2": 1, "A3": 2}
 ZONED = {"t": [f"2024-01-{day}T20:00-08:00" for day in range(10, 30)], "y": range(20)}
 SHARES = {"n": [1, 2, 3, 4, 5] * 12, "y": [0.1, 0.5, 0.75] * 20}
 COUNTS = {"n": [1, 2, 3] * 10, "y": [0, 1, 40, 3, 90] * 6}
+MANY_SHOPS = {"shop": [f"s{row % 150}" for row in range(600)], "y": numeric(600, 2)["y"]}
 TWO_TIMES = {"t": [1] * 40 + [2] * 60, "y": range(100)}
 ONE_ODD_ROW = "x,y\n" + "".join(f"{int(i == 0)},{i * 7 % 11}\n" for i in range(40))
 LATE_RISE = "t,y\n" + "".join(f"{i},{i * 7 % 11 + 20 * (i >= 160)}\n" for i in range(200))
@@ -146,6 +148,14 @@ PROVOCATIONS = {
     "training_rows_unknown": compared_with_an_import,
     "ambiguous_term": lambda caller: caller.train(features=["cut(b, 3)"]),
     "uneven_split": lambda caller: caller.train(TWO_TIMES, features=[], split={"time": "t", "test": 0.2}, cv="none"),
+    "model_chosen": lambda caller: caller.train(features=["b"], model="auto"),
+    "copied_rows": lambda caller: caller.train({name: np.tile(cells, 4) for name, cells in numeric(50, 2).items()}),
+    "many_levels": lambda caller: caller.train(MANY_SHOPS),
+    "known_levels": lambda caller: caller.train(features=["random(shop)"]),
+    "words_unused": lambda caller: caller.train(reviews(400, signal=0), features=["x", "words(text)"]),
+    "flattened": lambda caller: caller.train(
+        numeric(300, 2), model="additive", monotone={"x0": "decreasing"}, cv="none"
+    ),
     "not_estimable": a_row_that_breaks_a_dependence,
     "unit_differs": a_file_without_its_percent_signs,
     "bad_row": lambda caller: caller.post(
