@@ -1,10 +1,13 @@
 """The formulas of the additive fit against least squares, where they are exact."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
 from app.compute.additive.axes import InputAxis, InputFacts
+from app.compute.additive.evidence import Posterior
 from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import fit_curves
 from app.compute.losses import make_loss
@@ -46,7 +49,22 @@ def test_evidence_is_the_fall_in_marginal_likelihood(fit):
     def log_likelihood(variances):
         return multivariate_normal.logpdf(fit.rows.y, cov=x * variances @ x.T + dispersion * np.eye(N))
 
-    for inputs in (0,), (1,):
-        chosen = components.by_column([each.inputs == inputs for each in components.all])
-        fall = log_likelihood(variances) - log_likelihood(variances * ~chosen)
-        assert fit.evidence([each for each in components.all if each.inputs == inputs]) == pytest.approx(fall, rel=0.03)
+    posterior = Posterior(fit, components.all[1:])
+    for inputs in (1,), (0,):
+        chosen = [each for each in components.all if each.inputs == inputs]
+        without = variances * components.by_column([each not in chosen for each in components.all])
+        fall = log_likelihood(variances) - log_likelihood(without)
+        assert posterior.evidence(chosen) == pytest.approx(fall, rel=0.03)
+        posterior.drop(chosen)
+        variances = without
+
+
+def test_left_out_scores_of_groups_are_near_those_of_fits_without_each_group(fit):
+    group = np.argsort(np.argsort(fit.rows.x[0])) // 4
+    grouped = replace(fit, rows=fit.rows.in_groups(group, [False, False]))
+    x, y = columns_of(fit), fit.rows.y
+    expected = np.empty(N)
+    for others in group != np.unique(group)[:, None]:
+        b = np.linalg.solve(x[others].T @ x[others] + np.diag(fit.hessian.penalties), y[others] @ x[others])
+        expected[~others] = x[~others] @ b
+    assert np.abs(grouped.left_out[0] - expected).mean() < 0.3 * np.abs(fit.left_out[0] - expected).mean()

@@ -1,11 +1,12 @@
-"""One input's knots, and the shapes that a curve along it is expected to have. Neither looks at the target."""
+"""One input's knots, and the shapes that a curve along it is expected to have."""
 
 import heapq
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.compute.additive.grids import Ruler, corners_on
+from app.compute.additive.grids import Ruler, corners_on, refinement
 from app.compute.arrays import Floats, Ints
 
 MOST_KNOTS = 257
@@ -16,11 +17,14 @@ _SHARE_BY_VALUE = 0.05
 _SPREAD_OF_LEVELS = 0.5
 _SPREAD_OF_CURVES = 1.5
 """With these, a label and a number are expected to matter about equally."""
+_LINE_IN_A_PAIR = 0.3
+_EFFECT_IN_A_PAIR = 0.5
+"""With these variances, a pair can hold a plain product of its inputs, or of their effects."""
 _DIGITS = 13
 _TAIL = 0.02
 _FENCE = 1.5
 """A tail begins this many interquartile ranges beyond a quartile, and holds no more than `_TAIL` of the rows."""
-_TAIL_SCALE = 0.1
+_TAIL_SCALE = 0.02
 """Of the distance between the two fences."""
 
 
@@ -52,7 +56,10 @@ class InputAxis:
         self._weights = weights
         self._shares = facts.shares
         self._rulers: dict[int, Ruler] = {}
-        self._shapes: dict[tuple[Ruler, float], PriorShapes] = {}
+        self._masses: dict[Ruler, Floats] = {}
+        self._shapes: dict[tuple[Ruler, bool], PriorShapes] = {}
+        self.effect: list[tuple[Ruler, Floats]] = []
+        """What was fitted of its curve before any pair: each component's values, as (outputs, nodes)."""
         if facts.shares is None:
             distinct, totals = _distinct(values, weights, facts.ends)
             self._knots, self._positions = _choose_knots(distinct, totals)
@@ -66,6 +73,7 @@ class InputAxis:
     def ruler(self, resolution: int) -> Ruler:
         """With about that many knots, which include those of any lower resolution."""
         count = len(self._knots)
+        # With only a few more values than that, each gets a knot.
         if not self.labelled and count > 1.5 * resolution:
             count = resolution
         if count not in self._rulers:
@@ -81,37 +89,53 @@ class InputAxis:
             line -= np.average(line, weights=mass)
         return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
 
-    def shapes(self, ruler: Ruler, line_variance: float = 0) -> PriorShapes:
+    def shapes(self, ruler: Ruler, *, in_pair: bool = False) -> PriorShapes:
         """The prior's Karhunen-Loève basis: for its covariance C and the nodes' mass M, the eigenvectors of CM."""
-        if (ruler, line_variance) not in self._shapes:
+        if (ruler, in_pair) not in self._shapes:
             mass = self.mass(ruler)
-            covariance = _centred(self._covariance(ruler, mass, line_variance), mass)
+            covariance = self._covariance(ruler, mass)
+            if in_pair:
+                covariance += self._likely_in_a_pair(ruler, mass)
+            covariance = _centred(covariance, mass)
             # By way of the symmetric √M C √M. Multiplying by C again also reaches the nodes that have no mass.
             root = np.sqrt(mass)
             variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
             kept = np.flatnonzero(variances > 1e-10)[::-1]
             basis = covariance @ (root[:, None] * vectors[:, kept]) / variances[kept]
-            self._shapes[ruler, line_variance] = PriorShapes(basis, variances[kept])
-        return self._shapes[ruler, line_variance]
+            self._shapes[ruler, in_pair] = PriorShapes(basis, variances[kept])
+        return self._shapes[ruler, in_pair]
 
-    def _covariance(self, ruler: Ruler, mass: Floats, line_variance: float) -> Floats:
-        """Levels, and the missing value, are independent. Along a number the prior is a random walk, plus a line."""
+    def _covariance(self, ruler: Ruler, mass: Floats) -> Floats:
+        """Levels, and the missing value, are independent. Along a number the prior is a random walk."""
         covariance = _SPREAD_OF_LEVELS * np.eye(ruler.size)
         if not self.labelled and mass[:-1].any():
             positions = np.sort(self._positions[: len(ruler.knots)])
             # Once centred, a random walk's covariance is minus the distance, wherever the walk began.
             walk = -_SPREAD_OF_CURVES * np.abs(positions[:, None] - positions)
             covariance[:-1, :-1] = _centred(walk, mass[:-1] / mass[:-1].sum())
+        return covariance
+
+    def _likely_in_a_pair(self, ruler: Ruler, mass: Floats) -> Floats:
+        """One input often scales what another does, so a pair is likely to have the shapes of their own effects."""
+        covariance = np.zeros((ruler.size, ruler.size))
+        if not self.labelled:
             line = self.line(ruler, tamed=True)
-            covariance += line_variance * np.outer(line, line)
+            covariance += _LINE_IN_A_PAIR * np.outer(line, line)
+        if self.effect:
+            effect = np.sum([values @ refinement(fitted_on, ruler).T for fitted_on, values in self.effect], axis=0)
+            effect -= effect @ mass[:, None]
+            covariance += _EFFECT_IN_A_PAIR * effect.T @ effect / ((effect**2 @ mass).sum() or 1)
         return covariance
 
     def mass(self, ruler: Ruler) -> Floats:
         """Each node's share of the rows' weight."""
         if self._shares is not None:
             return np.append(self._shares, 0)
-        nodes, weights = corners_on(ruler, self._values)
-        return np.bincount(nodes.ravel(), (weights * self._weights).ravel(), ruler.size) / self._weights.sum()
+        if ruler not in self._masses:
+            nodes, weights = corners_on(ruler, self._values)
+            totals = np.bincount(nodes.ravel(), (weights * self._weights).ravel(), ruler.size)
+            self._masses[ruler] = totals / self._weights.sum()
+        return self._masses[ruler]
 
 
 def _fences(values: Floats, weights: Floats) -> tuple[float, float]:
@@ -159,11 +183,11 @@ def _choose_knots(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     by_value = np.diff(values)
     steps = (1 - _SHARE_BY_VALUE) * by_rank / by_rank.sum() + _SHARE_BY_VALUE * by_value / by_value.sum()
     positions = np.append(0, np.cumsum(steps))
-    chosen = _by_halving(positions)
+    chosen = _by_halving(positions.tolist())
     return values[chosen], positions[chosen]
 
 
-def _by_halving(positions: Floats) -> Ints:
+def _by_halving(positions: list[float]) -> Ints:
     """The two ends, and then again and again the position nearest the middle of the widest gap."""
     chosen = [0, len(positions) - 1]
     gaps = [(-1.0, 0, len(positions) - 1)]  # Minus the width comes first, so that the heap gives the widest.
@@ -172,7 +196,7 @@ def _by_halving(positions: Floats) -> Ints:
         if last - first < 2:
             continue
         middle = (positions[first] + positions[last]) / 2
-        above = int(positions.searchsorted(middle))
+        above = bisect_left(positions, middle, first, last)
         nearest = above - 1 if middle - positions[above - 1] < positions[above] - middle else above
         nearest = min(max(nearest, first + 1), last - 1)
         chosen.append(nearest)

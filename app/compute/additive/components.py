@@ -6,6 +6,7 @@ A curve or a pair is the sum of a smooth component and of local ones on finer an
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -27,7 +28,7 @@ class Component(ABC):
     variance: float = 1
     """Of the prior."""
     family: Family | None = None
-    """The variances within a family are drawn towards one another."""
+    """The variances within a family are drawn towards one another. Pairs and local components have none."""
     coefficients: Floats = field(default_factory=lambda: np.zeros((1, 1)))
     """(outputs, width). Until it is fitted, a 0 that stands for all."""
     design_effect: float = 1
@@ -35,7 +36,7 @@ class Component(ABC):
     edf: float = 0
     """Effective degrees of freedom: how many of its coefficients the rows have set, in place of the prior."""
 
-    @property
+    @cached_property
     def inputs(self) -> Inputs:
         return tuple(ruler.input for ruler in self.grid)
 

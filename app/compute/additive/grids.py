@@ -69,7 +69,7 @@ def corners_on(ruler: Ruler, values: Floats) -> Corners:
 
 
 def refinement(coarse: Ruler, fine: Ruler) -> Floats:
-    """(fine nodes, coarse nodes): gives the same function on a ruler that has all these knots and more."""
+    """(fine nodes, coarse nodes): reads a function at other knots. It stays the same if they include its own."""
     matrix = np.zeros((fine.size, coarse.size))
     for nodes, weights in zip(*corners_on(coarse, np.append(fine.knots, np.nan)), strict=True):
         matrix[np.arange(fine.size), nodes] += weights

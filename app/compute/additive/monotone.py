@@ -35,7 +35,7 @@ def constrained(
     loss: LossFunction, centring: Centring, hessian: Hessian, start: Floats, directions: Directions, tolerance: float
 ) -> Floats:
     """Newton's method among the smooth components, with each step projected onto the constraints."""
-    [root] = hessian.roots
+    [root] = hessian.roots  # Only a model of one output can be monotone.
     # A move u changes the smooth coefficients by uR, and costs |u|² / 2. These are the tables for each unit of it.
     per_move = centring.tables(root, directions)
     objective = partial(penalised, loss, centring.components, hessian.penalties)

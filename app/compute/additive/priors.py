@@ -13,8 +13,6 @@ _FEWEST_PAIR_SHAPES, _MOST_PAIR_SHAPES = 8, 64
 _LEAST_SIGNAL = 0.05
 """Of a pair's shape, as a share of its noise. Weaker ones would be shrunk to nothing, and only cost time."""
 MOST_LEVELS_IN_A_PAIR = 128
-PAIR_LINE_VARIANCE = 0.3
-"""Lets a pair hold a plain product of its inputs."""
 _CURVE_DECAY = 1.25
 """The power of its shapes' variances that a curve has. A random walk has 1, and a cubic smoothing spline 2."""
 _LIKE_A_LINE = 0.85
@@ -35,6 +33,7 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
     n_shapes = max(1, min(_CURVE_SHAPES, _SHAPES_IN_ALL // n_inputs))
     if axis.n_values < 2:
         return []
+    # So many levels would cost too much as smooth columns, but only those can be constrained.
     if axis.labelled and axis.n_values > 4 * n_shapes and not monotone:
         return [LocalComponent(grid=grid, nodes=np.arange(axis.n_values), variance=variance / 20)]
     shapes = axis.shapes(ruler)
@@ -61,8 +60,8 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
 def smooth_pair(first_axis: InputAxis, second_axis: InputAxis, variance: float, noise: float) -> SmoothComponent:
     """The smoothest products of the two inputs' shapes. `noise` is the variance of the estimate of any one."""
     grid = first_axis.ruler(PAIR_KNOTS), second_axis.ruler(PAIR_KNOTS)
-    first = first_axis.shapes(grid[0], PAIR_LINE_VARIANCE)
-    second = second_axis.shapes(grid[1], PAIR_LINE_VARIANCE)
+    first = first_axis.shapes(grid[0], in_pair=True)
+    second = second_axis.shapes(grid[1], in_pair=True)
     variances = np.outer(first.variances, second.variances)
     count = np.clip(
         np.count_nonzero(variance * variances > _LEAST_SIGNAL * noise), _FEWEST_PAIR_SHAPES, _MOST_PAIR_SHAPES

@@ -5,12 +5,12 @@ With H the Hessian of that, their posterior is about normal, with covariance  di
 Where rows are in groups, each component's dispersion is multiplied by its design effect.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import blas, solve_triangular
+from scipy.linalg import blas
 from scipy.sparse import csr_array
 
 from app.compute.additive.components import Component, Components, Inputs
@@ -69,6 +69,7 @@ class RemlFit:
 
         That is  z + g v / (1 - h v),  for the row's gradient g, curvature h and columns x, and v = x'H⁻¹x.
         H is taken in blocks: one for all the smooth components, and one for each local coefficient.
+        Each is corrected for the row's leverage by itself.
         """
         rows = self.rows
         if rows.groups is not None:
@@ -118,29 +119,6 @@ class RemlFit:
                 moves = (weights * at_nodes[nodes] * pulls[cells]).sum(axis=0)
                 z[output] += _without_own_group(moves, gradient, curvature, groups)
         return z
-
-    def evidence(self, chosen: Collection[Component]) -> float:
-        """How far the log marginal likelihood would fall without these components.
-
-        By the Savage-Dickey ratio, that is the log of the prior's density at 0 over the posterior's. In units of the
-        prior's standard deviation, with posterior mean m and covariance S, it is  (m'S⁻¹m + log det S) / 2.
-        """
-        components = self.components
-        columns = np.flatnonzero(components.by_column([each in chosen for each in components.all]))
-        smooth = columns[columns < components.n_smooth]
-        local = columns[columns >= components.n_smooth]
-        means = self.coefficients / np.sqrt(components.by_column([each.variance for each in components.all]))
-        penalties = self.hessian.penalties
-        of_smooth = 0.0
-        for root, mean in zip(self.hessian.roots, means, strict=True):
-            scaled_root = root[:, smooth] * np.sqrt(penalties[smooth])
-            cholesky = np.linalg.cholesky(scaled_root.T @ scaled_root)  # Of S.
-            distance = solve_triangular(cholesky, mean[smooth], lower=True)
-            of_smooth += distance @ distance / 2 + np.log(np.diag(cholesky)).sum()
-        # Among the local coefficients S is diagonal.
-        variances = self.hessian.local_inverse[:, local - components.n_smooth] * penalties[local]
-        of_local = (means[:, local] ** 2 / variances + np.log(variances)).sum() / 2
-        return of_smooth + max(of_local, 0)
 
 
 def _without_own_row(variances: Floats, curvature: Floats) -> Floats:
@@ -196,7 +174,8 @@ def fit_reml(
         edf = np.maximum(components.totals(hessian.edf()), 1e-9)
         z = _scores(rows, matrix, components.to_nodes(coefficients))
         loss, derivatives, dispersion = measure(rows, stated_loss, z, edf.sum())
-        # Fellner and Schall's update (Wood and Fasiolo, 2017), kept above 0 so that a component can come back.
+        # Fellner and Schall's update (Wood and Fasiolo, 2017) is  variance = sum(b²) / edf.
+        # It is kept above 0, so that a component can come back.
         least = 1e-7 * dispersion / derivatives.curvature.sum()
         proposed = _drawn_to_families(components, np.maximum(components.totals(coefficients**2) / edf, least), edf)
         proposed[0] = np.inf  # The intercept has no prior.

@@ -10,7 +10,7 @@ import numpy as np
 from app.compute.additive.axes import MOST_KNOTS, InputAxis
 from app.compute.additive.components import Inputs, LocalComponent
 from app.compute.additive.gram import row_runs
-from app.compute.additive.priors import CURVE_KNOTS, MOST_LEVELS_IN_A_PAIR, PAIR_KNOTS, PAIR_LINE_VARIANCE
+from app.compute.additive.priors import CURVE_KNOTS, MOST_LEVELS_IN_A_PAIR, PAIR_KNOTS
 from app.compute.additive.reml import RemlFit
 from app.compute.arrays import TINY, Floats
 
@@ -23,6 +23,8 @@ _SHAPES_OF_A_NUMBER = 5
 _SHAPES_OF_A_LABEL = 12
 _MOST_SHAPES = 400
 _SHORTLIST = 150
+_BY_STRENGTH = 0.7
+"""The share of an input's chance of being in a pair that goes by the strength of its own effect."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +88,13 @@ class PairScreen:
     """Scores every pair at once, from the products of each input's smoothest shapes."""
 
     def __init__(self, fit: RemlFit, axes: Sequence[InputAxis], most_pairs: int) -> None:
-        """In a wide table, only the inputs that `fit` found strongest take component."""
+        """In a wide table, only the inputs that `fit` found strongest take part."""
         self.most_pairs = most_pairs
         strength = np.zeros(len(axes))
         for component in fit.components.all[1:]:
+            [ruler] = component.grid
             values = component.to_nodes(component.coefficients)
-            strength[list(component.inputs)] += np.abs(values).mean()
+            strength[ruler.input] += np.abs(values).mean(axis=0) @ axes[ruler.input].mass(ruler)
         self._columns: dict[int, slice] = {}
         """Where each input's shapes stand among all."""
         blocks = []
@@ -101,7 +104,7 @@ class PairScreen:
             if (axis.labelled and axis.n_values > MOST_LEVELS_IN_A_PAIR) or len(variances) >= _MOST_SHAPES:
                 continue
             ruler = axis.ruler(PAIR_KNOTS)
-            shapes = axis.shapes(ruler, PAIR_LINE_VARIANCE)
+            shapes = axis.shapes(ruler, in_pair=True)
             if count := min(len(shapes.variances), _SHAPES_OF_A_LABEL if axis.labelled else _SHAPES_OF_A_NUMBER):
                 blocks.append((fit.rows.placement.matrix([(ruler,)]) @ shapes.basis[:, :count]).astype(np.float32))
                 self._columns[index] = slice(len(variances), len(variances) + count)
@@ -109,6 +112,15 @@ class PairScreen:
         self._shapes = np.hstack([np.empty((len(fit.rows.y), 0), np.float32), *blocks])
         self._variances = np.outer(variances, variances)
         self.n_candidates = math.comb(len(self._columns), 2)
+        screened = np.isin(np.arange(len(axes)), list(self._columns))
+        strength *= screened
+        self._chances = _BY_STRENGTH * strength / (strength.sum() or 1)
+        self._chances += (1 - _BY_STRENGTH) * screened / max(screened.sum(), 1)
+
+    def log_odds_against(self, pair: Inputs) -> float:
+        """That it is the one, if there is one pair. Inputs that matter alone are likelier to matter together."""
+        of_all_pairs = (self._chances.sum() ** 2 - self._chances @ self._chances) / 2
+        return float(np.log(of_all_pairs / self._chances[list(pair)].prod()))
 
     def prospects(self, fit: RemlFit) -> dict[Inputs, Prospect]:
         """Of the pairs that a score test puts first.

@@ -1,17 +1,20 @@
 """Chooses a model's link and its components: curves first, then pairs and finer grids for as long as they help.
 
 A new component passes three tests. The residuals must call for it (`screening`). Once fitted, it must raise the
-marginal likelihood. And the round that brought it must lower the leave-one-out loss.
+marginal likelihood. And the round that brought it must lower the leave-one-out loss. At the end, a whole family of
+lines, curves or labels that shows no more than noise would is flattened.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 from app.compute.additive.axes import InputAxis
 from app.compute.additive.components import Component, Family, Inputs, LocalComponent, SmoothComponent
+from app.compute.additive.evidence import Posterior
 from app.compute.additive.monotone import Directions
 from app.compute.additive.priors import intercept, main_effect, smooth_pair
 from app.compute.additive.reml import RemlFit, fit_reml
@@ -26,16 +29,24 @@ _ROUNDS = 3
 _PAIRS_A_ROUND = 16
 _FIRST_STEPS, _LATER_STEPS = 12, 4
 """Of REML: from nothing, and from an earlier fit."""
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS = 1.0
 """By which a round must lower the leave-one-out loss."""
+_TO_GO_ON = 2.5
+"""By which it must, for another round to be worth its time."""
 _TO_CHANGE_THE_LINK = 1.0
+_BENT = 2
+"""The edf of a curve that is screened again in each round."""
 _WINSORISED_ROWS = 3
 _LEAST_LOCAL_EDF = 0.3
+_LEAST_EDF = 0.5
+"""Of an effect whose shape is worth trying in a pair."""
 _FLATTENED = 0.02
 """Multiplies the variances of a family that shows no more than noise would."""
 # These are in log marginal likelihood.
 _TO_TRY_A_PAIR = 0.2
 _TO_KEEP_A_PAIR = 2.5
+_TO_FIND_A_PAIR = 1.0
+"""Beyond the prior odds against it, for a model to have any."""
 _TO_KEEP_A_FAMILY = 2.0
 _TO_REFINE = 2.0
 _TO_FIND_ANY = 3.0
@@ -60,6 +71,7 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
         if fall > _TO_CHANGE_THE_LINK * error:
             fit = rival
 
+    _tell_effects(fit, axes)
     screen = None
     if not isinstance(wishes.pairs, int):
         listed = [smooth_pair(axes[first], axes[second], fit.row_noise, noise=0) for first, second in wishes.pairs]
@@ -69,9 +81,13 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
 
     for _ in range(_ROUNDS):
         grown = _grown(fit, axes, wishes.monotone, screen)
-        if grown is None or not _is_better(grown, fit, _STANDARD_ERRORS):
+        if grown is None:
             break
-        fit = grown
+        fall, error = _fall_in_loss(fit, grown)
+        if fall > _STANDARD_ERRORS * error:
+            fit = grown
+        if not fall > _TO_GO_ON * error:
+            break
     return _without_chance_effects(fit)
 
 
@@ -85,20 +101,29 @@ def fit_curves(rows: AdditiveRows, axes: Sequence[InputAxis], loss: Loss, monoto
         variance = min(variance, 10)
     components: list[Component] = [constant]
     for index, axis in enumerate(axes):
-        # A link's exponential would make a wild prediction of a line's far end.
-        components += main_effect(axis, len(axes), variance, monotone=index in monotone, tamed=loss.link != "identity")
+        # An exponential would make a wild prediction of a line's far end.
+        components += main_effect(axis, len(axes), variance, monotone=index in monotone, tamed=loss.link == "log")
     fit = fit_reml(rows, loss, components, _FIRST_STEPS)
-    finer = _refinements(fit, axes, monotone)
+    finer = _refinements(fit, axes, monotone, least_edf=0)
     if not finer:
         return fit
     refined = fit.refit([*fit.components.all, *finer], _LATER_STEPS)
-    return refined if _is_better(refined, fit, standard_errors=0) else fit
+    fall, _ = _fall_in_loss(fit, refined)
+    return refined if fall > 0 else fit
 
 
-def _is_better(grown: RemlFit, fit: RemlFit, standard_errors: float) -> bool:
+def _fall_in_loss(fit: RemlFit, grown: RemlFit) -> tuple[float, float]:
     y = fit.rows.y
-    fall, error = _mean_fall(grown.loss.value(y, fit.left_out), grown.loss.value(y, grown.left_out), fit.rows)
-    return fall > standard_errors * error
+    return _mean_fall(grown.loss.value(y, fit.left_out), grown.loss.value(y, grown.left_out), fit.rows)
+
+
+def _tell_effects(fit: RemlFit, axes: Sequence[InputAxis]) -> None:
+    of_input: defaultdict[int, list[Component]] = defaultdict(list)
+    for component in fit.components.all[1:]:
+        of_input[component.inputs[0]].append(component)
+    for index, components in of_input.items():
+        if sum(each.edf for each in components) > _LEAST_EDF * fit.loss.outputs:
+            axes[index].effect = [(each.grid[0], each.to_nodes(each.coefficients)) for each in components]
 
 
 def _starting_scores(rows: AdditiveRows, loss: Loss) -> Floats:
@@ -137,7 +162,7 @@ def _grown(
     fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int], screen: PairScreen | None
 ) -> RemlFit | None:
     """With the components that the residuals call for and that then prove their worth. None if there are none."""
-    new = [*_refinements(fit, axes, monotone), *(_likely_pairs(fit, axes, screen) if screen else [])]
+    new = [*_refinements(fit, axes, monotone, _BENT), *(_likely_pairs(fit, axes, screen) if screen else [])]
     if not new:
         return None
     grown = fit.refit([*fit.components.all, *new], _LATER_STEPS)
@@ -149,11 +174,15 @@ def _grown(
     return grown.refit(kept, most_steps=1) if unproven or idle else grown
 
 
-def _refinements(fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int]) -> list[LocalComponent]:
-    with_prior = fit.components.all[1:]
-    effects = dict.fromkeys(each.inputs for each in with_prior if set(each.inputs).isdisjoint(monotone))
+def _refinements(
+    fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int], least_edf: float
+) -> list[LocalComponent]:
+    edf: defaultdict[Inputs, float] = defaultdict(float)
+    for component in fit.components.all[1:]:
+        edf[component.inputs] += component.edf
+    effects = [inputs for inputs in edf if edf[inputs] >= least_edf and set(inputs).isdisjoint(monotone)]
     # The best of many candidates looks good by chance, which matters less once the inputs have shown some effect.
-    shows_effects = sum(each.edf for each in with_prior) > len(axes)
+    shows_effects = sum(edf.values()) > len(axes)
     least_gain = _TO_REFINE if shows_effects else np.log(3 * max(len(axes), 1)) + _TO_FIND_ANY
     return [finer for inputs in effects for finer in finer_components(fit, axes, inputs, least_gain)]
 
@@ -164,7 +193,7 @@ def _likely_pairs(fit: RemlFit, axes: Sequence[InputAxis], screen: PairScreen) -
         return []
     prospects = screen.prospects(fit)
     likely = [pair for pair in prospects if prospects[pair].gain > _TO_TRY_A_PAIR and pair not in present]
-    likely.sort(key=lambda pair: -prospects[pair].gain)
+    likely.sort(key=lambda pair: screen.log_odds_against(pair) - prospects[pair].gain)
     noise = fit.row_noise / len(fit.rows.y)
     return [
         smooth_pair(axes[first], axes[second], prospects[first, second].variance, noise)
@@ -173,19 +202,24 @@ def _likely_pairs(fit: RemlFit, axes: Sequence[InputAxis], screen: PairScreen) -
 
 
 def _unproven_pairs(fit: RemlFit, screen: PairScreen) -> list[Inputs]:
-    components = fit.components
-    evidence = {
-        pair: fit.evidence([each for each in components.all if each.inputs == pair]) for pair in components.pairs
-    }
-    ranked = sorted(evidence, key=lambda pair: -evidence[pair])
-    if not ranked or evidence[ranked[0]] < np.log(screen.n_candidates) + _TO_FIND_ANY:
-        return ranked
-    for count in range(min(len(ranked), screen.most_pairs), 1, -1):
-        # The prior odds against a pair are the number that are out over the number that are in.
-        log_odds_against = np.log((screen.n_candidates - count + 1) / count)
-        if evidence[ranked[count - 1]] >= max(log_odds_against - 1, _TO_KEEP_A_PAIR):
-            return ranked[count:]
-    return ranked[1:]
+    """The weakest is dropped until the rest are proven: one at a time, since two can stand in for each other."""
+    members = {pair: [each for each in fit.components.all if each.inputs == pair] for pair in fit.components.pairs}
+    posterior = Posterior(fit, [each for of_pair in members.values() for each in of_pair])
+    while members:
+        evidence = {pair: posterior.evidence(of_pair) for pair, of_pair in members.items()}
+        # The more pairs are in, the likelier is each. A doubtful one is shrunk, and so gets the benefit of the doubt.
+        allowance = np.log(len(members)) + 1
+        needed = {pair: max(screen.log_odds_against(pair) - allowance, _TO_KEEP_A_PAIR) for pair in members}
+        weakest = min(members, key=lambda pair: evidence[pair] - needed[pair])
+        if evidence[weakest] >= needed[weakest] and len(members) <= screen.most_pairs:
+            break
+        posterior.drop(members.pop(weakest))
+    # One of many candidates often gets this far by chance. So the best must beat its odds, or all must together, which
+    # they could have done in any order.
+    surplus = [posterior.evidence(of_pair) - screen.log_odds_against(pair) for pair, of_pair in members.items()]
+    if max([*surplus, sum(surplus) + gammaln(len(members) + 1)]) < _TO_FIND_A_PAIR:
+        return fit.components.pairs
+    return [pair for pair in fit.components.pairs if pair not in members]
 
 
 def _without_chance_effects(fit: RemlFit) -> RemlFit:
@@ -194,7 +228,7 @@ def _without_chance_effects(fit: RemlFit) -> RemlFit:
     while families:
         # One at a time, since lines and curves can each stand in for the other.
         members = {family: [each for each in fit.components.all if each.family == family] for family in families}
-        evidence, weakest = min((fit.evidence(members[family]), family) for family in families)
+        evidence, weakest = min((Posterior(fit, found).evidence(found), family) for family, found in members.items())
         if evidence >= _TO_KEEP_A_FAMILY:
             break
         families.remove(weakest)

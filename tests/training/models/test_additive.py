@@ -59,6 +59,18 @@ def test_noise_gives_no_pair_flat_curves_and_a_chance_score(fit, seed, binary):
     assert report.metrics.cv[name] == pytest.approx(report.metrics.baseline[name], rel=0.015)
 
 
+def test_curves_alone_seldom_yield_a_pair(fit):
+    tables = (uniform(300, 6, lambda a, b, c, *_: a + np.sin(4 * b) + c**2, seed=seed) for seed in range(8))
+    assert sum(bool(pairs_of(fit(table, **ADDITIVE))) for table in tables) <= 1
+
+
+def test_a_pair_is_found_although_copies_of_its_inputs_could_stand_in_for_it(fit):
+    table = uniform(600, 2, lambda a, b: a + b + 0.4 * a * b)
+    random = np.random.default_rng(1)
+    table |= {f"x{index}": table[f"x{index % 2}"] + random.normal(0, 0.02, 600) for index in range(2, 8)}
+    assert len(pairs_of(fit(table, **ADDITIVE))) in (1, 2)
+
+
 @pytest.mark.parametrize(("n", "binary"), [(40, False), (100, True), (2000, False), (2000, True)])
 def test_on_a_linear_truth_it_is_no_worse_than_the_linear_model(fit, n, binary):
     new = numeric(5000, 5, seed=99, binary=binary)
