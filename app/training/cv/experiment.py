@@ -12,7 +12,8 @@ from app.errors import Invalid, suggest
 from app.features.encoding import Variable, spell
 from app.features.expressions.source import inputs_behind
 from app.features.frame import Source, is_missing
-from app.features.learning import Learner, Levels
+from app.features.kinds.labels import Levels
+from app.features.learning import Learner
 from app.features.variables import numbers_of
 from app.spec.base import Label
 from app.spec.columns import match_label
