@@ -40,6 +40,8 @@ def of_model(model: JsonObject) -> Iterator[Block]:
     if effects := model.get("effects", [])[:_SHOWN_ROWS]:
         rows_shown = ([one["term"], one["importance"], one["edf"]] for one in effects)
         yield _table(["Strongest effects"], ["Importance", "Degrees of freedom"], rows_shown)
+    if variances := model.get("variances"):
+        yield _table(["Spread of the levels"], ["Standard deviation"], ([one["term"], one["std"]] for one in variances))
     if model["warnings"]:
         yield Line("")
         yield from of_warnings(model["warnings"])

@@ -33,7 +33,7 @@ def test_the_reply_is_small_and_the_levels_come_in_pages(sqlite_service, shrunk)
     assert shrunk["variances"] == [{"term": "random(shop)", "std": pytest.approx(2, rel=0.1)}]
     assert len(str(shrunk)) < 8000
     pages = [
-        sqlite_service.get(f"/models/{shrunk['id']}/effects?term=random(shop)&offset={offset}&limit=300")["items"][0]
+        sqlite_service.get(f"/models/{shrunk['id']}/effects", term="random(shop)", offset=offset, limit=300)["items"][0]
         for offset in (0, 300)
     ]
     effects = {name: effect for page in pages for name, effect in zip(page["values"], page["effect"], strict=True)}

@@ -57,7 +57,7 @@ class LevelEffects(CompactTerm):
     def gaps(self, frame: Frame) -> tuple[Ints, Ints]:
         slots = self._slots(frame)
         unknown = self._levels(slots) < 0
-        if not unknown.any():
+        if not np.count_nonzero(unknown):
             return np.empty(0, int), np.empty(0, int)
         lacking = np.any([own == ABSENT for own in slots], axis=0)
         return np.flatnonzero(lacking), np.flatnonzero(unknown & ~lacking)
@@ -134,6 +134,11 @@ class LevelEffects(CompactTerm):
         order = np.argsort(keys)
         return keys[order], order
 
+    @cached_property
+    def _level_of_slot(self) -> Ints:
+        """For a single variable. The two last places are those that ABSENT and UNSEEN find."""
+        return np.append(self._keys[1], [-1, -1])
+
     def _slots(self, frame: Frame) -> list[Ints]:
         maps = zip(self.variables, self._slot_maps, strict=True)
         return [slot_map.slots_of(labels_of(variable, frame[variable.column])) for variable, slot_map in maps]
@@ -147,6 +152,8 @@ class LevelEffects(CompactTerm):
 
     def _levels(self, slots: Sequence[Ints]) -> Ints:
         """-1 for a new one."""
+        if len(slots) == 1:
+            return self._level_of_slot[slots[0]]
         keys, levels = self._keys
         wanted = self._combined(slots)
         places = keys.searchsorted(wanted)
