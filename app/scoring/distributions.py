@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from app.compute.arrays import Floats, Ints
 from app.features.encoding import Encoding, Stored, Variable
 from app.features.frame import Labels, Source
-from app.features.variables import labels_of, numbers_of
+from app.features.variables import in_sort_order, labels_of, numbers_of
 from app.spec.base import Label
 
 MOST_LEVELS = 100
@@ -51,6 +51,8 @@ class LabelDistribution(Stored):
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
+        # Ties would otherwise fall in the order of the whole table, test rows included.
+        labels = in_sort_order(labels)
         counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(labels.levels))
         commonest = np.argsort(-counts, kind="stable")[: min(MOST_LEVELS, np.count_nonzero(counts))]
         return cls(

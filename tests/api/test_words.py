@@ -97,10 +97,17 @@ def test_words_stay_text_in_the_plot_and_the_report(sqlite_service, model):
     assert "“refund”" in report and "“&lt;”" in report and "“<" not in report
 
 
-@pytest.mark.parametrize("analysis", ["permutation_importance", "marginal_effects", "drift"])
+@pytest.mark.parametrize("analysis", ["permutation_importance", "marginal_effects"])
 def test_analyses_take_a_model_of_words(sqlite_service, model, analysis):
-    settings = {"dataset": model["dataset"]} if analysis == "drift" else {}
-    assert sqlite_service.post(f"/models/{model['id']}/analyses", type=analysis, **settings)["status"] == "ready"
+    assert sqlite_service.post(f"/models/{model['id']}/analyses", type=analysis)["status"] == "ready"
+
+
+def test_no_whole_text_is_stored_and_new_texts_are_no_drift(sqlite_service, model, table):
+    export = sqlite_service.http.get(f"/models/{model['id']}/export").text
+    assert not any(text in export for text in table["text"])
+    new = sqlite_service.upload(reviews(400, seed=1))["id"]
+    drift = sqlite_service.post(f"/models/{model['id']}/analyses", type="drift", dataset=new)["result"]
+    assert not any(each["shifted"] for each in drift["inputs"])
 
 
 def test_the_client_gives_every_word(sqlite_service, model, monkeypatch):

@@ -6,6 +6,7 @@ from app.features.frame import Source
 from app.scoring.distributions import Distributions, NumberDistribution, read_distributions
 from app.scoring.model import Model
 from app.training.cv.final import Fitted
+from app.training.models.words.terms import word_terms
 
 _MOST_INPUTS = 2000
 """Beyond this, the distributions would be most of the stored model, and slow to make."""
@@ -21,6 +22,10 @@ def stored_distributions(model: Model, fitted: Fitted, source: Source) -> Distri
     inputs = (Variable(column=column.name) for column in model.inputs)
     unsampled = {each.name: each for each in [*inputs, *model.encoding.numbers] if each.name not in sampled}
     found = read_distributions(unsampled.values(), model.encoding, source, rows)
+    # A model should not carry whole messages around, and they would hardly recur.
+    read_as_words = {term.variables[0].column for term in word_terms(fitted.fitter.shared.candidate.layout)}
+    for name in (column.name for column in model.inputs if column.type == "text" and column.name in read_as_words):
+        found[name] = found[name].model_copy(update={"levels": [], "counts": [sum(found[name].counts)]})
     return found | {name: NumberDistribution.of(values) for name, values in sampled.items()}
 
 
