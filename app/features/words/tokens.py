@@ -18,13 +18,18 @@ _RUN_OF_LETTERS = rf"{_LETTER}[{_LETTER}\p{{M}}]{{0,39}}"
 _CONTRACTION = r"'[a-z]{1,2}\b"
 _ONE_CHARACTER = r"[^\s\p{C}]\p{M}{0,4}"
 _WORD = regex.compile(rf"{_RUN_OF_LETTERS}(?:{_CONTRACTION})?|{_ONE_CHARACTER}", regex.VERSION1)
+# Soft hyphens, joiners and an emoji's choice of style. A space without width does part words.
+_UNSEEN = regex.compile(r"[\p{Default_Ignorable_Code_Point}--\u200b]", regex.VERSION1)
 _TWO_UNSPACED = regex.compile(rf"(?:{_UNSPACED}\p{{M}}*){{2,}}")
 
 
 def words_in(text: str) -> list[str]:
     """In order, whatever their case or width. A sign is a word, and so is a character of a script without spaces."""
-    plain = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold().replace("’", "'")
-    return _WORD.findall(plain)
+    text = text[:MAX_CHARACTERS]
+    if not text.isascii():
+        # The Turkish capital would otherwise keep its dot as a mark of its own.
+        text = unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).replace("İ", "i").replace("’", "'")
+    return _WORD.findall(text.casefold())
 
 
 def pieces_of(word: str) -> list[str]:
