@@ -183,8 +183,9 @@ class WordsFitter(Fitter):
         return loss.with_estimate(loss.estimate(y, z[0], weights) or 1) if loss.estimated_parameter else loss
 
     def _inner_folds(self, rows: Ints) -> Ints:
-        """A declared group stays in one, or words that only name the group would seem to help."""
-        units = rows if self.observed.groups is None else self.observed.groups[1][rows]
+        """A declared group stays in one, and so do a row's copies, or words that only name them would seem to help."""
+        together = self.observed.copies if self.observed.groups is None else self.observed.groups[1]
+        units = rows if together is None else together[rows]
         distinct, unit_of_row = np.unique(units, return_inverse=True)
         return np.random.default_rng(self.spec.seed).permutation(len(distinct))[unit_of_row] % N_FOLDS
 
