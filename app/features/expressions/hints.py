@@ -25,6 +25,7 @@ FOR_FUNCTIONS = {
     "interaction": "Write a:b",
     "log2": _OTHER_BASE,
     "offset": "In a formula, add offset() as a term of its own. Otherwise use the field `offset`",
+    **dict.fromkeys(("words", "fixed", "random"), "It can only be a whole entry of `features`"),
     **dict.fromkeys(("s", "te", "ns", "bs", "rcs", "lo"), _CURVES),
     **dict.fromkeys(("scale", "mean", "median", "sd", "sum", "quantile"), _OF_ALL_ROWS),
     **dict.fromkeys(("relevel", "ordered", "as.ordered", "as.character"), _LABELS),
