@@ -27,6 +27,7 @@ from app.compute.losses import Loss
 N_FOLDS = 5
 _CONSTANT_VARIANCE = 1.0
 _PATH_STEP = 4
+"""Each strength is this many times the next."""
 _LEAST_STRENGTH = 0.01
 """A strength is a penalty over a row's mean curvature. Rows have a length of about 1."""
 _ALWAYS_TRIED = 8
@@ -36,7 +37,9 @@ _MOST_FACTOR = {"classification": 3.0, "regression": 1.25}
 _ENOUGH_FACTOR = 1.2
 """A smaller one means that the penalty is weak enough."""
 _WORTHWHILE = 0.01
+"""The share of the held-out loss that a strength must save for a lower one to be tried."""
 _TOLERANCE = 0.03
+"""A descent ends when it has at most this share left to gain: of the objective, and of what it has gained."""
 _MAX_STEPS = 200
 _MAX_HALVINGS = 40
 _MEMORY = 5
@@ -108,13 +111,19 @@ def fit_ridge(rows: RidgeRows, loss: Loss) -> RidgeFit | None:
     if best is None:
         return None
     a, held_out, shift = best
-    with_columns = rows.offset + held_out + shift[:, None]
-    gains = rows.weights * (loss.value(rows.y, rows.offset) - loss.value(rows.y, with_columns))
-    # A gain of one standard error is a slope of two, since fitting the factor takes back half.
-    if gains.sum() <= gains.std() * np.sqrt(len(gains)):
+    if not _beats_chance(rows, loss, held_out + shift[:, None]):
         return None
     constant = rows.constant(a)
     return RidgeFit(rows.coefficients(a), constant + shift, held_out - constant[:, None])
+
+
+def _beats_chance(rows: RidgeRows, loss: Loss, held_out: Floats) -> bool:
+    """Whether these scores lower the loss by over a standard error.
+
+    Since their factor was fitted, that is about the same as the factor being two of its own standard errors above 0.
+    """
+    gains = rows.weights * (loss.value(rows.y, rows.offset) - loss.value(rows.y, rows.offset + held_out))
+    return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))
 
 
 def _path(rows: RidgeRows, loss: Loss) -> Iterator[tuple[float, Floats, Floats]]:
@@ -145,9 +154,10 @@ def _relax(rows: RidgeRows, loss: Loss, held_out: Floats) -> _Relaxation:
     start = float(rows.weights @ loss.value(rows.y, rows.offset))
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
+        factor, shift = point[0], unit * point[1:, None]
         total, gradient = 0.0, np.zeros_like(point)
         for scores, weights in (centred, rows.weights), (-centred, rows.weights / len(rows.y)):
-            terms, slopes = loss.evaluate(rows.y, rows.offset + mean + unit * point[1:, None] + point[0] * scores)
+            terms, slopes = loss.evaluate(rows.y, rows.offset + mean + shift + factor * scores)
             total += float(terms.sum(axis=0) @ weights)
             gradient += np.append((slopes * scores).sum(axis=0) @ weights, unit * slopes @ weights)
         return total / start, gradient / start
@@ -189,14 +199,15 @@ def _descend(rows: RidgeRows, loss: Loss, penalty: float, start: tuple[Floats, F
         else:
             break
         new_gradient = np.stack([slopes, rows.kernel(slopes)])
-        if _dot(step, change := new_gradient - gradient) > 0:
+        change = new_gradient - gradient
+        if _dot(step, change) > 0:
             memory.append(_Step(step, change))
         fit, value, gradient = fit + step, new_value, new_gradient
     return fit
 
 
 def _quasi_newton(gradient: Floats, memory: deque[_Step]) -> Floats:
-    """The two-loop recursion."""
+    """The two-loop recursion, in the inner product of `_dot`."""
     result = gradient.copy()
     shares = []
     for step, change in reversed(memory):
@@ -210,5 +221,5 @@ def _quasi_newton(gradient: Floats, memory: deque[_Step]) -> Floats:
 
 
 def _dot(first: Floats, second: Floats) -> float:
-    """Of the coefficients that they stand for."""
+    """Of the coefficients that they stand for: (Xᵀa)ᵀ(Xᵀa′) is the first's `a` times the second's scores."""
     return float(np.vdot(first[0], second[1]))

@@ -45,6 +45,10 @@ class Words(CompactTerm):
     """Of the training rows that have each word, then each pair."""
     importance: list[float]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.sizes
+
     def prepare(self) -> None:
         _ = self._lexicon
 
@@ -115,8 +119,9 @@ class Words(CompactTerm):
         size = LEAST_SIZE
         for words, features in self._lexicon.read(text):
             size += sum(self.sizes[feature] for feature in features)
+            total = sum(self.coefficients[output][feature] for feature in features)
             for word in words:
-                sums[word] += sum(self.coefficients[output][feature] for feature in features) / len(words)
+                sums[word] += total / len(words)
         ranked = sorted(sums, key=lambda word: -abs(sums[word]))
         column = self.variables[0].column
         return [{"input": column, "word": word, "contribution": sums[word] / math.sqrt(size)} for word in ranked]
@@ -131,12 +136,14 @@ class _Lexicon:
         self._named = {name: feature for feature, name in enumerate(named)}
         self._pieces = {piece: feature for feature, piece in enumerate(term.pieces, len(named))}
         self.table = np.column_stack([term.sizes, *term.coefficients])
+        """A row for each feature: its size, then its coefficients."""
 
     def read(self, text: str) -> list[tuple[tuple[str, ...], list[int]]]:
         """Each distinct word and pair that counts, with its features."""
         words = words_in(text)
+        singles = [(word,) for word in words]
         found = []
-        for name in dict.fromkeys([*zip(words, strict=True), *pairwise(words)]):
+        for name in dict.fromkeys([*singles, *pairwise(words)]):
             if (feature := self._named.get(name)) is not None:
                 found.append((name, [feature]))
             elif len(name) == 1:

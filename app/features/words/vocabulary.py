@@ -19,10 +19,13 @@ MAX_FEATURES = 100_000
 MAX_COEFFICIENTS = 1_000_000
 """Of each sort, over all outputs."""
 LEAST_SIZE = 0.2
-"""Added to every text's squared length, of which the mean is then 1, so that a lone word does not count for a text."""
+"""Added to every text's squared length, whose mean is then 1. Without it, a lone word would weigh as a whole text."""
 _LEAST_ROWS = 2
-_DIGITS = 6
-_DECIMALS = 9
+# Numbers are rounded before any row is scored, so that the stored model is short and is still the one that was judged.
+_COEFFICIENT_DIGITS = 6
+_SIZE_DECIMALS = 9
+_SUM_DIGITS = 12
+"""Drops only the error of adding rounded numbers."""
 _WHOLE_TO_PIECE = 2.0
 """How much more a word or a pair weighs than one of a word's many pieces."""
 
@@ -53,6 +56,7 @@ class Vocabulary:
         is_word = np.isin(np.arange(len(corpus.words)), words)
         pair_counts = (copies @ corpus.pairs_of_text) * is_word[corpus.pairs].all(axis=1)
         pairs = _commonest(pair_counts, most)
+        # A row counts once for each of its words that has the piece, which saves forming rows × pieces.
         piece_counts = np.minimum(word_counts @ corpus.pieces_of_word, len(rows))
         pieces = _commonest(piece_counts, most)
 
@@ -63,7 +67,7 @@ class Vocabulary:
         entries_of_text = hstack([corpus.words_of_text, corpus.pairs_of_text[:, pairs]], format="csr", dtype=float)
 
         mean_size = copies @ (entries_of_text @ (features_of_entry @ weights**2)) / len(rows)
-        sizes = np.round(weights**2 * (1 - LEAST_SIZE) / (mean_size or 1), _DECIMALS)
+        sizes = np.round(weights**2 * (1 - LEAST_SIZE) / (mean_size or 1), _SIZE_DECIMALS)
         lengths = np.sqrt(LEAST_SIZE + entries_of_text @ (features_of_entry @ sizes))
         entries_of_text.data /= np.repeat(lengths, np.diff(entries_of_text.indptr))
         return cls(corpus, words, pairs, pieces, counts / len(rows), sizes, features_of_entry, entries_of_text)
@@ -75,7 +79,7 @@ class Vocabulary:
 
     def unscaled(self, coefficients: Floats) -> Floats:
         """From the (outputs, features) coefficients of its columns to what each feature adds to a typical text."""
-        return _shortened(coefficients * np.sqrt(self.sizes), _DIGITS)
+        return _shortened(coefficients * np.sqrt(self.sizes), _COEFFICIENT_DIGITS)
 
     def scores(self, unscaled: Floats) -> Floats:
         """(outputs, rows of the table)."""
@@ -84,12 +88,12 @@ class Vocabulary:
     def with_pieces(self, values: Floats) -> Floats:
         """Of (m, features) values, each word's then include those of its pieces."""
         totals = values.copy()
-        totals[:, : len(self.words)] = _shortened((self.features_of_entry[self.words] @ values.T).T, 12)
+        totals[:, : len(self.words)] = _shortened((self.features_of_entry[self.words] @ values.T).T, _SUM_DIGITS)
         return totals
 
 
 def _shortened(values: Floats, digits: int) -> Floats:
-    """To so many digits of the largest. The rest would be most of a stored model."""
+    """To so many digits of the largest."""
     largest = np.abs(values).max(initial=0) or 1
     return np.round(values, digits - int(np.ceil(np.log10(largest))))
 

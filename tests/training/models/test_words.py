@@ -64,7 +64,8 @@ def test_the_stored_model_is_the_one_that_was_fitted_and_finds_the_words(fit, ta
     assert trained.report.metrics.cv[loss] < 0.8 * without.report.metrics.cv[loss]
     [term] = trained.model.predictor.compact
     item = term.effect_items(trained.model.classes, slice(4))[-1]
-    assert {word for word, effect in zip(item.values, item.effect, strict=True) if effect > 0} < set(GOOD)
+    raising = {word for word, effect in zip(item.values, item.effect, strict=True) if effect > 0}
+    assert len(raising) == 2 and raising < set(GOOD)
 
 
 @pytest.mark.parametrize("model", ["linear", "additive"])
@@ -112,6 +113,7 @@ def test_useless_text_leaves_the_model_as_it_was(fit, task):
     trained, without = fit(table, **BESIDE), fit(table, features=["x"])
     assert trained.report.coefficients == without.report.coefficients
     assert "words_unused" in codes(trained)
+    assert np.ptp(predict(trained, ["", "superb", "refund"], x=np.zeros(3)), axis=0).max() == 0
     loss = "mse" if task == "regression" else "log_loss"
     assert trained.report.metrics.cv[loss] == pytest.approx(without.report.metrics.cv[loss], rel=0.02)
 
