@@ -69,6 +69,7 @@ class _Joined:
 
 class WordsFitter(Fitter):
     _final: tuple[_Joined, FoldFit]
+    """From `fit_final`. The fit is that of the other terms."""
 
     def __init__(self, alone: Fitter, kind: ModelKind) -> None:
         """`alone` fits the other terms."""
@@ -111,14 +112,14 @@ class WordsFitter(Fitter):
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         joined, fit = self._final
         description = joined.fitter.describe(fit, encoding, calibration)
-        if any(term.sizes for term in joined.terms):
+        if not all(term.is_empty for term in joined.terms):
             held = {name: value for name, value in description.statistics.items() if name in _STATISTICS_THAT_HOLD}
             description = replace(description, statistics=held)
         predictor = description.predictor
         return replace(
             description,
             predictor=predictor.model_copy(update={"compact": [*predictor.compact_terms, *joined.terms]}),
-            notices=[*description.notices, *(_unused(term) for term in joined.terms if not term.sizes)],
+            notices=[*description.notices, *(_unused(term) for term in joined.terms if term.is_empty)],
         )
 
     def _join_all(self, indices: Sequence[int], point: int, tick: Tick) -> list[_Joined]:
@@ -133,6 +134,7 @@ class WordsFitter(Fitter):
         return [self._joined[index, point] for index in indices]
 
     def _join(self, others: FoldFit) -> _Joined:
+        """Fits the text to what `others` leave. If none helps, the other terms keep the fitter that they had alone."""
         index = others.index
         rows, weights, z = self._training_rows(others)
         has_constant = self.spec.model.intercept
@@ -159,6 +161,7 @@ class WordsFitter(Fitter):
                 terms.append(planned.fitted(vocabulary, coefficients, _mean_size(own[:, rows], weights)))
         if not held_out.any():
             return _Joined(scores, terms, self._alone, index)
+        # Rows that this fit does not train on were held out from all of the text's folds.
         offset = scores.copy()
         offset[:, rows] = held_out
         shared = self.shared.only(index).with_offset(partial(_at_rows, offset))
