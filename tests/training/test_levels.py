@@ -141,6 +141,21 @@ def test_levels_that_separate_are_left_out(fit):
     assert trained.report.statistics == pytest.approx(without.report.statistics)
 
 
+@pytest.mark.parametrize("multiclass", ["multinomial", "one_vs_rest"])
+def test_levels_that_lack_a_class_are_reported_and_do_not_sway_the_average(fit, multiclass):
+    table = panel("classes")
+    spec = {"features": ["x", "fixed(firm)"], "model": {"multiclass": multiclass}, **UNPENALISED}
+    assert not notices(fit(table, **spec), "separation")
+
+    table["y"][(table["firm"] < 4) & (table["y"] == "q")] = "p"
+    table["y"][table["firm"] == 4] = "q"
+    trained = fit(table, **spec)
+    assert "4 of the levels of fixed(firm)" in notices(trained, "separation")[0].message
+    # Firm 4 is left out, and so is predicted as a new firm is.
+    of_new_firm = trained.scores["train"].predicted[table["firm"] == 4]
+    np.testing.assert_allclose(of_new_firm.mean(axis=0), 1 / 3, atol=0.12)
+
+
 def test_two_treated_clusters_give_no_error(fit):
     firm, year = np.divmod(np.arange(400), 10)
     table = {
@@ -303,10 +318,14 @@ def test_a_logits_bias_in_small_levels_does_not_pass_for_confounding(fit, joins_
     assert trained.report.spec.features[0] == written
 
 
-def test_levels_of_one_row_each_are_not_taken_for_signal(fit):
-    trained = fit(panel() | {"row": np.arange(600)}, features=["x", "random(row)"], **UNPENALISED)
+@pytest.mark.parametrize("label", [np.arange(600), np.zeros(600, int)], ids=["one row each", "one level"])
+def test_levels_that_cannot_show_a_variance_change_no_error(fit, label):
+    trained = fit(panel() | {"label": label}, features=["x", "random(label)"], **UNPENALISED)
     assert trained.report.variances[0].std == 0
-    assert figures(trained, "std_error") == pytest.approx(figures(fit(panel(), features=["x"]), "std_error"))
+    mixed, plain = (
+        figures(each, "std_error", ["(intercept)", "x"]) for each in (trained, fit(panel(), features=["x"]))
+    )
+    assert mixed == pytest.approx(plain)
 
 
 def test_a_rare_outcome_keeps_its_levels_shrunk_and_warns_of_the_bias(fit):

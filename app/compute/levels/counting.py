@@ -88,6 +88,13 @@ class LevelRows:
 
         return self._without(separated)
 
+    def lack_a_class(self, loss: Loss) -> Bools:
+        """By level. A fixed level that has some classes is kept, though its effect on the others heads for -∞."""
+        if loss.outputs == 1:
+            return np.zeros(len(self.terms.of_level), bool)
+        fewest = np.min([self.by_level(self.y == each) for each in range(loss.outputs)], axis=0)
+        return (fewest == 0) & (self.level_weights > 0) & ~self.terms.random[self.terms.of_level]
+
     def without_singletons(self) -> "LevelRows":
         """A row that is alone in its level is fitted exactly, and says nothing of anything else."""
         return self._without(lambda rows: rows.cases_by_level() == 1)

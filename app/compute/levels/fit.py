@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.compute.arrays import TINY, Floats
+from app.compute.arrays import TINY, Bools, Floats
 from app.compute.design.blocks import Blocks, MappedBlocks
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import SampleSize
@@ -39,7 +39,7 @@ class LevelFit:
     coefficients: Floats
     """(K, P), standardised."""
     effects: Floats
-    """(K, L). A fixed term's average is 0 over the rows, and so is the effect of a level that has none."""
+    """(K, L). A fixed term's finite effects average 0 over the rows. A level without rows has 0."""
     converged: bool
     history: list[Step]
     """A step's norm is the root of its gain as a share of the loss."""
@@ -92,6 +92,7 @@ class LevelSolver:
         if self.rows is not every_row:
             self.separated_rows = np.setdiff1d(every_row.numbers, self.rows.numbers)
             self.blocks = self.blocks_of(self.rows)
+        self.lack_a_class = self.rows.lack_a_class(problem.loss)
         self.weight = self.weighing.unit * float(self.rows.weights.sum())
 
         coefficients = np.zeros((self.loss.outputs, problem.size))
@@ -106,9 +107,7 @@ class LevelSolver:
         self._first_value = self.expansion.value
         # At first a level's prior counts for as much as one row.
         mean_curvature = terms.totals(self.expansion.gram.diagonal())[0] / self.rows.count
-        # A term with one row to each level could not be told from noise whose size is unknown.
-        repeated = terms.totals(self.rows.cases_by_level() > 1) > 0
-        self.variances = Variances(terms, mean_curvature, repeated | (not self.estimates_dispersion))
+        self.variances = Variances(terms, mean_curvature, self._estimable_variances())
         self._reduced: Reduced | None = None
 
     def fit(self, lambda_: Floats) -> LevelFit:
@@ -179,6 +178,12 @@ class LevelSolver:
         mean = np.average(self.loss.response(self.rows.y), axis=1, weights=self.rows.weights)
         link_of_mean = self.loss.guess_intercept(mean)
         return link_of_mean - self.blocks.total(_summed_offset, self.weighing) / self.weight
+
+    def _estimable_variances(self) -> Bools:
+        """A single level cannot be told from the intercept, nor levels of one row from noise of unknown size."""
+        several = self.terms.totals(self.rows.level_weights > 0) > 1
+        repeated = self.terms.totals(self.rows.cases_by_level() > 1) > 0
+        return several & repeated if self.estimates_dispersion else several
 
     def _summed_penalty(self, lambda_: Floats) -> Penalty:
         """The other solvers penalise the mean loss."""
@@ -254,7 +259,10 @@ class LevelSolver:
         terms = self.terms
         by_output = point.effects.reshape(-1, self.loss.outputs).T
         weights = self.rows.level_weights
-        averages = np.add.reduceat(by_output * weights, terms.starts, axis=1) / weights[: terms.sizes[0]].sum()
+        # New levels get the average, so it leaves out the effects that head for infinity, unless all do.
+        finite = weights * ~self.lack_a_class
+        averaged = np.where(terms.totals(finite)[terms.of_level] > 0, finite, weights)
+        averages = np.add.reduceat(by_output * averaged, terms.starts, axis=1) / terms.totals(averaged)
         averages *= ~terms.random
         coefficients = point.coefficients.reshape(self.loss.outputs, -1).copy()
         coefficients[:, 0] += averages.sum(axis=1)

@@ -1,5 +1,6 @@
 """A shared design's fixed and random terms, as their solver takes them and as a model stores them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,9 +89,21 @@ class LevelDesign:
         return [Variance(term=term.name, std=stds[term]) for term in self._read if term.is_random]
 
     def notices(self, solver: LevelSolver) -> list[Notice]:
+        return [*self._left_out(solver), *self._lacking_a_class(solver)]
+
+    def _lacking_a_class(self, solver: LevelSolver) -> Iterator[Notice]:
+        for term, count in zip(self.order, self.terms.totals(solver.lack_a_class), strict=True):
+            if count:
+                message = (
+                    f"Some class never occurs in {count:,.0f} of the levels of {term.name}, which therefore give it a "
+                    "probability of 0, and are overconfident. Use random() in its place."
+                )
+                yield Notice(code="separation", message=message, column=term.name)
+
+    def _left_out(self, solver: LevelSolver) -> Iterator[Notice]:
         rows = solver.separated_rows
         if not len(rows):
-            return []
+            return
         fixed = [term.name for term in self._read if not term.is_random]
         kinds = {"classes": "of one class", "zeros": "0", "zeros_and_ones": "0, or always 1"}
         message = (
@@ -100,4 +113,4 @@ class LevelDesign:
         )
         severity = severity_of_share(len(rows) / (len(rows) + len(solver.rows.y)))
         listed_rows = rows[:LISTED_ROWS].tolist()
-        return [Notice(code="rows_left_out", severity=severity, message=message, column=fixed[0], rows=listed_rows)]
+        yield Notice(code="rows_left_out", severity=severity, message=message, column=fixed[0], rows=listed_rows)
