@@ -118,3 +118,15 @@ def test_the_client_gives_every_word(sqlite_service, model, monkeypatch):
         assert list(own.effects()["words(text)"]["words(text)"]) == item["values"]
         assert own.predict(ROWS[::-1], explain=True)["words"][4][0]["word"] == "superb"
         assert "words(text)" in repr(own)
+
+
+@pytest.mark.parametrize("n_lost", [0, 40])
+def test_an_interval_allows_for_text_that_is_lacking(sqlite_service, n_lost):
+    table = reviews(400)
+    table["text"][:n_lost] = [""] * n_lost
+    model = sqlite_service.train(table, target="y", features=["x", "words(text)"], cv={"folds": 2})
+    new = reviews(300, seed=1)
+    for text in (None, "qoph"):
+        rows = [{"text": text, "x": x} for x in new["x"].tolist()]
+        low, high = np.transpose(sqlite_service.predict(model["id"], rows, interval=0.9)["intervals"])
+        assert ((low < new["y"]) & (new["y"] < high)).mean() > 0.85

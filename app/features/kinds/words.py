@@ -44,6 +44,8 @@ class Words(CompactTerm):
     shares: list[float] = []
     """Of the training rows that have each word, then each pair."""
     importance: list[float]
+    spread: float = Field(0.0, ge=0)
+    """The standard deviation of the training texts' held-out effects."""
 
     @property
     def is_empty(self) -> bool:
@@ -61,6 +63,10 @@ class Words(CompactTerm):
             totals = self._lexicon.table.take(features, axis=0).sum(axis=0)
             effects[:, code] = totals[1:] / math.sqrt(LEAST_SIZE + totals[0])
         return effects[:, texts.codes]
+
+    def variances(self, frame: Frame, *, of_known: bool) -> Floats:
+        """Text that is empty, or has no known word, might have said anything."""
+        return self.spread**2 * ~self.effects(frame).any(axis=0)
 
     def details(self, frame: Frame, outputs: Ints) -> dict[str, list[list[Any]]]:
         texts = self._texts(frame)
@@ -182,7 +188,7 @@ class PlannedWords(PlannedTerm):
         zeros = [0.0] * n_outputs
         return Words(variables=list(self.variables), means=zeros, coefficients=[[]] * n_outputs, importance=zeros)
 
-    def fitted(self, vocabulary: Vocabulary, unscaled: Floats, importance: Floats) -> Words:
+    def fitted(self, vocabulary: Vocabulary, unscaled: Floats, importance: Floats, spread: float) -> Words:
         corpus = vocabulary.corpus
         return Words(
             variables=list(self.variables),
@@ -195,4 +201,5 @@ class PlannedWords(PlannedTerm):
             sizes=vocabulary.with_pieces(vocabulary.sizes[None])[0].tolist(),
             shares=vocabulary.shares[: len(vocabulary.words) + len(vocabulary.pairs)].round(8).tolist(),
             importance=importance.tolist(),
+            spread=spread,
         )

@@ -158,7 +158,8 @@ class WordsFitter(Fitter):
             held_out += fit.held_out
             constant += fit.constant
             if index == self.shared.final:
-                terms.append(planned.fitted(vocabulary, coefficients, _mean_size(own[:, rows], weights)))
+                importance = _mean_size(own[:, rows], weights)
+                terms.append(planned.fitted(vocabulary, coefficients, importance, float(fit.held_out.std())))
         if not held_out.any():
             return _Joined(scores, terms, self._alone, index)
         # Rows that this fit does not train on were held out from all of the text's folds.
@@ -188,7 +189,8 @@ class WordsFitter(Fitter):
     def _inner_folds(self, rows: Ints) -> Ints:
         """A declared group stays in one, and so do a row's copies, or words that only name them would seem to help."""
         together = self.observed.copies if self.observed.groups is None else self.observed.groups[1]
-        units = rows if together is None else together[rows]
+        # A single group cannot be held out from itself.
+        units = rows if together is None or not np.ptp(together[rows]) else together[rows]
         distinct, unit_of_row = np.unique(units, return_inverse=True)
         return np.random.default_rng(self.spec.seed).permutation(len(distinct))[unit_of_row] % N_FOLDS
 
