@@ -24,8 +24,8 @@ def without_copies(rows: AdditiveRows, *, classifies: bool) -> AdditiveRows:
         return rows
     target = np.unique(rows.y, return_inverse=True)[1]
     _, first, copy_of = np.unique(pattern * len(target) + target, return_index=True, return_inverse=True)
-    counts = np.bincount(copy_of, rows.cases)
-    with_same_inputs = np.bincount(pattern, rows.cases)[pattern[first]]
+    counts = np.bincount(copy_of, rows.cases).astype(float)
+    with_same_inputs = np.bincount(pattern, rows.cases).astype(float)[pattern[first]]
     if _are_copied(counts, with_same_inputs, target[first]):
         # Where the targets do differ, some of the rows are cases of their own.
         cases = np.where(counts < with_same_inputs, np.maximum(counts / max(np.median(counts), 1), 1), 1)

@@ -9,8 +9,8 @@ from app.errors import Notice
 from app.features.encoding import Factor, Term
 from app.features.expressions.source import Expressions, inputs_behind
 from app.features.functions import MISSING_FLAG
+from app.features.kinds.labels import Levels
 from app.features.layout import Layout
-from app.features.learning import Levels
 from app.spec.columns import Profiles
 from app.training.candidate import SettledSpec, clash
 
@@ -28,7 +28,7 @@ def directions(spec: SettledSpec, layout: Layout) -> dict[Term, int]:
 
 def label_steps(spec: SettledSpec, layout: Layout, learned: Sequence[Levels]) -> dict[Term, Ints]:
     """For each monotone label, the sign of each step from one slot to the next. Pooled and missing ones are free."""
-    steps = {}
+    steps: dict[Term, Ints] = {}
     for term, name in _held_labels(spec, layout).items():
         levels = learned[term.labels[0]]
         steps[term] = _SIGNS[spec.monotone[name]] * (np.arange(1, len(levels.coding.shares)) < len(levels.kept))
