@@ -83,7 +83,8 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
         grown = _grown(fit, axes, wishes.monotone, screen)
         if grown is None:
             break
-        fall, error = _fall_in_loss(fit, grown)
+        # A loss that was chosen here only stands in for the first, by which the model is scored.
+        fall, error = _fall_in_loss(fit, grown) if fit.stated_loss is wishes.losses[0] else _fall_in_squares(fit, grown)
         if fall > _STANDARD_ERRORS * error:
             fit = grown
         if not fall > _TO_GO_ON * error:
@@ -115,6 +116,10 @@ def fit_curves(rows: AdditiveRows, axes: Sequence[InputAxis], loss: Loss, monoto
 def _fall_in_loss(fit: RemlFit, grown: RemlFit) -> tuple[float, float]:
     y = fit.rows.y
     return _mean_fall(grown.loss.value(y, fit.left_out), grown.loss.value(y, grown.left_out), fit.rows)
+
+
+def _fall_in_squares(fit: RemlFit, grown: RemlFit) -> tuple[float, float]:
+    return _mean_fall(_left_out_errors(fit) ** 2, _left_out_errors(grown) ** 2, fit.rows)
 
 
 def _tell_effects(fit: RemlFit, axes: Sequence[InputAxis]) -> None:
