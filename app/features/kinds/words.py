@@ -66,7 +66,7 @@ class Words(CompactTerm):
 
     def variances(self, frame: Frame, *, of_known: bool) -> Floats:
         """Text that is empty, or has no known word, might have said anything."""
-        return self.spread**2 * ~self.effects(frame).any(axis=0)
+        return np.where(self.effects(frame).any(axis=0), 0.0, self.spread**2)
 
     def details(self, frame: Frame, outputs: Ints) -> dict[str, list[list[Any]]]:
         texts = self._texts(frame)
