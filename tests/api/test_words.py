@@ -130,3 +130,12 @@ def test_an_interval_allows_for_text_that_is_lacking(sqlite_service, n_lost):
         rows = [{"text": text, "x": x} for x in new["x"].tolist()]
         low, high = np.transpose(sqlite_service.predict(model["id"], rows, interval=0.9)["intervals"])
         assert ((low < new["y"]) & (new["y"] < high)).mean() > 0.85
+
+
+def test_an_interval_is_not_widened_where_empty_text_is_predicted_well(sqlite_service):
+    table = reviews(400)
+    table["text"][:80] = [""] * 80
+    table["y"][:80] = table["x"][:80] + np.random.default_rng(1).normal(0, 0.5, 80)
+    model = sqlite_service.train(table, target="y", features=["x", "words(text)"], cv={"folds": 2})
+    [(low, high)] = sqlite_service.predict(model["id"], [{"text": None, "x": 0}], interval=0.9)["intervals"]
+    assert high - low < 4

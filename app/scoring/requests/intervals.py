@@ -12,6 +12,7 @@ from app.compute.links import moved
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
 from app.features.encoding import Variable
+from app.features.kinds.compact import CompactTerm
 from app.features.variables import UNSEEN, Variables
 from app.scoring.distributions import NumberDistribution
 from app.scoring.model import Model
@@ -58,7 +59,7 @@ class Intervals:
 
     def _as_filled(self, encoded: Encoded, predicted: Floats) -> Floats:
         """The intervals that the rows would have if every filled value were true."""
-        terms = self._model.predictor.compact_terms
+        terms = [term for term in self._model.predictor.compact_terms if not self._is_harmless_text(term)]
         variances = sum(term.variances(encoded.variables.frame, of_known=self.method == "exact") for term in terms)
         if not np.any(variances):
             return self._of_noise(encoded, predicted)
@@ -72,6 +73,9 @@ class Intervals:
             noise = self._of_noise(encoded, halfway)[:, side] - halfway
             ends[:, side] = predicted + (2 * side - 1) * np.hypot(end - predicted, noise)
         return ends
+
+    def _is_harmless_text(self, term: CompactTerm) -> bool:
+        return term.kind == "words" and term.variables[0].column in self._model.harmless_gaps
 
     def _of_noise(self, encoded: Encoded, predicted: Floats) -> Floats:
         if self._margins:

@@ -95,7 +95,9 @@ def _without_costly_gaps(rows: Scores, model: Model, plan: Plan, source: Source)
     sizes = np.abs(rows.actual - rows.predicted)
     kept = np.ones(len(sizes), bool)
     harmless = []
-    for name in dict.fromkeys(variable.column for variable in [*model.encoding.numbers, *model.encoding.labels]):
+    texts = [term.variables[0] for term in model.predictor.compact_terms if term.kind == "words"]
+    variables = [*model.encoding.numbers, *model.encoding.labels, *texts]
+    for name in dict.fromkeys(variable.column for variable in variables):
         if not plan.profiles[name].n_missing:
             continue
         missing = is_missing(source.column(name))[rows.rows]
