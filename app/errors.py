@@ -92,6 +92,8 @@ NOTE_CODES = {
     "lambda_at_edge",
     "copied_rows",
     "model_chosen",
+    "many_levels",
+    "known_levels",
     "test_set_reused",
     # Of a comparison
     "parameters_differ",

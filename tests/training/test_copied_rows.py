@@ -71,3 +71,17 @@ def coinciding(name, rng, n):
 )
 def test_rows_that_coincide_are_not_copies(store, name, n):
     assert experiment_on(store(coinciding(name, np.random.default_rng(3), n))).observed.copies is None
+
+
+def test_a_few_copies_are_found_in_a_large_table(store):
+    rng = np.random.default_rng(4)
+    table = {name: rng.normal(size=30_000).round(2) for name in ("a", "b", "c", "y")}
+    origin = np.concatenate([np.arange(30_000), np.arange(2000)])
+    assert experiment_on(store(copied(table, origin))).observed.copies.tolist() == origin.tolist()
+
+
+def test_copies_of_texts_are_found_though_the_texts_are_few(store):
+    rng = np.random.default_rng(5)
+    texts = [" ".join(f"word{number}" for number in rng.integers(0, 500, 8)) for _ in range(75)]
+    table = copied({"t": texts, "y": rng.random(75) < 0.5}, np.tile(np.arange(75), 4))
+    assert experiment_on(store(table), features=["words(t)"]).observed.copies.max() == 74

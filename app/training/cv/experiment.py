@@ -26,8 +26,8 @@ from app.training.data.splits import Split, ranks_of, split_rows
 from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
 from app.training.models.levels.terms import level_terms
-from app.training.plan.large_labels import default_folds
 from app.training.models.words.terms import word_terms
+from app.training.plan.large_labels import default_folds
 from app.training.plan.metric import shared_options
 from app.training.plan.plan import Plan
 from app.training.plan.resampling import time_order
@@ -82,7 +82,9 @@ def _copies(plan: Plan, usable: Bools, source: Source) -> Ints | None:
     """By the table's own columns, since a bin or a condition would make rows equal that are not."""
     used = [name for candidate in plan.candidates for name in candidate.layout.columns]
     names = inputs_behind([*used, *filter(None, [plan.offset])], plan.expressions)
-    return find_copies(source, [plan.profiles[name] for name in names], plan.profiles[plan.target.column], usable)
+    inputs = [plan.profiles[name] for name in names]
+    has_words = any(word_terms(candidate.layout) for candidate in plan.candidates)
+    return find_copies(source, inputs, plan.profiles[plan.target.column], usable, has_words=has_words)
 
 
 def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:

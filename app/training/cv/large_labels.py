@@ -60,7 +60,7 @@ def note_known_levels(plan: Plan, rows: Rows) -> Plan:
         f"`metrics.cv` is for new rows of levels that {finest.name} knows, since each level's rows are shared out "
         f"among the folds. To score new levels, set `cv.type` to 'group' and `cv.column` to {column!r}."
     )
-    notice = Notice(code="known_levels", severity="note", message=message, column=column)
+    notice = Notice(code="known_levels", message=message, column=column)
     return replace(plan, rulings=[*plan.rulings, notice])
 
 

@@ -22,30 +22,30 @@ _LEAST_DISTINCT = 20
 _LEAST_COPIED = 5
 _TIMES_CHANCE = 5
 _SAMPLED_ROWS = 2000
+_REPEATS_IN_A_SAMPLE = 24
 
 
-def find_copies(source: Source, inputs: Sequence[ColumnProfile], target: ColumnProfile, usable: Bools) -> Ints | None:
+def find_copies(
+    source: Source, inputs: Sequence[ColumnProfile], target: ColumnProfile, usable: Bools, *, has_words: bool
+) -> Ints | None:
     """Each usable row's group of copies, numbered as they first appear, and -1 for the rest. None if there are none."""
     n_rows = int(usable.sum())
     columns = sorted([*inputs, target], key=lambda column: -column.n_unique)
-    if not inputs or not _may_have_copies(columns, n_rows, len(usable)):
+    if not inputs or not _may_have_copies(columns, n_rows, len(usable), has_words=has_words):
+        return None
+    rows = np.flatnonzero(usable)
+    if not _sample_has_repeats(source, columns, rows):
         return None
 
     hashes = np.zeros(n_rows, np.uint64)
-    for count, column in enumerate(columns, 1):
-        cells = cell_hashes(source.column(column.name)[usable], is_date=column.type == "datetime")
-        hashes += _share_of_hash(column, cells)
-        # The first few columns tell most tables' rows apart, and the rest then go unread.
-        is_due = count.bit_count() == 1 or count == len(columns)
-        if is_due and _count_distinct(hashes) > (1 - _LEAST_SHARE) * n_rows:
-            return None
-
+    for column in columns:
+        hashes += _share_of_hash(column, _cells(source, column, rows))
     _, first_rows, groups, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     n_copied = np.count_nonzero(sizes > 1)
-    if len(sizes) < _LEAST_DISTINCT or n_copied < _LEAST_COPIED:
+    if not _LEAST_DISTINCT <= len(sizes) <= (1 - _LEAST_SHARE) * n_rows or n_copied < _LEAST_COPIED:
         return None
     in_order = np.sort(first_rows)
-    expected = _copied_by_chance(source, columns, target, np.flatnonzero(usable)[in_order], hashes[in_order], n_rows)
+    expected = _copied_by_chance(source, columns, target, rows[in_order], hashes[in_order], n_rows)
     if n_copied < _TIMES_CHANCE * expected or pdtrc(n_copied - 1, expected) > BY_CHANCE:
         return None
     copies = np.full(len(usable), -1, np.int32)
@@ -53,11 +53,32 @@ def find_copies(source: Source, inputs: Sequence[ColumnProfile], target: ColumnP
     return copies
 
 
-def _may_have_copies(columns: Sequence[ColumnProfile], n_usable: int, n_rows: int) -> bool:
+def _may_have_copies(columns: Sequence[ColumnProfile], n_usable: int, n_rows: int, *, has_words: bool) -> bool:
     """By the profiles alone, which settles most large tables. The column of most values is first."""
     most_repeats = n_rows - columns[0].n_unique
     combinations = math.prod(column.n_unique + bool(column.n_missing) for column in columns)
-    return most_repeats >= _LEAST_SHARE * n_usable and combinations > n_usable
+    # Text is no closed set of labels: new rows will bring new texts, however few the table has.
+    return most_repeats >= _LEAST_SHARE * n_usable and (has_words or combinations > n_usable)
+
+
+def _sample_has_repeats(source: Source, columns: Sequence[ColumnProfile], rows: Ints) -> bool:
+    """The first few columns tell most tables' rows apart, and the rest then go unread.
+
+    A sample of m rows out of n holds a row and its copy with a chance of (m / n)², so a small one is enough.
+    """
+    size = min(math.ceil(math.sqrt(_REPEATS_IN_A_SAMPLE / _LEAST_SHARE * len(rows))), len(rows))
+    sample = np.random.default_rng(0).choice(rows, size, replace=False)
+    least_expected = _LEAST_SHARE * size**2 / len(rows)
+    hashes = np.zeros(size, np.uint64)
+    for column in columns:
+        hashes += _share_of_hash(column, _cells(source, column, sample))
+        if size - _count_distinct(hashes) < least_expected / 4:
+            return False
+    return True
+
+
+def _cells(source: Source, column: ColumnProfile, rows: Ints) -> Hashes:
+    return cell_hashes(source.column(column.name)[rows], is_date=column.type == "datetime")
 
 
 def _share_of_hash(column: ColumnProfile, cells: Hashes) -> Hashes:

@@ -102,10 +102,11 @@ def candidates(axes: "Axes", report: CvReport, higher_is_better: bool) -> None:
     mean = floats([one.mean for one in shown])
     error = floats([one.std_error for one in shown])
     intervals(axes, mean, mean - error, mean + error)
-    for row, one in enumerate(shown):
-        if report.selected and one.params.items() <= report.selected.items():
-            axes.plot(mean[row], row, "D", color=ORANGE, markersize=7, label="Chosen")
-            break
+    matching = [row for row, one in enumerate(shown) if one.params.items() <= (report.selected or {}).items()]
+    if matching:
+        # Under `auto`, the plain linear model's settings are among those of the other linear ones.
+        row = max(matching, key=lambda row: len(shown[row].params))
+        axes.plot(mean[row], row, "D", color=ORANGE, markersize=7, label="Chosen")
     which = "In grid order" if len(shown) == len(means) else f"The best {len(shown)} of {len(means):,}"
     height = named_rows(axes, [_describe(one.params) for one in shown]) + 0.3
     frame(
