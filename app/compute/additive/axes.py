@@ -21,9 +21,12 @@ _LINE_IN_A_PAIR = 0.3
 _EFFECT_IN_A_PAIR = 0.5
 """With these variances, a pair can hold a plain product of its inputs, or of their effects."""
 _DIGITS = 13
-_TAIL = 0.02
+_SPARE_KNOTS = 1.5
+"""An input with up to this many times as many values as knots were asked for gets a knot at each."""
 _FENCE = 1.5
-"""A tail begins this many interquartile ranges beyond a quartile, and holds no more than `_TAIL` of the rows."""
+"""A tail begins at least this many interquartile ranges beyond a quartile."""
+_TAIL = 0.02
+"""The most that a tail holds of the rows."""
 _TAIL_SCALE = 0.02
 """Of the distance between the two fences."""
 
@@ -73,8 +76,7 @@ class InputAxis:
     def ruler(self, resolution: int) -> Ruler:
         """With about that many knots, which include those of any lower resolution."""
         count = len(self._knots)
-        # With only a few more values than that, each gets a knot.
-        if not self.labelled and count > 1.5 * resolution:
+        if not self.labelled and count > _SPARE_KNOTS * resolution:
             count = resolution
         if count not in self._rulers:
             self._rulers[count] = Ruler(self._index, np.sort(self._knots[:count]), self.labelled)
@@ -139,12 +141,14 @@ class InputAxis:
 
 
 def _fences(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Where the two tails begin."""
     shares = [_TAIL, 0.25, 0.75, 1 - _TAIL]
     low, first, third, high = np.quantile(values, shares, weights=weights, method="inverted_cdf")
     return min(low, first - _FENCE * (third - first)), max(high, third + _FENCE * (third - first))
 
 
 def _tamed(values: Floats, low: float, high: float) -> Floats:
+    """A distance d beyond a fence becomes  s log(1 + d / s),  which leaves the fence with a slope of 1."""
     if low == high:
         return values
     within = np.clip(values, low, high)

@@ -14,6 +14,7 @@ from app.compute.arrays import TINY, Floats
 _STANDARD_ERRORS = 1.0
 """By which each prior's variance is raised."""
 _MOST_WIDENING = 1e9
+"""Of a variance that REML has put at 0, so that some penalty is left."""
 
 
 def std_errors(centring: Centring, gram: Gram, hessian: Hessian, coefficients: Floats, dispersion: float) -> Tables:
@@ -22,7 +23,8 @@ def std_errors(centring: Centring, gram: Gram, hessian: Hessian, coefficients: F
     relative_errors = np.sqrt(2 / np.maximum(components.totals(hessian.edf() ** 2), TINY))
     widening = np.minimum(1 + _STANDARD_ERRORS * relative_errors, _MOST_WIDENING)
     wider = Hessian(gram, hessian.penalties / components.by_column(widening), hessian.growth)
-    # One Newton step, from the fit to that under the wider priors.
-    moves = centring.tables(wider.unwhiten(wider.whiten((hessian.penalties - wider.penalties) * coefficients)))
+    # One Newton step, from the fit to that under the wider priors:  H⁻¹ (the fall in the penalties) b.
+    released = (hessian.penalties - wider.penalties) * coefficients
+    moves = centring.tables(wider.unwhiten(wider.whiten(released)))
     variances = centring.variances(wider)
     return {inputs: np.sqrt(dispersion * variances[inputs] + moves[inputs] ** 2) for inputs in variances}

@@ -20,15 +20,18 @@ _MOST_DISAGREEMENT = 0.1
 def without_copies(rows: AdditiveRows, *, classifies: bool) -> AdditiveRows:
     """One row for each set of copies. The total weight stays as it was, and so does each class's."""
     pattern = _numbered(np.vstack([rows.x, rows.offset]))
-    if pattern.max() + 1 < _FEWEST_PATTERNS or (pattern.max() + 1 == len(pattern) and rows.cases.max() <= 1):
+    n_patterns = pattern.max() + 1
+    all_distinct = n_patterns == len(pattern) and rows.cases.max() <= 1
+    if n_patterns < _FEWEST_PATTERNS or all_distinct:
         return rows
     target = np.unique(rows.y, return_inverse=True)[1]
     _, first, copy_of = np.unique(pattern * len(target) + target, return_index=True, return_inverse=True)
     counts = np.bincount(copy_of, rows.cases).astype(float)
     with_same_inputs = np.bincount(pattern, rows.cases).astype(float)[pattern[first]]
     if _are_copied(counts, with_same_inputs, target[first]):
-        # Where the targets do differ, some of the rows are cases of their own.
-        cases = np.where(counts < with_same_inputs, np.maximum(counts / max(np.median(counts), 1), 1), 1)
+        # Where the targets do differ, some of the rows are cases of their own: one for each usual number of copies.
+        usual_copies = max(np.median(counts), 1)
+        cases = np.where(counts < with_same_inputs, np.maximum(counts / usual_copies, 1), 1)
     elif (counts % 1 == 0).all() and (times := np.gcd.reduce(counts.astype(np.int64))) > 1:
         # The whole table was repeated.
         cases = counts / times
@@ -54,5 +57,6 @@ def _are_copied(counts: Floats, with_same_inputs: Floats, target: Ints) -> bool:
 
 def _numbered(values: Floats) -> Ints:
     """Equal columns of (k, n) values get equal numbers, from 0."""
+    # They are compared as bytes, so every NaN becomes one value, and adding 0 turns -0 into 0.
     by_row = np.ascontiguousarray(np.nan_to_num(values.T, nan=np.inf) + 0.0)
     return np.unique(by_row.view((np.void, by_row.strides[0])).ravel(), return_inverse=True)[1]

@@ -143,6 +143,7 @@ def fit_additive(
 def _among_all_rows(components: Components, growth: float, copies: float) -> Components:
     """With the design effects of all the rows, which have more of each group, and of each row's copies, than a sample.
 
+    With `growth` times as many rows, a design effect d becomes  1 + (d - 1) × growth.
     `copies` is the sample's number of rows for each distinct one, which its dispersion already allows for.
     """
     more_copies = (1 + (copies - 1) * growth) / copies

@@ -29,6 +29,7 @@ _MARGIN = 1e-11
 _FLAT = 0.25
 """Of the spread that a curve would have without its constraint."""
 _STANDARD_ERRORS = 2
+"""By which that spread must exceed 0, for its loss to be worth a warning."""
 
 
 def constrained(

@@ -19,6 +19,8 @@ _LIKE_A_LINE = 0.85
 """A correlation between an input and its smoothest shape."""
 _CURVE_SHAPES = 10
 _SHAPES_IN_ALL = 700
+_LEVELS_A_SHAPE = 4
+"""A label may have this many times as many smooth columns as a curve."""
 
 
 def intercept(values: Floats) -> SmoothComponent:
@@ -34,7 +36,7 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
     if axis.n_values < 2:
         return []
     # So many levels would cost too much as smooth columns, but only those can be constrained.
-    if axis.labelled and axis.n_values > 4 * n_shapes and not monotone:
+    if axis.labelled and axis.n_values > _LEVELS_A_SHAPE * n_shapes and not monotone:
         return [LocalComponent(grid=grid, nodes=np.arange(axis.n_values), variance=variance / 20)]
     shapes = axis.shapes(ruler)
     if not len(shapes.variances):

@@ -14,7 +14,7 @@ _REACH = 1.0
 _MOST_BEND = 0.1
 """The curve's greatest distance from its line, as a share of that line's rise."""
 _MOST_LOG_GAIN = np.log(3)
-"""Under a log link, that of all the curves together."""
+"""Under a log link, all the curves together rise by no more than this beyond the rows."""
 
 
 def slope_of(table: EffectTable, share: Floats) -> Floats:
@@ -28,7 +28,7 @@ def _centred_knots(table: EffectTable, share: Floats) -> Floats:
     return ruler.knots - share[:-1] @ ruler.knots / (share[:-1].sum() or 1)
 
 
-def is_straight(table: EffectTable, share: Floats) -> bool:
+def _is_straight(table: EffectTable, share: Floats) -> bool:
     """Two knots are a switch, and no line."""
     if len(table.grid) != 1 or table.grid[0].labelled or len(table.grid[0].knots) < 3:
         return False
@@ -44,7 +44,7 @@ def reaches(
     rises = {
         inputs: np.abs(slope_of(table, shares[inputs])).max() * np.ptp(table.grid[0].knots)
         for inputs, table in tables.items()
-        if table.trend is None and is_straight(table, shares[inputs])
+        if table.trend is None and _is_straight(table, shares[inputs])
     }
     reach = min(_REACH, _MOST_LOG_GAIN / sum(rises.values())) if log_link and rises else _REACH
     return dict.fromkeys(rises, reach)
@@ -60,7 +60,7 @@ def extended(table: EffectTable, share: Floats, reach: float) -> EffectTable:
 
 
 def extended_errors(errors: Floats, longer: EffectTable) -> Floats:
-    """A line's error grows with the distance from its middle."""
+    """The slope's error is at most the sum of the two ends' errors, over the distance between them."""
     knots = longer.grid[0].knots
     growth = (errors[:, 0] + errors[:, -2]) * (knots[1] - knots[0]) / (knots[-2] - knots[1])
     return with_ends(errors, errors[:, 0] + growth, errors[:, -2] + growth)

@@ -17,7 +17,7 @@ from app.compute.additive.components import Component, Components, Inputs
 from app.compute.additive.descent import NEGLIGIBLE_GAIN, Hessian, descend
 from app.compute.additive.gram import Gram, Singles, row_runs, stacked
 from app.compute.additive.groups import Groups
-from app.compute.additive.rows import AdditiveRows, Derivatives, measure
+from app.compute.additive.rows import AdditiveRows, Derivatives, left_for_residuals, measure
 from app.compute.arrays import TINY, Floats
 from app.compute.losses import Loss
 
@@ -27,6 +27,7 @@ _SETTLED = 0.5
 _FAMILY_EDF = 3
 """A family's variance counts for as much as this many well-measured coefficients of a component's own."""
 _MOST_LEVERAGE = 0.98
+"""At 1, leaving a row or a group out would move its score without bound."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,8 @@ class RemlFit:
 
     def design_effect(self, inputs: Inputs) -> float:
         """That an effect of these inputs would have."""
-        return 1 if self.rows.groups is None else 1 + (self._of_a_mean - 1) * self.rows.groups.constancy(inputs)
-
-    @property
-    def _of_a_mean(self) -> float:
-        """The intercept's."""
-        return self.components.all[0].design_effect
+        intercept = self.components.all[0]
+        return 1 if self.rows.groups is None else self.rows.groups.design_effect(inputs, intercept.design_effect)
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -127,16 +124,20 @@ def _without_own_row(variances: Floats, curvature: Floats) -> Floats:
 
 
 def _without_own_group(moves: Floats, gradient: Floats, curvature: Floats, groups: Groups) -> Floats:
+    """A group's leverage is its share of the curvature along its own move m:  Σ h m² / Σ g m."""
     leverage = (groups.members @ (curvature * moves**2)) / np.maximum(groups.members @ (gradient * moves), TINY)
     return moves / (1 - np.minimum(leverage, _MOST_LEVERAGE))[groups.of_row]
 
 
 def _design_effects(rows: AdditiveRows, components: Components, derivatives: Derivatives, edf: Floats) -> Floats:
-    if rows.groups is None:
+    groups = rows.groups
+    if groups is None:
         return np.ones(len(components.all))
-    constancy = np.array([rows.groups.constancy(each.inputs) for each in components.all])
-    of_a_mean = rows.groups.design_effect(derivatives.gradient, derivatives.noise, constancy @ edf)
-    return 1 + (of_a_mean - 1) * constancy
+    # An effect uses up the groups' degrees of freedom as far as it is constant within them.
+    used = np.array([groups.constancy(each.inputs) for each in components.all]) @ edf
+    left = left_for_residuals(used, groups.count * len(derivatives.gradient))
+    of_a_mean = groups.design_effect_of_a_mean(derivatives.gradient, derivatives.noise, left)
+    return np.array([groups.design_effect(each.inputs, of_a_mean) for each in components.all])
 
 
 def summed_loss(rows: AdditiveRows, loss: Loss, matrix: csr_array, at_nodes: Floats) -> tuple[float, Floats]:

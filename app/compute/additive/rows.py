@@ -13,6 +13,8 @@ from app.compute.losses import Loss
 from app.compute.quantiles import weighted_median
 
 _USUAL_SHARE = 0.9
+"""Of the rows: the lightest, against which a heavy one is judged."""
+_LEAST_FOR_RESIDUALS = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class AdditiveRows:
         return replace(self, groups=Groups(codes, self.x, labelled))
 
     def with_weights_capped(self) -> "AdditiveRows":
-        """A case that outweighs most others together would alone set the inputs' scales and the noise."""
+        """At half the usual rows' total. A heavier case would alone set the inputs' scales and the noise."""
         of_a_case = self.weights / self.cases
         usual = of_a_case <= np.quantile(of_a_case, _USUAL_SHARE, method="lower")
         cap = max(self.weights[usual].sum() / 2, of_a_case[usual].max())
@@ -82,6 +84,11 @@ class Derivatives:
         return cls(gradient, rows.weights * information, gradient**2 / rows.cases)
 
 
+def left_for_residuals(edf: float, df: float) -> float:
+    """The share of `df` degrees of freedom that a fit leaves. It is floored, since variances are divided by it."""
+    return max(1 - edf / df, _LEAST_FOR_RESIDUALS)
+
+
 def measure(rows: AdditiveRows, stated: Loss, z: Floats, edf: float) -> tuple[Loss, Derivatives, float]:
     """The loss with any open parameter estimated, its derivatives, and the dispersion, which is never 0.
 
@@ -97,8 +104,8 @@ def measure(rows: AdditiveRows, stated: Loss, z: Floats, edf: float) -> tuple[Lo
         dispersion = (curvature * rows.weights / rows.cases).sum() / curvature.sum()
     else:
         # Pearson's estimate.
-        left_for_residuals = max(1 - edf / (rows.cases.sum() * loss.outputs), 0.2)
-        dispersion = derivatives.noise.sum() / curvature.sum() / left_for_residuals
+        left = left_for_residuals(edf, rows.cases.sum() * loss.outputs)
+        dispersion = derivatives.noise.sum() / curvature.sum() / left
     # What an exact fit leaves is rounding, and no descent can do better than that.
     rounding = 1e-20 * (curvature * (z.var() + 1e-8 * z**2)).mean()
     return loss, derivatives, float(max(dispersion, rounding)) or 1

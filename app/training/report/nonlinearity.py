@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from app.compute.additive.axes import InputAxis, InputFacts
 from app.compute.additive.copies import without_copies
-from app.compute.additive.rows import AdditiveRows, Derivatives
+from app.compute.additive.rows import AdditiveRows, Derivatives, left_for_residuals
 from app.compute.additive.search import fit_curves
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.losses import Loss
@@ -97,8 +97,9 @@ def _bent(rows: AdditiveRows, loss: Loss) -> Ints:
         variances = terms @ terms.mT + _RIDGE * np.eye(_WAVES)
         statistics += np.vecdot(totals, np.linalg.solve(variances, totals[..., None])[..., 0])
     if rows.groups is not None:
-        of_a_mean = rows.groups.design_effect(derivatives.gradient, derivatives.noise, edf=1)
-        statistics /= [1 + (of_a_mean - 1) * rows.groups.constancy([index]) for index in range(len(rows.x))]
+        left = left_for_residuals(1, rows.groups.count * loss.outputs)
+        of_a_mean = rows.groups.design_effect_of_a_mean(derivatives.gradient, derivatives.noise, left)
+        statistics /= [rows.groups.design_effect([index], of_a_mean) for index in range(len(rows.x))]
     first = np.argsort(-statistics, kind="stable")[:_MOST_BENT]
     return first[chdtrc(_WAVES * loss.outputs, statistics[first]) < _FALSE_ALARMS / len(rows.x)]
 
