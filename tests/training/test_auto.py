@@ -161,6 +161,14 @@ def test_each_fold_is_scored_by_what_the_other_folds_prefer(store):
     assert not notes(trained.report, "cv_optimistic")
 
 
+def test_with_two_folds_the_score_is_still_that_of_a_rival_that_wins_both(fit):
+    table = wave(600)
+    table["y"] += np.random.default_rng(7).normal(0, 1.5, 600)
+    trained = fit(table, model="auto", cv={"folds": 2})
+    assert trained.report.kind == "additive"
+    assert [fold.selected["model.type"] for fold in trained.cv.folds] == ["additive", "additive"]
+
+
 def test_separated_classes_get_their_ridge_before_the_comparison(fit):
     x = np.random.default_rng(5).normal(size=(2, 80))
     trained = fit({"a": x[0], "b": x[1], "y": x[0] + x[1] > 0}, model="auto")

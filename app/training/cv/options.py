@@ -73,7 +73,8 @@ def _clearly_better(rival: HeldOut, holder: HeldOut, margin: float, *, higher_is
     if overall > _DECISIVE:
         return True
     if len(of_folds) < 2:
-        return bool(overall > holder.curve.std_error[holder.point] / before[0])
+        # One fold has no standard error, and the margin then decides alone.
+        return bool(overall > np.nan_to_num(holder.curve.std_error[holder.point]) / before[0])
     std_error = of_folds.std(ddof=1) / np.sqrt(len(of_folds))
     return bool(max(of_folds.min(), of_folds.mean() - std_error) > margin)
 
