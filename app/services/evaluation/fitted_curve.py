@@ -17,6 +17,7 @@ from app.services.evaluation.training_sample import evenly, has_its_dataset, tra
 from app.spec.base import Label
 from app.spec.columns import find_column
 from app.spec.plots import FittedCurve
+from app.spec.results import Effect
 
 _GRID_POINTS = 80
 _SHOWN_ROWS = 600
@@ -34,7 +35,10 @@ def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Lab
     sample = WhatIf(scorer, inputs, len(scores.rows))
     choices = {each.name: each for each in quantities(scorer.model)}
     values = {name: each.values(sample) for name, each in choices.items()}
-    name = _most_correlated(values, scores) if feature is None else find_column(feature, list(choices), "feature")
+    if feature is None:
+        name = _strongest(values, scores, scored.report.effects or [])
+    else:
+        name = find_column(feature, list(choices), "feature")
     x = values[name]
     ranges = {variable.name: variable.range for variable in scorer.model.encoding.numbers}
     low, high = ranges.get(name) or (np.nanmin(x), np.nanmax(x))
@@ -61,15 +65,19 @@ def fitted_curve(scored: ScoredModel, feature: str | None, classes: Sequence[Lab
 
 
 @np.errstate(all="ignore")
-def _most_correlated(values: Mapping[str, Floats], scores: Scores) -> str:
-    """With the predictions. A variable that has only two values makes no curve, so it is the last choice."""
+def _strongest(values: Mapping[str, Floats], scores: Scores, effects: Sequence[Effect]) -> str:
+    """By its effects where the model has them, since a U shape has no correlation with the predictions.
+
+    A variable that has only two values makes no curve, so it is the last choice.
+    """
+    importance = [sum(each.importance or 0 for each in effects if name in each.axes) for name in values]
     numbers = np.array(list(values.values()))
     predicted = np.atleast_2d(scores.predicted.T)
     means = np.nan_to_num(numbers).sum(axis=1) / np.isfinite(numbers).sum(axis=1)
     centred = np.nan_to_num(numbers - means[:, None])
     correlation = np.abs(centred @ predicted.T).max(axis=1) / np.linalg.norm(centred, axis=1)
     continuous = (np.diff(np.sort(numbers), axis=1) > 0).sum(axis=1) > 1
-    return list(values)[np.lexsort((np.nan_to_num(correlation), continuous))[-1]]
+    return list(values)[np.lexsort((np.nan_to_num(correlation), importance, continuous))[-1]]
 
 
 def _sweep(scorer: Scorer, inputs: Frame, scores: Scores, quantity: Quantity, grid: Floats) -> Floats:
