@@ -347,3 +347,11 @@ def test_a_rare_outcome_keeps_its_levels_shrunk_and_warns_of_the_bias(fit):
 def test_the_formulas_of_fixest_and_lme4(store, formula, features):
     plan = store(panel()).plan({"formula": formula})
     assert (plan.request.features, plan.request.model.intercept, plan.notices) == (features, True, [])
+
+
+def test_levels_that_all_separate_in_one_fold_alone_blame_the_fold(fit):
+    table = {"g": list("aabbccdd"), "x": [1, 2, 4, 3, 5, 9, 2, 2.5], "y": [0, 1, 0, 0, 1, 1, 0, 0]}
+    spec = {"target": "y", "features": ["x", "fixed(g)"]}
+    with pytest.raises(Invalid, match="With one fold held out"):
+        fit(table, **spec)
+    assert notices(fit(table, **spec, **UNPENALISED), "rows_left_out")

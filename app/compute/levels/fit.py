@@ -86,6 +86,11 @@ class LevelSolver:
         self.rows = every_row.without_separated(problem.loss)
         if not len(self.rows.y):
             detail = "Within each level of a fixed() term the target is one class, or 0. Use random() in its place."
+            if not options.final:
+                detail = (
+                    "With one fold held out, the target is one class, or 0, within each level of a fixed() term. "
+                    'Use random() in its place, or give "cv": "none" and "penalty": "none".'
+                )
             raise Invalid("too_few_rows", detail, field="features")
         self.separated_rows = np.empty(0, int)
         self.blocks = problem.design.blocks
