@@ -31,7 +31,7 @@ CASES = {
 # These choose their own penalties. Registering a kind of term adds it here.
 SELF_TUNED = {"additive": {"model": "additive"}, **compact_cases()}
 # The rare colours separate the classes, and the ridge that `auto` would then add is tuned on all folds.
-SELF_TUNED["words(), linear"] |= RIDGE
+SELF_TUNED |= {name: spec | RIDGE for name, spec in SELF_TUNED.items() if name.endswith(", linear")}
 CASES |= {f"{name}, {task}": (task, spec) for name, spec in SELF_TUNED.items() for task in ("regression", "binary")}
 
 

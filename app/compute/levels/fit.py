@@ -30,6 +30,8 @@ _OF_A_VARIANCE = 1000
 _OF_A_PARAMETER = 100
 _UNRESOLVED = 1e-13
 """A change in the objective below this share of it may be rounding error."""
+_FINEST = 1e-8
+"""Of a step's norm. It is the root of a difference, whose rounding error is about a tenth of this."""
 _LEAST_PARAMETER = 1e-6
 """When most rows fit exactly, Huber's delta heads for 0. It stops at this share of its first value."""
 
@@ -216,7 +218,7 @@ class LevelSolver:
             optimality = float(np.sqrt(abs(gain) / max(scale, TINY)))
             reached = self._point = self._search_line(move, penalty, objective)
             self._reduced = None
-            settled = self._estimate_parameter() and optimality <= self._tolerance
+            settled = self._estimate_parameter() and optimality <= max(self._tolerance, _FINEST)
             pearson = self.expansion.pearson + float(reduced.shrinkage @ target.effects**2)
         settled &= self.variances.advance(
             reduced,
