@@ -20,6 +20,8 @@ _SPREAD_OF_CURVES = 1.5
 _LINE_IN_A_PAIR = 0.3
 _EFFECT_IN_A_PAIR = 0.5
 """With these variances, a pair can hold a plain product of its inputs, or of their effects."""
+_ROWS_AT_AN_EDGE = 30
+"""A pair is level over this many rows at each end of a number, or over a tenth of them if that is fewer."""
 _DIGITS = 13
 _SPARE_KNOTS = 1.5
 """An input with up to this many times as many values as knots were asked for gets a knot at each."""
@@ -98,6 +100,8 @@ class InputAxis:
             covariance = self._covariance(ruler, mass)
             if in_pair:
                 covariance += self._likely_in_a_pair(ruler, mass)
+                levelling = self._levelling(ruler)
+                covariance = levelling @ covariance @ levelling.T
             covariance = _centred(covariance, mass)
             # By way of the symmetric √M C √M. Multiplying by C again also reaches the nodes that have no mass.
             root = np.sqrt(mass)
@@ -128,6 +132,22 @@ class InputAxis:
             effect -= effect @ mass[:, None]
             covariance += _EFFECT_IN_A_PAIR * effect.T @ effect / ((effect**2 @ mass).sum() or 1)
         return covariance
+
+    def _levelling(self, ruler: Ruler) -> Floats:
+        """The matrix that holds a function of the nodes level at the edges.
+
+        Two long tails would multiply in a pair's corner, where too few rows are to correct them.
+        """
+        levelling = np.eye(ruler.size)
+        values = np.sort(self._values[~np.isnan(self._values)])
+        if self.labelled or not len(values):
+            return levelling
+        edge = min(_ROWS_AT_AN_EDGE, len(values) // 10)
+        low, high = values[edge], values[-1 - edge]
+        if low < high:
+            held = np.clip(ruler.knots, low, high)
+            levelling[:-1, :-1] = np.column_stack([np.interp(held, ruler.knots, unit) for unit in np.eye(len(held))])
+        return levelling
 
     def mass(self, ruler: Ruler) -> Floats:
         """Each node's share of the rows' weight."""
