@@ -25,5 +25,5 @@ def test_five_folds_and_the_final_fit_share_one_design(store):
     [shared] = read_designs(plan.candidates[0], round_, experiment.observed, table.source)
 
     assert experiment.scheme.fold_of_row(0).tolist() == list(map(int, tested_in))
-    assert [shared.learned[fold].fill[0] for fold in (0, 4)] == [5, 4]
+    assert [shared.learned[fold].numbers.fill[0] for fold in (0, 4)] == [5, 4]
     assert shared.folds[4].columns.toarray().tolist() == np.array(table_on_the_page("Base column"), float).tolist()
