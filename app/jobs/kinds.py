@@ -14,7 +14,7 @@ from app.store.files import Files
 
 Lane = Literal["upload", "training"]
 """Each lane has its own workers, so training can never occupy those that uploads need."""
-Columns = dict[str, Any]
+RowValues = dict[str, Any]
 """Values for a resource's row."""
 
 
@@ -46,11 +46,11 @@ class Attempt:
         self.files.put(local, file_name(self.resource, self.token, suffix))
 
 
-JobFunction = Callable[[Attempt], Columns]
+JobFunction = Callable[[Attempt], RowValues]
 """Runs in a child process, so it must pickle and has no database."""
 
 
-def _unchanged(connection: sa.Connection, resource: str, columns: Columns) -> Columns:
+def _unchanged(connection: sa.Connection, resource: str, columns: RowValues) -> RowValues:
     return columns
 
 
@@ -60,7 +60,7 @@ class JobKind:
     lane: Lane
     prepare: Callable[[str], JobFunction]
     """Takes the resource's id. It runs in the worker, and so may read the database."""
-    complete: Callable[[sa.Connection, str, Columns], Columns] = _unchanged
+    complete: Callable[[sa.Connection, str, RowValues], RowValues] = _unchanged
     """Runs in the transaction that stores the result, and may amend it."""
     transaction: Callable[[], AbstractContextManager[sa.Connection]] | None = None
     """Opens that transaction, where a plain one will not do."""

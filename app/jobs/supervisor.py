@@ -14,7 +14,7 @@ import pyarrow as pa
 from app.errors import BetahatError, Unavailable
 from app.jobs import queue
 from app.jobs.children import ChildPool, crashed
-from app.jobs.kinds import Attempt, Columns, JobFunction, JobKind, Lane
+from app.jobs.kinds import Attempt, JobFunction, JobKind, Lane, RowValues
 from app.jobs.leftovers import remove_dead_attempts
 from app.jobs.notifier import Notifier
 from app.outages import unforeseen
@@ -100,7 +100,7 @@ class Supervisor:
             logger.exception("A job could not be run", extra={"resource": self._claim.id})
             return self._give_up(unforeseen(error))
 
-    def _compute(self, function: JobFunction) -> Columns:
+    def _compute(self, function: JobFunction) -> RowValues:
         settings = self._context.settings
         threads = max(1, (settings.job_cores or _cores()) // self._claim.jobs_on_host)
         with self._context.scratch.folder() as scratch:
@@ -123,7 +123,7 @@ class Supervisor:
                 raise _Withdrawn
         self._last_beat = time.monotonic()
 
-    def _succeed(self, columns: Columns) -> None:
+    def _succeed(self, columns: RowValues) -> None:
         transaction = self._kind.transaction or self._database.write
         with transaction() as connection:
             if not queue.close(connection, self._claim):
@@ -167,7 +167,7 @@ def _cores() -> int:
     return joblib.cpu_count()
 
 
-def _perform(function: JobFunction, attempt: Callable[..., Attempt], threads: int, progress: Progress) -> Columns:
+def _perform(function: JobFunction, attempt: Callable[..., Attempt], threads: int, progress: Progress) -> RowValues:
     """Runs in the child, which supplies `progress`."""
     pa.set_cpu_count(threads)
     return function(attempt(threads=threads, progress=progress))

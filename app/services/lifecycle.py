@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from app.errors import BetahatError, Invalid, TooMany
 from app.jobs import queue
-from app.jobs.kinds import Columns
+from app.jobs.kinds import RowValues
 from app.services.context import Context
 from app.services.records import not_found
 from app.store import tables
@@ -37,7 +37,7 @@ class _Repeated(Exception):
 def submit(
     context: Context,
     table: sa.Table,
-    new_row: Callable[[sa.Connection], Columns],
+    new_row: Callable[[sa.Connection], RowValues],
     needs: str | None,
     idempotency: Idempotency | None,
 ) -> str:

@@ -15,7 +15,7 @@ from app.api.offloading import on_json
 from app.api.responses import EncodedJson
 from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, Ref, new_router
-from app.jobs.kinds import Columns
+from app.jobs.kinds import RowValues
 from app.scoring.sql.dialects import DialectName
 from app.services.models import exports, registry
 from app.settings import Settings
@@ -66,5 +66,5 @@ async def import_model(
     return created(request, await run_in_threadpool(registry.show, context, model), "/models")
 
 
-def _checked(body: bytes, name: str | None, settings: Settings) -> Columns:
+def _checked(body: bytes, name: str | None, settings: Settings) -> RowValues:
     return exports.check_import(parse_as(exports.ModelExport, body, settings), name, settings.max_terms)

@@ -18,7 +18,7 @@ from app.features.encoding import Variable
 from app.features.expressions.parser import parse
 from app.features.expressions.tree import Expression
 from app.features.frame import from_arrow
-from app.jobs.kinds import Attempt, Columns
+from app.jobs.kinds import Attempt, RowValues
 from app.scoring.distributions import read_distributions
 from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel
@@ -90,7 +90,7 @@ def _parse_by(request: SegmentsRequest, subject: AnalysedModel) -> Expression:
     return parse(request.by, columns_of(subject.data.profile, subject.report.spec.timezone), "by")
 
 
-def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset, attempt: Attempt) -> Columns:
+def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset, attempt: Attempt) -> RowValues:
     """`dataset` is the one that the request names, else the model's own."""
     job = _Job(subject, dataset, attempt)
     result: AnalysisResult

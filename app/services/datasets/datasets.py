@@ -10,7 +10,7 @@ import orjson
 import sqlalchemy as sa
 
 from app.errors import Conflict, Invalid, NotFound, suggest
-from app.jobs.kinds import Columns, JobFunction, JobKind, file_name
+from app.jobs.kinds import JobFunction, JobKind, RowValues, file_name
 from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import job
@@ -99,7 +99,7 @@ def _submit(
     context: Context,
     dataset: str,
     request: job.ReadRequest,
-    columns: Columns,
+    columns: RowValues,
     idempotency: Idempotency | None,
 ) -> str:
     row = {"id": dataset, "request": request.model_dump_json(), **columns}

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.jobs.kinds import Attempt, Columns
+from app.jobs.kinds import Attempt, RowValues
 from app.progress import Progress
 from app.services.context import table_limits
 from app.settings import Settings
@@ -30,8 +30,8 @@ def source_name(dataset: str) -> str:
     return f"{dataset}/source"
 
 
-def run(request: ReadRequest, attempt: Attempt) -> Columns:
-    columns: Columns = {}
+def run(request: ReadRequest, attempt: Attempt) -> RowValues:
+    columns: RowValues = {}
     if request.sample:
         source = attempt.scratch / "sample"
         write_sample(request.sample, source)
@@ -45,7 +45,7 @@ def run(request: ReadRequest, attempt: Attempt) -> Columns:
     return columns
 
 
-def read(source: Path, table: Path, options: ReadOptions, settings: Settings, progress: Progress) -> Columns:
+def read(source: Path, table: Path, options: ReadOptions, settings: Settings, progress: Progress) -> RowValues:
     profile = ingest(source, table, options, table_limits(settings), progress)
     return {
         "n_rows": profile.n_rows,
@@ -55,7 +55,7 @@ def read(source: Path, table: Path, options: ReadOptions, settings: Settings, pr
     }
 
 
-def describe_source(source: Path) -> Columns:
+def describe_source(source: Path) -> RowValues:
     with source.open("rb") as file:
         return {"sha256": hashlib.file_digest(file, "sha256").hexdigest(), "n_bytes": file.tell()}
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import orjson
 
 from app.errors import NotFound
-from app.jobs.kinds import Columns
+from app.jobs.kinds import RowValues
 from app.scoring.model import Model
 from app.services import records
 from app.services.context import Context
@@ -23,7 +23,7 @@ _WHY_ABSENT: dict[DocumentName, str] = {
 }
 
 
-def stored_columns(model: Model, report: ModelReport) -> Columns:
+def stored_columns(model: Model, report: ModelReport) -> RowValues:
     """What a ready model's row holds. Warnings have their own column, since one may be added as it is written."""
     return {
         "scoring": model.model_dump_json(),

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from pydantic import BeforeValidator, Field, model_validator
 
 from app.errors import Invalid
-from app.jobs.kinds import Columns
+from app.jobs.kinds import RowValues
 from app.scoring.effects.listed import listed_effects
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
@@ -52,7 +52,7 @@ def as_sql(context: Context, ref: str, dialect: DialectName, table: str, keep: S
     return export_sql(Scorer(model), dialect, table, keep)
 
 
-def check_import(export: ModelExport, name: str | None, max_terms: int) -> Columns:
+def check_import(export: ModelExport, name: str | None, max_terms: int) -> RowValues:
     """What `store_import` takes. `name` replaces the export's."""
     model = export.model
     report = export.report
@@ -75,7 +75,7 @@ def check_import(export: ModelExport, name: str | None, max_terms: int) -> Colum
     return {"name": name, "request": spec.model_dump_json(), **documents.stored_columns(model, report)}
 
 
-def store_import(context: Context, columns: Columns, idempotency: lifecycle.Idempotency | None = None) -> str:
+def store_import(context: Context, columns: RowValues, idempotency: lifecycle.Idempotency | None = None) -> str:
     """Returns the new model's id."""
     model_id = new_id("mdl")
 

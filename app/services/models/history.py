@@ -6,11 +6,11 @@ import orjson
 import sqlalchemy as sa
 
 from app.errors import Notice, warnings_first
-from app.jobs.kinds import Columns
+from app.jobs.kinds import RowValues
 from app.store.tables import models
 
 
-def with_history_warnings(connection: sa.Connection, model: str, columns: Columns) -> Columns:
+def with_history_warnings(connection: sa.Connection, model: str, columns: RowValues) -> RowValues:
     """The model's row exists, and is about to get these `columns`."""
     notices = [*_target_changed(connection, model, columns["report"]), *_reuse(connection, columns.get("test_rows"))]
     own = [Notice(**fields) for fields in orjson.loads(columns["warnings"])]

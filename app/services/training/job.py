@@ -11,7 +11,7 @@ from app.blocks.connection import Cluster
 from app.blocks.source import open_source
 from app.features.expressions.source import ComputedSource
 from app.features.frame import Source, from_arrow
-from app.jobs.kinds import Attempt, Columns
+from app.jobs.kinds import Attempt, RowValues
 from app.services.datasets.datasets import ReadyDataset
 from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
@@ -43,7 +43,7 @@ def planned(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Iter
         yield reviewed.plan, ComputedSource(source, reviewed.plan.expressions)
 
 
-def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Columns:
+def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> RowValues:
     from app.services.models.covariance import save_covariance
     from app.training.train import train
 

@@ -6,7 +6,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from app.errors import BetahatError, Invalid
-from app.jobs.kinds import Columns, JobFunction, JobKind
+from app.jobs.kinds import JobFunction, JobKind, RowValues
 from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import datasets
@@ -37,7 +37,7 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
     # Only what was given is stored, since training tells a default from the same value asked for.
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 
-    def new_row(connection: sa.Connection) -> Columns:
+    def new_row(connection: sa.Connection) -> RowValues:
         return {"id": new_id("mdl"), "version": next_version(context, connection, spec.name), **columns}
 
     return lifecycle.submit(context, models, new_row, spec.dataset, idempotency)
