@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-from tests.walkthrough import run_examples
-
 
 def test_every_operation_has_a_summary_a_typed_reply_and_an_example(sqlite_service):
     document = sqlite_service.get("/openapi.json")
@@ -20,11 +18,3 @@ def test_every_operation_has_a_summary_a_typed_reply_and_an_example(sqlite_servi
 def test_a_server_loads_no_solver_or_plotting_library_to_start():
     loaded = subprocess.check_output([sys.executable, "-c", "import sys, app.main; print(*sys.modules)"], text=True)
     assert not {"numba", "sklearn", "matplotlib", "distributed"} & set(loaded.split())
-
-
-def test_the_examples_run_from_top_to_bottom_on_an_empty_server(start_service):
-    names = [name for name, _ in run_examples(start_service())]
-    assert names[0] == "create_dataset"
-    assert (
-        names.index("create_model") < names.index("export_model") < names.index("predict") < names.index("delete_model")
-    )

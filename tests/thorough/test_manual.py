@@ -1,0 +1,93 @@
+"""The manual's examples run, and give what it says."""
+
+import json
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests import walkthrough
+from tests.servers import ROOT
+from tests.service import BETAHAT, require
+
+DOCS = ROOT / "docs"
+
+
+def run_examples(service, tmp_path, *pages):
+    """Blocks that call the service, in the order in which a reader meets them."""
+    require("curl")
+    text = "".join(page.read_text() for page in pages)
+    blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
+    assert len(blocks) >= 5
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
+    strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'
+    environment = os.environ | {"PATH": f"{BETAHAT.parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-c", strict + script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-1000:] + done.stderr
+
+
+def test_the_examples_run(start_service, tmp_path):
+    run_examples(start_service(), tmp_path, ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md")
+
+
+def test_the_specs_example_trains_as_it_says(sqlite_service):
+    random = np.random.default_rng(0)
+    area, rooms = random.uniform(40, 200, 400), random.integers(1, 6, 400)
+    sold = np.datetime64("2020-01-01") + random.integers(1500, size=400)
+    price = area * random.lognormal(7, 0.2, 400)
+    sqlite_service.upload(
+        {"agent": rooms % 2, "sold": sold, "area": area, "rooms": rooms, "price": price}, name="houses.csv"
+    )
+    (example,) = re.findall(r"```json\n(.*?)```", (DOCS / "spec.md").read_text(), re.DOTALL)
+    model = sqlite_service.post("/models", **json.loads(example))
+    assert model["spec"]["features"] == ["area", "rooms", "area / rooms", "month(sold)"]
+    assert model["metrics"]["test"]["r2"] > 0.5
+
+
+def test_the_python_examples_run(start_service, tmp_path):
+    blocks = re.findall(
+        r"```python\n(.*?)```", "".join((DOCS / page).read_text() for page in ("python.md", "tutorial.md")), re.DOTALL
+    )
+    environment = os.environ | {"BETAHAT_URL": start_service().url}
+    subprocess.run([BETAHAT.with_name("python"), "-c", "\n".join(blocks)], cwd=ROOT, env=environment, check=True)
+
+
+def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path):
+    service = sqlite_service
+    run_examples(service, tmp_path, DOCS / "recipes.md")
+
+    def coefficient(model, term):
+        return next(each for each in service.get(f"/models/{model}")["coefficients"] if each["term"] == term)
+
+    assert coefficient("frequency", "region=city")["ratio"] == pytest.approx(1.5, rel=0.1)
+    assert coefficient("frequency", "cut(age, 25, 65)=(25, 65]")["ratio"] == pytest.approx(0.5, rel=0.1)
+    policy = [{"age": 22, "region": "city", "car_value": 15000, "years": 1}]
+    assert service.predict("frequency", policy)["predictions"] == pytest.approx([0.6], rel=0.1)
+    assert service.predict("severity", policy)["predictions"] == pytest.approx([1800], rel=0.05)
+    low, high = coefficient("grants", "grant=true")["ci"]
+    assert 0.05 < low < 0.1 < high < 0.15
+    monday = service.predict("demand", [{"time": "2025-01-06 08:00", "temperature": 4, "rain": 0}], interval=0.9)
+    assert monday["predictions"] == pytest.approx([175], rel=0.05)
+    assert monday["intervals"][0] == pytest.approx([112, 247], rel=0.12)
+    spam = service.predict("spam", [{"message": "Claim your PRIZES, you have won!", "new_sender": True}], explain=True)
+    assert spam["predictions"] == [True]
+    assert {each["word"]: each["contribution"] for each in spam["explanations"][0]["words"]}["prizes"] > 0
+
+
+def test_the_optimiser_example_reaches_the_minimum(tmp_path):
+    command = [BETAHAT.with_name("python"), ROOT / "examples" / "rosenbrock.py", tmp_path / "picture.png"]
+    assert "nesterov, fixed 0.001: (1.0000, 1.0000)" in subprocess.check_output(command, text=True)
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_api_pages_examples_run_from_top_to_bottom_on_an_empty_server(start_service):
+    names = [name for name, _ in walkthrough.run_examples(start_service())]
+    assert names[0] == "create_dataset"
+    assert (
+        names.index("create_model") < names.index("export_model") < names.index("predict") < names.index("delete_model")
+    )
