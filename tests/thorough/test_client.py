@@ -10,7 +10,7 @@ import pytest
 from betahat import Client, ServiceError
 from tests.servers import Postgres, free_ports, nginx, postgres_binaries, wait_until
 from tests.service import CHURN, require
-from tests.thorough.support import SLOW, submit, wait_for_fitting
+from tests.thorough.support import ENDLESS, SLOW, submit, wait_for_fitting
 
 
 def test_waiting_rides_out_a_restart_of_postgres_or_names_the_model(start_service):
@@ -18,7 +18,9 @@ def test_waiting_rides_out_a_restart_of_postgres_or_names_the_model(start_servic
     with closing(Postgres()) as postgres, ThreadPoolExecutor() as threads:
         service = start_service(database_url=postgres.new_database())
         patient, impatient = Client(service.url), Client(service.url, retry_seconds=0)
-        waiting = threads.submit(patient.train, CHURN, **{"target": "churned", "name": "slow"} | SLOW)
+        # It must outlast the time that Postgres takes to stop.
+        slower = SLOW | {"model": SLOW["model"] | {"n_trees": 1000}}
+        waiting = threads.submit(patient.train, CHURN, name="slow", **slower)
         wait_until(lambda: service.get("/models")["items"], "the model")
         model = service.get("/models")["items"][0]["id"]
         giving_up = threads.submit(impatient.transport.follow, "models", service.get(f"/models/{model}"))
@@ -35,17 +37,16 @@ def test_waiting_rides_out_a_restart_of_postgres_or_names_the_model(start_servic
 
         postgres.start()
         assert waiting.result(120).id == model
-        assert [each["id"] for each in service.get("/datasets")["items"] if each["name"] == "during"] == [
-            uploading.result(60)
-        ]
+        uploaded = uploading.result(60)
+        assert [each["id"] for each in service.get("/datasets")["items"] if each["name"] == "during"] == [uploaded]
 
 
 def test_a_full_queue_is_waited_out(start_service):
-    service = start_service(max_queued_jobs=1, job_cores=1)
+    service = start_service(max_queued_jobs=1, training_workers=1)
     dataset = service.upload(CHURN)["id"]
-    first = submit(service, dataset, SLOW)
+    first = submit(service, dataset, ENDLESS)
     wait_for_fitting(service, first)
-    second = submit(service, dataset, SLOW)
+    second = submit(service, dataset, ENDLESS)
     with pytest.raises(ServiceError) as raised:
         Client(service.url, retry_seconds=0).train(CHURN, "churned")
     assert raised.value.code == "queue_full"
