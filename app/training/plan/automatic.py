@@ -18,7 +18,7 @@ _LEAST_ROWS = 20
 _ROWS_A_CURVE = 2
 _LARGEST_COUNTS_START = 10
 """Whole numbers that never come as low as this, such as prices, are amounts."""
-_ADDITIVE_FIELDS = ("monotone", "model.pairs")
+_ADDITIVE_FIELDS = ("monotone", "model.pairs", "model.shape")
 _LINEAR_FIELDS = (
     "penalty",
     "solver",
