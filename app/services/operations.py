@@ -11,7 +11,7 @@ from typing import get_args
 import sqlalchemy as sa
 
 from app.errors import Unavailable
-from app.jobs.leftovers import remove_orphans
+from app.jobs.leftovers import remove_orphans, remove_unused_parts
 from app.services.context import Context
 from app.services.records import Status
 from app.store.tables import analyses, datasets, idempotency, installation, jobs, models
@@ -51,6 +51,9 @@ def clean_up(context: Context) -> None:
     expiry = datetime.now(UTC) - timedelta(seconds=context.settings.idempotency_seconds)
     with context.database.write(durable=False) as connection:
         connection.execute(idempotency.delete().where(idempotency.c.created_at < expiry))
+    # Two versions that are deleted at once each leave the parts that the other still seems to need.
+    with context.database.write() as connection:
+        remove_unused_parts(connection)
     remove_orphans(context.database, context.files, context.settings.orphan_seconds)
 
 

@@ -69,10 +69,25 @@ datasets = sa.Table(
     Column("n_bytes", sa.BigInteger),
     Column("n_rows", sa.BigInteger),
     Column("n_columns", sa.Integer),
+    # The dataset whose rows come first. Not a foreign key: either can be deleted.
+    Column("append_to", SafeText, index=True),
     Column("request", sa.Text, nullable=False),
     # The profile without histograms and warnings. Every job parses it, and a wide table's profile is large.
     Column("outline", sa.Text),
     Column("profile", sa.Text),
+)
+
+# The rows that one dataset's job wrote, under that dataset's id. A dataset is its own part and all those before it,
+# so a part outlives its dataset for as long as another follows it.
+parts = sa.Table(
+    "parts",
+    metadata,
+    Column("id", SafeText, primary_key=True),
+    Column("previous", SafeText, sa.ForeignKey("parts.id"), index=True),
+    Column("attempt", SafeText, nullable=False),
+    Column("n_rows", sa.BigInteger, nullable=False),
+    Column("sha256", SafeText),
+    Column("request", sa.Text, nullable=False),
 )
 
 models = sa.Table(

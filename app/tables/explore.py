@@ -6,34 +6,33 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from app.compute.arrays import Floats, Ints
 from app.errors import Invalid, TooLarge
 from app.spec.columns import ColumnProfile, Correlations, RankedColumn, TableProfile, find_column
 from app.tables.columns.raw_column import iso_texts
+from app.tables.parts import Parts
 
 MAX_CORRELATED = 2000
 _MAX_RANKED_VALUES = 2**27
 _CELLS_AT_ONCE = 2**17
 
 
-def read_rows(file: pa.NativeFile, offset: int, limit: int) -> Iterator[list[dict[str, Any]]]:
+def read_rows(parts: Parts, offset: int, limit: int) -> Iterator[list[dict[str, Any]]]:
     """A few rows at a time, since they take many times the room as objects."""
-    parquet = pq.ParquetFile(file)
-    start = 0
-    for group in range(parquet.num_row_groups):
-        end = start + parquet.metadata.row_group(group).num_rows
-        first, last = max(offset, start), min(offset + limit, end)
+    for group in range(len(parts)):
+        rows = parts.rows(group)
+        first, last = max(offset, rows.start), min(offset + limit, rows.stop)
         if first < last:
-            page = parquet.read_row_group(group, use_threads=False).slice(first - start, last - first)
-            columns = [iso_texts(column) if pa.types.is_timestamp(column.type) else column for column in page.columns]
-            for batch in pa.table(columns, page.column_names).to_batches(1 + _CELLS_AT_ONCE // len(columns)):
+            page = [
+                array[first - rows.start : last - rows.start] for array in parts.arrays(group, range(len(parts.names)))
+            ]
+            columns = [iso_texts(column) if pa.types.is_timestamp(column.type) else column for column in page]
+            for batch in pa.table(columns, parts.names).to_batches(1 + _CELLS_AT_ONCE // len(columns)):
                 yield batch.to_pylist()
-        start = end
 
 
-def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: str | None) -> Correlations:
+def correlations(parts: Parts, table: TableProfile, method: str, target: str | None) -> Correlations:
     """Of the numeric and boolean columns. A target with two labels joins them, its later label counting as 1."""
     if target is not None:
         target = find_column(target, [column.name for column in table.columns], "target")
@@ -46,7 +45,7 @@ def correlations(file: pa.NativeFile, table: TableProfile, method: str, target: 
     names = [column.name for column in chosen.values()]
     matrix: Floats = np.empty((0, 0))
     if chosen:
-        blocks = _blocks(pq.ParquetFile(file), chosen)
+        blocks = _blocks(parts, chosen)
         if method == "spearman":
             matrix = _spearman(np.hstack(list(blocks)))
         else:
@@ -82,12 +81,12 @@ def _strength(r: float | None) -> Literal["none", "weak", "moderate", "strong"]:
     return "weak" if size >= 0.3 else "none"
 
 
-def _blocks(parquet: pq.ParquetFile, columns: dict[int, ColumnProfile]) -> Iterator[Floats]:
+def _blocks(parts: Parts, columns: dict[int, ColumnProfile]) -> Iterator[Floats]:
     """Each row group, with a row for each column and NaN for missing."""
-    for group in range(parquet.num_row_groups):
-        table = parquet.reader.read_row_group(group, list(columns), use_threads=False)
-        block = np.empty((len(columns), len(table)))
-        for row, column, array in zip(block, columns.values(), table.columns, strict=True):
+    for group in range(len(parts)):
+        arrays = parts.arrays(group, list(columns))
+        block = np.empty((len(columns), len(arrays[0])))
+        for row, column, array in zip(block, columns.values(), arrays, strict=True):
             if pa.types.is_dictionary(array.type):
                 later = column.in_order(entry.level for entry in column.top_levels or ())[-1]
                 array = pc.equal(array.cast(pa.string()), later)

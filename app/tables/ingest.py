@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from pyarrow.fs import LocalFileSystem
 
 from app.errors import Invalid, Notice
 from app.progress import Progress
@@ -15,6 +18,7 @@ from app.tables.columns.doubts import serials_suspected
 from app.tables.columns.words import as_text, quoted, tidy
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
+from app.tables.parts import Parts
 from app.tables.profile import first_column_rises, profile_columns
 from app.tables.storing import ColumnWriter, TableWriter
 
@@ -31,9 +35,10 @@ def ingest(
     resolved = _resolved(options, file)
     writers, n_rows = TableWriter(file, resolved, destination, progress).run()
     _refuse_unlisted(writers)
-    columns = profile_columns(destination, [writer.decision.column for writer in writers], progress)
-    if any(file.headers) and not file.headers[writers[0].position].strip():
-        columns[0].row_index = n_rows > 1 and first_column_rises(destination)
+    with closing(Parts(LocalFileSystem(), str(destination))) as parts:
+        columns = profile_columns(parts, [writer.decision.column for writer in writers], destination.parent, progress)
+        if any(file.headers) and not file.headers[writers[0].position].strip():
+            columns[0].row_index = n_rows > 1 and first_column_rises(parts)
     if _ends_in_sums(columns, writers, n_rows):
         message = "The last row holds the sums of the rows above it. If it is a total, leave it out with `skip_footer`."
         reading.warn("totals_row", message, rows=[n_rows - 1])

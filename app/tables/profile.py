@@ -4,14 +4,12 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from app.progress import Progress
 from app.spec.columns import ColumnProfile, ColumnSchema, Histogram
@@ -19,6 +17,7 @@ from app.tables.columns.doubts import stand_ins
 from app.tables.columns.raw_column import TIMESTAMP, iso_texts, non_null
 from app.tables.columns.shapes import bytes_of
 from app.tables.parallel import in_threads
+from app.tables.parts import Parts
 
 Figures = dict[str, Any]
 N_BINS = 20
@@ -30,39 +29,33 @@ _LONG_TEXT = 1000
 _ROWS_WORTH_A_THREAD = range(20_000, 2**22)
 
 
-def profile_columns(path: Path, columns: Sequence[ColumnSchema], progress: Progress) -> list[ColumnProfile]:
-    footer = pq.read_metadata(path)
-    threaded = footer.num_rows in _ROWS_WORTH_A_THREAD
-    # Opening a reader takes time in proportion to the columns, so each task takes many of a wide table's.
-    step = 1 + len(columns) // 16 if threaded else len(columns)
+def profile_columns(
+    parts: Parts, columns: Sequence[ColumnSchema], scratch: Path, progress: Progress
+) -> list[ColumnProfile]:
+    profiler = _Profiler(parts, scratch)
 
-    def profile_from(start: int) -> list[ColumnProfile]:
-        with pq.ParquetFile(path, metadata=footer, pre_buffer=False) as file:
-            profiler = _Profiler(file, path.parent)
-            return list(starmap(profiler.profile, enumerate(columns[start : start + step], start)))
+    def profile(position: int) -> ColumnProfile:
+        return profiler.profile(position, columns[position])
 
     profiles: list[ColumnProfile] = []
     progress(0.8, "profiling")
-    for done in in_threads(profile_from, range(0, len(columns), step)):
-        profiles += done
+    for done in in_threads(profile, range(len(columns)), parts.n_rows in _ROWS_WORTH_A_THREAD):
+        profiles.append(done)
         progress(0.8 + 0.2 * len(profiles) / len(columns), "profiling")
     return profiles
 
 
-def first_column_rises(path: Path) -> bool:
+def first_column_rises(parts: Parts) -> bool:
     """Whether it holds whole numbers, each above the last."""
-    with pq.ParquetFile(path) as file:
-        column = file.read(file.schema_arrow.names[:1]).column(0)
+    column = pa.chunked_array(list(parts.chunks(0)))
     return pa.types.is_integer(column.type) and not column.null_count and bool((np.diff(column.to_numpy()) > 0).all())
 
 
 class _Profiler:
-    def __init__(self, file: pq.ParquetFile, scratch: Path) -> None:
-        self._reader = file.reader
-        self._footer = file.metadata
+    def __init__(self, parts: Parts, scratch: Path) -> None:
+        self._parts = parts
         self._scratch = scratch
-        self._n_rows: int = self._footer.num_rows
-        self._groups = range(self._footer.num_row_groups)
+        self._n_rows = parts.n_rows
 
     def profile(self, position: int, column: ColumnSchema) -> ColumnProfile:
         if column.type in ("numeric", "datetime"):
@@ -76,15 +69,11 @@ class _Profiler:
             figures = self._describe_labels(position)
         return ColumnProfile(name=column.name, type=column.type, spelling=column.spelling, **figures)
 
-    def _chunks(self, position: int) -> Iterator[pa.Array]:
-        for group in self._groups:
-            yield from self._reader.read_row_group(group, [position], use_threads=False).column(0).chunks
-
     def _sorted(self, position: int) -> tuple[np.ndarray, bool]:
         """The values that are present, and whether they rise by one from row to row."""
         values = None
         size = 0
-        for chunk in self._chunks(position):
+        for chunk in self._parts.chunks(position):
             present = non_null(chunk)
             if values is None:
                 values = self._allocate(np.float64 if present.dtype.kind == "f" else np.int64)
@@ -116,23 +105,24 @@ class _Profiler:
         return {"n_missing": self._n_rows - n_present, "n_unique": n_unique, "top_levels": top[:N_TOP_LEVELS]}
 
     def _count_levels(self, position: int) -> Iterator[pa.Table]:
-        """Tables of levels and counts, with no level in two. Free text is counted a part at a time."""
-        n_bytes = sum(self._footer.row_group(group).column(position).total_uncompressed_size for group in self._groups)
+        """Tables of levels and counts, with no level in two. Free text is counted a share at a time."""
+        groups = map(self._parts.metadata, range(len(self._parts)))
+        n_bytes = sum(group.column(position).total_uncompressed_size for group in groups)
         is_large = n_bytes > _LABEL_BYTES_IN_MEMORY
-        n_parts = 1 + min(n_bytes, self._n_rows * _LONG_TEXT) // _LABEL_BYTES_IN_MEMORY
-        for part in range(n_parts):
+        n_shares = 1 + min(n_bytes, self._n_rows * _LONG_TEXT) // _LABEL_BYTES_IN_MEMORY
+        for share in range(n_shares):
             levels = []
             counts = []
-            for chunk in self._chunks(position):
+            for chunk in self._parts.chunks(position):
                 encoded = chunk if pa.types.is_dictionary(chunk.type) else chunk.dictionary_encode()
                 found = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(encoded.dictionary))
                 chosen = found > 0
                 texts = _abridged(encoded.dictionary) if is_large else encoded.dictionary
-                if n_parts > 1 and pa.types.is_dictionary(chunk.type) and chosen.any():
-                    # The sum of its bytes assigns a level to a part.
+                if n_shares > 1 and pa.types.is_dictionary(chunk.type) and chosen.any():
+                    # The sum of its bytes assigns a level to a share.
                     starts, data = bytes_of(texts)
-                    chosen &= np.add.reduceat(data, starts[:-1], dtype=np.uint32) % n_parts == part
-                elif part:
+                    chosen &= np.add.reduceat(data, starts[:-1], dtype=np.uint32) % n_shares == share
+                elif share:
                     continue
                 levels.append(texts.filter(chosen))
                 counts.append(found[chosen])

@@ -3,12 +3,13 @@
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 import pytest
+from pyarrow.fs import LocalFileSystem
 from scipy import stats
 
 from app.errors import Invalid
 from app.tables.explore import correlations, read_rows
+from app.tables.parts import Parts
 
 
 @pytest.mark.parametrize("rounded", [False, True])
@@ -40,8 +41,13 @@ def test_degenerate_columns(tables):
     assert (day.min, day.max) == ("2024-01-31", "2024-01-31")
 
 
-def test_a_page_may_span_row_groups(tables, small_batches):
-    file = pa.BufferReader(tables.cells(["2024-01-31 08:30"] * 120).file)
+def opened(stored, folder):
+    (folder / "opened.parquet").write_bytes(stored.file)
+    return Parts(LocalFileSystem(), str(folder / "opened.parquet"))
+
+
+def test_a_page_may_span_row_groups(tables, tmp_path, small_batches):
+    file = opened(tables.cells(["2024-01-31 08:30"] * 120), tmp_path)
     middle, end, beyond = (
         [row for rows in read_rows(file, *page) for row in rows] for page in ((48, 4), (110, 50), (120, 5))
     )
@@ -50,21 +56,21 @@ def test_a_page_may_span_row_groups(tables, small_batches):
 
 
 @pytest.mark.parametrize(("method", "reference"), [("pearson", stats.pearsonr), ("spearman", stats.spearmanr)])
-def test_correlations_use_the_rows_that_each_pair_has(tables, small_batches, method, reference):
+def test_correlations_use_the_rows_that_each_pair_has(tables, tmp_path, small_batches, method, reference):
     chance = np.random.default_rng(0)
     data = (chance.normal(size=(4, 200)) + chance.normal(size=200)).round(1) + 1e6
     data[:2][chance.random((2, 200)) < 0.2] = np.nan
     stored = tables.read(tables.parquet({**dict(zip("abcd", data, strict=True)), "same": [0.1] * 200}))
-    found = correlations(pa.BufferReader(stored.file), stored.profile, method, None)
+    found = correlations(opened(stored, tmp_path), stored.profile, method, None)
     for i, j in np.ndindex(4, 4):
         shared = ~np.isnan(data[i] + data[j])
         assert found.matrix[i][j] == pytest.approx(reference(data[i, shared], data[j, shared])[0], rel=1e-9)
     assert found.matrix[4] == [None] * 5
 
 
-def test_columns_are_ranked_against_a_target(tables):
+def test_columns_are_ranked_against_a_target(tables, tmp_path):
     stored = tables.read("weak,same,strong,paid,shop\n1,1,4,no,a\n3,1,3,no,b\n2,1,2,yes,c\n4,1,1,yes,d\n")
-    file = pa.BufferReader(stored.file)
+    file = opened(stored, tmp_path)
     ranking = correlations(file, stored.profile, "pearson", "Paid").ranking
     assert [(entry.column, entry.strength) for entry in ranking] == [
         ("strong", "strong"),

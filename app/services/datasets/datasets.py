@@ -1,6 +1,7 @@
 """Datasets: storing what callers send, queueing its reading, and showing the result."""
 
 import re
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,20 @@ import sqlalchemy as sa
 
 from app.errors import Conflict, Invalid, NotFound, suggest
 from app.jobs.kinds import JobFunction, JobKind, RowValues, file_name
+from app.jobs.leftovers import remove_unused_parts
 from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets import job
+from app.services.datasets import job, parts
+from app.services.datasets.parts import TABLE, ReadRequest, StoredPart, source_name
 from app.services.lifecycle import Idempotency
 from app.spec.columns import Correlations, TableProfile
 from app.spec.reading import ReadOptions
+from app.store import tables
 from app.store.files import Files
 from app.store.ids import new_id
 from app.store.tables import datasets, jobs
 from app.tables.explore import correlations, read_rows
+from app.tables.parts import Parts
 from app.tables.samples import SAMPLES, TYPES
 
 _SHOWN = ("name", "sha256", "n_bytes", "n_columns")
@@ -39,11 +44,7 @@ class ReadyDataset:
     id: str
     sha256: str
     n_rows: int
-    table: str
-    """The typed Parquet file, as `Files` names it."""
-    source: str
-    """The bytes that were uploaded. A sample or an imported table is its own source."""
-    options: ReadOptions
+    parts: list[StoredPart]
     outline: str
     """`profile` as JSON."""
 
@@ -51,6 +52,17 @@ class ReadyDataset:
     def profile(self) -> TableProfile:
         """Without histograms and warnings."""
         return TableProfile.model_validate_json(self.outline)
+
+    @property
+    def table(self) -> str:
+        return self.parts[0].table
+
+    def paths(self, files: Files) -> list[str]:
+        """Where `files.filesystem` has its parts."""
+        return [files.path(part.table) for part in self.parts]
+
+    def open(self, files: Files) -> closing[Parts]:
+        return closing(Parts(files.filesystem, *self.paths(files)))
 
 
 def add_file(
@@ -63,8 +75,8 @@ def add_file(
     dataset = new_id("ds")
     columns = {"name": name or file.name, "sha256": file.sha256, "n_bytes": file.size}
     with lifecycle.staging_files(context, dataset):
-        context.files.put(file.path, job.source_name(dataset))
-        return _submit(context, dataset, job.ReadRequest(options=options), columns, idempotency)
+        context.files.put(file.path, source_name(dataset))
+        return _submit(context, dataset, ReadRequest(options=options), columns, idempotency)
 
 
 def add_sample(
@@ -75,7 +87,7 @@ def add_sample(
         raise Invalid("unknown_sample", detail, field="sample")
     if sample in TYPES:
         options = options.model_copy(update={"types": TYPES[sample] | (options.types or {})})
-    request = job.ReadRequest(options=options, sample=sample, uploaded=False)
+    request = ReadRequest(options=options, sample=sample, uploaded=False)
     return _submit(context, new_id("ds"), request, {"name": name or sample}, idempotency)
 
 
@@ -84,21 +96,21 @@ def add_again(
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
     row = records.find(context, datasets, find_id(context, earlier), *_SHOWN, "request", "attempt")
-    before = job.ReadRequest.model_validate_json(row.request)
+    before = ReadRequest.model_validate_json(row.request)
     if not before.uploaded:
         records.require_ready("dataset", row)
     merged = before.options.model_copy(update=options.model_dump(exclude_unset=True))
     dataset = new_id("ds")
     columns = {"name": name or row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
     with lifecycle.staging_files(context, dataset):
-        context.files.copy(_source(row, before), job.source_name(dataset))
-        return _submit(context, dataset, job.ReadRequest(options=merged), columns, idempotency)
+        context.files.copy(_source(row, before), source_name(dataset))
+        return _submit(context, dataset, ReadRequest(options=merged), columns, idempotency)
 
 
 def _submit(
     context: Context,
     dataset: str,
-    request: job.ReadRequest,
+    request: ReadRequest,
     columns: RowValues,
     idempotency: Idempotency | None,
 ) -> str:
@@ -112,13 +124,18 @@ def _submit(
 def kind(context: Context) -> JobKind:
     def prepare(dataset: str) -> JobFunction:
         row = records.find(context, datasets, dataset, "request")
-        return partial(job.run, job.ReadRequest.model_validate_json(row.request))
+        return partial(job.run, ReadRequest.model_validate_json(row.request))
 
-    return JobKind(datasets, "upload", prepare)
+    def complete(connection: sa.Connection, dataset: str, columns: RowValues) -> RowValues:
+        row = connection.execute(sa.select(*datasets.c["attempt", "sha256"]).filter_by(id=dataset)).one()
+        parts.record(connection, dataset, row.attempt, columns["n_rows"], columns.get("sha256", row.sha256))
+        return columns
+
+    return JobKind(datasets, "upload", prepare, complete)
 
 
-def _source(row: records.Record, request: job.ReadRequest) -> str:
-    return job.source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, job.TABLE)
+def _source(row: records.Record, request: ReadRequest) -> str:
+    return source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, TABLE)
 
 
 def find_id(context: Context, ref: str) -> str:
@@ -134,13 +151,13 @@ def find_id(context: Context, ref: str) -> str:
 
 def find(context: Context, dataset: str) -> ReadyDataset | None:
     """None while it is being read. Raises NotFound, or Conflict when it has failed or been cancelled."""
-    row = records.find(context, datasets, dataset, "sha256", "n_rows", "attempt", "request", "outline")
+    row = records.find(context, datasets, dataset, "sha256", "n_rows", "outline")
     if row.status in records.UNFINISHED:
         return None
     records.require_ready("dataset", row)
-    request = job.ReadRequest.model_validate_json(row.request)
-    table = file_name(row.id, row.attempt, job.TABLE)
-    return ReadyDataset(row.id, row.sha256, row.n_rows, table, _source(row, request), request.options, row.outline)
+    if not (stored := parts.parts_of(context, dataset)):
+        raise records.not_found("dataset", dataset)  # Deleted between the two reads.
+    return ReadyDataset(row.id, row.sha256, row.n_rows, stored, row.outline)
 
 
 def find_ready(context: Context, dataset: str) -> ReadyDataset:
@@ -168,7 +185,7 @@ def raise_if_failed(context: Context, dataset: str) -> None:
 
 def show(context: Context, dataset: str) -> records.View:
     row = records.find(context, datasets, dataset, *_SHOWN, "request", "profile")
-    options = job.ReadRequest.model_validate_json(row.request).options.model_dump(exclude_none=True)
+    options = ReadRequest.model_validate_json(row.request).options.model_dump(exclude_none=True)
     unread: dict[str, Any] = {} if row.profile else {"n_rows": None, "columns": [], "read_as": None, "warnings": []}
     return records.view(records.fields(row, *_SHOWN) | {"options": options} | unread, row.profile)
 
@@ -192,9 +209,9 @@ def list_datasets(context: Context, paging: records.Paging, status: str | None) 
 
 def write_rows(files: Files, dataset: ReadyDataset, start: int, limit: int, reply: Path) -> None:
     """A page as JSON. It can be far larger than the table, so run it as a task."""
-    with files.open(dataset.table) as file, reply.open("wb") as page:
+    with dataset.open(files) as table, reply.open("wb") as page:
         page.write(b'{"items":[')
-        for number, rows in enumerate(read_rows(file, start, limit)):
+        for number, rows in enumerate(read_rows(table, start, limit)):
             page.write((b"," if number else b"") + orjson.dumps(rows)[1:-1])
         stop = start + limit
         page.write(b'],"next_cursor":%b}' % orjson.dumps(str(stop) if stop < dataset.n_rows else None))
@@ -206,8 +223,8 @@ def write_correlations(files: Files, dataset: ReadyDataset, method: str, target:
 
 def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | None) -> Correlations:
     """Takes memory in the square of the columns, so run it as a task."""
-    with files.open(dataset.table) as file:
-        return correlations(file, dataset.profile, method, target)
+    with dataset.open(files) as table:
+        return correlations(table, dataset.profile, method, target)
 
 
 def cancel(context: Context, dataset: str) -> records.View:
@@ -224,4 +241,7 @@ def delete(context: Context, dataset: str) -> None:
         if user := connection.scalar(sa.select(jobs.c.id).filter_by(needs=dataset).limit(1)):
             raise Conflict("in_use", f"{user} is still working on this dataset. Wait for it, or cancel it.")
         lifecycle.remove(connection, datasets, dataset)
-    lifecycle.discard_files(context, [dataset])
+        freed = remove_unused_parts(connection)
+        if not connection.scalar(sa.select(tables.parts.c.id).filter_by(id=dataset)):
+            freed.add(dataset)
+    lifecycle.discard_files(context, freed)

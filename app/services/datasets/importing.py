@@ -14,7 +14,7 @@ from app.jobs.kinds import file_name
 from app.progress import Progress
 from app.services import lifecycle
 from app.services.context import Context
-from app.services.datasets import job
+from app.services.datasets import job, parts
 from app.spec.reading import ReadOptions
 from app.store.ids import new_id
 from app.store.tables import datasets
@@ -30,15 +30,16 @@ def import_table(context: Context, path: Path, name: str, options: ReadOptions, 
     settings = context.settings.model_copy(update={"max_unpacked_bytes": 2**62})
     with context.scratch.folder() as scratch:
         source = _join_parts(path, scratch / "source") if path.is_dir() else path
-        table = scratch / job.TABLE
+        table = scratch / parts.TABLE
         columns = job.read(source, table, options, settings, progress) | job.describe_source(source)
         dataset = new_id("ds")
-        request = job.ReadRequest(options=options, uploaded=False).model_dump_json()
+        request = parts.ReadRequest(options=options, uploaded=False).model_dump_json()
         row = {"id": dataset, "name": name, "status": "ready", "progress": 1, "attempt": _ATTEMPT, "request": request}
         with lifecycle.staging_files(context, dataset):
-            context.files.put(table, file_name(dataset, _ATTEMPT, job.TABLE))
+            context.files.put(table, file_name(dataset, _ATTEMPT, parts.TABLE))
             with context.database.write() as connection:
                 connection.execute(datasets.insert(), row | columns)
+                parts.record(connection, dataset, _ATTEMPT, columns["n_rows"], columns["sha256"])
     return dataset
 
 
@@ -46,19 +47,19 @@ def _join_parts(folder: Path, joined: Path) -> Path:
     """In the order of their names, with part-2 before part-10, and a row group at a time."""
     found = (part.relative_to(folder) for part in folder.rglob("*.parquet") if part.is_file())
     # Spark and Delta keep their own files under such names.
-    parts = sorted((part for part in found if not any(name[0] in "._" for name in part.parts)), key=_numbers_by_value)
-    if not parts:
+    files = sorted((part for part in found if not any(name[0] in "._" for name in part.parts)), key=_numbers_by_value)
+    if not files:
         raise Invalid("no_file", f"{folder} holds no file named *.parquet.")
     # A folder's name has no type, and digits that were stored as text would be read as labels.
-    values = (pair for part in parts for pair in _partitions(part).items())
+    values = (pair for part in files for pair in _partitions(part).items())
     texts = {name for name, value in values if value is not None and not _PLAIN_NUMBER.fullmatch(value)}
     with ExitStack() as stack:
         writer = None
-        for part in parts:
+        for part in files:
             for table in _row_groups(folder, part, texts):
                 writer = writer or stack.enter_context(pq.ParquetWriter(joined, table.schema, compression="none"))
                 if table.schema != writer.schema:
-                    raise Invalid("unreadable_file", f"{part} has other columns or types than {parts[0]}.")
+                    raise Invalid("unreadable_file", f"{part} has other columns or types than {files[0]}.")
                 writer.write_table(table)
     if writer is None:
         raise no_rows()

@@ -5,29 +5,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from app.jobs.kinds import Attempt, RowValues
 from app.progress import Progress
 from app.services.context import table_limits
+from app.services.datasets.parts import TABLE, ReadRequest, source_name
 from app.settings import Settings
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.ingest import ingest
 from app.tables.samples import write_sample
 
-TABLE = "table.parquet"
 _NOT_IN_OUTLINE: Any = {"read_as": True, "warnings": True, "columns": {"__all__": {"histogram"}}}
-
-
-class ReadRequest(BaseModel):
-    options: ReadOptions
-    sample: str | None = None
-    uploaded: bool = True
-    """Whether the dataset keeps the bytes that it was read from."""
-
-
-def source_name(dataset: str) -> str:
-    return f"{dataset}/source"
 
 
 def run(request: ReadRequest, attempt: Attempt) -> RowValues:

@@ -24,7 +24,7 @@ def training_sample(scored: ScoredModel, size: int) -> tuple[Frame, Scores]:
     scores = load_scores(context, scored.model, "train").scores.weighted_rows()
     dataset = datasets.find_ready(context, scored.model.dataset or "")
     parts = []
-    with closing(RowGroups(context.files.filesystem, context.files.path(dataset.table))) as groups:
+    with closing(RowGroups(context.files.filesystem, *dataset.paths(context.files))) as groups:
         drawn = _draw(scores.rows, groups, size)
         for group, picked in drawn.items():
             frame = groups.read(group, [column.name for column in scored.scoring.inputs])

@@ -1,11 +1,12 @@
 """A file or a stored dataset, read by a model's types and spellings."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.features.frame import Frame, from_arrow
 from app.services.datasets.datasets import ReadyDataset
+from app.services.datasets.parts import StoredPart
 from app.spec.columns import ColumnSchema, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.store.files import Files
@@ -43,19 +44,30 @@ class StoredDataset:
         optional: Collection[str] = (),
         kept_mark: Mark | None = None,
     ) -> Iterator[Conformed]:
-        """From its typed table, if that has the model's types and spellings; otherwise from the uploaded bytes."""
+        """From its typed parts, if they have the model's types and spellings; otherwise from the uploaded bytes."""
         own = {column.name: column for column in self.dataset.profile.columns}
         found = [own.get(name or "") for name in match_inputs(expected, list(own))]
         agrees = all(map(_agrees, expected, found))
-        if agrees or self.dataset.source == self.dataset.table:
-            path = self.files.fetch(self.dataset.table, self.scratch)
+        as_stored = list(map(_as_stored, expected, found))
+
+        def read_part(part: StoredPart) -> Iterator[Conformed]:
+            if agrees or not part.request.uploaded:
+                path = self.files.fetch(part.table, self.scratch)
+                return read_conformed(path, as_stored, ReadOptions(), self.limits, keep, optional)
+            path = self.files.fetch(part.source, self.scratch)
+            options = part.request.options
             return read_conformed(
-                path, list(map(_as_stored, expected, found)), ReadOptions(), self.limits, keep, optional
+                path, expected, options, self.limits, keep, optional, row_for_row=False, kept_mark=kept_mark
             )
-        path = self.files.fetch(self.dataset.source, self.scratch)
-        return read_conformed(
-            path, expected, self.dataset.options, self.limits, keep, optional, row_for_row=False, kept_mark=kept_mark
-        )
+
+        first_row = 0
+        warned = set[tuple[str, str | None]]()
+        for part in self.dataset.parts:
+            for batch in read_part(part):
+                warnings = [notice for notice in batch.warnings if (notice.code, notice.column) not in warned]
+                warned.update((notice.code, notice.column) for notice in warnings)
+                yield replace(batch, first_row=first_row, warnings=warnings)
+                first_row += batch.n_rows
 
     def frames(self, expected: Sequence[ColumnSchema]) -> Iterator[Frame]:
         for table in self.read(expected):

@@ -1,0 +1,69 @@
+"""A dataset's parts: its own, and those of the datasets that it was appended to. Each names the one before it."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from app.jobs.kinds import file_name
+from app.services.context import Context
+from app.spec.reading import ReadOptions
+from app.store.tables import datasets, parts
+
+TABLE = "table.parquet"
+
+
+class ReadRequest(BaseModel):
+    options: ReadOptions
+    sample: str | None = None
+    uploaded: bool = True
+    """Whether the dataset keeps the bytes that it was read from."""
+
+
+@dataclass(frozen=True)
+class StoredPart:
+    id: str
+    """That of the dataset whose job wrote it."""
+    attempt: str
+    n_rows: int
+    sha256: str
+    request: ReadRequest
+
+    @property
+    def table(self) -> str:
+        """The typed Parquet file, as `Files` names it."""
+        return file_name(self.id, self.attempt, TABLE)
+
+    @property
+    def source(self) -> str:
+        """The bytes that were uploaded. A sample or an imported table is its own source."""
+        return source_name(self.id) if self.request.uploaded else self.table
+
+
+def source_name(dataset: str) -> str:
+    return f"{dataset}/source"
+
+
+def parts_of(context: Context, dataset: str) -> list[StoredPart]:
+    """In the order of their rows. A deleted dataset still has them while a later version of it is kept."""
+    chain = sa.select(parts, sa.literal_column("0", sa.Integer).label("age")).filter_by(id=dataset).cte(recursive=True)
+    chain = chain.union_all(sa.select(parts, chain.c.age + 1).where(parts.c.id == chain.c.previous))
+    with context.database.read() as connection:
+        rows = connection.execute(sa.select(chain).where(chain.c.n_rows > 0).order_by(chain.c.age.desc())).all()
+    return [
+        StoredPart(row.id, row.attempt, row.n_rows, row.sha256, ReadRequest.model_validate_json(row.request))
+        for row in rows
+    ]
+
+
+def shared_rows(context: Context, dataset: str, earlier: str) -> int:
+    """How many leading rows two datasets have in common through appending. `earlier` may have been deleted."""
+    known = {part.id for part in parts_of(context, earlier)}
+    return sum(part.n_rows for part in parts_of(context, dataset) if part.id in known)
+
+
+def record(connection: sa.Connection, dataset: str, attempt: str, n_rows: int, sha256: str) -> None:
+    """In the transaction that makes the dataset ready."""
+    request = connection.scalar(sa.select(datasets.c.request).filter_by(id=dataset))
+    row = {"id": dataset, "attempt": attempt, "n_rows": n_rows, "sha256": sha256, "request": request}
+    connection.execute(parts.insert(), row)
