@@ -21,8 +21,14 @@ def field(scope, name):
     return scope.locator(f'[name="{name}"]')
 
 
+def section(page, name):
+    """Opens a section of a model's page, such as "Use it"."""
+    page.get_by_role("link", name=name, exact=True).press("Enter")
+    return page
+
+
 def open_id(page):
-    return page.url.rpartition("/")[2]
+    return page.url.rpartition("/")[2].partition("?")[0]
 
 
 def run_curl(scope, *, cwd=None, **environment):

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from app.cli import cli
 from tests.service import CHURN, CHURN_ROW, as_csv, problem
-from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl
+from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl, section
 from tests.thorough.web.tables import IMAGE, SCRIPT, SHELL, awkward
 
 
@@ -15,15 +15,14 @@ def upload_train_and_predict(page, service):
     page.get_by_label("Drop a file here").set_input_files(CHURN)
     expect(page.get_by_label("Column to predict")).to_have_value("churned")
     press(page, "Train")
-    form = card(page, "Try a prediction")
+    expect(page.get_by_alt_text("ROC curve")).not_to_have_js_property("naturalWidth", 0)
+    form = card(section(page, "Use it"), "Try a prediction")
     form.get_by_label("plan").select_option(label=CHURN_ROW["plan"])
     for name in ("tenure", "monthly_fee", "support_calls"):
         form.get_by_label(name).fill(str(CHURN_ROW[name]))
     page.keyboard.press("Enter")
     expected = service.predict(open_id(page), [CHURN_ROW])
     expect(form.get_by_role("status")).to_contain_text(f"yes{expected['probabilities'][0][1]:.1%}")
-    expect(page.get_by_alt_text("ROC curve")).to_have_js_property("complete", True)
-    assert page.get_by_alt_text("ROC curve").evaluate("image => image.naturalWidth") > 0
     return expected
 
 
@@ -84,7 +83,7 @@ def test_hostile_names_stay_text_from_a_dropped_file_to_a_shell(sqlite_service, 
     expect(page.get_by_role("heading", level=1)).to_contain_text("<img src=x onerror=")
     expect(page.get_by_role("columnheader", name=SCRIPT)).to_be_visible()
     press(page, "Train")
-    form = card(page, "Try a prediction")
+    form = card(section(page, "Use it"), "Try a prediction")
     form.get_by_label("__proto__").select_option(label=SHELL)
     form.get_by_label(SCRIPT).fill("3")
     press(form, "Predict")
@@ -123,7 +122,7 @@ def test_messages_appear_beside_their_fields(sqlite_service, binary, visit):
     expect(field(page, "positive_class")).to_have_accessible_description(re.compile("maybe"))
     expect(field(page, "name")).not_to_have_attribute("aria-invalid", "true")
 
-    page.goto(f"{sqlite_service.url}/#/models/{binary['id']}")
+    page.goto(f"{sqlite_service.url}/#/models/{binary['id']}?section=use")
     field(page, "rows.0.tenure").fill("long")
     press(page, "Predict")
     expect(field(page, "rows.0.tenure")).to_have_accessible_description(re.compile("long"))
@@ -168,7 +167,7 @@ def test_comparing_two_versions_and_promoting_the_better(sqlite_service, binary,
     press(page, "Compare")
     expect(page.get_by_role("status")).to_contain_text("rivals:1 is better")
     page.get_by_role("link", name="rivals:1").press("Enter")
-    press(page, "Point it here")
+    press(section(page, "Use it"), "Point it here")
     expect(card(page, "Aliases")).to_contain_text("rivals@prod → this model")
     assert sqlite_service.get("/models/rivals")["version"] == 1
 
@@ -192,7 +191,7 @@ def test_the_page_allows_only_its_own_files(sqlite_service):
 
 def test_an_additive_models_page_leads_with_its_effects(sqlite_service, visit):
     model = sqlite_service.train(CHURN, target="churned", model="additive")
-    page = visit(sqlite_service, f"/#/models/{model['id']}")
+    page = visit(sqlite_service, f"/#/models/{model['id']}?section=read")
     strongest, *_, weakest = (effect["term"] for effect in model["effects"])
     expect(page.locator("figure img").nth(1)).to_have_attribute("alt", strongest)
     press(card(page, "Effects"), weakest)

@@ -34,15 +34,16 @@ def test_from_upload_to_a_prediction_and_a_scored_file(sqlite_service, firefox, 
     firefox.get(sqlite_service.url)
     find(".drop input").send_keys(str(CHURN))
     find("[data-slot=training] .primary").click()
+    wait_until(lambda: find('img[alt="ROC curve"]').get_property("naturalWidth"), "the plot")
+    find("[data-section=use]").click()
     for name, value in CHURN_ROW.items():
         control = find(f'[name="rows.0.{name}"]')
         if control.tag_name == "input":
             control.clear()
         control.send_keys(str(value))
     find("[data-slot=prediction] .primary").click()
-    expected = sqlite_service.predict(firefox.current_url.rpartition("/")[2], [CHURN_ROW])
+    expected = sqlite_service.predict(firefox.current_url.rpartition("/")[2].partition("?")[0], [CHURN_ROW])
     assert f"{expected['probabilities'][0][1]:.1%}" in find("[data-slot=prediction] .bars").text
-    wait_until(lambda: find('img[alt="ROC curve"]').get_property("naturalWidth"), "the plot")
 
     find("[data-slot=scoring] [type=file]").send_keys(str(CHURN))
     find("[data-slot=scoring] .primary").click()

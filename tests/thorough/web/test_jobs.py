@@ -11,13 +11,13 @@ from playwright.sync_api import expect
 
 from tests.service import CHURN, as_csv, problem
 from tests.simulated import numeric
-from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl
+from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl, section
 
 
 def trained(page, service):
     """Presses Train, and gives the model whose page opens."""
     press(page, "Train")
-    expect(card(page, "Try a prediction")).to_be_visible()
+    expect(card(page, "Metrics")).to_be_visible()
     return service.get(f"/models/{open_id(page)}")
 
 
@@ -81,12 +81,12 @@ def test_expressions_exposure_monotone_inputs_intervals_and_segments_need_no_jso
     assert (model["spec"]["exposure"], model["spec"]["monotone"]) == ("monthly_fee", {"tenure": "decreasing"})
     assert model["spec"]["features"] == ["plan", "tenure", "plan == 'pro'"]
 
-    form = card(page, "Try a prediction")
+    form = card(section(page, "Use it"), "Try a prediction")
     form.get_by_label("Interval").select_option("90%")
     press(form, "Predict")
     expect(form.get_by_role("status")).to_contain_text("interval")
     assert run_curl(form)["interval_method"] == "conformal"
-    analysis = card(page, "Run an analysis")
+    analysis = card(section(page, "Judge it"), "Look closer")
     analysis.get_by_label("Question").select_option("segments")
     press(analysis, "Run")
     expect(analysis.get_by_role("rowheader")).to_have_text(["basic", "plus", "pro"])
@@ -116,10 +116,11 @@ def test_the_sliders_threshold_reaches_a_prediction_and_a_scored_file(
     sqlite_service, binary, visit, tmp_path, mark, delimiter
 ):
     page = visit(sqlite_service, f"/#/models/{binary['id']}")
-    form = card(page, "Try a prediction")
+    form = card(section(page, "Use it"), "Try a prediction")
     press(form, "Predict")
     expect(form.get_by_role("status")).to_contain_text("the model’s threshold of 0.50")
-    page.get_by_role("slider", name="Threshold", exact=True).press("PageDown")
+    section(page, "Judge it").get_by_role("slider", name="Threshold", exact=True).press("PageDown")
+    section(page, "Use it")
     expect(form.get_by_role("status")).to_be_hidden()
     assert run_curl(form)["threshold"] == 0.4
 
@@ -194,9 +195,9 @@ def test_exporting_and_deleting(sqlite_service, visit):
     model = sqlite_service.train(CHURN, target="churned", name="doomed")
     sqlite_service.http.put("/aliases/doomed/prod", json={"model": "doomed:1"})
     page = visit(sqlite_service, f"/#/models/{model['id']}")
-    exported = downloaded(page.locator(".heading"), "Export as JSON")
+    exported = downloaded(card(section(page, "Use it"), "Export"), "Export as JSON")
     assert json.loads(exported) == sqlite_service.get("/models/doomed/export")
-    assert b"AS prediction" in downloaded(card(page, "Export as SQL"), "Download SQL").replace(b'"', b"")
+    assert b"AS prediction" in downloaded(card(page, "Export"), "Download SQL").replace(b'"', b"")
     page.agrees = True
     press(page, "Remove doomed@prod")
     expect(page.get_by_text("doomed@prod")).to_be_hidden()
@@ -223,7 +224,11 @@ def test_a_read_key_is_offered_only_what_it_can_use(keyed_service, visit):
     page = visit(keyed_service, f"/#/models/{model['id']}")
     page.get_by_label("API key").fill(keyed_service.run("keys", "create", "--role", "read"))
     page.keyboard.press("Enter")
-    views = {f"models/{model['id']}": "Try a prediction", f"datasets/{model['dataset']}": "First rows", "": "Datasets"}
+    views = {
+        f"models/{model['id']}?section=use": "Aliases",
+        f"datasets/{model['dataset']}": "First rows",
+        "": "Datasets",
+    }
     for view, heading in views.items():
         page.goto(f"{keyed_service.url}/#/{view}")
         expect(card(page, heading)).to_be_visible()

@@ -59,7 +59,7 @@ def test_a_datasets_notes_are_folded(sqlite_service, visit, model):
 
 
 def test_a_prediction_shows_its_warning(sqlite_service, visit, model):
-    form = card(visit(sqlite_service, f"/#/models/{model['id']}"), "Try a prediction")
+    form = card(visit(sqlite_service, f"/#/models/{model['id']}?section=use"), "Try a prediction")
     form.get_by_label("a", exact=True).fill("500")
     form.page.keyboard.press("Enter")
     expect(form.get_by_label("Warnings")).to_contain_text("outside the training range")

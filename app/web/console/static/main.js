@@ -1,7 +1,7 @@
 // Which view the address means.
 
-import { abandonCalls, apiKey, get, isAbandoned } from "./common/api.js";
-import { showView } from "./common/dom.js";
+import { abandonCalls, apiKey, get } from "./common/api.js";
+import { showFailure } from "./common/failure.js";
 import { isUploading } from "./common/work.js";
 import { showDataset } from "./data/dataset.js";
 import { showStart } from "./data/start.js";
@@ -9,24 +9,23 @@ import { showModels } from "./models/list.js";
 import { showModel } from "./models/model.js";
 import { showSignIn } from "./sign-in.js";
 
-const ADDRESS = /^#\/(datasets|models)(?:\/(\w[\w:@-]*)(?:\?like=(\w+))?)?$/;
+const ADDRESS = /^#\/(datasets|models)(?:\/(\w[\w:@-]*)(?:\?(?:like=(\w+)|section=(\w+)))?)?$/;
 const signOut = document.getElementById("sign-out");
 
 async function route() {
   abandonCalls();
-  const [, section = "datasets", id, like] = location.hash.match(ADDRESS) ?? [];
-  for (const link of document.querySelectorAll("[data-section]")) {
-    link.setAttribute("aria-current", link.dataset.section === section);
+  const [, collection = "datasets", id, like, section] = location.hash.match(ADDRESS) ?? [];
+  for (const link of document.querySelectorAll("[data-collection]")) {
+    link.setAttribute("aria-current", link.dataset.collection === collection);
   }
   signOut.hidden = !apiKey.get();
   try {
     // The style sheet hides what this role cannot use.
     document.body.dataset.role ??= (await get("caller")).role;
-    if (section === "models") await (id ? showModel(id) : showModels());
+    if (collection === "models") await (id ? showModel(id, section) : showModels());
     else await (id ? showDataset(id, like) : showStart());
   } catch (error) {
-    if (isAbandoned(error) || error.status === 401) return;
-    showView("failure", "Not shown").problem.append(error.message);
+    showFailure(error);
   }
 }
 

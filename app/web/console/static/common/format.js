@@ -48,6 +48,11 @@ export function modelName(model) {
   return model.name ? `${model.name}:${model.version}` : model.id;
 }
 
+/** How the names of a model's downloads begin. */
+export function fileStem(model) {
+  return modelName(model).replace(":", "-");
+}
+
 /** The most honest rows that a model has, which are also the baseline's. */
 export function judgedOn(model) {
   return Object.keys(ROW_SETS).find((rows) => model.metrics[rows]);

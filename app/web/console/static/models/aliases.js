@@ -6,11 +6,11 @@ import { element, fill, link, linkButton, slots } from "../common/dom.js";
 import { modelName } from "../common/format.js";
 import { attempt, onSubmit } from "../common/forms.js";
 
-export async function aliasesOf({ name }) {
-  return name ? (await get(`aliases?name=${name}&limit=1000`)).items : [];
+async function aliasesOf({ name }) {
+  return (await get(`aliases?name=${name}&limit=1000`)).items;
 }
 
-export function setUpAliases(form, model, aliases) {
+export async function setUpAliases(form, model) {
   const view = slots(form);
   if (!model.name) {
     view.controls.remove();
@@ -40,7 +40,7 @@ export function setUpAliases(form, model, aliases) {
     fill(view.aliases, (await aliasesOf(model)).map(line));
   }
 
-  fill(view.aliases, aliases.map(line));
   mirrorAsCurl(form, request);
   onSubmit(form, () => change(request()));
+  fill(view.aliases, (await aliasesOf(model)).map(line));
 }

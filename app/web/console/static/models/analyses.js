@@ -2,22 +2,20 @@
 
 import { get } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
-import { element, fill, option, slots } from "../common/dom.js";
-import { datasetName, metricName, number, time } from "../common/format.js";
+import { element, fill, slots } from "../common/dom.js";
+import { metricName, number } from "../common/format.js";
 import { attempt, onSubmit, showFieldsFor, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
 import { begin, failureOf, follow, isUnfinished } from "../common/work.js";
-import { HEADLINES, metricsTable } from "./results.js";
+import { HEADLINES, metricsTable } from "./metrics.js";
 
-/** `columns` are those of the training data, if that is still there. `latest` is the newest analysis. */
-export function setUpAnalyses(form, model, columns, latest) {
+/** `section` has the slots of the `analyses` macro. */
+export async function setUpAnalyses({ analysis: form }, model) {
   const view = slots(form);
-  const { type, by, dataset } = form.elements;
+  const { type } = form.elements;
   const path = `models/${model.id}`;
-  fill(by, columns.map((name) => option(name)));
-  by.value = model.inputs.find((input) => input.levels)?.name ?? columns[0];
   showFieldsFor(type);
 
   async function show(id) {
@@ -37,15 +35,10 @@ export function setUpAnalyses(form, model, columns, latest) {
   mirrorAsCurl(form, request);
   form.addEventListener("input", () => fill(view.answer));
   onSubmit(form, async () => show(await begin(form, request())));
-  offerDatasets(dataset, model).catch(() => null);
   // One that was running when the page was left is taken up again.
-  if (latest && isUnfinished(latest)) attempt(form, () => show(latest.id));
-}
-
-async function offerDatasets(select, model) {
-  const others = (await get("datasets?status=ready&limit=1000")).items.filter(({ id }) => id !== model.dataset);
-  const options = others.map((one) => option(one.id, `${datasetName(one)}, ${time(one.created_at)}`));
-  fill(select, others.length > 0 ? options : option("", "None yet: upload one under Data"));
+  const [latest] = (await get(`${path}/analyses?limit=1`)).items;
+  const isOffered = [...type.options].some(({ value }) => value === latest?.type);
+  if (isOffered && isUnfinished(latest)) attempt(form, () => show(latest.id));
 }
 
 /** Rows that it has seen are told by a warning. */

@@ -9,8 +9,8 @@ import { scrolling } from "../common/table.js";
 
 const RATES = ["accuracy", "precision", "recall", "f1"];
 
-/** `onThreshold` hears of each move of a two-class model's slider. */
-export function setUpDecisions(form, model, onThreshold) {
+/** Of two classes, the slider sets the page's threshold, `shared`. */
+export function setUpDecisions(form, model, shared) {
   const view = slots(form);
   const slider = view.slider.querySelector("input");
   const against = form.querySelector("select");
@@ -46,7 +46,7 @@ export function setUpDecisions(form, model, onThreshold) {
 
   slider.addEventListener("input", () => {
     threshold = slider.valueAsNumber;
-    if (!multiclass) onThreshold(threshold);
+    if (!multiclass) shared.set(threshold);
   });
   form.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());

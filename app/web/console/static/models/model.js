@@ -1,53 +1,39 @@
-// A model's page.
+// A model's page: its heading, and the sections under it.
 
 import { get, unlessRefused } from "../common/api.js";
-import { curlBox } from "../common/curl.js";
-import { fill, showView } from "../common/dom.js";
-import { KINDS, count, modelName, number } from "../common/format.js";
-import { onSubmit, valuesOf } from "../common/forms.js";
-import { inWords, warningList } from "../common/messages.js";
-import { download, showPlots } from "../common/plots.js";
+import { fill, showView, slots } from "../common/dom.js";
+import { showFailure } from "../common/failure.js";
+import { KINDS, count, fileStem, modelName, number } from "../common/format.js";
+import { onSubmit } from "../common/forms.js";
+import { inWords } from "../common/messages.js";
+import { download } from "../common/plots.js";
 import { failureOf, setUpDeletion, whenEnded } from "../common/work.js";
-import { aliasesOf, setUpAliases } from "./aliases.js";
-import { setUpAnalyses } from "./analyses.js";
-import { setUpDecisions } from "./decisions.js";
-import { setUpPrediction } from "./prediction.js";
-import { headlineFigures, metricsTable, termsOf } from "./results.js";
-import { setUpScoring } from "./scoring.js";
+import { showJudging } from "../sections/judge.js";
+import { showReading } from "../sections/read.js";
+import { showUsing } from "../sections/use.js";
+import { showWatching } from "../sections/watch.js";
+import { Threshold } from "./threshold.js";
 
 const LINEAR_KINDS = { squared: "Linear regression", logistic: "Logistic regression" };
-const WRITTEN_AS_SQL = ["linear", "additive", "tree"];
+/**
+ * Each is called when its section is first opened, with the section's slots and `{model, plots, example, threshold}`.
+ * `example` is a row of the training data, if that is still there.
+ */
+const SECTIONS = { judge: showJudging, read: showReading, use: showUsing, watch: showWatching };
 
-export async function showModel(ref) {
+export async function showModel(ref, section) {
   const model = await whenEnded("models", ref, modelName);
   if (model.status !== "ready") return fill(showPage("untrained", model).cause, inWords(failureOf(model).message));
-  const path = `models/${model.id}`;
-  const [plots, aliases, analyses, rows] = await Promise.all([
-    get(`${path}/plots`),
-    aliasesOf(model),
-    get(`${path}/analyses?limit=1`),
+  const [plots, rows] = await Promise.all([
+    get(`models/${model.id}/plots`),
     model.dataset && get(`datasets/${model.dataset}/rows?limit=1`).catch(unlessRefused),
   ]);
   const view = showPage("model", model);
   view.another.hidden = !rows;
   fill(view.facts, facts(model).join(" · "));
-  fill(view.figures, headlineFigures(model));
-  fill(view.warnings, warningList(model.warnings));
-  fill(view.metrics, metricsTable(model.metrics));
-  fill(view.terms, termsOf(model));
-  fill(view.spec, JSON.stringify(model.spec, null, 2));
-  curlBox(view.specCurl)({ method: "POST", path: "models", json: model.spec });
-  setUpDownloads(view, model);
-  setUpAliases(view.alias, model, aliases);
-  setUpAnalyses(view.analysis, model, Object.keys(rows?.items[0] ?? {}), analyses.items[0]);
-
-  // The matrix that follows the slider takes the place of the picture.
-  const pictures = plots.items.filter((plot) => plot.name !== "confusion-matrix");
-  if (pictures.length === plots.items.length) view.decisions.remove();
-  setUpPredicting(view, model, rows?.items[0]);
-  const isEffect = (plot) => plot.name.startsWith("effect");
-  await showPlots(view.effects, path, pictures.filter(isEffect));
-  await showPlots(view.plots, path, pictures.filter((plot) => !isEffect(plot)));
+  onSubmit(view.report, () => download(`models/${model.id}/report`, `${fileStem(model)}-report.html`));
+  const subject = { model, plots: plots.items, example: rows?.items[0], threshold: new Threshold(model) };
+  setUpSections(view, subject, Object.hasOwn(SECTIONS, section) ? section : "judge");
 }
 
 function showPage(template, model) {
@@ -58,28 +44,32 @@ function showPage(template, model) {
   return view;
 }
 
-/** The slider's threshold holds for both ways to predict. */
-function setUpPredicting(view, model, example) {
-  const forms = [view.prediction, view.scoring];
-  let options = {};
-  for (const form of forms) form.elements.interval.closest(".field").hidden = model.task !== "regression";
-  setUpPrediction(view.prediction, model, () => options, example);
-  setUpScoring(view.scoring, model, () => options);
-  if (!view.decisions.isConnected) return;
-  setUpDecisions(view.decisions, model, (threshold) => {
-    options = { threshold };
-    for (const form of forms) form.dispatchEvent(new Event("input"));
-  });
-}
+/** A section that is left is only hidden, so that what was typed or started in it is still there. */
+function setUpSections(view, subject, first) {
+  const links = [...view.sections.children];
+  const opened = new Set();
 
-function setUpDownloads(view, model) {
-  const path = `models/${model.id}`;
-  const stem = modelName(model).replace(":", "-");
-  const files = { report: [`${path}/report`, `${stem}-report.html`], json: [`${path}/export`, `${stem}.json`] };
-  onSubmit(view.downloads, (button) => download(...files[button.value]));
-  view.sql.hidden = !WRITTEN_AS_SQL.includes(model.kind);
-  const query = () => new URLSearchParams({ format: "sql", ...valuesOf(view.sql) });
-  onSubmit(view.sql, () => download(`${path}/export?${query()}`, `${stem}.sql`));
+  function open(wanted) {
+    for (const link of links) {
+      link.setAttribute("aria-current", link.dataset.section === wanted);
+      view[link.dataset.section].hidden = link.dataset.section !== wanted;
+    }
+    if (opened.has(wanted)) return;
+    opened.add(wanted);
+    SECTIONS[wanted](slots(view[wanted]), subject).catch(showFailure);
+  }
+
+  for (const link of links) {
+    link.href = `#/models/${subject.model.id}?section=${link.dataset.section}`;
+    link.addEventListener("click", (event) => {
+      // With a key held, the browser opens it elsewhere.
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      history.replaceState(null, "", link.href);
+      open(link.dataset.section);
+    });
+  }
+  open(first);
 }
 
 function facts(model) {

@@ -1,49 +1,20 @@
-// A model's figures and tables.
+// What a model has learned, as tables.
 
 import { get } from "../common/api.js";
-import { element, fill, linkButton, note } from "../common/dom.js";
-import { ROW_SETS, judgedOn, metricName, number, pValue, percent } from "../common/format.js";
+import { element, fill, linkButton } from "../common/dom.js";
+import { number, pValue, percent } from "../common/format.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
 
-export const HEADLINES = {
-  classification: { auc: number, accuracy: percent, f1: number, log_loss: number },
-  regression: { r2: number, rmse: number, mae: number },
-};
-
-export function headlineFigures(model) {
-  const rows = judgedOn(model);
-  const { [rows]: metrics, baseline } = model.metrics;
-  const scale = model.task === "regression" && model.spec.target.startsWith("log(") ? ", log scale" : "";
-  return [
-    Object.entries(HEADLINES[model.task]).map(([name, format]) =>
-      figure(metricName(name) + scale, format(metrics[name]), `Baseline ${format(baseline[name])}`),
-    ),
-    figure("Rows scored", number(metrics.n), rows === "train" ? "None held out" : ROW_SETS[rows]),
-  ];
-}
-
-function figure(name, value, remark) {
-  const parts = [element("dt", {}, name), element("dd", {}, value), element("dd", {}, note(remark))];
-  return element("div", { class: "card" }, parts);
-}
-
-/** `titles` names the sets of `metrics`, to which the baseline is added. */
-export function metricsTable(metrics, titles = ROW_SETS) {
-  const sets = Object.entries({ ...titles, baseline: "Baseline" }).filter(([rows]) => metrics[rows]);
-  const columns = sets.map(([rows, title]) => ({ title, numeric: true, cell: (name) => number(metrics[rows][name]) }));
-  const names = Object.keys(metrics[sets[0][0]]).filter((name) => name !== "per_class");
-  return table("Metrics", [{ title: "Metric", cell: metricName }, ...columns], names, { shown: 8 });
-}
-
 /** Whichever it has of effects, variances, coefficients and rules. */
 export function termsOf(model) {
-  return [
+  const parts = [
     model.effects?.length > 0 && effectsOf(model),
     model.variances?.length > 0 && variancesOf(model),
     model.coefficients.length > 0 && coefficientsOf(model),
     model.rules && rulesOf(model),
   ];
+  return parts.filter(Boolean).map((part) => element("section", { class: "card" }, part));
 }
 
 function coefficientsOf(model) {
