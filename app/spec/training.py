@@ -13,6 +13,7 @@ from app.spec.base import Label, Strict
 
 UTC = "UTC"
 MOST_PAIRS = 40
+MOST_STEPS = 20
 NAME_PATTERN = r"^[a-z][a-z0-9_-]*$"
 
 Task = Literal["regression", "classification"]
@@ -86,6 +87,8 @@ class ModelSpec(Strict):
     pairs: Literal["auto"] | PairCount | Annotated[list[Pair], Field(max_length=MOST_PAIRS)] = Field(
         "auto", description="An additive model's: the most to look for, or the pairs of features themselves."
     )
+    shape: Literal["curves", "steps"] = Field("curves", description="Of an additive model's numbers and dates.")
+    max_steps: int = Field(8, ge=2, le=MOST_STEPS, description="For each of them, besides one for missing values.")
     max_depth: Annotated[int, Field(ge=1, le=100)] | None = None
     min_leaf_rows: Count | None = None
     n_trees: int = Field(100, ge=1, le=2000)

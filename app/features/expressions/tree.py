@@ -56,7 +56,8 @@ class Expression:
 
 def bin_names(edges: list[str]) -> list[str]:
     """Each bin includes its upper edge."""
-    return [*(f"({low}, {high}]" for low, high in zip(["-inf", *edges], edges, strict=False)), f"({edges[-1]}, inf)"]
+    lows = ["-inf", *edges]
+    return [*(f"({low}, {high}]" for low, high in zip(lows, edges, strict=False)), f"({lows[-1]}, inf)"]
 
 
 def quoted_name(name: str) -> str:

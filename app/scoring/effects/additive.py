@@ -25,7 +25,7 @@ def additive_items(model: Model, confidence: float) -> list[EffectItem]:
     for stored in model.predictor.effects:
         axes = [_axis(axis, terms[axis.input], model) for axis in stored.axes]
         # Every stored axis ends in a node for a missing value, whether or not it can be reached.
-        shape = [len(own.knots or axis.values) + 1 for own, axis in zip(stored.axes, axes, strict=True)]
+        shape = [_count_known(own, axis) + 1 for own, axis in zip(stored.axes, axes, strict=True)]
         shown = tuple(slice(len(axis.values)) for axis in axes)
         for output, importance in enumerate(stored.importance):
             effect, error, share = (
@@ -47,6 +47,10 @@ def additive_items(model: Model, confidence: float) -> list[EffectItem]:
     return items
 
 
+def _count_known(stored: StoredAxis, axis: TableAxis) -> int:
+    return len(stored.knots or axis.values) if stored.edges is None else len(stored.edges) + 1
+
+
 def _summary(stored: StoredEffect, terms: list[Term], model: Model) -> Effect:
     encoding = model.encoding
     own = [terms[axis.input] for axis in stored.axes]
@@ -61,8 +65,11 @@ def _summary(stored: StoredEffect, terms: list[Term], model: Model) -> Effect:
 
 def _axis(axis: StoredAxis, term: Term, model: Model) -> TableAxis:
     encoding = model.encoding
-    if axis.knots is None:
+    if term.labels:
         return TableAxis.of_label(encoding.labels[term.labels[0]])
     [factor] = term.factors
     dated = is_date(encoding.numbers[factor.variable], model) and factor.function is None and factor.power == 1
-    return TableAxis.of_number(np.array(axis.knots), dated=dated, missing=flag_of(term) in encoding.terms)
+    missing = flag_of(term) in encoding.terms
+    if axis.edges is not None:
+        return TableAxis.of_steps(np.array(axis.edges), dated=dated, missing=missing)
+    return TableAxis.of_number(np.array(axis.knots), dated=dated, missing=missing)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.features.encoding import LabelVariable, Variable
+from app.features.encoding import MISSING, LabelVariable, Variable
+from app.features.expressions.tree import bin_names
 from app.scoring.model import Model
 from app.spec.effects import AxisType, AxisValues
 from app.tables.columns.dates import MICROSECONDS_A_DAY
+from app.tables.columns.words import as_text
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class TableAxis:
     def of_number(cls, knots: Floats, *, dated: bool, missing: bool) -> "TableAxis":
         values: AxisValues = list(_as_dates(knots) if dated else knots.tolist())
         return cls("datetime" if dated else "numeric", [*values, None] if missing else values)
+
+    @classmethod
+    def of_steps(cls, edges: Floats, *, dated: bool, missing: bool) -> "TableAxis":
+        """As the label that `cut()` would make of them."""
+        names = bin_names(_as_dates(edges) if dated else list(map(as_text, edges.tolist())))
+        return cls("categorical", [*names, MISSING] if missing else [*names])
 
 
 def is_date(variable: Variable, model: Model) -> bool:

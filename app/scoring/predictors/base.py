@@ -33,7 +33,6 @@ class Predictor(Stored, ABC):
     """Most methods return functions, so that their arrays are built once for a model."""
 
     takes_offset: ClassVar[bool] = False
-    has_slopes: ClassVar[bool] = True
 
     @abstractmethod
     def output_link(self, n_classes: int | None) -> Link | None:
@@ -50,6 +49,10 @@ class Predictor(Stored, ABC):
     @property
     def compact_terms(self) -> Sequence[CompactTerm]:
         return ()
+
+    @property
+    def has_slopes(self) -> bool:
+        return True
 
     @property
     def typical_error(self) -> float | None:

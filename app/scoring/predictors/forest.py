@@ -55,10 +55,12 @@ class Tree(Stored):
 class Forest(MatrixPredictor):
     """Predicts the mean of its trees' leaves."""
 
-    has_slopes = False
-
     type: Literal["forest"] = "forest"
     trees: list[Tree] = Field(min_length=1)
+
+    @property
+    def has_slopes(self) -> bool:
+        return False
 
     def output_link(self, n_classes: int | None) -> Link | None:
         return None if n_classes else "identity"
@@ -97,11 +99,13 @@ class Forest(MatrixPredictor):
 class Boosted(MatrixPredictor):
     """Each score is a base plus the sum of its own trees' leaves."""
 
-    has_slopes = False
-
     type: Literal["boosting"] = "boosting"
     bases: list[float]
     trees: list[list[Tree]]
+
+    @property
+    def has_slopes(self) -> bool:
+        return False
 
     def output_link(self, n_classes: int | None) -> Link:
         return plain_link(n_classes)

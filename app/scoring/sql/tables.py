@@ -5,13 +5,15 @@ Each list of numbers is written once, as an array. Postgres would spend minutes 
 
 from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable
+from app.compute.steps.numbering import Edges
 from app.features.encoding import flag_of, own_terms
 from app.scoring.sql.syntax import case
 from app.scoring.sql.variables import SqlVariables
 
 
 class SqlTables:
-    def __init__(self, variables: SqlVariables) -> None:
+    def __init__(self, variables: SqlVariables, edges: Edges) -> None:
+        self._edges = edges
         self._variables = variables
         self._dialect = variables.dialect
         self._terms = own_terms(variables.columns.encoding.terms)
@@ -44,9 +46,11 @@ class SqlTables:
         return f"({effect} + {table.trend[output].item()!r} * COALESCE({value} - {self._clipped(value, ruler)}, 0))"
 
     def _place(self, ruler: Ruler) -> tuple[str, str | None]:
-        """The node at or below a row, and for a number how far the row is towards the next."""
+        """The node at or below a row, and for a curve how far the row is towards the next."""
         if ruler.labelled:
             return self._variables.combined_slot(self._terms[ruler.input]), None
+        if ruler.input in self._edges:
+            return self._variables.later.name(1, self._step(ruler.input)), None
         if ruler not in self._places:
             position = self._variables.later.name(1, self._position(self._value(ruler.input), ruler.knots.tolist()))
             whole = self._dialect.whole(position)
@@ -55,6 +59,11 @@ class SqlTables:
                 self._variables.later.name(2, f"{position} - {whole}"),
             )
         return self._places[ruler]
+
+    def _step(self, index: int) -> str:
+        value, edges = self._value(index), self._edges[index].tolist()
+        steps = [(f"{value} <= {edge!r}", str(step)) for step, edge in enumerate(edges)]
+        return case("", [(f"{value} IS NULL", str(len(edges) + 1)), *steps], str(len(edges)))
 
     def _position(self, value: str, knots: list[float]) -> str:
         """1 at the first knot, 2 at the second. Adding 1 rounds off a fraction so small that its products underflow."""

@@ -81,7 +81,7 @@ def check(request: AnalysisRequest, subject: AnalysedModel, budget: Budget) -> N
     elif isinstance(request, SegmentsRequest):
         _parse_by(request, subject)
     elif isinstance(request, MarginalEffectsRequest) and not subject.model.predictor.has_slopes:
-        detail = "A tree's prediction moves in steps, so it has no slopes. Use 'permutation_importance'."
+        detail = "This model's prediction moves in steps, so it has no slopes. Use 'permutation_importance'."
         raise Invalid("option_not_applicable", detail, field="type")
 
 

@@ -152,7 +152,9 @@ def _scale(subject: PlottedModel, class_: Label | None = None) -> str:
 
 
 def _effect_drawing(item: EffectItem, subject: PlottedModel) -> Drawing:
-    ordered = any(column.spelling.order for column in subject.scoring.inputs if column.name in item.inputs)
+    inputs = (column for column in subject.scoring.inputs if column.name in item.inputs)
+    # The labels of a number or a date are its steps, which have an order too.
+    ordered = any(column.spelling.order or column.type in ("numeric", "datetime") for column in inputs)
     confidence = subject.report.spec.inference.confidence
     return drawing(partial(effects.effect, ordered=ordered), item, _scale(subject, item.class_), confidence)
 

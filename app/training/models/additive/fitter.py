@@ -1,8 +1,8 @@
-"""The fitter for additive models. Each fold chooses its own knots, link, smoothing and pairs."""
+"""The fitter for additive models. Each fold chooses its own knots or edges, link, smoothing and pairs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from app.compute.additive.axes import InputFacts
 from app.compute.additive.components import Inputs
 from app.compute.additive.fit import AdditiveFit, fit_additive
+from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import Wishes
@@ -18,6 +19,8 @@ from app.compute.design.matrix import DesignBlock
 from app.compute.design.threads import Threads, blas_threads
 from app.compute.links import Link, respond
 from app.compute.losses import Loss, make_loss
+from app.compute.steps.edges import choose_edges
+from app.compute.steps.numbering import Edges
 from app.features.encoding import Encoding
 from app.progress import Tick, ticking
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
@@ -70,7 +73,7 @@ class AdditiveFoldModel:
 
 
 class AdditiveFitter(Fitter):
-    _final: tuple[TrainingRows, AdditiveFit]
+    _final: tuple[TrainingRows, AdditiveFit, Edges]
 
     def __init__(self, shared: SharedDesign, observed: Observations, chosen_loss: Loss | None = None) -> None:
         """`chosen_loss` settles what a spec without a loss leaves to each fit."""
@@ -104,7 +107,7 @@ class AdditiveFitter(Fitter):
         return self.fit_point(sorted({self.shared.final, 0}), point, tick)[-1]
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
-        rows, fitted = self._final
+        rows, fitted, edges = self._final
         tables = self._tables(rows, fitted)
         weight, sizes = rows.total(_weighted_sizes, Lookup(list(tables.values()), len(fitted.base)))
         importances = dict(zip(tables, sizes.T / weight, strict=True))
@@ -115,10 +118,9 @@ class AdditiveFitter(Fitter):
         stored = []
         for inputs in sorted(tables, key=lambda inputs: -importances[inputs].mean()):
             table = tables[inputs]
-            axes = [StoredAxis(input=r.input, knots=None if r.labelled else r.knots.tolist()) for r in table.grid]
             stored.append(
                 StoredEffect(
-                    axes=axes,
+                    axes=[_stored_axis(ruler, edges) for ruler in table.grid],
                     effect=table.effect.tolist(),
                     std_error=_rounded(errors[inputs]),
                     share=shares[inputs].tolist(),
@@ -141,9 +143,20 @@ class AdditiveFitter(Fitter):
         signs = directions(self.spec, layout) | label_steps(self.spec, layout, self.shared.learned[index].levels)
         monotone = {rows.terms.index(term): sign for term, sign in signs.items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
+        edges: Edges = {}
+        flat = []
+        if self.spec.model.shape == "steps":
+            curves = fit_additive(sample, facts, wishes)
+            most = self.spec.model.max_steps
+            edges = choose_edges(sample, facts, curves, monotone, self._dates(rows), rows.shifts, most)
+            flat = curves.flattened
+            rows = rows.in_steps(edges)
+            sample, facts = rows.sample()
+            wishes = replace(wishes, losses=[curves.loss] if len(wishes.losses) > 1 else wishes.losses)
         fitted = fit_additive(sample, facts, wishes, None if rows.sampled_share == 1 else rows.total)
         if index == self.shared.final:
-            self._final = rows, fitted
+            # An input that its constraint has flattened gets no edges, so only its curve can tell.
+            self._final = rows, replace(fitted, flattened=flat or fitted.flattened), edges
         lookup = Lookup(list(self._tables(rows, fitted).values()), len(fitted.base))
         model = AdditiveFoldModel(rows.inputs, lookup, fitted.base, fitted.loss, self.spec.loss is None)
         return FoldFit(index, 0, model, fitted.converged)
@@ -158,11 +171,24 @@ class AdditiveFitter(Fitter):
         return [make_loss("squared"), *under_log_link]
 
     def _tables(self, rows: TrainingRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
-        layout = self.shared.candidate.layout
-        terms = enumerate(rows.terms)
-        return fitted.tables(
-            [index for index, term in terms if term.factors and term.factors[0].variable in layout.dates]
-        )
+        if self.spec.model.shape == "curves":
+            return fitted.tables(with_trend=self._dates(rows))
+        # Steps are level beyond the rows.
+        return {
+            inputs: EffectTable(grid, fitted.effects[inputs])
+            for inputs, grid in fitted.centring.grids.items()
+            if inputs
+        }
+
+    def _dates(self, rows: TrainingRows) -> list[int]:
+        dates = self.shared.candidate.layout.dates
+        return [index for index, term in enumerate(rows.terms) if term.factors and term.factors[0].variable in dates]
+
+
+def _stored_axis(ruler: Ruler, edges: Edges) -> StoredAxis:
+    if ruler.input in edges:
+        return StoredAxis(input=ruler.input, edges=edges[ruler.input].tolist())
+    return StoredAxis(input=ruler.input, knots=None if ruler.labelled else ruler.knots.tolist())
 
 
 def _weighted_sizes(rows: AdditiveRows, lookup: Lookup) -> tuple[float, Floats]:

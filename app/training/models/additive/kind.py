@@ -47,6 +47,8 @@ class AdditiveKind(ModelKind):
             smooth = "'logistic'" if target.n_classes else "'huber' or 'log_cosh'"
             problem = f"An additive model needs a smooth loss, and the {loss.name} loss has a kink"
             raise clash("model.loss", f"{problem}. Use {smooth}, or a linear model")
+        if model.shape == "steps" and model.pairs == "auto":
+            model = changed(model, pairs=0)
         flagged = spec.preprocess.missing in ("mean", "median")
         return SettledSpec.of(
             spec,
@@ -73,7 +75,9 @@ class AdditiveKind(ModelKind):
         check_pairs(spec, layout, profiles)
 
     def settings_used(self, spec: SettledSpec, n_classes: int | None) -> Collection[str]:
-        model = ["loss", "pairs", *(parameters_of(spec.loss.name) if spec.loss else [])]
+        model = ["loss", "pairs", "shape", *(parameters_of(spec.loss.name) if spec.loss else [])]
+        if spec.model.shape == "steps":
+            model.append("max_steps")
         if spec.loss and (n_classes not in (None, 2) or spec.model.multiclass == spec.loss.default_multiclass):
             model.append("multiclass")
         return ["inference.confidence", "inference.cluster", *(f"model.{name}" for name in model)]

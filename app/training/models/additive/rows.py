@@ -1,7 +1,8 @@
 """A fold's training rows as an additive fit takes them: a sample in memory, and sums over all the blocks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from app.compute.additive.axes import InputFacts
 from app.compute.additive.rows import AdditiveRows
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.design.blocks import Blocks, add_up
+from app.compute.design.groups import Dense
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import pieces, weights_of
+from app.compute.steps.numbering import Edges, as_held, in_steps
 from app.features.encoder import term_values
 from app.features.encoding import own_terms
 from app.features.kinds.kind import Columns
@@ -24,6 +27,10 @@ from app.training.models.additive.sizes import most_sampled_rows
 
 def _inputs(kinds: list[Columns[Any]], fold: int, shift: Floats, block: DesignBlock) -> Floats:
     return term_values(kinds, unshifted(block.groups, shift), fold)
+
+
+def _step_numbers(inputs: Callable[[DesignBlock], Floats], edges: Edges, block: DesignBlock) -> Floats:
+    return in_steps(inputs(block), edges)
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class TrainingRows:
         weight_type = shared.candidate.spec.weight_type
         self.terms = own_terms(shared.encoder.terms)
         self.inputs = partial(_inputs, shared.encoder.kinds, shared.first_fold + index, design.shift)
+        numbers = shared.encoder.number_columns
+        self.shifts = numbers.values(Dense(design.shift[: numbers.width, None]), 0)[:, 0]
         self._blocks: Blocks[DesignBlock] = design.blocks
         self._levels = shared.learned[index].levels
         self._n_rows = shared.n_train(index)
@@ -82,6 +91,14 @@ class TrainingRows:
         groups = None if self._groups is None else self._groups[in_table[order]]
         labelled = [bool(term.labels) for term in self.terms]
         return AdditiveRows.joined(parts).take(order).in_groups(groups, labelled), facts
+
+    def in_steps(self, edges: Edges) -> "TrainingRows":
+        """The same rows, with each number as that of its step."""
+        held = {index: as_held(own, self.shifts[index]) for index, own in edges.items()}
+        stepped = copy(self)
+        stepped.inputs = partial(_step_numbers, self.inputs, held)
+        stepped._reading = replace(self._reading, inputs=stepped.inputs)
+        return stepped
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(rows, *arguments)`, added up over all the training rows."""

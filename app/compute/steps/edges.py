@@ -1,0 +1,158 @@
+"""Where the steps of a number begin and end.
+
+Curves are fitted first, so that each input is judged beside the others. Dynamic programming then finds the steps
+that lie nearest to its curve and the residuals, where each edge has a price, and a round one is cheaper.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from app.compute.additive.axes import InputFacts
+from app.compute.additive.copies import without_copies
+from app.compute.additive.fit import AdditiveFit
+from app.compute.additive.grids import shape_of
+from app.compute.additive.lookup import EffectTable, Lookup
+from app.compute.additive.monotone import Directions
+from app.compute.additive.rows import AdditiveRows, Derivatives
+from app.compute.arrays import TINY, Floats, Ints
+from app.compute.steps.numbering import Edges, as_held
+from app.compute.steps.round_numbers import round_date, round_number
+
+_LEAST_SHARE = 0.002
+_LEAST_ROWS = 20
+_FEWEST_STEPS = 4
+"""A step has that share of the rows that have a value, and that many rows, unless that leaves no room for these."""
+_SMALL_SHARE = 0.05
+_WINDOWS = (4, 8, 16, 32, 64, 128, 256)
+"""The rows are parted into this many windows of equal count, and each offers its roundest number as an edge."""
+_MOST_ROOM = 0.01
+"""Of the rows. A value that more of them share would leave few windows to the other values."""
+_RESIDUALS = 0.75
+"""Their weight beside the curve. A curve blurs a jump, and the residuals alone would put edges in noise."""
+_PRICE = 6.0
+"""Of an edge, in squared standard errors. Each further class adds one."""
+_PRICE_OF_A_SMALL_STEP = 2.0
+"""Beyond that of its edges."""
+_DEARER = 0.05
+_DEARER_BY_SIGNAL = 3e-4
+"""For each halving of the windows: as a share of an edge's price, and of all that the input's steps could explain."""
+
+
+def choose_edges(
+    sample: AdditiveRows,
+    facts: Sequence[InputFacts],
+    curves: AdditiveFit,
+    monotone: Directions,
+    dates: Collection[int],
+    shifts: Floats,
+    most_steps: int,
+) -> Edges:
+    """For every number and date. One that shows no effect has none. `shifts` are as in `as_held`."""
+    rows = without_copies(sample, classifies=curves.loss.classifies).with_weights_capped()
+    tables = list(curves.tables(with_trend=[]).values())
+    z = curves.base[:, None] + Lookup(tables, len(curves.base)).total(rows.x) + rows.offset
+    derivatives = Derivatives.at(rows, curves.loss, z)
+    edges = {index: np.empty(0) for index, each in enumerate(facts) if each.shares is None}
+    for index in edges:
+        known = np.flatnonzero(~np.isnan(rows.x[index]))
+        own = [table for table in tables if any(ruler.input == index for ruler in table.grid)]
+        if not own or not len(known):
+            continue
+        x, cases = rows.x[index, known], rows.cases[known]
+        candidates, halvings = _candidates(x, cases, shifts[index], dated=index in dates)
+        cells = as_held(candidates, shifts[index]).searchsorted(x)
+        weights, sums = _to_follow(
+            own, index, x, derivatives.curvature[:, known], derivatives.gradient[:, known], cells
+        )
+        if index in monotone:
+            rising = monotone[index] > 0
+            sums[0] = weights[0] * isotonic_regression(sums[0] / weights[0], weights=weights[0], increasing=rising).x
+        components = curves.centring.components.all
+        noise = curves.dispersion * max(each.design_effect for each in components if index in each.inputs)
+        gains = _gains(weights, sums)
+        signal = (sums**2 / weights).sum() - gains[0, -1]
+        gains -= noise * _prices_of_sizes(np.bincount(cells, cases))
+        price = noise * (_PRICE + len(z) - 1)
+        prices = price + halvings * (_DEARER * price + _DEARER_BY_SIGNAL * signal)
+        edges[index] = candidates[_best_edges(gains, prices, most_steps)]
+    return edges
+
+
+def _candidates(x: Floats, cases: Floats, shift: float, *, dated: bool) -> tuple[Floats, Ints]:
+    """Rising, with rows between any two, and for each the number of halvings that first offered it."""
+    values, places = np.unique(x, return_inverse=True)
+    room = np.minimum(np.bincount(places, cases), _MOST_ROOM * cases.sum())
+    share_below = np.cumsum(room) / room.sum()
+    # A value that was itself round may be held a little above that.
+    lowered = values - 2 * np.spacing(np.abs(values) + abs(shift))
+    rounded = partial(round_date, whole_days=np.allclose(values, values.round(), 0, 1e-9)) if dated else round_number
+    found: dict[int, tuple[float, int]] = {}
+    for halvings, count in enumerate(_WINDOWS):
+        ends = np.unique([*share_below.searchsorted(np.arange(count) / count), len(values) - 1])
+        for low, high in pairwise(lowered[ends].tolist()):
+            edge = rounded(low, high)
+            found.setdefault(int(values.searchsorted(as_held(edge, shift), "right")), (edge, halvings))
+    rising = [found[place] for place in sorted(found) if 0 < place < len(values)]
+    return np.array([edge for edge, _ in rising]), np.array([halvings for _, halvings in rising])
+
+
+def _to_follow(
+    tables: Sequence[EffectTable], index: int, x: Floats, curvature: Floats, gradient: Floats, cells: Ints
+) -> tuple[Floats, Floats]:
+    """The functions of an input that its steps should follow, as (functions, cells) weights and weighted sums.
+
+    They are its curve for each output, and each line of a pair that runs along it.
+    """
+    weights, sums = [], []
+    for table in sorted(tables, key=lambda table: len(table.grid)):
+        side = [ruler.input for ruler in table.grid].index(index)
+        knots = table.grid[side].knots
+        for output, effect in enumerate(table.effect):
+            lines = np.moveaxis(effect.reshape(shape_of(table.grid)), side, -1).reshape(-1, len(knots) + 1)
+            weight = curvature[output] / len(lines)
+            pull = _RESIDUALS * gradient[output] if len(table.grid) == 1 else 0
+            for line in lines:
+                weights.append(np.bincount(cells, weight))
+                sums.append(np.bincount(cells, weight * np.interp(x, knots, line[:-1]) - pull))
+    return np.maximum(weights, TINY), np.array(sums)
+
+
+def _of_steps(values: Floats) -> Floats:
+    """[i, j] is the sum over a step of the cells from i up to j."""
+    running = np.append(0, np.cumsum(values))
+    return running - running[:, None]
+
+
+def _gains(weights: Floats, sums: Floats) -> Floats:
+    """The sum of squares that each possible step explains."""
+    gains = np.zeros((weights.shape[1] + 1,) * 2)
+    for weight, summed in zip(weights, sums, strict=True):
+        gains += _of_steps(summed) ** 2 / np.maximum(_of_steps(weight), 1e-12 * weight.sum())
+    return gains
+
+
+def _prices_of_sizes(counts: Floats) -> Floats:
+    """Infinite for a step of too few rows."""
+    sizes, total = _of_steps(counts), counts.sum()
+    least = max(_LEAST_SHARE * total, min(_LEAST_ROWS, total / _FEWEST_STEPS))
+    return np.select([sizes < least, sizes < _SMALL_SHARE * total], [np.inf, _PRICE_OF_A_SMALL_STEP], 0)
+
+
+def _best_edges(gains: Floats, prices: Floats, most_steps: int) -> Ints:
+    """Their places among the candidates. Candidate i lies between cells i and i + 1."""
+    net = gains - np.concatenate([[0], prices, [0]])[:, None]
+    # The best gain up to each cell with at most so many steps, and where the last of those steps starts.
+    best = np.append(0, np.full(len(net) - 1, -np.inf))
+    starts = []
+    for _ in range(most_steps):
+        totals = best[:, None] + net
+        starts.append(totals.argmax(axis=0))
+        best = np.append(0, totals.max(axis=0)[1:])
+    chosen, end = [], len(net) - 1
+    while end := starts.pop()[end]:
+        chosen.append(end - 1)
+    return np.array(chosen[::-1], np.intp)
