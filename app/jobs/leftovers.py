@@ -9,7 +9,7 @@ from app.jobs.kinds import attempt_of
 from app.store.database import Database
 from app.store.files import Files
 from app.store.ids import age_in_seconds, is_id
-from app.store.tables import analyses, datasets, models, parts
+from app.store.tables import analyses, datasets, logs, models, parts
 
 
 def remove_dead_attempts(database: Database, files: Files, table: sa.Table, resource: str) -> None:
@@ -28,7 +28,8 @@ def remove_orphans(database: Database, files: Files, older_than: float) -> None:
     folders: dict[str, list[str]] = defaultdict(list)
     for name in files.names():
         folders[name.partition("/")[0]].append(name)
-    rows = sa.union_all(*(sa.select(table.c.id, table.c.attempt) for table in (datasets, parts, models, analyses)))
+    owners = [sa.select(table.c.id, table.c.attempt) for table in (datasets, parts, models, analyses)]
+    rows = sa.union_all(*owners, sa.select(logs.c.id, sa.null()))
     with database.read() as connection:
         attempts = {row.id: row.attempt for row in connection.execute(rows)}
     for resource, names in folders.items():

@@ -140,6 +140,44 @@ versions = sa.Table(
     Column("last", sa.Integer, nullable=False),
 )
 
+logs = sa.Table(
+    "logs",
+    metadata,
+    Column("id", SafeText, primary_key=True),
+    _created_at(),
+    Column("name", SafeText, nullable=False, unique=True),
+    Column("key", SafeText, nullable=False),
+    Column("time", SafeText),
+    Column("keep_days", sa.Float, nullable=False),
+    Column("n_recorded", sa.BigInteger, nullable=False, default=0),
+    Column("n_dropped", sa.BigInteger, nullable=False, default=0),
+    Column("n_without_key", sa.BigInteger, nullable=False, default=0),
+    Column("n_without_time", sa.BigInteger, nullable=False, default=0),
+    # Rises when outcomes are posted or rows expire. Work that began at an earlier one is done again.
+    Column("revision", sa.BigInteger, nullable=False, default=0),
+    # The newest recorded part that has been replaced and forgotten. Clean-up lists no file as old as that.
+    Column("swept_to", SafeText, nullable=False, default=""),
+    Column("latest", sa.Text),
+)
+
+log_parts = sa.Table(
+    "log_parts",
+    metadata,
+    Column("id", SafeText, primary_key=True),
+    Column("log", SafeText, sa.ForeignKey("logs.id"), nullable=False),
+    # Not a foreign key: the rows outlive the model that predicted them.
+    Column("model", SafeText, nullable=False),
+    Column("kind", SafeText, nullable=False),
+    Column("n_rows", sa.BigInteger, nullable=False),
+    Column("n_without_key", sa.BigInteger, nullable=False),
+    Column("n_without_time", sa.BigInteger, nullable=False),
+    Column("n_bytes", sa.BigInteger, nullable=False),
+    Column("oldest", sa.Float, nullable=False),
+    # A part that was merged or has expired keeps its file for a while, since a reader or a backup may want it.
+    Column("replaced_at", sa.Float),
+    sa.Index(None, "log", "replaced_at"),
+)
+
 # Unfinished work only. A job has its resource's id.
 jobs = sa.Table(
     "jobs",
