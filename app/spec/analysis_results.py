@@ -119,6 +119,12 @@ class Segment(Result):
     )
     mean_predicted: float | list[float | None] | None
     std_error: float | None = Field(None, description="Of the gap between the two means, where they are numbers.")
+    positive_rate: float | None = Field(
+        None, description="Of two classes: the share of rows that the model calls positive, at its threshold."
+    )
+    positive_rate_ci: tuple[float, float] | None = None
+    positive_ratio: float | None = Field(None, description="That rate over the highest segment's.")
+    positive_ratio_ci: tuple[float, float] | None = None
 
 
 class Segments(Result):

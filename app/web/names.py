@@ -5,6 +5,7 @@ NAMES = {
     "n_rows": "Training rows",
     "auc": "AUC",
     "auc_ci": "AUC, 95% interval",
+    "ks": "KS",
     "f1": "F1",
     "mcc": "MCC",
     "mse": "MSE",

@@ -91,7 +91,7 @@ def calibration(
     weight = totals(weights)
     predicted = totals(weights * scores.predicted) / weight
     observed = totals(weights * scores.actual) / weight
-    low, high = _wilson_interval(observed, weight if frequency else weight**2 / totals(weights**2))
+    low, high = wilson_interval(observed, weight if frequency else weight**2 / totals(weights**2))
     return plain(
         {
             "expected_error": np.abs(predicted - observed) @ weight / weight.sum(),
@@ -235,7 +235,7 @@ def _best(ranking: Ranking, merit: Merit, *, with_origin: bool = False) -> Point
     return winner(finalists) if len(finalists.taken) else None
 
 
-def _wilson_interval(rate: Floats, n: Floats) -> tuple[Floats, Floats]:
+def wilson_interval(rate: Floats, n: Floats) -> tuple[Floats, Floats]:
     shrinkage = NORMAL_95**2 / n
     centre = (rate + shrinkage / 2) / (1 + shrinkage)
     margin = np.sqrt(shrinkage * rate * (1 - rate) + shrinkage**2 / 4) / (1 + shrinkage)

@@ -89,6 +89,12 @@ class Ranking:
         auc, average_precision = np.minimum([area / tp[-1] / fp[-1], precisions / tp[-1]], 1).tolist()
         return Summary(float(tp[-1]), float(fp[-1]), auc, average_precision)
 
+    @np.errstate(invalid="ignore")
+    def ks(self) -> float:
+        """Kolmogorov and Smirnov's: the widest gap between the two classes' distributions of the score."""
+        positives, negatives, _, _ = self.summary
+        return float(np.max([np.abs(tp / positives - fp / negatives).max() for _, tp, fp in self.sweep()]))
+
     def thinned(self, count: int) -> Points:
         """At most `count` points, ending with the last and evenly spaced along the curve, so a rare class shows."""
         if np.count_nonzero(self.last) <= count:

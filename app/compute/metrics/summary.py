@@ -19,14 +19,14 @@ _RANKING = ("auc", "average_precision")
 _PROBABILITY = ("log_loss", "kl_divergence", "brier")
 _MARGIN = ("focal", "exponential", "hinge")
 PROBABILITY_METRICS = _PROBABILITY + _MARGIN
-_HIGHER_IS_BETTER = {"r2", "correlation", "gini", *_RANKING, *DECISION_METRICS} - {"zero_one"}
+_HIGHER_IS_BETTER = {"r2", "correlation", "gini", "ks", *_RANKING, *DECISION_METRICS} - {"zero_one"}
 
 
 def tunable(n_classes: int | None) -> dict[str, bool]:
     """Each scalar metric, and whether higher is better. `deviance` is defined only given a `deviance_power`."""
     names: tuple[str, ...] = _REGRESSION if n_classes is None else DECISION_METRICS + _RANKING + _PROBABILITY
     if n_classes == 2:
-        names += _MARGIN
+        names = (*DECISION_METRICS, *_RANKING, "ks", *PROBABILITY_METRICS)
     return {name: name in _HIGHER_IS_BETTER for name in names}
 
 
@@ -54,6 +54,8 @@ def measure(name: str, scores: Scores, options: MetricOptions) -> float:
         return gini(scores)
     if options.classes is None:
         return _from_moments(_row_means(["mse"], scores, options)["mse"], scores, options)[name]
+    if name == "ks":
+        return rank(scores).ks()
     if name in _RANKING:
         return macro([getattr(ranking.summary, name) for ranking in _rankings(scores, options)])
     return decision_metrics(confusion(scores, options))[name]
@@ -159,6 +161,7 @@ def _classification(scores: Scores, options: MetricOptions) -> dict[str, Any]:
     else:
         (ranking,) = _rankings(scores, options)
         summaries = [ranking.summary]
+        values["ks"] = ranking.ks()
         variance = ranking.auc_variance(options.frequency)
         sizes = [ranking.class_sizes(options.frequency)]
     values |= {name: macro([getattr(summary, name) for summary in summaries]) for name in _RANKING}

@@ -176,7 +176,7 @@ def test_the_baseline_is_a_constant_prediction(options, weighted):
         (scores_of([1e200, -1e200], [0, 1]), REGRESSION, {"mse", "rmse", "r2", "correlation", "gini"}),
         (scores_of([0, 2], [1, 2]), MetricOptions(None, deviance_power=2), {"deviance"}),
         (scores_of([0, 2], [0, 2]), MetricOptions(None, deviance_power=1), set()),
-        (scores_of([1], [0.9]), BINARY, {"specificity", "balanced_accuracy", "mcc", "auc", "auc_ci"}),
+        (scores_of([1], [0.9]), BINARY, {"specificity", "balanced_accuracy", "mcc", "auc", "auc_ci", "ks"}),
         (scores_of([0, 0, 1], [0.1, 0.2, 0.3]), BINARY, {"precision", "mcc", "auc_ci"}),
         (scores_of([0, 1, 0, 1], [0, 1, 1, 0]), BINARY, set()),
         (scores_of([1, 2], [1, 2], [0, 0]), REGRESSION, set(tunable(None)) - {"deviance"}),
