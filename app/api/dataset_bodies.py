@@ -16,10 +16,12 @@ from app.spec.reading import ReadOptions
 from app.tables.formats.json_rows import without_pandas_forms
 
 _SOURCES = ("rows", "data", "sample", "from")
+APPEND_TO = "A dataset's id, or a name for its newest. The result has its name, its rows and then these."
 
 
 class DatasetOptions(ReadOptions):
     name: str | None = Field(None, max_length=255, description="The file's name by default.")
+    append_to: str | None = Field(None, min_length=1, max_length=255, description=APPEND_TO)
 
 
 class DatasetRequest(DatasetOptions):

@@ -85,6 +85,8 @@ def _date_terms(column: ColumnProfile) -> list[str]:
 
 def _reason_to_skip(column: ColumnProfile, n_rows: int) -> str | None:
     """`{0}` stands for its name."""
+    if column.left_out:
+        return "was no input of the model whose log gave the rows. List it in `features` to use it"
     if column.n_unique <= 1 and not column.is_flag:
         return "is constant" if column.n_unique else "is empty"
     if column.type == "datetime":

@@ -81,6 +81,8 @@ class ColumnProfile(ColumnSchema):
     """Whether the values rise by one from each row to the next."""
     row_index: bool = False
     """Whether it is the first column, has no name, and holds rising whole numbers, as a data frame's index does."""
+    left_out: bool = False
+    """Whether a model takes it only if asked to: it is a prediction log's key or time, or blank in a log's rows."""
     mean: float | None = None
     std: float | None = None
     min: float | str | None = None
@@ -104,6 +106,8 @@ Profiles = Mapping[str, ColumnProfile]
 class TableProfile(BaseModel):
     n_rows: int
     columns: list[ColumnProfile]
+    n_profiled: int | None = None
+    """If set, quartiles, outliers and histograms are of so many leading rows, and `n_unique` is an estimate."""
     read_as: dict[str, Any] = {}
     warnings: NoticeList = []
 

@@ -22,7 +22,7 @@ from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import no_rows
 from app.tables.parallel import in_threads, read_ahead
 
-_LISTED_ROWS = 100
+LISTED_ROWS = 100
 _ROWS_WORTH_A_THREAD = 20_000
 
 
@@ -42,7 +42,7 @@ class ColumnWriter:
     def convert(self, cells: RawColumn, first_row: int) -> pa.Array:
         array, bad_rows = convert(cells, self.decision.column)
         self.n_bad += len(bad_rows)
-        for row in bad_rows[: _LISTED_ROWS - len(self.bad_cells)].tolist():
+        for row in bad_rows[: LISTED_ROWS - len(self.bad_cells)].tolist():
             self.bad_cells[first_row + row] = cells.text_at(row)
         order = self.decision.column.spelling.order
         if order and self.unlisted is None and len(array.dictionary) > len(order):
@@ -116,7 +116,7 @@ class TableWriter:
             for cells in batches:
                 table = pa.table([writer.convert(cells[writer.position], n_rows) for writer in writers], names)
                 n_rows += len(cells[0])
-                parquet = parquet or closing.enter_context(_open_writer(self._destination, table.schema))
+                parquet = parquet or closing.enter_context(open_writer(self._destination, table.schema))
                 complete = complete and table.schema == parquet.schema
                 if complete:
                     parquet.write_table(table, row_group_size=len(table))
@@ -134,7 +134,7 @@ def _chain(first: list[RawColumn], rest: Iterator[list[RawColumn]]) -> Iterator[
     yield from read_ahead(rest)
 
 
-def _open_writer(destination: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def open_writer(destination: Path, schema: pa.Schema) -> pq.ParquetWriter:
     labels = [column.name for column in schema if pa.types.is_dictionary(column.type)]
     # With one page for each column of a row group, numbers are read nearly twice as fast.
     pages = {"data_page_size": 2**22, "max_rows_per_page": 2**19, "write_batch_size": 2**17}

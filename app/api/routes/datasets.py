@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import validate
 from app.api.dataset_bodies import (
+    APPEND_TO,
     DatasetOptions,
     DatasetRequest,
     may_be_json_object,
@@ -55,10 +56,16 @@ class DatasetSummary(Work):
     n_bytes: int | None
     n_rows: int | None
     n_columns: int | None
+    append_to: str | None = Field(None, description="The dataset whose rows come first. It may have been deleted.")
 
 
 class Dataset(DatasetSummary):
     columns: list[ColumnProfile]
+    n_profiled: int | None = Field(
+        None,
+        description="Set after a small append to a large table: quartiles, outliers, histograms and the counts of "
+        "many levels are then of so many leading rows, and `n_unique` is an estimate.",
+    )
     options: dict[str, Any] = Field(description="The reading options that were given.")
     read_as: dict[str, Any] | None = Field(description="Every reading option as finally used.")
     warnings: list[Notice]
@@ -68,7 +75,7 @@ _BODY = {
     "required": True,
     "content": {
         "application/json": {"schema": schema_of(DatasetRequest)},
-        "multipart/form-data": {"schema": form_schema(name="The file's name by default.")},
+        "multipart/form-data": {"schema": form_schema(name="The file's name by default.", append_to=APPEND_TO)},
         "application/octet-stream": {"schema": BINARY},
     },
 }
@@ -94,12 +101,15 @@ async def _add(context: Context, request: Request, upload: Upload, key: str | No
     asked, file = read or (None, body)
     given = asked or validate(DatasetOptions, upload.options())
     options = reading_options(given)
-    once = idempotency(request, key, body.sha256, given.name, options.model_dump())
+    asked_for = options.model_dump() | given.model_dump(include={"append_to"}, exclude_none=True)
+    once = idempotency(request, key, body.sha256, given.name, asked_for)
     if asked and asked.sample is not None:
-        return await run_in_threadpool(datasets.add_sample, context, asked.sample, given.name, options, once)
-    if asked and asked.from_ is not None:
-        return await run_in_threadpool(datasets.add_again, context, asked.from_, given.name, options, once)
-    return await run_in_threadpool(datasets.add_file, context, file, given.name, options, once)
+        add = partial(datasets.add_sample, context, asked.sample)
+    elif asked and asked.from_ is not None:
+        add = partial(datasets.add_again, context, asked.from_)
+    else:
+        add = partial(datasets.add_file, context, file)
+    return await run_in_threadpool(add, given.name, options, once, given.append_to)
 
 
 @router.get("/datasets", summary="List datasets", response_model=Page[DatasetSummary])

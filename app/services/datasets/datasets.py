@@ -1,6 +1,5 @@
 """Datasets: storing what callers send, queueing its reading, and showing the result."""
 
-import re
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,8 @@ from app.jobs.leftovers import remove_unused_parts
 from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import job, parts
+from app.services.datasets.names import DEAD, newest
+from app.services.datasets.names import find_id as find_id
 from app.services.datasets.parts import TABLE, ReadRequest, StoredPart, source_name
 from app.services.lifecycle import Idempotency
 from app.spec.columns import Correlations, TableProfile
@@ -25,10 +26,11 @@ from app.store.files import Files
 from app.store.ids import new_id
 from app.store.tables import datasets, jobs
 from app.tables.explore import correlations, read_rows
+from app.tables.grown_profile import exact_profile
 from app.tables.parts import Parts
 from app.tables.samples import SAMPLES, TYPES
 
-_SHOWN = ("name", "sha256", "n_bytes", "n_columns")
+_SHOWN = ("name", "sha256", "n_bytes", "n_columns", "append_to")
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class ReadyDataset:
         """Where `files.filesystem` has its parts."""
         return [files.path(part.table) for part in self.parts]
 
+    def exact_profile(self, files: Files, scratch: Path) -> TableProfile:
+        """`profile`, with no estimate in it. That may take a pass over the rows."""
+        return exact_profile(self.profile, files.filesystem, self.paths(files), scratch)
+
     def open(self, files: Files) -> closing[Parts]:
         return closing(Parts(files.filesystem, *self.paths(files)))
 
@@ -71,82 +77,115 @@ def add_file(
     name: str | None,
     options: ReadOptions,
     idempotency: Idempotency | None,
+    append_to: str | None = None,
 ) -> str:
     dataset = new_id("ds")
-    columns = {"name": name or file.name, "sha256": file.sha256, "n_bytes": file.size}
+    columns = {"id": dataset, "name": file.name, "sha256": file.sha256, "n_bytes": file.size}
     with lifecycle.staging_files(context, dataset):
         context.files.put(file.path, source_name(dataset))
-        return _submit(context, dataset, ReadRequest(options=options), columns, idempotency)
+        return submit(context, ReadRequest(options=options), columns, name, append_to, idempotency)
 
 
 def add_sample(
-    context: Context, sample: str, name: str | None, options: ReadOptions, idempotency: Idempotency | None
+    context: Context,
+    sample: str,
+    name: str | None,
+    options: ReadOptions,
+    idempotency: Idempotency | None,
+    append_to: str | None = None,
 ) -> str:
     if sample not in SAMPLES:
         detail = f"There is no sample {sample[:100]!r}.{suggest(sample, SAMPLES)} There are: {', '.join(SAMPLES)}."
         raise Invalid("unknown_sample", detail, field="sample")
-    if sample in TYPES:
+    if sample in TYPES and append_to is None:
         options = options.model_copy(update={"types": TYPES[sample] | (options.types or {})})
     request = ReadRequest(options=options, sample=sample, uploaded=False)
-    return _submit(context, new_id("ds"), request, {"name": name or sample}, idempotency)
+    return submit(context, request, {"id": new_id("ds"), "name": sample}, name, append_to, idempotency)
 
 
 def add_again(
-    context: Context, earlier: str, name: str | None, options: ReadOptions, idempotency: Idempotency | None
+    context: Context,
+    earlier: str,
+    name: str | None,
+    options: ReadOptions,
+    idempotency: Idempotency | None,
+    append_to: str | None = None,
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
     row = records.find(context, datasets, find_id(context, earlier), *_SHOWN, "request", "attempt")
     before = ReadRequest.model_validate_json(row.request)
+    if row.append_to and row.status == "ready":
+        detail = f"{row.id} was made by appending, and has no one file to read again. Upload all its rows anew."
+        raise Invalid("several_parts", detail, field="from")
     if not before.uploaded:
         records.require_ready("dataset", row)
-    merged = before.options.model_copy(update=options.model_dump(exclude_unset=True))
+    if row.append_to and append_to is None:
+        append_to = row.name if before.to_newest else row.append_to
+    kept = before.options
+    if append_to:
+        kept = kept.model_copy(update={"types": None, "fold_case": None})
+    merged = kept.model_copy(update=options.model_dump(exclude_unset=True))
     dataset = new_id("ds")
-    columns = {"name": name or row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
+    columns = {"id": dataset, "name": row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
     with lifecycle.staging_files(context, dataset):
         context.files.copy(_source(row, before), source_name(dataset))
-        return _submit(context, dataset, ReadRequest(options=merged), columns, idempotency)
+        return submit(context, ReadRequest(options=merged), columns, name, append_to, idempotency)
 
 
-def _submit(
+class _Overtaken(Exception):
+    """Another append to the same name was submitted first."""
+
+
+def submit(
     context: Context,
-    dataset: str,
     request: ReadRequest,
     columns: RowValues,
+    name: str | None,
+    append_to: str | None,
     idempotency: Idempotency | None,
 ) -> str:
-    row = {"id": dataset, "request": request.model_dump_json(), **columns}
-    stored = lifecycle.submit(context, datasets, lambda _: row, None, idempotency)
-    if stored != dataset:
-        lifecycle.discard_files(context, [dataset])
+    """Appends to a name take turns, each waiting for the one before it, so that the newest has the rows of all."""
+    earlier = append_to and find_id(context, append_to)
+    request = request.model_copy(update={"to_newest": earlier != append_to})
+
+    def new_row(connection: sa.Connection) -> RowValues:
+        row = columns | {"request": request.model_dump_json(), "append_to": earlier}
+        if append_to:
+            locked = sa.select(datasets.c.name).filter_by(id=earlier).with_for_update()
+            row["name"] = connection.scalar(locked)
+            if request.to_newest and newest(connection, append_to) != earlier:
+                raise _Overtaken
+        return row | {"name": name or row["name"]}
+
+    try:
+        stored = lifecycle.submit(context, datasets, new_row, earlier, idempotency)
+    except _Overtaken:
+        return submit(context, request, columns, name, append_to, idempotency)
+    if stored != columns["id"]:
+        lifecycle.discard_files(context, [columns["id"]])
     return stored
 
 
 def kind(context: Context) -> JobKind:
     def prepare(dataset: str) -> JobFunction:
-        row = records.find(context, datasets, dataset, "request")
-        return partial(job.run, ReadRequest.model_validate_json(row.request))
+        row = records.find(context, datasets, dataset, *_SHOWN, "request")
+        request = ReadRequest.model_validate_json(row.request)
+        earlier = _earlier_rows(context, row.append_to, request) if row.append_to else None
+        return partial(job.run, request, {"sha256": row.sha256, "n_bytes": row.n_bytes}, earlier)
 
-    def complete(connection: sa.Connection, dataset: str, columns: RowValues) -> RowValues:
-        row = connection.execute(sa.select(*datasets.c["attempt", "sha256"]).filter_by(id=dataset)).one()
-        parts.record(connection, dataset, row.attempt, columns["n_rows"], columns.get("sha256", row.sha256))
-        return columns
+    return JobKind(datasets, "upload", prepare, complete=parts.record)
 
-    return JobKind(datasets, "upload", prepare, complete)
+
+def _earlier_rows(context: Context, dataset: str, request: ReadRequest) -> job.EarlierRows:
+    row = records.find(context, datasets, dataset, *_SHOWN, "profile")
+    while request.to_newest and row.append_to and row.status in DEAD:
+        row = records.find(context, datasets, row.append_to, *_SHOWN, "profile")
+    records.require_ready("dataset", row)
+    return job.EarlierRows(row.id, row.sha256, row.n_bytes, find_ready(context, row.id).parts, row.profile)
 
 
 def _source(row: records.Record, request: ReadRequest) -> str:
     return source_name(row.id) if request.uploaded else file_name(row.id, row.attempt, TABLE)
-
-
-def find_id(context: Context, ref: str) -> str:
-    """A name means the newest dataset of that name. An id is taken as it is."""
-    if re.fullmatch("ds_[0-9a-f]*", ref):
-        return ref
-    with context.database.read() as connection:
-        newest = connection.scalar(sa.select(sa.func.max(datasets.c.id)).where(datasets.c.name == ref))
-    if newest is None:
-        raise records.not_found("dataset", ref)
-    return newest
 
 
 def find(context: Context, dataset: str) -> ReadyDataset | None:

@@ -39,7 +39,7 @@ def import_table(context: Context, path: Path, name: str, options: ReadOptions, 
             context.files.put(table, file_name(dataset, _ATTEMPT, parts.TABLE))
             with context.database.write() as connection:
                 connection.execute(datasets.insert(), row | columns)
-                parts.record(connection, dataset, _ATTEMPT, columns["n_rows"], columns["sha256"])
+                parts.record(connection, dataset, {"part": parts.WrittenPart(columns["n_rows"], columns["sha256"])})
     return dataset
 
 

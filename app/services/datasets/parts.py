@@ -1,12 +1,13 @@
 """A dataset's parts: its own, and those of the datasets that it was appended to. Each names the one before it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from app.jobs.kinds import file_name
+from app.jobs.kinds import RowValues, file_name
 from app.services.context import Context
+from app.services.records import not_found
 from app.spec.reading import ReadOptions
 from app.store.tables import datasets, parts
 
@@ -18,6 +19,8 @@ class ReadRequest(BaseModel):
     sample: str | None = None
     uploaded: bool = True
     """Whether the dataset keeps the bytes that it was read from."""
+    to_newest: bool = False
+    """Whether `append_to` was a name, so that the rows do not depend on the append that was queued before them."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,22 @@ def shared_rows(context: Context, dataset: str, earlier: str) -> int:
     return sum(part.n_rows for part in parts_of(context, dataset) if part.id in known)
 
 
-def record(connection: sa.Connection, dataset: str, attempt: str, n_rows: int, sha256: str) -> None:
-    """In the transaction that makes the dataset ready."""
-    request = connection.scalar(sa.select(datasets.c.request).filter_by(id=dataset))
-    row = {"id": dataset, "attempt": attempt, "n_rows": n_rows, "sha256": sha256, "request": request}
-    connection.execute(parts.insert(), row)
+@dataclass(frozen=True)
+class WrittenPart:
+    n_rows: int
+    sha256: str
+    """Of its own source."""
+    previous: str | None = None
+
+
+def record(connection: sa.Connection, dataset: str, columns: RowValues) -> RowValues:
+    """In the transaction that makes a dataset ready. Stores the `part` of its job's result, and gives the rest."""
+    written: WrittenPart = columns["part"]
+    if written.previous:
+        # The lock keeps a concurrent delete from taking the earlier parts.
+        held = sa.select(datasets.c.id).filter_by(id=written.previous).with_for_update(read=True)
+        if connection.scalar(held) is None:
+            raise not_found("dataset", written.previous)
+    row = connection.execute(sa.select(*datasets.c["id", "attempt", "request"]).filter_by(id=dataset)).one()
+    connection.execute(parts.insert(), {**row._mapping, **asdict(written)})
+    return {name: value for name, value in columns.items() if name != "part"}

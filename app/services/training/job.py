@@ -36,9 +36,8 @@ def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> Abs
 @contextmanager
 def planned(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> Iterator[tuple[Plan, Source]]:
     """The source has the plan's computed columns. This worker may have another memory limit than the server had."""
-    reviewed = review(
-        spec, dataset.profile, job_budget(attempt.settings), partial(open_rows, attempt, dataset, streamed=True)
-    )
+    profile = dataset.exact_profile(attempt.files, attempt.scratch)
+    reviewed = review(spec, profile, job_budget(attempt.settings), partial(open_rows, attempt, dataset, streamed=True))
     with open_rows(attempt, dataset, streamed=reviewed.streamed) as source:
         yield reviewed.plan, ComputedSource(source, reviewed.plan.expressions)
 

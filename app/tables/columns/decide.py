@@ -17,7 +17,7 @@ from app.tables.columns.survey import Survey
 from app.tables.columns.words import LABEL_TYPES, YES_NO, as_text, labeller, likeness, listed, quoted, tidy
 
 Vote = TypeVar("Vote")
-_STRAY_SHARE = 0.05
+STRAY_SHARE = 0.05
 _MOSTLY = 0.75
 _NEARLY_ALL = 0.9
 _TELEPHONE = re.compile(
@@ -164,7 +164,7 @@ class _Conventions:
         has_comma = "," in (survey.ambiguous_number or "")
         if mark := survey.own_mark:
             # One typo, 1,5 among 1.234 and 2.345, must not multiply the rest by 1,000 in silence.
-            rare = survey.n_needing(mark) <= _STRAY_SHARE * survey.numerals.total()
+            rare = survey.n_needing(mark) <= STRAY_SHARE * survey.numerals.total()
             return mark, mark == "." or has_comma or not rare
         if self._mark:
             # A point is a decimal mark so often that other columns do not overrule it in silence.
@@ -195,7 +195,7 @@ def _choose_type(decision: Decision, counts: dict[ColumnType, int]) -> None:
         decision.read_as_labels("long_integers", "looks like telephone numbers")
     elif kind == "numeric" and not survey.fractional and survey.floats_would_merge:
         decision.read_as_labels("long_integers", "has whole numbers too long to tell apart in arithmetic")
-    elif counts[kind] > n_strays and n_strays <= max(1, _STRAY_SHARE * survey.n_filled):
+    elif counts[kind] > n_strays and n_strays <= max(1, STRAY_SHARE * survey.n_filled):
         column.type = kind
     else:
         column.type = "categorical"

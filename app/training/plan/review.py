@@ -30,7 +30,7 @@ class Review:
 def check_spec(spec: TrainingSpec, table: TableProfile, budget: Budget) -> None:
     """Refuses what can be refused without reading a row."""
     refuse_long_lists(spec, budget.max_terms)
-    if not parse_spec(spec, table).needs_rows:
+    if not parse_spec(spec, table).needs_rows and table.n_profiled is None:
         _review(make_plan(spec, table.n_rows, Derived(table), budget.max_terms), budget)
 
 
