@@ -61,6 +61,7 @@ class Settings(Limits):
     upload_workers: NonNegativeInt = Field(2, description="Files that each process reads at once.")
     scoring_workers: PositiveInt = Field(2, description="Files that each process scores at once.")
     job_cores: PositiveInt | None = Field(None, description="The cores that a machine's jobs share.")
+    job_disk: ByteSize = Field(ByteSize(32 * GIB), description="The most disk that one job's streamed rows may take.")
     job_niceness: int = Field(10, ge=0, le=19, description="How far jobs yield the processor to serving.")
     lease_seconds: float = Field(10, ge=1, description="How long a worker may be silent before its job runs again.")
     drain_seconds: NonNegativeFloat = Field(20, description="How long running jobs may go on after SIGTERM.")

@@ -119,7 +119,7 @@ class Dask:
 
 
 @contextmanager
-def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS):
+def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS, memory_limit="auto"):
     (port,) = free_ports(1)
     protocol = "tls" if tls else "tcp"
     cluster = Cluster(f"{protocol}://127.0.0.1:{port}", *(certificate(directory) if tls else ()), timeout=30)
@@ -128,6 +128,7 @@ def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS):
     if tls:
         options += ["--tls-ca-file", cluster.tls_ca_file, "--tls-cert", cluster.tls_cert, "--tls-key", cluster.tls_key]
     worker = ["worker", cluster.scheduler, "--nthreads", "1", "--no-nanny", "--local-directory", directory]
+    worker += ["--memory-limit", memory_limit]
     commands = [["scheduler", "--port", str(port)], *[worker] * workers]
     logs = [directory / f"dask-{number}.log" for number in range(len(commands))]
     environment = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"} | s3_keys

@@ -61,14 +61,19 @@ class ClusterSource:
         shares = []
         for runs, worker in zip(_shares(len(groups), len(workers)), cycle(workers)):
             slices = {group: {key: per_row[key][groups.rows(group)] for key in per_row} for group in chain(*runs)}
-            call = cloudpickle.dumps((self.local.table, names, build, runs, slices))
+            call = cloudpickle.dumps((self.local.table, self._disk, names, build, runs, slices))
             shares.append(self.scheduler.submit(worker, tasks.build_share, call))
         list(self.scheduler.map(tasks.confirm_share, shares))
         return ClusterBlocks(self.scheduler, shares)
 
     def spread(self, function: Callable[[Source, Item], Built], items: Iterable[Item]) -> Iterator[Built]:
-        call = cloudpickle.dumps((function, self.local.table))
+        call = cloudpickle.dumps((function, self.local.table, self._disk))
         return map(pickle.loads, self.scheduler.map(tasks.run_item, list(map(cloudpickle.dumps, items)), call=call))
+
+    @property
+    def _disk(self) -> int:
+        """The bytes that each worker may take of its own disk."""
+        return self.local.room.limit if self.local.room else 0
 
 
 def _shares(n_blocks: int, n_threads: int) -> list[list[range]]:

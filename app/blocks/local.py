@@ -1,14 +1,16 @@
-"""Blocks in this process: held in memory, or streamed from the file on every pass."""
+"""Blocks in this process: held in memory, or streamed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Generic, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
 from app.blocks.parquet import RowGroups, StoredTable
+from app.blocks.streamed import Room, StreamedBlocks
 from app.compute.design.blocks import Blocks, MemoryBlocks, add_up
 from app.compute.design.threads import Threads
 from app.features.frame import Column, Frame, Source, take_rows
@@ -26,25 +28,26 @@ _LARGE_VALUES = 2**21
 @dataclass(frozen=True)
 class ThreadedBlocks(Generic[Built]):
     threads: Threads
-    count: int
-    block: Callable[[int], Built]
+    blocks: Sequence[Built]
 
     def map(self, function: Callable[..., Result], *arguments: Any) -> Iterator[Result]:
-        return self.threads.map(lambda index: function(self.block(index), *arguments), range(self.count))
+        return self.threads.map(lambda block: function(block, *arguments), self.blocks)
 
     def total(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return add_up(self.map(function, *arguments))
 
 
 class LocalSource:
-    def __init__(self, table: StoredTable, threads: int) -> None:
+    def __init__(self, table: StoredTable, threads: int, room: Room | None) -> None:
         self.table = table
+        self.room = room
         self.groups = RowGroups(table.filesystem, table.path)
         self._threads = Threads(threads)
         self._keeps_decoded = not table.streamed and self.groups.n_values <= _KEPT_VALUES
         # A few large row groups are halved, to keep the cores equally busy.
         self._parts = 2 if 1 < len(self.groups) < _FEW_GROUPS and self.groups.n_values > _LARGE_VALUES else 1
         self._decoded: defaultdict[int, dict[str, Column]] = defaultdict(dict)
+        self._streams: WeakSet[StreamedBlocks[Any]] = WeakSet()
 
     def column(self, name: str) -> Column:
         return self._frame(0, [name])[name] if len(self.groups) == 1 else self.groups.column(name)
@@ -74,9 +77,11 @@ class LocalSource:
 
         count = len(self.groups)
         if self.table.streamed:
-            return ThreadedBlocks(self._threads, count, make_whole)
+            stream = StreamedBlocks(self._threads, range(count), make_whole, self.room)
+            self._streams.add(stream)
+            return stream
         built = list(chain.from_iterable(self._threads.map(make_parts, range(count))))
-        return MemoryBlocks(built) if len(built) == 1 else ThreadedBlocks(self._threads, len(built), built.__getitem__)
+        return MemoryBlocks(built) if len(built) == 1 else ThreadedBlocks(self._threads, built)
 
     def spread(self, function: Callable[[Source, Item], Built], items: Iterable[Item]) -> Iterator[Built]:
         # One at a time: each item has all the cores for its blocks, and the memory budget is for one.
@@ -85,6 +90,9 @@ class LocalSource:
     def close(self) -> None:
         self._threads.close()
         self._decoded.clear()
+        # The process outlives its job, and a cycle of references would keep the disk until it was collected.
+        for stream in self._streams:
+            stream.release()
         self.groups.close()
 
     def _frame(self, group: int, names: Sequence[str]) -> Frame:

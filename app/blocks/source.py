@@ -8,15 +8,22 @@ from pyarrow.fs import FileSystem
 from app.blocks.connection import Cluster
 from app.blocks.local import LocalSource
 from app.blocks.parquet import StoredTable
+from app.blocks.streamed import Room
 from app.features.frame import Source
 
 
 @contextmanager
 def open_source(
-    filesystem: FileSystem, path: str, *, streamed: bool, threads: int, cluster: Cluster | None = None
+    filesystem: FileSystem,
+    path: str,
+    *,
+    streamed: bool,
+    threads: int,
+    room: Room | None = None,
+    cluster: Cluster | None = None,
 ) -> Iterator[Source]:
-    """`streamed` says that the blocks do not fit in one job's memory. A cluster's workers hold them either way."""
-    with closing(LocalSource(StoredTable(filesystem, path, streamed), threads)) as local:
+    """`streamed` says that the blocks do not fit in one job's memory. A cluster's workers go by their own."""
+    with closing(LocalSource(StoredTable(filesystem, path, streamed), threads, room)) as local:
         if cluster is None:
             yield local
             return

@@ -4,38 +4,86 @@ Calls and results travel as pickles, because Dask looks inside tuples, lists and
 """
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
+
+import psutil
+from distributed import get_worker
 
 from app.blocks.local import LocalSource
 from app.blocks.parquet import RowGroups
+from app.blocks.streamed import Room, StreamedBlocks
 from app.compute.design.blocks import MemoryBlocks
+from app.compute.design.threads import Threads
 from app.errors import Unavailable
+from app.threads import Lazy
+
+# Of a worker's memory limit. Dask begins to spill at 0.6, and would then write and read every block on each pass.
+_HELD = 0.55
 
 
 @dataclass(frozen=True)
-class WorkerShare:
-    """The consecutive blocks that one task works on, in runs that are added up on the worker."""
-
+class _HeldShare:
     runs: list[MemoryBlocks[Any]]
-    n_values: int
+    n_bytes: int
 
     def __sizeof__(self) -> int:
         # Dask goes by this to keep tasks near their data, and to spill to disk.
-        return 8 * self.n_values
+        return self.n_bytes
+
+
+class _StreamedShare:
+    def __init__(self, call: bytes) -> None:
+        self._call = call
+
+    @Lazy
+    def runs(self) -> list[StreamedBlocks[Any]]:
+        table, disk, names, build, runs, slices_by_group = pickle.loads(self._call)
+        with _reading():
+            block = partial(_block, RowGroups(table.filesystem, table.path), names, build, slices_by_group)
+        return [StreamedBlocks(Threads(1), run, block, _room(disk)) for run in runs]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its files cannot move to another worker, which reads the rows for itself."""
+        return _StreamedShare, (self._call,)
+
+    def __sizeof__(self) -> int:
+        return 2 * len(self._call)
+
+
+WorkerShare = _HeldShare | _StreamedShare
+"""The consecutive blocks that one task works on, in `runs` that are added up on the worker."""
 
 
 def build_share(call: bytes) -> WorkerShare:
-    table, names, build, runs, slices_by_group = pickle.loads(call)
+    table, _, names, build, runs, slices_by_group = pickle.loads(call)
     with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
-        rows = {group: groups.rows(group) for group in slices_by_group}
-        built = {group: build(groups.read(group, names), rows[group].start, **slices_by_group[group]) for group in rows}
-    n_rows = sum(span.stop - span.start for span in rows.values())
-    return WorkerShare(
-        [MemoryBlocks([built[group] for group in run]) for run in runs], n_values=(len(names) + 1) * n_rows
-    )
+        n_rows = groups.rows(runs[-1][-1]).stop - groups.rows(runs[0][0]).start
+        n_bytes = 8 * (len(names) + 1) * n_rows
+        if not _has_memory_for(n_bytes):
+            return _StreamedShare(call)
+        block = partial(_block, groups, names, build, slices_by_group)
+        return _HeldShare([MemoryBlocks(list(map(block, run))) for run in runs], n_bytes)
+
+
+def _block(groups: RowGroups, names: Sequence[str], build: Any, slices_by_group: Any, group: int) -> Any:
+    with _reading():
+        return build(groups.read(group, names), groups.rows(group).start, **slices_by_group[group])
+
+
+def _has_memory_for(n_bytes: int) -> bool:
+    """Each of the worker's threads may be building as much."""
+    worker = get_worker()
+    limit = worker.memory_manager.memory_limit
+    return not limit or psutil.Process().memory_info().rss + worker.state.nthreads * n_bytes < _HELD * limit
+
+
+def _room(disk: int) -> Room:
+    return Room(Path(get_worker().local_directory), disk)
 
 
 def confirm_share(share: WorkerShare, _: bytes) -> None:
@@ -53,8 +101,8 @@ def total_each_run(share: WorkerShare, call: bytes) -> bytes:
 
 
 def run_item(item: bytes, call: bytes) -> bytes:
-    function, table = pickle.loads(call)
-    with _reading(), closing(LocalSource(table, threads=1)) as source:
+    function, table, disk = pickle.loads(call)
+    with _reading(), closing(LocalSource(table, threads=1, room=_room(disk))) as source:
         return pickle.dumps(function(source, pickle.loads(item)))
 
 

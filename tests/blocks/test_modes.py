@@ -6,6 +6,7 @@ import pytest
 from pyarrow.fs import LocalFileSystem
 
 from app.blocks.source import open_source
+from app.blocks.streamed import Room
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.ingest import ingest
 from app.training.models.additive import sizes
@@ -49,7 +50,7 @@ def in_memory_and_in(mode, request, tmp_path, task, spec):
     asked = {"target": "y", "features": FEATURES, "weight": "w", **spec}
 
     def train(path, **how):
-        with open_source(LocalFileSystem(), str(path), threads=2, **how) as rows:
+        with open_source(LocalFileSystem(), str(path), threads=2, room=Room(tmp_path, 2**30), **how) as rows:
             return StoredTable(rows, table).train(asked)
 
     cluster = request.getfixturevalue("dask").cluster if mode == "dask" else None

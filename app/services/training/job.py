@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from app.blocks.connection import Cluster
 from app.blocks.source import open_source
+from app.blocks.streamed import Room
 from app.features.expressions.source import ComputedSource
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, RowValues
@@ -30,7 +31,10 @@ def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> Abs
     tls = settings.dask_tls_ca_file, settings.dask_tls_cert, settings.dask_tls_key
     cluster = Cluster(settings.dask_scheduler, *tls) if settings.dask_scheduler else None
     path = attempt.files.path(dataset.table)
-    return open_source(attempt.files.filesystem, path, streamed=streamed, threads=attempt.threads, cluster=cluster)
+    room = Room(attempt.scratch, int(settings.job_disk))
+    return open_source(
+        attempt.files.filesystem, path, streamed=streamed, threads=attempt.threads, room=room, cluster=cluster
+    )
 
 
 @contextmanager
