@@ -41,7 +41,7 @@ class LocalSource:
     def __init__(self, table: StoredTable, threads: int, room: Room | None) -> None:
         self.table = table
         self.room = room
-        self.groups = RowGroups(table.filesystem, table.path)
+        self.groups = RowGroups(table.filesystem, *table.paths)
         self._threads = Threads(threads)
         self._keeps_decoded = not table.streamed and self.groups.n_values <= _KEPT_VALUES
         # A few large row groups are halved, to keep the cores equally busy.

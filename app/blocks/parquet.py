@@ -16,7 +16,7 @@ _COLUMNS_AT_ONCE = 500
 @dataclass(frozen=True)
 class StoredTable:
     filesystem: FileSystem
-    path: str
+    paths: Sequence[str]
     streamed: bool
 
 

@@ -15,15 +15,14 @@ from app.features.frame import Source
 @contextmanager
 def open_source(
     filesystem: FileSystem,
-    path: str,
-    *,
+    *paths: str,
     streamed: bool,
     threads: int,
     room: Room | None = None,
     cluster: Cluster | None = None,
 ) -> Iterator[Source]:
     """`streamed` says that the blocks do not fit in one job's memory. A cluster's workers go by their own."""
-    with closing(LocalSource(StoredTable(filesystem, path, streamed), threads, room)) as local:
+    with closing(LocalSource(StoredTable(filesystem, paths, streamed), threads, room)) as local:
         if cluster is None:
             yield local
             return

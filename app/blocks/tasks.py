@@ -44,7 +44,7 @@ class _StreamedShare:
     def runs(self) -> list[StreamedBlocks[Any]]:
         table, disk, names, build, runs, slices_by_group = pickle.loads(self._call)
         with _reading():
-            block = partial(_block, RowGroups(table.filesystem, table.path), names, build, slices_by_group)
+            block = partial(_block, RowGroups(table.filesystem, *table.paths), names, build, slices_by_group)
         return [StreamedBlocks(Threads(1), run, block, _room(disk)) for run in runs]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,7 +61,7 @@ WorkerShare = _HeldShare | _StreamedShare
 
 def build_share(call: bytes) -> WorkerShare:
     table, _, names, build, runs, slices_by_group = pickle.loads(call)
-    with _reading(), closing(RowGroups(table.filesystem, table.path)) as groups:
+    with _reading(), closing(RowGroups(table.filesystem, *table.paths)) as groups:
         n_rows = groups.rows(runs[-1][-1]).stop - groups.rows(runs[0][0]).start
         n_bytes = 8 * (len(names) + 1) * n_rows
         if not _has_memory_for(n_bytes):

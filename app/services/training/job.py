@@ -30,10 +30,10 @@ def open_rows(attempt: Attempt, dataset: ReadyDataset, *, streamed: bool) -> Abs
     settings = attempt.settings
     tls = settings.dask_tls_ca_file, settings.dask_tls_cert, settings.dask_tls_key
     cluster = Cluster(settings.dask_scheduler, *tls) if settings.dask_scheduler else None
-    path = attempt.files.path(dataset.table)
+    paths = dataset.paths(attempt.files)
     room = Room(attempt.scratch, int(settings.job_disk))
     return open_source(
-        attempt.files.filesystem, path, streamed=streamed, threads=attempt.threads, room=room, cluster=cluster
+        attempt.files.filesystem, *paths, streamed=streamed, threads=attempt.threads, room=room, cluster=cluster
     )
 
 
