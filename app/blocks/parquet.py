@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-from pyarrow.fs import FileSystem
+from pyarrow.fs import FileSystem, LocalFileSystem
 
+from app.blocks.plain_pages import read_numbers
 from app.features.frame import Column, Frame, from_arrow
 from app.tables.parts import Parts
 
@@ -26,19 +27,24 @@ class RowGroups(Parts):
     def __init__(self, filesystem: FileSystem, *paths: str) -> None:
         super().__init__(filesystem, *paths)
         self._positions = {name: position for position, name in enumerate(self.names)}
+        # An object store would take two round trips for each column.
+        self._read_plainly = self._numbers if isinstance(filesystem, LocalFileSystem) else set()
 
     @property
     def n_values(self) -> int:
         return self.n_rows * len(self.names)
 
     def read(self, group: int, names: Sequence[str]) -> Frame:
-        distinct = list(dict.fromkeys(names))
-        frame: dict[str, Column] = {}
-        for start in range(0, len(distinct), _COLUMNS_AT_ONCE):
-            some = distinct[start : start + _COLUMNS_AT_ONCE]
-            arrays = self.arrays(group, [self._positions[name] for name in some])
-            frame.update(zip(some, map(from_arrow, arrays), strict=True))
-        return frame
+        positions = {name: self._positions[name] for name in names}
+        columns: dict[int, Column] = {}
+        if numbers := [position for position in positions.values() if position in self._read_plainly]:
+            with self._filesystem.open_input_file(self.path(group)) as file:
+                columns |= read_numbers(file, self.metadata(group), numbers)
+        encoded = [position for position in positions.values() if position not in columns]
+        for start in range(0, len(encoded), _COLUMNS_AT_ONCE):
+            some = encoded[start : start + _COLUMNS_AT_ONCE]
+            columns |= zip(some, map(from_arrow, self.arrays(group, some)), strict=True)
+        return {name: columns[position] for name, position in positions.items()}
 
     def column(self, name: str) -> Column:
         return from_arrow(pa.chunked_array(list(self.chunks(self._positions[name]))))

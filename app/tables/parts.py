@@ -13,6 +13,7 @@ from pyarrow.fs import FileSystem
 
 # Each holds a file open, and a table may have more parts than a process may have files.
 _IDLE_READERS = 64
+_NUMBERS = pa.float64(), pa.int64()
 
 
 class Parts:
@@ -37,6 +38,7 @@ class Parts:
                 schema = reader.schema_arrow
             self._floats.update(position for position, kind in enumerate(schema.types) if pa.types.is_floating(kind))
         self.names: list[str] = schema.names
+        self._numbers = {position for position, kind in enumerate(schema.types) if kind in _NUMBERS}
         self._starts = list(accumulate((self.metadata(group).num_rows for group in range(len(self))), initial=0))
 
     def __len__(self) -> int:
@@ -52,6 +54,9 @@ class Parts:
 
     def holding(self, row: int) -> int:
         return bisect_right(self._starts, row) - 1
+
+    def path(self, group: int) -> str:
+        return self._paths[self._groups[group][0]]
 
     def metadata(self, group: int) -> pq.RowGroupMetaData:
         part, within = self._groups[group]

@@ -134,7 +134,7 @@ def _chain(first: list[RawColumn], rest: Iterator[list[RawColumn]]) -> Iterator[
     yield from read_ahead(rest)
 
 
-def open_writer(destination: Path, schema: pa.Schema) -> pq.ParquetWriter:
+def open_writer(destination: Path | pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
     labels = [column.name for column in schema if pa.types.is_dictionary(column.type)]
     # With one page for each column of a row group, numbers are read nearly twice as fast.
     pages = {"data_page_size": 2**22, "max_rows_per_page": 2**19, "write_batch_size": 2**17}
