@@ -120,6 +120,7 @@ def predict(
     threshold: Annotated[float | None, typer.Option(help="In place of a two-class model's own.")] = None,
     interval: Annotated[float | None, typer.Option(help="The level of a regression's intervals, such as 0.9.")] = None,
     interval_method: Annotated[str | None, typer.Option(help="auto, exact or conformal.", show_default="auto")] = None,
+    reasons: Annotated[int, typer.Option(help="How many to give each row, in --csv or --json.")] = 0,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Leave a bad row blank and go on.")] = False,
     options: ReadingOptions = "{}",
     url: Url = LOCAL_URL,
@@ -132,7 +133,7 @@ def predict(
     if as_json and as_csv:
         raise typer.BadParameter("Give only one of --json and --csv.")
     fields = {"model": model, "keep": keep or [], "threshold": threshold, "skip_bad_rows": skip_bad_rows}
-    fields |= {"interval": interval, "interval_method": interval_method}
+    fields |= {"interval": interval, "interval_method": interval_method, "reasons": reasons}
     with _reported():
         terminal.predict(url, file, _reading(options) | fields, as_json=as_json, as_csv=as_csv)
 

@@ -110,7 +110,8 @@ class Client:
                 )
             reply = self.transport.upload("/predict", file, (options or {}) | asked).json()
         warn_of(reply["warnings"])
-        return frames.of_predictions(reply, library, table, self._classes.get(reply["model"]))
+        classes = self._classes.get(reply["model"])
+        return frames.of_predictions(reply, library, table, classes, int(asked.get("reasons") or 0))
 
     def _input_names(self, ref: str) -> list[str]:
         return [column["name"] for column in self.model(ref).json["inputs"]]

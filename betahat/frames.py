@@ -25,9 +25,11 @@ def as_frame(columns: Columns, library: str | None) -> Any:
     return getattr(import_module(library), _CONSTRUCTORS[library])(columns) if library else columns
 
 
-def of_predictions(reply: JsonObject, library: str | None, given: Table | None, classes: Categories | None) -> Any:
+def of_predictions(
+    reply: JsonObject, library: str | None, given: Table | None, classes: Categories | None, n_reasons: int
+) -> Any:
     """With the index and the kept columns that were `given`, and with the categories of the target."""
-    columns = _prediction_columns(reply)
+    columns = _prediction_columns(reply) | _reason_columns(reply, n_reasons)
     if classes and reply.get("classes"):
         columns["prediction"] = _as_categories(reply["predictions"], classes, library)
     kept = _by_column(reply.get("kept") or [])
@@ -86,6 +88,18 @@ def _prediction_columns(reply: JsonObject) -> Columns:
         columns |= {f"contribution_{name}": values for name, values in shares.items()}
         if "words" in next(filter(None, reply["explanations"]), {}):
             columns["words"] = _part(reply["explanations"], "words")
+    return columns
+
+
+def _reason_columns(reply: JsonObject, count: int) -> Columns:
+    """As in the service's CSV. The values are text, since one column holds those of many inputs."""
+    columns: Columns = {}
+    for rank in range(count):
+        reasons = [own[rank] if own and rank < len(own) else None for own in reply["reasons"]]
+        values = [None if value is None else label_text(value) for value in _part(reasons, "value")]
+        columns[f"reason_{rank + 1}"] = _part(reasons, "input")
+        columns[f"reason_{rank + 1}_value"] = values
+        columns[f"reason_{rank + 1}_contribution"] = _part(reasons, "contribution")
     return columns
 
 

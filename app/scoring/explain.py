@@ -41,3 +41,12 @@ class Explainer:
         if offset is not None:
             contributions[self._offset] += offset / len(self._offset)
         return bases, contributions
+
+    def above_average(self, encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
+        """The same without the offset, which has no average, and with every input measured from the average row."""
+        bases, contributions = self.explain(encoded, None, outputs)
+        for place, term in enumerate(self._compact, -len(self._compact)):
+            if term.average_contributions:
+                averages = np.array(term.average_contributions)[outputs]
+                bases, contributions = bases + averages, contributions - self._shares[:, [place]] @ averages[None]
+        return bases, contributions

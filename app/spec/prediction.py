@@ -27,6 +27,9 @@ class PredictOptions(Strict):
         "auto", description="`auto` is exact for least squares whose errors are normal and of one size, else conformal."
     )
     explain: bool = Field(False, description="Split each row's linear score among its inputs.")
+    reasons: int = Field(
+        0, ge=0, le=100, description="The most inputs to name that raise each row's score above the average row's."
+    )
     spreadsheet: Literal["point", "comma"] | None = Field(
         None, description="For CSV that a spreadsheet opens as it is: the decimal mark that the spreadsheet uses."
     )
@@ -56,6 +59,12 @@ class Explanation(BaseModel):
     class_: Label | None = Field(None, alias="class", description="Beyond two classes: the one whose score this is.")
 
 
+class Reason(BaseModel):
+    input: str
+    value: Label | None = Field(description="The row's own, as the model read it. Null if it is missing.")
+    contribution: float = Field(description="By which it raises the score z above the average row's.")
+
+
 class Predictions(BaseModel):
     """Each per-row list is in the order of the input, and holds null for a row that got no prediction."""
 
@@ -71,6 +80,7 @@ class Predictions(BaseModel):
     )
     back_transformed_intervals: list[tuple[float, float] | None] | None = None
     explanations: list[Explanation | None] | None = None
+    reasons: list[list[Reason] | None] | None = Field(None, description="Strongest first. A row may have none.")
     kept: list[dict[str, Any]] | None = None
     rows: list[int] | None = Field(None, description="With `only_unlabelled`: each row's number in the dataset.")
     warnings: list[Notice]

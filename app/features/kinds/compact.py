@@ -31,6 +31,11 @@ class CompactTerm(Stored, ABC):
     def name(self) -> str:
         return compact_name(self.kind, self.variables)
 
+    @property
+    def average_contributions(self) -> list[float]:
+        """To each output, where explanations do not measure it from its mean."""
+        return []
+
     @abstractmethod
     def effects(self, frame: Frame) -> Floats:
         """(outputs, n)."""

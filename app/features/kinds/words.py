@@ -46,6 +46,12 @@ class Words(CompactTerm):
     importance: list[float]
     spread: float = Field(0.0, ge=0)
     """The standard deviation of the training texts' held-out effects."""
+    averages: list[float] = []
+    """For each output, the mean of the training texts' effects."""
+
+    @property
+    def average_contributions(self) -> list[float]:
+        return self.averages
 
     @property
     def is_empty(self) -> bool:
@@ -96,7 +102,8 @@ class Words(CompactTerm):
     def check(self, n_outputs: int) -> None:
         n_named = len(self.words) + len(self.pairs)
         lengths = {len(row) for row in [*self.coefficients, self.sizes]}
-        if len(self.variables) != 1 or not len(self.coefficients) == len(self.importance) == n_outputs:
+        counts = {len(self.coefficients), len(self.importance), len(self.averages) or n_outputs}
+        if len(self.variables) != 1 or counts != {n_outputs}:
             raise ValueError(f"words need one column and {n_outputs} output(s)")
         if lengths != {n_named + len(self.pieces)} or len(self.shares) != n_named:
             raise ValueError("words need a coefficient and a size for each feature, and a share for each word and pair")
@@ -188,8 +195,12 @@ class PlannedWords(PlannedTerm):
         zeros = [0.0] * n_outputs
         return Words(variables=list(self.variables), means=zeros, coefficients=[[]] * n_outputs, importance=zeros)
 
-    def fitted(self, vocabulary: Vocabulary, unscaled: Floats, importance: Floats, spread: float) -> Words:
+    def fitted(
+        self, vocabulary: Vocabulary, unscaled: Floats, effects: Floats, weights: Floats, spread: float
+    ) -> Words:
+        """`effects` are those of the training rows, as (outputs, n)."""
         corpus = vocabulary.corpus
+        averages = np.average(effects, axis=1, weights=weights)
         return Words(
             variables=list(self.variables),
             # Its effects are measured from empty text, so that a text's words account for all of its effect.
@@ -200,6 +211,7 @@ class PlannedWords(PlannedTerm):
             coefficients=vocabulary.with_pieces(unscaled).tolist(),
             sizes=vocabulary.with_pieces(vocabulary.sizes[None])[0].tolist(),
             shares=vocabulary.shares[: len(vocabulary.words) + len(vocabulary.pairs)].round(8).tolist(),
-            importance=importance.tolist(),
+            importance=np.average(np.abs(effects - averages[:, None]), axis=1, weights=weights).tolist(),
+            averages=averages.tolist(),
             spread=spread,
         )

@@ -106,10 +106,16 @@ class Binder:
             labels = labels_of(variable, frame[variable.column])
             return labels.levels[labels.codes[row]]
 
+        def value_at(name: str, row: int) -> Any:
+            column = inputs[name]
+            if not isinstance(column, Labels):
+                return float(column[row])
+            return column.levels[code] if (code := column.codes[row]) >= 0 else None
+
         bad_inputs = (bad for bad in table.bad if bad.column in frame)
         unreadable = [Finding(bad.rows, bad.column, Invalid("invalid_value", bad.detail)) for bad in bad_inputs]
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
-        return Batch(*self._scorer.read(frame, table.n_rows), label_at, unreadable + impossible, kept)
+        return Batch(*self._scorer.read(frame, table.n_rows), label_at, value_at, unreadable + impossible, kept)
 
     def _as_known(self, name: str, column: Column, fold_case: bool) -> Column:
         """Labels as the model's levels and expressions spell them, whatever apostrophe a scored file gave them."""
@@ -147,6 +153,11 @@ class Binder:
                 refused.setdefault((name, error.code), (error, []))[1].append(row)
                 return None
 
+        as_sent = picked
+
+        def value_at(name: str, row: int) -> Any:
+            return convert(as_sent[row][self._fields.index(name)], name, row)
+
         zoned = self._zoned(picked) if self._zoneless else []
         impossible: list[Finding] = []
         frame = self._frame(picked, convert) if self._frame_inputs else {}
@@ -160,7 +171,8 @@ class Binder:
         offset = None
         if self._has_offset:
             numbers, offset = numbers[:-1], numbers[-1]
-        batch = Batch(Variables(numbers, self._slots(picked, convert), frame), offset, partial(self._label_at, picked))
+        variables = Variables(numbers, self._slots(picked, convert), frame)
+        batch = Batch(variables, offset, partial(self._label_at, picked), value_at)
         for (name, _), (error, rows) in refused.items():
             batch.unreadable.append(Finding(np.unique(rows), name, error))
         batch.unreadable += impossible + zoned

@@ -18,6 +18,7 @@ from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
 from app.scoring.requests.binding import Binder
 from app.scoring.requests.intervals import DRAWS, Intervals, holding
+from app.scoring.requests.reasons import reasons_of
 from app.scoring.requests.screening import Batch, Finding, Screen, Warnings, not_estimable
 from app.scoring.scorer import Predicted, Scorer
 from app.spec.prediction import PredictOptions
@@ -69,7 +70,8 @@ class LoadedModel:
 
     def rows_at_once(self, options: PredictOptions) -> int:
         """How many rows can be scored and written out together in bounded memory."""
-        size = self._bytes_a_row + (self._bytes_an_explanation if options.explain else 0)
+        size = self._bytes_a_row + (self._bytes_an_explanation if options.explain or options.reasons else 0)
+        size += 3 * _BYTES_A_VALUE * options.reasons
         if options.keep:
             size += sum(_BYTES_A_VALUE + 2 * len(name) for name in options.keep)
         return 1 + _BATCH_BYTES // size
@@ -138,6 +140,10 @@ class Prediction:
             numbers = predicted
         if self.options.explain:
             fields["explanations"] = self._explanations(encoded, batch.offset, decided)
+        if self.options.reasons:
+            assert self.loaded.explainer
+            most = self.options.reasons
+            fields["reasons"] = reasons_of(self._model, self.loaded.explainer, batch, encoded, predicted, most)
         finite = np.isfinite(numbers)
         notices: Notices = []
         if findings or np.count_nonzero(finite) < finite.size:
@@ -249,9 +255,10 @@ class Prediction:
 def _check_options(loaded: LoadedModel, options: PredictOptions) -> None:
     if options.threshold is not None and loaded.model.n_classes != 2:
         raise Invalid("option_not_applicable", "`threshold` is for a model of two classes.", field="threshold")
-    if options.explain and loaded.explainer is None:
+    if (options.explain or options.reasons) and loaded.explainer is None:
+        option = "explain" if options.explain else "reasons"
         detail = (
-            "`explain` is for linear and additive models. A tree has `rules`, and any model a "
+            f"`{option}` is for linear and additive models. A tree has `rules`, and any model a "
             "`permutation_importance` analysis."
         )
-        raise Invalid("option_not_applicable", detail, field="explain")
+        raise Invalid("option_not_applicable", detail, field=option)

@@ -90,6 +90,11 @@ def _outputs(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequ
         contributions = _part(fields["explanations"], "contributions")
         for column in model.inputs:
             yield f"contribution_{column.name}", _part(contributions, column.name)
+    for rank in range(prediction.options.reasons):
+        reasons = [own[rank] if own and rank < len(own) else None for own in fields["reasons"]]
+        yield f"reason_{rank + 1}", _part(reasons, "input")
+        yield f"reason_{rank + 1}_value", _part(reasons, "value")
+        yield f"reason_{rank + 1}_contribution", _part(reasons, "contribution")
     yield "warnings", _marks(answer)
 
 

@@ -55,6 +55,8 @@ class Batch:
     offset: Floats | None
     label_at: Callable[[LabelVariable, int], Any]
     """A row's value, for a message."""
+    value_at: Callable[[str, int], Any]
+    """A row's input as it was read, where a date is a number of days."""
     unreadable: list[Finding] = field(default_factory=list)
     kept: list[dict[str, Any]] = field(default_factory=list)
     dataset_rows: Ints | None = None
@@ -67,6 +69,7 @@ class Batch:
             self.variables.take(rows),
             None if self.offset is None else self.offset[rows],
             lambda variable, row: self.label_at(variable, int(rows[row])),
+            lambda name, row: self.value_at(name, int(rows[row])),
             [finding for finding in found if len(finding.rows)],
             [self.kept[row] for row in rows.tolist()] if self.kept else [],
             None if self.dataset_rows is None else self.dataset_rows[rows],

@@ -158,8 +158,7 @@ class WordsFitter(Fitter):
             held_out += fit.held_out
             constant += fit.constant
             if index == self.shared.final:
-                importance = _mean_size(own[:, rows], weights)
-                terms.append(planned.fitted(vocabulary, coefficients, importance, float(fit.held_out.std())))
+                terms.append(planned.fitted(vocabulary, coefficients, own[:, rows], weights, float(fit.held_out.std())))
         if not held_out.any():
             return _Joined(scores, terms, self._alone, index)
         # Rows that this fit does not train on were held out from all of the text's folds.
@@ -197,11 +196,6 @@ class WordsFitter(Fitter):
 
 def _scored(block: DesignBlock, model: FoldModel, cells: Bools) -> list[tuple[Ints, Floats, Floats]]:
     return [(piece.rows, weights_of(piece), model(piece)[0]) for piece in pieces(block, cells)]
-
-
-def _mean_size(effects: Floats, weights: Floats) -> Floats:
-    centred = effects - np.average(effects, axis=1, weights=weights)[:, None]
-    return np.average(np.abs(centred), axis=1, weights=weights)
 
 
 def _at_rows(scores: Floats, block: DesignBlock) -> Floats:
