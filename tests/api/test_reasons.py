@@ -89,7 +89,7 @@ def test_a_bad_row_has_none(sqlite_service, model):
 def test_a_tree_has_none(sqlite_service):
     tree = sqlite_service.train({"x": [1, 2, 3, 4] * 10, "y": range(40)}, target="y", model="tree", cv="none")
     reply = sqlite_service.http.post("/predict", json={"model": tree["id"], "rows": [{"x": 1}], "reasons": 1})
-    assert problem(reply, 422, "option_not_applicable")["field"] == "reasons"
+    assert "`reasons`" in problem(reply, 422, "option_not_applicable")["detail"]
 
 
 def test_expressions_and_levels_are_named_by_input_and_exposure_is_no_reason(fit):
