@@ -147,6 +147,16 @@ class Model:
                 items += get(term=term, offset=offset)["items"]
         return {term: frames.as_frame(frames.effect_columns(own), self._library) for term, own in by_term.items()}
 
+    def rating_table(self) -> Any:
+        """A table with the base, and then each level's relativity. For a log link of labels and steps."""
+        card = self._client.get(f"/models/{self.id}/rating-table")
+        return frames.as_frame(frames.card_columns(card, "relativity"), self._library)
+
+    def scorecard(self) -> Any:
+        """A table with the base, and then each level's points. For a model that was trained with `scorecard`."""
+        card = self._client.get(f"/models/{self.id}/scorecard")
+        return frames.as_frame(frames.card_columns(card, "points"), self._library)
+
     def __repr__(self) -> str:
         return display.as_text(summary.of_model(self.json))
 

@@ -77,8 +77,7 @@ def _prediction_columns(reply: JsonObject) -> Columns:
     columns = {"prediction": reply["predictions"]}
     for index, label in enumerate(reply.get("classes") or ()):
         columns[f"probability_{label_text(label)}"] = _part(reply["probabilities"], index)
-    if "back_transformed" in reply:
-        columns["back_transformed"] = reply["back_transformed"]
+    columns |= {name: reply[name] for name in ("points", "back_transformed") if name in reply}
     for field, name in (("intervals", "interval"), ("back_transformed_intervals", "back_transformed")):
         if field in reply:
             columns |= {f"{name}_low": _part(reply[field], 0), f"{name}_high": _part(reply[field], 1)}
@@ -109,6 +108,13 @@ def coefficient_columns(items: list[JsonObject]) -> Columns:
     if bounds := columns.pop("ci", None):
         columns |= {"ci_low": _part(bounds, 0), "ci_high": _part(bounds, 1)}
     return {name: values for name, values in columns.items() if any(value is not None for value in values)}
+
+
+def card_columns(card: JsonObject, figure: str) -> Columns:
+    """As in the service's CSV: the base is the first row, under `figure`."""
+    items = [item | {"level": label_text(item["level"])} for item in card["items"]]
+    base = dict.fromkeys(items[0] if items else ()) | {"term": "(base)", figure: card["base"]}
+    return _by_column([base, *items])
 
 
 def effect_columns(items: list[JsonObject]) -> Columns:

@@ -21,11 +21,12 @@ from app.features.expressions.tree import Node
 from app.features.frame import Labels
 from app.features.variables import Variables
 from app.progress import Tick, ticking
+from app.scoring.effects.margins import Margins
 from app.scoring.predictors.additive import Additive
 from app.scoring.quantities import Quantity, quantities
 from app.scoring.what_if import WhatIf
 from app.spec.analysis_results import MarginalEffect
-from app.spec.results import INTERCEPT, Coefficient
+from app.spec.results import Coefficient
 
 if TYPE_CHECKING:
     from app.compute.inference.coefficients import JointCovariance
@@ -42,24 +43,12 @@ class _Contrast:
     between: tuple[float, float] | None = None
 
 
-class _Margins:
-    """An effect's interval spans as many standard errors as those of the coefficients that it rests on."""
-
-    def __init__(self, terms: list[str], coefficients: Sequence[Coefficient]) -> None:
-        known = {each.term: (each.std_error, each.ci[1] - each.estimate) for each in coefficients if each.ci}
-        self._std_errors, self._margins = np.array([known.get(term, (0, 0)) for term in terms], float).T
-
-    def in_std_errors(self, gradient: Floats) -> float:
-        size = np.linalg.norm(gradient, axis=0)
-        return float(np.linalg.norm(size * self._margins) / np.linalg.norm(size * self._std_errors))
-
-
 def marginal_effects(
     rows: WhatIf, weights: Floats, covariance: "JointCovariance | None", coefficients: Sequence[Coefficient], tick: Tick
 ) -> list[MarginalEffect]:
     """Without a covariance there are no standard errors."""
     model = rows.scorer.model
-    margins = _Margins([INTERCEPT, *(name for name, _ in model.encoding.columns)], coefficients)
+    margins = Margins(model.encoding, coefficients)
     shares = weights / weights.sum()
     contrasts: dict[str, Callable[[], _Contrast]] = {}
     sloping = sloping_columns(model)
@@ -147,7 +136,7 @@ def _in_slot(rows: WhatIf, index: int, slot: int) -> Variables:
 
 @np.errstate(all="ignore")
 def _effects(
-    rows: WhatIf, term: str, contrast: _Contrast, covariance: "JointCovariance | None", margins: _Margins
+    rows: WhatIf, term: str, contrast: _Contrast, covariance: "JointCovariance | None", margins: Margins
 ) -> Iterator[MarginalEffect]:
     scorer = rows.scorer
     column_map = scorer.columns.column_map

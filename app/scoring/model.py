@@ -17,6 +17,7 @@ from app.scoring.predictors.additive import Additive
 from app.scoring.predictors.forest import Boosted, Forest
 from app.scoring.predictors.linear import Linear
 from app.scoring.predictors.network import Network
+from app.scoring.stored_card import StoredCard, StoredPoints
 from app.scoring.upgrades import upgrade
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
@@ -54,6 +55,8 @@ class Model(Stored):
     """Of each input and each of the encoding's numbers, by name. A very wide model, or an older one, has none."""
     encoding: Encoding
     predictor: StoredPredictor = Field(discriminator="type")
+    card: StoredCard | None = Field(None, exclude_if=lambda card: card is None)
+    """Of a scorecard, and of a log link whose terms are all labels or steps."""
 
     @classmethod
     def load(cls, text: str) -> Self:
@@ -66,6 +69,10 @@ class Model(Stored):
     @property
     def n_classes(self) -> int | None:
         return None if self.classes is None else len(self.classes)
+
+    @property
+    def points(self) -> StoredPoints | None:
+        return self.card.points if self.card else None
 
     @cached_property
     def expressions(self) -> dict[str, Expression]:

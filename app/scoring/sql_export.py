@@ -8,6 +8,7 @@ from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoding import spell
 from app.features.functions import FUNCTIONS
+from app.scoring.cards.card import Card
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName
@@ -26,15 +27,21 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
     dialect = DIALECTS[dialect_name]
     variables = SqlVariables(scorer.columns, model.inputs, model.expressions, model.offset, dialect)
     scores = model.predictor.sql(variables)
+    points = model.points and Card(model).added_up_in_sql(model.points.base, model.points.cells, variables)
     if requirements := variables.requirements():
         met = combine(requirements, " AND ")
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
     cast = _numbered([f"CAST({score} AS double precision)" for score in scores])
-    stages = [*variables.stages(), cast, *_link_stages(scorer.link, list(cast), dialect)]
+    scored = [cast, *_link_stages(scorer.link, list(cast), dialect)]
+    outputs = _outputs(model, dialect)
+    if points:
+        scored = [stage | {"points": "points" if place else points} for place, stage in enumerate(scored)]
+        outputs["points"] = "CASE WHEN v_0 IS NOT NULL THEN CAST(points AS bigint) END"
+    stages = [*variables.stages(), *scored]
     steps = [*variables.cells.steps.columns(), *variables.expressions.steps.columns()]
     _check_width(max(len(stages[0]) + sum(map(len, steps)), *map(len, stages)) + len(keep))
     _check_names([*(column.name for column in model.inputs), *keep], dialect)
-    return _chain([*stages, _outputs(model, dialect)], steps, table, keep, dialect)
+    return _chain([*stages, outputs], steps, table, keep, dialect)
 
 
 def _check_width(width: int) -> None:

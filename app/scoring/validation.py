@@ -4,6 +4,7 @@ import math
 
 from app.errors import Invalid
 from app.features.encoding import Encoding, LabelVariable, Term, spell
+from app.scoring.cards.card import check_card
 from app.scoring.model import Model
 from app.scoring.predictors.base import require
 from app.spec.columns import ColumnSchema
@@ -26,6 +27,7 @@ def check_model(model: Model, max_terms: int) -> None:
             require(model.classes is None, "a classifier has no intervals")
             model.conformal.check()
         model.predictor.check(model.encoding, n_columns, model.n_classes)
+        check_card(model)
     except ValueError as error:
         detail = f"The model is inconsistent: {error}. Import an export as it was saved."
         raise Invalid("invalid_model", detail, field="model") from None

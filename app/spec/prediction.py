@@ -73,6 +73,9 @@ class Predictions(BaseModel):
     threshold: float | None = Field(None, description="A row is positive when its probability is at least this.")
     predictions: list[Label | None]
     probabilities: list[list[float] | None] | None = Field(None, description="In the order of `classes`.")
+    points: list[int | None] | None = Field(
+        None, description="For a scorecard. They fall as the positive class gets likelier."
+    )
     back_transformed: list[float | None] | None = Field(None, description="For a log target: on the column's scale.")
     intervals: list[tuple[float, float] | None] | None = None
     interval_method: Literal["exact", "conformal"] | None = Field(

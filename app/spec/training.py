@@ -179,6 +179,12 @@ class Costs(Strict):
     cost_fn: NonNegative = Field(1, description="The cost of one false negative.")
 
 
+class ScorecardSpec(Strict):
+    points: float = Field(600, ge=-(10**6), le=10**6, description="What a row gets at `odds`.")
+    odds: Positive = Field(50, description="Of the negative class to the positive one.")
+    double: float = Field(20, gt=0, le=10**6, description="How many more points stand for twice those odds.")
+
+
 def _from_bare_type(value: Any) -> Any:
     return {"type": value} if isinstance(value, str) else value
 
@@ -210,6 +216,7 @@ class TrainingSpec(Strict):
     cv: Annotated[CvSpec, BeforeValidator(_from_bare_type, CvSpec | CvType)] = CvSpec()
     tune: TuneSpec = TuneSpec()
     threshold: Share | Literal["f1", "youden"] | Costs = 0.5
+    scorecard: ScorecardSpec | None = Field(None, description="Gives two classes whole points for each level or step.")
     inference: InferenceSpec = InferenceSpec()
     timezone: Annotated[str, AfterValidator(known_zone)] = Field(
         UTC, description="An IANA name, in which the date parts of times with a zone are taken."

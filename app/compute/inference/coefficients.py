@@ -46,6 +46,17 @@ class JointCovariance:
             return np.nan
         return self.whitened.of((gradient @ self.directions[:, :width].T).reshape(-1, 1)).item()
 
+    def variances(self, gradients: Floats) -> Floats:
+        """The same for many functions of a fit with one output. `gradients` has a row for each function."""
+        sizes = np.abs(gradients)
+        width = sizes.shape[1]
+        combinations = self.directions[:, :width] @ gradients.T
+        [variances] = variances_of(combinations, self.whitened)
+        lacking = (sizes[:, self.inestimable[:width]] > 1e-9 * sizes.max(axis=1, keepdims=True)).any(axis=1)
+        if self.whitened.confined is not None:
+            lacking |= leans_on(self.whitened.confined, combinations)
+        return np.where(lacking, np.nan, variances)
+
 
 @dataclass(frozen=True)
 class Inference:

@@ -45,13 +45,20 @@ class LevelEffects(CompactTerm):
     """Of a new level's true effect."""
 
     def effects(self, frame: Frame) -> Floats:
-        return self._values.take(self._levels(self._slots(frame)), axis=1)
+        return self._values.take(self.levels_of(frame), axis=1)
+
+    def levels_of(self, frame: Frame) -> Ints:
+        """-1 for a new one."""
+        return self._levels(self._slots(frame))
+
+    def level_names(self, page: slice) -> list[Label]:
+        return [_level_name(labels) for labels in zip(*(own[page] for own in self.labels), strict=True)]
 
     def prepare(self) -> None:
         _ = self._keys, self._values
 
     def variances(self, frame: Frame, *, of_known: bool) -> Floats:
-        levels = self._levels(self._slots(frame))
+        levels = self.levels_of(frame)
         return self._variances[levels] * (of_known | (levels < 0))
 
     def gaps(self, frame: Frame) -> tuple[Ints, Ints]:
@@ -63,8 +70,7 @@ class LevelEffects(CompactTerm):
         return np.flatnonzero(lacking), np.flatnonzero(unknown & ~lacking)
 
     def effect_items(self, classes: list[Label] | None, page: slice) -> list[EffectItem]:
-        rows = zip(*(own[page] for own in self.labels), strict=True)
-        names = [_level_name(labels) for labels in rows]
+        names = self.level_names(page)
         importances = np.abs(self._values[:, :-1]) @ self.shares
         return [
             EffectItem(
@@ -84,15 +90,19 @@ class LevelEffects(CompactTerm):
         ]
 
     def sql(self, sql: Sql, output: int) -> str:
+        return self.look_up_sql(self._values[output].tolist(), sql)
+
+    def look_up_sql(self, values: Sequence[float], sql: Sql) -> str:
+        """`values` has one for each level, and a last for a new one."""
         first, *others = (sql.slot(*each) for each in zip(self.variables, self._slot_maps, strict=True))
         if not others:
-            by_slot = self._values[output, self._levels([np.arange(self._slot_maps[0].size)])]
+            by_slot = np.take(values, self._levels([np.arange(self._slot_maps[0].size)]))
             return sql.element(by_slot.tolist(), first)
         key = f"CAST({first} AS bigint)"
         for slot, slot_map in zip(others, self._slot_maps[1:], strict=True):
             key = f"({key} * {slot_map.size} + {slot})"
         branches = [(str(each), str(level)) for each, level in zip(*self._keys, strict=True)]
-        return sql.element(self._values[output].tolist(), sql.look_up(key, branches, str(len(self.shares)), "bigint"))
+        return sql.element(values, sql.look_up(key, branches, str(len(self.shares)), "bigint"))
 
     def check(self, n_outputs: int) -> None:
         count = len(self.shares)

@@ -64,13 +64,13 @@ class Additive(LinkedPredictor):
         return not self.edges
 
     def scores(self, columns: ModelColumns) -> ScoreFunction:
-        lookup = Lookup(self._tables(columns.encoding), len(self.bases))
+        lookup = Lookup(self.tables(columns.encoding), len(self.bases))
         return self.finished(partial(_scores, columns.encoder, self.edges, lookup, np.array(self.bases)[:, None]))
 
     def explain(self, columns: ModelColumns) -> EffectFunction:
         """Each input of a pair gets half of it."""
         inputs = own_terms(columns.encoding.terms)
-        lookup = Lookup(self._tables(columns.encoding), len(self.bases))
+        lookup = Lookup(self.tables(columns.encoding), len(self.bases))
         places = {term: place for place, term in enumerate(columns.encoder.terms)}
         shares = dok_array((len(places), len(self.effects)))
         for index, effect in enumerate(self.effects):
@@ -94,7 +94,7 @@ class Additive(LinkedPredictor):
 
     def sql(self, variables: SqlVariables) -> list[str]:
         sql = SqlTables(variables, self.edges)
-        tables = self._tables(variables.columns.encoding)
+        tables = self.tables(variables.columns.encoding)
         return [
             self.finished_sql([repr(base), *(sql.read(table, output) for table in tables)], variables, output)
             for output, base in enumerate(self.bases)
@@ -133,7 +133,7 @@ class Additive(LinkedPredictor):
     def row_cost(self, n_columns: int) -> int:
         return _TABLE_COST * len(self.bases) * len(self.effects)
 
-    def _tables(self, encoding: Encoding) -> list[EffectTable]:
+    def tables(self, encoding: Encoding) -> list[EffectTable]:
         terms = own_terms(encoding.terms)
         rulers: dict[tuple[float, ...], Ruler] = {}
         tables = []

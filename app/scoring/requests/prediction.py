@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import starmap
 from typing import Any
 
@@ -13,6 +13,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
 from app.features.encoding import spell
+from app.scoring.cards.card import Card
 from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -44,6 +45,9 @@ class LoadedModel:
         self.scorer = Scorer(model)
         self.binder = Binder(self.scorer)
         self.screen = Screen(model)
+        self.points = model.points and partial(
+            Card(model).added_up, model.points.base, np.array(model.points.cells, int)
+        )
         self.relation_check = model.predictor.relation_check(self.scorer.columns)
         for term in model.predictor.compact_terms:
             term.prepare()
@@ -93,6 +97,7 @@ class LoadedModel:
 class Answer:
     fields: Fields
     notices: Notices
+    scored: Predicted
 
 
 class Prediction:
@@ -138,6 +143,8 @@ class Prediction:
         else:
             fields, decided = self._classes(predicted)
             numbers = predicted
+        if self.loaded.points:
+            fields["points"] = self.loaded.points(encoded.variables).tolist()
         if self.options.explain:
             fields["explanations"] = self._explanations(encoded, batch.offset, decided)
         if self.options.reasons:
@@ -156,7 +163,7 @@ class Prediction:
         if batch.dataset_rows is not None:
             fields["rows"] = batch.dataset_rows.tolist()
         self._rows_done += len(predicted)
-        return Answer(fields, notices)
+        return Answer(fields, notices, scored)
 
     def screened(self, batch: Batch) -> tuple[Predicted, Bools]:
         """Raw scores under the same policy as `answer`, and which rows have one."""

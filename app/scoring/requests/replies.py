@@ -77,8 +77,9 @@ def _outputs(prediction: Prediction, answer: Answer) -> Iterator[tuple[str, Sequ
     yield "prediction", fields["predictions"]
     for index, label in enumerate(model.classes or ()):
         yield f"probability_{spell(label)}", _part(fields["probabilities"], index)
-    if "back_transformed" in fields:
-        yield "back_transformed", fields["back_transformed"]
+    for name in ("points", "back_transformed"):
+        if name in fields:
+            yield name, fields[name]
     if "intervals" in fields:
         yield "interval_low", _part(fields["intervals"], 0)
         yield "interval_high", _part(fields["intervals"], 1)

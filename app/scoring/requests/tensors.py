@@ -17,7 +17,12 @@ from app.spec.inference_protocol import Datatype, Tensor, TensorMetadata
 
 _INPUT_TYPES: dict[str, Datatype] = {"numeric": "FP64", "boolean": "BOOL"}
 _LABEL_TYPES: dict[type, Datatype] = {bool: "BOOL", int: "INT64", str: "BYTES"}
-_FIELDS = {"predict": "predictions", "predict_proba": "probabilities", "back_transformed": "back_transformed"}
+_FIELDS = {
+    "predict": "predictions",
+    "predict_proba": "probabilities",
+    "back_transformed": "back_transformed",
+    "points": "points",
+}
 
 
 def input_tensors(model: Model) -> list[TensorMetadata]:
@@ -36,6 +41,7 @@ def output_tensors(model: Model) -> list[TensorMetadata]:
     return [
         TensorMetadata(name="predict", datatype=datatype, shape=[-1]),
         TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(model.classes)]),
+        *([TensorMetadata(name="points", datatype="INT64", shape=[-1])] if model.points else []),
     ]
 
 
@@ -112,8 +118,8 @@ def as_columns(model: Model, tensors: list[dict[str, Any]]) -> list[dict[str, An
     """For a caller that makes each output a column of a data frame."""
     if model.classes is None:
         return tensors
-    labels, shares = tensors
-    return [labels] + [
+    labels, shares, *points = tensors
+    by_class = [
         shares
         | {
             "name": f"predict_proba_{spell(label)}",
@@ -122,3 +128,4 @@ def as_columns(model: Model, tensors: list[dict[str, Any]]) -> list[dict[str, An
         }
         for index, label in enumerate(model.classes)
     ]
+    return [labels, *by_class, *points]

@@ -23,6 +23,7 @@ from app.training.plan.ignored import ignored_fields
 from app.training.plan.large_labels import default_folds
 from app.training.plan.metric import settle_metric
 from app.training.plan.resampling import natural_folds, settle_clusters, settle_cv, settle_split, time_order
+from app.training.plan.scorecard import check_scorecard, with_steps
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     columns = columns_of(derived.table, spec.timezone)
     profiles = {**columns, **derived.profiles}
     as_written = spec
-    spec = without_formula(spec, columns, [])
+    spec = with_steps(without_formula(spec, columns, []))
     loss = next((variant.model.loss for _, variant in expand_grid(spec) if variant.model.loss), None)
     # A count over an exposure is a count, though it be 0 or 1 in every row.
     loss = loss or ("poisson" if spec.exposure else None)
@@ -124,6 +125,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
         by_default = default_folds(spec, target, candidates, profiles)
         spec = changed(spec, cv=settle_cv(as_written.cv, by_default, target, columns))
     _check_class_settings(spec, target)
+    check_scorecard(spec, candidates, derived.expressions)
     metric = settle_metric(spec.tune.metric, [candidate.spec for candidate in candidates], target.n_classes)
     notices += [*derived.notices, *ignored_fields(spec, candidates, profiles, metric, target.n_classes)]
     offset_name = offset.text if offset else None
@@ -184,6 +186,11 @@ def _check_class_settings(spec: TrainingSpec, target: Target) -> None:
     if target.n_classes == 2:
         return
     this = "this is a regression" if target.n_classes is None else f"there are {target.n_classes}"
-    for field, given in (("positive_class", spec.positive_class is not None), ("threshold", spec.threshold != 0.5)):
-        if given:
+    given = {
+        "positive_class": spec.positive_class is not None,
+        "threshold": spec.threshold != 0.5,
+        "scorecard": spec.scorecard is not None,
+    }
+    for field, is_given in given.items():
+        if is_given:
             raise clash(field, f"`{field}` needs two classes, and {this}")

@@ -19,6 +19,7 @@ from app.training.data.observations import Observations
 from app.training.models.kinds import kind_of
 from app.training.plan.metric import own_options, shared_options
 from app.training.report.baseline import constant_baseline, offset_baseline
+from app.training.report.cards import stored_card
 from app.training.report.cv import cv_report, path_report, pooled_metrics
 from app.training.report.distributions import stored_distributions
 from app.training.report.intervals import with_intervals
@@ -81,6 +82,8 @@ def finish(judged: Built, served: Built, source: Source) -> Trained:
         metrics=metrics,
         warnings=diagnose(judged.fitted, served, scores, metrics, source),
     )
+    card = stored_card(model, report, scores["train"], source, description.covariance)
+    model = model.model_copy(update={"card": card})
     return Trained(
         with_intervals(model, scores, description.statistics.get("breusch_pagan_p"), plan, source),
         report,

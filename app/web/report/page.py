@@ -14,6 +14,7 @@ import numpy as np
 from app.compute.metrics.summary import tunable
 from app.errors import Notice
 from app.features.encoding import spell
+from app.scoring.model import Model
 from app.services.datasets import datasets
 from app.services.models.registry import ReadyModel
 from app.spec.effects import EffectItem
@@ -26,6 +27,7 @@ from app.web.plots.effects import title_of
 from app.web.plots.fits import by_size
 from app.web.plots.labels import number
 from app.web.report import summary
+from app.web.report.cards import card_section
 from app.web.templates import template
 
 _MAX_COEFFICIENTS_IN_ORDER = 40
@@ -71,11 +73,18 @@ def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     file = datasets.name_of(subject.context, subject.model.dataset)
     verdict = summary.how_well(subject.report, subject.scoring)
     words = _strongest_words(subject.effect_items)
-    return partial(_page, subject.model, subject.report, plots, words, file, verdict)
+    carded = subject.scoring if subject.scoring.card else None
+    return partial(_page, subject.model, subject.report, plots, words, file, verdict, carded)
 
 
 def _page(
-    model: ReadyModel, report: ModelReport, figures: list[_Figure], words: Table, file: str | None, verdict: str
+    model: ReadyModel,
+    report: ModelReport,
+    figures: list[_Figure],
+    words: Table,
+    file: str | None,
+    verdict: str,
+    carded: Model | None,
 ) -> str:
     def encoded(figure: _Figure, size: PlotSize) -> str:
         return base64.b64encode(render(figure.drawing, "svg", size)).decode()
@@ -96,6 +105,7 @@ def _page(
         metrics=_metrics(report),
         per_class=_per_class(report),
         plots=plots,
+        card=carded and card_section(carded, report.spec),
         effects=_effects(report),
         variances=Table(["Term", "Standard deviation"], [[one.term, _cell(one.std)] for one in report.variances]),
         words=words,
