@@ -32,6 +32,7 @@ from app.api.routes import (
     operations,
     plots,
     predict,
+    retraining,
     training,
 )
 from app.services.context import open_context
@@ -56,6 +57,7 @@ _ROUTE_MODULES = (
     operations,
     plots,
     training,
+    retraining,
 )
 
 

@@ -11,7 +11,7 @@ from app.services.analyses import analyses
 from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.operations import cleaning_up
-from app.services.training import training
+from app.services.retraining import retraining
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -19,7 +19,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 @contextmanager
 def working(context: Context) -> Iterator[Runner]:
     """Runs jobs and clean-up until the block ends, and then drains."""
-    runner = Runner(context, [datasets.kind(context), training.kind(context), analyses.kind(context)])
+    runner = Runner(context, [datasets.kind(context), retraining.kind(context), analyses.kind(context)])
     runner.start()
     try:
         with cleaning_up(context):

@@ -26,12 +26,23 @@ _LAST_PATHS = ("/models/{ref}/export", "/models/import")
 _NAME = "example"
 _ROW = {"mean radius": 14.2, "mean texture": 19.5}
 _SPEC = {"dataset": _NAME, "target": "diagnosis", "features": list(_ROW), "name": _NAME}
+_LATER_ROWS = [
+    {"mean radius": radius, "mean texture": texture, "mean concavity": concavity}
+    for radius, texture, concavity in [
+        (11.5, 17.0, 0.03),
+        (12.5, 21.5, 0.04),
+        (13.5, 15.5, 0.07),
+        (15.5, 22.0, 0.11),
+        (17.5, 18.5, 0.15),
+        (20.5, 24.0, 0.21),
+    ]
+]
 _TENSORS = {"inputs": [{"name": "rows", "datatype": "FP64", "shape": [1, 2], "data": list(_ROW.values())}]}
 
 BODIES: dict[str, dict[str, Any]] = {
     "create_dataset": {
         "A sample": {"sample": "breast_cancer", "name": _NAME},
-        "Rows": {"rows": [{"size": 50, "price": 110}, {"size": 80, "price": 175}]},
+        "Rows": {"rows": _LATER_ROWS, "name": "example-later"},
     },
     "create_model": {
         "1. Two classes": _SPEC,
@@ -43,6 +54,7 @@ BODIES: dict[str, dict[str, Any]] = {
     "compare": {"Two models": {"models": [_NAME, "example-lasso"], "metric": "auc"}},
     "evaluate": {"Scores": {"y_true": ["no", "no", "yes", "yes"], "y_score": [0.2, 0.6, 0.4, 0.9]}},
     "create_analysis": {"Would more rows help?": {"type": "learning_curve"}},
+    "retrain_model": {"On later rows": {"dataset": "example-later"}},
     "put_alias": {"The newest": {"model": _NAME}},
     "infer": {"One row": _TENSORS},
     "infer_version": {"One row": _TENSORS},
@@ -53,6 +65,7 @@ _IN_PATHS = {"id": _NAME, "ref": _NAME, "name": _NAME, "alias": "prod", "version
 _EXCEPTIONS = {
     ("get_path", "ref"): "example-lasso",
     ("get_residuals", "ref"): "example-number",
+    ("retrain_model", "ref"): "example-number",
     ("get_plot", "name"): "roc",
     ("get_dataset_plot", "name"): "histograms",
 }

@@ -108,6 +108,9 @@ models = sa.Table(
     Column("cv", sa.Text),
     Column("history", sa.Text),
     Column("path", sa.Text),
+    # Of a retrained version: what was asked for, and how it did against the champion.
+    Column("retraining", sa.Text),
+    Column("challenge", sa.Text),
     sa.UniqueConstraint("name", "version"),
 )
 
@@ -131,6 +134,20 @@ aliases = sa.Table(
     Column("id", SafeText, nullable=False),
     Column("model", SafeText, sa.ForeignKey("models.id"), nullable=False, index=True),
     _created_at(),
+)
+
+# These outlive their alias, their model and their key, so nothing here is a foreign key.
+alias_moves = sa.Table(
+    "alias_moves",
+    metadata,
+    Column("id", SafeText, primary_key=True),
+    _created_at(),
+    Column("name", SafeText, nullable=False, index=True),
+    Column("alias", SafeText, nullable=False),
+    Column("model", SafeText),
+    Column("version", sa.Integer),
+    Column("key", SafeText),
+    Column("reason", SafeText),
 )
 
 versions = sa.Table(

@@ -61,6 +61,7 @@ PROVOCATIONS = {
     "unsupported_combination": lambda caller: caller.train(model="tree", penalty="lasso"),
     "missing_value": lambda caller: caller.train(preprocess={"missing": "error"}),
     "diverged": lambda caller: caller.train(features=["b"], solver={"type": "gd", "learning_rate": 1000}),
+    "no_new_rows": lambda caller: caller.post(f"/models/{caller.regression}/retrain", dataset=caller.dataset),
     # Predicting
     "too_many_rows": lambda caller: caller.post("/predict", model=caller.classifier, rows=[{"a": 1}] * 100_001),
     "invalid_rows": lambda caller: caller.post("/predict", model=caller.classifier, columns=["a"], data=[[1, 2]]),

@@ -80,6 +80,27 @@ def a_file_without_its_percent_signs(caller):
     return caller.service.http.post(f"/models/{model['id']}/predict", content="x\n0.03\n")
 
 
+def retrained(caller, name, later):
+    """A line through 200 rows, trained again on others."""
+    ok(caller.train(line(1), name=name, cv="none"))
+    return caller.post(f"/models/{name}/retrain?wait=100", dataset=caller.service.upload(later)["id"], promote="prod")
+
+
+def line(*slopes):
+    x = np.random.default_rng(len(slopes)).normal(size=200)
+    return {"x": x, "y": np.repeat(slopes, 200 // len(slopes)) * x + np.sin(np.arange(200))}
+
+
+def promoted_after_somebody_deleted_the_alias(caller):
+    # The retraining waits for its dataset, which takes far longer to read than the alias takes to delete.
+    ok(caller.train(line(1), name="contested", cv="none"))
+    later = "x,y\n" + "".join(f"{row / 10**5},{row / 10**4 + row % 7 / 10}\n" for row in range(10**5))
+    dataset = ok(caller.upload(later, wait=0))["id"]
+    queued = ok(caller.post("/models/contested/retrain?wait=0", dataset=dataset, promote="prod"))
+    caller.service.http.delete("/aliases/contested/prod")
+    return caller.get(f"/models/{queued['id']}?wait=100")
+
+
 PROVOCATIONS = {
     # Files
     "title_skipped": lambda caller: caller.upload("Sales in March\n\n" + HEADER + ROWS),
@@ -134,6 +155,9 @@ PROVOCATIONS = {
     "cv_optimistic": lambda caller: caller.train(features=FEATURES, penalty="lasso", cv={"nested": False}),
     "pooled_auc_biased": lambda caller: caller.train(with_classes(12, 12), cv="loo"),
     "test_set_reused": scored_twice_on_the_same_test_rows,
+    "not_tested": lambda caller: retrained(caller, "untested", {"x": [0.5, 1], "y": [0.5, 1.5]}),
+    "worse_than_champion": lambda caller: retrained(caller, "worse", line(-5, 1)),
+    "alias_moved": promoted_after_somebody_deleted_the_alias,
     # Predictions
     "imputed": lambda caller: caller.predict(a=None),
     "unseen_level": lambda caller: caller.predict(colour="pink"),

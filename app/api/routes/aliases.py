@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import Path
+from fastapi import Path, Request
 from pydantic import BaseModel, Field
 
 from app.api.long_work import Page, PageQuery
@@ -21,6 +21,7 @@ AliasName = Annotated[str, Path(pattern=NAME_PATTERN, max_length=100, descriptio
 
 class AliasTarget(Strict):
     model: str = Field(description="A ready model of this name: its id, `name:3` or `name@alias`.")
+    reason: str | None = Field(None, max_length=1000, description="For the alias's history.")
 
 
 class Alias(BaseModel):
@@ -32,10 +33,20 @@ class Alias(BaseModel):
     created_at: datetime
 
 
+class AliasMove(BaseModel):
+    id: str
+    created_at: datetime = Field(description="When it moved.")
+    model: str | None = Field(description="Where it moved to. Null if it was deleted.")
+    version: int | None
+    key: str | None = Field(description="The caller's key: its id, `configured` for BETAHAT_API_KEY, or `local`.")
+    key_name: str | None
+    reason: str | None
+
+
 @router.put("/aliases/{name}/{alias}", summary="Point an alias at a model", response_model=Alias)
-def put_alias(context: AppContext, name: ModelName, alias: AliasName, target: AliasTarget) -> Json:
+def put_alias(request: Request, context: AppContext, name: ModelName, alias: AliasName, target: AliasTarget) -> Json:
     """Creates the alias or moves it. This process follows at once, and every other within a second."""
-    return Json(aliases.point(context, name, alias, target.model))
+    return Json(aliases.point(context, name, alias, target.model, request.scope["caller"], target.reason))
 
 
 @router.get("/aliases", summary="List aliases", response_model=Page[Alias])
@@ -48,7 +59,13 @@ def get_alias(context: AppContext, name: ModelName, alias: AliasName) -> Json:
     return Json(aliases.show(context, name, alias))
 
 
+@router.get("/aliases/{name}/{alias}/history", summary="List an alias's moves", response_model=Page[AliasMove])
+def get_alias_history(context: AppContext, name: ModelName, alias: AliasName, paging: PageQuery) -> Json:
+    """The newest first. To go back, point the alias at an earlier move's `model`."""
+    return Json(aliases.history(context, name, alias, paging))
+
+
 @router.delete("/aliases/{name}/{alias}", summary="Delete an alias", status_code=204)
-def delete_alias(context: AppContext, name: ModelName, alias: AliasName) -> None:
-    """The model stays."""
-    aliases.delete(context, name, alias)
+def delete_alias(request: Request, context: AppContext, name: ModelName, alias: AliasName) -> None:
+    """The model stays, and so does the alias's history."""
+    aliases.delete(context, name, alias, request.scope["caller"])

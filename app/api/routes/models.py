@@ -31,6 +31,7 @@ from app.spec.results import (
     PathReport,
     Variance,
 )
+from app.spec.retraining import Challenge
 from app.spec.training import LossName, ModelType, Task
 
 router = new_router("Models")
@@ -44,6 +45,7 @@ class ModelSummary(Work):
     dataset: str | None
     target: str | None = Field(description="As it was asked for.")
     warnings: list[Notice]
+    challenge: Challenge | None = Field(None, description="How a retrained version did against the champion.")
     task: Task | None = None
     kind: ModelType | None = Field(None, description="Of the model that is served, which a grid may have chosen.")
     classes: list[Label] | None = None

@@ -11,7 +11,7 @@ from app.compute.arrays import Floats, Ints
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.ranking import MANY_OF_A_CLASS
 from app.compute.metrics.scores import Scores
-from app.compute.metrics.summary import MetricOptions, auc_with_influence, measure, row_losses
+from app.compute.metrics.summary import MetricOptions, auc_with_influence, measure, row_losses, tunable
 
 Method = Literal["delong", "paired_t", "bootstrap"]
 
@@ -37,6 +37,12 @@ class Difference:
     ci: tuple[float, float]
     p_value: float
     method: Method
+    winner: int | None
+    """0 or 1, for the one that is better beyond chance."""
+
+    @property
+    def defined(self) -> bool:
+        return all(map(math.isfinite, self.ci))
 
 
 @np.errstate(all="ignore")
@@ -61,7 +67,12 @@ def compare(
     margin = float(stdtrit(df, (1 + confidence) / 2)) * std_error
     statistic = 0 if difference == 0 and std_error == 0 else np.divide(difference, std_error)
     p_value = float(2 * stdtr(df, -abs(statistic)))
-    return Difference(values, difference, std_error, (difference - margin, difference + margin), p_value, method)
+    winner = None
+    if abs(difference) > margin:
+        higher_is_better = tunable(first.options.n_classes)[metric]
+        winner = 0 if (difference > 0) == higher_is_better else 1
+    ci = difference - margin, difference + margin
+    return Difference(values, difference, std_error, ci, p_value, method, winner)
 
 
 def _method(metric: str, options: MetricOptions) -> Method:

@@ -1,6 +1,5 @@
 """Which of two models does better on the rows that both have scored."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.comparison import Contender, compare
 from app.compute.metrics.scores import Scores
-from app.compute.metrics.summary import MetricOptions, plain, tunable
+from app.compute.metrics.summary import MetricOptions, plain
 from app.errors import Invalid, Notice
 from app.services.context import Context, table_limits
 from app.services.datasets import datasets
@@ -57,7 +56,7 @@ class _Question:
 def prepare_comparison(context: Context, request: CompareRequest, scratch: Path) -> Callable[[], Comparison]:
     """Checks the request, and gives the call that answers it. That needs no database, and can be pickled."""
     first, second = (ScoredModel(context, ref) for ref in request.models)
-    metric, options, warnings = shared_metric(request.metric, first, second)
+    metric, options, warnings = shared_metric(request.metric, first.report, second.report)
     if request.dataset is not None and request.on is not None:
         raise Invalid("option_not_applicable", "`on` and `dataset` both name the rows. Give one of them.", field="on")
     given = (
@@ -92,11 +91,7 @@ def _answer(question: _Question, storage: Storage) -> Comparison:
     contenders = Contender(a, first.options), Contender(b, second.options)
     groups = _groups(question, a.rows, storage)
     result = compare(question.metric, *contenders, question.confidence, groups)
-    defined = all(map(math.isfinite, result.ci))
-    better = None
-    if defined and not on_train and not result.ci[0] <= 0 <= result.ci[1]:
-        higher_is_better = tunable(first.options.n_classes)[question.metric]
-        better = first.subject.id if (result.difference > 0) == higher_is_better else second.subject.id
+    better = None if on_train or result.winner is None else question.sides[result.winner].subject.id
     # How well a model extrapolates is part of what is compared.
     of_rows = {(each.code, each.column): each for each in [*of_second, *of_first] if each.code != "extrapolation"}
     return Comparison(
@@ -108,8 +103,8 @@ def _answer(question: _Question, storage: Storage) -> Comparison:
         values=plain(list(result.values)),
         difference=plain(result.difference),
         std_error=plain(result.std_error),
-        ci=result.ci if defined else None,
-        p_value=result.p_value if defined else None,
+        ci=result.ci if result.defined else None,
+        p_value=result.p_value if result.defined else None,
         method=result.method,
         better=better,
         warnings=[*_seen_notices(seen, unchecked), *_one_group(groups), *question.warnings, *of_rows.values()],

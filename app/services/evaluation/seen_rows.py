@@ -6,10 +6,11 @@ import numpy as np
 
 from app.analyses.row_matching import UNMATCHED, Fingerprints, fingerprints, match_rows
 from app.compute.arrays import Bools
-from app.compute.metrics.scores import Scores
+from app.compute.metrics.scores import Scores, pool
 from app.scoring.model import Model
 from app.services.datasets.datasets import ReadyDataset
 from app.services.evaluation.stored_model import Storage, StoredModel
+from app.services.models.scores import read_scores
 from app.services.predictions.inputs import StoredDataset
 
 _DISTINCT_SHARE = 0.98
@@ -23,15 +24,37 @@ def with_seen(subject: StoredModel, scores: Scores, dataset: ReadyDataset | None
     """
     if (train := subject.train_scores(storage)) is None:
         return scores
-    train = train.weighted_rows()
+    return replace(scores, seen=_among(train.weighted_rows(), subject, scores, dataset, storage))
+
+
+def in_its_dataset(subject: StoredModel, scores: Scores, dataset: ReadyDataset, storage: Storage) -> Bools | None:
+    """Which of the scored rows the model was fitted to or held out, where that can be known."""
+    sets = ("train",) if subject.report.fit.refitted else ("train", "validation", "test")
+    own = [read_scores(storage.files, subject.scores[on]) for on in sets if on in subject.scores]
+    return _among(pool(own), subject, scores, dataset, storage) if own else None
+
+
+def copies_of(chosen: Bools, model: Model, rows: StoredDataset) -> Bools:
+    """The other rows of a dataset that are the chosen ones over again."""
+    every = _of_dataset(model, rows)
+    originals, others = (replace(every, hashes=every.hashes[mask]) for mask in (chosen, ~chosen))
+    copies = np.zeros_like(chosen)
+    copies[~chosen] = match_rows(originals, others) != UNMATCHED
+    return copies
+
+
+def _among(
+    own: Scores, subject: StoredModel, scores: Scores, dataset: ReadyDataset | None, storage: Storage
+) -> Bools | None:
+    """`own` are of rows of the model's own dataset."""
     if subject.training is None or dataset is None:
-        return replace(scores, seen=_by_scores(train, scores))
+        return _by_scores(own, scores)
     rows = scores.rows
     if dataset.id != subject.training.id:
         # Held-out rows take part in the matching, so that none is taken for a training row that it equals.
         old, new = (_of_dataset(subject.model, storage.rows(each)) for each in (subject.training, dataset))
         rows = match_rows(old, new)[rows]
-    return replace(scores, seen=np.isin(rows, train.rows))
+    return np.isin(rows, own.rows)
 
 
 def _of_dataset(model: Model, rows: StoredDataset) -> Fingerprints:

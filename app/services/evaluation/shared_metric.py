@@ -8,49 +8,48 @@ from typing import Any
 
 from app.compute.metrics.summary import MetricOptions, tunable
 from app.errors import Invalid, Notice, suggest
-from app.services.evaluation.scored_model import ScoredModel
+from app.spec.results import ModelReport
 from app.training.plan.grid import winning_spec
+from app.training.plan.metric import reported_options
 
 _PARAMETERS = {"huber": "delta", "quantile": "quantile", "focal": "gamma", "deviance": "deviance_power"}
 
 
-def shared_metric(name: str | None, first: ScoredModel, second: ScoredModel) -> tuple[str, MetricOptions, list[Notice]]:
+def shared_metric(name: str | None, first: ModelReport, second: ModelReport) -> tuple[str, MetricOptions, list[Notice]]:
     options, differing = _shared_options(first, second)
     metric = _metric(name, options)
     return metric, options, list(_parameters_differ(metric, differing, options))
 
 
-def _shared_options(first: ScoredModel, second: ScoredModel) -> tuple[MetricOptions, list[str]]:
+def _shared_options(first: ModelReport, second: ModelReport) -> tuple[MetricOptions, list[str]]:
     """Losses are comparable only at one delta, quantile or power. Also gives those on which the models differ."""
-    if first.report.classes != second.report.classes:
-        a, b = (
-            "a number" if one.report.classes is None else f"the classes {one.report.classes[:10]}"
-            for one in (first, second)
-        )
+    if first.classes != second.classes:
+        a, b = ("a number" if one.classes is None else f"the classes {one.classes[:10]}" for one in (first, second))
         detail = f"The first model predicts {a} and the second {b}. They need the same target and positive class."
         raise Invalid("rows_differ", detail, field="models")
+    of_first, of_second = reported_options(first), reported_options(second)
     shared: dict[str, Any] = {}
     differing = []
     for name in _PARAMETERS.values():
         default = getattr(MetricOptions, name)
         # A model that has no such loss, and gives no value, has no say.
         values = {
-            getattr(one.options, name)
-            for one in (first, second)
-            if getattr(one.options, name) != default or name in _own_parameters(one)
+            getattr(options, name)
+            for report, options in ((first, of_first), (second, of_second))
+            if getattr(options, name) != default or name in _own_parameters(report)
         }
         shared[name] = statistics.fmean(values) if values else default
         if len(values) > 1:
             differing.append(name)
     # No deviance lies midway between the binomial's and a negative binomial's, and Poisson's suits them all.
-    if (first.options.theta, first.options.binomial) != (second.options.theta, second.options.binomial):
+    if (of_first.theta, of_first.binomial) != (of_second.theta, of_second.binomial):
         shared |= {"theta": math.inf, "binomial": False}
         differing.append("theta")
-    return replace(first.options, frequency=first.options.frequency and second.options.frequency, **shared), differing
+    return replace(of_first, frequency=of_first.frequency and of_second.frequency, **shared), differing
 
 
-def _own_parameters(model: ScoredModel) -> Collection[str]:
-    loss = winning_spec(model.report).loss
+def _own_parameters(report: ModelReport) -> Collection[str]:
+    loss = winning_spec(report).loss
     return loss.metric_parameters() if loss else ()
 
 

@@ -1,10 +1,11 @@
 """The JSON documents in a ready model's row."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import orjson
 
-from app.errors import NotFound
+from app.errors import NotFound, Notice, warnings_first
 from app.jobs.kinds import RowValues
 from app.scoring.model import Model
 from app.services import records
@@ -31,6 +32,12 @@ def stored_columns(model: Model, report: ModelReport) -> RowValues:
         "summary": report.model_dump_json(include=_SUMMARY),
         "warnings": orjson.dumps([warning.model_dump() for warning in report.warnings]).decode(),
     }
+
+
+def with_warnings(columns: RowValues, notices: Iterable[Notice]) -> RowValues:
+    own = [Notice(**fields) for fields in orjson.loads(columns["warnings"])]
+    warnings = [notice.model_dump() for notice in warnings_first([*own, *notices])]
+    return columns | {"warnings": orjson.dumps(warnings).decode()}
 
 
 def load_report(context: Context, model: ReadyModel) -> ModelReport:

@@ -25,6 +25,8 @@ from app.spec.training import Name
 from app.store.ids import new_id
 from app.store.tables import models
 
+_OF_OTHER_VERSIONS = ("target_changed", "not_tested", "worse_than_champion", "alias_moved", "training_rows_unknown")
+
 
 class ModelExport(Strict):
     format: Literal["betahat-model"]
@@ -68,9 +70,9 @@ def check_import(export: ModelExport, name: str | None, max_terms: int) -> RowVa
             detail = f"The report and the model disagree on the {fact}. Import an export as it was saved."
             raise Invalid("invalid_model", detail, field=f"report.{fact}")
     name = name or export.name
-    # The dataset's id means nothing on this server, and nor does the version before.
+    # The dataset's id means nothing on this server, and nor do the name's other versions.
     spec = report.spec.model_copy(update={"name": name, "dataset": None})
-    warnings = [warning for warning in report.warnings if warning.code != "target_changed"]
+    warnings = [warning for warning in report.warnings if warning.code not in _OF_OTHER_VERSIONS]
     report = report.model_copy(update={"spec": spec, "threshold": model.threshold, "warnings": warnings})
     return {"name": name, "request": spec.model_dump_json(), **documents.stored_columns(model, report)}
 

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 import orjson
 import sqlalchemy as sa
 
-from app.errors import Notice, warnings_first
+from app.errors import Notice
 from app.jobs.kinds import RowValues
+from app.services.models.documents import with_warnings
 from app.store.tables import models
 
 
 def with_history_warnings(connection: sa.Connection, model: str, columns: RowValues) -> RowValues:
     """The model's row exists, and is about to get these `columns`."""
     notices = [*_target_changed(connection, model, columns["report"]), *_reuse(connection, columns.get("test_rows"))]
-    own = [Notice(**fields) for fields in orjson.loads(columns["warnings"])]
-    warnings = [notice.model_dump() for notice in warnings_first([*own, *notices])]
-    return columns | {"warnings": orjson.dumps(warnings).decode()}
+    return with_warnings(columns, notices)
 
 
 def _target_changed(connection: sa.Connection, model: str, report: str) -> Iterator[Notice]:

@@ -68,7 +68,7 @@ def find_ready(context: Context, ref: str) -> ReadyModel:
 
 
 def show(context: Context, model_id: str) -> records.View:
-    row = records.find(context, models, model_id, *_SHOWN, "warnings", "request", "report")
+    row = records.find(context, models, model_id, *_SHOWN, "warnings", "challenge", "request", "report")
     return records.view(
         _fields(row) | {"request": orjson.Fragment(row.request or "null")}, row.report or f'{{"spec":{row.request}}}'
     )
@@ -76,7 +76,7 @@ def show(context: Context, model_id: str) -> records.View:
 
 def list_models(context: Context, paging: records.Paging, **filters: str | None) -> dict[str, Any]:
     given = {column: value for column, value in filters.items() if value is not None}
-    query = records.select(models, *_SHOWN, "warnings", "request", "summary").filter_by(**given)
+    query = records.select(models, *_SHOWN, "warnings", "challenge", "request", "summary").filter_by(**given)
 
     def as_item(row: records.Record) -> orjson.Fragment:
         return orjson.Fragment(records.view(_fields(row), row.summary).json)
@@ -87,7 +87,12 @@ def list_models(context: Context, paging: records.Paging, **filters: str | None)
 def _fields(row: records.Record) -> dict[str, Any]:
     asked = orjson.loads(row.request or "{}")
     target = asked.get("target") or (asked.get("formula") or "").partition("~")[0].strip() or None
-    return {**records.fields(row, *_SHOWN), "target": target, "warnings": orjson.Fragment(row.warnings or "[]")}
+    return {
+        **records.fields(row, *_SHOWN),
+        "target": target,
+        "warnings": orjson.Fragment(row.warnings or "[]"),
+        "challenge": orjson.Fragment(row.challenge or "null"),
+    }
 
 
 def next_version(context: Context, connection: sa.Connection, name: str | None) -> int | None:

@@ -1,5 +1,6 @@
 """Training as long work: checking a spec, queueing it, and storing the model."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -22,7 +23,12 @@ from app.training.plan.review import check_spec
 _MAX_OUTLINE_LENGTH = 2**20
 
 
-def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempotency | None) -> str:
+def submit(
+    context: Context,
+    spec: TrainingSpec,
+    idempotency: lifecycle.Idempotency | None,
+    more_columns: Callable[[sa.Connection], RowValues] = lambda _: {},
+) -> str:
     """A spec whose dataset is still being read, or is very wide, is checked when its job starts."""
     if first := lifecycle.find_repeat(context, idempotency):
         return first
@@ -38,7 +44,8 @@ def submit(context: Context, spec: TrainingSpec, idempotency: lifecycle.Idempote
     columns = {"name": spec.name, "dataset": spec.dataset, "request": spec.model_dump_json(exclude_unset=True)}
 
     def new_row(connection: sa.Connection) -> RowValues:
-        return {"id": new_id("mdl"), "version": next_version(context, connection, spec.name), **columns}
+        version = next_version(context, connection, spec.name)
+        return {"id": new_id("mdl"), "version": version, **columns, **more_columns(connection)}
 
     return lifecycle.submit(context, models, new_row, spec.dataset, idempotency)
 
