@@ -17,6 +17,14 @@ from app.tables.formats.json_rows import without_pandas_forms
 
 _SOURCES = ("rows", "data", "sample", "from")
 APPEND_TO = "A dataset's id, or a name for its newest. The result has its name, its rows and then these."
+_REPLACE = "Once the file is read again, delete the earlier dataset, unless a model or an analysis uses it."
+
+
+class Rereading(ReadOptions):
+    """Options that are left out stay as they were."""
+
+    name: str | None = Field(None, max_length=255, description="The earlier dataset's by default.")
+    replace: bool = Field(False, description=_REPLACE)
 
 
 class DatasetOptions(ReadOptions):
@@ -31,6 +39,7 @@ class DatasetRequest(DatasetOptions):
     data: list[list[Any]] | None = None
     sample: str | None = Field(None, description="One of scikit-learn's bundled tables, such as `breast_cancer`.")
     from_: str | None = Field(None, alias="from", description="A dataset whose kept bytes to read again.")
+    replace: bool = Field(False, description=_REPLACE)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -38,6 +47,8 @@ class DatasetRequest(DatasetOptions):
             raise ValueError("Give exactly one of `rows`, `data` (with `columns`), `sample` and `from`")
         if self.data is not None and self.columns is None:
             raise ValueError("`data` needs `columns`, a name for each value in a row")
+        if self.replace and self.from_ is None:
+            raise ValueError("`replace` goes with `from`")
         return self
 
 
@@ -80,7 +91,7 @@ def _json_object(upload: Upload, sources: Collection[str], *, declared: bool) ->
     return document if declared or document.keys() & sources else None
 
 
-def reading_options(request: DatasetOptions) -> ReadOptions:
+def reading_options(request: ReadOptions) -> ReadOptions:
     given = request.model_fields_set & set(ReadOptions.model_fields)
     if isinstance(request, DatasetRequest) and request.data is not None:
         given.remove("columns")

@@ -50,6 +50,7 @@ class ProblemDetails(BaseModel, title="Problem"):
     detail: str = Field(examples=["There is no column 'prize'. Did you mean 'price'?"])
     errors: list[FieldError] = []
     id: str | None = Field(None, description="The resource whose work failed, if it was kept.")
+    dataset: str | None = Field(None, description="The new reading that a refused training request made.")
 
 
 def problem(error: BetahatError, headers: Mapping[str, str] | None = None, **more: str) -> Json:

@@ -106,7 +106,7 @@ async def _add(context: Context, request: Request, upload: Upload, key: str | No
     if asked and asked.sample is not None:
         add = partial(datasets.add_sample, context, asked.sample)
     elif asked and asked.from_ is not None:
-        add = partial(datasets.add_again, context, asked.from_)
+        add = partial(datasets.add_again, context, asked.from_, replace=asked.replace)
     else:
         add = partial(datasets.add_file, context, file)
     return await run_in_threadpool(add, given.name, options, once, given.append_to)

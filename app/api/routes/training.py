@@ -1,12 +1,15 @@
 """`POST /models`: train on a stored dataset, or upload and train in one call."""
 
 import time
+from functools import partial
 from typing import get_args
 
 from fastapi import Request, Response
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import parse_json, validate
+from app.api.dataset_bodies import Rereading, reading_options
 from app.api.documentation import schema_of
 from app.api.long_work import (
     DEFAULT_WAIT,
@@ -17,10 +20,11 @@ from app.api.long_work import (
     idempotency,
     settle,
 )
+from app.api.responses import problem
 from app.api.routes.models import ModelReply
 from app.api.routing import AppContext, new_router, read_document
 from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
-from app.errors import Invalid
+from app.errors import BetahatError, Invalid
 from app.services import lifecycle
 from app.services.context import Context
 from app.services.datasets import datasets
@@ -29,6 +33,13 @@ from app.services.training import training
 from app.spec.training import ModelChoice, TrainingSpec
 
 router = new_router("Models")
+
+
+class TrainingRequest(TrainingSpec):
+    reading: Rereading | None = Field(
+        None, exclude=True, description="First read the file of `dataset` again with these options, and train on that."
+    )
+
 
 _FORM_FIELDS = {
     "target": "The column to predict.",
@@ -40,7 +51,7 @@ _FORM_FIELDS = {
 _BODY = {
     "required": True,
     "content": {
-        "application/json": {"schema": schema_of(TrainingSpec)},
+        "application/json": {"schema": schema_of(TrainingRequest)},
         "multipart/form-data": {"schema": form_schema(**_FORM_FIELDS)},
     },
 }
@@ -52,12 +63,34 @@ async def create_model(
 ) -> Response:
     """Fits, cross-validates, stores and starts serving. Only `target` and the data are required."""
     if is_multipart(request):
-        model, wait = await _upload_and_submit(request, context, wait, idempotency_key)
-    else:
-        spec = await read_document(request, TrainingSpec)
-        once = idempotency(request, idempotency_key, spec.model_dump())
-        model = await run_in_threadpool(training.submit, context, spec, once)
+        return await _reply(request, context, *await _upload_and_submit(request, context, wait, idempotency_key))
+    spec = await read_document(request, TrainingRequest)
+    if spec.reading and spec.dataset:
+        return await _read_again_and_train(request, context, spec, wait, idempotency_key)
+    once = idempotency(request, idempotency_key, spec.model_dump())
+    return await _reply(request, context, await run_in_threadpool(training.submit, context, spec, once), wait)
+
+
+async def _reply(request: Request, context: Context, model: str, wait: float) -> Response:
     return created(request, await settle(context, registry.show, model, wait), "/models")
+
+
+async def _read_again_and_train(
+    request: Request, context: Context, spec: TrainingRequest, wait: float, key: str | None
+) -> Response:
+    """Both jobs are queued at once, and the model's waits for the dataset's."""
+    reading, earlier = spec.reading, spec.dataset
+    assert reading is not None
+    assert earlier is not None
+    once = idempotency(request, key, spec.model_dump(), reading.model_dump(exclude_unset=True))
+    add = partial(datasets.add_again, context, earlier, replace=reading.replace)
+    dataset = await run_in_threadpool(add, reading.name, reading_options(reading), once and once.of_step("reading"))
+    try:
+        model = await run_in_threadpool(training.submit, context, spec.model_copy(update={"dataset": dataset}), once)
+    except BetahatError as error:
+        # The new reading may be the only one by now, so it stays, and the caller is told of it.
+        return problem(error, dataset=dataset)
+    return await _reply(request, context, model, wait)
 
 
 async def _upload_and_submit(request: Request, context: Context, wait: float, key: str | None) -> tuple[str, float]:

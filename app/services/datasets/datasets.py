@@ -110,8 +110,13 @@ def add_again(
     options: ReadOptions,
     idempotency: Idempotency | None,
     append_to: str | None = None,
+    *,
+    replace: bool = False,
 ) -> str:
     """Reads an earlier dataset's source again, even if that reading failed. Options not given stay as they were."""
+    # A repeat must not look for the earlier dataset, which may have been replaced by now.
+    if first := lifecycle.find_repeat(context, idempotency):
+        return first
     row = records.find(context, datasets, find_id(context, earlier), *_SHOWN, "request", "attempt")
     before = ReadRequest.model_validate_json(row.request)
     if row.append_to and row.status == "ready":
@@ -125,11 +130,12 @@ def add_again(
     if append_to:
         kept = kept.model_copy(update={"types": None, "fold_case": None})
     merged = kept.model_copy(update=options.model_dump(exclude_unset=True))
+    request = ReadRequest(options=merged, replaces=row.id if replace else None)
     dataset = new_id("ds")
     columns = {"id": dataset, "name": row.name, "sha256": row.sha256, "n_bytes": row.n_bytes}
     with lifecycle.staging_files(context, dataset):
         context.files.copy(_source(row, before), source_name(dataset))
-        return submit(context, ReadRequest(options=merged), columns, name, append_to, idempotency)
+        return submit(context, request, columns, name, append_to, idempotency)
 
 
 class _Overtaken(Exception):
@@ -173,7 +179,23 @@ def kind(context: Context) -> JobKind:
         earlier = _earlier_rows(context, row.append_to, request) if row.append_to else None
         return partial(job.run, request, {"sha256": row.sha256, "n_bytes": row.n_bytes}, earlier)
 
-    return JobKind(datasets, "upload", prepare, complete=parts.record)
+    return JobKind(datasets, "upload", prepare, complete=_complete)
+
+
+def _complete(connection: sa.Connection, dataset: str, columns: RowValues) -> RowValues:
+    columns = parts.record(connection, dataset, columns)
+    request = connection.execute(sa.select(datasets.c.request).filter_by(id=dataset)).scalar_one()
+    if earlier := ReadRequest.model_validate_json(request).replaces:
+        _remove_if_unused(connection, earlier)
+    return columns
+
+
+def _remove_if_unused(connection: sa.Connection, dataset: str) -> None:
+    """Its files are left to the periodic clean-up."""
+    _lock(connection, dataset)
+    uses = (jobs.c.needs, tables.models.c.dataset, tables.analyses.c.dataset)
+    if not any(connection.scalar(sa.select(use).where(use == dataset).limit(1)) for use in uses):
+        lifecycle.remove(connection, datasets, dataset)
 
 
 def _earlier_rows(context: Context, dataset: str, request: ReadRequest) -> job.EarlierRows:
@@ -273,9 +295,7 @@ def cancel(context: Context, dataset: str) -> records.View:
 
 def delete(context: Context, dataset: str) -> None:
     with context.database.write() as connection:
-        # Locks the job before the row, in the order that workers do. The row's lock keeps new jobs from needing it.
-        connection.execute(sa.select(jobs.c.id).filter_by(id=dataset).with_for_update())
-        if connection.scalar(sa.select(datasets.c.id).filter_by(id=dataset).with_for_update()) is None:
+        if not _lock(connection, dataset):
             raise records.not_found("dataset", dataset)
         if user := connection.scalar(sa.select(jobs.c.id).filter_by(needs=dataset).limit(1)):
             raise Conflict("in_use", f"{user} is still working on this dataset. Wait for it, or cancel it.")
@@ -284,3 +304,9 @@ def delete(context: Context, dataset: str) -> None:
         if not connection.scalar(sa.select(tables.parts.c.id).filter_by(id=dataset)):
             freed.add(dataset)
     lifecycle.discard_files(context, freed)
+
+
+def _lock(connection: sa.Connection, dataset: str) -> bool:
+    """Keeps new jobs from needing it, and tells whether it exists. The job is locked first, as workers do."""
+    connection.execute(sa.select(jobs.c.id).filter_by(id=dataset).with_for_update())
+    return connection.scalar(sa.select(datasets.c.id).filter_by(id=dataset).with_for_update()) is not None

@@ -21,6 +21,8 @@ class ReadRequest(BaseModel):
     """Whether the dataset keeps the bytes that it was read from."""
     to_newest: bool = False
     """Whether `append_to` was a name, so that the rows do not depend on the append that was queued before them."""
+    replaces: str | None = None
+    """The earlier reading of the same file, which goes once this one is ready."""
 
 
 @dataclass(frozen=True)
