@@ -11,13 +11,15 @@ import numpy as np
 from scipy.special import chdtrc, xlogy
 
 from app.compute.arrays import Floats, Ints
-from app.features.encoding import Variable
+from app.features.encoding import Variable, spell
 from app.features.frame import Column, is_missing
 from app.features.variables import labels_of, numbers_of
 from app.scoring.distributions import MOST_LEVELS, LabelDistribution, NumberDistribution, count_between
 from app.scoring.model import Model
-from app.spec.analysis_results import InputDrift
+from app.spec.analysis_results import InputDrift, ShareChange
 from app.spec.base import Label
+from app.tables.columns.dates import iso_date
+from app.tables.columns.words import as_text
 
 _LARGE_SHIFT = 0.25
 _FALSE_ALARMS = 0.01
@@ -29,7 +31,8 @@ _DEALS = 500
 
 
 class NumberTally:
-    def __init__(self, name: str, training: NumberDistribution) -> None:
+    def __init__(self, name: str, training: NumberDistribution, *, dates: bool = False) -> None:
+        self._written = iso_date if dates else as_text
         self._variable = Variable(column=name)
         self._deciles = np.array(training.deciles)
         self._before = np.array([*training.counts, training.n_missing])
@@ -41,7 +44,22 @@ class NumberTally:
         self._after += [*count_between(self._deciles, known), len(values) - len(known)]
 
     def result(self, alpha: float) -> InputDrift:
-        return _drift(self._variable.column, self._before, self._after, alpha)
+        drift = _drift(self._variable.column, self._before, self._after, alpha)
+        return drift.model_copy(update={"largest_change": self._largest_change()})
+
+    def _largest_change(self) -> ShareChange | None:
+        """At the decile where the two distribution functions are furthest apart, the side that has grown."""
+        before, after = self._before[:-1], self._after[:-1]
+        if not before.any() or not after.any():
+            return None
+        # The first bin ends below the first decile, and each later one at a decile.
+        old, new = (np.cumsum(counts)[:-1] / counts.sum() for counts in (before, after))
+        place = int(np.abs(new - old).argmax())
+        edge = self._written(float(self._deciles[max(place - 1, 0)]))
+        lower, upper = (f"up to {edge}", f"above {edge}") if place else (f"below {edge}", f"from {edge}")
+        if new[place] > old[place]:
+            return ShareChange(values=lower, training_share=old[place], share=new[place])
+        return ShareChange(values=upper, training_share=1 - old[place], share=1 - new[place])
 
 
 class LabelTally:
@@ -84,7 +102,18 @@ class LabelTally:
         after.insert(0, self._n_rows - sum(after))
         drift = _drift(self._variable.column, np.array(before), np.array(after), alpha)
         new_levels = [level for level, _ in self._new.most_common(MOST_LEVELS)]
-        return drift.model_copy(update={"new_levels": new_levels, "new_level_rate": new_rate})
+        found = {"new_levels": new_levels, "new_level_rate": new_rate, "largest_change": self._largest_change()}
+        return drift.model_copy(update=found)
+
+    def _largest_change(self) -> ShareChange | None:
+        n_before, n_after = sum(self._training.counts), self._n_rows - self._n_missing
+        if not n_after:
+            return None
+        changes = (
+            ShareChange(values=spell(level), training_share=count / n_before, share=self._counts[level] / n_after)
+            for level, count in self._common.items()
+        )
+        return max(changes, key=lambda change: abs(change.share - change.training_share), default=None)
 
 
 Tally = NumberTally | LabelTally
@@ -94,10 +123,11 @@ def tallies(model: Model) -> dict[str, Tally]:
     """An empty one for each input of a model that has its distributions."""
     known = {label.name: {*label.levels, *label.pooled} for label in model.encoding.labels}
     found: dict[str, Tally] = {}
+    dates = {column.name for column in model.inputs if column.type == "datetime"}
     for name in (column.name for column in model.inputs):
         training = model.distributions[name]
         if isinstance(training, NumberDistribution):
-            found[name] = NumberTally(name, training)
+            found[name] = NumberTally(name, training, dates=name in dates)
         else:
             found[name] = LabelTally(name, training, known.get(name))
     return found

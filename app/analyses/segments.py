@@ -43,6 +43,11 @@ def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool)
     return found
 
 
+def overall(scores: Scores, options: MetricOptions) -> Segment:
+    (whole,) = segments(scores, np.zeros(len(scores.rows)), options, dates=False)
+    return whole.model_copy(update={"segment": None, "positive_ratio": None, "positive_ratio_ci": None})
+
+
 def _grouped(values: Floats, *, dates: bool) -> Labels:
     """By value, or of many values by decile."""
     labels = labels_of(Variable(column=""), values)

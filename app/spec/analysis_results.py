@@ -9,7 +9,11 @@ from app.spec.base import Label
 from app.spec.results import Metrics, Result
 
 
-class NewEvaluation(Result):
+class OfOtherRows(Result):
+    dataset_name: str | None = Field(None, description="It is kept here, since the dataset may be deleted.")
+
+
+class NewEvaluation(OfOtherRows):
     type: Literal["evaluation"] = "evaluation"
     metrics: Metrics
     baseline: Metrics | None = Field(description="The model's baseline on these rows; null where it was not kept.")
@@ -69,19 +73,28 @@ class PermutationImportance(Result):
     inputs: list[InputImportance] = Field(description="The most important first.")
 
 
+class ShareChange(Result):
+    """The shares are of the rows that have a value."""
+
+    values: str = Field(description="A level, or a range such as `above 45`.")
+    training_share: float
+    share: float
+
+
 class InputDrift(Result):
     name: str
     psi: float | None = Field(
         description="The population stability index. Above 0.25 is commonly called a large shift."
     )
     shifted: bool | None = Field(None, description="Whether the shift is large, and beyond chance for this many rows.")
+    largest_change: ShareChange | None = Field(None, description="The level or range whose share has moved most.")
     training_missing_rate: float
     missing_rate: float
     new_levels: list[Label] = Field([], description="The commonest 100 of those that no training row had.")
     new_level_rate: float = 0
 
 
-class Drift(Result):
+class Drift(OfOtherRows):
     type: Literal["drift"] = "drift"
     n_rows: int
     inputs: list[InputDrift]
@@ -132,6 +145,7 @@ class Segments(Result):
     by: str
     on: str
     items: list[Segment]
+    overall: Segment | None = Field(None, description="All the rows together. Its `segment` is null.")
 
 
 DrawableResult = (

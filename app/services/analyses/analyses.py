@@ -51,7 +51,8 @@ def kind(context: Context) -> JobKind:
         datasets.raise_if_failed(context, row.dataset)
         request = _REQUEST.validate_json(row.request)
         subject = _subject(context, registry.find_ready(context, row.model), request)
-        return partial(job.run, request, subject, datasets.find_ready(context, row.dataset))
+        dataset = datasets.find_ready(context, row.dataset)
+        return partial(job.run, request, subject, dataset, datasets.name_of(context, row.dataset))
 
     return JobKind(analyses, "training", prepare)
 

@@ -8,7 +8,7 @@ import numpy as np
 from app.analyses.drift import drift_of, tallies
 from app.analyses.importance import importances, overfits
 from app.analyses.marginal_effects import marginal_effects
-from app.analyses.segments import segments
+from app.analyses.segments import overall, segments
 from app.analyses.specs import axis_of, holdout_spec, variant_spec
 from app.compute.arrays import Bools, Ints
 from app.compute.metrics.scores import Scores
@@ -49,6 +49,7 @@ from app.spec.analysis_results import (
     Drift,
     MarginalEffects,
     NewEvaluation,
+    OfOtherRows,
     PermutationImportance,
     Segments,
 )
@@ -90,7 +91,9 @@ def _parse_by(request: SegmentsRequest, subject: AnalysedModel) -> Expression:
     return parse(request.by, columns_of(subject.data.profile, subject.report.spec.timezone), "by")
 
 
-def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset, attempt: Attempt) -> RowValues:
+def run(
+    request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset, dataset_name: str | None, attempt: Attempt
+) -> RowValues:
     """`dataset` is the one that the request names, else the model's own."""
     job = _Job(subject, dataset, attempt)
     result: AnalysisResult
@@ -107,6 +110,8 @@ def run(request: AnalysisRequest, subject: AnalysedModel, dataset: ReadyDataset,
             result = job.segments(request)
         case _:
             result = job.refits(request)
+    if isinstance(result, OfOtherRows):
+        result.dataset_name = dataset_name
     return {"result": result.model_dump_json(), "has_scores": isinstance(request, EvaluationRequest)}
 
 
@@ -232,7 +237,8 @@ class _Job:
         with open_rows(self._attempt, self._dataset, streamed=True) as source:
             frame = {name: source.column(name) for name in by.inputs}
         column = compute(by, frame, self._among(scores.rows), "by")[scores.rows]
-        return Segments(by=by.text, on=on, items=segments(scores, column, self._options, dates=by.kind == "date"))
+        items = segments(scores, column, self._options, dates=by.kind == "date")
+        return Segments(by=by.text, on=on, items=items, overall=overall(scores, self._options))
 
     def refits(self, request: Refitting) -> AnalysisResult:
         from app.analyses.bias_variance import bias_variance

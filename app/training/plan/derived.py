@@ -185,9 +185,10 @@ def compute(
     row = int(impossible.argmax())
     others = f", nor in {impossible.sum() - 1:,} more" if impossible.sum() > 1 else ""
     rule = " An exposure must be above 0." if field == "offset" and exposure else ""
+    way_out = "Leave" if rule else "Guard it with if(), or leave"
     detail = (
         f"{expression.text!r} has no finite value in row {row} ({values_at(expression, frame, row)}){others}.{rule} "
-        "Guard it with if(), or leave such rows out with `where`."
+        f"{way_out} such rows out with `where`."
     )
     raise Invalid("invalid_value", detail, field="exposure" if rule else field)
 

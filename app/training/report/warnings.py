@@ -52,7 +52,7 @@ def diagnose(
         *_separation(fitted, classifies=classifies),
         *_convergence(fitted, description),
         *_classes(experiment, fitted),
-        *_wild_rows(experiment.unscored or tuning.contest.experiment.unscored),
+        *_wild_rows(experiment.unscored or tuning.contest.experiment.unscored, fitted.fitter.spec.preprocess.clip),
         *([] if on_counts and not metrics.test else _against_baseline(experiment, fitted, metrics)),
         *_held_out_totals(judged, scores),
         *on_counts,
@@ -172,9 +172,13 @@ def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
     if 0 < share < _IMBALANCED_SHARE * 2 / len(classes):
         rarest = classes[counts.argmin()]
         if len(classes) > 2:
-            advice = "Read that class's own precision and recall, and consider setting `class_weight` to 'balanced'"
+            advice = "Read that class's own precision and recall"
+            if not spec.class_weight:
+                advice += ", and consider setting `class_weight` to 'balanced'"
         elif counts.argmin() == 1:
-            advice = "Read average precision and recall instead, and consider setting `threshold` to 'f1'"
+            advice = "Read average precision and recall instead"
+            if experiment.plan.request.threshold == 0.5:
+                advice += ", and consider setting `threshold` to 'f1'"
         else:
             advice = (
                 f"So do precision, recall and F1, which are those of the common class {classes[1]!r}. "
@@ -238,13 +242,15 @@ def _optimism(tuning: Tuning) -> Iterator[Notice]:
         yield Notice(code="cv_optimistic", severity=severity, message=message)
 
 
-def _wild_rows(rows: tuple[int, ...]) -> Iterator[Notice]:
+def _wild_rows(rows: tuple[int, ...], clip: float | None) -> Iterator[Notice]:
     if rows:
         message = (
             f"The held-out error in {'row' if len(rows) == 1 else 'rows'} {listed(rows)} is so large that it alone "
             "would have decided the tuning, which therefore went by the other rows. It still counts in the scores. "
-            "Look there for a mistyped value. For wild inputs, `preprocess.clip` also helps."
+            "Look there for a mistyped value."
         )
+        if clip is None:
+            message += " For wild inputs, `preprocess.clip` also helps."
         yield Notice(code="wild_row", message=message, rows=list(rows))
 
 
