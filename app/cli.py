@@ -26,6 +26,8 @@ cli = typer.Typer(
 )
 keys_cli = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 cli.add_typer(keys_cli, name="keys")
+logs_cli = typer.Typer(help="Record a model's predictions, and learn from their outcomes.", no_args_is_help=True)
+cli.add_typer(logs_cli, name="logs")
 
 
 def _option(setting: str) -> Any:
@@ -40,6 +42,7 @@ TableFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A 
 ReadingOptions = Annotated[str, typer.Option("--options", help="Reading options, as JSON.")]
 Url = Annotated[str, typer.Option(envvar="BETAHAT_URL", help="The service. Its key is read from BETAHAT_API_KEY.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's whole reply, as JSON.")]
+LogName = Annotated[str, typer.Argument(help="The name of the models whose predictions the log records.")]
 
 
 @cli.command()
@@ -136,6 +139,131 @@ def predict(
     fields |= {"interval": interval, "interval_method": interval_method, "reasons": reasons}
     with _reported():
         terminal.predict(url, file, _reading(options) | fields, as_json=as_json, as_csv=as_csv)
+
+
+@cli.command()
+def append(
+    dataset: Annotated[str, typer.Argument(help="A dataset's id, or a name for its newest.")],
+    file: TableFile,
+    options: ReadingOptions = "{}",
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Add a table's rows to a dataset of a running service, and print the new dataset's id."""
+    from app import terminal
+
+    with _reported():
+        terminal.add_dataset(url, file, _reading(options) | {"append_to": dataset}, as_json=as_json)
+
+
+@cli.command()
+def retrain(
+    model: Annotated[str, typer.Argument(help="A model id, name:3, name@alias or name.")],
+    dataset: Annotated[str | None, typer.Option(help="An id or a name.", show_default="the newest of its own")] = None,
+    promote: Annotated[str | None, typer.Option(help="An alias to move to the new version if that wins.")] = None,
+    promote_if: Annotated[str | None, typer.Option(help="better or not_worse.", show_default="better")] = None,
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model's next version on new rows, and score it against the champion. Ctrl-C cancels the training."""
+    from app import terminal
+
+    with _reported():
+        terminal.retrain(url, model, _given(dataset=dataset, promote=promote, promote_if=promote_if), as_json=as_json)
+
+
+@cli.command()
+def history(
+    alias: Annotated[str, typer.Argument(metavar="NAME@ALIAS", help="Such as churn@prod.")],
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """List an alias's moves, the newest first."""
+    from app import terminal
+
+    name, _, label = alias.partition("@")
+    if not name or not label:
+        raise typer.BadParameter("Give a model's name and its alias, such as churn@prod.")
+    with _reported():
+        terminal.alias_history(url, name, label, as_json=as_json)
+
+
+@logs_cli.command("start")
+def start_log(
+    name: LogName,
+    key: Annotated[str, typer.Option(help="The caller's field that identifies a row.")],
+    time: Annotated[str | None, typer.Option(help="The field that dates a row.", show_default="the clock")] = None,
+    keep_days: Annotated[float | None, typer.Option(help="How long a row is kept.", show_default="400")] = None,
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Start to record what the models of a name predict, or change a log's settings."""
+    from app import terminal
+
+    with _reported():
+        terminal.start_log(url, name, _given(key=key, time=time, keep_days=keep_days), as_json=as_json)
+
+
+@logs_cli.command("list")
+def list_logs(url: Url = LOCAL_URL, as_json: AsJson = False) -> None:
+    """List each log's settings and counts."""
+    from app import terminal
+
+    with _reported():
+        terminal.list_logs(url, as_json=as_json)
+
+
+@logs_cli.command("outcomes")
+def post_outcomes(
+    name: LogName, file: TableFile, options: ReadingOptions = "{}", url: Url = LOCAL_URL, as_json: AsJson = False
+) -> None:
+    """Label predictions from a table of keys and targets."""
+    from app import terminal
+
+    with _reported():
+        terminal.post_outcomes(url, name, file, _reading(options), as_json=as_json)
+
+
+@logs_cli.command("performance")
+def show_performance(
+    name: LogName,
+    by: Annotated[str | None, typer.Option(help="day, week or month.")] = None,
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Show how each version did in each period."""
+    from app import terminal
+
+    with _reported():
+        terminal.performance(url, name, _given(by=by), as_json=as_json)
+
+
+@logs_cli.command("dataset")
+def dataset_from_log(
+    name: LogName,
+    append_to: Annotated[str | None, typer.Option(help="A dataset to add the new rows to: an id or a name.")] = None,
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Store the labelled rows as a dataset, and print its id."""
+    from app import terminal
+
+    with _reported():
+        terminal.add_dataset(url, None, _given(log=name, append_to=append_to), as_json=as_json)
+
+
+@logs_cli.command("delete")
+def delete_log(name: LogName, url: Url = LOCAL_URL) -> None:
+    """Stop recording, and delete the log's rows and outcomes."""
+    from app import terminal
+
+    with _reported():
+        terminal.delete_log(url, name)
+
+
+def _given(**fields: object) -> dict[str, Any]:
+    """The service has the defaults of the rest."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _reading(options: str) -> dict[str, Any]:

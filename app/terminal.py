@@ -1,4 +1,4 @@
-"""`betahat train` and `betahat predict`: the Python client's results on standard output."""
+"""The commands that call a running service: the Python client's results on standard output."""
 
 import json
 import os
@@ -6,10 +6,21 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
+from urllib.parse import quote
 
 from betahat import Client
-from betahat.display import Block, as_text, printable
-from betahat.summary import of_model, of_predictions, of_warnings, ref_of
+from betahat.display import Block, Line, as_text, printable
+from betahat.logs import log_path
+from betahat.summary import (
+    of_logs,
+    of_model,
+    of_moves,
+    of_outcomes,
+    of_performance,
+    of_predictions,
+    of_warnings,
+    ref_of,
+)
 from betahat.values import JsonObject
 
 
@@ -40,6 +51,68 @@ def predict(url: str, file: Path, fields: JsonObject, *, as_json: bool, as_csv: 
         print(json.dumps(reply.json()))
     else:
         _show(of_predictions(reply.json()), sys.stdout)
+
+
+def add_dataset(url: str, file: Path | None, fields: JsonObject, *, as_json: bool) -> None:
+    """From a file, or without one from the log that `fields` name. Only the id goes to standard output."""
+    with Client(url) as client:
+        if file:
+            started = client.transport.upload("/datasets", file, fields, params={"wait": 0})
+            dataset = client.transport.follow("datasets", started.json())
+        else:
+            dataset = client.transport.create("/datasets", "datasets", fields)
+    print(json.dumps(dataset) if as_json else dataset["id"])
+    if not as_json:
+        _show([Line(f"The dataset has {dataset['n_rows']:,} rows."), *of_warnings(dataset["warnings"])], sys.stderr)
+
+
+def retrain(url: str, ref: str, fields: JsonObject, *, as_json: bool) -> None:
+    with Client(url) as client:
+        model = client.transport.create(f"/models/{quote(ref, safe='')}/retrain", "models", fields)
+    _reply(model, of_model(model), as_json=as_json)
+
+
+def alias_history(url: str, name: str, alias: str, *, as_json: bool) -> None:
+    with Client(url) as client:
+        moves = client.alias_history(name, alias)
+    _reply({"items": moves}, of_moves(moves), as_json=as_json)
+
+
+def start_log(url: str, name: str, settings: JsonObject, *, as_json: bool) -> None:
+    with Client(url) as client:
+        log = client.start_log(name, **settings).json
+    _reply(log, of_logs([log]), as_json=as_json)
+
+
+def list_logs(url: str, *, as_json: bool) -> None:
+    with Client(url) as client:
+        logs = [log.json for log in client.logs()]
+    _reply({"items": logs}, of_logs(logs), as_json=as_json)
+
+
+def delete_log(url: str, name: str) -> None:
+    with Client(url) as client:
+        client.log(name).delete()
+    print(f"Deleted the log {printable(name)}.")
+
+
+def post_outcomes(url: str, name: str, file: Path, options: JsonObject, *, as_json: bool) -> None:
+    with Client(url) as client:
+        posted = client.transport.upload(f"{log_path(name)}/outcomes", file, options).json()
+    _reply(posted, of_outcomes(posted), as_json=as_json)
+
+
+def performance(url: str, name: str, query: JsonObject, *, as_json: bool) -> None:
+    with Client(url) as client:
+        reply = client.get(f"{log_path(name)}/performance", **query)
+    _reply(reply, of_performance(reply), as_json=as_json)
+
+
+def _reply(reply: JsonObject, summary: Iterable[Block], *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(reply))
+    else:
+        _show(summary, sys.stdout)
 
 
 def _show(blocks: Iterable[Block], stream: TextIO) -> None:

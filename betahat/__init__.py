@@ -2,5 +2,6 @@
 
 from betahat.client import Client, Model
 from betahat.errors import BetahatNote, BetahatWarning, ServiceError
+from betahat.logs import Log, Performance
 
-__all__ = ["BetahatNote", "BetahatWarning", "Client", "Model", "ServiceError"]
+__all__ = ["BetahatNote", "BetahatWarning", "Client", "Log", "Model", "Performance", "ServiceError"]

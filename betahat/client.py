@@ -1,16 +1,15 @@
 """Train, predict and read a model from Python."""
 
-import os
 import re
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 from betahat import display, frames, summary, uploads
 from betahat.errors import warn_of
-from betahat.tables import Categories, Table
+from betahat.logs import Log, log_path
+from betahat.tables import Categories
 from betahat.transport import RETRY_SECONDS, Transport
 from betahat.values import JsonObject, plain, with_column_names, with_nulls
 
@@ -51,12 +50,20 @@ class Client:
         warn_of(dataset["warnings"])
         return dataset["id"]
 
+    def append(self, dataset: str, data: Data, **options: Any) -> str:
+        """The id of a new dataset, with the rows of `dataset` (an id, or a name for its newest) and then these."""
+        file, _ = uploads.as_upload(data)
+        started = self.transport.upload("/datasets", file, options | {"append_to": dataset}, params={"wait": 0})
+        grown = self.transport.follow("datasets", started.json())
+        self._categories[grown["id"]] = self._categories.get(grown["append_to"], {})
+        warn_of(grown["warnings"])
+        return grown["id"]
+
     def train(self, data: Data, target: Any = None, *, options: JsonObject | None = None, **spec: Any) -> "Model":
         """Waits for the model. Keywords are the spec's fields, and `options` say how to read a file."""
         spec = with_column_names(spec if target is None else spec | {"target": target})
         if _is_stored(data, options):
-            started = self.transport.send("POST", "/models", body=spec | {"dataset": data}, params={"wait": 0})
-            model = self.transport.follow("models", started.json())
+            model = self.transport.create("/models", "models", spec | {"dataset": data})
             categories = self._categories.get(data, {})
         else:
             model, categories = self._create("models", data, options or {}, {"spec": spec})
@@ -64,6 +71,26 @@ class Client:
             self._classes[model["id"]] = classes
         warn_of(model["warnings"])
         return Model(self, model, frames.library_of(data))
+
+    def retrain(self, ref: str, **asked: Any) -> "Model":
+        """The next version, trained on new rows. Keywords are those of the route, such as `dataset` and `promote`."""
+        model = self.transport.create(f"/models/{quote(ref, safe='')}/retrain", "models", asked)
+        warn_of(model["warnings"])
+        return Model(self, model, frames.library_of(None))
+
+    def alias_history(self, name: str, alias: str) -> list[JsonObject]:
+        """Each move, the newest first."""
+        return self.transport.every_item(f"/aliases/{quote(name, safe='')}/{quote(alias, safe='')}/history")
+
+    def start_log(self, name: str, key: str, **settings: Any) -> Log:
+        """Records what the models of this name predict. The other settings are `time` and `keep_days`."""
+        return Log(self.transport, self.put(log_path(name), key=key, **settings))
+
+    def log(self, name: str) -> Log:
+        return Log(self.transport, self.get(log_path(name)))
+
+    def logs(self) -> list[Log]:
+        return [Log(self.transport, item) for item in self.transport.every_item("/logs")]
 
     def model(self, ref: str) -> "Model":
         """A stored one, by its id, `name:3`, `name@alias` or `name`."""
@@ -90,7 +117,7 @@ class Client:
         self, collection: str, data: Data, options: JsonObject, fields: JsonObject
     ) -> tuple[JsonObject, dict[str, Categories]]:
         """The dataset or model once it is ready, and the categories of the columns that it was made from."""
-        file, table = _as_file(data)
+        file, table = uploads.as_upload(data)
         categories = table.categories() if table else {}
         fields = uploads.with_types(options, categories) | fields
         started = self.transport.upload(f"/{collection}", file, fields, params={"wait": 0})
@@ -102,7 +129,7 @@ class Client:
         if _is_stored(data, options):
             reply = self.transport.send("POST", "/predict", body=asked | {"dataset": data}).json()
         else:
-            file, table = _as_file(data)
+            file, table = uploads.as_upload(data)
             if table and table.name_as_column and self._input_names(ref) == [table.name_as_column]:
                 raise TypeError(
                     "This Series could be one row or the model's one input. Give a frame, "
@@ -162,13 +189,6 @@ class Model:
 
     def _repr_html_(self) -> str:
         return display.as_html(summary.of_model(self.json))
-
-
-def _as_file(data: Data) -> tuple[Path | bytes, Table | None]:
-    if isinstance(data, str | os.PathLike):
-        return Path(data).expanduser(), None
-    table = Table(data)
-    return uploads.as_file(table), table
 
 
 def _is_stored(data: Data, options: JsonObject | None) -> bool:

@@ -22,6 +22,7 @@ _SHOWN_METRICS = {
     "classification": ("n", "auc", "accuracy", "precision", "recall", "f1", "log_loss"),
     "regression": ("n", "r2", "rmse", "mae"),
 }
+_LIVE_METRICS = ("log_loss", "auc", "accuracy", "rmse", "mae", "r2")
 
 
 def of_model(model: JsonObject) -> Iterator[Block]:
@@ -42,9 +43,23 @@ def of_model(model: JsonObject) -> Iterator[Block]:
         yield _table(["Strongest effects"], ["Importance", "Degrees of freedom"], rows_shown)
     if variances := model.get("variances"):
         yield _table(["Spread of the levels"], ["Standard deviation"], ([one["term"], one["std"]] for one in variances))
+    if challenge := model.get("challenge"):
+        yield from _challenge(challenge, model["id"])
     if model["warnings"]:
         yield Line("")
         yield from of_warnings(model["warnings"])
+
+
+def _challenge(challenge: JsonObject, challenger: str) -> Iterator[Block]:
+    yield Line("")
+    if challenge["n"]:
+        champion, own = map(_cell, challenge["values"])
+        verdicts = {challenger: "better", challenge["champion"]: "worse", None: "no different"}
+        yield Line(
+            f"On the latest {challenge['n']:,} rows, {challenge['metric']} is {own} against {champion} for "
+            f"{challenge['champion']}: {verdicts[challenge['better']]} beyond chance."
+        )
+    yield Line("It was promoted." if challenge["promoted"] else "It was not promoted.", "title")
 
 
 def _coefficients(coefficients: list[JsonObject]) -> Iterator[Block]:
@@ -92,6 +107,52 @@ def of_predictions(reply: JsonObject) -> Iterator[Block]:
     yield from of_warnings(reply["warnings"])
     if len(shown) < len(predictions):
         yield Line(f"These are the first {len(shown)} rows. --csv or --json gives them all.", "quiet")
+
+
+def of_logs(logs: Iterable[JsonObject]) -> Iterator[Block]:
+    words = {"name": "Log", "key": "Key", "time": "Time"}
+    figures = {"keep_days": "Days kept", "n_rows": "Rows", "n_labelled": "Labelled", "n_dropped": "Dropped"}
+    yield _table(words.values(), figures.values(), ([log[field] for field in words | figures] for log in logs))
+
+
+def of_outcomes(posted: JsonObject) -> Iterator[Block]:
+    yield Line(f"Matched {posted['n_matched']:,} outcomes to their predictions", "title")
+    if posted["n_unmatched"]:
+        keys = ", ".join(map(_label, posted["unmatched"][:_SHOWN_ROWS]))
+        yield Line(f"{posted['n_unmatched']:,} matched no prediction, and were not kept. Their keys include {keys}.")
+    yield from of_warnings(posted["warnings"])
+
+
+def of_performance(reply: JsonObject) -> Iterator[Block]:
+    items = reply["items"]
+    metrics = [item["metrics"] or {} for item in items]
+    names = [name for name in _LIVE_METRICS if any(own.get(name) is not None for own in metrics)]
+    figures = {"version": "Version", "n": "Rows", "n_labelled": "Labelled"}
+    # Beyond two classes there is a mean for each.
+    if not any(isinstance(item["mean_predicted"], list) for item in items):
+        figures |= {"mean_predicted": "Mean predicted", "mean_actual": "Mean actual"}
+    rows = (
+        [item["period"], *(item[field] for field in figures), *map(own.get, names)]
+        for item, own in zip(items, metrics, strict=True)
+    )
+    yield _table(["Period"], [*figures.values(), *names], rows)
+    if reply["warnings"]:
+        yield Line("")
+        yield from of_warnings(reply["warnings"])
+
+
+def of_moves(moves: Iterable[JsonObject]) -> Iterator[Block]:
+    rows = (
+        [
+            move["created_at"][:19],
+            _label(move["version"]),
+            move["model"],
+            move["key_name"] or move["key"],
+            move["reason"],
+        ]
+        for move in moves
+    )
+    yield _table(["Time (UTC)", "Version", "Model", "Key", "Reason"], [], rows)
 
 
 def of_warnings(notices: list[JsonObject]) -> Iterator[Block]:

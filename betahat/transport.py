@@ -81,6 +81,19 @@ class Transport:
             retries = None if body.seekable() else Retries(0, waiting=False)
             return self.send("POST", path, retries=retries, data=form, files={"file": (name, body)}, **request)
 
+    def create(self, path: str, collection: str, body: JsonObject) -> JsonObject:
+        """Starts work on a resource of the `collection`, and gives it once it is ready."""
+        return self.follow(collection, self.send("POST", path, body=body, params={"wait": 0}).json())
+
+    def every_item(self, path: str) -> list[JsonObject]:
+        """Of all a list's pages."""
+        page = self.send("GET", path).json()
+        items: list[JsonObject] = page["items"]
+        while page["next_cursor"]:
+            page = self.send("GET", path, params={"cursor": page["next_cursor"]}).json()
+            items += page["items"]
+        return items
+
     def follow(self, collection: str, work: JsonObject, *, cancels: bool = True) -> JsonObject:
         """The resource once it is ready. An interrupt `cancels` it."""
         path = f"/{collection}/{work['id']}"

@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 from betahat.errors import warn_of
 from betahat.tables import Categories, Column, Table, cells_of, is_typed
@@ -10,6 +13,14 @@ from betahat.values import JsonObject, labels_of, package_of, plain
 
 _MOST_ORDERED_LEVELS = 10_000
 """The service takes no longer list."""
+
+
+def as_upload(data: Any) -> tuple[Path | bytes, Table | None]:
+    """A path as it is, or else a table and its file."""
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser(), None
+    table = Table(data)
+    return as_file(table), table
 
 
 def as_file(table: Table) -> bytes:

@@ -114,6 +114,7 @@ PROVOCATIONS = {
     "duplicate_column": lambda caller: caller.upload("item,price,price\n" + ROWS),
     "other_sheets": lambda caller: caller.upload(workbook(first=SHEET, second=SHEET)),
     "nested_column": lambda caller: caller.upload(parquet(x=[1, 2], tags=[["a"], ["b", "c"]])),
+    "appended_twice": lambda caller: caller.upload(ROWS, append_to=ok(caller.upload(ROWS))["id"]),
     "unparsed_values": lambda caller: caller.upload(column(*range(15), "twelve", *range(15))),
     "mixed_column": lambda caller: caller.upload(column(1, 2, "three", 4, "five", 6, 7, 8, "nine", 10)),
     "leading_zeros": lambda caller: caller.upload(column("007", "012", "345")),

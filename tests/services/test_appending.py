@@ -1,7 +1,10 @@
 """Appending to a dataset: how the new rows are read, and what becomes of the parts."""
 
 import hashlib
+import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +19,7 @@ from app.spec.reading import ReadOptions, TableLimits
 from app.tables import grown_profile
 from app.tables.formats import detection
 from tests.service import as_csv
-from tests.services.support import on_sqlite_only, page, refusal, run_jobs, shown, train, upload
+from tests.services.support import on_sqlite_only, open_in, page, refusal, run_jobs, shown, train, upload
 
 NAME = "table.csv"
 
@@ -153,7 +156,8 @@ def test_appended_months_give_the_profile_and_the_model_of_the_glued_file(contex
         assert [column[name] for name in exact] == pytest.approx([expected[name] for name in exact])
         assert column == expected or (is_large and column["name"] != "grade")
     ours, theirs = (shown(registry.show(context, each)) for each in models)
-    assert ours["coefficients"] == [pytest.approx(each, rel=1e-6, abs=1e-9) for each in theirs["coefficients"]]
+    estimates = [{each["term"]: each["estimate"] for each in model["coefficients"]} for model in (ours, theirs)]
+    assert estimates[0] == pytest.approx(estimates[1], rel=1e-8)
     assert ours["metrics"]["cv"]["rmse"] == pytest.approx(theirs["metrics"]["cv"]["rmse"])
     assert ours["inputs"] == theirs["inputs"]
 
@@ -223,3 +227,19 @@ def test_two_versions_deleted_at_once_leave_no_file(new_context):
         list(pool.map(lambda dataset: datasets.delete(context, dataset), versions))
     operations.clean_up(context)
     assert folders(context) == set()
+
+
+@on_sqlite_only
+def test_a_backup_holds_the_parts_of_deleted_versions(context, tmp_path, tmp_path_factory):
+    first = upload(context, "x\n1\n")
+    second = append(context, NAME, "x\n2\n")
+    datasets.delete(context, first)
+    backup = tmp_path_factory.mktemp("backup")
+    with closing(sqlite3.connect(tmp_path / "betahat.sqlite")) as database:
+        database.execute("VACUUM INTO ?", [str(backup / "betahat.sqlite")])
+    append(context, NAME, "x\n3\n")
+    shutil.copytree(tmp_path / "files", backup / "files")
+
+    with open_in(backup, orphan_seconds=0) as restored:
+        operations.clean_up(restored)
+        assert (cells(restored, datasets.find_id(restored, NAME)), folders(restored)) == ([1, 2], {first, second})

@@ -11,7 +11,7 @@ from app.errors import Invalid, Notice
 from app.jobs.kinds import Attempt, JobFunction, JobKind, RowValues
 from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets import datasets, parts
+from app.services.datasets import datasets, names, parts
 from app.services.datasets.datasets import ReadyDataset
 from app.services.evaluation.stored_model import stored_model
 from app.services.models import aliases, documents, registry
@@ -48,7 +48,7 @@ def submit(
     _require_same_target(documents.load_report(context, model), report)
     if request.metric is not None:
         known_metric(request.metric, reported_options(report), "metric")
-    dataset = datasets.find_id(context, request.dataset or _dataset_name(context, model))
+    dataset = datasets.find_id(context, request.dataset or _newest_dataset(context, model))
     if dataset == champion.dataset:
         raise no_new_rows(champion.id)
 
@@ -79,10 +79,10 @@ def _require_same_target(report: ModelReport, of_champion: ModelReport) -> None:
         raise Invalid("rows_differ", f"{detail} They cannot be compared.", field="promote")
 
 
-def _dataset_name(context: Context, model: ReadyModel) -> str:
-    if name := datasets.name_of(context, model.dataset):
-        return name
-    detail = f"Give `dataset`: that of {model.id} has no name, or is not on this server."
+def _newest_dataset(context: Context, model: ReadyModel) -> str:
+    if newest := model.dataset and names.newest_version(context, model.dataset):
+        return newest
+    detail = f"Give `dataset`: neither that of {model.id} nor a later version of it is on this server."
     raise Invalid("no_dataset", detail, field="dataset")
 
 
