@@ -53,6 +53,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
     "additive": {
         "W12": additive.against_ebm,
         "W17": additive.automatic,
+        "steps": additive.steps,
         "large": additive.large,
         "served": serving.of_an_additive_model,
     },
@@ -77,12 +78,13 @@ def main(
     size: Annotated[float, typer.Option("--scale", help="Multiplies the data's size. Targets are meant for 1.")] = 1,
     ours_alone: Annotated[bool, typer.Option("--ours-alone", help="Run no peers.")] = False,
     tables: Annotated[
-        list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables`, W12 and W17. Repeatable.")
+        list[str] | None, typer.Option("--table", help="FILE=TARGET, for `tables`, `steps`, W12 and W17. Repeatable.")
     ] = None,
     classes: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W11. Repeatable.")] = None,
     texts: Annotated[list[str] | None, typer.Option(help="FILE=TARGET, for W16. Repeatable.")] = None,
     peers: Annotated[Path, typer.Option(envvar="BENCH_PEERS", help="The Python peers' venv.")] = _HERE / ".peers",
     mlserver: Annotated[Path, typer.Option(envvar="BENCH_MLSERVER", help="MLServer's venv.")] = _HERE / ".mlserver",
+    optbinning: Annotated[Path, typer.Option(envvar="BENCH_OPTBINNING", help="Its venv.")] = _HERE / ".optbinning",
 ) -> None:
     """Times Betahat through HTTP against its peers. Exits with 1 if a target is missed or a benchmark fails."""
     chosen = [name for given in names or GROUPS for name in GROUPS.get(given, [given])]
@@ -93,7 +95,18 @@ def main(
     for name in chosen:
         turns = repeats or (1 if name in _TIMED_ONCE else 3)
         with tempfile.TemporaryDirectory(prefix="betahat-benchmark-") as scratch:
-            run = Run(turns, size, ours_alone, peers, mlserver, tables or [], classes or [], texts or [], Path(scratch))
+            run = Run(
+                turns,
+                size,
+                ours_alone,
+                peers,
+                mlserver,
+                optbinning,
+                tables or [],
+                classes or [],
+                texts or [],
+                Path(scratch),
+            )
             passed.append(_report(name, run))
     print(
         f"\n- Times: medians of alternating repeats ({repeats or _REPEATS}), at scale {size:g}. "

@@ -1,4 +1,4 @@
-"""The additive model: its test loss beside boosting's and EBM's, and its time alone, at size and within `auto`."""
+"""The additive model: its test loss beside that of its rivals, and its time alone, at size and within `auto`."""
 
 import json
 import statistics
@@ -66,6 +66,38 @@ def automatic(run: Run) -> Iterator[Row]:
     yield Row("The median, less the wide table", f"{median:.1f} s", target=at_most(median, 5, " s", ".1f"))
 
 
+def steps(run: Run) -> Iterator[Row]:
+    """Beside curves without pairs and, for two classes, optbinning's scorecard."""
+    with betahat(run.scratch) as service:
+        for table in _tables(run):
+            yield _race_in_steps(run, service, *table)
+
+
+def _race_in_steps(run: Run, service: Service, name: str, table: pa.Table, target: str) -> Row:
+    train, test = _write_parts(table, run.scratch)
+    spec = {"dataset": service.upload(train)["id"], "target": target, "cv": "none"}
+    actual = pyarrow.csv.read_csv(test)[target].to_numpy()
+    test_loss = partial(_test_loss, service, service.upload(test)["id"], actual)
+    curves = test_loss(service.train(spec | {"model": {"type": "additive", "pairs": 0}}))
+    spec["model"] = {"type": "additive", "shape": "steps"}
+    model = service.train(spec)
+    items = service.http.get(f"/models/{model['id']}/effects").raise_for_status().json()["items"]
+    taken = alternate({"ours": partial(seconds, service.train, spec)}, run.repeats)["ours"]
+    row = Row(
+        f"Steps, on {name}: {model['fit']['n_rows']:,} × {len(model['inputs'])}",
+        f"{taken:.2f} s, {sum(len(item['values']) for item in items)} steps and levels",
+        agreement=at_most(test_loss(model) / curves, 1.03, " of the curves' loss", ".3f"),
+    )
+    python = run.optbinning / "bin/python"
+    if len(model["classes"] or ()) == 2 and not run.ours_alone and python.exists():
+        printed = subprocess.check_output([python, SCRIPTS / "scorecard.py", train, test, target])
+        version, theirs, n_bins, predicted = json.loads(printed)
+        versions.add(version)
+        ratio = _loss(actual, np.array(predicted), model) / curves
+        row.others.append(f"optbinning {theirs:.2f} s, {n_bins} bins, and {ratio:.3f}")
+    return row
+
+
 def _tables(run: Run) -> list[tuple[str, pa.Table, str]]:
     """Each `--table` with its name and target, or else a synthetic one."""
     named = [table.rpartition("=") for table in run.tables]
@@ -98,13 +130,8 @@ def _curved(shape: Shape) -> Table:
 def _race(run: Run, service: Service, name: str, table: pa.Table, target: str) -> _Result:
     train, test = _write_parts(table, run.scratch)
     spec = {"dataset": service.upload(train)["id"], "target": target}
-    new = service.upload(test)["id"]
     actual = pyarrow.csv.read_csv(test)[target].to_numpy()
-
-    def test_loss(model: Json) -> float:
-        reply = service.http.post("/predict", json={"model": model["id"], "dataset": new}).raise_for_status().json()
-        return _loss(actual, np.array(reply.get("probabilities") or reply["predictions"]), model)
-
+    test_loss = partial(_test_loss, service, service.upload(test)["id"], actual)
     boosting = test_loss(service.train(spec | {"model": "boosting", "cv": "none"}))
     model = service.train(spec | _WITHOUT_FOLDS)
     ratio = test_loss(model) / boosting
@@ -135,6 +162,11 @@ def _write_parts(table: pa.Table, folder: Path) -> tuple[Path, Path]:
     pyarrow.csv.write_csv(table.filter(~tested), folder / "train.csv")
     pyarrow.csv.write_csv(table.filter(tested), folder / "test.csv")
     return folder / "train.csv", folder / "test.csv"
+
+
+def _test_loss(service: Service, dataset: str, actual: Floats, model: Json) -> float:
+    reply = service.http.post("/predict", json={"model": model["id"], "dataset": dataset}).raise_for_status().json()
+    return _loss(actual, np.array(reply.get("probabilities") or reply["predictions"]), model)
 
 
 def _loss(actual: Floats, predicted: Floats, model: Json) -> float:

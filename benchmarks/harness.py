@@ -19,6 +19,7 @@ class Run:
     peers: Path
     """The environment of the Python peers."""
     mlserver: Path
+    optbinning: Path
     tables: list[str]
     """Real tables, each as FILE=TARGET."""
     classes: list[str]
