@@ -55,7 +55,7 @@ def choose_edges(
     rows = without_copies(sample, classifies=curves.loss.classifies).with_weights_capped()
     tables = list(curves.tables(with_trend=[]).values())
     z = curves.base[:, None] + Lookup(tables, len(curves.base)).total(rows.x) + rows.offset
-    gradient = Derivatives.at(rows, curves.loss, z).gradient
+    fitted = Derivatives.at(rows, curves.loss, z)
     edges = {index: np.empty(0) for index, each in enumerate(facts) if each.shares is None}
     for index in edges:
         known = np.flatnonzero(~np.isnan(rows.x[index]))
@@ -67,8 +67,8 @@ def choose_edges(
         cells = as_held(candidates, shifts[index]).searchsorted(x)
         # Rows that the curve makes all but certain have no curvature there, and yet much to lose from a poor step.
         halfway = z - Lookup(own, len(z)).total(rows.x) / 2
-        curvature = Derivatives.at(rows, curves.loss, halfway).curvature
-        weights, sums = _to_follow(own, index, x, curvature[:, known], gradient[:, known], cells)
+        curvature = np.maximum(fitted.curvature, Derivatives.at(rows, curves.loss, halfway).curvature)
+        weights, sums = _to_follow(own, index, x, curvature[:, known], fitted.gradient[:, known], cells)
         if index in monotone:
             rising = monotone[index] > 0
             sums[0] = weights[0] * isotonic_regression(sums[0] / weights[0], weights=weights[0], increasing=rising).x
