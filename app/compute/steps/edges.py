@@ -34,7 +34,7 @@ _MOST_ROOM = 0.01
 _RESIDUALS = 0.75
 """Their weight beside the curve. A curve blurs a jump, and the residuals alone would put edges in noise."""
 _PRICE = 6.0
-"""Of an edge, in squared standard errors. Each further class adds one."""
+"""Of an edge, in squared standard errors. Noise gains more with more classes, about as the root of their number."""
 _PRICE_OF_A_SMALL_STEP = 2.0
 """Beyond that of its edges."""
 _DEARER = 0.05
@@ -56,7 +56,7 @@ def choose_edges(
     tables = list(curves.tables(with_trend=[]).values())
     z = curves.base[:, None] + Lookup(tables, len(curves.base)).total(rows.x) + rows.offset
     fitted = Derivatives.at(rows, curves.loss, z)
-    edges = {index: np.empty(0) for index, each in enumerate(facts) if each.shares is None}
+    edges: dict[int, Floats] = {index: np.empty(0) for index, each in enumerate(facts) if each.shares is None}
     for index in edges:
         known = np.flatnonzero(~np.isnan(rows.x[index]))
         own = [table for table in tables if any(ruler.input == index for ruler in table.grid)]
@@ -76,8 +76,8 @@ def choose_edges(
         noise = curves.dispersion * max(each.design_effect for each in components if index in each.inputs)
         gains = _gains(weights, sums)
         signal = (sums**2 / weights).sum() - gains[0, -1]
-        gains -= noise * _prices_of_sizes(np.bincount(cells, cases))
-        price = noise * (_PRICE + len(z) - 1)
+        gains -= noise * _prices_of_sizes(np.bincount(cells, cases).astype(float))
+        price = noise * _PRICE * np.sqrt(len(z))
         prices = price + halvings * (_DEARER * price + _DEARER_BY_SIGNAL * signal)
         edges[index] = candidates[_best_edges(gains, prices, most_steps)]
     return edges
