@@ -32,7 +32,8 @@ def run_examples(service, tmp_path, *pages):
 
 
 def test_the_examples_run(start_service, tmp_path):
-    run_examples(start_service(), tmp_path, ROOT / "README.md", DOCS / "tutorial.md", DOCS / "serving.md")
+    pages = (DOCS / page for page in ("tutorial.md", "serving.md", "scorecards.md"))
+    run_examples(start_service(), tmp_path, ROOT / "README.md", *pages)
 
 
 def test_the_specs_example_trains_as_it_says(sqlite_service):
@@ -64,11 +65,21 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
     def coefficient(model, term):
         return next(each for each in service.get(f"/models/{model}")["coefficients"] if each["term"] == term)
 
-    assert coefficient("frequency", "region=city")["ratio"] == pytest.approx(1.5, rel=0.1)
-    assert coefficient("frequency", "cut(age, 25, 65)=(25, 65]")["ratio"] == pytest.approx(0.5, rel=0.1)
-    policy = [{"age": 22, "region": "city", "car_value": 15000, "years": 1}]
-    assert service.predict("frequency", policy)["predictions"] == pytest.approx([0.6], rel=0.1)
-    assert service.predict("severity", policy)["predictions"] == pytest.approx([1800], rel=0.05)
+    def rating_table(model):
+        table = service.get(f"/models/{model}/rating-table")
+        return table["base"], {item["term"]: item["relativity"] for item in table["items"]}
+
+    _, of_frequency = rating_table("frequency")
+    assert of_frequency["region=city"] / of_frequency["region=rural"] == pytest.approx(1.5, rel=0.1)
+    assert of_frequency["age=(-inf, 25]"] == pytest.approx(2, rel=0.1)
+    assert coefficient("severity", "log(car_value)")["estimate"] == pytest.approx(0.3, abs=0.05)
+    [premium] = service.predict("premium", [{"age": 22, "region": "city", "car_value": 15000, "years": 1}])[
+        "predictions"
+    ]
+    assert premium == pytest.approx(1100, rel=0.1)
+    base, relativities = rating_table("premium")
+    terms = "cut(age, 25)=(-inf, 25]", "region=city", "cut(car_value, 10000, 20000)=(10000, 20000]"
+    assert base * np.prod([relativities[term] for term in terms]) == pytest.approx(premium)
     low, high = coefficient("grants", "grant=true")["ci"]
     assert 0.05 < low < 0.1 < high < 0.15
     monday = service.predict("demand", [{"time": "2025-01-06 08:00", "temperature": 4, "rain": 0}], interval=0.9)
