@@ -21,6 +21,7 @@ from app.api.problems import handle_failures
 from app.api.routes import (
     aliases,
     analyses,
+    cards,
     console,
     curves,
     datasets,
@@ -46,6 +47,7 @@ _ROUTE_MODULES = (
     predict,
     aliases,
     analyses,
+    cards,
     console,
     curves,
     datasets,

@@ -4,7 +4,7 @@ from typing import Any
 
 INTRODUCTION = (
     "The examples run from top to bottom on an empty server: open each operation and press **Execute**. "
-    "*Train a model* has three, of which later operations use all. They make a dataset and a model called `example`, "
+    "*Train a model* has five, of which later operations use all. They make a dataset and a model called `example`, "
     "which the last section deletes. For a file of your own, choose `multipart/form-data` as the request body."
 )
 DELETING = "Deleting"
@@ -48,6 +48,9 @@ BODIES: dict[str, dict[str, Any]] = {
         "1. Two classes": _SPEC,
         "2. With a tuned lasso, for /path and /compare": _SPEC | {"name": "example-lasso", "penalty": "lasso"},
         "3. A number, for /residuals": _SPEC | {"name": "example-number", "target": "mean concavity"},
+        "4. Points, for /scorecard": _SPEC | {"name": "example-points", "model": "additive", "scorecard": {}},
+        "5. A log link, for /rating-table": _SPEC
+        | {"name": "example-rates", "target": "mean area", "features": ["diagnosis"], "model": {"loss": "gamma"}},
     },
     "predict": {"One row": {"model": _NAME, "rows": [_ROW]}},
     "predict_with": {"One row": {"rows": [_ROW]}},
@@ -66,6 +69,8 @@ _EXCEPTIONS = {
     ("get_path", "ref"): "example-lasso",
     ("get_residuals", "ref"): "example-number",
     ("retrain_model", "ref"): "example-number",
+    ("get_scorecard", "ref"): "example-points",
+    ("get_rating_table", "ref"): "example-rates",
     ("get_plot", "name"): "roc",
     ("get_dataset_plot", "name"): "histograms",
 }

@@ -51,6 +51,7 @@ def test_each_table_comes_as_csv_in_the_report_in_python_and_through_an_export(s
         assert service.get(f"/models/{imported(service, service.get(f'/models/{model}/export'))}/{route}") == table
 
 
+@pytest.mark.filterwarnings("ignore:Row")
 def test_points_are_in_every_form_of_reply_and_null_for_a_bad_row(sqlite_service, carded):
     service = sqlite_service
     rows = applicants()[:20]

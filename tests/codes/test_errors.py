@@ -80,6 +80,7 @@ PROVOCATIONS = {
     "not_recorded": lambda caller: caller.get(f"/models/{caller.regression}/path"),
     "no_scores": lambda caller: caller.get(f"/models/{caller.regression}/residuals?on=test"),
     "wrong_task": lambda caller: caller.get(f"/models/{caller.regression}/roc"),
+    "not_in_steps": lambda caller: caller.get(f"/models/{caller.regression}/rating-table"),
     "unknown_class": lambda caller: caller.get(f"/models/{caller.classifier}/roc?class=top"),
     "threshold_needs_class": lambda caller: caller.get(f"/models/{caller.classifier}/confusion-matrix?threshold=0.3"),
     "unknown_plot": lambda caller: caller.get(f"/models/{caller.regression}/plots/pie.svg"),
