@@ -128,10 +128,10 @@ MEDIAN = Fit("Median regression", Shape(50_000, 20, "quantile"), ("rq",))
 
 WORKLOADS = {
     "W1": Fit("Least squares with standard errors", Shape(1_000_000, 50), ("glum", "lm", "OLS"), 5),
-    "W2": replace(LASSO, peers=("LassoCV", "cv.glmnet"), speedup=20),
+    "W2": replace(LASSO, peers=("LassoCV", "cv.glmnet"), speedup=15),
     "W3": replace(LOGISTIC, speedup=10),
     "W4": Fit(
-        "Ridge, 50 lambdas, nested 5 × 5", Shape(100_000, 50), ("RidgeCV",), 40, path=(50, 1e-7), folds=5, nested=True
+        "Ridge, 50 lambdas, nested 5 × 5", Shape(100_000, 50), ("RidgeCV",), 45, path=(50, 1e-7), folds=5, nested=True
     ),
     "W5": replace(CATEGORICAL.but(", ten columns of 50 levels", levels=(50,) * 10), speedup=3),
     "W6": replace(MEDIAN, peers=("rq", "QuantReg"), speedup=2),

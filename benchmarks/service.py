@@ -66,6 +66,7 @@ class Usage:
     seconds: float
     peak_memory: int
     bytes_read: int
+    bytes_written: int
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ class Service:
                 latest |= self._sample()
         elapsed = time.perf_counter() - start
         job = max(latest, key=lambda pid: latest[pid].cpu - before.get(pid, _Sample()).cpu)
-        read = latest[job].read - before.get(job, _Sample()).read
-        return Usage(outcome.result(), elapsed, latest[job].peak_memory, read)
+        first, last = before.get(job, _Sample()), latest[job]
+        return Usage(outcome.result(), elapsed, last.peak_memory, last.read - first.read, last.written - first.written)
 
     def _sample(self) -> dict[int, "_Sample"]:
         samples = {}
@@ -127,8 +128,8 @@ class Service:
                 # The kernel's own high-water mark, which no brief peak can slip past.
                 if peak := re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{child.pid}/status").read_text()):
                     cpu = sum(child.cpu_times()[:2])
-                    read = child.io_counters().read_chars
-                    samples[child.pid] = _Sample(cpu, 1024 * int(peak[1]), read)
+                    traffic = child.io_counters()
+                    samples[child.pid] = _Sample(cpu, 1024 * int(peak[1]), traffic.read_chars, traffic.write_chars)
         return samples
 
 
@@ -137,6 +138,7 @@ class _Sample:
     cpu: float = 0
     peak_memory: int = 0
     read: int = 0
+    written: int = 0
 
 
 @contextmanager
