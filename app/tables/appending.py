@@ -104,7 +104,9 @@ def _survey(file: TableFile, columns: Sequence[ColumnSchema], progress: Progress
         raise Invalid("columns_differ", f"{detail} A column may be empty, but must be there.", field=absent[0])
     na_values = file.reading.options.na_values
     words = None if na_values is None else list(map(tidy, na_values))
-    types = {match: column.spelling.order or column.type for match, column in zip(matches, columns, strict=True)}
+    types = {
+        match: column.spelling.order or column.type for match, column in zip(matches, columns, strict=True) if match
+    }
     surveys = {name: Survey(None, typed=file.typed) for name in file.names}
     for arrays in file.batches(range(len(surveys))):
         for survey, array in zip(surveys.values(), arrays.values(), strict=True):
@@ -117,7 +119,7 @@ def _survey(file: TableFile, columns: Sequence[ColumnSchema], progress: Progress
         raise Invalid("columns_differ", detail, field=extra[0])
     fold_case = any(column.spelling.fold_case for column in columns)
     options = ReadOptions().model_copy(update={"types": types, "na_values": words, "fold_case": fold_case})
-    decisions = decide(list(types), [surveys[name or ""] for name in matches], options, None)
+    decisions = decide(list(types), [surveys[name] for name in types], options, None)
     # Alone, a column of nothing but NA would not be known to hold numbers.
     in_numbers = {word for each in decisions if each.column.type == "numeric" for word in each.survey.missing_words}
     for spelling in (each.column.spelling for each in decisions if words is None):
