@@ -36,8 +36,10 @@ from app.api.routes import (
     retraining,
     training,
 )
+from app.api.routes import logs as prediction_logs
 from app.services.context import open_context
 from app.services.keys import Keyring
+from app.services.logs.recorder import running_recorder
 from app.services.models.cache import ModelCache
 from app.settings import Settings
 from app.worker import STOP_SIGNALS, working
@@ -58,6 +60,7 @@ _ROUTE_MODULES = (
     models,
     operations,
     plots,
+    prediction_logs,
     training,
     retraining,
 )
@@ -67,8 +70,9 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         logs.configure(settings.log_level)
-        with open_context(settings) as context:
+        with open_context(settings) as context, running_recorder(context) as recorder:
             app.state.context = context
+            app.state.recorder = recorder
             app.state.keys = Keyring(context)
             app.state.models = ModelCache(context)
             with context.changes.following(), working(context) as runner:

@@ -61,6 +61,24 @@ def throughput(run: Run) -> Iterator[Row]:
     yield row
 
 
+def with_a_log(run: Run) -> Iterator[Row]:
+    work = "One-row /predict, 30 features, recorded in a log"
+    if not shutil.which("wrk"):
+        yield Row(work, "skipped: wrk is not installed")
+        return
+    with betahat(run.scratch) as service:
+        service.train(_train_served(service, run.scratch)["spec"] | {"name": "logged"})
+        service.http.put("/logs/logged", json={"key": "id"}).raise_for_status()
+        bodies = {name: {"model": name, "rows": [_ROW | {"id": "c1"}]} for name in ("logged", "served")}
+        sides = {name: partial(_wrk, run, service.http, "/predict", body) for name, body in bodies.items()}
+        rates = alternate(sides, run.repeats)
+        log = service.get("/logs/logged")
+    if log["n_dropped"] or not log["n_rows"]:
+        raise Failure(f"The log did not keep up: {log}")
+    share = at_least(100 * rates["logged"] / rates["served"], 80, "%")
+    yield Row(work, f"{rates['logged']:,.0f} a second", [f"without a log {rates['served']:,.0f}"], share)
+
+
 def with_expressions(run: Run) -> Iterator[Row]:
     work = f"One-row /predict, 30 features and {len(_EXPRESSIONS)} expressions"
     yield _beside_the_linear_model(run, work, {"features": [*_ROW, *_EXPRESSIONS]}, least=75)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -20,11 +20,19 @@ from app.api.problems import reply
 from app.errors import Unavailable
 from app.outages import internal_error
 from app.services.context import Context
+from app.services.logs.logs import every_log
+from app.services.logs.recorder import Recorder
 from app.services.operations import census
 
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_LOG_COUNTS = {
+    "n_rows": (GaugeMetricFamily, "betahat_log_rows", "Predictions that a log holds."),
+    "n_labelled": (GaugeMetricFamily, "betahat_log_labelled_rows", "Those that have an outcome."),
+    "n_recorded": (CounterMetricFamily, "betahat_log_recorded_rows", "Predictions that a log has recorded."),
+    "n_dropped": (CounterMetricFamily, "betahat_log_dropped_rows", "Predictions that it could not record."),
+}
 
 _requests = Counter("betahat_http_requests", "Requests answered.", ["method", "route", "status"], registry=None)
 _seconds = Histogram(
@@ -107,7 +115,22 @@ class _Gauges(Collector):
             yield GaugeMetricFamily("betahat_queue_wait_seconds", "The oldest queued job's wait.", counted.longest_wait)
 
 
-def exposition(context: Context) -> bytes:
+class _LogCounts(Collector):
+    def __init__(self, context: Context, recorder: Recorder) -> None:
+        self._context = context
+        self._recorder = recorder
+
+    def collect(self) -> Iterator[Metric]:
+        with suppress(Unavailable):
+            counted = list(map(self._recorder.with_own_drops, every_log(self._context)))
+            for field, (family, name, meaning) in _LOG_COUNTS.items():
+                metric = family(name, meaning, labels=["log"])
+                for log in counted:
+                    metric.add_metric([log["name"]], log[field])
+                yield metric
+
+
+def exposition(context: Context, recorder: Recorder) -> bytes:
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         MultiProcessCollector(registry)
@@ -115,4 +138,5 @@ def exposition(context: Context) -> bytes:
         registry.register(_requests)
         registry.register(_seconds)
     registry.register(_Gauges(context))
+    registry.register(_LogCounts(context, recorder))
     return generate_latest(registry)

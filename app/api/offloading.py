@@ -62,8 +62,12 @@ async def written_by(
     with context_of(request).scratch.folder() as scratch:
         reply = scratch / "reply"
         headers = await while_connected(request, pool.run(partial(write, reply)))
-        # The folder is deleted before the reply is sent, but an open file can still be read.
-        file = reply.open("rb")
+        return file_reply(reply, headers, media_type)
+
+
+def file_reply(reply: Path, headers: Mapping[str, str] | None, media_type: str) -> Response:
+    """The file may be deleted before the reply is sent, since it is opened at once."""
+    file = reply.open("rb")
     headers = {**(headers or {}), "Content-Length": str(os.fstat(file.fileno()).st_size)}
     return StreamingResponse(_chunks(file), headers=headers, media_type=media_type)
 

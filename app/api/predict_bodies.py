@@ -8,6 +8,7 @@ from typing import Any
 from app.api.bodies import parse_json, validate
 from app.errors import Notice
 from app.scoring.requests.prediction import LoadedModel
+from app.services.logs.recording import Spool
 from app.services.predictions import predictions
 from app.services.predictions.inputs import InputRows
 from app.settings import Settings
@@ -41,16 +42,23 @@ class JsonBody:
     def parse_without_rows(self) -> PredictRequest:
         return self.parse().model_copy(update={"rows": None, "columns": None, "data": None})
 
-    def write_scores(self, loaded: LoadedModel, reply: Path, *, as_csv: bool) -> None:
-        predictions.write_json_scores(loaded, self.parse(), reply, as_csv=as_csv)
+    def write_scores(self, loaded: LoadedModel, reply: Path, spool: Spool | None, *, as_csv: bool) -> None:
+        predictions.write_json_scores(loaded, self.parse(), reply, spool, as_csv=as_csv)
 
 
 def write_table_scores(
-    loaded: LoadedModel, options: PredictOptions, rows: InputRows, reply: Path, *, as_csv: bool, only_unlabelled: bool
+    loaded: LoadedModel,
+    options: PredictOptions,
+    rows: InputRows,
+    reply: Path,
+    spool: Spool | None,
+    *,
+    as_csv: bool,
+    only_unlabelled: bool,
 ) -> dict[str, str]:
     """Returns the reply's headers."""
     notices = predictions.write_table_scores(
-        loaded, options, rows, reply, as_csv=as_csv, only_unlabelled=only_unlabelled
+        loaded, options, rows, reply, spool, as_csv=as_csv, only_unlabelled=only_unlabelled
     )
     return {WARNINGS_HEADER: _as_header(notices)} if as_csv and notices else {}
 

@@ -16,6 +16,7 @@ TAGS = (
     "Analyses",
     "Plots",
     "Aliases",
+    "Prediction logs",
     "Open Inference Protocol",
     "Operations",
     DELETING,
@@ -59,6 +60,8 @@ BODIES: dict[str, dict[str, Any]] = {
     "create_analysis": {"Would more rows help?": {"type": "learning_curve"}},
     "retrain_model": {"On later rows": {"dataset": "example-later"}},
     "put_alias": {"The newest": {"model": _NAME}},
+    "put_log": {"By a field `id`": {"key": "id"}},
+    "post_outcomes": {"One row": {"rows": [{"id": "p17", "diagnosis": "benign"}]}},
     "infer": {"One row": _TENSORS},
     "infer_version": {"One row": _TENSORS},
 }

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid, Notice, suggest
-from app.spec.columns import ColumnSchema, find_column, loosely, match_inputs
+from app.spec.columns import ColumnSchema, find_column, loosely, match_column, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
@@ -46,6 +46,8 @@ class Conformed:
     """Each comes once, with the last batch at the latest."""
     fold_case: bool = False
     """Whether labels should find the model's levels in any case."""
+    keys: pa.Array | None = None
+    """The column `key` as text, even if it is also expected as a number. None if the file lacks it."""
 
 
 def read_conformed(
@@ -58,6 +60,7 @@ def read_conformed(
     *,
     row_for_row: bool = True,
     kept_mark: Mark | None = None,
+    key: str | None = None,
 ) -> Iterator[Conformed]:
     """Without `row_for_row`, the rows are those of a dataset read from the same file.
 
@@ -65,7 +68,7 @@ def read_conformed(
     """
     required = [column.name for column in expected if column.name not in optional]
     dates = [column.name for column in expected if column.type == "datetime"]
-    reading = Reading(source, options, limits, required, row_for_row, dates)
+    reading = Reading(source, options, limits, required or ([key] if key else []), row_for_row, dates)
     file = TableFile(reading)
     found = _locate_inputs(file, expected, optional)
     places = {name: position for position, name in enumerate(file.names)}
@@ -73,7 +76,8 @@ def read_conformed(
         keep = file.names
     kept = {name: places[find_column(name, places, "keep")] for name in keep}
     inputs = [_InputColumn(column, found[column.name], options) for column in expected if column.name in found]
-    positions = sorted({*found.values(), *kept.values()}) or [0]
+    key_name = key and match_column(key, places)
+    positions = sorted({*found.values(), *kept.values(), *([places[key_name]] if key_name else [])}) or [0]
     blank = "" if "delimiter" in reading.read_as else None
     reported = set[object]()
     marks = _marks_of_numbers(file, positions) if kept and kept_mark else {}
@@ -113,6 +117,8 @@ def read_conformed(
             if kept_mark and (mark := marks.get(position, kept_mark)) != kept_mark:
                 given = [with_other_mark(cell, mark) if isinstance(cell, str) else cell for cell in given]
             batch.kept[name] = given
+        if key_name:
+            batch.keys = convert(RawColumn(arrays[places[key_name]]), ColumnSchema(name=key_name, type="text")).array
     if batch:
         yield with_warnings(batch)
 

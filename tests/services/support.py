@@ -31,7 +31,7 @@ def open_in(folder, database_url=None, **settings):
     )
 
 
-class _ThisProcess:
+class ThisProcess:
     """In place of a pool of children, which takes seconds to warm up."""
 
     def run(self, call, threads, watch):
@@ -40,7 +40,7 @@ class _ThisProcess:
 
 def run_jobs(context):
     kinds = {kind.table.name: kind for kind in (datasets.kind(context), training.kind(context), analyses.kind(context))}
-    here = replace(context, children=dict.fromkeys(context.children, _ThisProcess()))
+    here = replace(context, children=dict.fromkeys(context.children, ThisProcess()))
     clock = context.database.clock
     while True:
         with context.database.write() as connection:

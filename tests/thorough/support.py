@@ -1,10 +1,12 @@
+import shutil
+import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.servers import wait_until
-from tests.service import ok
+from tests.service import ok, require
 
 QUICK = {"target": "churned", "features": ["tenure"], "cv": "none"}
 SLOW = {"target": "churned", "model": {"type": "forest", "n_trees": 300}, "cv": "none"}
@@ -53,3 +55,12 @@ def busiest_job(service):
 
 def stored_files(service):
     return sorted(path.name.partition(".")[2] or path.name for path in service.data_dir.glob("files/*/*/*"))
+
+
+def on_small_disk(folder):
+    """A prefix for a command, which then has a disk of 4 MB to itself at `folder`."""
+    folder.mkdir()
+    script = f'mount -t tmpfs -o size=4m none {folder} && exec "$@"'
+    mounting = ["unshare", "--mount", "--map-root-user", "sh", "-c", script, "sh"]
+    require("A private tmpfs", shutil.which("unshare") and subprocess.run([*mounting, "true"]).returncode == 0)
+    return mounting

@@ -8,7 +8,7 @@ from contextlib import closing
 from tests.codes.provoking import confirm, provokes
 from tests.servers import Postgres, postgres_binaries, wait_until
 from tests.service import CHURN, CHURN_ROW, require
-from tests.thorough.support import SLOW, on_sqlite_only, submit, wait_for_fitting
+from tests.thorough.support import SLOW, on_small_disk, on_sqlite_only, submit, wait_for_fitting
 
 
 @provokes("database_unavailable")
@@ -42,19 +42,7 @@ def test_loaded_models_predict_through_a_postgres_restart_and_all_recovers(start
 @on_sqlite_only
 @provokes("disk_full")
 def test_a_full_disk_is_a_clear_error_that_costs_nothing(start, tmp_path):
-    small = tmp_path / "data"
-    small.mkdir()
-    mounting = [
-        "unshare",
-        "--mount",
-        "--map-root-user",
-        "sh",
-        "-c",
-        f'mount -t tmpfs -o size=4m none {small} && exec "$@"',
-        "sh",
-    ]
-    require("A private tmpfs", shutil.which("unshare") and subprocess.run([*mounting, "true"]).returncode == 0)
-    service = start(prefix=mounting)
+    service = start(prefix=on_small_disk(tmp_path / "data"))
     model = service.train(CHURN, target="churned")
     for too_large in ("x,y\n" + "1,2\n" * 2_000_000, "x,y\n" + "1,2\n" * 400_000):
         confirm(service.http.post("/datasets", content=too_large), "disk_full")

@@ -12,13 +12,14 @@ from starlette.concurrency import run_in_threadpool
 from app.api.bodies import parse_as, read_body
 from app.api.documentation import json_body, path_parameter
 from app.api.headers import header
-from app.api.offloading import LARGE_JSON_BYTES, context_of, written_by
+from app.api.offloading import LARGE_JSON_BYTES, context_of
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
-from app.api.serving import answer_here, cached_model
+from app.api.serving import answer_here, answer_in_worker, cached_model, note_for, recording_of
 from app.errors import Invalid
 from app.scoring.requests.binary_tensors import fill_inputs, take_outputs
 from app.scoring.requests.tensors import input_tensors, output_tensors
+from app.services.logs.recording import Note, Spool
 from app.services.models.cache import CachedModel
 from app.services.operations import check_ready
 from app.services.predictions.predictions import check_count, score_tensors
@@ -107,12 +108,14 @@ async def infer(request: Request) -> Response:
     cached = await _model(request)
     context = context_of(request)
     body = _Body(await read_body(request, context.settings), header(request, _JSON_LENGTH.lower().encode()))
+    recording = recording_of(request, cached)
     if len(body.content) <= LARGE_JSON_BYTES:
         asked = body.parse(cached, context.settings)
         n_rows = asked.inputs[0].shape[0]
-        if reply := await answer_here(lambda: _answer(cached, asked), cached.loaded, _PLAIN, n_rows, len(body.content)):
+        answer = partial(_answer, cached, asked, note_for(request, recording, len(body.content)))
+        if reply := await answer_here(answer, cached.loaded, _PLAIN, n_rows, len(body.content)):
             return reply
-    return await written_by(request, context.tasks.scoring, partial(_write, cached, body, context.settings))
+    return await answer_in_worker(request, partial(_write, cached, body, context.settings), recording, Json.media_type)
 
 
 class _Body(NamedTuple):
@@ -130,13 +133,13 @@ class _Body(NamedTuple):
         return asked
 
 
-def _answer(cached: CachedModel, asked: InferRequest) -> Response:
+def _answer(cached: CachedModel, asked: InferRequest, note: Note | None) -> Response:
     head = {
         "model_name": cached.name or cached.id,
         "model_version": cached.version and str(cached.version),
         "id": asked.id,
     }
-    scored = score_tensors(cached.loaded, asked)
+    scored = score_tensors(cached.loaded, asked, note)
     binary = take_outputs(asked, scored["outputs"])
     reply = Json({name: value for name, value in head.items() if value is not None} | scored)
     if not binary:
@@ -145,8 +148,8 @@ def _answer(cached: CachedModel, asked: InferRequest) -> Response:
     return Response(b"".join([reply.body, *binary]), headers=headers, media_type="application/octet-stream")
 
 
-def _write(cached: CachedModel, body: _Body, settings: Settings, reply: Path) -> dict[str, str]:
-    answer = _answer(cached, body.parse(cached, settings))
+def _write(cached: CachedModel, body: _Body, settings: Settings, reply: Path, spool: Spool | None) -> dict[str, str]:
+    answer = _answer(cached, body.parse(cached, settings), spool.add_json if spool else None)
     reply.write_bytes(answer.body)
     return {name: value for name, value in answer.headers.items() if name != "content-length"}
 

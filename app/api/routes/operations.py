@@ -10,6 +10,7 @@ from starlette.responses import PlainTextResponse
 from app.api.monitoring import exposition
 from app.api.responses import Json
 from app.api.routing import AppContext, new_router
+from app.api.serving import recorder_of
 from app.services.keys import Role
 from app.services.operations import check_ready
 from app.settings import Limits
@@ -50,5 +51,5 @@ async def get_caller(request: Request) -> Json:
 
 
 @router.get("/metrics", summary="Get metrics for Prometheus", response_class=PlainTextResponse, responses=_TEXT)
-def get_metrics(context: AppContext) -> Response:
-    return Response(exposition(context), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+def get_metrics(request: Request, context: AppContext) -> Response:
+    return Response(exposition(context, recorder_of(request)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -11,16 +11,17 @@ from app.api.bodies import read_body, validate
 from app.api.dataset_bodies import is_json_request, may_be_json_object
 from app.api.documentation import path_parameter, schema_of
 from app.api.headers import media_type, wants_csv
-from app.api.offloading import LARGE_JSON_BYTES, context_of, on_json, written_by
+from app.api.offloading import LARGE_JSON_BYTES, context_of, on_json
 from app.api.predict_bodies import SOURCES, WARNINGS_HEADER, JsonBody, write_table_scores
 from app.api.responses import EncodedJson
 from app.api.routing import new_router
-from app.api.serving import answer_here, cached_model
+from app.api.serving import answer_here, answer_in_worker, cached_model, note_for, recording_of
 from app.api.uploads import BINARY, form_schema, is_multipart, receive_upload
 from app.errors import Forbidden, Invalid
 from app.services.context import table_limits
 from app.services.datasets import datasets
 from app.services.keys import Role
+from app.services.logs.recording import Recording
 from app.services.models.cache import CachedModel
 from app.services.predictions import predictions
 from app.services.predictions.inputs import InputRows, SentFile, StoredDataset
@@ -70,8 +71,10 @@ async def predict(request: Request) -> Response:
         reading = upload.read_options(PredictOptions.model_fields)
         given = {name: value for name, value in _as_options(upload.fields).items() if name in _OPTIONS}
         options = validate(PredictOptions, given)
-        rows = SentFile(file.path, reading, table_limits(upload.settings))
-        return await _from_table(request, await _model(request, options), options, rows)
+        cached = await _model(request, options)
+        recording = recording_of(request, cached)
+        rows = SentFile(file.path, reading, table_limits(upload.settings), recording.log.key if recording else None)
+        return await _from_table(request, cached, options, rows, recording)
 
 
 async def _from_json(request: Request, text: bytes) -> Response:
@@ -86,14 +89,16 @@ async def _from_json(request: Request, text: bytes) -> Response:
         return await _from_dataset(request, cached, asked, asked.dataset)
     as_csv = wants_csv(request)
     reply_type = _CSV if as_csv else EncodedJson.media_type
+    recording = recording_of(request, cached)
+    note = note_for(request, recording, len(text))
 
     def answer() -> Response:
-        return Response(predictions.score_json(cached.loaded, asked, as_csv=as_csv), media_type=reply_type)
+        return Response(predictions.score_json(cached.loaded, asked, note, as_csv=as_csv), media_type=reply_type)
 
     if reply := await answer_here(answer, cached.loaded, asked, len(asked.rows or asked.data or ()), len(text)):
         return reply
     write = partial(body.write_scores, cached.loaded, as_csv=as_csv)
-    return await written_by(request, context.tasks.scoring, write, reply_type)
+    return await answer_in_worker(request, write, recording, reply_type)
 
 
 async def _from_dataset(request: Request, cached: CachedModel, asked: PredictRequest, dataset: str) -> Response:
@@ -103,17 +108,21 @@ async def _from_dataset(request: Request, cached: CachedModel, asked: PredictReq
     ready = await asyncio.to_thread(lambda: datasets.find_ready(context, datasets.find_id(context, dataset)))
     with context.scratch.folder() as scratch:
         rows = StoredDataset(ready, context.files, scratch, table_limits(context.settings))
-        return await _from_table(request, cached, asked, rows, only_unlabelled=asked.only_unlabelled)
+        return await _from_table(request, cached, asked, rows, None, only_unlabelled=asked.only_unlabelled)
 
 
 async def _from_table(
-    request: Request, cached: CachedModel, options: PredictOptions, rows: InputRows, *, only_unlabelled: bool = False
+    request: Request,
+    cached: CachedModel,
+    options: PredictOptions,
+    rows: InputRows,
+    recording: Recording | None,
+    *,
+    only_unlabelled: bool = False,
 ) -> Response:
     as_csv = wants_csv(request)
     write = partial(write_table_scores, cached.loaded, options, rows, as_csv=as_csv, only_unlabelled=only_unlabelled)
-    return await written_by(
-        request, context_of(request).tasks.scoring, write, _CSV if as_csv else EncodedJson.media_type
-    )
+    return await answer_in_worker(request, write, recording, _CSV if as_csv else EncodedJson.media_type)
 
 
 async def _model(request: Request, options: PredictOptions) -> CachedModel:

@@ -98,7 +98,7 @@ class Binder:
 
     def bind_table(self, table: Conformed) -> Batch:
         inputs = {column.name: from_arrow(table.columns[column.name]) for column in self._scorer.model.inputs}
-        inputs = {name: self._as_known(name, column, table.fold_case) for name, column in inputs.items()}
+        inputs = {name: self.as_known(name, column, table.fold_case) for name, column in inputs.items()}
         computed, impossible = self._compute(inputs)
         frame = inputs | {each.expression.text: each.column for each in computed}
 
@@ -117,7 +117,7 @@ class Binder:
         kept = [dict(zip(table.kept, row, strict=True)) for row in zip(*table.kept.values(), strict=True)]
         return Batch(*self._scorer.read(frame, table.n_rows), label_at, value_at, unreadable + impossible, kept)
 
-    def _as_known(self, name: str, column: Column, fold_case: bool) -> Column:
+    def as_known(self, name: str, column: Column, fold_case: bool) -> Column:
         """Labels as the model's levels and expressions spell them, whatever apostrophe a scored file gave them."""
         if not isinstance(column, Labels):
             return column

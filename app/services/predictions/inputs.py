@@ -19,6 +19,8 @@ class SentFile:
     path: Path
     options: ReadOptions
     limits: TableLimits
+    key: str | None = None
+    """The column that identifies a row, if the file has it."""
 
     def read(
         self,
@@ -27,7 +29,9 @@ class SentFile:
         optional: Collection[str] = (),
         kept_mark: Mark | None = None,
     ) -> Iterator[Conformed]:
-        return read_conformed(self.path, expected, self.options, self.limits, keep, optional, kept_mark=kept_mark)
+        return read_conformed(
+            self.path, expected, self.options, self.limits, keep, optional, kept_mark=kept_mark, key=self.key
+        )
 
 
 @dataclass(frozen=True)

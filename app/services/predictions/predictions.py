@@ -15,6 +15,7 @@ from app.features.frame import from_arrow, is_missing
 from app.scoring.requests import replies, tensors
 from app.scoring.requests.prediction import Answer, LoadedModel, Prediction
 from app.scoring.requests.screening import Batch
+from app.services.logs.recording import Answered, Note, Spool
 from app.services.predictions.inputs import InputRows
 from app.spec.inference_protocol import InferRequest
 from app.spec.prediction import PredictOptions, PredictRequest
@@ -38,16 +39,26 @@ def check_count(count: int, limit: int) -> None:
         raise TooLarge("too_many_rows", detail)
 
 
-def score_json(loaded: LoadedModel, request: PredictRequest, *, as_csv: bool) -> bytes:
+def score_json(loaded: LoadedModel, request: PredictRequest, note: Note | None, *, as_csv: bool) -> bytes:
     """For rows that make one batch."""
     prediction, batch = _bind(loaded, request)
     answer = prediction.answer(batch)
+    if note:
+        answered = Answered(request.rows or request.data or (), request.columns)
+        answered.add(answer)
+        note(answered)
     return b"".join(replies.csv_reply(prediction, [answer])) if as_csv else replies.json_reply(prediction, answer)
 
 
-def write_json_scores(loaded: LoadedModel, request: PredictRequest, reply: Path, *, as_csv: bool) -> None:
+def write_json_scores(
+    loaded: LoadedModel, request: PredictRequest, reply: Path, spool: Spool | None, *, as_csv: bool
+) -> None:
     prediction, batch = _bind(loaded, request)
-    _write(prediction, prediction.answers(batch), reply, as_csv=as_csv)
+    answers = prediction.answers(batch)
+    answered = Answered(request.rows or request.data or (), request.columns)
+    _write(prediction, map(answered.add, answers) if spool else answers, reply, as_csv=as_csv)
+    if spool:
+        spool.add_json(answered)
 
 
 def _bind(loaded: LoadedModel, request: PredictRequest) -> tuple[Prediction, Batch]:
@@ -57,12 +68,16 @@ def _bind(loaded: LoadedModel, request: PredictRequest) -> tuple[Prediction, Bat
     return prediction, loaded.binder.bind_lists(request.columns or [], request.data, request.keep)
 
 
-def score_tensors(loaded: LoadedModel, request: InferRequest) -> dict[str, Any]:
+def score_tensors(loaded: LoadedModel, request: InferRequest, note: Note | None) -> dict[str, Any]:
     """The `parameters` and `outputs` of the protocol's reply."""
     options = PredictOptions(threshold=request.parameters.threshold if request.parameters else None)
     prediction = Prediction(loaded, options, "inputs")
-    answers = prediction.answers(loaded.binder.bind_lists(*tensors.as_table(loaded.model, request.inputs), ()))
+    columns, rows = tensors.as_table(loaded.model, request.inputs)
+    answered = Answered(rows, columns)
+    answers = map(answered.add, prediction.answers(loaded.binder.bind_lists(columns, rows, ())))
     outputs = tensors.as_tensors(loaded.model, answers, [output.name for output in request.outputs or ()])
+    if note:
+        note(answered)
     if not request.outputs and request.parameters and request.parameters.content_type == "pd":
         outputs = tensors.as_columns(loaded.model, outputs)
     parameters = {"model": loaded.id}
@@ -76,6 +91,7 @@ def write_table_scores(
     options: PredictOptions,
     rows: InputRows,
     reply: Path,
+    spool: Spool | None,
     *,
     as_csv: bool,
     only_unlabelled: bool,
@@ -83,7 +99,7 @@ def write_table_scores(
     """Returns the warnings about the file as a whole, for which CSV has no place."""
     prediction = Prediction(loaded, options, "rows")
     mark: Mark = "," if options.spreadsheet == "comma" else "."
-    answers = _answers(prediction, rows, mark if as_csv else None, only_unlabelled=only_unlabelled)
+    answers = _answers(prediction, rows, mark if as_csv else None, spool, only_unlabelled=only_unlabelled)
     _write(prediction, answers, reply, as_csv=as_csv)
     return prediction.warnings.of_file
 
@@ -98,16 +114,23 @@ def _write(prediction: Prediction, answers: Iterator[Answer], reply: Path, *, as
 
 
 def _answers(
-    prediction: Prediction, rows: InputRows, kept_mark: Mark | None, *, only_unlabelled: bool
+    prediction: Prediction, rows: InputRows, kept_mark: Mark | None, spool: Spool | None, *, only_unlabelled: bool
 ) -> Iterator[Answer]:
     model = prediction.loaded.model
     target, labels = model.reading_of(model.target)
     others = [column for column in labels if only_unlabelled and column not in model.inputs]
+    if spool and (time := spool.recording.time_column) and time not in model.inputs:
+        others.append(time)
     optional = [column.name for column in others]
     for table in rows.read([*model.inputs, *others], prediction.options.keep, optional, kept_mark):
         prediction.warnings.note_file(table.warnings)
         batch = prediction.loaded.binder.bind_table(table)
-        yield from prediction.answers(_unlabelled(batch, table, target) if only_unlabelled else batch)
+        answered = Answered((), None)
+        yield from map(
+            answered.add, prediction.answers(_unlabelled(batch, table, target) if only_unlabelled else batch)
+        )
+        if spool:
+            spool.add_table(table, answered)
 
 
 def _unlabelled(batch: Batch, table: Conformed, target: Expression) -> Batch:
