@@ -70,6 +70,9 @@ class BaseDesign:
         self._n_folds = len(folds)
 
     def maps(self) -> list[tuple[csc_array, Ints]]:
+        if not self._layout.labels and not self._layout.incomplete:
+            # No fold has learned anything of its own.
+            return [self.encoder.column_map(0)] * self._n_folds
         return [self.encoder.column_map(fold) for fold in range(self._n_folds)]
 
     def read(self, source: Source, cells: Cells, response: Response) -> Design:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -31,7 +31,7 @@ class Threads:
     def _side_by_side(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         # BLAS is held to one thread. Several maps may be open at once, so the last to end lifts the limit.
         if not self._open_maps:
-            self._blas_limit.enter_context(_blas().limit(limits=1))
+            self._blas_limit.enter_context(one_blas_thread())
         self._open_maps += 1
         try:
             yield from map_ahead(self._pool, function, items, ahead=self._count)
@@ -39,6 +39,11 @@ class Threads:
             self._open_maps -= 1
             if not self._open_maps:
                 self._blas_limit.close()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Small factorisations wait longer for other threads than they compute, most of all on a busy machine."""
+    return _blas().limit(limits=1)
 
 
 def blas_threads() -> int:

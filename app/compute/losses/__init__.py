@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from app.compute.losses.base import Loss, Multiclass, PiecewiseLinear
@@ -15,11 +16,12 @@ __all__ = ["LOSSES", "Huber", "Loss", "Multinomial", "OneVsRest", "PiecewiseLine
 _REGRESSION = (Squared, Absolute, Huber, LogCosh, Quantile, Poisson, Gamma, Tweedie, NegativeBinomial, Binomial)
 _CLASSIFICATION = (Logistic, Focal, Exponential, Hinge)
 LOSSES: dict[str, type[Loss]] = {loss.name: loss for loss in _REGRESSION + _CLASSIFICATION}
+_signature = cache(inspect.signature)
 
 
 def parameters_of(name: str) -> list[str]:
     """The fields of the spec's `model` that the loss takes."""
-    return list(inspect.signature(LOSSES[name]).parameters)
+    return list(_signature(LOSSES[name]).parameters)
 
 
 def make_loss(

@@ -7,6 +7,7 @@ the feature gives it away, whatever the shape of the relation. A few numbers may
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
+from app.compute.design.threads import one_blas_thread
 from app.errors import Notice
 from app.training.data.designs import SharedDesign
 from app.training.data.sample import Sample, scramble
@@ -49,7 +50,8 @@ def leakage_notices(sample: Sample, shared: SharedDesign, predicted: Target) -> 
     names = dict.fromkeys(name for names in leaks if len(names) == 1 for name in names)
     messages = {name: f"{name!r} all but determines the target. {remedy}" for name in names}
     if not messages and not predicted.n_classes:
-        together = _exact_combination(dense, values, shared, log=predicted.log)
+        with one_blas_thread():
+            together = _exact_combination(dense, values, shared, log=predicted.log)
         for name in together if 1 < len(together) <= _FEW else ():
             others = listed([other for other in together if other != name])
             messages[name] = f"Together with {others}, {name!r} gives the target exactly. {remedy}"

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtrc, logit
-from threadpoolctl import threadpool_limits
 
 from app.compute.additive.axes import InputAxis, InputFacts
 from app.compute.additive.copies import without_copies
 from app.compute.additive.rows import AdditiveRows, Derivatives, left_for_residuals
 from app.compute.additive.search import fit_curves
 from app.compute.arrays import TINY, Floats, Ints
+from app.compute.design.threads import one_blas_thread
 from app.compute.losses import Loss
 from app.compute.metrics.scores import Scores
 from app.errors import Notice
@@ -44,7 +44,7 @@ def nonlinearity(fitted: Fitted, fit: Fit, n_classes: int | None) -> Iterator[No
     rows = without_copies(rows, classifies=loss.classifies)
     if len(rows.y) < _LEAST_ROWS:
         return
-    with threadpool_limits(1, user_api="blas"), np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         bent = _bent(rows, loss)
         gain = _gain_from_curves(rows, bent, loss) if len(bent) else 0
     if gain >= _WORTH_SAYING:
@@ -65,7 +65,7 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[AdditiveRows, list[str]]:
             places.setdefault(shared.candidate.layout.numbers[term.factors[0].variable].column, row)
     numbers = fitted.sample.rows
     order = np.argsort(numbers)
-    x = fitted.sample.dense[list(places.values())][:, order]
+    x = fitted.sample.dense[list(places.values())].take(order, axis=1)
     scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order]))
     weights = scores.weights_or_ones
     rows = AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss))
