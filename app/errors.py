@@ -77,6 +77,7 @@ NOTE_CODES = {
     "long_integers",
     "unit_removed",
     "na_level",
+    "nothing_new",
     # Of a model
     "column_skipped",
     "rows_left_out",

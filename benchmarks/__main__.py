@@ -41,6 +41,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "curve": everyday.curve,
         "clusters": everyday.clustered_errors,
         "expressions": serving.with_expressions,
+        "served-log": serving.with_a_log,
         "quantile": partial(race, replace(MEDIAN.but(rows=1_000_000), peers=())),
     },
     "growth": {

@@ -15,7 +15,7 @@ from app.services.datasets.datasets import ReceivedFile
 from app.spec.reading import ReadOptions
 from app.tables.formats.json_rows import without_pandas_forms
 
-_SOURCES = ("rows", "data", "sample", "from")
+_SOURCES = ("rows", "data", "sample", "from", "log")
 APPEND_TO = "A dataset's id, or a name for its newest. The result has its name, its rows and then these."
 _REPLACE = "Once the file is read again, delete the earlier dataset, unless a model or an analysis uses it."
 
@@ -33,22 +33,25 @@ class DatasetOptions(ReadOptions):
 
 
 class DatasetRequest(DatasetOptions):
-    """Give one of `rows`, `data` with `columns`, `sample` or `from`."""
+    """Give one of `rows`, `data` with `columns`, `sample`, `from` or `log`."""
 
     rows: list[dict[str, Any]] | None = None
     data: list[list[Any]] | None = None
     sample: str | None = Field(None, description="One of scikit-learn's bundled tables, such as `breast_cancer`.")
     from_: str | None = Field(None, alias="from", description="A dataset whose kept bytes to read again.")
+    log: str | None = Field(None, min_length=1, description="A prediction log, whose labelled rows to take.")
     replace: bool = Field(False, description=_REPLACE)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if [self.rows, self.data, self.sample, self.from_].count(None) != len(_SOURCES) - 1:
-            raise ValueError("Give exactly one of `rows`, `data` (with `columns`), `sample` and `from`")
+        if [self.rows, self.data, self.sample, self.from_, self.log].count(None) != len(_SOURCES) - 1:
+            raise ValueError("Give exactly one of `rows`, `data` (with `columns`), `sample`, `from` and `log`")
         if self.data is not None and self.columns is None:
             raise ValueError("`data` needs `columns`, a name for each value in a row")
         if self.replace and self.from_ is None:
             raise ValueError("`replace` goes with `from`")
+        if self.log and self.model_fields_set & set(ReadOptions.model_fields):
+            raise ValueError("A log's rows are typed as in training. Leave out the reading options")
         return self
 
 
@@ -88,7 +91,9 @@ def _json_object(upload: Upload, sources: Collection[str], *, declared: bool) ->
         if declared:
             raise
         return None
-    return document if declared or document.keys() & sources else None
+    # A file of columns may have one that is named "log".
+    named = {name for name, value in document.items() if name != "log" or isinstance(value, str)}
+    return document if declared or not named.isdisjoint(sources) else None
 
 
 def reading_options(request: ReadOptions) -> ReadOptions:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.api.test_log_datasets import Live
 from tests.codes.provoking import workbook
 from tests.service import ok
 from tests.simulated import FEATURES, messy, numeric, reviews
@@ -52,6 +53,17 @@ def evaluated_without_its_weights(caller):
     del table["w"]
     analyses = f"/models/{caller.model(weight='w')}/analyses?wait=100"
     return caller.post(analyses, type="evaluation", dataset=caller.service.upload(table)["id"])
+
+
+def a_log_appended_after_a_correction(caller):
+    """It also has a row whose outcome lacks the weight, and so nothing new."""
+    live = Live(caller.service, weight="w")
+    live.predict("corrected", "unweighted")
+    live.label({"corrected": 1}, w=1)
+    live.append()
+    live.label({"corrected": 2}, w=1)
+    live.label({"unweighted": 3})
+    return caller.post("/datasets?wait=100", log=live.name, append_to=live.name)
 
 
 def another_target_under_one_name(caller):
@@ -115,6 +127,9 @@ PROVOCATIONS = {
     "other_sheets": lambda caller: caller.upload(workbook(first=SHEET, second=SHEET)),
     "nested_column": lambda caller: caller.upload(parquet(x=[1, 2], tags=[["a"], ["b", "c"]])),
     "appended_twice": lambda caller: caller.upload(ROWS, append_to=ok(caller.upload(ROWS))["id"]),
+    "outcomes_corrected": a_log_appended_after_a_correction,
+    "outcomes_unweighted": a_log_appended_after_a_correction,
+    "nothing_new": a_log_appended_after_a_correction,
     "unparsed_values": lambda caller: caller.upload(column(*range(15), "twelve", *range(15))),
     "mixed_column": lambda caller: caller.upload(column(1, 2, "three", 4, "five", 6, 7, 8, "nine", 10)),
     "leading_zeros": lambda caller: caller.upload(column("007", "012", "345")),

@@ -105,6 +105,8 @@ async def _add(context: Context, request: Request, upload: Upload, key: str | No
     once = idempotency(request, key, body.sha256, given.name, asked_for)
     if asked and asked.sample is not None:
         add = partial(datasets.add_sample, context, asked.sample)
+    elif asked and asked.log is not None:
+        add = partial(datasets.add_log, context, asked.log)
     elif asked and asked.from_ is not None:
         add = partial(datasets.add_again, context, asked.from_, replace=asked.replace)
     else:

@@ -14,11 +14,12 @@ from app.jobs.kinds import JobFunction, JobKind, RowValues, file_name
 from app.jobs.leftovers import remove_unused_parts
 from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets import job, parts
+from app.services.datasets import from_log, job, parts
 from app.services.datasets.names import DEAD, newest
 from app.services.datasets.names import find_id as find_id
 from app.services.datasets.parts import TABLE, ReadRequest, StoredPart, source_name
 from app.services.lifecycle import Idempotency
+from app.services.logs import logs
 from app.spec.columns import Correlations, TableProfile
 from app.spec.reading import ReadOptions
 from app.store import tables
@@ -54,10 +55,6 @@ class ReadyDataset:
     def profile(self) -> TableProfile:
         """Without histograms and warnings."""
         return TableProfile.model_validate_json(self.outline)
-
-    @property
-    def table(self) -> str:
-        return self.parts[0].table
 
     def paths(self, files: Files) -> list[str]:
         """Where `files.filesystem` has its parts."""
@@ -101,6 +98,20 @@ def add_sample(
         options = options.model_copy(update={"types": TYPES[sample] | (options.types or {})})
     request = ReadRequest(options=options, sample=sample, uploaded=False)
     return submit(context, request, {"id": new_id("ds"), "name": sample}, name, append_to, idempotency)
+
+
+def add_log(
+    context: Context,
+    log: str,
+    name: str | None,
+    options: ReadOptions,
+    idempotency: Idempotency | None,
+    append_to: str | None = None,
+) -> str:
+    """By default it does not take the log's own name, which the model's dataset may well have."""
+    logs.show(context, log)
+    request = ReadRequest(options=options, log=log, uploaded=False)
+    return submit(context, request, {"id": new_id("ds"), "name": f"{log}-log"}, name, append_to, idempotency)
 
 
 def add_again(
@@ -177,6 +188,8 @@ def kind(context: Context) -> JobKind:
         row = records.find(context, datasets, dataset, *_SHOWN, "request")
         request = ReadRequest.model_validate_json(row.request)
         earlier = _earlier_rows(context, row.append_to, request) if row.append_to else None
+        if request.log:
+            return partial(from_log.run, logs.snapshot(context, request.log), earlier)
         return partial(job.run, request, {"sha256": row.sha256, "n_bytes": row.n_bytes}, earlier)
 
     return JobKind(datasets, "upload", prepare, complete=_complete)

@@ -86,15 +86,18 @@ def _append(
 
 
 def keep_appended(
-    new: NewPart, received: RowValues, old: TableProfile, earlier: EarlierRows, attempt: Attempt
+    new: NewPart, received: RowValues, old: TableProfile, earlier: EarlierRows | None, attempt: Attempt
 ) -> RowValues:
     """Stores the part that was written to the scratch folder, and describes the dataset that it makes."""
     files = attempt.files
     attempt.keep(attempt.scratch / TABLE, TABLE)
-    paths = [*earlier.paths(files), files.path(file_name(attempt.resource, attempt.token, TABLE))]
+    paths = earlier.paths(files) if earlier else []
+    paths.append(files.path(file_name(attempt.resource, attempt.token, TABLE)))
     profile = grown_profile(old, files.filesystem, paths, new.columns, attempt.scratch, attempt.progress)
     profile.read_as = old.read_as | new.read_as
     profile.warnings = new.warnings
+    if earlier is None:
+        return profile_values(profile) | received | {"part": WrittenPart(new.n_rows, received["sha256"])}
     return profile_values(profile) | {
         "append_to": earlier.id,
         "sha256": hashlib.sha256(f"{earlier.sha256}{received['sha256']}".encode()).hexdigest(),

@@ -17,6 +17,7 @@ TABLE = "table.parquet"
 class ReadRequest(BaseModel):
     options: ReadOptions
     sample: str | None = None
+    log: str | None = None
     uploaded: bool = True
     """Whether the dataset keeps the bytes that it was read from."""
     to_newest: bool = False
