@@ -1,5 +1,6 @@
 """Stored scores, broken down by the values of a column or an expression."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _grouped(values: Floats, *, dates: bool) -> Labels:
 
 
 @np.errstate(all="ignore")
-def _positive_rates(scores: Scores, groups: list[Ints], options: MetricOptions) -> list[dict[str, Any]]:
+def _positive_rates(scores: Scores, groups: Sequence[Ints], options: MetricOptions) -> list[dict[str, Any]]:
     """With 95% intervals: Wilson's for a rate, and for a ratio the MOVER interval from two of those."""
     weights = scores.weights_or_ones
     parts = weights, weights * decide(scores.predicted, options), weights if options.frequency else weights**2

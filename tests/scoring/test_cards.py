@@ -219,3 +219,10 @@ def test_an_import_whose_points_do_not_fit_is_refused(fit):
     stored["card"]["points"]["cells"].pop()
     with pytest.raises(Invalid, match="cells"):
         check_model(Model.model_validate(stored), 1000)
+
+
+def test_a_scorecard_of_no_inputs_is_its_base(fit):
+    model = fit({"y": [0] * 90 + [1] * 10}, features=[], scorecard={}).model
+    table = scorecard(Card(model), model.card)
+    assert (table.base, table.items) == (round(600 + 20 * math.log2(9 / 50)), [])
+    assert table.rounding.max == pytest.approx(abs(0.1 - 1 / (1 + 50 * 2 ** ((table.base - 600) / 20))), rel=1e-3)

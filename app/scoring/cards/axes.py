@@ -88,7 +88,7 @@ class StepAxis(TermAxis):
     @classmethod
     def of_condition(cls, index: int, model: Model) -> Self:
         number = model.encoding.numbers[index]
-        levels = [False, True, _if_filled(model.encoding)]
+        levels: list[Label | None] = [False, True, _if_filled(model.encoding)]
         return cls(number.name, number.name, levels, int(number.fill > 0.5), plain_term(index), np.zeros(1))
 
     @property

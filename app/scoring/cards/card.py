@@ -104,7 +104,7 @@ class Card:
         if sum(math.prod(sizes[axis] + 1 for axis in axes) for axes in interactions) > _MOST_CELLS:
             detail = f"The interactions would make a table of over {_MOST_CELLS:,} rows. Use fewer, or fewer levels."
             raise Invalid("too_many_terms", detail)
-        sets = {(axis,) for axis in range(len(sizes))}
+        sets: set[tuple[int, ...]] = {(axis,) for axis in range(len(sizes))}
         for axes in interactions:
             sets.update(*(itertools.combinations(axes, count) for count in range(2, len(axes) + 1)))
         tables = []
@@ -133,7 +133,7 @@ def check_card(model: Model) -> None:
     require(len(stored.bases) == len(card.axes), f"the card needs {len(card.axes)} base levels")
     known = all(base < len(axis.levels) for base, axis in zip(stored.bases, card.axes, strict=True))
     require(known, "a base of the card is not a level")
-    lists = (stored.shares, stored.margins, stored.rates, stored.points and stored.points.cells)
+    lists = (stored.shares, stored.margins, stored.rates, stored.points.cells if stored.points else None)
     require(all(each is None or len(each) == card.n_cells for each in lists), f"the card has {card.n_cells} cells")
     fits = model.n_classes == 2 if stored.points else card.predictor.link == "log"
     require(fits, "a card has points for two classes, and otherwise needs a log link")

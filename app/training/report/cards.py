@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 def stored_card(
     model: Model, report: ModelReport, train: Scores, source: Source, covariance: "JointCovariance | None"
 ) -> StoredCard | None:
-    rows = FittedRows(train, partial(_frames, source, [column.name for column in model.inputs], train.rows[-1]))
+    # It takes a column to count a block's rows.
+    names = [column.name for column in model.inputs or [model.target]]
+    rows = FittedRows(train, partial(_frames, source, names, train.rows[-1]))
     if report.spec.scorecard:
         return measure_points(Card(model), rows, report.spec.scorecard)
     if model.predictor.output_link(model.n_classes) != "log":
@@ -34,7 +36,7 @@ def stored_card(
 
 def _frames(source: Source, names: list[str], last_row: int) -> Iterator[Frame]:
     row = 0
-    while names and row <= last_row:
+    while row <= last_row:
         _, frame = source.block_at(row, names)
         yield frame
         row += len(frame[names[0]])
