@@ -19,6 +19,7 @@ from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.additive.monotone import Directions
 from app.compute.additive.rows import AdditiveRows, Derivatives
 from app.compute.arrays import TINY, Floats, Ints
+from app.compute.losses import Loss
 from app.compute.steps.numbering import Edges, as_held
 from app.compute.steps.round_numbers import round_date, round_number
 
@@ -41,6 +42,9 @@ _DEARER = 0.05
 _DEARER_BY_SIGNAL = 3e-4
 """For each halving of the windows: as a share of an edge's price, and of all that the input's steps could explain."""
 
+_Followed = tuple[Floats, Floats]
+"""Each row's weight and value, of something that an input's steps should lie near."""
+
 
 def choose_edges(
     sample: AdditiveRows,
@@ -53,22 +57,22 @@ def choose_edges(
 ) -> Edges:
     """For every number and date. One that shows no effect has none. `shifts` are as in `as_held`."""
     rows = without_copies(sample, classifies=curves.loss.classifies).with_weights_capped()
-    tables = list(curves.tables(with_trend=[]).values())
-    z = curves.base[:, None] + Lookup(tables, len(curves.base)).total(rows.x) + rows.offset
+    tables = curves.tables(with_trend=[])
+    z = curves.base[:, None] + Lookup(list(tables.values()), len(curves.base)).total(rows.x) + rows.offset
     fitted = Derivatives.at(rows, curves.loss, z)
     edges: dict[int, Floats] = {index: np.empty(0) for index, each in enumerate(facts) if each.shares is None}
     for index in edges:
         known = np.flatnonzero(~np.isnan(rows.x[index]))
-        own = [table for table in tables if any(ruler.input == index for ruler in table.grid)]
-        if not own or not len(known):
+        if (index,) not in tables or not len(known):
             continue
         x, cases = rows.x[index, known], rows.cases[known]
         candidates, halvings = _candidates(x, cases, shifts[index], dated=index in dates)
         cells = as_held(candidates, shifts[index]).searchsorted(x)
-        # Rows that the curve makes all but certain have no curvature there, and yet much to lose from a poor step.
-        halfway = z - Lookup(own, len(z)).total(rows.x) / 2
-        curvature = np.maximum(fitted.curvature, Derivatives.at(rows, curves.loss, halfway).curvature)
-        weights, sums = _to_follow(own, index, x, curvature[:, known], fitted.gradient[:, known], cells)
+        followed = _working_responses(rows, curves.loss, z, fitted, tables[index,])
+        for pair in (table for inputs, table in tables.items() if len(inputs) == 2 and index in inputs):
+            followed += _lines_along(pair, index, rows.x[index], fitted.curvature)
+        weights = np.maximum([np.bincount(cells, weight[known]) for weight, _ in followed], TINY)
+        sums = np.array([np.bincount(cells, (weight * values)[known]) for weight, values in followed])
         if index in monotone:
             rising = monotone[index] > 0
             sums[0] = weights[0] * isotonic_regression(sums[0] / weights[0], weights=weights[0], increasing=rising).x
@@ -101,25 +105,27 @@ def _candidates(x: Floats, cases: Floats, shift: float, *, dated: bool) -> tuple
     return np.array([edge for edge, _ in rising]), np.array([halvings for _, halvings in rising])
 
 
-def _to_follow(
-    tables: Sequence[EffectTable], index: int, x: Floats, curvature: Floats, gradient: Floats, cells: Ints
-) -> tuple[Floats, Floats]:
-    """The functions of an input that its steps should follow, as (functions, cells) weights and weighted sums.
+def _working_responses(
+    rows: AdditiveRows, loss: Loss, z: Floats, fitted: Derivatives, curve: EffectTable
+) -> list[_Followed]:
+    """For each output: the curve plus some of the residuals."""
+    effect = Lookup([curve], len(z)).total(rows.x)
+    effect -= np.average(effect, axis=1, weights=fitted.curvature)[:, None]
+    # Rows that the curve makes all but certain have no curvature there, and yet much to lose from a poor step.
+    curvature = np.maximum(fitted.curvature, Derivatives.at(rows, loss, z - effect / 2).curvature)
+    return list(zip(curvature, effect - _RESIDUALS * fitted.gradient / curvature, strict=True))
 
-    They are its curve for each output, and each line of a pair that runs along it.
-    """
-    weights, sums = [], []
-    for table in sorted(tables, key=lambda table: len(table.grid)):
-        side = [ruler.input for ruler in table.grid].index(index)
-        knots = table.grid[side].knots
-        for output, effect in enumerate(table.effect):
-            lines = np.moveaxis(effect.reshape(shape_of(table.grid)), side, -1).reshape(-1, len(knots) + 1)
-            weight = curvature[output] / len(lines)
-            pull = _RESIDUALS * gradient[output] if len(table.grid) == 1 else 0
-            for line in lines:
-                weights.append(np.bincount(cells, weight))
-                sums.append(np.bincount(cells, weight * np.interp(x, knots, line[:-1]) - pull))
-    return np.maximum(weights, TINY), np.array(sums)
+
+def _lines_along(pair: EffectTable, index: int, x: Floats, curvature: Floats) -> list[_Followed]:
+    """The pair along one input, for each output and each node of the other."""
+    side = [ruler.input for ruler in pair.grid].index(index)
+    knots = pair.grid[side].knots
+    followed = []
+    for effect, weight in zip(pair.effect, curvature, strict=True):
+        lines = np.moveaxis(effect.reshape(shape_of(pair.grid)), side, -1)
+        shared = weight / len(lines)
+        followed += [(shared, np.interp(x, knots, line[:-1])) for line in lines]
+    return followed
 
 
 def _of_steps(values: Floats) -> Floats:

@@ -120,6 +120,13 @@ def test_rates_allow_for_exposure(fit, random, loss):
     assert np.exp(item.effect[0] - item.effect[1]) == pytest.approx(3, rel=0.05)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_rule_without_exceptions_gets_its_edge(fit, random, loss):
+    x = random.integers(0, 100, 600)
+    y = x > 42 if loss == "logistic" else random.poisson(5 * (x > 42))
+    assert 42 in fit({"x": x, "y": y}, **steps(loss=loss)).model.predictor.edges[0]
+
+
 def test_edges_follow_the_weights(fit, random):
     x, heavy = random.integers(0, 50, N), np.arange(N) % 2 == 0
     table = {"x": x, "w": np.where(heavy, 1, 1e-4), "y": (x > np.where(heavy, 10, 40)) + random.normal(0, 0.2, N)}
@@ -130,7 +137,10 @@ def test_several_classes_share_their_edges(fit, random):
     x = random.integers(0, 100, N)
     y = np.where(random.random(N) < 0.7, np.searchsorted([20, 70], x), random.integers(0, 3, N))
     trained = fit({"x": x, "y": np.array(list("abc"))[y]}, **steps())
-    assert items_of(trained)["x"].values == ["(-inf, 20]", "(20, 70]", "(70, inf)"]
+    edges = set(trained.model.predictor.edges[0])
+    assert edges >= {20, 70} and len(edges) <= 3
+    truth = 0.1 + 0.7 * np.eye(3)
+    assert predict(trained, x=[20, 21, 71]) == pytest.approx(truth, abs=0.05)
 
 
 def test_steps_work_beside_random_levels(fit, random):
