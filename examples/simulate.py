@@ -1,4 +1,4 @@
-"""Writes the synthetic tables of docs/recipes.md to the current folder, each in a file named after its function."""
+"""Writes the synthetic tables of docs/recipes.md to the current folder."""
 
 import csv
 from collections.abc import Iterable
@@ -74,7 +74,33 @@ def messages(n: int = 1500) -> None:
     write("messages.csv", message=map(message, spam), new_sender=new_sender, spam=spam)
 
 
+def loans(n: int = 10_000, n_new: int = 200) -> None:
+    """The odds of default are 3 times as high after a late payment, and 4 times with over 70% of the limit used.
+
+    They double with an income up to 30,000, and with none stated. Renting adds half. Applicants have no outcome yet.
+    """
+    size = n + n_new
+    income = random.lognormal(10.6, 0.5, size).round(-2)
+    stated = random.random(size) < 0.9
+    used = random.integers(0, 101, size)
+    late = random.poisson(0.3, size)
+    home = random.choice(["own", "rent"], size)
+    odds = 0.02 * np.where(late > 0, 3, 1) * np.where(used > 70, 4, 1) * np.where(stated & (income > 30_000), 1, 2)
+    odds *= np.where(home == "rent", 1.5, 1)
+    columns = {
+        "id": [f"A{each:05}" for each in range(size)],
+        "income": np.where(stated, [f"${each:,.0f}" for each in income], ""),
+        "limit_used": used,
+        "late_payments": late,
+        "home": home,
+    }
+    defaulted = random.random(n) < (odds / (1 + odds))[:n]
+    write("loans.csv", **{name: values[:n] for name, values in columns.items()}, defaulted=defaulted)
+    write("applicants.csv", **{name: values[n:] for name, values in columns.items()})
+
+
 policies()
 firms()
 demand()
 messages()
+loans()

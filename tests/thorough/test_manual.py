@@ -1,5 +1,6 @@
 """The manual's examples run, and give what it says."""
 
+import csv
 import json
 import os
 import re
@@ -80,6 +81,12 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
     base, relativities = rating_table("premium")
     terms = "cut(age, 25)=(-inf, 25]", "region=city", "cut(car_value, 10000, 20000)=(10000, 20000]"
     assert base * np.prod([relativities[term] for term in terms]) == pytest.approx(premium)
+    assert coefficient("frequency", "region=city")["ratio"] == pytest.approx(1.5, rel=0.1)
+    assert coefficient("frequency", "cut(age, 25, 65)=(25, 65]")["ratio"] == pytest.approx(0.5, rel=0.1)
+    policy = [{"age": 22, "region": "city", "car_value": 15000, "years": 1}]
+    assert service.predict("frequency", policy)["predictions"] == pytest.approx([0.6], rel=0.1)
+    assert service.predict("severity", policy)["predictions"] == pytest.approx([1800], rel=0.05)
+    assert_credit_is_scored_as_simulated(service, tmp_path)
     low, high = coefficient("grants", "grant=true")["ci"]
     assert 0.05 < low < 0.1 < high < 0.15
     monday = service.predict("demand", [{"time": "2025-01-06 08:00", "temperature": 4, "rain": 0}], interval=0.9)
@@ -88,6 +95,20 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
     spam = service.predict("spam", [{"message": "Claim your PRIZES, you have won!", "new_sender": True}], explain=True)
     assert spam["predictions"] == [True]
     assert {each["word"]: each["contribution"] for each in spam["explanations"][0]["words"]}["prizes"] > 0
+
+
+def assert_credit_is_scored_as_simulated(service, folder):
+    points = {item["term"]: item["points"] for item in service.get("/models/credit/scorecard")["items"]}
+    assert points["limit_used=(-inf, 70]"] - points["limit_used=(70, inf)"] == pytest.approx(40, abs=5)
+    assert points["income=(30000, inf)"] - points["income=(missing)"] == pytest.approx(20, abs=8)
+    applicants = {row["id"]: row for row in csv.DictReader((folder / "applicants.csv").read_text().splitlines())}
+    declined = list(csv.DictReader((folder / "declined.csv").read_text().splitlines()))
+    assert 10 < len(declined) < 60
+    for row in declined:
+        # A risk of 15% is odds of 17 to 3, or 537 points.
+        assert int(row["points"]) <= 539
+        assert row["reason_1"] in ("limit_used", "late_payments")
+        assert row["reason_1_value"] == applicants[row["id"]][row["reason_1"]]
 
 
 def test_the_optimiser_example_reaches_the_minimum(tmp_path):
