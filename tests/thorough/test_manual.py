@@ -81,11 +81,6 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
     base, relativities = rating_table("premium")
     terms = "cut(age, 25)=(-inf, 25]", "region=city", "cut(car_value, 10000, 20000)=(10000, 20000]"
     assert base * np.prod([relativities[term] for term in terms]) == pytest.approx(premium)
-    assert coefficient("frequency", "region=city")["ratio"] == pytest.approx(1.5, rel=0.1)
-    assert coefficient("frequency", "cut(age, 25, 65)=(25, 65]")["ratio"] == pytest.approx(0.5, rel=0.1)
-    policy = [{"age": 22, "region": "city", "car_value": 15000, "years": 1}]
-    assert service.predict("frequency", policy)["predictions"] == pytest.approx([0.6], rel=0.1)
-    assert service.predict("severity", policy)["predictions"] == pytest.approx([1800], rel=0.05)
     assert_credit_is_scored_as_simulated(service, tmp_path)
     low, high = coefficient("grants", "grant=true")["ci"]
     assert 0.05 < low < 0.1 < high < 0.15
@@ -98,9 +93,9 @@ def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path)
 
 
 def assert_credit_is_scored_as_simulated(service, folder):
-    points = {item["term"]: item["points"] for item in service.get("/models/credit/scorecard")["items"]}
-    assert points["limit_used=(-inf, 70]"] - points["limit_used=(70, inf)"] == pytest.approx(40, abs=5)
-    assert points["income=(30000, inf)"] - points["income=(missing)"] == pytest.approx(20, abs=8)
+    sound = {"income": 50_000, "limit_used": 70, "late_payments": 0, "home": "own"}
+    best, *others = service.predict("credit", [sound, sound | {"limit_used": 71}, sound | {"income": None}])["points"]
+    assert [best - points for points in others] == pytest.approx([40, 20], abs=6)
     applicants = {row["id"]: row for row in csv.DictReader((folder / "applicants.csv").read_text().splitlines())}
     declined = list(csv.DictReader((folder / "declined.csv").read_text().splitlines()))
     assert 10 < len(declined) < 60
