@@ -119,7 +119,7 @@ class Dask:
 
 
 @contextmanager
-def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS, memory_limit="auto"):
+def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS, memory_limit="auto", variables=None):
     (port,) = free_ports(1)
     protocol = "tls" if tls else "tcp"
     cluster = Cluster(f"{protocol}://127.0.0.1:{port}", *(certificate(directory) if tls else ()), timeout=30)
@@ -132,6 +132,7 @@ def dask_cluster(directory, *, workers=2, tls=False, s3_keys=S3_KEYS, memory_lim
     commands = [["scheduler", "--port", str(port)], *[worker] * workers]
     logs = [directory / f"dask-{number}.log" for number in range(len(commands))]
     environment = {"PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1", "AWS_EC2_METADATA_DISABLED": "true"} | s3_keys
+    environment |= variables or {}
     with ExitStack() as stack:
         processes = [
             stack.enter_context(running([sys.executable, "-m", "dask", *command, *options], log, **environment))

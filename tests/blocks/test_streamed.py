@@ -2,54 +2,15 @@
 
 import errno
 import os
-from collections import Counter
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
-from app.blocks.source import open_source
-from app.blocks.streamed import Room
-from tests.blocks.table import GROUP_ROWS, N_GROUPS, X
+from tests.blocks.streaming import BLOCK_BYTES, EXPECTED, Builder, held_bytes, make_passes, streamed
+from tests.blocks.table import N_GROUPS, X
 
-WIDTH = 100
-BLOCK_BYTES = 8 * WIDTH * GROUP_ROWS
-PASSES = 9
-EXPECTED = np.outer(np.arange(WIDTH), X)
-
-
-class Builder:
-    def __init__(self):
-        self.builds = Counter()
-
-    def __call__(self, frame, first_row):
-        self.builds[first_row] += 1
-        return {"matrix": np.outer(np.arange(WIDTH), frame["x"]), "rows": first_row + np.arange(len(frame["x"]))}
-
-
-def whole(blocks):
-    return np.hstack(list(blocks.map(lambda block: block["matrix"])))
-
-
-def held_bytes(folder):
-    """Of this process's open files in the folder, which have no names."""
-    sizes = {}
-    for link in Path("/proc/self/fd").iterdir():
-        with suppress(FileNotFoundError):
-            if link.readlink().is_relative_to(folder):
-                sizes[link.stat().st_ino] = link.stat().st_size
-    return sum(sizes.values())
-
-
-def streamed(stored, folder, limit=2**30):
-    return open_source(*stored, streamed=True, threads=2, room=Room(folder, limit))
-
-
-def make_passes(blocks, count=PASSES):
-    for _ in range(count):
-        assert np.array_equal(whole(blocks), EXPECTED)
+pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="Open files are found in /proc")
 
 
 def test_few_passes_write_nothing_and_many_stop_building(stored, tmp_path):
