@@ -36,7 +36,7 @@ def bias_variance(
     # What is drawn: rows, or whole groups.
     units: Ints = np.arange(len(training))
     if cv.type == "group" and cv.column is not None:
-        units = ranks_of(source, cv.column, experiment.split.train, "cv.column")
+        units = ranks_of(source, cv.column, experiment.split.train, "cv.column", experiment.observed)
     scored = np.sort(np.random.default_rng(request.seed).permutation(training)[:_MOST_SCORED_ROWS])
     n_classes = experiment.observed.n_classes or 0
     truth = np.eye(n_classes)[response.y[scored].astype(int)] if n_classes > 2 else response.y[scored, None]

@@ -96,6 +96,27 @@ def test_a_level_outside_the_order_and_a_lacking_weight_do_not_stop_the_routine(
     assert sqlite_service.train(sqlite_service.get(f"/datasets/{live.name}")["id"], **live.spec)["fit"]["n_rows"] == 42
 
 
+@pytest.mark.parametrize(
+    ("spec", "warned"),
+    [
+        ({"split": {"time": "line", "test": 0.5}, "cv": {"type": "time_series", "column": "line"}}, False),
+        ({"cv": {"type": "group", "column": "line"}, "inference": {"cluster": "line"}, "penalty": "none"}, True),
+    ],
+)
+def test_a_time_or_a_group_that_the_log_lacks_does_not_stop_retraining(sqlite_service, spec, warned):
+    live = Live(sqlite_service, features=["x"], **spec)
+    keys = [f"new{number}" for number in range(40)]
+    live.predict(*keys)
+    live.label({key: 100 + number for number, key in enumerate(keys)})
+    live.append()
+    model = sqlite_service.post(f"/models/{live.name}/retrain")
+    assert (model["fit"]["n_rows"], model["challenge"]["n_new"]) == (80, 40)
+    assert ("groups_unknown" in [each["code"] for each in model["warnings"]]) == warned
+    if not warned:
+        # The test rows are the logged ones, whose targets are near 120.
+        assert model["metrics"]["test"]["mae"] == pytest.approx(117.5, abs=1)
+
+
 def test_versions_with_other_inputs_share_a_dataset(sqlite_service):
     live = Live(sqlite_service)
     live.predict("old", day="2026-02-01", x=1.5)

@@ -66,6 +66,14 @@ def a_log_appended_after_a_correction(caller):
     return caller.post("/datasets?wait=100", log=live.name, append_to=live.name)
 
 
+def grouped_by_what_a_log_lacks(caller):
+    live = Live(caller.service)
+    live.predict("new")
+    live.label({"new": 1})
+    live.append()
+    return caller.post("/models?wait=100", dataset=live.name, target="y", split={"group": "line", "test": 0.2})
+
+
 def another_target_under_one_name(caller):
     ok(caller.train(features=["a"], name="changing"))
     return caller.train(target="b", features=["a"], name="changing")
@@ -187,6 +195,7 @@ PROVOCATIONS = {
     "wild_row": lambda caller: caller.train(ONE_WILD_CELL, features=["x", "z"], penalty="ridge"),
     "training_rows_unknown": compared_with_an_import,
     "ambiguous_term": lambda caller: caller.train(features=["cut(b, 3)"]),
+    "groups_unknown": grouped_by_what_a_log_lacks,
     "uneven_split": lambda caller: caller.train(TWO_TIMES, features=[], split={"time": "t", "test": 0.2}, cv="none"),
     "model_chosen": lambda caller: caller.train(features=["b"], model="auto"),
     "copied_rows": lambda caller: caller.train({name: np.tile(cells, 4) for name, cells in numeric(50, 2).items()}),

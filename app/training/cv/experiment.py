@@ -70,7 +70,7 @@ def read_and_split(plan: Plan, source: Source) -> Rows:
         source, plan.request, plan.target, plan.candidates, plan.profiles, offset_name=plan.offset, kept=plan.kept
     )
     if names := plan.request.inference.clusters:
-        clusters = [_group_of_row(source, name, observed.usable, "inference.cluster") for name in names]
+        clusters = [_group_of_row(source, name, observed.usable, "inference.cluster", observed) for name in names]
         observed = replace(observed, clusters=clusters)
     observed = replace(observed, groups=_declared_groups(plan, observed, source))
     observed = replace(observed, stretches=_stretches_of_time(plan, observed.usable, source))
@@ -87,9 +87,9 @@ def _copies(plan: Plan, usable: Bools, source: Source) -> Ints | None:
     return find_copies(source, inputs, plan.profiles[plan.target.column], usable, has_words=has_words)
 
 
-def _group_of_row(source: Source, name: str, usable: Bools, field: str) -> Ints:
+def _group_of_row(source: Source, name: str, usable: Bools, field: str, observed: Observations) -> Ints:
     codes = np.full(len(usable), -1, np.int32)
-    codes[usable] = ranks_of(source, name, usable, field)
+    codes[usable] = ranks_of(source, name, usable, field, observed)
     return codes
 
 
@@ -137,10 +137,11 @@ def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tupl
     if observed.clusters:
         return min(zip(request.inference.clusters, observed.clusters, strict=True), key=lambda way: way[1].max())
     if request.split and request.split.group:
-        return request.split.group, _group_of_row(source, request.split.group, observed.usable, "split.group")
+        groups = _group_of_row(source, request.split.group, observed.usable, "split.group", observed)
+        return request.split.group, groups
     if request.cv.column and request.cv.type == "group":
         placed = observed.usable & ~is_missing(source.column(request.cv.column))
-        return request.cv.column, _group_of_row(source, request.cv.column, placed, "cv.column")
+        return request.cv.column, _group_of_row(source, request.cv.column, placed, "cv.column", observed)
     return None
 
 

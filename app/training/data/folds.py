@@ -115,7 +115,7 @@ def make_scheme(
     if cv.type == "none":
         return Scheme(cv.type, False, [_with_validation(np.zeros(n_rows, np.int16), 1, split)], None)
     # What is dealt into folds: rows, or the groups, times or copies that must stay whole.
-    units = None if cv.column is None else ranks_of(source, cv.column, split.train, "cv.column")
+    units = None if cv.column is None else ranks_of(source, cv.column, split.train, "cv.column", observed)
     strata = observed.strata(split.train) if cv.type == "stratified" else None
     if levels is not None:
         strata = levels if strata is None else strata.astype(np.int64) * (levels.max() + 1) + levels

@@ -47,6 +47,8 @@ class Observations:
     """The same for the column that orders the rows in time, and each row's stretch of time."""
     copies: Ints | None = None
     """Where rows are copied far more than chance explains: each usable row's group of copies, and -1 for the rest."""
+    unlogged: frozenset[str] = frozenset()
+    """The columns that are blank in rows from a prediction log, which did not hold them."""
 
     def usable_by(self, candidate: Candidate) -> Bools:
         return self.kept & ~np.logical_or.reduce([self.lacking[name] for name in self._needed_by(candidate)])
@@ -142,6 +144,7 @@ def read_observations(
         common=common if uneven else None,
         exposure=exposure,
         idle=idle,
+        unlogged=frozenset(name for name, column in profiles.items() if column.left_out and column.n_missing),
     )
 
 

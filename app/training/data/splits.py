@@ -14,7 +14,7 @@ from app.features.encoding import spell
 from app.features.frame import Labels, Source, is_missing
 from app.spec.base import Label
 from app.spec.columns import Profiles, match_label
-from app.spec.training import SplitSpec
+from app.spec.training import SplitSpec, TrainingSpec
 from app.training.data.copies import groups_among
 from app.training.data.observations import Observations, read_labels
 
@@ -69,15 +69,38 @@ def moved_by_ties(spec: SplitSpec | None, split: Split) -> list[Notice]:
     return [Notice(code="uneven_split", message=message, column=spec.time)]
 
 
-def ranks_of(source: Source, column: str, rows: Bools, field: str) -> Ints:
-    """For each of `rows`, the place of its value among their distinct values, in sort order."""
+def ranks_of(source: Source, column: str, rows: Bools, field: str, observed: Observations) -> Ints:
+    """For each of `rows`, the place of its value among their distinct values, in sort order.
+
+    Rows from a log that did not hold the column were appended in the order of time, and each gets the next place.
+    """
     values = source.column(column)
     keys = read_labels(source, column).codes if isinstance(values, Labels) else values
     missing = rows & is_missing(values)
-    if missing.any():
+    if not missing.any():
+        return distinct_values(keys[rows])[1]
+    if column not in observed.unlogged:
         detail = f"Row {missing.argmax()} has no {column!r}, so it cannot be placed. Fill it in or remove the row."
         raise Invalid("missing_value", detail, field=field)
-    return distinct_values(keys[rows])[1]
+    distinct, known = np.unique(keys[rows & ~missing], return_inverse=True)
+    ranks = len(distinct) + np.cumsum(missing[rows]) - 1
+    ranks[~missing[rows]] = known
+    return ranks
+
+
+def unlogged_groups(spec: TrainingSpec, observed: Observations) -> list[Notice]:
+    names = [*spec.inference.clusters, spec.split and spec.split.group]
+    if spec.cv.type != "time_series":
+        names.append(spec.cv.column)
+    message = (
+        "The rows from a prediction log have no {!r}, so each counts as a group of its own. Where several belong "
+        "together, held-out scores and standard errors are too hopeful. Append such rows from a file that has it."
+    )
+    return [
+        Notice(code="groups_unknown", message=message.format(name), column=name)
+        for name in names
+        if name in observed.unlogged
+    ]
 
 
 def _by_fractions(spec: SplitSpec, seed: int, observed: Observations, source: Source) -> tuple[Bools, Bools]:
@@ -104,9 +127,9 @@ def _hold_out(
     spec: SplitSpec, count: int, among: Bools, observed: Observations, source: Source, random: np.random.Generator
 ) -> Bools:
     if spec.time is not None:
-        return hold_out_last(ranks_of(source, spec.time, among, "split.time"), count)
+        return hold_out_last(ranks_of(source, spec.time, among, "split.time", observed), count)
     if spec.group is not None:
-        groups = ranks_of(source, spec.group, among, "split.group")
+        groups = ranks_of(source, spec.group, among, "split.group", observed)
         return hold_out_last(random.permutation(int(groups.max()) + 1)[groups], count)
     size = int(among.sum())
     if observed.copies is None:

@@ -12,7 +12,7 @@ from app.training.cv.experiment import Experiment
 from app.training.cv.final import Fitted
 from app.training.cv.select import Tuning
 from app.training.data.copies import copied_rows
-from app.training.data.splits import moved_by_ties
+from app.training.data.splits import moved_by_ties, unlogged_groups
 from app.training.lambdas import LAMBDA_PATHS
 from app.training.models.fitter import Description
 from app.training.plan.plan import Plan
@@ -65,6 +65,7 @@ def diagnose(
         *(option.rulings if option else ()),
         *copied_rows(experiment.observed.copies, experiment.observed.usable),
         *moved_by_ties(experiment.plan.request.split, experiment.split),
+        *unlogged_groups(experiment.plan.request, experiment.observed),
         *_lambda_at_edge(experiment.plan, tuning),
         *experiment.observed.notices,
         *experiment.plan.notices,
