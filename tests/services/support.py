@@ -11,7 +11,7 @@ from app.jobs import queue
 from app.jobs.supervisor import Supervisor
 from app.services.analyses import analyses
 from app.services.context import open_context
-from app.services.datasets import datasets
+from app.services.datasets import adding, datasets
 from app.services.models import exports
 from app.services.training import training
 from app.settings import Settings
@@ -55,7 +55,7 @@ def upload(context, text=LINE, idempotency=None, **options):
         path = folder / "upload"
         path.write_text(text)
         file = datasets.ReceivedFile(path, "table.csv", len(text), hashlib.sha256(text.encode()).hexdigest())
-        return datasets.add_file(context, file, None, ReadOptions(**options), idempotency)
+        return adding.add_file(context, file, None, ReadOptions(**options), idempotency)
 
 
 def line_spec(**fields):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from app.services import operations
-from app.services.datasets import datasets, names, parts
+from app.services.datasets import adding, datasets, names, parts
 from app.services.models import registry
 from app.services.predictions.inputs import StoredDataset
 from app.spec.columns import ColumnSchema
@@ -28,7 +28,7 @@ def queue_append(context, earlier, text, **options):
     with context.scratch.folder() as folder:
         (folder / "upload").write_text(text)
         file = datasets.ReceivedFile(folder / "upload", "new.csv", len(text), hashlib.sha256(text.encode()).hexdigest())
-        return datasets.add_file(context, file, None, ReadOptions(**options), None, earlier)
+        return adding.add_file(context, file, None, ReadOptions(**options), None, earlier)
 
 
 def append(context, earlier, text, **options):
@@ -117,10 +117,10 @@ def test_a_failed_append_can_be_read_again_and_a_finished_one_cannot(context):
     upload(context, "x\n1\n")
     failed = queue_append(context, NAME, "x\nnone\n2\n")
     run_jobs(context)
-    again = datasets.add_again(context, failed, None, ReadOptions(na_values=["none"]), None)
+    again = adding.add_again(context, failed, None, ReadOptions(na_values=["none"]), None)
     run_jobs(context)
     assert cells(context, again) == [1, None, 2]
-    assert refusal(datasets.add_again, context, again, None, ReadOptions(), None) == "several_parts"
+    assert refusal(adding.add_again, context, again, None, ReadOptions(), None) == "several_parts"
 
 
 def months():

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from app.services.datasets import datasets
+from app.services.datasets import adding, datasets
 from app.services.datasets.importing import import_table
 from app.services.models import registry
 from app.services.records import Paging
@@ -29,7 +29,7 @@ def test_a_failed_reading_fails_its_model_and_can_be_tried_with_other_options(co
     assert refusal(datasets.raise_if_failed, context, failed) == "unknown_column"
     assert registry.show(context, model).error.code == "unknown_column"
 
-    again = datasets.add_again(context, failed, None, ReadOptions(types={}), None)
+    again = adding.add_again(context, failed, None, ReadOptions(types={}), None)
     datasets.delete(context, failed)
     run_jobs(context)
     # `header=False` is kept from the first reading, so the names count as a row.

@@ -36,7 +36,7 @@ from app.api.routing import AppContext, new_router
 from app.api.uploads import BINARY, Upload, form_schema, is_multipart, receive_upload
 from app.errors import Notice
 from app.services.context import Context
-from app.services.datasets import datasets
+from app.services.datasets import adding, datasets
 from app.services.records import Status
 from app.spec.columns import ColumnProfile, Correlations
 
@@ -104,13 +104,13 @@ async def _add(context: Context, request: Request, upload: Upload, key: str | No
     asked_for = options.model_dump() | given.model_dump(include={"append_to"}, exclude_none=True)
     once = idempotency(request, key, body.sha256, given.name, asked_for)
     if asked and asked.sample is not None:
-        add = partial(datasets.add_sample, context, asked.sample)
+        add = partial(adding.add_sample, context, asked.sample)
     elif asked and asked.log is not None:
-        add = partial(datasets.add_log, context, asked.log)
+        add = partial(adding.add_log, context, asked.log)
     elif asked and asked.from_ is not None:
-        add = partial(datasets.add_again, context, asked.from_, replace=asked.replace)
+        add = partial(adding.add_again, context, asked.from_, replace=asked.replace)
     else:
-        add = partial(datasets.add_file, context, file)
+        add = partial(adding.add_file, context, file)
     return await run_in_threadpool(add, given.name, options, once, given.append_to)
 
 

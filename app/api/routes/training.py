@@ -27,7 +27,7 @@ from app.api.uploads import Upload, form_schema, is_multipart, receive_upload
 from app.errors import BetahatError, Invalid
 from app.services import lifecycle
 from app.services.context import Context
-from app.services.datasets import datasets
+from app.services.datasets import adding, datasets
 from app.services.models import registry
 from app.services.training import training
 from app.spec.training import ModelChoice, TrainingSpec
@@ -83,7 +83,7 @@ async def _read_again_and_train(
     assert reading is not None
     assert earlier is not None
     once = idempotency(request, key, spec.model_dump(), reading.model_dump(exclude_unset=True))
-    add = partial(datasets.add_again, context, earlier, replace=reading.replace)
+    add = partial(adding.add_again, context, earlier, replace=reading.replace)
     dataset = await run_in_threadpool(add, reading.name, reading_options(reading), once and once.of_step("reading"))
     try:
         model = await run_in_threadpool(training.submit, context, spec.model_copy(update={"dataset": dataset}), once)
@@ -105,7 +105,7 @@ async def _upload_and_submit(request: Request, context: Context, wait: float, ke
             return first, wait
         # The dataset is remembered too, so that a retry after a crash before the model was stored takes it up.
         dataset = await run_in_threadpool(
-            datasets.add_file, context, file, None, options, once and once.of_step("upload")
+            adding.add_file, context, file, None, options, once and once.of_step("upload")
         )
     deadline = time.monotonic() + wait
     await settle(context, datasets.show_status, dataset, wait)
