@@ -134,7 +134,7 @@ def running_recorder(context: Context) -> Iterator[Recorder]:
 
     def repeat(step: Callable[[], None], seconds: float) -> None:
         failing = False
-        while not stopped.wait(seconds):
+        while not stopped.is_set():
             try:
                 step()
                 failing = False
@@ -142,6 +142,7 @@ def running_recorder(context: Context) -> Iterator[Recorder]:
                 if not failing and not stopped.is_set():
                     logger.exception("Could not keep the prediction logs up to date, and will go on trying")
                 failing = True
+            stopped.wait(seconds)
 
     with context.scratch.folder() as folder:
         recorder = Recorder(context, folder)

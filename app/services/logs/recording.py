@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import compress
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,17 +159,17 @@ def _from_json(recording: Recording, requests: Sequence[Answered], given: Sequen
     time_column = recording.time_column
 
     @lru_cache(maxsize=256)
-    def places(fields: tuple[str, ...]) -> list[int]:
-        """In a row of these fields. -1 is the place of the null that is added to each row."""
+    def picker(fields: tuple[str, ...]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+        """For a row of these fields. -1 is the place of the null that is added to each row."""
         names = [match_column(log.key, fields), log.time and match_column(log.time, fields)]
         known: Mapping[str | None, int] = {name: place for place, name in enumerate(fields)}
-        return [known.get(name, -1) for name in (*names, *match_inputs(inputs, fields))]
+        return itemgetter(*(known.get(name, -1) for name in (*names, *match_inputs(inputs, fields))))
 
     picked = []
     for request in requests:
         for row in request.rows:
             fields, values = (row, row.values()) if request.columns is None else (request.columns, row)
-            picked.append(map([*values, None].__getitem__, places(tuple(fields))))
+            picked.append(picker(tuple(fields))((*values, None)))
     keys, times, *columns = zip(*compress(picked, given), strict=True)
     arrays = [
         plain_keys(_typed(key_column, keys)),
