@@ -31,6 +31,7 @@ from app.api.routes import (
     inference_protocol,
     models,
     operations,
+    performance,
     plots,
     predict,
     retraining,
@@ -61,6 +62,7 @@ _ROUTE_MODULES = (
     operations,
     plots,
     prediction_logs,
+    performance,
     training,
     retraining,
 )

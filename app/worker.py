@@ -11,6 +11,7 @@ from app.services.analyses import analyses
 from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.operations import cleaning_up
+from app.services.performance import performance
 from app.services.retraining import retraining
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -22,7 +23,7 @@ def working(context: Context) -> Iterator[Runner]:
     runner = Runner(context, [datasets.kind(context), retraining.kind(context), analyses.kind(context)])
     runner.start()
     try:
-        with cleaning_up(context):
+        with cleaning_up(context, afterwards=performance.refresh):
             yield runner
     finally:
         runner.drain()

@@ -133,9 +133,9 @@ def tallies(model: Model) -> dict[str, Tally]:
     return found
 
 
-def drift_of(filled: Sequence[Tally]) -> list[InputDrift]:
-    """The inputs share one chance of a false alarm, so a wide table raises no more than a narrow one."""
-    return [tally.result(_FALSE_ALARMS / len(filled)) for tally in filled]
+def drift_of(filled: Sequence[Tally], n_looks: int = 1) -> list[InputDrift]:
+    """The inputs, and a report's `n_looks` periods, share one chance of a false alarm."""
+    return [tally.result(_FALSE_ALARMS / len(filled) / n_looks) for tally in filled]
 
 
 def _drift(name: str, before: Ints, after: Ints, alpha: float) -> InputDrift:

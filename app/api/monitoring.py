@@ -23,6 +23,7 @@ from app.services.context import Context
 from app.services.logs.logs import every_log
 from app.services.logs.recorder import Recorder
 from app.services.operations import census
+from app.services.performance.performance import kept_figures
 
 _GIVEN_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS"}
@@ -130,6 +131,29 @@ class _LogCounts(Collector):
                 yield metric
 
 
+class _LogFigures(Collector):
+    """As the last report or clean-up left them."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def collect(self) -> Iterator[Metric]:
+        loss = GaugeMetricFamily("betahat_log_loss", "Over the last 30 days with outcomes.", labels=["log", "metric"])
+        held_out = GaugeMetricFamily("betahat_log_held_out_loss", "As in training.", labels=["log", "metric"])
+        degraded = GaugeMetricFamily("betahat_log_degraded", "Whether the loss is worse beyond chance.", labels=["log"])
+        shifted = GaugeMetricFamily("betahat_log_shifted_inputs", "How many, in the last 30 days.", labels=["log"])
+        with suppress(Unavailable):
+            for log, figures in kept_figures(self._context).items():
+                if figures.loss is not None:
+                    loss.add_metric([log, figures.metric], figures.loss)
+                if figures.held_out_loss is not None:
+                    held_out.add_metric([log, figures.metric], figures.held_out_loss)
+                if figures.degraded is not None:
+                    degraded.add_metric([log], figures.degraded)
+                shifted.add_metric([log], len(figures.shifted))
+        yield from (loss, held_out, degraded, shifted)
+
+
 def exposition(context: Context, recorder: Recorder) -> bytes:
     registry = CollectorRegistry()
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
@@ -139,4 +163,5 @@ def exposition(context: Context, recorder: Recorder) -> bytes:
         registry.register(_seconds)
     registry.register(_Gauges(context))
     registry.register(_LogCounts(context, recorder))
+    registry.register(_LogFigures(context))
     return generate_latest(registry)

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -58,7 +58,7 @@ def clean_up(context: Context) -> None:
 
 
 @contextmanager
-def cleaning_up(context: Context) -> Iterator[None]:
+def cleaning_up(context: Context, afterwards: Callable[[Context], None]) -> Iterator[None]:
     """Cleans up at once, and every `cleanup_seconds` until the block ends."""
     stopped = threading.Event()
 
@@ -66,6 +66,7 @@ def cleaning_up(context: Context) -> Iterator[None]:
         while not stopped.is_set():
             try:
                 clean_up(context)
+                afterwards(context)
             except (Unavailable, OSError):
                 logger.warning("Could not clean up: the database or storage does not answer")
             except Exception:

@@ -106,6 +106,16 @@ def retrained(caller, name, later):
     return caller.post(f"/models/{name}/retrain?wait=100", dataset=caller.service.upload(later)["id"], promote="prod")
 
 
+def watched(caller, name, **spec):
+    """A line whose slope doubles once it is live."""
+    ok(caller.train(line(1), name=name, **spec))
+    ok(caller.service.http.put(f"/logs/{name}", json={"key": "id"}))
+    rows = [{"id": row, "x": x, "y": y} for row, (x, y) in enumerate(zip(*line(2).values(), strict=True))]
+    ok(caller.post("/predict", model=name, rows=rows))
+    ok(caller.post(f"/logs/{name}/outcomes", rows=rows))
+    return caller.get(f"/logs/{name}/performance")
+
+
 def line(*slopes):
     x = np.random.default_rng(len(slopes)).normal(size=200)
     return {"x": x, "y": np.repeat(slopes, 200 // len(slopes)) * x + np.sin(np.arange(200))}
@@ -211,6 +221,8 @@ PROVOCATIONS = {
         "/predict", model=caller.regression, rows=[caller.row | {"a": "five"}], skip_bad_rows=True
     ),
     # Evaluations
+    "degraded": lambda caller: watched(caller, "degrading"),
+    "loss_not_judged": lambda caller: watched(caller, "unjudged", cv="none"),
     "training_rows": lambda caller: caller.post("/compare", models=[caller.regression, caller.model()]),
     "parameters_differ": lambda caller: caller.post(
         "/compare", metric="huber", models=[caller.model(model={"loss": "huber", "delta": delta}) for delta in (1, 2)]

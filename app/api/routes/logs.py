@@ -84,7 +84,7 @@ async def post_outcomes(request: Request, context: AppContext, name: LogName) ->
     """
     async with receive_upload(request) as upload:
         file = upload.require_file().path
-        options = upload.read_options(())
+        options = upload.read_options(["wait"])
         if context.settings.processes > 1 or not context.database.is_sqlite:
             # Another process may have answered for one of these keys a moment ago.
             await asyncio.sleep(2 * STORE_SECONDS)

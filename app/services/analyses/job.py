@@ -14,12 +14,10 @@ from app.compute.arrays import Bools, Ints
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import evaluate, plain
 from app.errors import Invalid, Notice
-from app.features.encoding import Variable
 from app.features.expressions.parser import parse
 from app.features.expressions.tree import Expression
 from app.features.frame import from_arrow
 from app.jobs.kinds import Attempt, RowValues
-from app.scoring.distributions import read_distributions
 from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel
 from app.scoring.requests.screening import Warnings
@@ -168,7 +166,8 @@ class _Job:
         return miscalibrated(scores, spec, report.classes, rows=rows, logged=logged, groups=groups, train=train)
 
     def drift(self) -> Drift:
-        model = self._with_distributions()
+        model = self._subject.with_distributions(self._storage)
+        assert model is not None
         by_input = tallies(model)
         kept, notices = rows_kept(self._subject, self._rows)
         warnings = Warnings()
@@ -182,16 +181,6 @@ class _Job:
             self._tick(end / self._table.n_rows)
         inputs = drift_of(list(by_input.values()))
         return Drift(n_rows=int(kept.sum()), inputs=inputs, warnings=[*notices, *warnings.notices()])
-
-    def _with_distributions(self) -> Model:
-        """Those of a model that stores none are read from its dataset."""
-        model = self._subject.model
-        if self._subject.data is None:
-            return model
-        inputs = [Variable(column=column.name) for column in model.inputs]
-        with open_rows(self._attempt, self._subject.data, streamed=True) as source:
-            found = read_distributions(inputs, model.encoding, source, self._scores("train").weighted_rows().rows)
-        return model.model_copy(update={"distributions": found})
 
     def importance(self, request: ImportanceRequest) -> PermutationImportance:
         metric = request.metric or self._subject.report.spec.tune.metric or ""

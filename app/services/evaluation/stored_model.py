@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from app.blocks.source import open_source
 from app.compute.metrics.scores import Scores
+from app.features.encoding import Variable
+from app.scoring.distributions import read_distributions
 from app.scoring.model import Model
 from app.services.context import Context
 from app.services.datasets.datasets import ReadyDataset, find_if_kept
@@ -41,6 +44,18 @@ class StoredModel:
 
     def train_scores(self, storage: Storage) -> Scores | None:
         return read_scores(storage.files, self.scores["train"]) if "train" in self.scores else None
+
+    def with_distributions(self, storage: Storage) -> Model | None:
+        """Those of a model that stores none are read from its dataset. None if that is gone."""
+        if self.model.distributions or not self.model.inputs:
+            return self.model
+        if self.training is None or (train := self.train_scores(storage)) is None:
+            return None
+        inputs = [Variable(column=column.name) for column in self.model.inputs]
+        paths = self.training.paths(storage.files)
+        with open_source(storage.files.filesystem, *paths, streamed=True, threads=1) as source:
+            found = read_distributions(inputs, self.model.encoding, source, train.weighted_rows().rows)
+        return self.model.model_copy(update={"distributions": found})
 
 
 def stored_model(context: Context, model: ReadyModel, report: ModelReport) -> StoredModel:

@@ -1,0 +1,1 @@
+"""How a live model is doing, from its log."""
