@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, appending, defaults, everyday, growth, levels, peer, scale, serving, words
+from benchmarks import additive, defaults, everyday, growth, levels, live, peer, scale, serving, words
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -48,7 +48,8 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "rows": growth.rows,
         "classes": growth.classes,
         "many-levels": growth.levels,
-        "append": appending.small_append,
+        "append": live.small_append,
+        "report": live.yearly_report,
         "spearman": growth.spearman,
         "hinge": growth.small_hinge,
     },

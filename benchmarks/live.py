@@ -1,9 +1,14 @@
-"""What appending costs: the same rows on a small table and on a large one, and training on the many parts."""
+"""What follows training: appending rows, and reporting on a log."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from benchmarks.data import Shape, chunks, write_parquet
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks.data import Shape, chunks, synthetic, write_parquet
 from benchmarks.harness import Row, Run, alternate, at_most, seconds
 from benchmarks.service import Service, betahat
 
@@ -40,3 +45,25 @@ def small_append(run: Run) -> Iterator[Row]:
 
 def _upload(service: Service, run: Run, n_rows: int) -> str:
     return service.upload(write_parquet(run.scratch / "table.parquet", chunks(Shape(n_rows, _COLUMNS))))["id"]
+
+
+def yearly_report(run: Run) -> Iterator[Row]:
+    rows = run.scaled(1_000_000)
+    shape = Shape(20_000, 15, "logistic", levels=(5, 5, 10, 20, 50))
+    with betahat(run.scratch) as service:
+        dataset = service.upload(write_parquet(run.scratch / "training.parquet", iter([synthetic(shape)])))
+        for kind in ("linear", "additive"):
+            service.train({"dataset": dataset["id"], "target": "y", "name": kind, "model": kind})
+            service.http.put(f"/logs/{kind}", json={"key": "id", "time": "day"}).raise_for_status()
+            for month in range(1, 13):
+                table = synthetic(replace(shape, rows=rows // 12), seed=month).arrow()
+                places = np.arange(len(table))
+                table = table.append_column("id", pa.array([f"{month}-{place}" for place in places]))
+                table = table.append_column("day", pa.array(np.datetime64(f"2026-{month:02}-01") + places % 28))
+                pq.write_table(table, run.scratch / "month.parquet")
+                for path in (f"/models/{kind}/predict", f"/logs/{kind}/outcomes"):
+                    service.http.post(path, content=(run.scratch / "month.parquet").read_bytes()).raise_for_status()
+            sides = {by: partial(seconds, service.get, f"/logs/{kind}/performance?by={by}") for by in ("month", "day")}
+            for by, taken in alternate(sides, run.repeats).items():
+                work = f"A year's performance by {by}: {kind}, {rows:,} labelled rows of 20 inputs"
+                yield Row(work, f"{taken:.2f} s", target=at_most(taken, 5, " s"))
