@@ -93,14 +93,15 @@ def test_an_outcome_stays_with_the_prediction_that_was_latest_when_it_was_posted
     assert log.counts() == (2, 1)
     log.train(LINE)
     log.predict({"id": "a", "x": 3, "seen": "2026-03-01"}, {"id": "b", "x": 4, "seen": "soon"})
+    log.predict({"id": "c", "x": 5, "seen": "9999-12-31"})
     first, second = log.read()
     assert first.facts["time"].to_pylist() == [datetime(2026, 1, 1), datetime(2026, 1, 31, 23)]
-    assert (first.columns["y"].to_pylist(), second.columns["y"].null_count) == ([None, 12], 2)
+    assert (first.columns["y"].to_pylist(), second.columns["y"].null_count) == ([None, 12], 3)
 
     ok(log.post([{"id": "a", "y": 13}]))
     labelled = [(rows.model.version, *rows.columns.to_pylist()) for rows in log.read(only_labelled=True)]
     assert labelled == [(1, {"x": 2, "y": 12}), (2, {"x": 3, "y": 13})]
-    assert log.counts("n_rows", "n_labelled", "n_without_time") == (4, 2, 1)
+    assert log.counts("n_rows", "n_labelled", "n_without_time") == (5, 2, 2)
 
 
 def mixed_table(n_rows=90):

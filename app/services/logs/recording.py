@@ -114,12 +114,19 @@ class Spool:
         try:
             model = LoggedModel.of(recording.loaded.id, recording.version, recording.loaded.model)
             table = read(given).rename_columns(["key", "time", *model.stored_inputs.values()])
+            table = table.set_column(1, "time", _plausible(table["time"]))
             for name, values in _facts(requests).items():
                 table = table.append_column(name, values.filter(given))
             self.parts.append(write_part(table, "predictions", recording.log.id, model, self.folder, RECORDED))
         except Exception:
             logger.exception("Could not record predictions", extra={"log": recording.log.id, "rows": sum(given)})
             self.n_dropped += sum(given)
+
+
+def _plausible(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Databases write 0001-01-01 or 9999-12-31 for no date. The second would be its key's latest for ever."""
+    years = pc.year(times)
+    return pc.if_else(pc.and_(pc.greater(years, 1), pc.less(years, 9999)), times, None)
 
 
 def _facts(requests: Sequence[Answered]) -> dict[str, pa.Array]:
