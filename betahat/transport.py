@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import shutil
 import sys
+import tempfile
 import time
 import uuid
 from pathlib import Path
@@ -72,14 +74,11 @@ class Transport:
 
     def upload(self, path: str, file: Path | bytes, fields: JsonObject, **request: Any) -> httpx.Response:
         form = {name: _form_value(name, value) for name, value in plain(fields).items() if value is not None}
-        name, size = ("data frame", len(file)) if isinstance(file, bytes) else (file.name, file.stat().st_size)
-        with (
-            Bar(self._shows_progress) as bar,
-            CountedFile(io.BytesIO(file) if isinstance(file, bytes) else io.FileIO(file), size, bar) as body,
-        ):
-            # httpx goes back to the file's start for each try. A pipe has only one.
-            retries = None if body.seekable() else Retries(0, waiting=False)
-            return self.send("POST", path, retries=retries, data=form, files={"file": (name, body)}, **request)
+        name = "data frame" if isinstance(file, bytes) else file.name
+        with Bar(self._shows_progress) as bar, _rewindable(file) as source:
+            size = source.seek(0, os.SEEK_END)
+            source.seek(0)
+            return self.send("POST", path, data=form, files={"file": (name, CountedFile(source, size, bar))}, **request)
 
     def create(self, path: str, collection: str, body: JsonObject) -> JsonObject:
         """Starts work on a resource of the `collection`, and gives it once it is ready."""
@@ -131,6 +130,18 @@ class Transport:
             return ServiceError(problem["detail"] + hint, problem["code"], status, problem.get("id"))
         advice = _PROXY_ADVICE.get(status, "Check the URL.")
         return ServiceError(f"{outcome.url} answered HTTP {status}, and not as Betahat does. {advice}", status=status)
+
+
+def _rewindable(file: Path | bytes) -> Any:
+    """httpx states a file's length first, and goes back to its start for each try. A pipe allows neither."""
+    if isinstance(file, bytes):
+        return io.BytesIO(file)
+    if file.is_file():
+        return io.FileIO(file)
+    copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with file.open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+    return copy
 
 
 def _form_value(name: str, value: Any) -> Any:
