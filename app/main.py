@@ -15,7 +15,7 @@ from app import logs
 from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
-from app.api.predict_bodies import WARNINGS_HEADER
+from app.api.predict_bodies import ROWS_HEADER, WARNINGS_HEADER
 from app.api.prefix import Prefix
 from app.api.problems import handle_failures
 from app.api.routes import (
@@ -115,7 +115,7 @@ def create_app(settings: Settings) -> FastAPI:
             allow_origins=settings.cors_origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Location", "Retry-After", "X-Request-ID", WARNINGS_HEADER],
+            expose_headers=["Location", "Retry-After", "X-Request-ID", ROWS_HEADER, WARNINGS_HEADER],
         )
     app.add_middleware(Monitoring, access_log=settings.log_level in ("debug", "info"))
     return app

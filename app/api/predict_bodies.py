@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from app.api.bodies import parse_json, validate
-from app.errors import Notice
+from app.errors import Notice, Severity
 from app.scoring.requests.prediction import LoadedModel
 from app.services.logs.recording import Spool
 from app.services.predictions import predictions
@@ -16,6 +16,7 @@ from app.spec.prediction import PredictOptions, PredictRequest
 from app.tables.formats.json_rows import without_pandas_forms
 
 SOURCES = ("rows", "data", "dataset")
+ROWS_HEADER = "Betahat-Rows"
 WARNINGS_HEADER = "Betahat-Warnings"
 _MAX_HEADER_BYTES = 3000
 """nginx refuses a reply whose headers pass 4 KB."""
@@ -57,22 +58,30 @@ def write_table_scores(
     only_unlabelled: bool,
 ) -> dict[str, str]:
     """Returns the reply's headers."""
-    notices = predictions.write_table_scores(
+    warnings = predictions.write_table_scores(
         loaded, options, rows, reply, spool, as_csv=as_csv, only_unlabelled=only_unlabelled
     )
-    return {WARNINGS_HEADER: _as_header(notices)} if as_csv and notices else {}
+    if not as_csv:
+        return {}
+    headers = {ROWS_HEADER: json.dumps({"n_rows": warnings.n_rows, "n_predicted": warnings.n_rows - warnings.n_blank})}
+    if notices := warnings.notices():
+        headers[WARNINGS_HEADER] = _as_header(notices)
+    return headers
 
 
 def _as_header(notices: list[Notice]) -> str:
     """JSON in ASCII, so that no cell's text can end the header. What does not fit is named by its code alone."""
     shown: list[dict[str, Any]] = []
-    left_off: dict[str, None] = {}
+    left_off: dict[str, Severity] = {}
     for notice in notices:
         fields = notice.model_dump(exclude={"rows"})
         if len(json.dumps([*shown, fields])) <= _MAX_HEADER_BYTES:
             shown.append(fields)
         else:
-            left_off[notice.code] = None
+            left_off.setdefault(notice.code, notice.severity)
     message = "A JSON reply gives this warning in full."
-    shown += [{"code": code, "message": message, "column": None} for code in left_off]
+    shown += [
+        {"code": code, "severity": severity, "message": f"{code}: {message}", "column": None}
+        for code, severity in left_off.items()
+    ]
     return json.dumps(shown).replace("\x7f", "\\u007f")

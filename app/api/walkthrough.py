@@ -3,9 +3,9 @@
 from typing import Any
 
 INTRODUCTION = (
-    "The examples run from top to bottom on an empty server: open each operation and press **Execute**. "
-    "*Train a model* has five, of which later operations use all. They make a dataset and a model called `example`, "
-    "which the last section deletes. For a file of your own, choose `multipart/form-data` as the request body."
+    "The examples run from top to bottom, as often as you like: open each operation and press **Execute**. "
+    "*Train a model* has five, of which later operations use all. The names of what they make begin with `example`. "
+    "For a file of your own, choose `multipart/form-data` as the request body."
 )
 DELETING = "Deleting"
 TAGS = (
@@ -74,6 +74,8 @@ _EXCEPTIONS = {
     ("retrain_model", "ref"): "example-number",
     ("get_scorecard", "ref"): "example-points",
     ("get_rating_table", "ref"): "example-rates",
+    # Versions are not numbered again, so a second run still needs the first of `example`.
+    ("delete_model", "ref"): "example-copy",
     ("get_plot", "name"): "roc",
     ("get_dataset_plot", "name"): "histograms",
 }

@@ -112,8 +112,10 @@ def test_the_optimiser_example_reaches_the_minimum(tmp_path):
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_api_pages_examples_run_from_top_to_bottom_on_an_empty_server(start_service):
-    names = [name for name, _ in walkthrough.run_examples(start_service())]
+def test_the_api_pages_examples_run_from_top_to_bottom_twice(start_service):
+    service = start_service()
+    names, again = ([name for name, _ in walkthrough.run_examples(service)] for _ in range(2))
+    assert again == names
     assert names[0] == "create_dataset"
     assert (
         names.index("create_model") < names.index("export_model") < names.index("predict") < names.index("delete_model")

@@ -12,7 +12,7 @@ from app.api.dataset_bodies import is_json_request, may_be_json_object
 from app.api.documentation import path_parameter, schema_of
 from app.api.headers import media_type, wants_csv
 from app.api.offloading import LARGE_JSON_BYTES, context_of, on_json
-from app.api.predict_bodies import SOURCES, WARNINGS_HEADER, JsonBody, write_table_scores
+from app.api.predict_bodies import ROWS_HEADER, SOURCES, WARNINGS_HEADER, JsonBody, write_table_scores
 from app.api.responses import EncodedJson
 from app.api.routing import new_router
 from app.api.serving import answer_here, answer_in_worker, cached_model, note_for, recording_of
@@ -31,7 +31,11 @@ router = new_router("Predicting")
 
 _CSV = "text/csv; charset=utf-8"
 _HEADERS = {
-    WARNINGS_HEADER: {"description": "With CSV: the warnings about the file, as JSON.", "schema": {"type": "string"}}
+    WARNINGS_HEADER: {
+        "description": "With a table scored as CSV: the warnings, as JSON.",
+        "schema": {"type": "string"},
+    },
+    ROWS_HEADER: {"description": "With the same: `n_rows` and `n_predicted`, as JSON.", "schema": {"type": "string"}},
 }
 _OPTIONS = PredictOptions.model_json_schema()["properties"]
 

@@ -249,6 +249,7 @@ class Prediction:
             field = ".".join(filter(None, [self._place, str(row), finding.column]))
             raise Invalid(error.code, f"Row {row}: {error.detail} `skip_bad_rows` passes over such rows.", field=field)
         void |= failed
+        self.warnings.n_blank += int(np.count_nonzero(void))
         notices = []
         for finding in sorted(findings, key=lambda finding: finding.rows[0]):
             # That a row was filled in or is far out of range says nothing once it has no prediction.

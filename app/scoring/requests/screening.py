@@ -235,6 +235,8 @@ class Warnings:
         self._found: dict[tuple[str, str | None], _Gathered] = {}
         self.n_rows = 0
         """That have been screened."""
+        self.n_blank = 0
+        """Of those, the rows that got no prediction."""
 
     def add(self, notice: Notice, rows: Ints, example: int) -> None:
         found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
@@ -251,10 +253,6 @@ class Warnings:
     def note_unreadable(self, bad: BadCells, first_row: int) -> None:
         notice = Notice(code="unparsed_values", message=f"{bad.detail} It counts as missing.", column=bad.column)
         self.add(notice, first_row + bad.rows, first_row + bad.rows[0])
-
-    @property
-    def of_file(self) -> list[Notice]:
-        return list(self._of_file.values())
 
     def notices(self) -> list[Notice]:
         return [Notice(**fields) for fields in self.as_json()]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import Invalid, Notice, TooLarge
+from app.errors import Invalid, TooLarge
 from app.features.expressions.evaluation import evaluate
 from app.features.expressions.tree import Expression
 from app.features.frame import from_arrow, is_missing
 from app.scoring.requests import replies, tensors
 from app.scoring.requests.prediction import Answer, LoadedModel, Prediction
-from app.scoring.requests.screening import Batch
+from app.scoring.requests.screening import Batch, Warnings
 from app.services.logs.recording import Answered, Note, Spool
 from app.services.predictions.inputs import InputRows
 from app.spec.inference_protocol import InferRequest
@@ -95,13 +95,13 @@ def write_table_scores(
     *,
     as_csv: bool,
     only_unlabelled: bool,
-) -> list[Notice]:
-    """Returns the warnings about the file as a whole, for which CSV has no place."""
+) -> Warnings:
+    """Returns the warnings and the counts of rows, for which CSV has no place."""
     prediction = Prediction(loaded, options, "rows")
     mark: Mark = "," if options.spreadsheet == "comma" else "."
     answers = _answers(prediction, rows, mark if as_csv else None, spool, only_unlabelled=only_unlabelled)
     _write(prediction, answers, reply, as_csv=as_csv)
-    return prediction.warnings.of_file
+    return prediction.warnings
 
 
 def _write(prediction: Prediction, answers: Iterator[Answer], reply: Path, *, as_csv: bool) -> None:

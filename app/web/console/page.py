@@ -1,13 +1,16 @@
 """The console's page and its files. None of them holds any data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import get_args
 
+from pydantic import BaseModel
+
 from app.compute.losses import LOSSES
 from app.spec.columns import ColumnType
-from app.spec.training import SolverType
+from app.spec.training import SolverType, TrainingSpec
 from app.tables.samples import SAMPLES
 from app.training.models.kinds import KINDS
 from app.web.names import NAMES, ROW_SETS
@@ -36,9 +39,20 @@ def page() -> str:
         kinds={name: kind.title for name, kind in KINDS.items()},
         names=NAMES,
         row_sets=list(ROW_SETS.items()),
-        losses=list(LOSSES),
+        losses=list(LOSSES.values()),
+        spec_fields=list(_paths(TrainingSpec)),
         solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
     )
+
+
+def _paths(model: type[BaseModel]) -> Iterator[str]:
+    """Of its fields, and of those within them."""
+    for attribute, field in model.model_fields.items():
+        name = field.alias or attribute
+        yield name
+        for part in (field.annotation, *get_args(field.annotation)):
+            if isinstance(part, type) and issubclass(part, BaseModel):
+                yield from (f"{name}.{inner}" for inner in _paths(part))
 
 
 @cache

@@ -3,6 +3,9 @@
 import json
 import os
 import subprocess
+from pathlib import Path
+
+from playwright.sync_api import expect
 
 from tests.service import require
 
@@ -29,6 +32,19 @@ def section(page, name):
 
 def open_id(page):
     return page.url.rpartition("/")[2].partition("?")[0]
+
+
+def trained(page, service):
+    """Presses Train, and gives the model whose page opens."""
+    press(page, "Train")
+    expect(card(page, "Metrics")).to_be_visible()
+    return service.get(f"/models/{open_id(page)}")
+
+
+def downloaded(scope, button):
+    with scope.page.expect_download() as download:
+        press(scope, button)
+    return Path(download.value.path()).read_bytes()
 
 
 def run_curl(scope, *, cwd=None, **environment):

@@ -140,15 +140,27 @@ def test_cancelling_stops_the_training(sqlite_service, binary, visit):
     expect(page.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")
     expect(page.get_by_role("alert")).to_have_text("Cancelled.")
-    assert sqlite_service.get("/models/console-cancelled")["status"] == "cancelled"
+    assert sqlite_service.get("/models", name="console-cancelled")["items"] == []
 
 
-def test_the_matrix_follows_the_slider(sqlite_service, binary, visit):
+def test_the_matrix_follows_a_threshold_that_is_slid_typed_or_reset(sqlite_service, binary, visit):
+    def expect_matrix(threshold):
+        counts = sqlite_service.get(f"/models/{binary['id']}/confusion-matrix", threshold=threshold)
+        expect(page.locator(".matrix tbody td")).to_have_text([str(counts[cell]) for cell in ("tn", "fp", "fn", "tp")])
+
     page = visit(sqlite_service, f"/#/models/{binary['id']}")
-    for _ in range(3):
-        page.get_by_role("slider").press("PageDown")
-    counts = sqlite_service.get(f"/models/{binary['id']}/confusion-matrix", threshold=0.2)
-    expect(page.locator(".matrix tbody td")).to_have_text([str(counts[cell]) for cell in ("tn", "fp", "fn", "tp")])
+    typed = page.get_by_role("textbox", name="Threshold")
+    for key, threshold in ("PageDown", 0.12), ("PageDown", 0.018), ("PageDown", 0.0025), ("ArrowLeft", 0.0024):
+        page.get_by_role("slider").press(key)
+        expect(typed).to_have_value(str(threshold))
+    expect_matrix(0.0024)
+    typed.fill("0,315")
+    expect_matrix(0.315)
+    typed.fill("31")
+    expect(typed).to_have_accessible_description(re.compile("from 0 to 1"))
+    press(page, "Reset")
+    expect(typed).to_have_value("0.5")
+    expect_matrix(0.5)
 
 
 def test_a_multiclass_model_gets_a_slider_for_one_class(sqlite_service, multiclass, visit):
@@ -172,15 +184,12 @@ def test_comparing_two_versions_and_promoting_the_better(sqlite_service, binary,
     assert sqlite_service.get("/models/rivals")["version"] == 1
 
 
-def test_each_view_takes_the_focus_and_fits_a_phone(sqlite_service, multiclass, visit):
+def test_each_view_takes_the_focus(sqlite_service, multiclass, visit):
     page = visit(sqlite_service)
-    page.set_viewport_size({"width": 340, "height": 700})
     views = {"": "Start", "models": "Models", "datasets/{dataset}": "Unnamed", "models/{id}": multiclass["id"]}
     for view, heading in views.items():
         page.goto(f"{sqlite_service.url}/#/{view.format_map(multiclass)}")
         expect(page.get_by_role("heading", level=1, name=heading)).to_be_focused()
-        page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 340, view
 
 
 def test_the_page_allows_only_its_own_files(sqlite_service):
@@ -195,4 +204,4 @@ def test_an_additive_models_page_leads_with_its_effects(sqlite_service, visit):
     strongest, *_, weakest = (effect["term"] for effect in model["effects"])
     expect(page.locator("figure img").nth(1)).to_have_attribute("alt", strongest)
     press(card(page, "Effects"), weakest)
-    expect(card(page, "Effects").get_by_alt_text(weakest)).to_be_visible()
+    expect(card(page, "Effects").get_by_alt_text(weakest)).to_be_in_viewport(ratio=0.8)

@@ -4,27 +4,13 @@ import csv
 import io
 import json
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.service import CHURN, as_csv, problem
 from tests.simulated import numeric
-from tests.thorough.web.pages import ENDLESS, card, field, open_id, press, run_curl, section
-
-
-def trained(page, service):
-    """Presses Train, and gives the model whose page opens."""
-    press(page, "Train")
-    expect(card(page, "Metrics")).to_be_visible()
-    return service.get(f"/models/{open_id(page)}")
-
-
-def downloaded(scope, button):
-    with scope.page.expect_download() as download:
-        press(scope, button)
-    return Path(download.value.path()).read_bytes()
+from tests.thorough.web.pages import ENDLESS, card, downloaded, field, press, run_curl, section, trained
 
 
 def test_train_applies_a_changed_reading_which_replaces_the_dataset_and_keeps_the_form(sqlite_service, visit):
@@ -89,8 +75,9 @@ def test_expressions_exposure_monotone_inputs_intervals_and_segments_need_no_jso
     analysis = card(section(page, "Judge it"), "Look closer")
     analysis.get_by_label("Question").select_option("segments")
     press(analysis, "Run")
-    expect(analysis.get_by_role("rowheader")).to_have_text(["basic", "plus", "pro"])
-    expect(analysis.get_by_alt_text("Segments")).to_be_visible()
+    result = page.locator(".analysis")
+    expect(result.get_by_role("rowheader")).to_have_text(["basic", "plus", "pro", "Overall"])
+    expect(result.get_by_alt_text("Segments")).to_be_visible()
 
 
 def test_a_comparison_on_training_rows_names_no_winner_and_goes_when_its_inputs_change(sqlite_service, binary, visit):
@@ -112,14 +99,14 @@ def test_a_comparison_on_training_rows_names_no_winner_and_goes_when_its_inputs_
 
 
 @pytest.mark.parametrize(("mark", "delimiter"), [("1.5", ","), ("1,5", ";")])
-def test_the_sliders_threshold_reaches_a_prediction_and_a_scored_file(
+def test_the_pages_threshold_reaches_a_prediction_and_a_scored_file(
     sqlite_service, binary, visit, tmp_path, mark, delimiter
 ):
     page = visit(sqlite_service, f"/#/models/{binary['id']}")
     form = card(section(page, "Use it"), "Try a prediction")
     press(form, "Predict")
-    expect(form.get_by_role("status")).to_contain_text("the model’s threshold of 0.50")
-    section(page, "Judge it").get_by_role("slider", name="Threshold", exact=True).press("PageDown")
+    expect(form.get_by_role("status")).to_contain_text("the model’s threshold of 0.5")
+    section(page, "Judge it").get_by_role("textbox", name="Threshold").fill("0.4")
     section(page, "Use it")
     expect(form.get_by_role("status")).to_be_hidden()
     assert run_curl(form)["threshold"] == 0.4
@@ -150,8 +137,9 @@ def test_training_outlives_a_lost_reply_a_reload_and_a_lost_network(sqlite_servi
     press(page, "Train")
     expect(page.get_by_role("alert")).to_contain_text("did not answer")
     press(page, "Train")
-    expect(page.get_by_role("heading", name="outlives:1")).to_be_visible()
+    expect(page).to_have_url(re.compile("#/models/"))
     page.reload()
+    expect(page.get_by_role("heading", name="outlives:1")).to_be_visible()
     expect(page.get_by_role("progressbar")).to_be_visible()
     page.context.set_offline(True)
     expect(page.get_by_role("status")).to_contain_text("Trying again")

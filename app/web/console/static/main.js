@@ -2,6 +2,7 @@
 
 import { abandonCalls, apiKey, get } from "./common/api.js";
 import { showFailure } from "./common/failure.js";
+import { echoList } from "./common/forms.js";
 import { isUploading } from "./common/work.js";
 import { showDataset } from "./data/dataset.js";
 import { showStart } from "./data/start.js";
@@ -37,6 +38,7 @@ function askForKey() {
   showSignIn(route);
 }
 
+document.addEventListener("input", echoList);
 signOut.addEventListener("click", askForKey);
 window.addEventListener("key-needed", askForKey);
 window.addEventListener("hashchange", (event) => {

@@ -5,11 +5,12 @@ let view = new AbortController();
 
 /** What the service refused, or why its work failed. */
 export class Problem extends Error {
-  constructor({ status, detail, field, errors, id }) {
+  constructor({ status, detail, field, errors, id, dataset }) {
     super(detail);
     /** Undefined where the service did not answer. */
     this.status = status;
     this.id = id;
+    this.dataset = dataset;
     this.errors = errors ?? (field ? [{ field, message: detail }] : []);
   }
 }
@@ -51,11 +52,22 @@ export async function getFile(path) {
 
 /** A page of a list, as `table` takes it. */
 export async function getPage(path, cursor = null) {
-  const page = await get(cursor ? `${path}?cursor=${cursor}` : path);
+  const page = await get(cursor ? `${path}${path.includes("?") ? "&" : "?"}cursor=${cursor}` : path);
   return { items: page.items, nextPage: page.next_cursor && (() => getPage(path, page.next_cursor)) };
 }
 
-/** Resolves to the reply's JSON or, `as` a file, to `{blob, warnings}`. */
+/** Every item of a list. `query` filters it. */
+export async function getAll(collection, query = {}) {
+  let page = await getPage(`${collection}?${new URLSearchParams({ ...query, limit: 1000 })}`);
+  const items = page.items;
+  while (page.nextPage) {
+    page = await page.nextPage();
+    items.push(...page.items);
+  }
+  return items;
+}
+
+/** Resolves to the reply's JSON or, `as` a file, to `{blob, header(name)}`, which reads a header's JSON. */
 export async function call(request, { as = "json", key = apiKey.get(), signal, onSent } = {}) {
   const stop = AbortSignal.any(signal ? [view.signal, signal] : [view.signal]);
   const exchange = await send(request, key, stop, onSent);
@@ -63,8 +75,8 @@ export async function call(request, { as = "json", key = apiKey.get(), signal, o
   const isJson = response.type.includes("json") && response.size > 0;
   const body = isJson && (as === "json" || status >= 400) && JSON.parse(await response.text());
   stop.throwIfAborted();
-  const warnings = () => JSON.parse(exchange.getResponseHeader("Betahat-Warnings")) ?? [];
-  if (status < 400) return as === "json" ? body : { blob: response, warnings: warnings() };
+  const header = (name) => JSON.parse(exchange.getResponseHeader(name));
+  if (status < 400) return as === "json" ? body : { blob: response, header };
   if (status === 401 && key === apiKey.get()) window.dispatchEvent(new Event("key-needed"));
   throw new Problem(body || { status, detail: `The reply was HTTP ${status}, and not from Betahat.` });
 }

@@ -8,9 +8,18 @@ export function element(tag, attributes = {}, ...children) {
 
 /** Replaces a node's children. Lists are flattened, and what is null or false is left out. */
 export function fill(node, ...children) {
+  const hadFocus = node.contains(document.activeElement);
   node.replaceChildren();
   for (const child of children.flat(Infinity)) if (child != null && child !== false) node.append(child);
+  if (hadFocus && !node.contains(document.activeElement)) focusAround(node);
   return node;
+}
+
+/** For when a control that has the focus goes. The keyboard would otherwise start again from the top of the page. */
+export function focusAround(node) {
+  const around = node.closest("form, .card, .section, main");
+  around.tabIndex = -1;
+  around.focus({ preventScroll: true });
 }
 
 export function fromTemplate(id) {
@@ -37,6 +46,10 @@ export function showView(id, title) {
 
 export function note(...children) {
   return element("span", { class: "note" }, children);
+}
+
+export function paragraph(...children) {
+  return element("p", {}, children);
 }
 
 export function badge(words) {

@@ -3,6 +3,7 @@
 const WORDS = JSON.parse(document.body.dataset.words);
 export const ROW_SETS = Object.fromEntries(WORDS.rowSets);
 export const KINDS = WORDS.kinds;
+export const SPEC_FIELDS = WORDS.specFields;
 // Thousands are separated only from 10,000, so that a year stays a year.
 const WHOLE = new Intl.NumberFormat("en", { useGrouping: "min2" });
 
@@ -21,6 +22,11 @@ export function percent(share) {
   if (share == null) return "–";
   if (share >= 0.9995 && share < 1) return "> 99.9%";
   return share > 0 && share < 0.0005 ? "< 0.1%" : `${(share * 100).toFixed(1)}%`;
+}
+
+/** A threshold as it is used, which may be 0.0015 or 0.9996. */
+export function exact(value) {
+  return String(Number(value.toPrecision(6)));
 }
 
 export function pValue(p) {
@@ -60,4 +66,13 @@ export function judgedOn(model) {
 
 export function datasetName(dataset) {
   return dataset.name ?? "Unnamed dataset";
+}
+
+/** Tells apart uploads of one name. */
+export function datasetInFull(dataset) {
+  return `${datasetName(dataset)}, ${count(dataset.n_rows, "row")}, ${time(dataset.created_at)}`;
+}
+
+export function quoted(names) {
+  return names.map((name) => `“${name}”`).join(", ");
 }

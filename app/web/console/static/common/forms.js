@@ -1,7 +1,8 @@
 // Reading a form's controls, and putting the API's messages beside them.
 
 import { isAbandoned } from "./api.js";
-import { element, fill, option, slots } from "./dom.js";
+import { element, fill, note, option, slots } from "./dom.js";
+import { quoted } from "./format.js";
 import { controlNames, inWords } from "./messages.js";
 
 const busy = new WeakSet();
@@ -16,16 +17,41 @@ export function jsonOrText(text) {
   }
 }
 
-const items = (text, separator) => text.split(separator).map((item) => item.trim()).filter(Boolean);
+/** Text in quotes, or up to a comma. One between two digits is a decimal mark, as in -999,0. */
+const ITEM = /\s*(?:"(?<double>(?:[^"]|"")*)"|'(?<single>[^']*)'(?=\s*(?:,|$))|(?<bare>(?:\d,(?=\d)|[^,])+))/g;
+
+/** The service's advice has lists in brackets, which may be typed as they are. */
+function listOf(text) {
+  const found = [...text.replace(/^\[(.*)\]$/s, "$1").matchAll(ITEM)].map(({ groups }) => groups);
+  return found.map(({ double, single, bare }) => double?.replaceAll('""', '"') ?? single ?? bare.trim()).filter(Boolean);
+}
+
+function asItem(item) {
+  return /[,"'[\]]/.test(item) ? `"${item.replaceAll('"', '""')}"` : item;
+}
+
+export function linesOf(text) {
+  return text.split("\n").map((line) => line.trim()).filter(Boolean);
+}
+
 const spelt = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
 /** By a control's `data-kind`: from its text to a value, and back. */
 const KINDS = {
   text: { read: (text) => text, write: spelt },
   json: { read: jsonOrText, write: spelt },
-  list: { read: (text) => items(text, ","), write: (list) => list.join(", ") },
-  lines: { read: (text) => items(text, "\n"), write: (list) => list.join("\n") },
+  list: { read: listOf, write: (list) => list.map(asItem).join(", ") },
+  lines: { read: linesOf, write: (list) => list.join("\n") },
+  "name-or-list": { read: (text) => (text.startsWith('["') ? jsonOrText(text) : text), write: spelt },
 };
+
+/** Under a list that is being typed, says how it is understood. */
+export function echoList({ target: control }) {
+  if (control.getAttribute("data-kind") !== "list") return;
+  const list = listOf(control.value.trim());
+  control.parentElement.querySelector(".echo")?.remove();
+  control.after(element("span", { class: "echo", "aria-hidden": true }, list.length > 0 && note(`Read as ${quoted(list)}`)));
+}
 
 /** The controls that apply and are filled in, nested by the dots in their names. */
 export function valuesOf(form) {
@@ -59,11 +85,13 @@ export function setValues(form, values) {
   return rest;
 }
 
-/** Shows only the fields that are for the kind that `select` has. */
+/** Shows only the fields and the options that are for the kind that `select` has. */
 export function showFieldsFor(select) {
   function update() {
     for (const field of select.form.querySelectorAll("[data-only]")) {
       field.hidden = !field.dataset.only.split(" ").includes(select.value);
+      // An option that is hidden would stay chosen.
+      if (field.hidden && field.selected) field.closest("select").value = "";
     }
   }
   select.addEventListener("input", update);
@@ -109,7 +137,7 @@ export async function attempt(form, action) {
   }
 }
 
-function clearProblem(form) {
+export function clearProblem(form) {
   for (const message of form.querySelectorAll(".field > .error")) message.remove();
   for (const control of form.querySelectorAll("[aria-invalid]")) {
     control.removeAttribute("aria-invalid");
@@ -118,14 +146,18 @@ function clearProblem(form) {
   slots(form).problem?.replaceChildren();
 }
 
-function showProblem(form, problem) {
+export function showProblem(form, problem) {
+  clearProblem(form);
   const errors = problem.errors?.length ? problem.errors : [{ field: "", message: problem.message }];
   const placed = errors.map((error) => ({ ...error, control: controlFor(form, error.field) }));
   for (const { control, field, message } of placed) {
     if (control) showBeside(control, message);
     else slots(form).problem.append(...inWords(message === problem.message ? message : `\`${field}\`: ${message} `));
   }
-  placed.find((error) => error.control)?.control.focus();
+  const control = placed.find((error) => error.control)?.control;
+  control?.focus({ preventScroll: true });
+  // It may be far from the button that was pressed.
+  (control?.closest(".field") ?? slots(form).problem).scrollIntoView({ block: "nearest" });
 }
 
 /** The control of that name, else one within that field or around it. */

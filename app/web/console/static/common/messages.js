@@ -1,10 +1,16 @@
 // The service's messages in the page's own words: a field that has a control goes by that control's label.
 
 import { element } from "./dom.js";
-import { count } from "./format.js";
+import { SPEC_FIELDS, count } from "./format.js";
 
 /** Fields whose job is done by a control of another name. */
-const STAND_INS = { features: "extra_features" };
+const STAND_INS = { features: "extra_features", on: "dataset", split: "split.test" };
+/** Fields whose job the table of columns does. */
+const TYPES = ["types", "preprocess.categorical"];
+/** A field in backticks, perhaps with the value that is advised for it; a quoted value; or a row's number. */
+const MENTION = /`([^`]+)`(?: to '(\w+)')?|(?<!\w)(?:'[^']*'|"[^"]*")|\b([Rr]ow) (\d+)/g;
+/** The service counts the rows of data from 0. A spreadsheet counts from 1, and begins with the header. */
+const FIRST_ROW = 2;
 /** The first control of each name, in any view. */
 const CONTROLS = new Map();
 for (const { content } of document.querySelectorAll("template")) {
@@ -21,21 +27,45 @@ export function controlNames(field) {
 /** Of a field, or of a field and its value, as in `penalty: none`. Undefined if the page has no such control. */
 export function labelOf(setting) {
   const [field, value] = setting.split(": ");
-  const control = controlNames(field).map((name) => CONTROLS.get(name)).find(Boolean);
-  const label = field === "types" ? "Type" : control?.closest(".field").firstElementChild.textContent.trim();
+  const label = TYPES.includes(field) ? "Type" : controlOf(field)?.closest(".field").firstElementChild.textContent.trim();
   if (!label || value === undefined) return label;
+  const chosen = optionText(field, value);
+  return chosen && `${label}: ${chosen}`;
+}
+
+function controlOf(field) {
+  return controlNames(field).map((name) => CONTROLS.get(name)).find(Boolean);
+}
+
+function optionText(field, value) {
+  const control = controlOf(field);
   const wanted = value === control?.dataset.default ? "" : value;
-  const chosen = [...(control?.options ?? [])].find((option) => option.value === wanted);
-  return chosen && `${label}: ${chosen.text}`;
+  return [...(control?.options ?? [])].find((option) => option.value === wanted)?.text;
 }
 
 export function inWords(message) {
-  // The service puts the names of its fields in backticks.
-  return message.split(/`([^`]+)`/).map((part, place) => {
-    if (place % 2 === 0) return part;
-    const label = labelOf(part);
-    return label ? `“${label}”` : element("code", {}, part);
-  });
+  const parts = [];
+  let end = 0;
+  let countsRows = false;
+  let needsJson = false;
+  for (const { 0: text, 1: field, 2: value, 3: noun, 4: row, index } of message.matchAll(MENTION)) {
+    parts.push(message.slice(end, index));
+    end = index + text.length;
+    if (field) parts.push(...settingInWords(field, value));
+    else parts.push(row ? `${noun} ${Number(row) + FIRST_ROW}` : text);
+    countsRows ||= Boolean(row);
+    needsJson ||= SPEC_FIELDS.includes(field) && !labelOf(field);
+  }
+  parts.push(message.slice(end));
+  if (countsRows) parts.push(" The header counts as row 1.");
+  if (needsJson) parts.push(` The training form takes this under “${labelOf("spec")}”.`);
+  return parts;
+}
+
+function settingInWords(field, value) {
+  const label = labelOf(field);
+  const name = label ? `“${label}”` : element("code", {}, field);
+  return value ? [name, ` to “${optionText(field, value) ?? value}”`] : [name];
 }
 
 export function isWarning({ severity }) {

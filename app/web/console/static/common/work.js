@@ -1,6 +1,6 @@
 // Long work: starting it once, following it with a progress bar and a cancel button, and deleting what it made.
 
-import { Problem, call, get } from "./api.js";
+import { Problem, call, get, unlessRefused } from "./api.js";
 import { fill, fromTemplate, showView, slots } from "./dom.js";
 import { sentenceCase } from "./format.js";
 import { onSubmit } from "./forms.js";
@@ -41,6 +41,7 @@ export async function begin(form, request) {
 
 /** Sends a request that has a file, with a progress bar in `form`. */
 export async function upload(form, request, options) {
+  await requireUnchanged(request.form.file);
   const stop = new AbortController();
   const bar = progressBar(slots(form).progress, () => stop.abort());
   const onSent = (share) => bar.show(share < 1 ? "Uploading" : "Working", share);
@@ -50,6 +51,15 @@ export async function upload(form, request, options) {
   } finally {
     uploads -= 1;
     bar.remove();
+  }
+}
+
+/** A browser refuses to send a file that was saved again after it was chosen, as if the network had failed. */
+async function requireUnchanged(file) {
+  try {
+    await file.slice(0, 1).arrayBuffer();
+  } catch {
+    throw new Problem({ detail: "This file has changed or moved since it was chosen. Choose it again.", field: "file" });
   }
 }
 
@@ -98,6 +108,11 @@ function progressBar(slot, onCancel) {
     },
     remove: () => fill(slot),
   };
+}
+
+/** For work that came to nothing. */
+export function discard(path) {
+  return call({ method: "DELETE", path }).catch(unlessRefused);
 }
 
 /** `question` says what goes with it. Afterwards the address becomes `next`. */

@@ -1,13 +1,14 @@
 // A dataset's page.
 
-import { get, unlessRefused } from "../common/api.js";
-import { fill, note, showView } from "../common/dom.js";
+import { call, get, unlessRefused } from "../common/api.js";
+import { fill, note, showView, slots } from "../common/dom.js";
 import { count, datasetName } from "../common/format.js";
-import { attempt, onSubmit } from "../common/forms.js";
+import { onSubmit, showProblem } from "../common/forms.js";
 import { inWords, warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
-import { failureOf, setUpDeletion, whenEnded } from "../common/work.js";
+import { begin, discard, failureOf, follow, setUpDeletion, whenEnded } from "../common/work.js";
+import { carriedOver } from "./renaming.js";
 import { setUpReading } from "./reading.js";
 import { setUpTraining, settingsOf } from "./training.js";
 
@@ -25,32 +26,66 @@ export async function showDataset(id, like) {
 function showUnread(dataset) {
   const view = showPage("unread", dataset);
   fill(view.cause, inWords(failureOf(dataset).message));
-  const reading = setUpReading(view.reading, dataset);
+  const reading = setUpReading(view.reading, dataset, false);
   onSubmit(view.reading, async () => location.replace(`#/datasets/${(await reading.apply()).id}`));
 }
 
-async function showRead(dataset, settings, { train = false } = {}) {
+/** `changes` say what a new reading did to the settings, and `problem` why they were just refused. */
+async function showRead(dataset, settings, { changes = [], problem } = {}) {
   const rows = await get(`datasets/${dataset.id}/rows?limit=${PREVIEW_ROWS}`);
+  const hasModels = (await get(`models?dataset=${dataset.id}&limit=1`)).items.length > 0;
   const view = showPage("dataset", dataset);
   fill(view.facts, [count(dataset.n_rows, "row"), count(dataset.columns.length, "column"), dataset.id].join(" · "));
   fill(view.warnings, warningList(dataset.warnings));
   fill(view.rows, preview(dataset, rows.items));
-  const reading = setUpReading(view.reading, dataset);
-  const training = setUpTraining(view.training, dataset, settings);
+  fill(view.carried, warningList(changes.map((message) => ({ code: message, severity: "warning", message }))));
+  const reading = setUpReading(view.reading, dataset, hasModels);
+  // A model is trained on the types and options that the page shows.
+  const training = setUpTraining(view.training, dataset, settings, () => reading.isChanged() && reading.options());
+  view.reading.addEventListener("input", () => view.training.dispatchEvent(new Event("input")));
 
-  async function readAgain(options) {
-    const again = await reading.apply();
+  function showAgain(again, refusal) {
+    const carried = carriedOver(training.settings(), dataset, again);
     history.replaceState(null, "", `#/datasets/${again.id}`);
-    await showRead(again, training.settings(), options);
+    // A refusal of names that have now been mended would only mislead.
+    return showRead(again, carried.settings, { ...carried, problem: carried.changes.length === 0 && refusal });
   }
 
-  onSubmit(view.reading, () => reading.isChanged() && readAgain());
-  // A model is trained on the types and options that the page shows.
-  onSubmit(view.training, () =>
-    reading.isChanged() ? attempt(view.reading, () => readAgain({ train: true })) : training.start(),
-  );
-  if (train) view.training.requestSubmit();
+  /** `id` is the dataset that was to be trained on. If it is a new reading, it is kept only if it is ready. */
+  async function refuse(refusal, id = dataset.id) {
+    if (id === dataset.id) return showProblem(view.training, refusal);
+    const again = await call({ method: "POST", path: `datasets/${id}/cancel` });
+    if (again.status === "ready") return showAgain(again, refusal);
+    await discard(`datasets/${id}`);
+    showProblem(again.error ? view.reading : view.training, refusal);
+  }
+
+  onSubmit(view.reading, async () => reading.isChanged() && showAgain(await reading.apply()));
+  onSubmit(view.training, () => train(view.training, training.checkedRequest(), refuse));
+  if (problem) showProblem(view.training, problem);
   await showPlots(view.plots, `datasets/${dataset.id}`, plotsOf(dataset));
+}
+
+/** The form stays until the work has ended, so that a refusal can be put beside its field. */
+async function train(form, request, refuse) {
+  const address = location.hash;
+  const id = await begin(form, request).catch((error) => {
+    if (!error.dataset) throw error;
+    return refuse(error, error.dataset);
+  });
+  if (!id) return;
+  // A reload then shows the model's progress.
+  history.replaceState(null, "", `#/models/${id}`);
+  const model = await follow(slots(form).progress, `models/${id}`);
+  if (model.status === "ready") {
+    // Going back then finds the form as it was.
+    history.replaceState(null, "", `#/datasets/${model.dataset}?like=${id}`);
+    location.hash = `#/models/${id}`;
+    return;
+  }
+  history.replaceState(null, "", address);
+  await discard(`models/${id}`);
+  await refuse(failureOf(model), model.dataset);
 }
 
 function showPage(template, dataset) {
@@ -73,5 +108,5 @@ function preview(dataset, rows) {
     cell: (row) => (row[name] == null ? note("–") : String(row[name])),
   }));
   const cut = dataset.columns.length > PREVIEW_COLUMNS;
-  return [table("First rows", columns, rows), cut && note(`The first ${PREVIEW_COLUMNS} columns are shown.`)];
+  return [table("First rows", columns, rows, { scrolls: true }), cut && note(`The first ${PREVIEW_COLUMNS} columns are shown.`)];
 }

@@ -1,17 +1,18 @@
 // How a dataset was read, and reading its file again in another way.
 
-import { call, get, unlessRefused } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, fromTemplate, slots } from "../common/dom.js";
 import { finder } from "../common/finding.js";
 import { datasetName, number } from "../common/format.js";
-import { setValues, valuesOf } from "../common/forms.js";
+import { linesOf, setValues, valuesOf } from "../common/forms.js";
 import { labelOf } from "../common/messages.js";
 import { table } from "../common/table.js";
-import { begin, failureOf, follow } from "../common/work.js";
+import { begin, discard, failureOf, follow } from "../common/work.js";
 
-/** Returns `{isChanged(), apply()}`. The second resolves to the new dataset. */
-export function setUpReading(form, dataset) {
+const BRIEF_LETTERS = 28;
+
+/** Returns `{isChanged(), options(), apply()}`. The second is for a request, and the third resolves to the new dataset. */
+export function setUpReading(form, dataset, hasModels) {
   const view = slots(form);
   const { types: earlierTypes = {}, ...given } = dataset.options;
   setValues(form, given);
@@ -29,28 +30,25 @@ export function setUpReading(form, dataset) {
   }
 
   const isChanged = () => Object.keys(changes()).length > 0;
-  const request = () => ({ method: "POST", path: "datasets", json: { from: dataset.id, ...changes() } });
+  const options = () => ({ ...changes(), replace: true, ...(hasModels && { name: nextName(datasetName(dataset)) }) });
+  const request = () => ({ method: "POST", path: "datasets", json: { from: dataset.id, ...options() } });
   if (dataset.status === "ready") {
     fill(view.readAs, readAsWords(dataset.read_as));
-    fill(view.columns, columnsTable(dataset.columns, corrected));
+    fill(view.columns, columnsTable(dataset, (column) => typeChoice(column, corrected, view.orders)));
+    // What was made by appending has no one file to read again.
+    view.options.hidden = view.curl.hidden = Boolean(dataset.append_to);
     view.detect.hidden = Object.keys(earlierTypes).length === 0;
     form.addEventListener("input", () => (view.again.hidden = !isChanged()));
   }
   mirrorAsCurl(form, request);
-  return { isChanged, apply: () => readAgain(form, dataset, request()) };
+  return { isChanged, options, apply: () => readAgain(form, request()) };
 }
 
-async function readAgain(form, dataset, request) {
-  const hasModels = (await get(`models?dataset=${dataset.id}&limit=1`)).items.length > 0;
-  const json = { ...request.json, ...(hasModels && { name: nextName(datasetName(dataset)) }) };
-  const again = await follow(slots(form).progress, `datasets/${await begin(form, { ...request, json })}`);
-  const discard = ({ id }) => call({ method: "DELETE", path: `datasets/${id}` }).catch(unlessRefused);
-  if (again.status !== "ready") {
-    await discard(again);
-    throw failureOf(again);
-  }
-  if (!hasModels) await discard(dataset);
-  return again;
+async function readAgain(form, request) {
+  const again = await follow(slots(form).progress, `datasets/${await begin(form, request)}`);
+  if (again.status === "ready") return again;
+  await discard(`datasets/${again.id}`);
+  throw failureOf(again);
 }
 
 /** Both stay in the list, and must be told apart there. */
@@ -59,13 +57,20 @@ function nextName(name) {
   return `${stem.slice(0, 200)} (reading ${Number(count) + 1})`;
 }
 
-function columnsTable(all, corrected) {
+function columnsTable({ columns: all, append_to: appended }, choiceFor) {
+  const isFixed = appended || document.body.dataset.role !== "write";
+  // A column keeps its control, and so what was chosen in it, when a search lists it anew.
+  const choices = new Map();
+  function choice(column) {
+    if (!choices.has(column)) choices.set(column, isFixed ? typeOf(column) : choiceFor(column));
+    return choices.get(column);
+  }
   const columns = [
     { title: "Column", cell: (column) => column.name },
-    { title: "Type", cell: (column) => typeChoice(column, corrected) },
+    { title: "Type", cell: choice },
     { title: "Missing", numeric: true, cell: (column) => number(column.n_missing) },
     { title: "Distinct", numeric: true, cell: (column) => number(column.n_unique) },
-    { title: "Values", cell: (column) => element("span", { class: "note clipped" }, valuesInBrief(column)) },
+    { title: "Values", cell: (column) => element("span", { class: "note" }, valuesInBrief(column)) },
   ];
   const listed = (some) => table("Columns", columns, some, { shown: 12 });
   const slot = element("div", {}, listed(all));
@@ -73,26 +78,41 @@ function columnsTable(all, corrected) {
   return [finder("Find a column", all.length, onFound), slot];
 }
 
-function typeChoice(column, corrected) {
+function typeOf(column) {
+  return column.spelling.order ? "ordered" : column.type;
+}
+
+/** `corrected` gets the type, or the levels in order. Those are typed in a field that goes in `orders`. */
+function typeChoice(column, corrected, orders) {
   const select = fromTemplate("column-type").querySelector("select");
-  const mark = () => select.classList.toggle("changed", corrected.has(column.name));
-  select.value = corrected.get(column.name) ?? column.type;
-  select.disabled = document.body.dataset.role !== "write";
+  const order = fromTemplate("level-order").firstElementChild;
+  const levels = order.querySelector("textarea");
+  fill(slots(order).label, `Order of ${column.name}`);
+  levels.value = (column.spelling.order ?? column.top_levels?.map(({ level }) => level) ?? []).join("\n");
+  select.value = typeOf(column);
   select.setAttribute("aria-label", `Type of ${column.name}`);
-  select.addEventListener("input", () => {
-    if (select.value === column.type) corrected.delete(column.name);
-    else corrected.set(column.name, select.value);
-    mark();
-  });
-  mark();
+  const stated = () => (select.value === "ordered" ? linesOf(levels.value) : select.value);
+  const asRead = JSON.stringify(stated());
+
+  function update() {
+    if (JSON.stringify(stated()) === asRead) corrected.delete(column.name);
+    else corrected.set(column.name, stated());
+    select.classList.toggle("changed", corrected.has(column.name));
+    if (select.value !== "ordered") order.remove();
+    else if (!order.parentElement) orders.append(order);
+  }
+
+  for (const control of [select, levels]) control.addEventListener("input", update);
+  select.addEventListener("input", () => order.scrollIntoView({ block: "nearest" }));
+  update();
   return select;
 }
 
 function valuesInBrief({ type, min, max, top_levels: levels, spelling }) {
   if (type === "numeric") return min === max ? number(min) : number([min, max]);
   if (type === "datetime" && min) return `${min.slice(0, 10)} to ${max.slice(0, 10)}`;
-  if (spelling.order) return spelling.order.slice(0, 20).join(", ");
-  return (levels ?? []).map(({ level }) => level).join(", ");
+  const listed = (spelling.order ?? levels?.map(({ level }) => level) ?? []).join(", ");
+  return listed.length > BRIEF_LETTERS ? `${listed.slice(0, BRIEF_LETTERS)}…` : listed;
 }
 
 function readAsWords(options) {

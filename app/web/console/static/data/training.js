@@ -1,12 +1,11 @@
 // The form that trains a model on a dataset.
 
-import { Problem, get, unlessRefused } from "../common/api.js";
+import { Problem, get } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { fill, option, slots } from "../common/dom.js";
 import { checklist } from "../common/finding.js";
 import { modelName } from "../common/format.js";
 import { jsonOrText, setValues, showFieldsFor, valuesOf } from "../common/forms.js";
-import { begin, failureOf } from "../common/work.js";
 
 const DIRECTIONS = ["increasing", "decreasing"];
 
@@ -18,13 +17,18 @@ export function settingsOf({ request, spec }) {
   return { ...asked, ...Object.fromEntries(exact), model: { type: "linear", ...asked.model } };
 }
 
-/** Returns `{settings(), start()}`. `earlier` are settings to begin from. */
-export function setUpTraining(form, dataset, earlier) {
+/**
+ * Returns `{settings(), checkedRequest()}`. `earlier` are settings to begin from.
+ * `reading()` gives the options with which to read the file again first, if there are any.
+ */
+export function setUpTraining(form, dataset, earlier, reading) {
   const view = slots(form);
   const { name, spec, weight, exposure, target: [column, expression] } = form.elements;
   const namesOf = (...types) => dataset.columns.filter(({ type }) => types.includes(type)).map((one) => one.name);
   const names = dataset.columns.map((one) => one.name);
-  fill(column, names.map((one) => option(one)));
+  const isTargetLost = earlier && !earlier.target && !earlier.formula;
+  fill(column, isTargetLost && option("", "Choose one"), names.map((one) => option(one)));
+  for (const field of ["cv.column", "inference.cluster"]) form.elements[field].append(...names.map((one) => option(one)));
   for (const select of [weight, exposure]) select.append(...namesOf("numeric").map((one) => option(one)));
 
   const fresh = { target: names.at(-1), name: suggestedName(dataset.name ?? "") };
@@ -37,7 +41,7 @@ export function setUpTraining(form, dataset, earlier) {
   const excluded = checklist(view.exclude, names, exclude);
   const going = DIRECTIONS.map((direction) => {
     const ticked = Object.keys(monotone).filter((one) => monotone[one] === direction);
-    return checklist(view[direction], namesOf("numeric", "datetime"), ticked);
+    return checklist(view[direction], dataset.columns.filter(hasOrder).map((one) => one.name), ticked);
   });
   const more = () => jsonOrText(spec.value.trim() || "{}");
 
@@ -52,25 +56,16 @@ export function setUpTraining(form, dataset, earlier) {
   }
 
   const settings = () => (isObject(more()) ? merged(chosen(), more()) : chosen());
-  const request = () => ({ method: "POST", path: "models", json: { ...settings(), dataset: dataset.id } });
+  const source = () => ({ dataset: dataset.id, reading: reading() || undefined });
+  const request = () => ({ method: "POST", path: "models", json: { ...settings(), ...source() } });
 
-  function check() {
+  function checkedRequest() {
     if (!isObject(more())) throw new Problem({ detail: 'Give a JSON object, such as {"seed": 1}.', field: "spec" });
     const [twice] = conflicts(chosen(), more());
     if (twice) throw new Problem({ detail: `This sets \`${twice}\` otherwise than the form does.`, field: "spec" });
     const both = going[0]().find((one) => going[1]().includes(one));
     if (both) throw new Problem({ detail: `“${both}” is ticked for both directions.`, field: "monotone" });
-  }
-
-  async function start() {
-    check();
-    const id = await begin(form, request());
-    // A mistake that shows as soon as the rows are read belongs beside its field.
-    const model = await get(`models/${id}?wait=0.3`).catch(unlessRefused);
-    if (model?.error) throw failureOf(model);
-    // Going back then finds the form as it was.
-    history.replaceState(null, "", `#/datasets/${dataset.id}?like=${id}`);
-    location.hash = `#/models/${id}`;
+    return request();
   }
 
   function showWhatGivesTheTarget() {
@@ -83,7 +78,7 @@ export function setUpTraining(form, dataset, earlier) {
   showWhatGivesTheTarget();
   tellOfEarlierVersions(name, view.version);
   mirrorAsCurl(form, request);
-  return { settings, start };
+  return { settings, checkedRequest };
 }
 
 function tellOfEarlierVersions(input, slot) {
@@ -98,6 +93,10 @@ function tellOfEarlierVersions(input, slot) {
   }
   input.addEventListener("input", update);
   update();
+}
+
+function hasOrder({ type, spelling }) {
+  return type === "numeric" || type === "datetime" || Boolean(spelling.order);
 }
 
 /** A valid model name from a file's name. */

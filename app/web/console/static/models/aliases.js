@@ -1,13 +1,24 @@
 // Pointing an alias at a model.
 
-import { call, get } from "../common/api.js";
+import { call, get, unlessRefused } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, link, linkButton, slots } from "../common/dom.js";
-import { modelName } from "../common/format.js";
+import { modelName, quoted } from "../common/format.js";
 import { attempt, onSubmit } from "../common/forms.js";
 
 async function aliasesOf({ name }) {
   return (await get(`aliases?name=${name}&limit=1000`)).items;
+}
+
+/** What would break a program that calls `before`, or change the meaning of its answers. */
+function changesForCallers(before, after) {
+  const answer = ({ spec, classes }) => `“${spec.target}”${classes ? ` (${classes.join(", ")})` : ""}`;
+  const known = new Set(before.inputs.map(({ name }) => name));
+  const added = after.inputs.map(({ name }) => name).filter((name) => !known.has(name));
+  return [
+    answer(before) !== answer(after) && `That predicts ${answer(before)}, and this model ${answer(after)}.`,
+    added.length > 0 && `This model also needs ${quoted(added.slice(0, 10))}${added.length > 10 ? " and more" : ""}.`,
+  ].filter(Boolean);
 }
 
 export async function setUpAliases(form, model) {
@@ -41,6 +52,14 @@ export async function setUpAliases(form, model) {
   }
 
   mirrorAsCurl(form, request);
-  onSubmit(form, () => change(request()));
+  onSubmit(form, async () => {
+    const alias = input.value.trim();
+    // Until prod is set, its callers get the newest version.
+    const ref = alias === "prod" ? model.name : `${model.name}@${alias}`;
+    const present = await get(`models/${encodeURIComponent(ref)}`).catch(unlessRefused);
+    const changes = present?.status === "ready" ? changesForCallers(present, model) : [];
+    const question = () => `Callers of ${ref} now get ${modelName(present)}. ${changes.join(" ")} Move it all the same?`;
+    if (changes.length === 0 || confirm(question())) await change(request());
+  });
   fill(view.aliases, (await aliasesOf(model)).map(line));
 }

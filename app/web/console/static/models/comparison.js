@@ -1,9 +1,9 @@
 // The paired test between two models.
 
-import { call, get } from "../common/api.js";
+import { call } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, option } from "../common/dom.js";
-import { ROW_SETS, count, datasetName, metricName, modelName, number, pValue, time } from "../common/format.js";
+import { ROW_SETS, count, datasetInFull, metricName, modelName, number, pValue } from "../common/format.js";
 import { answerOnSubmit } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 
@@ -12,18 +12,30 @@ const METRICS = {
   regression: ["mse", "rmse", "mae", "r2"],
 };
 
-export function setUpComparison(form, models) {
+export function setUpComparison(form, models, datasets) {
   const [first, second, metric, dataset] = form.querySelectorAll("select");
   for (const select of [first, second]) fill(select, models.map((model) => option(modelName(model))));
   const [newest] = models;
-  const comparable = (model) => model !== newest && model.dataset === newest.dataset && model.target === newest.target;
+  const comparable = (model) => model !== newest && model.target === newest.target;
   second.selectedIndex = Math.max(1, models.findIndex(comparable));
   const offerMetrics = () =>
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
   first.addEventListener("input", offerMetrics);
   offerMetrics();
-  fill(dataset, option("", "Their own held-out rows"));
-  offerDatasets(dataset).catch(() => null);
+  const offered = datasets.map((one) => option(one.id, datasetInFull(one)));
+  fill(dataset, option("", "Their own held-out rows"), offered);
+
+  /** Models of different datasets have no held-out rows in common, so the newest dataset of neither is proposed. */
+  function proposeRows() {
+    const own = [first, second].map((select) => models[select.selectedIndex].dataset);
+    const other = datasets.find(({ id }) => !own.includes(id)) ?? datasets[0];
+    dataset.value = own[0] === own[1] ? "" : (other?.id ?? "");
+  }
+  for (const select of [first, second]) select.addEventListener("input", proposeRows);
+  dataset.addEventListener("input", () => {
+    for (const select of [first, second]) select.removeEventListener("input", proposeRows);
+  });
+  proposeRows();
 
   const request = () => ({
     method: "POST",
@@ -35,11 +47,6 @@ export function setUpComparison(form, models) {
     const asked = request();
     return answer(asked.json.models, await call(asked));
   });
-}
-
-async function offerDatasets(select) {
-  const { items } = await get("datasets?status=ready&limit=1000");
-  select.append(...items.map((one) => option(one.id, `${datasetName(one)}, ${time(one.created_at)}`)));
 }
 
 function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on, warnings }) {

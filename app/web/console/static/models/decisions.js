@@ -1,30 +1,38 @@
-// The confusion matrix, which follows the threshold slider.
+// The confusion matrix, which follows the threshold.
 
-import { call } from "../common/api.js";
+import { Problem, call } from "../common/api.js";
 import { curlBox } from "../common/curl.js";
 import { element, fill, option, slots } from "../common/dom.js";
-import { metricName, number, percent } from "../common/format.js";
-import { attempt } from "../common/forms.js";
+import { exact, metricName, number, percent } from "../common/format.js";
+import { attempt, clearProblem, showProblem } from "../common/forms.js";
 import { scrolling } from "../common/table.js";
 
 const RATES = ["accuracy", "precision", "recall", "f1"];
 
-/** Of two classes, the slider sets the page's threshold, `shared`. */
+/** Of two classes, it sets the page's threshold, `shared`. */
 export function setUpDecisions(form, model, shared) {
   const view = slots(form);
-  const slider = view.slider.querySelector("input");
+  const [typed, slider] = view.threshold.querySelectorAll("input");
   const against = form.querySelector("select");
   const showCurl = curlBox(view.curl);
   const multiclass = model.classes.length > 2;
   against.closest(".field").hidden = !multiclass;
   against.append(...model.classes.map((label) => option(label, `${label} against the rest`)));
-  // The slider rounds to its steps, and a tuned threshold lies between them.
-  let threshold = model.threshold ?? 0.5;
-  slider.value = threshold;
+  let threshold;
+
+  /** `source` is the control that it came from, which is left as it is. */
+  function set(value, source) {
+    threshold = value;
+    if (source !== typed) typed.value = exact(value);
+    if (source !== slider) slider.value = Math.min(Math.max(Math.log(value / (1 - value)), slider.min), slider.max);
+    slider.setAttribute("aria-valuetext", exact(value));
+    if (!multiclass) shared.set(value);
+    update();
+  }
 
   function wanted() {
     const query = new URLSearchParams({ ...(against.value && { class: against.value }), threshold });
-    return `models/${model.id}/confusion-matrix${view.slider.hidden ? "" : `?${query}`}`;
+    return `models/${model.id}/confusion-matrix${view.threshold.hidden ? "" : `?${query}`}`;
   }
 
   // One call at a time, and always a last one for where the slider came to rest.
@@ -38,19 +46,29 @@ export function setUpDecisions(form, model, shared) {
   }
 
   function update() {
-    view.slider.hidden = multiclass && !against.value;
-    view.value.textContent = number(threshold, 2);
+    view.threshold.hidden = multiclass && !against.value;
+    clearProblem(form);
     showCurl({ method: "GET", path: wanted() });
     attempt(form, catchUp);
   }
 
-  slider.addEventListener("input", () => {
-    threshold = slider.valueAsNumber;
-    if (!multiclass) shared.set(threshold);
+  slider.addEventListener("input", () => set(ofLogOdds(slider.valueAsNumber), slider));
+  typed.addEventListener("input", () => {
+    const value = Number(typed.value.trim().replace(",", ".") || NaN);
+    if (value >= 0 && value <= 1) return set(value, typed);
+    const detail = `Give a number from 0 to 1. Until then it is ${exact(threshold)}.`;
+    showProblem(form, new Problem({ detail, field: "threshold" }));
   });
-  form.addEventListener("input", update);
+  view.reset.addEventListener("click", () => set(shared.own));
+  against.addEventListener("input", update);
   form.addEventListener("submit", (event) => event.preventDefault());
-  update();
+  set(shared.own);
+}
+
+/** Rounded to two digits of its distance from 0 or 1, whichever is nearer. */
+function ofLogOdds(logOdds) {
+  const distance = Number((1 / (1 + Math.exp(Math.abs(logOdds)))).toPrecision(2));
+  return Number(exact(logOdds > 0 ? 1 - distance : distance));
 }
 
 function rate(name, value) {

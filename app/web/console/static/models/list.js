@@ -1,6 +1,6 @@
 // All models, side by side.
 
-import { get, getPage } from "../common/api.js";
+import { getAll, getPage } from "../common/api.js";
 import { setUpComparison } from "./comparison.js";
 import { badge, element, fill, link, note, showView } from "../common/dom.js";
 import {
@@ -20,21 +20,20 @@ import { table } from "../common/table.js";
 const SCORES = { classification: "auc", regression: "r2" };
 
 export async function showModels() {
-  const [{ items, nextPage }, aliases, ready, datasets] = await Promise.all([
+  const [{ items, nextPage }, aliases, datasets] = await Promise.all([
     getPage("models"),
-    get("aliases?limit=1000"),
-    get("models?status=ready&limit=200"),
-    get("datasets?limit=1000"),
+    getAll("aliases"),
+    getAll("datasets"),
   ]);
   const view = showView("models", "Models");
   const name = (model) => [
     link(`#/models/${model.id}`, modelName(model)),
-    aliases.items.filter((alias) => alias.model === model.id).map((alias) => badge(`@${alias.alias}`)),
+    aliases.filter((alias) => alias.model === model.id).map((alias) => badge(`@${alias.alias}`)),
   ];
   function source(model) {
-    const dataset = datasets.items.find(({ id }) => id === model.dataset);
+    const dataset = datasets.find(({ id }) => id === model.dataset);
     if (dataset) return link(`#/datasets/${dataset.id}`, datasetName(dataset));
-    return note(model.dataset ? (datasets.next_cursor ? model.dataset : "Deleted") : "Imported");
+    return note(model.dataset ? "Deleted" : "Imported");
   }
   const columns = [
     { title: "Model", cell: name },
@@ -48,8 +47,10 @@ export async function showModels() {
   ];
   const none = element("p", {}, "There are none yet. ", link("#/", "Start with a table"), ".");
   fill(view.list, items.length > 0 ? table("Models", columns, items, { shown: 15, nextPage }) : none);
-  if (ready.items.length > 1) setUpComparison(view.comparison, ready.items);
-  else view.comparison.remove();
+  const ready = await getAll("models", { status: "ready" });
+  if (ready.length < 2) return;
+  setUpComparison(view.comparison, ready, datasets.filter(({ status }) => status === "ready"));
+  view.comparison.hidden = false;
 }
 
 function scoredOn(model) {

@@ -4,7 +4,7 @@ import { call } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, note, option, slots } from "../common/dom.js";
 import { sifter } from "../common/finding.js";
-import { modelName, number, percent } from "../common/format.js";
+import { exact, modelName, number, percent } from "../common/format.js";
 import { answerOnSubmit, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 import { table } from "../common/table.js";
@@ -34,8 +34,13 @@ export function setUpPrediction(form, model, options, example = {}) {
 }
 
 /** Its number, and how to pass over it, say nothing here. */
+function withoutRow(message) {
+  return message.replace(/^Row 0: | `skip_bad_rows`.*$/g, "");
+}
+
 function aboutOneRow(problem) {
-  for (const error of problem.errors ?? []) error.message = error.message.replace(/^Row 0: | `skip_bad_rows`.*$/g, "");
+  problem.message = withoutRow(problem.message);
+  for (const error of problem.errors ?? []) error.message = withoutRow(error.message);
   throw problem;
 }
 
@@ -68,18 +73,29 @@ function valueOf(input, control) {
 function answer(model, reply) {
   const [predicted] = reply.predictions;
   const shown = reply.classes && predicted != null ? String(predicted) : number(predicted, 5);
-  const whose = reply.threshold === model.threshold ? "the model’s" : "the slider’s";
-  const threshold = reply.threshold != null && ` at ${whose} threshold of ${number(reply.threshold, 2)}`;
+  const whose = reply.threshold === model.threshold ? "the model’s" : "your";
+  const threshold = reply.threshold != null && ` at ${whose} threshold of ${exact(reply.threshold)}`;
   const within = (ends) => ends?.[0] && ` interval ${number(ends[0], 5)}`;
   const line = (name, value, remark) => element("p", {}, note(`${name} `), element("strong", {}, value), note(remark));
   const original = reply.back_transformed?.[0];
   return [
     original != null && line("On its own scale", number(original, 5), within(reply.back_transformed_intervals)),
     line(model.spec.target, shown, threshold || within(reply.intervals)),
+    reply.points?.[0] != null && line("Points", number(reply.points[0])),
     reply.probabilities?.[0] && probabilities(reply.classes, reply.probabilities[0]),
     reply.explanations?.[0]?.words?.length > 0 && wordsTable(reply.explanations[0].words),
-    warningList(reply.warnings),
+    reply.reasons?.[0] && reasonsTable(reply.reasons[0]),
+    warningList(reply.warnings.map((warning) => ({ ...warning, message: withoutRow(warning.message) }))),
   ];
+}
+
+function reasonsTable(reasons) {
+  const columns = [
+    { title: "Reason", cell: (one) => one.input },
+    { title: "Value", cell: (one) => String(one.value ?? "(blank)") },
+    { title: "Adds to the score", numeric: true, cell: (one) => number(one.contribution) },
+  ];
+  return reasons.length > 0 ? table("Reasons", columns, reasons) : note("No input raises it above the average row.");
 }
 
 function wordsTable(words) {

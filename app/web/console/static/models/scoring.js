@@ -1,8 +1,8 @@
 // Scoring a whole file, and saving the predictions beside its own columns.
 
 import { mirrorAsCurl } from "../common/curl.js";
-import { element, fill, slots } from "../common/dom.js";
-import { modelName, number } from "../common/format.js";
+import { element, fill, paragraph, slots } from "../common/dom.js";
+import { count, exact, modelName, number } from "../common/format.js";
 import { answerOnSubmit, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 import { save } from "../common/plots.js";
@@ -21,14 +21,24 @@ export function setUpScoring(form, model, options) {
 
   form.addEventListener("input", () => {
     const { threshold } = options();
-    fill(slots(form).threshold, threshold != null && ` The slider’s threshold of ${number(threshold, 2)} is used.`);
+    fill(slots(form).threshold, threshold != null && ` Your threshold of ${exact(threshold)} is used.`);
   });
+  // Choosing the same file again must count as a choice, for it may have been mended since.
+  picker.addEventListener("click", () => (picker.value = ""));
   mirrorAsCurl(form, request);
   answerOnSubmit(form, async () => {
     const asked = request();
     const name = `${asked.form.file.name.replace(/\.\w+(\.gz)?$/, "")}-predictions.csv`;
-    const { blob, warnings } = await upload(form, asked, { as: "file" });
+    const { blob, header } = await upload(form, asked, { as: "file" });
     save(blob, name);
-    return [element("p", {}, `Saved as ${name}. Its last column has each row’s warnings.`), warningList(warnings)];
+    return [counts(header("Betahat-Rows"), name), warningList(header("Betahat-Warnings") ?? [])];
   });
+}
+
+function counts({ n_rows: rows, n_predicted: predicted }, name) {
+  const blank = predicted < rows && ` ${number(rows - predicted)} left blank.`;
+  return [
+    paragraph(element("strong", {}, `${number(predicted)} of ${count(rows, "row")} predicted.`), blank),
+    paragraph(`Saved as ${name}. Its last column has each row’s warnings.`),
+  ];
 }

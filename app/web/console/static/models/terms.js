@@ -2,6 +2,7 @@
 
 import { get } from "../common/api.js";
 import { element, fill, linkButton } from "../common/dom.js";
+import { showFailure } from "../common/failure.js";
 import { number, pValue, percent } from "../common/format.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
@@ -42,22 +43,30 @@ function references({ reference_levels: levels = {} }) {
   return settings.length > 0 && element("details", {}, summary, element("div", {}, settings));
 }
 
-function effectsOf({ id, effects }) {
+function effectsOf({ id, effects, classes }) {
   const remark = "Strongest first. Importance is the mean size of an effect. Choose a term to see its plot.";
-  const plot = element("div", { class: "plots" });
-  const values = element("div");
+  const chosen = element("div", { class: "stack" });
+  const plotsOf = (term) =>
+    classes?.length > 2
+      ? classes.map((label) => ({ name: "effect", title: `${term}, for ${label}`, query: { feature: term, class: label } }))
+      : [{ name: "effect", title: term, query: { feature: term } }];
   async function draw(term) {
-    await showPlots(plot, `models/${id}`, [{ name: "effect", title: term, query: { feature: term } }]);
+    const plots = element("div", { class: "plots" });
+    const values = element("div");
+    fill(chosen, plots, values);
+    const drawn = showPlots(plots, `models/${id}`, plotsOf(term));
+    plots.firstChild.scrollIntoView({ block: "nearest" });
+    await drawn;
     fill(values, await valuesTable(id, term));
   }
-  const termButton = ({ term }) => linkButton(term, () => draw(term));
+  const termButton = ({ term }) => linkButton(term, () => draw(term).catch(showFailure));
   const columns = [
     { title: "Term", cell: termButton },
     { title: "Importance", numeric: true, cell: (one) => number(one.importance) },
     { title: "Degrees of freedom", numeric: true, cell: (one) => one.edf?.toFixed(1) ?? "–" },
   ];
   const heading = [element("h2", {}, "Effects"), element("p", { class: "note" }, remark)];
-  return [...heading, table("Effects", columns, effects, { shown: 15 }), plot, values];
+  return [...heading, table("Effects", columns, effects, { shown: 15 }), chosen];
 }
 
 /** For a term that has too many words or levels for its plot. */

@@ -18,10 +18,11 @@ export async function showJudging(view, { model, plots, example = {}, threshold 
   if (plots.some(isMatrix)) setUpDecisions(view.decisions, model, threshold);
   else view.decisions.remove();
 
+  // These analyses need the training rows.
   const { by } = view.analysis.elements;
   const columns = Object.keys(example);
   fill(by, columns.map((name) => option(name)));
   by.value = model.inputs.find((input) => input.levels)?.name ?? columns[0];
-  await setUpAnalyses(view, model);
+  await setUpAnalyses(view, model, { possible: () => columns.length > 0 });
   await showPlots(view.plots, `models/${model.id}`, plots.filter((plot) => !isMatrix(plot) && !isForReading(plot)));
 }

@@ -9,6 +9,7 @@ import { setUpAliases } from "../models/aliases.js";
 import { setUpPrediction } from "../models/prediction.js";
 import { setUpScoring } from "../models/scoring.js";
 
+const EXPLAINED = ["linear", "additive"];
 const WRITTEN_AS_SQL = ["linear", "additive", "tree"];
 
 export async function showUsing(view, { model, example, threshold }) {
@@ -17,6 +18,7 @@ export async function showUsing(view, { model, example, threshold }) {
   setUpScoring(view.scoring, model, options);
   for (const form of [view.prediction, view.scoring]) {
     form.elements.interval.closest(".field").hidden = model.task !== "regression";
+    form.elements.reasons.closest(".field").hidden = !EXPLAINED.includes(model.kind);
     threshold.addEventListener("change", () => form.dispatchEvent(new Event("input")));
     form.dispatchEvent(new Event("input"));
   }
@@ -29,7 +31,8 @@ export async function showUsing(view, { model, example, threshold }) {
 function setUpExport(view, model) {
   if (!WRITTEN_AS_SQL.includes(model.kind)) view.sql.remove();
   onSubmit(view.export, ({ value: format }) => {
-    const query = new URLSearchParams({ format, ...(format === "sql" && valuesOf(view.export)) });
+    const { keep = [], ...options } = format === "sql" ? valuesOf(view.export) : {};
+    const query = new URLSearchParams([...Object.entries({ format, ...options }), ...keep.map((name) => ["keep", name])]);
     return download(`models/${model.id}/export?${query}`, `${fileStem(model)}.${format}`);
   });
 }
