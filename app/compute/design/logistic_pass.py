@@ -2,6 +2,8 @@
 
 It is a second path, for speed: a logistic elastic net on 100,000 rows of 50 columns takes half the time.
 `solvers/smooth/passes.py` says the same in NumPy, for every loss and every group.
+
+In single precision each tile is rounded as it is read, and the tiles' sums are still added in double precision.
 """
 
 import math
@@ -17,9 +19,12 @@ _TILE = 1024
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 _ATANH_SERIES = 2 / np.arange(33, 0, -2)
 """Both from the highest power down, and long enough for the last digit."""
+_SIGNATURE = "(f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1])"
+
+Sums = tuple[Floats, Floats, Floats]
 
 
-def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats) -> tuple[Floats, Floats, Floats] | None:
+def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats, *, single: bool) -> Sums | None:
     """The loss (F,), its gradient (F, q) and its squared derivative (F,), at (F, q) coefficients.
 
     `shares` (F, C) multiplies the weights in each cell. None if the kernel does not suit the block.
@@ -31,50 +36,101 @@ def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats) -
             pass
         case _:
             return None
-    if not _sweep.suits(dense.size + codes.size):
+    sweep = _sweep_in_single if single else _sweep_in_double
+    if not (single or sweep.suits(dense.size + codes.size)):
         return None
     weights = np.empty(0) if block.weights is None else for_kernel(block.weights)
     offset = np.empty(0) if block.offset is None else for_kernel(block.offset)
     unsigned = for_kernel(codes, np.int32).view(np.uint32)
-    return _sweep(for_kernel(dense), unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base))
+    return sweep(for_kernel(dense), unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base))
 
 
-@kernel(
-    "(f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1])", reordered=True, in_python=False
-)
-def _sweep(
+@kernel(_SIGNATURE, reordered=True, in_python=False)
+def _sweep_in_double(
     dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Empty `weights` stand for all 1, and an empty `offset` for all 0."""
+) -> Sums:
+    return _sweep(dense, codes, y, weights, offset, bounds, shares, base, np.empty(_TILE, np.int64), None)
+
+
+@kernel(_SIGNATURE, reordered=True, in_python=False)
+def _sweep_in_single(
+    dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
+) -> Sums:
+    powers, tile = np.empty(_TILE, np.int32), np.empty((len(dense), _TILE + 16), np.float32)
+    return _sweep(dense, codes, y, weights, offset, bounds, shares, base.astype(np.float32), powers, tile)
+
+
+@subroutine(reordered=True)
+def _sweep(
+    dense: Floats,
+    codes: Ints,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    bounds: Ints,
+    shares: Floats,
+    base: Floats,
+    powers: Ints,
+    tile: Floats | None,
+) -> Sums:
+    """In the type of `base`, with any rounded columns in `tile`. Empty `weights` are all 1, and an empty `offset` 0."""
     value, gradient, square = np.zeros(len(base)), np.zeros(base.shape), np.zeros(len(base))
-    ones = np.ones(_TILE)
-    scores = np.empty((len(base), _TILE))
-    powers = np.empty(_TILE, np.int64)
-    scratch = np.empty(_TILE)
+    scores = np.empty((len(base), _TILE + 16), base.dtype)
+    signs, row_weights, odds = np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype)
     for cell in range(len(bounds) - 1):
         folds = np.flatnonzero(shares[:, cell])
-        for start in range(bounds[cell], bounds[cell + 1], _TILE):
-            stop = min(start + _TILE, bounds[cell + 1])
+        for start in range(bounds[cell], bounds[cell + 1] if len(folds) else 0, _TILE):
+            rows = slice(start, min(start + _TILE, bounds[cell + 1]))
+            count = rows.stop - start
             for fold in folds:
-                for row in range(stop - start):
-                    scores[fold, row] = offset[start + row] if len(offset) else 0.0
-            _add_scores(dense, codes, start, stop, folds, base, scores)
-            tile_weights = weights[start:stop] if len(weights) else ones
+                _fill(scores[fold], offset[rows], 1.0, 0.0)
+            if tile is None:
+                _add_scores(dense, rows, folds, base, scores)
+            else:
+                _round(dense, rows, tile)
+                _add_scores(tile, slice(0, count), folds, base, scores)
             for fold in folds:
-                share = shares[fold, cell]
-                sums = _to_slopes(scores[fold, : stop - start], y[start:stop], tile_weights, share, powers, scratch)
+                _add_levels(codes, rows, base[fold, len(dense) :], scores[fold])
+            _set_signs(y[rows], signs)
+            for fold in folds:
+                _fill(row_weights, weights[rows], shares[fold, cell], shares[fold, cell])
+                sums = _to_slopes(scores[fold, :count], signs, row_weights, powers, odds)
                 value[fold] += sums[0]
                 square[fold] += sums[1]
-            _add_column_sums(dense, codes, start, stop, folds, scores, gradient)
+                _add_level_sums(codes[:, rows], scores[fold], gradient[fold, len(dense) :])
+            if tile is None:
+                _add_column_sums(dense, rows, folds, scores, gradient)
+            else:
+                _add_column_sums(tile, slice(0, count), folds, scores, gradient)
     return value, gradient, square
 
 
 @subroutine(reordered=True)
-def _add_scores(dense: Floats, codes: Ints, start: int, stop: int, folds: Ints, base: Floats, scores: Floats) -> None:
+def _round(dense: Floats, rows: slice, tile: Floats) -> None:
+    for j in range(len(dense)):
+        column, rounded = dense[j, rows], tile[j]
+        for row in range(len(column)):
+            rounded[row] = column[row]
+
+
+@subroutine(reordered=True)
+def _set_signs(y: Floats, signs: Floats) -> None:
+    for row in range(len(y)):
+        signs[row] = 1 - 2 * y[row]
+
+
+@subroutine(reordered=True)
+def _fill(result: Floats, values: Floats, factor: float, if_empty: float) -> None:
+    for row in range(len(values) or len(result)):
+        result[row] = factor * values[row] if len(values) else if_empty
+
+
+@subroutine(reordered=True)
+def _add_scores(dense: Floats, rows: slice, folds: Ints, base: Floats, scores: Floats) -> None:
     """Four columns at a time, which saves three in four of the scores' loads and stores."""
     whole = len(dense) - len(dense) % 4
     for j in range(0, whole, 4):
-        x0, x1, x2, x3 = _four_columns(dense, j, start, stop)
+        x0, x1, x2, x3 = _four_columns(dense, j, rows)
         for fold in folds:
             b0, b1, b2, b3 = base[fold, j], base[fold, j + 1], base[fold, j + 2], base[fold, j + 3]
             z = scores[fold]
@@ -82,64 +138,71 @@ def _add_scores(dense: Floats, codes: Ints, start: int, stop: int, folds: Ints, 
                 for row in range(len(x0)):
                     z[row] += b0 * x0[row] + b1 * x1[row] + b2 * x2[row] + b3 * x3[row]
     for fold in folds:
-        z, b = scores[fold], base[fold]
+        z = scores[fold]
         for j in range(whole, len(dense)):
-            x0, b0 = dense[j, start:stop], b[j]
+            x0, b0 = dense[j, rows], base[fold, j]
             for row in range(len(x0)):
                 z[row] += b0 * x0[row]
-        of_level = b[len(dense) :]
-        for term in range(len(codes)):
-            levels = codes[term, start:stop]
-            for row in range(len(levels)):
-                z[row] += of_level[levels[row]]
 
 
 @subroutine(reordered=True)
-def _to_slopes(z: Floats, y: Floats, weights: Floats, share: float, powers: Ints, odds: Floats) -> tuple[float, float]:
+def _add_levels(codes: Ints, rows: slice, of_level: Floats, z: Floats) -> None:
+    for term in range(len(codes)):
+        levels = codes[term, rows]
+        for row in range(len(levels)):
+            z[row] += of_level[levels[row]]
+
+
+@subroutine(reordered=True)
+def _to_slopes(z: Floats, signs: Floats, weights: Floats, powers: Ints, odds: Floats) -> tuple[float, float]:
     """Replaces each score by the weighted derivative of its loss. Returns the sums of the loss and its square slope.
 
     exp and log1p are written out, since calls to the C library's cannot be vectorised. exp(-|z|) is a power of two,
     made from its bits, times a Taylor series. log(1 + s) is the series of 2 atanh(s / (2 + s)).
     """
+    # A plain constant would turn single precision to double.
+    real = z.dtype.type
+    zero, one, two, log_two, per_log_two = real(0), real(1), real(2), real(math.log(2)), real(1 / math.log(2))
+    limits = np.finfo(z.dtype)
+    # Single precision needs fewer terms, and reaches the slow subnormal numbers sooner.
+    exp_skipped, atanh_skipped, least_exponent = (6, 10, real(-30)) if limits.bits == 32 else (0, 0, real(-700))
     for row in range(len(z)):
-        exponent = max(-abs(z[row]), -700.0)
-        halvings = np.rint(exponent * (1 / math.log(2)))
-        rest = exponent - halvings * math.log(2)
-        series = 0.0
-        for term in range(len(_EXP_SERIES)):
-            series = series * rest + _EXP_SERIES[term]
+        exponent = max(-abs(z[row]), least_exponent)
+        halvings = np.rint(exponent * per_log_two)
+        rest = exponent - halvings * log_two
+        series = zero
+        for term in range(exp_skipped, len(_EXP_SERIES)):
+            series = series * rest + real(_EXP_SERIES[term])
         odds[row] = series
-        powers[row] = np.int64(np.int32(halvings) + 1023) << 52
-    powers_of_two = powers.view(np.float64)
-    loss = square = 0.0
+        powers[row] = (np.int32(halvings) + limits.maxexp - 1) << limits.nmant
+    powers_of_two = powers.view(z.dtype)
+    loss = square = zero
     for row in range(len(z)):
         small = odds[row] * powers_of_two[row]
-        sign = 1 - 2 * y[row]
-        wrong = sign * z[row]
-        reciprocal = 1 / ((1 + small) * (2 + small))
-        ratio = small * (1 + small) * reciprocal
-        series = 0.0
-        for term in range(len(_ATANH_SERIES)):
-            series = series * (ratio * ratio) + _ATANH_SERIES[term]
-        slope = sign * (1.0 if wrong > 0 else small) * (2 + small) * reciprocal
-        weight = share * weights[row]
+        wrong = signs[row] * z[row]
+        reciprocal = one / ((one + small) * (two + small))
+        ratio = small * (one + small) * reciprocal
+        series = zero
+        for term in range(atanh_skipped, len(_ATANH_SERIES)):
+            series = series * (ratio * ratio) + real(_ATANH_SERIES[term])
+        slope = signs[row] * (one if wrong > zero else small) * (two + small) * reciprocal
+        weight = weights[row]
         # A row without weight counts 0, even if its score is infinite.
-        loss += weight * (ratio * series + (0.0 if wrong <= 0 else wrong)) if weight else 0.0
-        z[row] = weight * slope if weight else 0.0
-        square += weight * slope * slope if weight else 0.0
+        loss += weight * (ratio * series + (zero if wrong <= zero else wrong)) if weight else zero
+        z[row] = weight * slope if weight else zero
+        square += weight * slope * slope if weight else zero
     return loss, square
 
 
 @subroutine(reordered=True)
-def _add_column_sums(
-    dense: Floats, codes: Ints, start: int, stop: int, folds: Ints, slopes: Floats, gradient: Floats
-) -> None:
+def _add_column_sums(dense: Floats, rows: slice, folds: Ints, slopes: Floats, gradient: Floats) -> None:
+    zero = dense.dtype.type(0)
     whole = len(dense) - len(dense) % 4
     for j in range(0, whole, 4):
-        x0, x1, x2, x3 = _four_columns(dense, j, start, stop)
+        x0, x1, x2, x3 = _four_columns(dense, j, rows)
         for fold in folds:
             slope = slopes[fold]
-            s0 = s1 = s2 = s3 = 0.0
+            s0 = s1 = s2 = s3 = zero
             for row in range(len(x0)):
                 s0 += slope[row] * x0[row]
                 s1 += slope[row] * x1[row]
@@ -148,21 +211,23 @@ def _add_column_sums(
             for place, total in enumerate((s0, s1, s2, s3)):
                 gradient[fold, j + place] += total
     for fold in folds:
-        slope, totals = slopes[fold], gradient[fold]
+        slope = slopes[fold]
         for j in range(whole, len(dense)):
-            x0, s0 = dense[j, start:stop], 0.0
+            x0, s0 = dense[j, rows], zero
             for row in range(len(x0)):
                 s0 += slope[row] * x0[row]
-            totals[j] += s0
-        # A row's terms in turn, since the next row often has the same level, and would wait for this one's sum.
-        levels, of_level = codes[:, start:stop], totals[len(dense) :]
-        for row in range(stop - start if len(codes) else 0):
-            of_row = slope[row]
-            for term in range(len(codes)):
-                of_level[levels[term, row]] += of_row
+            gradient[fold, j] += s0
 
 
 @subroutine(reordered=True)
-def _four_columns(dense: Floats, first: int, start: int, stop: int) -> tuple[Floats, Floats, Floats, Floats]:
-    rows = slice(start, stop)
-    return dense[first][rows], dense[first + 1][rows], dense[first + 2][rows], dense[first + 3][rows]
+def _add_level_sums(levels: Ints, slopes: Floats, of_level: Floats) -> None:
+    """A row's terms in turn, since the next row often has the same level, and would wait for this one's sum."""
+    for row in range(levels.shape[1] if len(levels) else 0):
+        of_row = slopes[row]
+        for term in range(len(levels)):
+            of_level[levels[term, row]] += of_row
+
+
+@subroutine(reordered=True)
+def _four_columns(dense: Floats, first: int, rows: slice) -> tuple[Floats, Floats, Floats, Floats]:
+    return dense[first, rows], dense[first + 1, rows], dense[first + 2, rows], dense[first + 3, rows]

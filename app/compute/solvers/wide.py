@@ -9,7 +9,7 @@ from app.compute.losses import Loss
 from app.compute.problem import FoldRows, Problem
 from app.compute.solution import Options, Path, Solver
 
-_BATCH = 10
+_BATCH = 12
 """Lambdas that share a working set, and so one Gram matrix and one check."""
 _LEAST_ADDED = 50
 # An eigenvalue of the rows' products this small beside the largest is rounding error.

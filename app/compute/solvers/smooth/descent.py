@@ -14,7 +14,7 @@ from app.compute.solvers.smooth.objective import Iterate
 
 _SUFFICIENT_DECREASE = 1e-4
 # A change in the objective below this share of it may be rounding error.
-_UNRESOLVED = 1e-9
+_UNRESOLVED, _UNRESOLVED_IN_SINGLE = 1e-9, 1e-6
 _PATIENCE = 30
 """Passes without progress after which a fold gives up."""
 _LONGEST_STEP = 10.0
@@ -54,7 +54,7 @@ class Descent:
         target = self._curvature.target(folds, b[folds], gradient[folds], penalty, self._goal[folds] / 4)
         trial = self._objective.evaluate(folds, target)
         self.iterations[folds] += 1
-        better = _change(here, trial, penalty) < 0
+        better = self._change(here, trial, penalty) < 0
         self._move(folds[better], here.select(better), trial.select(better))
 
     def run(self, max_iterations: int, on_step: Callable[["Descent"], None] | None = None) -> None:
@@ -90,7 +90,7 @@ class Descent:
         target = self._target[folds]
         trial = self._objective.evaluate(folds, target + (1 - share)[:, None, None] * (here.b - target))
         predicted = dots(here.gradient, trial.b - here.b) + penalty.change(here.b, trial.b)
-        change = _change(here, trial, penalty)
+        change = self._change(here, trial, penalty)
         accepted: Bools = change <= _SUFFICIENT_DECREASE * np.minimum(predicted, 0)
         # Even an exact Hessian needs one step at each lambda, so the first is not wasted.
         self._curvature.charge(folds[self.iterations[folds] > 0])
@@ -123,11 +123,12 @@ class Descent:
         self._least[folds[record]] = violation[record]
         self._stalled[folds[record]] = 0
 
-
-def _change(here: Iterate, there: Iterate, penalty: Penalty) -> Floats:
-    """In the objective. Near the optimum the values differ by rounding alone, but the gradients still tell."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        measured = there.value - here.value
-        from_gradients = dots(here.gradient + there.gradient, there.b - here.b) / 2
-        change = np.where(np.abs(measured) <= _UNRESOLVED * here.value, from_gradients, measured)
-        return np.where(np.isfinite(change + there.mean_square), change + penalty.change(here.b, there.b), np.inf)
+    @np.errstate(over="ignore", invalid="ignore")
+    def _change(self, here: Iterate, there: Iterate, penalty: Penalty) -> Floats:
+        """In the objective. Near the optimum the values differ by rounding alone, but the gradients still tell."""
+        unresolved = _UNRESOLVED_IN_SINGLE if self._objective.single else _UNRESOLVED
+        of_penalty = penalty.change(here.b, there.b)
+        measured = there.value - here.value + of_penalty
+        from_gradients = dots(here.gradient + there.gradient, there.b - here.b) / 2 + of_penalty
+        change = np.where(np.abs(measured) <= unresolved * here.value, from_gradients, measured)
+        return np.where(np.isfinite(change + there.mean_square), change, np.inf)

@@ -3,6 +3,7 @@
 import math
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import cycle
 
 import numpy as np
@@ -19,6 +20,10 @@ from app.compute.solvers.smooth import passes
 
 # Each of a gradient's terms passes through a few roundings.
 _ROUNDING = 8 * EPSILON
+_SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+# Single precision saves time only on many numbers, and can hold only columns of moderate size.
+_LEAST_FOR_SINGLE = 2**19
+_SINGLE_RANGE = 1e15
 
 
 @dataclass
@@ -50,6 +55,8 @@ class Objective:
         self.folds = np.arange(len(problem.folds))
         self.free = np.array([scaling.free for scaling in problem.scalings])[:, None]
         """(F, 1, P)."""
+        self.single = False
+        """Whether `evaluate` may work in single precision."""
         self._blocks = problem.design.blocks
         self._set_map(block_diag([scaling.to_base for scaling in problem.scalings], "csc"))
         offcentre = np.array([(scaling.mean - scaling.centre) / scaling.scale for scaling in problem.scalings])
@@ -94,13 +101,12 @@ class Objective:
         return b * self.free
 
     def evaluate(self, folds: Ints, b: Floats) -> Iterate:
-        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b))
+        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b), self.single)
         return Iterate(b, value, self._apply(self._from_base, folds, gradient), square)
 
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
         """(folds, m, P, P); see `passes.hessians`."""
-        sums = cell_sums(self.problem.design, gram=False)
-        squares = sums.second.sum(axis=0) / sums.weight.sum()
+        squares = self._mean_squares
         count, size = plan.count_matrices(self.loss.outputs), self.shape[2]
         result = np.empty((len(folds), count, size, size))
         for batch in [slice(None)] if plan.shared else in_batches(len(folds), 2 * count * len(squares) ** 2):
@@ -126,6 +132,25 @@ class Objective:
         """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
         violation = np.abs(penalty.subgradient(iterate.b, iterate.gradient))
         return np.where(violation <= self._rounding(folds, iterate), 0, violation).max(axis=(1, 2))
+
+    def single_resolves(self, iterate: Iterate, goal: Floats) -> bool:
+        """Whether single precision would be quicker, and would give every fold's gradient well within its goal."""
+        roots = np.sqrt(self._mean_squares)
+        large = self.problem.n_rows * self.row_entries.dense >= _LEAST_FOR_SINGLE
+        in_range = np.all((roots == 0) | ((1 / _SINGLE_RANGE < roots) & (roots < _SINGLE_RANGE)))
+        if not (self._fits.plain_logistic and large and in_range):
+            return False
+        # It is the base columns that are rounded, and a fold's column may be a small difference of them.
+        sizes = self._apply(abs(self._from_base), self.folds, np.tile(roots, (len(goal), 1, 1)))
+        scores = (np.abs(iterate.b) * sizes).sum(axis=(1, 2)) + self._offset_size
+        error = sizes.max(axis=(1, 2)) * (np.sqrt(iterate.mean_square) + self._typical_curvature * scores)
+        return bool((_SINGLE_ROUNDING * error <= goal / 2).all())
+
+    @cached_property
+    def _mean_squares(self) -> Floats:
+        """Of the base columns, over all rows."""
+        sums = cell_sums(self.problem.design, gram=False)
+        return sums.second.sum(axis=0) / sums.weight.sum()
 
     def _rounding(self, folds: Ints, iterate: Iterate) -> Floats:
         """(folds, 1, P): how far rounding may have moved the gradient, through its terms and through the scores."""

@@ -32,6 +32,10 @@ class Fits:
     level: float
     """Is taken from the target."""
 
+    @property
+    def plain_logistic(self) -> bool:
+        return type(self.loss) is Logistic and self.class_weights is None
+
     def select(self, folds: Ints) -> "Fits":
         class_weights = None if self.class_weights is None else self.class_weights[folds]
         return Fits(self.loss.select(folds), self.shares[folds], class_weights, self.positive, self.level)
@@ -83,12 +87,16 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats]:
     return weight, response, offset
 
 
-def evaluate(block: DesignBlock, fits: Fits, base: Floats) -> tuple[Floats, Floats, Floats]:
-    """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,)."""
+def evaluate(block: DesignBlock, fits: Fits, base: Floats, single: bool) -> tuple[Floats, Floats, Floats]:
+    """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,).
+
+    `single` allows single precision.
+    """
     count, outputs, width = base.shape
     block = _narrow(block, width)
-    plain_logistic = type(fits.loss) is Logistic and fits.class_weights is None
-    if plain_logistic and (sums := logistic_sums(block, fits.target(block), fits.shares, base[:, 0])):
+    if fits.plain_logistic and (
+        sums := logistic_sums(block, fits.target(block), fits.shares, base[:, 0], single=single)
+    ):
         value, gradient, square = sums
         return value, gradient[:, None], square
     value = np.zeros(count)

@@ -77,7 +77,7 @@ class _PathState:
         self.iterations = np.zeros(len(self.iterate.b), int)
         self._centre_classes(penalty)
         self._narrow_by_stages(penalty)
-        self._descend(penalty, guess, options)
+        self._descend_in_either_precision(penalty, guess, options)
         if not self.search:
             return np.ones(len(self.iterate.b), bool)
         self.search.restart()
@@ -111,6 +111,23 @@ class _PathState:
             self.iterations += descent.iterations
             last.append(self.iterate.b.copy())
         objective.loss = loss
+
+    def _descend_in_either_precision(
+        self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options
+    ) -> None:
+        """Single precision serves a penalised fit that is not final, if its error is small at both ends."""
+        objective = self._objective
+        goal = self.tolerance * self._null_gradient
+        penalised = penalty.l1.any() or penalty.l2.any()
+        if penalised and not options.final and objective.single_resolves(self.iterate, goal):
+            objective.single = True
+            self._descend(penalty, guess, options)
+            objective.single = False
+            if (self.optimality <= self.tolerance).all() and objective.single_resolves(self.iterate, goal):
+                return
+            self.iterate.put(objective.folds, objective.evaluate(objective.folds, self.iterate.b))
+            guess = None
+        self._descend(penalty, guess, options)
 
     def _descend(self, penalty: Penalty, guess: tuple[Floats, Floats] | None, options: Options) -> None:
         def report(descent: Descent) -> None:
