@@ -16,4 +16,5 @@ TINY = 1e-300
 
 def for_kernel(array: NDArray[Any], dtype: type = float) -> NDArray[Any]:
     """Contiguous and writeable, since Numba compiles a kernel again for each layout."""
-    return np.require(array, dtype, ("C", "W"))
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()

@@ -96,5 +96,16 @@ def subroutine(*, reordered: bool) -> Any:
     return register_jitable(**_options(reordered=reordered))
 
 
+def in_kernels_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Kernels call the decorated function in place of `function`, which Numba cannot compile."""
+    from numba.extending import overload
+
+    def register(stand_in: Callable[..., Any]) -> Callable[..., Any]:
+        overload(function, jit_options=_options(reordered=True), strict=False)(lambda *_: stand_in)
+        return stand_in
+
+    return register
+
+
 def _options(*, reordered: bool) -> dict[str, Any]:
     return {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reordered else False}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,9 @@ from app.compute.design.scaling import Scaling, standardise
 from app.compute.design.shape import RowEntries, suits_moments
 from app.compute.losses import Loss, OneVsRest
 from app.compute.penalties import Penalty
+
+_KEPT_NUMBERS = 2**20
+"""Up to so many in all, the folds' rows are kept, since a search asks for them at each stage and for each class."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Problem:
         self.scalings = self._standardise(moments=moments)
         self.dependences: list[dict[bool, Any]] = [{} for _ in folds]
         """What `collinearity` has found for each fold. Selections share it."""
+        self.null_intercepts: list[dict[int | None, Floats]] = [{} for _ in folds]
+        """Each fold's last intercept-only fit, by `positive`, from which the next starts. Selections share it."""
+        self._kept_rows: list[list[FoldRows] | None] = [[] if self._is_small() else None for _ in folds]
         self._units = [np.ones(self.size) if standardize else scaling.scale for scaling in self.scalings]
         self.positive: int | None = None
         """In one-vs-rest, the class that the loss sees as 1."""
@@ -74,6 +80,8 @@ class Problem:
         chosen.folds = [self.folds[fold] for fold in folds]
         chosen.scalings = [self.scalings[fold] for fold in folds]
         chosen.dependences = [self.dependences[fold] for fold in folds]
+        chosen.null_intercepts = [self.null_intercepts[fold] for fold in folds]
+        chosen._kept_rows = [self._kept_rows[fold] for fold in folds]
         chosen._units = [self._units[fold] for fold in folds]
         return chosen
 
@@ -105,7 +113,16 @@ class Problem:
         return np.ascontiguousarray(base.T).reshape(*coefficients.shape[:-1], -1)
 
     def rows(self, fold: int, chosen: Ints | None = None) -> FoldRows:
-        """With all the columns, or only the `chosen` ones."""
+        """With all the columns, or only the `chosen` ones. Callers must not change them."""
+        kept = self._kept_rows[fold]
+        if kept is None or chosen is not None:
+            rows = self._read_rows(fold, chosen)
+        else:
+            kept[:] = kept or [self._read_rows(fold, None)]
+            rows = kept[0]
+        return rows if self.positive is None else replace(rows, y=(rows.y == self.positive).astype(float))
+
+    def _read_rows(self, fold: int, chosen: Ints | None) -> FoldRows:
         to_base = self.scalings[fold].to_base
         from_base = (to_base if chosen is None else to_base[:, chosen]).T
         train = self.folds[fold].train
@@ -124,8 +141,6 @@ class Problem:
         y, weights, offset, numbers = (np.concatenate(each, axis=-1) for each in zip(*vectors, strict=True))
         if (class_weights := self.folds[fold].class_weights) is not None:
             weights = weights * class_weights[y.astype(int)]
-        if self.positive is not None:
-            y = (y == self.positive).astype(float)
         return FoldRows(np.ascontiguousarray(columns[:, :filled]), y, weights / weights.sum(), offset, numbers)
 
     def column_sums(self, fold: int, rows: FoldRows, values: Floats) -> Floats:
@@ -151,10 +166,15 @@ class Problem:
         other.folds = [Fold(np.array([True]), np.array([False]), identity, factors)]
         other.scalings = [Scaling(constant, std=ones - constant, centre=zeros, scale=ones, free=free, to_base=identity)]
         other.dependences = [{}]
+        other.null_intercepts = [{}]
+        other._kept_rows = [None]
         other._units = [ones if scale is None else scale]
         other.size = size
         other.positive = None
         return other
+
+    def _is_small(self) -> bool:
+        return len(self.folds) * self.n_rows * self.size <= _KEPT_NUMBERS
 
     def _standardise(self, *, moments: bool) -> list[Scaling]:
         # Least squares will need the Gram matrices, which come from the same pass.

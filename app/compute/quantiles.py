@@ -44,4 +44,4 @@ def quantiles(values: Floats, weights: Floats | None, levels: Sequence[float]) -
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:
-    return float(quantiles(values, weights, [0.5])[0])
+    return float(np.median(values) if weights.min() == weights.max() else quantiles(values, weights, [0.5])[0])

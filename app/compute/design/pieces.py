@@ -12,7 +12,8 @@ _PIECE_NUMBERS = 1 << 18
 
 def runs(block: DesignBlock, cells: Bools) -> Iterator[DesignBlock]:
     """The rows in `cells`, a run of neighbouring cells at a time."""
-    edges = block.bounds[np.flatnonzero(np.diff(cells, prepend=False, append=False))]
+    padded = np.concatenate([[False], cells, [False]])
+    edges = block.bounds[padded[1:] != padded[:-1]]
     return (block.take(slice(start, stop)) for start, stop in edges.reshape(-1, 2).tolist() if start < stop)
 
 

@@ -40,7 +40,8 @@ class LevelGram:
         return LevelGram(self.blocks + other.blocks, self.cross + other.cross, self.rest + other.rest)
 
     def diagonal(self) -> Floats:
-        return np.concatenate([self.blocks.diagonal(axis1=1, axis2=2).ravel(), self.rest.diagonal()])
+        first = self.blocks.diagonal(axis1=1, axis2=2).ravel()
+        return np.concatenate([first, self.rest.diagonal()]) if self.rest.shape[0] else first
 
 
 class LevelEquations:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -92,7 +93,7 @@ def expand(
     weighing: Weighing,
     loss: Loss,
     scores: LevelScores,
-    to_base: sparse.csc_array,
+    from_base: sparse.csr_array,
     *,
     n_first: int,
     reach: float | None,
@@ -101,12 +102,12 @@ def expand(
     """`n_first` counts the levels of the largest term, and `count` the rows. `reach` is as for `derivatives`."""
     sums = blocks.total(_block_sums, weighing, loss, scores, n_first, reach)
     outputs, n_levels = scores.effects.shape
-    size = to_base.shape[1]
+    size = from_base.shape[0]
     hessian = np.empty((outputs, size, outputs, size))
     cross = np.empty((n_levels, outputs, outputs, size))
-    for pair, (first, second) in enumerate(zip(*np.triu_indices(outputs), strict=True)):
-        hessian[first, :, second] = hessian[second, :, first] = to_base.T @ sums.hessians[pair] @ to_base
-        cross[:, first, second] = cross[:, second, first] = sums.crosses[pair] @ to_base
+    for pair, (first, second) in enumerate(_pairs(outputs)):
+        hessian[first, :, second] = hessian[second, :, first] = from_base @ (from_base @ sums.hessians[pair]).T
+        cross[:, first, second] = cross[:, second, first] = (from_base @ sums.crosses[pair].T).T
     value, pearson, curvatures = sums.totals
     if not loss.has_likelihood:
         # An M-estimate of a mean has the variance E[slope²] / (n E[curvature]²).
@@ -114,7 +115,7 @@ def expand(
     return Expansion(
         value,
         pearson,
-        (sums.gradient @ to_base).ravel(),
+        (from_base @ sums.gradient.T).T.ravel(),
         hessian.reshape(outputs * size, -1),
         sums.level_gradient.T.ravel(),
         cross.reshape(n_levels * outputs, -1),
@@ -173,7 +174,7 @@ def _sums(
     by_row = loss.value(run.y, z), pearson.sum(axis=0), np.trace(curvatures)
     slopes = slopes * weights
     curvatures = curvatures * weights
-    by_pair = curvatures[np.triu_indices(len(z))]
+    by_pair = np.array([curvatures[pair] for pair in _pairs(len(z))])
     return _Sums(
         np.array([values @ weights for values in by_row]),
         products.column_sums(run, slopes),
@@ -182,6 +183,16 @@ def _sums(
         np.array([np.hstack([levels.cross(group, pair) for group in run.groups]) for pair in by_pair]),
         _level_gram(levels.codes, levels.width, n_first, curvatures),
     )
+
+
+def _pairs(outputs: int) -> Iterator[tuple[int, int]]:
+    return itertools.combinations_with_replacement(range(outputs), 2)
+
+
+@lru_cache(maxsize=8)
+def _zeros(height: int, width: int) -> sparse.csr_array:
+    """Making one takes as long as a small table's sums."""
+    return sparse.csr_array((height, width))
 
 
 def _level_gram(codes: Ints, n_levels: int, n_first: int, curvatures: Floats) -> LevelGram:
@@ -199,12 +210,12 @@ def _level_gram(codes: Ints, n_levels: int, n_first: int, curvatures: Floats) ->
         places = (rows * outputs + first).ravel(), (columns * outputs + second).ravel()
         return sparse.csr_array((values.ravel(), places), (height * outputs, n_rest * outputs))
 
-    cross = sparse.csr_array((n_first * outputs, n_rest * outputs))
-    among_rest = sparse.csr_array((n_rest * outputs, n_rest * outputs))
+    cross = _zeros(n_first * outputs, n_rest * outputs)
+    among_rest = _zeros(n_rest * outputs, n_rest * outputs)
     for term in rest:
-        cross += paired(codes[0], term, curvatures, n_first)
-        among_rest += block_diagonal(own_blocks(term, n_rest))
+        cross = cross + paired(codes[0], term, curvatures, n_first)
+        among_rest = among_rest + block_diagonal(own_blocks(term, n_rest))
     for one, other in itertools.combinations(rest, 2):
         one_side = paired(one, other, curvatures, n_rest)
-        among_rest += one_side + one_side.T
+        among_rest = among_rest + one_side + one_side.T
     return LevelGram(own_blocks(codes[0], n_first), cross, among_rest)

@@ -1,15 +1,16 @@
 """Newton's method on the coefficients and the levels together. Least squares needs one pass over the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from app.compute.arrays import TINY, Bools, Floats
-from app.compute.design.blocks import Blocks, MappedBlocks
+from app.compute.design.blocks import Blocks, MappedBlocks, MemoryBlocks
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.moments import SampleSize
+from app.compute.design.pieces import weights_of
 from app.compute.levels.counting import LevelRows, LevelTerms, within_levels
 from app.compute.levels.expansion import Expansion, LevelScores, Weighing, expand, summed_loss
 from app.compute.levels.reduced import Move, Reduced
@@ -20,6 +21,8 @@ from app.compute.problem import Problem
 from app.compute.solution import Options, Step
 from app.errors import Invalid
 
+FEW_ROWS = 5000
+"""Up to so many, a pass costs little but its calls, so a fold's rows are copied into one run."""
 _MOST_ITERATIONS = 300
 _MOST_HALVINGS = 30
 _HUGE_LAMBDA = 1e100
@@ -81,6 +84,7 @@ class LevelSolver:
         self.loss: Loss = problem.loss
         self.weighing = Weighing(fold.train, sample.unit * sample.precision, fold.class_weights)
         self.estimates_dispersion = quasi or problem.loss.dispersion == "estimated"
+        self._from_base = problem.scalings[0].to_base.T
         self._options = options
         self._tolerance = options.tolerance or (1e-8 if options.final else 1e-5)
 
@@ -99,6 +103,9 @@ class LevelSolver:
         if self.rows is not every_row:
             self.separated_rows = np.setdiff1d(every_row.numbers, self.rows.numbers)
             self.blocks = self.blocks_of(self.rows)
+        self._passed = self.blocks
+        if problem.n_rows <= FEW_ROWS:
+            self._passed = MemoryBlocks(list(self.blocks.map(_training_rows, fold.train)))
         self.lack_a_class = self.rows.lack_a_class(problem.loss)
         self.weight = self.weighing.unit * float(self.rows.weights.sum())
 
@@ -155,11 +162,11 @@ class LevelSolver:
 
     def expand(self, loss: Loss, reach: float | None) -> Expansion:
         return expand(
-            self.blocks,
+            self._passed,
             self.weighing,
             loss,
             self._scores_at(self._point),
-            self.problem.scalings[0].to_base,
+            self._from_base,
             n_first=self.terms.sizes[0],
             reach=reach,
             count=self.rows.count,
@@ -240,7 +247,7 @@ class LevelSolver:
         self._reach = min(self._reach * _REACH_FACTOR, _MOST_REACH)
         for halvings in range(_MOST_HALVINGS):
             point = self._point.moved(move, 0.5**halvings)
-            loss = summed_loss(self.blocks, self.weighing, self.loss, self._scores_at(point))
+            loss = summed_loss(self._passed, self.weighing, self.loss, self._scores_at(point))
             if self._objective(loss, point, penalty) <= objective + _UNRESOLVED * self._first_value:
                 return point
             self._reach = max(self._reach / _REACH_FACTOR**2, 1)
@@ -274,6 +281,12 @@ class LevelSolver:
         coefficients = point.coefficients.reshape(self.loss.outputs, -1).copy()
         coefficients[:, 0] += averages.sum(axis=1)
         return coefficients, (by_output - averages[:, terms.of_level]) * (weights > 0)
+
+
+def _training_rows(block: DesignBlock, train: Bools) -> DesignBlock:
+    """As one run, in the first of the cells that are trained on."""
+    kept = block.take(np.flatnonzero(np.repeat(train, np.diff(block.bounds)) & (weights_of(block) > 0)))
+    return replace(kept, bounds=np.where(np.arange(len(block.bounds)) > train.argmax(), len(kept.y), 0))
 
 
 def _summed_offset(block: DesignBlock, weighing: Weighing) -> Floats | float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.compute.links import Link, sigmoid, sigmoid_slope, softmax
+from app.compute.links import Link, sigmoid_slope, softmax
 from app.compute.losses.base import ANY_NUMBER, Loss, PiecewiseLinear
 
 
@@ -79,7 +79,12 @@ class Focal(MarginLoss):
     def _terms(y: Floats, z: Floats) -> tuple[Floats, Floats, Floats]:
         """The probabilities of the right class and of the wrong one, and the log loss."""
         margin = (2 * y - 1) * z
-        return sigmoid(margin), sigmoid(-margin), np.logaddexp(0, -margin)
+        odds = np.exp(-np.abs(margin))  # Of the less likely class.
+        likelier = 1 / (1 + odds)
+        other = odds * likelier
+        is_right = margin > 0
+        log_loss = np.log1p(odds) - np.minimum(margin, 0)
+        return np.where(is_right, likelier, other), np.where(is_right, other, likelier), log_loss
 
 
 class Exponential(MarginLoss):

@@ -22,7 +22,7 @@ from app.compute.solvers import first_order, wide
 from app.compute.solvers.choice import Choice, choose, choose_narrow
 from app.compute.solvers.least_squares import from_moments
 from app.compute.solvers.nonsmooth import piecewise
-from app.compute.solvers.smooth import lbfgs, newton
+from app.compute.solvers.smooth import lbfgs, newton, small_huber
 from app.compute.solvers.smooth.path import follow_path
 
 _GROUP_BYTES = 2**29
@@ -83,9 +83,15 @@ def _solve_narrow(problem: Problem, lambdas: Floats, options: Options) -> Path:
     return _SOLVERS[choice.name](problem, lambdas, options)
 
 
+def _by_newton(problem: Problem, lambdas: Floats, options: Options) -> Path:
+    # A final fit is a single one, and its history should show each step.
+    exact_search = not options.final and small_huber.suits(problem, lambdas)
+    return follow_path(small_huber.SmallHuber if exact_search else newton.Newton, problem, lambdas, options)
+
+
 _SOLVERS: dict[str, Solver] = {
     "least_squares": from_moments.solve,
-    "newton": partial(follow_path, newton.Newton),
+    "newton": _by_newton,
     "lbfgs": partial(follow_path, lbfgs.LimitedMemory),
     "interior_point": piecewise.solve,
     "working_set": partial(wide.by_working_set, _solve_narrow),

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
+from app.compute.design.blocks import in_batches
 from app.compute.links import Link
-from app.compute.metrics.platt import fit_sigmoid
+from app.compute.metrics.platt import fit_sigmoids
 from app.compute.metrics.scores import Scores
 from app.scoring.scorer import Predicted
 from app.training.data.observations import Observations
 from app.training.models.fold_model import Sigmoids
+
+_COPIES_IN_A_FIT = 8
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,9 @@ class Outputs:
 
     def calibration(self, observed: Observations) -> Sigmoids:
         y, weights = observed.truth(self.rows)
-        positives = [1] if len(self.z) == 1 else range(len(self.z))
-        return [fit_sigmoid(z, y == positive, weights) for z, positive in zip(self.z, positives, strict=True)]
+        positives = np.array([1]) if len(self.z) == 1 else np.arange(len(self.z))
+        batches = in_batches(len(self.z), _COPIES_IN_A_FIT * len(y))
+        return [line for batch in batches for line in fit_sigmoids(self.z[batch], y == positives[batch, None], weights)]
 
     def scores(self, observed: Observations, calibration: Sigmoids | None = None) -> Scores:
         z = self.z

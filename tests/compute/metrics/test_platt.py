@@ -3,7 +3,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from app.compute.links import sigmoid
-from app.compute.metrics.platt import fit_sigmoid
+from app.compute.metrics.platt import fit_sigmoids
+
+
+def fit_sigmoid(z, positive, weights):
+    """Beside a class that takes other steps, which must make no difference."""
+    other = np.arange(len(z), dtype=float)
+    return fit_sigmoids(np.array([z, other]), np.array([positive, other > len(z) / 2]), weights)[0]
 
 
 def test_it_is_logistic_regression_on_softened_targets():

@@ -5,8 +5,6 @@ the answer stands once none of them turns out to have changed sides (after Portn
 That halves the time on 50,000 rows.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats
@@ -17,6 +15,7 @@ from app.compute.problem import FoldRows, Problem
 from app.compute.quantiles import WeightedValues
 from app.compute.solution import Options, Path, Step
 from app.compute.solvers.nonsmooth.interior_point import MAX_ITERATIONS, Kinked, minimise_kinked
+from app.progress import Tick, part_of
 
 # The last digits cost an iteration or two, and they are what shows which coefficients are 0.
 _MARGIN = 1e-3
@@ -30,21 +29,24 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     path = Path.blank("interior_point", problem, lambdas)
     path.duals = np.zeros((1, len(lambdas), len(rows.kinks))) if options.keep_duals else None
     largest_gradient = (rows.upper - rows.lower).sum() * max(rows.columns.max(), -rows.columns.min())
+    unit = problem.penalty(0)
     b = None
     for index, lambda_ in enumerate(lambdas):
-        penalty = problem.penalty(0, *lambda_)
+        penalty = unit.at(lambda_)
         # Where l1 outweighs any gradient, the coefficient is 0.
         basis: Floats = np.eye(problem.size)[:, problem.scalings[0].free & (penalty.l1 <= largest_gradient)]
         if not (penalty.l1.any() or penalty.l2.any()):
             # Whitened columns span no direction in which collinear ones cancel, which gives the smallest solution.
             basis = dependence(problem, 0).root
-        fit = _KinkedFit(basis, penalty, null_objective, options.for_one_of(index, len(lambdas)))
+        progress = part_of(options.progress, index / len(lambdas), 1 / len(lambdas))
+        fit = _KinkedFit(basis, penalty, null_objective, options, progress)
         b, slopes = fit.solve(rows, b, null)
         path.coefficients[0, index, 0] = b
-        path.objective[0, index] = replace(rows, l2=penalty.l2).value(b) + penalty.l1 @ np.abs(b)
+        path.objective[0, index] = rows._replace(l2=penalty.l2).value(b) + penalty.l1 @ np.abs(b)
         path.optimality[0, index] = _duality_gap(rows, penalty, b, slopes, null_objective) / null_objective
         path.iterations[0, index] = fit.iterations
         path.history = fit.history
+        progress(1)
         if path.duals is not None:
             path.duals[0, index] = slopes
     path.converged = path.optimality <= options.tolerance_for(exact=True)
@@ -71,7 +73,10 @@ def null_fit(rows: Kinked, *, intercept: bool) -> tuple[Floats, float]:
 class _KinkedFit:
     """At one lambda. It solves for the coefficients of `basis`, and an L1 term is one more row with a kink at 0."""
 
-    def __init__(self, basis: Floats, penalty: Penalty, null_objective: float, options: Options) -> None:
+    def __init__(
+        self, basis: Floats, penalty: Penalty, null_objective: float, options: Options, progress: Tick
+    ) -> None:
+        self._progress = progress
         self._basis = basis
         self._penalty = penalty
         self._null_objective = null_objective
@@ -89,7 +94,7 @@ class _KinkedFit:
             return self._minimise(rows, null if guess is None else guess)
         if guess is None:
             sample = _take(rows, np.random.default_rng(0).random(n_rows) < n_near / n_rows)
-            sample = replace(sample, lower=sample.lower * n_rows / n_near, upper=sample.upper * n_rows / n_near)
+            sample = sample._replace(lower=sample.lower * n_rows / n_near, upper=sample.upper * n_rows / n_near)
             guess = self._minimise(sample, null, rough=True)[0]
         residuals = rows.residuals(guess)
         # A row far from the centre moves further for the same error in the coefficients.
@@ -116,17 +121,17 @@ class _KinkedFit:
         l1, l2 = self._penalty.l1, self._penalty.l2
         lassoed = np.flatnonzero((l1 > 0) & basis.any(axis=1))
         problem = Kinked(
-            np.hstack([basis.T @ rows.columns, basis[lassoed].T]),
-            np.append(rows.kinks, np.zeros(len(lassoed))),
-            np.append(rows.lower, -l1[lassoed]),
-            np.append(rows.upper, l1[lassoed]),
+            np.concatenate([basis.T @ rows.columns, basis[lassoed].T], axis=1),
+            np.concatenate([rows.kinks, np.zeros(len(lassoed))]),
+            np.concatenate([rows.lower, -l1[lassoed]]),
+            np.concatenate([rows.upper, l1[lassoed]]),
             l2 @ basis**2,
         )
 
         def on_step(b: Floats, gap: float) -> None:
             if not rough:
                 done = np.log(max(gap / self._null_objective, _LOOSEST)) / np.log(_LOOSEST)
-                self._options.progress(float(np.clip(done, 0, 1)))
+                self._progress(min(max(float(done), 0), 1))
             if self._options.final:
                 self.history.append(Step(problem.value(b), gap))
 
@@ -134,7 +139,7 @@ class _KinkedFit:
         start = guess @ basis if l1.any() or l2.any() else np.linalg.lstsq(basis, guess)[0]
         goal = 1e9 * self._goal if rough else self._goal
         limit = self._options.max_iterations or MAX_ITERATIONS
-        found, iterations = minimise_kinked(problem, start, goal, limit, on_step)
+        found, iterations = minimise_kinked(problem, start, goal, limit, on_step, every_step=self._options.final)
         self.iterations += iterations
         n_rows = len(rows.kinks)
         b = basis @ found.b

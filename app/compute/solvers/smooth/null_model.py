@@ -13,15 +13,16 @@ def null_model(objective: Objective) -> Iterate:
     folds = objective.folds
     b = objective.first_guess()
     iterate = objective.evaluate(folds, b)
-    goal = 1e-13 * null_gradient(iterate)
-    if (np.abs(iterate.gradient[..., 0]).max(axis=1) <= goal).all():
-        return iterate
-    # The descent moves b through this view.
-    intercepts = Iterate(b[..., :1], iterate.value, iterate.gradient[..., :1], iterate.mean_square)
-    zero = np.zeros((len(folds), 1, 1))
-    newton = Newton(objective.intercept_only())
-    Descent(newton, intercepts, Penalty(zero, zero), goal=np.zeros(len(folds))).run(newton.max_iterations)
-    return objective.evaluate(folds, b)
+    if (np.abs(iterate.gradient[..., 0]).max(axis=1) > 1e-13 * null_gradient(iterate)).any():
+        # The descent moves b through this view.
+        intercepts = Iterate(b[..., :1], iterate.value, iterate.gradient[..., :1], iterate.mean_square)
+        zero = np.zeros((len(folds), 1, 1))
+        newton = Newton(objective.intercept_only())
+        Descent(newton, intercepts, Penalty(zero, zero), goal=np.zeros(len(folds))).run(newton.max_iterations)
+        iterate = objective.evaluate(folds, b)
+    for of_fold, intercepts_found in zip(objective.problem.null_intercepts, b[..., 0].copy(), strict=True):
+        of_fold[objective.problem.positive] = intercepts_found
+    return iterate
 
 
 def null_gradient(null: Iterate) -> Floats:

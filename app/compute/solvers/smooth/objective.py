@@ -1,13 +1,14 @@
 """The weighted mean loss of all folds at once, as a function of their standardised coefficients (F, K, P)."""
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import cycle
 
 import numpy as np
-from scipy.sparse import block_diag, csc_array, csr_array, eye_array
+from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
 from app.compute.design.blocks import in_batches
@@ -16,6 +17,7 @@ from app.compute.design.shape import RowEntries
 from app.compute.losses import Loss
 from app.compute.penalties import Penalty
 from app.compute.problem import Problem
+from app.compute.quantiles import weighted_median
 from app.compute.solvers.smooth import passes
 
 # Each of a gradient's terms passes through a few roundings.
@@ -24,6 +26,7 @@ _SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 # Single precision saves time only on many numbers, and can hold only columns of moderate size.
 _LEAST_FOR_SINGLE = 2**19
 _SINGLE_RANGE = 1e15
+_SCORES_AT_ONCE = 2**21
 
 
 @dataclass
@@ -52,13 +55,14 @@ class Objective:
     def __init__(self, problem: Problem, level: float = 0) -> None:
         """`level` is taken from the target, and so from the intercept."""
         self.problem = problem
+        self.level = level
         self.folds = np.arange(len(problem.folds))
         self.free = np.array([scaling.free for scaling in problem.scalings])[:, None]
         """(F, 1, P)."""
         self.single = False
         """Whether `evaluate` may work in single precision."""
         self._blocks = problem.design.blocks
-        self._set_map(block_diag([scaling.to_base for scaling in problem.scalings], "csc"))
+        self._set_maps([scaling.to_base for scaling in problem.scalings])
         offcentre = np.array([(scaling.mean - scaling.centre) / scaling.scale for scaling in problem.scalings])
         self.column_sizes = np.hypot(offcentre, [scaling.std > 0 for scaling in problem.scalings])[:, None]
         """(F, 1, P): the root mean square of each standardised column."""
@@ -92,12 +96,19 @@ class Objective:
         narrow.free = self.free[..., :1]
         narrow.column_sizes = self.column_sizes[..., :1]
         narrow.row_entries = RowEntries(dense=1, sparse=0)
-        narrow._set_map(csc_array(eye_array(len(self.folds))))
+        narrow._set_maps([csc_array(np.ones((1, 1)))] * len(self.folds))
         return narrow
 
     def first_guess(self) -> Floats:
         b = np.zeros(self.shape)
-        b[..., 0] = self._best_score - self._mean_offset[:, None]
+        known = [of_fold.get(self.problem.positive) for of_fold in self.problem.null_intercepts]
+        if all(each is not None for each in known):
+            b[..., 0] = known
+        elif self.loss.robust:
+            # One wild row takes the mean far from all the others, and a loss with straight tails is slow to come back.
+            b[:, 0, 0] = self.of_rows(b, lambda y, z, weights: weighted_median(y - z, weights))
+        else:
+            b[..., 0] = self._best_score - self._mean_offset[:, None]
         return b * self.free
 
     def evaluate(self, folds: Ints, b: Floats) -> Iterate:
@@ -110,10 +121,11 @@ class Objective:
         count, size = plan.count_matrices(self.loss.outputs), self.shape[2]
         result = np.empty((len(folds), count, size, size))
         for batch in [slice(None)] if plan.shared else in_batches(len(folds), 2 * count * len(squares) ** 2):
-            arguments = self._arguments(folds[batch], b[batch])
-            grams = self._blocks.total(passes.hessians, *arguments, radius[batch, None, None], plan, squares)
+            measured = self._standing_for(folds) if plan.shared else batch
+            arguments = self._arguments(folds[measured], b[measured])
+            grams = self._blocks.total(passes.hessians, *arguments, radius[measured, None, None], plan, squares)
             for hessians, fold, gram in zip(result[batch], folds[batch], cycle(grams)):
-                hessians[:] = _mapped(gram, self.problem.scalings[fold].to_base[: gram.shape[-1], :size].T)
+                hessians[:] = _mapped(gram, self._from_base_of(fold))
         return result
 
     def hessian_diagonal(self, folds: Ints, b: Floats, radius: Floats) -> Floats:
@@ -125,8 +137,15 @@ class Objective:
         cross = 2 * constant * self._apply(self._from_base, folds, first)
         return np.maximum(self._apply(self._from_base.power(2), folds, second) + cross + constant**2 * total, 0)
 
-    def scored_rows(self, folds: Ints, b: Floats) -> Floats:
-        return np.concatenate(list(self._blocks.map(passes.scored_rows, *self._arguments(folds, b))), axis=-1)
+    def of_rows(self, b: Floats, statistic: Callable[[Floats, Floats, Floats], float]) -> Floats:
+        """For every fold, a statistic of its training rows' targets, scores and weights."""
+        count = len(self.folds)
+        values = []
+        for group in np.array_split(self.folds, min(count, 1 + count * self.problem.n_rows // _SCORES_AT_ONCE)):
+            parts = self._blocks.map(passes.scored_rows, *self._arguments(group, b[group]))
+            by_fold = np.concatenate(list(parts), axis=-1).swapaxes(0, 1)
+            values += [statistic(*rows.compress(rows[2] > 0, axis=1)) for rows in by_fold]
+        return np.array(values)
 
     def violation(self, folds: Ints, iterate: Iterate, penalty: Penalty) -> Floats:
         """(folds,): the largest violation of an optimality condition that rounding cannot explain."""
@@ -137,7 +156,7 @@ class Objective:
         """Whether single precision would be quicker, and would give every fold's gradient well within its goal."""
         roots = np.sqrt(self._mean_squares)
         large = self.problem.n_rows * self.row_entries.dense >= _LEAST_FOR_SINGLE
-        in_range = np.all((roots == 0) | ((1 / _SINGLE_RANGE < roots) & (roots < _SINGLE_RANGE)))
+        in_range = np.all((roots == 0) | ((roots > 1 / _SINGLE_RANGE) & (roots < _SINGLE_RANGE)))
         if not (self._fits.plain_logistic and large and in_range):
             return False
         # It is the base columns that are rounded, and a fold's column may be a small difference of them.
@@ -145,6 +164,11 @@ class Objective:
         scores = (np.abs(iterate.b) * sizes).sum(axis=(1, 2)) + self._offset_size
         error = sizes.max(axis=(1, 2)) * (np.sqrt(iterate.mean_square) + self._typical_curvature * scores)
         return bool((_SINGLE_ROUNDING * error <= goal / 2).all())
+
+    def _standing_for(self, folds: Ints) -> slice:
+        """Which of them give a shared Hessian: the last alone if it has the others' rows, as a final fit does."""
+        trains = self._fits.shares[folds] > 0
+        return slice(-1, None) if (trains[-1] >= trains).all() else slice(None)
 
     @cached_property
     def _mean_squares(self) -> Floats:
@@ -170,9 +194,10 @@ class Objective:
     def _arguments(self, folds: Ints, b: Floats) -> tuple[passes.Fits, Floats]:
         return self._fits.select(folds), self._apply(self._to_base, folds, b)
 
-    def _set_map(self, to_base: csc_array) -> None:
-        self._to_base = to_base
-        self._from_base = to_base.T
+    def _set_maps(self, to_base: list[csc_array]) -> None:
+        self._from_base_of = cache(lambda fold: to_base[fold].T)
+        self._to_base = _block_diagonal(to_base)
+        self._from_base = self._to_base.T
 
     def _apply(self, matrix: csc_array, folds: Ints, values: Floats) -> Floats:
         """Maps the last axis of (folds, ..., n) values, each fold by its own diagonal block of `matrix`."""
@@ -182,6 +207,15 @@ class Objective:
         stacked[folds] = values.reshape(len(values), -1, values.shape[-1]).swapaxes(1, 2)
         mapped = (matrix @ stacked.reshape(matrix.shape[1], -1)).reshape(count, -1, stacked.shape[-1])
         return np.ascontiguousarray(mapped[folds].swapaxes(1, 2)).reshape(len(folds), *inner, -1)
+
+
+def _block_diagonal(blocks: list[csc_array]) -> csc_array:
+    """Of equal shapes. SciPy's converts each block, which takes longer than a small fold's fit."""
+    height, width = blocks[0].shape
+    data = np.concatenate([block.data for block in blocks])
+    indices = np.concatenate([block.indices + place * height for place, block in enumerate(blocks)])
+    starts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum()
+    return csc_array((data, indices, starts), (len(blocks) * height, len(blocks) * width))
 
 
 def _mapped(grams: Floats, from_base: csr_array) -> Floats:

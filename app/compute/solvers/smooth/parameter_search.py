@@ -7,7 +7,9 @@ from app.compute.solvers.smooth.objective import Objective
 
 # When most rows fit exactly, delta heads for 0. It stops at this share of its first value.
 _FLOOR = 1e-6
-_SCORES_AT_ONCE = 2**21
+_NO_NEARER = 0.9
+_LONGEST_STEP = 3.0
+"""In the logarithm, unless the plain step is longer."""
 
 
 class ParameterSearch:
@@ -25,6 +27,8 @@ class ParameterSearch:
         """For a new penalty, which has another fixed point."""
         self._last: tuple[Floats, Floats] | None = None
         self._low, self._high = np.full(len(self.value), -np.inf), np.full(len(self.value), np.inf)
+        self._widths = self._high, self._high
+        self._stride = np.ones(len(self.value))
 
     def advance(self, b: Floats, tolerance: float) -> Bools:
         """From the fit at the present value. Returns which folds had settled, and moves the others."""
@@ -38,22 +42,35 @@ class ParameterSearch:
         if self._last is not None:
             moved = here - self._last[0]
             np.divide(miss - self._last[1], moved, out=self._slope, where=moved != 0)
+        target = np.where(np.isfinite(self._high - self._low), self._within(here, miss), self._onwards(here, miss))
         self._last = here, miss
-        # Far from the fixed point the secant may point anywhere, while the plain step is always safe.
-        stride = np.where(np.abs(miss) < 0.1, -1 / np.clip(self._slope, -10, -0.1), 1)
-        target = here + stride * miss
-        overshoots = (target <= self._low) | (target >= self._high)
-        target[overshoots] = (self._low[overshoots] + self._high[overshoots]) / 2
         self._set(np.where(settled, self.value, np.exp(target)))
         return settled
+
+    def _onwards(self, here: Floats, miss: Floats) -> Floats:
+        """Far from the fixed point the secant may point anywhere, while the plain step is always safe.
+
+        Steps that bring it no nearer grow, since it may be many powers of ten away.
+        """
+        no_nearer = self._last is not None and np.abs(miss) > _NO_NEARER * np.abs(self._last[1])
+        self._stride = np.where(no_nearer, 2 * self._stride, 1)
+        by_secant = np.where(np.abs(miss) < 0.1, -1 / np.clip(self._slope, -10, -0.1), 1)
+        stride = np.where(no_nearer, np.maximum(by_secant, self._stride), by_secant)
+        longest = np.maximum(np.abs(miss), _LONGEST_STEP)
+        return here + np.clip(stride * miss, -longest, longest)
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def _within(self, here: Floats, miss: Floats) -> Floats:
+        """The secant's root, or the middle of the bracket if that lies outside, or two steps have not halved it."""
+        width = self._high - self._low
+        target = here - miss / self._slope
+        sound = (self._low < target) & (target < self._high) & (width <= self._widths[0] / 2)
+        self._widths = self._widths[1], width
+        return np.where(sound, target, (self._low + self._high) / 2)
 
     def _set(self, value: Floats) -> None:
         self.value = np.maximum(value, self._floor)
         self._objective.loss = self._objective.problem.loss.with_estimate(self.value[:, None, None])
 
     def _estimates(self, b: Floats) -> Floats:
-        problem = self._objective.problem
-        folds = self._objective.folds
-        groups = np.array_split(folds, min(len(folds), 1 + len(folds) * problem.n_rows // _SCORES_AT_ONCE))
-        parts = (self._objective.scored_rows(group, b[group]).swapaxes(0, 1) for group in groups)
-        return np.array([problem.loss.estimate(*rows.compress(rows[2] > 0, axis=1)) for part in parts for rows in part])
+        return self._objective.of_rows(b, self._objective.problem.loss.estimate)

@@ -87,8 +87,11 @@ class _PathState:
                 break
             moved = np.flatnonzero(~settled)
             self.iterate.put(moved, self._objective.evaluate(moved, self.iterate.b[moved]))
-            if options.final or np.abs(np.log(self.search.value / self._null_estimate)).max() > 0.1:
+            if options.final:
                 self._fit_null()
+            elif np.abs(np.log(self.search.value / self._null_estimate)).max() > 0.1:
+                # A fold needs only the size of the gradient there, for which the old intercepts will do.
+                self._measure_against(self._objective.evaluate(self._objective.folds, self._objective.first_guess()))
             self._descend(penalty, None, options)
         return settled
 
@@ -151,9 +154,12 @@ class _PathState:
 
     def _fit_null(self) -> Iterate:
         null = null_model(self._objective)
+        self._measure_against(null)
+        return null
+
+    def _measure_against(self, null: Iterate) -> None:
         self._null_gradient = null_gradient(null)
         self._null_estimate = self.search.value if self.search else 1.0
-        return null
 
     def _centre_classes(self, penalty: Penalty) -> None:
         """Without an L1 term, the optimum adds up to 0 over the classes, and steps keep whatever sum they find."""

@@ -8,7 +8,7 @@ import numpy as np
 from app.compute.arrays import Floats, Ints
 from app.compute.design.matrix import DesignBlock
 from app.compute.inference.precisions import sample_of
-from app.compute.levels.fit import LevelFit, LevelSolver
+from app.compute.levels.fit import FEW_ROWS, LevelFit, LevelSolver
 from app.compute.levels.hausman import can_absorb, shrinking_misleads
 from app.compute.links import Link
 from app.compute.losses import Loss
@@ -27,6 +27,7 @@ from app.training.models.linear.fitter import LinearFitter, LinearFoldModel
 from app.training.models.linear.levels_description import describe_with_levels
 
 _ITERATIONS_IF_SEPARATED = 20
+_MOST_KEPT = 50
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class LinearLevelsFitter(Fitter):
         self._solved: dict[tuple[int, int], LevelFit] = {}
         """By fit and point."""
         self._points: list[int] = []
+        self._on_path: dict[int, LevelSolver] = {}
+        """On a small table each fit's solver is kept, so that the next stage of a search goes on from the last."""
         if lambdas is None and (ratio := self.spec.penalty.l1_ratio):
             top = self._solver(len(shared.folds) - 1, self._options).lasso_top() / ratio
             self.lambdas = at_ratio(self.lambdas.values * (top / self.lambdas.values[0] or 1), ratio)
@@ -76,9 +79,11 @@ class LinearLevelsFitter(Fitter):
     def fit_paths(self, points: Ints, tick: Tick) -> None:
         self._points = points.tolist()
         for index in ticking(range(len(self.shared.folds)), len(self.shared.folds), tick):
-            solver = self._solver(index, self._options)
+            solver = self._on_path.get(index) or self._solver(index, self._options)
             for point in self._points:
                 self._solved[index, point] = solver.fit(self.lambdas.l1_l2[point])
+            if self._problem.n_rows <= FEW_ROWS and len(self.shared.folds) <= _MOST_KEPT:
+                self._on_path[index] = solver
 
     def path_model(self, index: int) -> FoldModel:
         return self._model(index, [self._solved[index, point] for point in self._points])

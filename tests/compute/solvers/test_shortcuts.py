@@ -1,0 +1,150 @@
+"""The quicker routes give what the plain ones do, and awkward small tables take few passes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from app.compute.design.groups import Dense
+from app.compute.losses import make_loss
+from app.compute.solution import Options
+from app.compute.solvers.nonsmooth import interior_point
+from app.compute.solvers.smooth.objective import Objective
+from app.compute.solvers.solve import solve
+from tests.compute.support import make_problem
+
+RIDGES = np.column_stack([np.zeros(8), np.geomspace(10, 1e-6, 8)])
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """For each pass over the rows, whether it might be in single precision."""
+    made = []
+    evaluate = Objective.evaluate
+
+    def counted(objective, folds, b):
+        made.append(objective.single)
+        return evaluate(objective, folds, b)
+
+    monkeypatch.setattr(Objective, "evaluate", counted)
+    return made
+
+
+def logistic_problem(change=lambda x: None):
+    random = np.random.default_rng(0)
+    n = 30_000
+    x = random.normal(size=(n, 18))
+    y = x[:, 0] - x[:, 1] + random.logistic(size=n) > 0
+    change(x)
+    rows = {"weights": random.uniform(0, 2, n), "offset": random.normal(0, 0.2, n), "cells": np.arange(n) % 3}
+    return make_problem(x, y, make_loss("logistic"), labels=random.integers(3, size=n), **rows)
+
+
+def violations(problem, lambdas, path):
+    """In double precision, over the gradient of the intercept-only model."""
+    objective = Objective(problem)
+    null = solve(problem, [[1e9, 0]], Options(final=True)).coefficients[:, 0]
+    scale = np.abs(objective.evaluate(objective.folds, null).gradient).max()
+    return [
+        np.abs(problem.penalty(0, *lambda_).subgradient(b, objective.evaluate(objective.folds, b).gradient)).max()
+        / scale
+        for lambda_, b in zip(lambdas, path.coefficients.swapaxes(0, 1), strict=True)
+    ]
+
+
+def test_a_path_in_single_precision_meets_its_tolerance_in_double(passes):
+    problem, lambdas = logistic_problem(), np.outer(np.geomspace(0.1, 1e-4, 10), [1, 1])
+    path = solve(problem, lambdas, Options())
+    assert 10 <= sum(passes) <= 60
+    assert path.converged.all()
+    assert max(violations(problem, lambdas, path)) < 1.1e-5
+
+
+@pytest.mark.parametrize("options", [Options(final=True), Options(tolerance=1e-9)], ids=["final", "tight"])
+def test_more_digits_are_sought_in_double_precision(passes, options):
+    path = solve(logistic_problem(), [[1e-3, 1e-3]], options)
+    assert path.converged.all()
+    assert not any(passes)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: np.multiply(x, 1e40, out=x),
+        lambda x: np.multiply(x, 1e-40, out=x),
+        lambda x: x.put(0, 1e9),
+    ],
+    ids=["huge", "tiny", "wild"],
+)
+def test_columns_that_single_precision_would_spoil_stay_in_double(passes, change):
+    path = solve(logistic_problem(change), [[1e-3, 1e-3]], Options())
+    assert path.converged.all()
+    assert not any(passes)
+
+
+@pytest.mark.parametrize("n_vectors", [2, 3, 7])
+@pytest.mark.parametrize("width", [6, 7, 8])
+def test_a_few_sums_of_wide_columns(n_vectors, width):
+    random = np.random.default_rng(0)
+    columns, values = random.normal(size=(width, 5)), random.normal(size=(n_vectors, 5))
+    np.testing.assert_allclose(Dense(columns).column_sums(values), values @ columns.T, atol=1e-14)
+
+
+def small_table(n, p, noise):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(n, p))
+    return x, x @ random.normal(size=p) + noise * random.normal(size=n)
+
+
+@pytest.mark.parametrize(("n", "p", "noise"), [(12, 10, 1), (30, 10, 0), (200, 3, 1)])
+def test_huber_with_a_given_delta_takes_a_step_for_each_lambda(n, p, noise):
+    x, y = small_table(n, p, noise)
+    rows = {"weights": np.linspace(0, 2, n), "offset": np.linspace(-1, 1, n), "cells": np.arange(n) % 4}
+    problem = make_problem(np.column_stack([x, np.ones(n)]), y + 100, make_loss("huber", {"delta": 0.01}), **rows)
+    path = solve(problem, RIDGES, Options(tolerance=1e-9))
+    assert path.converged.all()
+    assert path.iterations.max() <= 2
+    plain = solve(problem, RIDGES, Options(final=True))
+    np.testing.assert_allclose(path.objective, plain.objective, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("n", "p", "noise", "wild"), [(4, 1, 1, 1e15), (12, 10, 1, 0), (30, 10, 0, 0)])
+def test_delta_settles_in_few_passes(passes, n, p, noise, wild):
+    x, y = small_table(n, p, noise)
+    y[0] += wild
+    path = solve(make_problem(x, y, make_loss("huber"), cells=np.arange(n) % 4), RIDGES, Options(tolerance=1e-4))
+    assert path.converged.all()
+    assert len(passes) < 50 * len(RIDGES)
+
+
+def test_one_wild_target_moves_huber_no_more_than_a_large_one():
+    x, y = small_table(40, 2, 1)
+    fits = []
+    for wild in (1e3, 1e15):
+        y[0] = wild
+        fits.append(solve(make_problem(x, y, make_loss("huber")), [[0, 0]], Options(final=True)))
+    np.testing.assert_allclose(fits[1].coefficients, fits[0].coefficients, rtol=1e-6)
+    np.testing.assert_allclose(fits[1].estimate, fits[0].estimate, rtol=1e-6)
+
+
+def test_a_later_stage_does_not_fit_the_intercepts_again(passes):
+    x, y = small_table(30, 3, 1)
+    problem = make_problem(x, y.argsort().argsort() // 10, make_loss("focal", n_classes=3), cells=np.arange(30) % 5)
+    first = solve(problem, RIDGES[:1], Options())
+    passes.clear()
+    solve(problem, RIDGES[:1], Options(start=first.coefficients[:, 0]))
+    assert len(passes) == 2 * 3
+
+
+@pytest.mark.parametrize("name", ["hinge", "quantile"])
+def test_the_compiled_interior_point_method_is_the_plain_one(name):
+    interior_point._minimise_compiled.load()
+    x, y = small_table(60, 4, 1)
+    problem = make_problem(np.column_stack([x, x[:, 0]]), y > 0.5 if name == "hinge" else y, make_loss(name))
+    lambdas = [[0, 1], [0.02, 0.02], [0.02, 0], [1e3, 0], [0, 1e-4], [0, 0]]
+    options = Options(tolerance=1e-10)
+    compiled, plain = solve(problem, lambdas, options), solve(problem, lambdas, replace(options, final=True))
+    assert compiled.converged.all()
+    assert compiled.iterations.max() <= 25
+    np.testing.assert_allclose(compiled.objective, plain.objective, rtol=1e-12)
+    np.testing.assert_allclose(compiled.coefficients, plain.coefficients, atol=1e-6)
