@@ -15,7 +15,7 @@ from app.compute.solvers.smooth.passes import Fits, evaluate
 @pytest.fixture(autouse=True)
 def compiled():
     """Until then, small blocks would take the NumPy form too."""
-    logistic_pass._sweep.load()
+    logistic_pass._sweep_in_double.load()
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 30, 1000])

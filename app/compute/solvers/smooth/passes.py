@@ -87,7 +87,7 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats]:
     return weight, response, offset
 
 
-def evaluate(block: DesignBlock, fits: Fits, base: Floats, single: bool) -> tuple[Floats, Floats, Floats]:
+def evaluate(block: DesignBlock, fits: Fits, base: Floats, single: bool = False) -> tuple[Floats, Floats, Floats]:
     """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,).
 
     `single` allows single precision.
