@@ -95,7 +95,7 @@ def _null_curvature(problem: Problem) -> float:
     if problem.loss.least_squares:
         return 1.0
     objective = Objective(problem).intercept_only()
-    b = objective.first_guess()
+    b = objective.at_mean()
     if problem.loss.estimated_parameter:
         ParameterSearch(objective, b)  # Gives the objective's loss a value for it.
     iterate = objective.evaluate(objective.folds, b)

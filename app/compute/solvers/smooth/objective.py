@@ -99,7 +99,14 @@ class Objective:
         narrow._set_maps([csc_array(np.ones((1, 1)))] * len(self.folds))
         return narrow
 
+    def at_mean(self) -> Floats:
+        """The intercepts that predict the mean response."""
+        b = np.zeros(self.shape)
+        b[..., 0] = self._best_score - self._mean_offset[:, None]
+        return b * self.free
+
     def first_guess(self) -> Floats:
+        """Of the intercept-only model."""
         b = np.zeros(self.shape)
         known = [of_fold.get(self.problem.positive) for of_fold in self.problem.null_intercepts]
         if all(each is not None for each in known):
@@ -108,7 +115,7 @@ class Objective:
             # One wild row takes the mean far from all the others, and a loss with straight tails is slow to come back.
             b[:, 0, 0] = self.of_rows(b, lambda y, z, weights: weighted_median(y - z, weights))
         else:
-            b[..., 0] = self._best_score - self._mean_offset[:, None]
+            return self.at_mean()
         return b * self.free
 
     def evaluate(self, folds: Ints, b: Floats) -> Iterate:

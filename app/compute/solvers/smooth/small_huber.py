@@ -35,7 +35,7 @@ class SmallHuber(Curvature):
 
     name = "newton"
     exact = True
-    max_iterations = 10
+    max_iterations = 4
 
     def __init__(self, objective: Objective) -> None:
         super().__init__(objective)
