@@ -16,7 +16,7 @@ import psutil
 import typer
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, defaults, everyday, growth, levels, live, peer, scale, serving, words
+from benchmarks import additive, defaults, everyday, growth, levels, live, peer, scale, serving, small_fits, words
 from benchmarks.fits import LASSO, LOGISTIC, MEDIAN, SHAPES, WORKLOADS, race
 from benchmarks.harness import HEADER, Row, Run
 from benchmarks.service import Failure
@@ -34,6 +34,7 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
     "defaults": {"W11": defaults.default_request, "W13": defaults.first_model},
     "everyday": {
         "small": everyday.small_model,
+        "awkward": small_fits.sweep,
         "start": everyday.start_up,
         "latency": serving.latency_under_training,
         "plots": serving.latency_under_plots,
@@ -51,7 +52,6 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
         "append": live.small_append,
         "report": live.yearly_report,
         "spearman": growth.spearman,
-        "hinge": growth.small_hinge,
     },
     "additive": {
         "W12": additive.against_ebm,

@@ -43,14 +43,6 @@ def spearman(run: Run) -> Iterator[Row]:
         yield _compared(run, f"Spearman's correlations with 5% gaps, {10 * count:,} × 50", *sides)
 
 
-def small_hinge(run: Run) -> Iterator[Row]:
-    shape = Shape(30, 4, "multinomial", classes=run.scaled(6, 3))
-    with betahat(run.scratch) as service:
-        train = _default(service, run, shape, task="classification", model={"loss": "hinge"})
-        taken = alternate({"ours": partial(seconds, train)}, run.repeats)["ours"]
-    yield Row(f"A default hinge model, 30 rows of {shape.classes} classes", f"{taken:.1f} s")
-
-
 def _upload(service: Service, run: Run, shape: Shape) -> str:
     return service.upload(write_parquet(run.scratch / "table.parquet", chunks(shape)))["id"]
 
