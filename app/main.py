@@ -11,7 +11,7 @@ from types import FrameType
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from app import logs
+from app import journal
 from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
@@ -29,6 +29,7 @@ from app.api.routes import (
     evaluation,
     exports,
     inference_protocol,
+    logs,
     models,
     operations,
     performance,
@@ -37,7 +38,6 @@ from app.api.routes import (
     retraining,
     training,
 )
-from app.api.routes import logs as prediction_logs
 from app.services.context import open_context
 from app.services.keys import Keyring
 from app.services.logs.recorder import running_recorder
@@ -58,10 +58,10 @@ _ROUTE_MODULES = (
     evaluation,
     exports,
     inference_protocol,
+    logs,
     models,
     operations,
     plots,
-    prediction_logs,
     performance,
     training,
     retraining,
@@ -71,7 +71,7 @@ _ROUTE_MODULES = (
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        logs.configure(settings.log_level)
+        journal.configure(settings.log_level)
         with open_context(settings) as context, running_recorder(context) as recorder:
             app.state.context = context
             app.state.recorder = recorder
@@ -79,7 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
             app.state.models = ModelCache(context)
             with context.changes.following(), working(context) as runner:
                 if settings.cors_origins and app.state.keys.keyless:
-                    logs.write("warning", "BETAHAT_CORS_ORIGINS has no effect until the service has an API key", {})
+                    journal.write("warning", "BETAHAT_CORS_ORIGINS has no effect until the service has an API key", {})
 
                 def drain() -> None:
                     runner.drain()

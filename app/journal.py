@@ -1,4 +1,7 @@
-"""One JSON object a line on standard error. An exception's message may quote data, so only `debug` shows it."""
+"""The service's own log: one JSON object a line on standard error.
+
+An exception's message may quote data, so only `debug` shows it.
+"""
 
 import logging
 import os
