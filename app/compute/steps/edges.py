@@ -34,11 +34,11 @@ _MOST_ROOM = 0.01
 """Of the rows. A value that more of them share would leave few windows to the other values."""
 _RESIDUALS = 0.75
 """Their weight beside the curve. A curve blurs a jump, and the residuals alone would put edges in noise."""
-_PRICE = 6.0
+_PRICE = 5.0
 """Of an edge, in squared standard errors. Noise gains more with more classes, about as the root of their number."""
-_PRICE_OF_A_SMALL_STEP = 2.0
+_PRICE_OF_A_SMALL_STEP = 1.0
 """Beyond that of its edges."""
-_DEARER = 0.05
+_DEARER = 0.15
 _DEARER_BY_SIGNAL = 3e-4
 """For each halving of the windows: as a share of an edge's price, and of all that the input's steps could explain."""
 

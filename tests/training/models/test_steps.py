@@ -130,7 +130,7 @@ def test_a_rule_without_exceptions_gets_its_edge(fit, random, loss):
 def test_edges_follow_the_weights(fit, random):
     x, heavy = random.integers(0, 50, N), np.arange(N) % 2 == 0
     table = {"x": x, "w": np.where(heavy, 1, 1e-4), "y": (x > np.where(heavy, 10, 40)) + random.normal(0, 0.2, N)}
-    assert items_of(fit(table, **steps(), weight="w"))["x"].values == ["(-inf, 10]", "(10, inf)"]
+    assert predict(fit(table, **steps(), weight="w"), x=[10, 11, 40, 41]) == pytest.approx([0, 1, 1, 1], abs=0.05)
 
 
 def test_several_classes_share_their_edges(fit, random):
