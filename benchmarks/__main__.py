@@ -66,12 +66,13 @@ GROUPS: dict[str, dict[str, Benchmark]] = {
     "scale": {
         "streamed-lasso": partial(scale.streamed, LASSO.but(rows=20_000_000, columns=50), 3),
         "streamed-logistic": partial(scale.streamed, LOGISTIC.but(rows=5_000_000), None),
+        "W18": scale.streamed_against_memory,
         "dask": scale.dask_workers,
     },
 }
 BENCHMARKS = {name: benchmark for group in GROUPS.values() for name, benchmark in group.items()}
-_TIMED_ONCE = GROUPS["shapes"].keys() | GROUPS["scale"].keys()
-_REPEATS = "3, or 1 for the shapes and scale groups"
+_TIMED_ONCE = (GROUPS["shapes"].keys() | GROUPS["scale"].keys()) - {"W18"}
+_REPEATS = "3, or 1 for the shapes and scale groups but W18"
 _NAMES = "; ".join(f"{group} ({', '.join(members)})" for group, members in GROUPS.items())
 
 
