@@ -45,7 +45,10 @@ class NegativeBinomial(Loss):
         ratio = np.exp(log_ratio)
         excess = np.where(positive, y * np.expm1(log_ratio), ratio)
         mean = ratio * np.where(positive, y, 1)
-        value = (y + theta) * _log_of_ratio(mean + theta, y + theta, excess) - y * log_ratio
+        # Neither term is much larger than their sum, however far a count exceeds theta.
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            of_count = y * _log_of_ratio(mean + theta, ratio * (y + theta), -theta * np.expm1(log_ratio))
+        value = theta * _log_of_ratio(mean + theta, y + theta, excess) + np.where(positive, of_count, 0)
         return value, theta * excess / (mean + theta)
 
     def curvature(self, y: Floats, z: Floats) -> Floats:

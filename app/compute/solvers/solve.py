@@ -6,7 +6,7 @@ where X is the fold's standardised columns. `Problem.penalty` scales l1 and l2 f
 """
 
 import math
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from app.compute.arrays import Floats, Ints
 from app.compute.design.blocks import MemoryBlocks
-from app.compute.design.threads import Threads, blas_threads
+from app.compute.design.threads import Threads, blas_threads, one_blas_thread
 from app.compute.optimisers import OPTIMISERS
 from app.compute.problem import Problem
 from app.compute.solution import Options, Path, Solver, Step
@@ -28,6 +28,7 @@ from app.compute.solvers.smooth.path import follow_path
 _GROUP_BYTES = 2**29
 _THREADED = ("working_set", "row_space", "interior_point")
 _MIN_THREADED_ENTRIES = 2**17
+_MIN_THREADED_COLUMNS = 300
 _MAX_THREADS = 4
 
 
@@ -41,7 +42,9 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     choice = choose(
         problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, row_entries=entries, l1=l1
     )
-    path = _solve_in_groups(choice, problem, lambdas, options)
+    small = problem.n_rows * problem.size <= _MIN_THREADED_ENTRIES or choice.name == "least_squares"
+    with one_blas_thread() if small and problem.size < _MIN_THREADED_COLUMNS else nullcontext():
+        path = _solve_in_groups(choice, problem, lambdas, options)
     if problem.loss.link == "softmax":
         _identify_classes(problem, lambdas, path)
     return path

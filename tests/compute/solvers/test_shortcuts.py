@@ -148,3 +148,12 @@ def test_the_compiled_interior_point_method_is_the_plain_one(name):
     assert compiled.iterations.max() <= 25
     np.testing.assert_allclose(compiled.objective, plain.objective, rtol=1e-12)
     np.testing.assert_allclose(compiled.coefficients, plain.coefficients, atol=1e-6)
+
+
+def test_a_huge_count_leaves_the_negative_binomial_its_digits(passes):
+    x, z = small_table(30, 3, 1)
+    y = np.exp(z).round()
+    y[0] = 1e15
+    path = solve(make_problem(x, y, make_loss("negative_binomial")), [[0, 0]], Options(final=True))
+    assert path.converged.all()
+    assert len(passes) < 250
