@@ -63,6 +63,5 @@ def test_a_change_in_july_is_noticed_and_repaired(service):
     assert july["items"][-1]["score_shifts"][0]["name"] == "fee"
     assert retrained["challenge"]["promoted"]
     losses = [item["loss"] for item in months[-1][0]["items"]]
-    print(losses, [(model["kind"], model["challenge"]["promoted"]) for _, model in months])
     assert losses[-1] < 0.75 * losses[6]
     assert service.get("/aliases/changing/prod/history")["items"][0]["version"] >= retrained["version"]

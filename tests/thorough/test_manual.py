@@ -21,7 +21,7 @@ def run_examples(service, tmp_path, *pages):
     require("curl")
     text = "".join(page.read_text() for page in pages)
     blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
-    assert len(blocks) >= 5
+    assert len(blocks) >= 3
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
     strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'
@@ -104,6 +104,13 @@ def assert_credit_is_scored_as_simulated(service, folder):
         assert int(row["points"]) <= 539
         assert row["reason_1"] in ("limit_used", "late_payments")
         assert row["reason_1_value"] == applicants[row["id"]][row["reason_1"]]
+
+
+def test_the_monthly_routine_notices_a_change_and_promotes_a_version(start_service, tmp_path):
+    service = start_service()
+    run_examples(service, tmp_path, DOCS / "live.md")
+    assert service.get("/logs/churn/performance")["latest"]["degraded"]
+    assert [move["version"] for move in service.get("/aliases/churn/prod/history")["items"]] == [1, 2, 1]
 
 
 def test_the_optimiser_example_reaches_the_minimum(tmp_path):
