@@ -72,7 +72,7 @@ def choose_edges(
         for pair in (table for inputs, table in tables.items() if len(inputs) == 2 and index in inputs):
             followed += _lines_along(pair, index, rows.x[index], fitted.curvature)
         weights = np.maximum([np.bincount(cells, weight[known]) for weight, _ in followed], TINY)
-        sums = np.array([np.bincount(cells, (weight * values)[known]) for weight, values in followed])
+        sums = np.array([np.bincount(cells, (weight * values)[known]) for weight, values in followed], float)
         if index in monotone:
             rising = monotone[index] > 0
             sums[0] = weights[0] * isotonic_regression(sums[0] / weights[0], weights=weights[0], increasing=rising).x
