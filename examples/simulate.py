@@ -1,4 +1,4 @@
-"""Writes the synthetic tables of docs/recipes.md to the current folder."""
+"""Writes the synthetic tables of the manual to the current folder."""
 
 import csv
 from collections.abc import Iterable
