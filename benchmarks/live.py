@@ -18,11 +18,13 @@ _MONTHS = 12
 
 def small_append(run: Run) -> Iterator[Row]:
     n_new, n_old = run.scaled(10_000, 100), run.scaled(1_000_000, 10_000)
-    month = write_parquet(run.scratch / "month.parquet", chunks(Shape(n_new, _COLUMNS))).read_bytes()
+    # Rows that repeat would make training look into the copies.
+    tables = (synthetic(Shape(n_new, _COLUMNS), seed=1000 + number) for number in range(_MONTHS))
+    months = [write_parquet(run.scratch / "month.parquet", iter([table])).read_bytes() for table in tables]
     with betahat(run.scratch) as service:
         large = _upload(service, run, n_old)
 
-        def add(append_to: str | None) -> str:
+        def add(append_to: str | None, month: bytes = months[0]) -> str:
             return service.create("/datasets", files={"file": month}, data={"append_to": append_to or ""})["id"]
 
         times = alternate(
@@ -34,8 +36,8 @@ def small_append(run: Run) -> Iterator[Row]:
         yield Row(f"Appending {n_new:,} rows to {n_old:,} × {_COLUMNS}", f"{times['append']:.3f} s", alone, ratio)
 
         grown = large
-        for _ in range(_MONTHS):
-            grown = add(grown)
+        for month in months:
+            grown = add(grown, month)
         sides = {"parts": grown, "whole": _upload(service, run, n_old + _MONTHS * n_new)}
         fits = {side: partial(service.train, {"dataset": own, "target": "y"}) for side, own in sides.items()}
         times = alternate({side: partial(seconds, fit) for side, fit in fits.items()}, run.repeats)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from app.services import operations
-from app.services.datasets import adding, datasets, names, parts
+from app.services.datasets import adding, datasets, job, names, parts
 from app.services.models import registry
 from app.services.predictions.inputs import StoredDataset
 from app.spec.columns import ColumnSchema
@@ -243,3 +243,21 @@ def test_a_backup_holds_the_parts_of_deleted_versions(context, tmp_path, tmp_pat
     with open_in(backup, orphan_seconds=0) as restored:
         operations.clean_up(restored)
         assert (cells(restored, datasets.find_id(restored, NAME)), folders(restored)) == ([1, 2], {first, second})
+
+
+def test_an_append_fails_whole_if_its_earlier_rows_are_deleted_under_it(context, monkeypatch):
+    """Only the append before it is held against deletion, and here that one fails."""
+    first = upload(context, "x\n1\n")
+    failed = queue_append(context, NAME, "other\n2\n")
+    orphan = queue_append(context, NAME, "x\n3\n")
+    keep = job.keep_appended
+
+    def keep_then_delete(*arguments):
+        columns = keep(*arguments)
+        datasets.delete(context, first)
+        return columns
+
+    monkeypatch.setattr(job, "keep_appended", keep_then_delete)
+    run_jobs(context)
+    assert datasets.show(context, orphan).error.code == "not_found"
+    assert sorted(context.files.names()) == [f"{failed}/source", f"{orphan}/source"]
