@@ -2,7 +2,7 @@
 
 A new component passes three tests. The residuals must call for it (`screening`). Once fitted, it must raise the
 marginal likelihood. And the round that brought it must lower the leave-one-out loss. At the end, a whole family of
-lines, curves or labels that shows no more than noise would is flattened.
+lines, curves or labels that shows no more than noise would is flattened, and so is a lone curve of many bends.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import logsumexp
 
 from app.compute.additive.axes import InputAxis
 from app.compute.additive.components import Component, Family, Inputs, LocalComponent, SmoothComponent
@@ -29,10 +29,12 @@ _ROUNDS = 3
 _PAIRS_A_ROUND = 16
 _FIRST_STEPS, _LATER_STEPS = 12, 4
 """Of REML: from nothing, and from an earlier fit."""
-_STANDARD_ERRORS = 1.0
-"""By which a round must lower the leave-one-out loss."""
+_FOR_THE_FIRST_PAIRS = 1.0
+"""The standard errors by which their round must lower the leave-one-out loss, which flatters the best of many."""
+_UNDER_A_CHOSEN_LINK = 2.0
+"""In their place. Pairs multiply under a log link, so false ones cost most on the few largest rows."""
 _TO_GO_ON = 2.5
-"""By which it must, for another round to be worth its time."""
+"""By which a round must, for another to be worth its time."""
 _TO_CHANGE_THE_LINK = 1.0
 _BENT = 2
 """The edf of a curve that is screened again in each round."""
@@ -42,6 +44,10 @@ _LEAST_EDF = 0.5
 """Of an effect whose shape is worth trying in a pair."""
 _FLATTENED = 0.02
 """Multiplies the variances of a family that shows no more than noise would."""
+_WIGGLY = 3
+"""The edf beyond which a curve needs evidence of its own, and not only its family's."""
+_MOST_LOOSENING = 6
+"""Of a local component's variance."""
 # These are in log marginal likelihood.
 _TO_TRY_A_PAIR = 0.2
 _TO_KEEP_A_PAIR = 2.5
@@ -83,13 +89,19 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
         grown = _grown(fit, axes, wishes.monotone, screen)
         if grown is None:
             break
-        # A loss that was chosen here only stands in for the first, by which the model is scored.
-        fall, error = _fall_in_loss(fit, grown) if fit.stated_loss is wishes.losses[0] else _fall_in_squares(fit, grown)
-        if fall > _STANDARD_ERRORS * error:
+        if fit.stated_loss is wishes.losses[0]:
+            fall, error = _fall_in_loss(fit, grown)
+            bar = _FOR_THE_FIRST_PAIRS * error
+        else:
+            # A loss that was chosen here only stands in for the first, by which the model is scored.
+            fall, error = _fall_in_squares(fit, grown)
+            bar = _UNDER_A_CHOSEN_LINK * error
+        brings_first_pairs = grown.components.pairs and not fit.components.pairs
+        if fall > (bar if brings_first_pairs else 0):
             fit = grown
         if not fall > _TO_GO_ON * error:
             break
-    return _without_chance_effects(fit)
+    return _with_final_variances(_without_chance_effects(fit))
 
 
 def fit_curves(rows: AdditiveRows, axes: Sequence[InputAxis], loss: Loss, monotone: Collection[int] = ()) -> RemlFit:
@@ -179,12 +191,17 @@ def _grown(
     return grown.refit(kept, most_steps=1) if unproven or idle else grown
 
 
-def _refinements(
-    fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int], least_edf: float
-) -> list[LocalComponent]:
+def _edf_of_effects(fit: RemlFit) -> dict[Inputs, float]:
     edf: defaultdict[Inputs, float] = defaultdict(float)
     for component in fit.components.all[1:]:
         edf[component.inputs] += component.edf
+    return edf
+
+
+def _refinements(
+    fit: RemlFit, axes: Sequence[InputAxis], monotone: Collection[int], least_edf: float
+) -> list[LocalComponent]:
+    edf = _edf_of_effects(fit)
     effects = [inputs for inputs in edf if edf[inputs] >= least_edf and set(inputs).isdisjoint(monotone)]
     # The best of many candidates looks good by chance, which matters less once the inputs have shown some effect.
     shows_effects = sum(edf.values()) > len(axes)
@@ -219,10 +236,9 @@ def _unproven_pairs(fit: RemlFit, screen: PairScreen) -> list[Inputs]:
         if evidence[weakest] >= needed[weakest] and len(members) <= screen.most_pairs:
             break
         posterior.drop(members.pop(weakest))
-    # One of many candidates often gets this far by chance. So the best must beat its odds, or all must together, which
-    # they could have done in any order.
+    # One of many candidates often gets this far by chance. So the best must beat its odds.
     surplus = [posterior.evidence(of_pair) - screen.log_odds_against(pair) for pair, of_pair in members.items()]
-    if max([*surplus, sum(surplus) + gammaln(len(members) + 1)]) < _TO_FIND_A_PAIR:
+    if max(surplus, default=0) < _TO_FIND_A_PAIR:
         return fit.components.pairs
     return [pair for pair in fit.components.pairs if pair not in members]
 
@@ -243,3 +259,20 @@ def _without_chance_effects(fit: RemlFit) -> RemlFit:
         ]
         fit = fit.refit(flattened, most_steps=1)
     return fit
+
+
+def _with_final_variances(fit: RemlFit) -> RemlFit:
+    """Where curves are few, a strong one sets the others free. And REML holds local components too tight."""
+    wiggly = [each for each in fit.components.smooth if each.family == "curves" and each.edf > _WIGGLY]
+    posterior = Posterior(fit, wiggly)
+    factors: dict[Component, float] = {each: _FLATTENED for each in wiggly if posterior.evidence([each]) < 0}
+    # The Hessian leaves out how a local component overlaps the rest of its effect. That overrates its edf, and so
+    # underrates its variance: the more, the smaller its share of the effect.
+    edf = _edf_of_effects(fit)
+    for each in fit.components.local:
+        if edf[each.inputs] > each.edf:
+            factors[each] = min((edf[each.inputs] / each.edf) ** 2, _MOST_LOOSENING)
+    if not factors:
+        return fit
+    changed = [replace(each, variance=each.variance * factors.get(each, 1)) for each in fit.components.all]
+    return fit.refit(changed, most_steps=1)
