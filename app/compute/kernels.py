@@ -107,5 +107,5 @@ def in_kernels_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]
     return register
 
 
-def _options(*, reordered: bool) -> dict[str, Any]:
+def _options(*, reordered: bool) -> Any:
     return {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"} if reordered else False}

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, issparse
 
 from app.compute.arrays import Floats, Ints, for_kernel
 from app.compute.kernels import kernel
+from app.threads import Lazy
 
 # Weighted copies of this many numbers stay in the processor's cache.
 _CHUNK = 1 << 17
@@ -75,6 +76,11 @@ class Dense(Group):
 
     def __post_init__(self) -> None:
         self.width = len(self.columns)
+
+    @Lazy
+    def rounded(self) -> Floats:
+        """The columns in single precision."""
+        return self.columns.astype(np.float32, order="C")
 
     def take(self, rows: slice | Ints) -> "Dense":
         return Dense(_take(self.columns, rows), None if self.low is None else _take(self.low, rows))

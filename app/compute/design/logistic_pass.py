@@ -3,10 +3,11 @@
 It is a second path, for speed: a logistic elastic net on 100,000 rows of 50 columns takes half the time.
 `solvers/smooth/passes.py` says the same in NumPy, for every loss and every group.
 
-In single precision each tile is rounded as it is read, and the tiles' sums are still added in double precision.
+In single precision it takes about half the time again. The tiles' sums are still added in double precision.
 """
 
 import math
+from typing import Literal
 
 import numpy as np
 
@@ -19,45 +20,58 @@ _TILE = 1024
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 _ATANH_SERIES = 2 / np.arange(33, 0, -2)
 """Both from the highest power down, and long enough for the last digit."""
-_SIGNATURE = "(f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1])"
+_ARGUMENTS = "f8[:, ::1], u4[:, ::1], f8[::1], f8[::1], f8[::1], i8[:], f8[:, :], f8[:, ::1]"
 
 Sums = tuple[Floats, Floats, Floats]
+Precision = Literal["double", "single", "kept"]
+"""The last is single too, and gives the same bits. The block keeps its rounded columns, which halves what is read."""
 
 
-def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats, *, single: bool) -> Sums | None:
+def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats, precision: Precision) -> Sums | None:
     """The loss (F,), its gradient (F, q) and its squared derivative (F,), at (F, q) coefficients.
 
     `shares` (F, C) multiplies the weights in each cell. None if the kernel does not suit the block.
     """
     match block.groups:
-        case [Dense(dense)]:
+        case [Dense() as numbers]:
             codes: Ints = np.empty((0, len(y)), np.int32)
-        case [Dense(dense), Coded(codes, values=None)]:
+        case [Dense() as numbers, Coded(codes, values=None)]:
             pass
         case _:
             return None
-    sweep = _sweep_in_single if single else _sweep_in_double
-    if not (single or sweep.suits(dense.size + codes.size)):
+    dense = for_kernel(numbers.columns)
+    if precision == "double" and not _sweep_in_double.suits(dense.size + codes.size):
         return None
     weights = np.empty(0) if block.weights is None else for_kernel(block.weights)
     offset = np.empty(0) if block.offset is None else for_kernel(block.offset)
     unsigned = for_kernel(codes, np.int32).view(np.uint32)
-    return sweep(for_kernel(dense), unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base))
+    arguments = dense, unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base)
+    if precision == "double":
+        return _sweep_in_double(*arguments)
+    return _sweep_in_single(*arguments, numbers.rounded if precision == "kept" else np.empty((0, 0), np.float32))
 
 
-@kernel(_SIGNATURE, reordered=True, in_python=False)
+@kernel(f"({_ARGUMENTS})", reordered=True, in_python=False)
 def _sweep_in_double(
     dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
 ) -> Sums:
-    return _sweep(dense, codes, y, weights, offset, bounds, shares, base, np.empty(_TILE, np.int64), None)
+    return _sweep(dense, codes, y, weights, offset, bounds, shares, base, np.empty(_TILE, np.int64), dense)
 
 
-@kernel(_SIGNATURE, reordered=True, in_python=False)
+@kernel(f"({_ARGUMENTS}, f4[:, ::1])", reordered=True, in_python=False)
 def _sweep_in_single(
-    dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
+    dense: Floats,
+    codes: Ints,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    bounds: Ints,
+    shares: Floats,
+    base: Floats,
+    rounded: Floats,
 ) -> Sums:
-    powers, tile = np.empty(_TILE, np.int32), np.empty((len(dense), _TILE + 16), np.float32)
-    return _sweep(dense, codes, y, weights, offset, bounds, shares, base.astype(np.float32), powers, tile)
+    powers = np.empty(_TILE, np.int32)
+    return _sweep(dense, codes, y, weights, offset, bounds, shares, base.astype(np.float32), powers, rounded)
 
 
 @subroutine(reordered=True)
@@ -71,9 +85,13 @@ def _sweep(
     shares: Floats,
     base: Floats,
     powers: Ints,
-    tile: Floats | None,
+    columns_in_type: Floats,
 ) -> Sums:
-    """In the type of `base`, with any rounded columns in `tile`. Empty `weights` are all 1, and an empty `offset` 0."""
+    """Works in the type of `base`. If `columns_in_type` is empty, `dense` is rounded to that a tile at a time.
+
+    Empty `weights` stand for all 1, and an empty `offset` for all 0.
+    """
+    tile = np.empty((0 if len(columns_in_type) else len(dense), _TILE + 16), base.dtype)
     value, gradient, square = np.zeros(len(base)), np.zeros(base.shape), np.zeros(len(base))
     scores = np.empty((len(base), _TILE + 16), base.dtype)
     signs, row_weights, odds = np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype)
@@ -84,11 +102,11 @@ def _sweep(
             count = rows.stop - start
             for fold in folds:
                 _fill(scores[fold], offset[rows], 1.0, 0.0)
-            if tile is None:
-                _add_scores(dense, rows, folds, base, scores)
-            else:
+            columns, span = columns_in_type, rows
+            if len(tile):
                 _round(dense, rows, tile)
-                _add_scores(tile, slice(0, count), folds, base, scores)
+                columns, span = tile, slice(0, count)
+            _add_scores(columns, span, folds, base, scores)
             for fold in folds:
                 _add_levels(codes, rows, base[fold, len(dense) :], scores[fold])
             _set_signs(y[rows], signs)
@@ -98,10 +116,7 @@ def _sweep(
                 value[fold] += sums[0]
                 square[fold] += sums[1]
                 _add_level_sums(codes[:, rows], scores[fold], gradient[fold, len(dense) :])
-            if tile is None:
-                _add_column_sums(dense, rows, folds, scores, gradient)
-            else:
-                _add_column_sums(tile, slice(0, count), folds, scores, gradient)
+            _add_column_sums(columns, span, folds, scores, gradient)
     return value, gradient, square
 
 
@@ -191,7 +206,7 @@ def _to_slopes(z: Floats, signs: Floats, weights: Floats, powers: Ints, odds: Fl
         loss += weight * (ratio * series + (zero if wrong <= zero else wrong)) if weight else zero
         z[row] = weight * slope if weight else zero
         square += weight * slope * slope if weight else zero
-    return loss, square
+    return float(loss), float(square)
 
 
 @subroutine(reordered=True)

@@ -23,6 +23,7 @@ from scipy.sparse import csr_array
 from app.compute.arrays import Floats, Ints
 from app.compute.design.threads import Threads, blas_threads
 from app.compute.losses import Loss
+from app.compute.solvers.two_loop import inverse_hessian_times
 
 N_FOLDS = 5
 _CONSTANT_VARIANCE = 1.0
@@ -207,17 +208,9 @@ def _descend(rows: RidgeRows, loss: Loss, penalty: float, start: tuple[Floats, F
 
 
 def _quasi_newton(gradient: Floats, memory: deque[_Step]) -> Floats:
-    """The two-loop recursion, in the inner product of `_dot`."""
-    result = gradient.copy()
-    shares = []
-    for step, change in reversed(memory):
-        shares.append(_dot(step, result) / _dot(step, change))
-        result -= shares[-1] * change
     step, change = memory[-1]
-    result *= _dot(step, change) / _dot(change, change)
-    for (step, change), share in zip(memory, reversed(shares), strict=True):
-        result += (share - _dot(change, result) / _dot(step, change)) * step
-    return result
+    scale = _dot(step, change) / _dot(change, change)
+    return inverse_hessian_times(gradient, memory, lambda values: values * scale, _dot)
 
 
 def _dot(first: Floats, second: Floats) -> float:

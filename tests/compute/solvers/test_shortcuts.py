@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.compute.design.groups import Dense
+from app.compute.design.logistic_pass import logistic_sums
 from app.compute.losses import make_loss
 from app.compute.solution import Options
 from app.compute.solvers.nonsmooth import interior_point
@@ -157,3 +158,13 @@ def test_a_huge_count_leaves_the_negative_binomial_its_digits(passes):
     path = solve(make_problem(x, y, make_loss("negative_binomial")), [[0, 0]], Options(final=True))
     assert path.converged.all()
     assert len(passes) < 250
+
+
+def test_rounding_the_columns_once_or_in_each_pass_gives_the_same_bits():
+    problem = logistic_problem()
+    [block] = problem.design.blocks.map(lambda block: block)
+    shares, base = 1 - np.eye(3), np.random.default_rng(0).normal(0, 0.3, (3, block.width))
+    double, single, kept = (logistic_sums(block, block.y, shares, base, each) for each in ("double", "single", "kept"))
+    for exact, rounded, same in zip(double, single, kept, strict=True):
+        np.testing.assert_array_equal(rounded, same)
+        assert 0 < np.abs(rounded - exact).max() < 1e-6 * np.abs(exact).max()

@@ -111,6 +111,7 @@ class Curvature(ABC):
         dense, sparse = self.objective.row_entries
         gram = 5 * dense + dense**2 / 45 + sparse * (dense + sparse)
         gradient = dense + count * self.shape[1] * (7 + dense / 18 + 2 * sparse)
+        gradient /= 2 if self.objective.single else 1
         n_grams = (1 if self.plan.shared else count) * self.plan.count_matrices(self.shape[1])
         return n_grams * gram / gradient
 

@@ -15,6 +15,7 @@ from app.compute.penalties import Penalty, soft_threshold
 from app.compute.solvers.choice import MAX_EXACT, count_preconditioners
 from app.compute.solvers.smooth.curvature import Curvature, couple
 from app.compute.solvers.smooth.objective import Iterate, Objective
+from app.compute.solvers.two_loop import inverse_hessian_times
 
 _MEMORY = 20
 # Added to the diagonal, beside its mean, so that flat directions get steps of a finite length.
@@ -37,25 +38,20 @@ class _Memory:
         self._factored_l2: Floats = np.zeros(1)
 
     def smooth_step(self, gradient: Floats, l2: Floats, *, centred: bool) -> Floats:
-        """The two-loop recursion. With `centred`, the step adds up to 0 over the classes, as the optimum does."""
-        penalised = ((step, change + l2 * step) for step, change in self.pairs)
-        pairs = [(step, change, np.vdot(step, change)) for step, change in penalised]
-        result = gradient.copy()
-        shares = []
-        for step, change, curvature in reversed(pairs):
-            shares.append(np.vdot(step, result) / curvature)
-            result -= shares[-1] * change
-        # The last change sets the scale. It is solved for in the same call, which reads each factor once.
-        solved = self._solve_initial(np.array([result, *(change for _, change, _ in pairs[-1:])]), l2)
-        if centred:
-            solved -= solved.mean(axis=1, keepdims=True)
-        result = solved[0]
-        if pairs:
-            _, change, curvature = pairs[-1]
-            result *= curvature / np.vdot(change, solved[1])
-        for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
-            result += (share - np.vdot(change, result) / curvature) * step
-        return -result
+        """With `centred`, the step adds up to 0 over the classes, as the optimum does."""
+        pairs = [(step, change + l2 * step) for step, change in self.pairs]
+
+        def initial(values: Floats) -> Floats:
+            # The last change sets the scale. It is solved for in the same call, which reads each factor once.
+            solved = self._solve_initial(np.array([values, *(change for _, change in pairs[-1:])]), l2)
+            if centred:
+                solved -= solved.mean(axis=1, keepdims=True)
+            if not pairs:
+                return solved[0]
+            step, change = pairs[-1]
+            return solved[0] * (np.vdot(step, change) / np.vdot(change, solved[1]))
+
+        return -inverse_hessian_times(gradient, pairs, initial, lambda left, right: float(np.vdot(left, right)))
 
     def sparse_target(self, b: Floats, gradient: Floats, l1: Floats, l2: Floats, tolerance: float) -> Floats:
         """Coordinate descent on the model, whose Hessian is the initial one plus signed terms of rank one."""

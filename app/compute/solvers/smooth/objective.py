@@ -12,6 +12,7 @@ from scipy.sparse import csc_array, csr_array
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
 from app.compute.design.blocks import in_batches
+from app.compute.design.logistic_pass import Precision
 from app.compute.design.moments import cell_sums
 from app.compute.design.shape import RowEntries
 from app.compute.losses import Loss
@@ -26,6 +27,7 @@ _SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 # Single precision saves time only on many numbers, and can hold only columns of moderate size.
 _LEAST_FOR_SINGLE = 2**19
 _SINGLE_RANGE = 1e15
+_MOST_KEPT_IN_SINGLE = 2**24
 _SCORES_AT_ONCE = 2**21
 
 
@@ -119,7 +121,10 @@ class Objective:
         return b * self.free
 
     def evaluate(self, folds: Ints, b: Floats) -> Iterate:
-        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b), self.single)
+        precision: Precision = "double"
+        if self.single:
+            precision = "kept" if self.problem.n_rows * self.row_entries.dense <= _MOST_KEPT_IN_SINGLE else "single"
+        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b), precision)
         return Iterate(b, value, self._apply(self._from_base, folds, gradient), square)
 
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
@@ -161,16 +166,25 @@ class Objective:
 
     def single_resolves(self, iterate: Iterate, goal: Floats) -> bool:
         """Whether single precision would be quicker, and would give every fold's gradient well within its goal."""
+        sizes = self._sizes_in_single
+        if sizes is None:
+            return False
+        scores = (np.abs(iterate.b) * sizes).sum(axis=(1, 2)) + self._offset_size
+        error = sizes.max(axis=(1, 2)) * (np.sqrt(iterate.mean_square) + self._typical_curvature * scores)
+        return bool((_SINGLE_ROUNDING * error <= goal / 2).all())
+
+    @cached_property
+    def _sizes_in_single(self) -> Floats | None:
+        """(F, 1, P), or None where single precision has no use.
+
+        It is the base columns that are rounded, and a fold's column may be a small difference of them.
+        """
         roots = np.sqrt(self._mean_squares)
         large = self.problem.n_rows * self.row_entries.dense >= _LEAST_FOR_SINGLE
         in_range = np.all((roots == 0) | ((roots > 1 / _SINGLE_RANGE) & (roots < _SINGLE_RANGE)))
         if not (self._fits.plain_logistic and large and in_range):
-            return False
-        # It is the base columns that are rounded, and a fold's column may be a small difference of them.
-        sizes = self._apply(abs(self._from_base), self.folds, np.tile(roots, (len(goal), 1, 1)))
-        scores = (np.abs(iterate.b) * sizes).sum(axis=(1, 2)) + self._offset_size
-        error = sizes.max(axis=(1, 2)) * (np.sqrt(iterate.mean_square) + self._typical_curvature * scores)
-        return bool((_SINGLE_ROUNDING * error <= goal / 2).all())
+            return None
+        return self._apply(abs(self._from_base), self.folds, np.tile(roots, (len(self.folds), 1, 1)))
 
     def _standing_for(self, folds: Ints) -> slice:
         """Which of them give a shared Hessian: the last alone if it has the others' rows, as a final fit does."""

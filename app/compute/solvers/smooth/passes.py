@@ -7,7 +7,7 @@ import numpy as np
 
 from app.compute.arrays import TINY, Floats, Ints
 from app.compute.design import products
-from app.compute.design.logistic_pass import logistic_sums
+from app.compute.design.logistic_pass import Precision, logistic_sums
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.pieces import split
 from app.compute.kernels import kernel
@@ -87,16 +87,16 @@ def survey(block: DesignBlock, fits: Fits) -> tuple[Floats, Floats, Floats]:
     return weight, response, offset
 
 
-def evaluate(block: DesignBlock, fits: Fits, base: Floats, single: bool = False) -> tuple[Floats, Floats, Floats]:
+def evaluate(
+    block: DesignBlock, fits: Fits, base: Floats, precision: Precision = "double"
+) -> tuple[Floats, Floats, Floats]:
     """At (F, K, q) coefficients: the loss (F,), its gradient (F, K, q) and its squared derivative in z (F,).
 
-    `single` allows single precision.
+    Only the logistic kernel has another `precision` than double.
     """
     count, outputs, width = base.shape
     block = _narrow(block, width)
-    if fits.plain_logistic and (
-        sums := logistic_sums(block, fits.target(block), fits.shares, base[:, 0], single=single)
-    ):
+    if fits.plain_logistic and (sums := logistic_sums(block, fits.target(block), fits.shares, base[:, 0], precision)):
         value, gradient, square = sums
         return value, gradient[:, None], square
     value = np.zeros(count)
