@@ -57,14 +57,14 @@ def serve(
     """Serve the API and run jobs."""
     import uvicorn
 
-    from app import journal
+    from app import event_log
 
     flags = {"data_dir": data_dir, "database_url": database_url, "storage_url": storage_url}
     # Opening the database here gives one plain message for a wrong URL, rather than a traceback from each process.
     with _opened(host=host, port=port, processes=processes, **flags) as context, context.scratch.folder() as metrics:
         settings = context.settings
         context.database.engine.dispose()
-        journal.configure(settings.log_level)
+        event_log.configure(settings.log_level)
         if settings.processes > 1:
             os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", str(metrics))
         uvicorn.run(

@@ -11,7 +11,7 @@ from types import FrameType
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from app import journal
+from app import event_log
 from app.api.access import Access
 from app.api.documentation import document
 from app.api.monitoring import Monitoring
@@ -71,7 +71,7 @@ _ROUTE_MODULES = (
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        journal.configure(settings.log_level)
+        event_log.configure(settings.log_level)
         with open_context(settings) as context, running_recorder(context) as recorder:
             app.state.context = context
             app.state.recorder = recorder
@@ -79,7 +79,9 @@ def create_app(settings: Settings) -> FastAPI:
             app.state.models = ModelCache(context)
             with context.changes.following(), working(context) as runner:
                 if settings.cors_origins and app.state.keys.keyless:
-                    journal.write("warning", "BETAHAT_CORS_ORIGINS has no effect until the service has an API key", {})
+                    event_log.write(
+                        "warning", "BETAHAT_CORS_ORIGINS has no effect until the service has an API key", {}
+                    )
 
                 def drain() -> None:
                     runner.drain()

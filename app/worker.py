@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from app import journal
+from app import event_log
 from app.jobs.runner import Runner
 from app.services.analyses import analyses
 from app.services.context import Context
@@ -31,10 +31,10 @@ def working(context: Context) -> Iterator[Runner]:
 
 def work(context: Context) -> None:
     """Runs jobs until the process is told to stop."""
-    journal.configure(context.settings.log_level)
+    event_log.configure(context.settings.log_level)
     stopped = threading.Event()
     for stop in STOP_SIGNALS:
         signal.signal(stop, lambda number, frame: stopped.set())
     with working(context):
-        journal.write("info", "The worker is waiting for jobs", {"database": context.database.place})
+        event_log.write("info", "The worker is waiting for jobs", {"database": context.database.place})
         stopped.wait()

@@ -15,7 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app import journal
+from app import event_log
 from app.api.problems import reply
 from app.errors import Unavailable
 from app.outages import internal_error
@@ -54,7 +54,7 @@ class Monitoring:
         started = time.perf_counter()
         status = 0
         request_id = _request_id(scope)
-        journal.request_id.set(request_id.decode())
+        event_log.request_id.set(request_id.decode())
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -82,7 +82,7 @@ class Monitoring:
         histogram.observe(seconds)
         if self._access_log:
             request = {"method": scope["method"], "path": scope["path"][:300], "caller": scope.get("caller")}
-            journal.write("info", "request", {**request, "status": status, "seconds": round(seconds, 6)})
+            event_log.write("info", "request", {**request, "status": status, "seconds": round(seconds, 6)})
 
 
 def _request_id(scope: Scope) -> bytes:

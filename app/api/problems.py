@@ -13,7 +13,7 @@ from app.api.bodies import invalid_request
 from app.api.headers import route_path
 from app.api.responses import Json, problem
 from app.errors import BetahatError, Invalid, NotFound
-from app.journal import encodable
+from app.event_log import encodable
 from app.outages import storage_failure
 
 logger = logging.getLogger(__name__)

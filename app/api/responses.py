@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, Response
 
 from app.errors import BetahatError
-from app.journal import encodable
+from app.event_log import encodable
 
 PROBLEM_JSON = "application/problem+json"
 _HEADERS = {

@@ -21,7 +21,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from app import journal
+from app import event_log
 from app.errors import BetahatError
 from app.outages import internal_error
 
@@ -35,7 +35,7 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str, when: str
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.nice(int(niceness))
-    journal.configure(log_level)
+    event_log.configure(log_level)
     early = when == "before_fork"
     warm = not early or _warmed(warm_up)
     libraries = ThreadpoolController()
