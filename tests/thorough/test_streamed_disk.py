@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -82,6 +83,18 @@ def test_a_killed_job_or_service_leaves_no_blocks_and_the_same_model(start, tmp_
 
     without_disk = start(job_memory="290MiB", job_disk=0).get(f"/models/{model}", wait=100)
     assert without_disk["coefficients"] == retried["coefficients"]
+
+
+def test_a_job_whose_scores_need_the_disk_that_its_blocks_hold_still_succeeds(start_service, tmp_path):
+    # Unused columns make a block 1 MB, so that the disk has room for it or for the scores' 3.4 MB.
+    unused = {f"unused {number}": np.zeros(120_000, np.int8) for number in range(61)}
+    table = numeric(120_000, 2, binary=True)
+    pq.write_table(pa.table(table | unused), tmp_path / "rows.parquet")
+    (tmp_path / "data").mkdir()
+    service = start_service(prefix=on_small_disk(tmp_path / "data" / "scratch"), job_memory="260MiB")
+    dataset = service.run("import", tmp_path / "rows.parquet")
+    model = service.train(dataset, target="y", features=["x0"], penalty="none", cv="none")
+    assert service.get(f"/models/{model['id']}/roc")["auc"] == pytest.approx(model["metrics"]["train"]["auc"])
 
 
 def test_workers_short_of_memory_map_their_blocks_and_outlive_one_another(start_dask, stored, tmp_path):
