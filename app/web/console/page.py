@@ -9,6 +9,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from app.compute.losses import LOSSES
+from app.spec.analysis_results import DrawableResult
 from app.spec.columns import ColumnType
 from app.spec.training import SolverType, TrainingSpec
 from app.tables.samples import SAMPLES
@@ -40,6 +41,7 @@ def page() -> str:
         names=NAMES,
         row_sets=list(ROW_SETS.items()),
         losses=list(LOSSES.values()),
+        analyses=[result.model_fields["type"].default for result in get_args(DrawableResult)],
         spec_fields=list(_paths(TrainingSpec)),
         solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
     )

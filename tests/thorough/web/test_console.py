@@ -102,11 +102,12 @@ def test_a_file_that_cannot_be_read_says_why_and_is_tried_again_from_its_kept_by
     expect(page.get_by_role("alert")).to_contain_text("Set “Encoding” to")
     failed = open_id(page)
     page.get_by_label("Encoding").fill("cp1252")
-    assert run_curl(page.locator("form.card"))["columns"][0]["name"] == "café"
     press(page, "Read again")
     expect(page.get_by_role("columnheader", name="café")).to_be_visible()
     expect(page.get_by_label("Encoding")).to_have_value("cp1252")
     problem(sqlite_service.http.get(f"/datasets/{failed}"), 404, "not_found")
+    page.get_by_label("Type of y").select_option("categorical")
+    assert run_curl(card(page, "How it was read"))["options"] == {"encoding": "cp1252", "types": {"y": "categorical"}}
 
 
 def test_messages_appear_beside_their_fields(sqlite_service, binary, visit):
@@ -179,9 +180,11 @@ def test_comparing_two_versions_and_promoting_the_better(sqlite_service, binary,
     press(page, "Compare")
     expect(page.get_by_role("status")).to_contain_text("rivals:1 is better")
     page.get_by_role("link", name="rivals:1").press("Enter")
+    page.agrees = True
     press(section(page, "Use it"), "Point it here")
     expect(card(page, "Aliases")).to_contain_text("rivals@prod → this model")
     assert sqlite_service.get("/models/rivals")["version"] == 1
+    assert "also needs “plan”, “tenure”, “support_calls”" in page.questions[0]
 
 
 def test_each_view_takes_the_focus(sqlite_service, multiclass, visit):

@@ -212,6 +212,7 @@ def test_a_read_key_is_offered_only_what_it_can_use(keyed_service, visit):
     page = visit(keyed_service, f"/#/models/{model['id']}")
     page.get_by_label("API key").fill(keyed_service.run("keys", "create", "--role", "read"))
     page.keyboard.press("Enter")
+    expect(card(page, "Metrics")).to_be_visible()
     views = {
         f"models/{model['id']}?section=use": "Aliases",
         f"datasets/{model['dataset']}": "First rows",

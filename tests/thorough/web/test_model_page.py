@@ -35,9 +35,9 @@ def test_each_analysis_is_listed_under_its_own_file_for_a_read_key_too(keyed_ser
     page = visit(keyed_service, f"/#/models/{model['id']}?section=watch")
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
-    page.get_by_label("Question").select_option("drift")
+    page.get_by_role("combobox", name="Question").select_option("drift")
     for count, dataset in enumerate((moved, same), 1):
-        page.get_by_label("Other dataset").select_option(dataset["id"])
+        field(page, "dataset").select_option(dataset["id"])
         press(page, "Run")
         expect(page.locator(".analysis")).to_have_count(count)
     expect(page.locator(".analysis").first).to_contain_text(re.compile("june.csv · 1000 rows.*No input has", re.DOTALL))
@@ -50,6 +50,9 @@ def test_each_analysis_is_listed_under_its_own_file_for_a_read_key_too(keyed_ser
     plan = page.locator(".analysis").last.get_by_role("row", name="plan")
     expect(plan).to_contain_text(re.compile(r"shifted.*pro: from \d+\.\d% to 100.0%"))
     expect(page.get_by_role("button", name=re.compile("Run|Delete"))).to_have_count(0)
+    section(page, "Judge it").get_by_role("button", name="more plots").click()
+    expect(page.locator(".waiting:visible")).to_have_count(0)
+    expect(page.get_by_role("img", name="Drift")).to_have_count(0)
 
 
 def test_segments_sort_above_their_overall_row_and_deleting_them_keeps_the_focus(sqlite_service, binary, visit):
@@ -73,8 +76,8 @@ def test_an_effect_is_drawn_for_every_class_and_a_tree_is_not_offered_slopes(sql
     press(page, model["effects"][0]["term"])
     expect(card(page, "Effects").get_by_role("img")).to_have_count(3)
     expect(question).to_have_count(2)
-    page.goto(f"{sqlite_service.url}/#/models/{sqlite_service.train(awkward_dataset, model='tree', **spec)['id']}")
-    section(page, "Read it")
+    tree = sqlite_service.train(awkward_dataset, model="tree", **spec)
+    page.goto(f"{sqlite_service.url}/#/models/{tree['id']}?section=read")
     expect(card(page, "Rules")).to_be_visible()
     expect(question).to_have_text(["Which inputs does it rely on?"])
 
@@ -88,7 +91,7 @@ def test_moving_prod_to_another_target_asks_first(sqlite_service, binary, visit)
     for page.agrees, version in (False, 2), (True, 1):
         with page.expect_event("dialog"):
             press(page, "Point it here")
-        expect(page.get_by_text("mixed@prod")).to_have_count(page.agrees)
+        expect(page.get_by_text("mixed@prod")).to_have_count(int(page.agrees))
         assert sqlite_service.get("/models/mixed")["version"] == version
     assert "That predicts “churned” (no, yes), and this model “tenure”." in page.questions[0]
     press(page, "Remove mixed@prod")
@@ -151,10 +154,12 @@ def test_a_scored_file_opens_in_libreoffice(sqlite_service, binary, visit, tmp_p
 
 def test_no_number_is_clipped_on_a_phone(sqlite_service, regression, multiclass, binary, visit):
     sqlite_service.post(f"/models/{regression['id']}/analyses", type="segments", by="kind")
+    sqlite_service.post(f"/models/{regression['id']}/analyses", type="drift", dataset=regression["dataset"])
     page = visit(sqlite_service)
     page.set_viewport_size({"width": 360, "height": 700})
     views = {"": "table", "models": "table", f"datasets/{regression['dataset']}": "table"}
     views[f"models/{regression['id']}"] = "tfoot"
+    views[f"models/{regression['id']}?section=watch"] = "[aria-label=Drift]"
     for model in (multiclass, binary):
         views[f"models/{model['id']}"] = ".matrix"
     for model in (regression, multiclass, binary):

@@ -3,6 +3,7 @@
 const WORDS = JSON.parse(document.body.dataset.words);
 export const ROW_SETS = Object.fromEntries(WORDS.rowSets);
 export const KINDS = WORDS.kinds;
+export const ANALYSES = WORDS.analyses;
 export const SPEC_FIELDS = WORDS.specFields;
 // Thousands are separated only from 10,000, so that a year stays a year.
 const WHOLE = new Intl.NumberFormat("en", { useGrouping: "min2" });

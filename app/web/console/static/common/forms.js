@@ -1,7 +1,7 @@
 // Reading a form's controls, and putting the API's messages beside them.
 
 import { isAbandoned } from "./api.js";
-import { element, fill, note, option, slots } from "./dom.js";
+import { element, fill, option, slots } from "./dom.js";
 import { quoted } from "./format.js";
 import { controlNames, inWords } from "./messages.js";
 
@@ -23,7 +23,8 @@ const ITEM = /\s*(?:"(?<double>(?:[^"]|"")*)"|'(?<single>[^']*)'(?=\s*(?:,|$))|(
 /** The service's advice has lists in brackets, which may be typed as they are. */
 function listOf(text) {
   const found = [...text.replace(/^\[(.*)\]$/s, "$1").matchAll(ITEM)].map(({ groups }) => groups);
-  return found.map(({ double, single, bare }) => double?.replaceAll('""', '"') ?? single ?? bare.trim()).filter(Boolean);
+  const unquoted = ({ double, single, bare }) => double?.replaceAll('""', '"') ?? single ?? bare.trim();
+  return found.map(unquoted).filter(Boolean);
 }
 
 function asItem(item) {
@@ -50,7 +51,8 @@ export function echoList({ target: control }) {
   if (control.getAttribute("data-kind") !== "list") return;
   const list = listOf(control.value.trim());
   control.parentElement.querySelector(".echo")?.remove();
-  control.after(element("span", { class: "echo", "aria-hidden": true }, list.length > 0 && note(`Read as ${quoted(list)}`)));
+  const words = list.length > 0 && `Read as ${quoted(list)}`;
+  control.after(element("span", { class: "echo note", "aria-hidden": true }, words));
 }
 
 /** The controls that apply and are filled in, nested by the dots in their names. */

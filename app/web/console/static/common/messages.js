@@ -27,7 +27,8 @@ export function controlNames(field) {
 /** Of a field, or of a field and its value, as in `penalty: none`. Undefined if the page has no such control. */
 export function labelOf(setting) {
   const [field, value] = setting.split(": ");
-  const label = TYPES.includes(field) ? "Type" : controlOf(field)?.closest(".field").firstElementChild.textContent.trim();
+  const caption = controlOf(field)?.closest(".field").firstElementChild;
+  const label = TYPES.includes(field) ? "Type" : caption?.textContent.trim();
   if (!label || value === undefined) return label;
   const chosen = optionText(field, value);
   return chosen && `${label}: ${chosen}`;

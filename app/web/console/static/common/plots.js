@@ -2,10 +2,13 @@
 
 import { Problem, getFile } from "./api.js";
 import { element, fill, linkButton } from "./dom.js";
+import { showFailure } from "./failure.js";
 
 const BLOB_LIFE_MS = 60_000;
 // Below this, the usual picture's text would come out under 10 pixels.
 const NARROW_PIXELS = 470;
+const FEW = 4;
+const FEW_ON_A_PHONE = 2;
 
 function temporaryUrl(blob) {
   const url = URL.createObjectURL(blob);
@@ -19,6 +22,16 @@ export function save(blob, name) {
 
 export async function download(path, name) {
   save(await getFile(path), name);
+}
+
+/** The first few, with a button for the rest. A phone, where they stand under each other, gets fewer. */
+export async function showSomePlots(slot, owner, plots) {
+  const shown = slot.parentElement.clientWidth < NARROW_PIXELS ? FEW_ON_A_PHONE : FEW;
+  if (plots.length <= shown + 1) return showPlots(slot, owner, plots);
+  const rest = element("div", { class: "plots" });
+  const showRest = () => showPlots(rest, owner, plots.slice(shown)).catch(showFailure);
+  slot.after(fill(rest, element("div", {}, linkButton(`Show ${plots.length - shown} more plots`, showRest))));
+  await showPlots(slot, owner, plots.slice(0, shown));
 }
 
 /** One at a time: the service draws them in turn anyway, and the forms' calls should not queue behind them. */

@@ -9,7 +9,7 @@ const FEW_ROWS = 3;
 const PHONE_COLUMNS = 4;
 
 /**
- * Each column is `{title, cell(item), numeric, order(item)}`; the first names its row. One with `order` can be sorted by it.
+ * Each column is `{title, cell(item), numeric, order(item)}`; the first names its row. One with `order` sorts.
  * `nextPage()` fetches more items, and resolves to `{items, nextPage}`. `total` is an item for a row that stays last.
  * On a phone, each row of a wide table is a block, unless the table `scrolls`.
  */

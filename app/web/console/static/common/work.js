@@ -59,7 +59,8 @@ async function requireUnchanged(file) {
   try {
     await file.slice(0, 1).arrayBuffer();
   } catch {
-    throw new Problem({ detail: "This file has changed or moved since it was chosen. Choose it again.", field: "file" });
+    const detail = "This file has changed or moved since it was chosen. Choose it again.";
+    throw new Problem({ detail, field: "file" });
   }
 }
 

@@ -3,7 +3,7 @@
 import { call, get, unlessRefused } from "../common/api.js";
 import { fill, note, showView, slots } from "../common/dom.js";
 import { count, datasetName } from "../common/format.js";
-import { onSubmit, showProblem } from "../common/forms.js";
+import { clearProblem, onSubmit, showProblem } from "../common/forms.js";
 import { inWords, warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
@@ -61,7 +61,10 @@ async function showRead(dataset, settings, { changes = [], problem } = {}) {
   }
 
   onSubmit(view.reading, async () => reading.isChanged() && showAgain(await reading.apply()));
-  onSubmit(view.training, () => train(view.training, training.checkedRequest(), refuse));
+  onSubmit(view.training, () => {
+    clearProblem(view.reading);
+    return train(view.training, training.checkedRequest(), refuse);
+  });
   if (problem) showProblem(view.training, problem);
   await showPlots(view.plots, `datasets/${dataset.id}`, plotsOf(dataset));
 }
@@ -108,5 +111,6 @@ function preview(dataset, rows) {
     cell: (row) => (row[name] == null ? note("–") : String(row[name])),
   }));
   const cut = dataset.columns.length > PREVIEW_COLUMNS;
-  return [table("First rows", columns, rows, { scrolls: true }), cut && note(`The first ${PREVIEW_COLUMNS} columns are shown.`)];
+  const remark = cut && note(`The first ${PREVIEW_COLUMNS} columns are shown.`);
+  return [table("First rows", columns, rows, { scrolls: true }), remark];
 }

@@ -11,7 +11,7 @@ import { begin, discard, failureOf, follow } from "../common/work.js";
 
 const BRIEF_LETTERS = 28;
 
-/** Returns `{isChanged(), options(), apply()}`. The second is for a request, and the third resolves to the new dataset. */
+/** Returns `{isChanged(), options(), apply()}`. The last resolves to the new dataset. */
 export function setUpReading(form, dataset, hasModels) {
   const view = slots(form);
   const { types: earlierTypes = {}, ...given } = dataset.options;

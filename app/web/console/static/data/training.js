@@ -28,7 +28,9 @@ export function setUpTraining(form, dataset, earlier, reading) {
   const names = dataset.columns.map((one) => one.name);
   const isTargetLost = earlier && !earlier.target && !earlier.formula;
   fill(column, isTargetLost && option("", "Choose one"), names.map((one) => option(one)));
-  for (const field of ["cv.column", "inference.cluster"]) form.elements[field].append(...names.map((one) => option(one)));
+  for (const field of ["cv.column", "inference.cluster"]) {
+    form.elements[field].append(...names.map((one) => option(one)));
+  }
   for (const select of [weight, exposure]) select.append(...namesOf("numeric").map((one) => option(one)));
 
   const fresh = { target: names.at(-1), name: suggestedName(dataset.name ?? "") };

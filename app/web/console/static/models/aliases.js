@@ -58,7 +58,7 @@ export async function setUpAliases(form, model) {
     const ref = alias === "prod" ? model.name : `${model.name}@${alias}`;
     const present = await get(`models/${encodeURIComponent(ref)}`).catch(unlessRefused);
     const changes = present?.status === "ready" ? changesForCallers(present, model) : [];
-    const question = () => `Callers of ${ref} now get ${modelName(present)}. ${changes.join(" ")} Move it all the same?`;
+    const question = () => `Callers of ${ref} now get ${modelName(present)}. ${changes.join(" ")} Move it anyway?`;
     if (changes.length === 0 || confirm(question())) await change(request());
   });
   fill(view.aliases, (await aliasesOf(model)).map(line));

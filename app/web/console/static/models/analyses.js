@@ -40,7 +40,6 @@ export async function setUpAnalyses(section, model, { possible = () => true } = 
 function entry(model, analysis, datasets) {
   const fold = fromTemplate("analysis").firstElementChild;
   const view = slots(fold);
-  const form = fold.querySelector("form");
   const dataset = datasets.find(({ id }) => id === analysis.dataset);
   const path = `analyses/${analysis.id}`;
 
@@ -59,8 +58,8 @@ function entry(model, analysis, datasets) {
   }
 
   describe(analysis);
-  fold.addEventListener("toggle", () => attempt(form, show), { once: true });
-  onSubmit(form, async () => {
+  fold.addEventListener("toggle", () => attempt(view.work, show), { once: true });
+  onSubmit(view.deletion, async () => {
     if (!confirm("Delete this analysis?")) return;
     await call({ method: "DELETE", path });
     focusAround(fold.parentElement);

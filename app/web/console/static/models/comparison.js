@@ -25,10 +25,11 @@ export function setUpComparison(form, models, datasets) {
   const offered = datasets.map((one) => option(one.id, datasetInFull(one)));
   fill(dataset, option("", "Their own held-out rows"), offered);
 
-  /** Models of different datasets have no held-out rows in common, so the newest dataset of neither is proposed. */
+  /** Models of different files have no held-out rows in common, so the newest file of neither is proposed. */
   function proposeRows() {
-    const own = [first, second].map((select) => models[select.selectedIndex].dataset);
-    const other = datasets.find(({ id }) => !own.includes(id)) ?? datasets[0];
+    const fileOf = (model) => datasets.find(({ id }) => id === model.dataset)?.sha256 ?? model.dataset;
+    const own = [first, second].map((select) => fileOf(models[select.selectedIndex]));
+    const other = datasets.find(({ sha256 }) => !own.includes(sha256)) ?? datasets[0];
     dataset.value = own[0] === own[1] ? "" : (other?.id ?? "");
   }
   for (const select of [first, second]) select.addEventListener("input", proposeRows);

@@ -47,18 +47,23 @@ function driftTable({ inputs }) {
 }
 
 function changesOf(input) {
-  const { largest_change: change, new_levels: levels } = input;
+  const { largest_change: change, new_levels: levels, training_missing_rate: wasMissing } = input;
   const moved = (what, before, after) => `${what}: from ${percent(before)} to ${percent(after)}`;
   const named = levels.slice(0, SHOWN_LEVELS).join(", ") + (levels.length > SHOWN_LEVELS ? ", …" : "");
   return [
     change && moved(change.values, change.training_share, change.share),
-    input.missing_rate !== input.training_missing_rate && moved("missing", input.training_missing_rate, input.missing_rate),
+    input.missing_rate !== wasMissing && moved("missing", wasMissing, input.missing_rate),
     levels.length > 0 && moved(`new levels (${named})`, 0, input.new_level_rate),
   ].filter(Boolean);
 }
 
 function segmentsTable({ by, on, items, overall }, model) {
-  const figure = (title, order, format = number) => ({ title, numeric: true, order, cell: (one) => format(order(one)) });
+  const figure = (title, order, format = number) => ({
+    title,
+    numeric: true,
+    order,
+    cell: (one) => format(order(one)),
+  });
   const interval = (field, format) => ({
     title: "95% interval",
     numeric: true,
@@ -66,7 +71,10 @@ function segmentsTable({ by, on, items, overall }, model) {
   });
   const name = (one) => (one === overall ? "Overall" : String(one.segment ?? "(missing)"));
   const mean = model.classes ? percent : number;
-  const means = [figure("Actual", (one) => one.mean_actual, mean), figure("Predicted", (one) => one.mean_predicted, mean)];
+  const means = [
+    figure("Actual", (one) => one.mean_actual, mean),
+    figure("Predicted", (one) => one.mean_predicted, mean),
+  ];
   const rates = [
     figure("Called positive", (one) => one.positive_rate, percent),
     interval("positive_rate_ci", percent),
@@ -81,5 +89,6 @@ function segmentsTable({ by, on, items, overall }, model) {
     ...(items.some((one) => one.positive_rate != null) ? rates : []),
   ];
   const rows = on in ROW_SETS && `On the ${ROW_SETS[on].toLowerCase()} rows. `;
-  return [note(rows, "Choose a heading to sort by it."), table("Segments", columns, items, { shown: 10, total: overall })];
+  const remark = note(rows, "Choose a heading to sort by it.");
+  return [remark, table("Segments", columns, items, { shown: 10, total: overall })];
 }

@@ -3,7 +3,7 @@
 import { get, unlessRefused } from "../common/api.js";
 import { fill, showView, slots } from "../common/dom.js";
 import { showFailure } from "../common/failure.js";
-import { KINDS, count, fileStem, modelName, number } from "../common/format.js";
+import { ANALYSES, KINDS, count, fileStem, modelName, number } from "../common/format.js";
 import { onSubmit } from "../common/forms.js";
 import { inWords } from "../common/messages.js";
 import { download } from "../common/plots.js";
@@ -32,7 +32,9 @@ export async function showModel(ref, section) {
   view.another.hidden = !rows;
   fill(view.facts, facts(model).join(" · "));
   onSubmit(view.report, () => download(`models/${model.id}/report`, `${fileStem(model)}-report.html`));
-  const subject = { model, plots: plots.items, example: rows?.items[0], threshold: new Threshold(model) };
+  // An analysis's plot is shown with it, where its file is named.
+  const ownPlots = plots.items.filter(({ name }) => !ANALYSES.includes(name.replaceAll("-", "_")));
+  const subject = { model, plots: ownPlots, example: rows?.items[0], threshold: new Threshold(model) };
   setUpSections(view, subject, Object.hasOwn(SECTIONS, section) ? section : "judge");
 }
 

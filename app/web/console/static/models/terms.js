@@ -46,10 +46,11 @@ function references({ reference_levels: levels = {} }) {
 function effectsOf({ id, effects, classes }) {
   const remark = "Strongest first. Importance is the mean size of an effect. Choose a term to see its plot.";
   const chosen = element("div", { class: "stack" });
-  const plotsOf = (term) =>
-    classes?.length > 2
-      ? classes.map((label) => ({ name: "effect", title: `${term}, for ${label}`, query: { feature: term, class: label } }))
-      : [{ name: "effect", title: term, query: { feature: term } }];
+  function plotsOf(term) {
+    const plot = (title, query) => ({ name: "effect", title, query: { feature: term, ...query } });
+    if (classes?.length > 2) return classes.map((label) => plot(`${term}, for ${label}`, { class: label }));
+    return [plot(term)];
+  }
   async function draw(term) {
     const plots = element("div", { class: "plots" });
     const values = element("div");

@@ -2,7 +2,7 @@
 
 import { fill, option } from "../common/dom.js";
 import { warningList } from "../common/messages.js";
-import { showPlots } from "../common/plots.js";
+import { showSomePlots } from "../common/plots.js";
 import { setUpAnalyses } from "../models/analyses.js";
 import { setUpDecisions } from "../models/decisions.js";
 import { headlineFigures, metricsTable } from "../models/metrics.js";
@@ -24,5 +24,5 @@ export async function showJudging(view, { model, plots, example = {}, threshold 
   fill(by, columns.map((name) => option(name)));
   by.value = model.inputs.find((input) => input.levels)?.name ?? columns[0];
   await setUpAnalyses(view, model, { possible: () => columns.length > 0 });
-  await showPlots(view.plots, `models/${model.id}`, plots.filter((plot) => !isMatrix(plot) && !isForReading(plot)));
+  await showSomePlots(view.plots, `models/${model.id}`, plots.filter((plot) => !isMatrix(plot) && !isForReading(plot)));
 }

@@ -1,7 +1,7 @@
 // Read it: what the model has learned.
 
 import { fill } from "../common/dom.js";
-import { showPlots } from "../common/plots.js";
+import { showSomePlots } from "../common/plots.js";
 import { setUpAnalyses } from "../models/analyses.js";
 import { cardOf } from "../models/cards.js";
 import { termsOf } from "../models/terms.js";
@@ -16,5 +16,5 @@ export async function showReading(view, { model, plots, example }) {
   fill(view.terms, await cardOf(model), termsOf(model));
   const hasSlopes = !MADE_OF_STEPS.includes(model.kind);
   await setUpAnalyses(view, model, { possible: (type) => example && (hasSlopes || type !== "marginal_effects") });
-  await showPlots(view.plots, `models/${model.id}`, plots.filter(isForReading));
+  await showSomePlots(view.plots, `models/${model.id}`, plots.filter(isForReading));
 }

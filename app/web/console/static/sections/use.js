@@ -32,7 +32,8 @@ function setUpExport(view, model) {
   if (!WRITTEN_AS_SQL.includes(model.kind)) view.sql.remove();
   onSubmit(view.export, ({ value: format }) => {
     const { keep = [], ...options } = format === "sql" ? valuesOf(view.export) : {};
-    const query = new URLSearchParams([...Object.entries({ format, ...options }), ...keep.map((name) => ["keep", name])]);
+    const query = new URLSearchParams({ format, ...options });
+    for (const name of keep) query.append("keep", name);
     return download(`models/${model.id}/export?${query}`, `${fileStem(model)}.${format}`);
   });
 }
