@@ -87,8 +87,8 @@ def _solve_narrow(problem: Problem, lambdas: Floats, options: Options) -> Path:
 
 
 def _by_newton(problem: Problem, lambdas: Floats, options: Options) -> Path:
-    # A final fit is a single one, and its history should show each step.
-    exact_search = not options.final and small_huber.suits(problem, lambdas)
+    # Its steps are not counted, so it could not keep to a limit on them.
+    exact_search = options.max_iterations is None and small_huber.suits(problem, lambdas)
     return follow_path(small_huber.SmallHuber if exact_search else newton.Newton, problem, lambdas, options)
 
 

@@ -105,7 +105,7 @@ def test_huber_with_a_given_delta_takes_a_step_for_each_lambda(n, p, noise):
     path = solve(problem, RIDGES, Options(tolerance=1e-9))
     assert path.converged.all()
     assert path.iterations.max() <= 2
-    plain = solve(problem, RIDGES, Options(final=True))
+    plain = solve(problem, RIDGES, Options(final=True, max_iterations=500))
     np.testing.assert_allclose(path.objective, plain.objective, rtol=1e-7)
 
 
@@ -168,3 +168,9 @@ def test_rounding_the_columns_once_or_in_each_pass_gives_the_same_bits():
     for exact, rounded, same in zip(double, single, kept, strict=True):
         np.testing.assert_array_equal(rounded, same)
         assert 0 < np.abs(rounded - exact).max() < 1e-6 * np.abs(exact).max()
+
+
+def test_huber_converges_where_its_bend_is_near_the_scores_rounding():
+    x, y = small_table(12, 10, 1)
+    path = solve(make_problem(x, y, make_loss("huber", {"delta": 1e-9})), [[0, 1e-11]], Options(final=True))
+    assert path.converged.all()

@@ -204,7 +204,7 @@ class Objective:
         # A robust loss has far less curvature on average than at its minimum; this ratio is 1 for a parabola.
         overall = iterate.mean_square / np.maximum(2 * iterate.value, TINY * (1 + iterate.mean_square))
         curvature = np.where(iterate.mean_square > 0, np.minimum(self._typical_curvature[folds], overall), 0)
-        if self.loss.fixed_bend:
+        if self.loss.robust:
             # However large the residuals are, the minimum has a row in the bend for each coefficient.
             curvature = np.maximum(curvature, min(1, self.problem.size / self.problem.n_rows))
         # Class labels, shares, and counts that are all 0, are known on a scale of 1.
