@@ -14,7 +14,7 @@ import numpy as np
 
 from app.compute.arrays import EPSILON, Bools, Floats
 from app.compute.kernels import kernel, subroutine
-from app.compute.solvers.nonsmooth.normal_equations import Factor, factorise, solve
+from app.compute.solvers.nonsmooth.normal_equations import PivotedFactor, factorise, solve
 
 MAX_ITERATIONS = 200
 _TO_BOUNDARY = 0.9995
@@ -165,7 +165,7 @@ def _step(problem: Kinked, state: _State) -> _State:
 
 @subroutine(reordered=False)
 def _direction(
-    problem: Kinked, state: _State, factor: Factor, weights: Floats, residuals: Floats
+    problem: Kinked, state: _State, factor: PivotedFactor, weights: Floats, residuals: Floats
 ) -> tuple[Floats, Floats]:
     """Of b and of the slopes."""
     d_b = solve(factor, problem.columns @ (weights * residuals) + state.infeasibility)

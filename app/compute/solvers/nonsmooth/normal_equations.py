@@ -16,7 +16,7 @@ from app.compute.kernels import in_kernels_for, subroutine
 _LEAST_PIVOT = 1e-15
 
 
-class Factor(NamedTuple):
+class PivotedFactor(NamedTuple):
     """upper'upper is the matrix on the `kept` unknowns, once `units` have scaled its diagonal to 1."""
 
     upper: Floats
@@ -24,16 +24,16 @@ class Factor(NamedTuple):
     units: Floats
 
 
-def factorise(columns: Floats, weights: Floats, l2: Floats) -> Factor:
+def factorise(columns: Floats, weights: Floats, l2: Floats) -> PivotedFactor:
     gram = Dense(columns).gram(weights)
     diagonal = np.einsum("jj->j", gram)
     diagonal += l2
     units = np.where(diagonal > 0, diagonal, 1) ** -0.5
     upper, pivots, rank, _ = lapack.dpstrf(gram * np.outer(units, units), tol=_LEAST_PIVOT)
-    return Factor(upper[:rank, :rank], pivots[:rank] - 1, units)
+    return PivotedFactor(upper[:rank, :rank], pivots[:rank] - 1, units)
 
 
-def solve(factor: Factor, right: Floats) -> Floats:
+def solve(factor: PivotedFactor, right: Floats) -> Floats:
     upper, kept, units = factor
     solution = np.zeros(len(right))
     if len(kept):
@@ -42,7 +42,7 @@ def solve(factor: Factor, right: Floats) -> Floats:
 
 
 @in_kernels_for(factorise)
-def _factorise_in_loops(columns: Floats, weights: Floats, l2: Floats) -> Factor:
+def _factorise_in_loops(columns: Floats, weights: Floats, l2: Floats) -> PivotedFactor:
     size = len(columns)
     left = (columns * weights) @ columns.T  # What the rows of the factor so far leave of the matrix.
     units = np.ones(size)
@@ -72,7 +72,7 @@ def _factorise_in_loops(columns: Floats, weights: Floats, l2: Floats) -> Factor:
     for j in range(rank):
         for k in range(j, rank):
             upper[j, k] = rows[j, kept[k]]
-    return Factor(upper, kept[:rank], units)
+    return PivotedFactor(upper, kept[:rank], units)
 
 
 @subroutine(reordered=True)
@@ -85,7 +85,7 @@ def _largest_diagonal(matrix: Floats) -> int:
 
 
 @in_kernels_for(solve)
-def _solve_in_loops(factor: Factor, right: Floats) -> Floats:
+def _solve_in_loops(factor: PivotedFactor, right: Floats) -> Floats:
     upper, kept, units = factor
     values = np.empty(len(kept))
     for j in range(len(kept)):
