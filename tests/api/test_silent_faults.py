@@ -39,11 +39,14 @@ def test_an_input_is_not_filled_from_its_namesake(sqlite_service):
         problem(sqlite_service.http.post(f"/models/{model}/predict", **body), 422, "missing_input")
 
 
-def test_a_csv_reply_has_the_files_warnings_in_a_header(sqlite_service, plane):
-    text = "Überblick\n\nx0,x1\n1,2\n"
-    reply = sqlite_service.http.post(f"/models/{plane}/predict", content=text, headers={"Accept": "text/csv"})
-    [warning] = json.loads(reply.headers["Betahat-Warnings"])
-    assert (warning["code"], "Überblick" in warning["message"]) == ("title_skipped", True)
+def test_a_csv_reply_has_its_warnings_and_counts_in_headers(sqlite_service, plane):
+    text = "Überblick\n\nx0,x1\n0,0\n0,0\n0,many\n"
+    path = f"/models/{plane}/predict?skip_bad_rows=true"
+    reply = sqlite_service.http.post(path, content=text, headers={"Accept": "text/csv"})
+    messages = {warning["code"]: warning["message"] for warning in json.loads(reply.headers["Betahat-Warnings"])}
+    assert "Überblick" in messages["title_skipped"]
+    assert messages["bad_row"].startswith("Row 2: ")
+    assert json.loads(reply.headers["Betahat-Rows"]) == {"n_rows": 3, "n_predicted": 2}
 
 
 def test_a_stored_dataset_is_scored_row_for_row_and_its_units_are_known(sqlite_service):
