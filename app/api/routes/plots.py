@@ -22,7 +22,7 @@ from app.web.report import page
 router = new_router("Plots")
 
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png"}
-_IMAGE: dict[str, Any] = {
+IMAGE_ROUTE: dict[str, Any] = {
     "response_class": Response,
     "responses": {
         200: {
@@ -38,7 +38,7 @@ _IMAGE: dict[str, Any] = {
 _IMAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 
-def _image(content: bytes, image_format: ImageFormat) -> Response:
+def image_reply(content: bytes, image_format: ImageFormat) -> Response:
     return Response(content, headers={"Content-Security-Policy": _IMAGE_POLICY}, media_type=_MEDIA_TYPES[image_format])
 
 
@@ -63,7 +63,7 @@ def list_plots(context: AppContext, request: Request, ref: Ref, query: Annotated
     return Json(PlotList(items=links))
 
 
-@router.get("/models/{ref}/plots/{name}.{format}", summary="Draw a model's plot", **_IMAGE)
+@router.get("/models/{ref}/plots/{name}.{format}", summary="Draw a model's plot", **IMAGE_ROUTE)
 async def get_plot(
     request: Request,
     context: AppContext,
@@ -75,10 +75,10 @@ async def get_plot(
     def prepare() -> Callable[[], bytes]:
         return partial(render, catalog.prepare(catalog.PlottedModel(context, ref, query), name), format, query.size)
 
-    return _image(await _drawn(request, prepare), format)
+    return image_reply(await _drawn(request, prepare), format)
 
 
-@router.get("/datasets/{id}/plots/{name}.{format}", summary="Draw a dataset's plot", **_IMAGE)
+@router.get("/datasets/{id}/plots/{name}.{format}", summary="Draw a dataset's plot", **IMAGE_ROUTE)
 async def get_dataset_plot(
     request: Request,
     context: AppContext,
@@ -95,12 +95,12 @@ async def get_dataset_plot(
             format,
             query.size,
         )
-        return _image(await while_connected(request, context.tasks.correlating.run(draw)), format)
+        return image_reply(await while_connected(request, context.tasks.correlating.run(draw)), format)
 
     def prepare() -> Callable[[], bytes]:
         return partial(render, datasets.prepare_histograms(context, ready, query), format, query.size)
 
-    return _image(await _drawn(request, prepare), format)
+    return image_reply(await _drawn(request, prepare), format)
 
 
 @router.get(

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from app.errors import Conflict
 from app.services import lifecycle, records
 from app.services.context import Context
+from app.spec.retraining import Challenge
 from app.store.tables import aliases, analyses, models, versions
 
 _REF = re.compile(r"(?P<name>[^:@]*)(?::(?P<version>[0-9]{1,9})|@(?P<alias>.*))?", re.DOTALL)
@@ -65,6 +66,16 @@ def find_ready(context: Context, ref: str) -> ReadyModel:
         row = resolve(connection, ref)
     records.require_ready("model", row)
     return ReadyModel(row.id, row.name, row.version, row.dataset, row.scored, row.attempt, row.created_at)
+
+
+def challenge_of(context: Context, model_id: str) -> tuple[Challenge, int | None] | None:
+    """A retrained model's, with the champion's version if that is still there and has one."""
+    stored = records.find(context, models, model_id, "challenge").challenge
+    if stored is None:
+        return None
+    challenge = Challenge.model_validate_json(stored)
+    with context.database.read() as connection:
+        return challenge, connection.scalar(sa.select(models.c.version).filter_by(id=challenge.champion))
 
 
 def show(context: Context, model_id: str) -> records.View:

@@ -36,10 +36,10 @@ def prepare_report(
     context: Context, name: str, by: PeriodLength, scratch: Path, reply: Path
 ) -> Callable[[], LatestPerformance | None]:
     """The call that writes the report. It needs no database, and can be pickled."""
-    return partial(write_report, _gather(context, name, scratch), by, reply)
+    return partial(write_report, gather(context, name, scratch), by, reply)
 
 
-def _gather(context: Context, name: str, scratch: Path) -> LoggedModels:
+def gather(context: Context, name: str, scratch: Path) -> LoggedModels:
     log = snapshot(context, name)
     subjects = {}
     for model_id in {part.model for part in log.parts}:
@@ -72,7 +72,7 @@ def refresh(context: Context) -> None:
             continue
         try:
             with context.scratch.folder() as scratch:
-                call = partial(_in_child, _gather(context, row.name, scratch))
+                call = partial(_in_child, gather(context, row.name, scratch))
                 keep(context, row.name, context.children["upload"].run(call, 1, lambda *_: None), row.changes)
         except BetahatError as error:
             logger.warning("Could not work out a log's latest figures", extra={"log": row.name, "code": error.code})

@@ -167,11 +167,15 @@ def dots(axes: "Axes", x: Floats, y: Floats, colour: str = BLUE, label: str | No
     axes.plot(x, y, "o", color=colour, markersize=size, alpha=alpha, markeredgewidth=0, label=label)
 
 
+def is_named(artist: Any) -> bool:
+    return not _UNNAMED.fullmatch(str(artist.get_label()))
+
+
 def legend(axes: "Axes") -> None:
     """Below the plot, so that it never hides data. The picture grows to hold it."""
     # Handed over explicitly, since Matplotlib would skip a user's label that starts with an underscore.
     artists: list[Any] = [*axes.get_lines(), *axes.collections, *axes.containers]
-    named = [artist for artist in artists if not _UNNAMED.fullmatch(str(artist.get_label()))]
+    named = list(filter(is_named, artists))
     if not named:
         return
     across = _letters_across(axes)

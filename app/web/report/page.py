@@ -16,7 +16,7 @@ from app.errors import Notice
 from app.features.encoding import spell
 from app.scoring.model import Model
 from app.services.datasets import datasets
-from app.services.models.registry import ReadyModel
+from app.services.models.registry import ReadyModel, challenge_of
 from app.spec.effects import EffectItem
 from app.spec.plots import PlotSize
 from app.spec.results import INTERCEPT, Coefficient, ModelReport
@@ -72,6 +72,8 @@ def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
     file = datasets.name_of(subject.context, subject.model.dataset)
     verdict = summary.how_well(subject.report, subject.scoring)
+    if met := challenge_of(subject.context, subject.model.id):
+        verdict += f" {summary.against_champion(*met)}"
     words = _strongest_words(subject.effect_items)
     carded = subject.scoring if subject.scoring.card else None
     return partial(_page, subject.model, subject.report, plots, words, file, verdict, carded)

@@ -9,8 +9,10 @@ from app.compute.losses import make_loss
 from app.features.encoding import spell
 from app.scoring.model import Model
 from app.spec.results import Metrics, ModelReport, ScoredRows
+from app.spec.retraining import Challenge
 from app.training.models.kinds import KINDS
 from app.training.plan.grid import winning_spec
+from app.web.names import name_of
 from app.web.plots.labels import number
 
 _LARGEST_LOG = 20
@@ -69,6 +71,19 @@ def how_well(report: ModelReport, model: Model) -> str:
     if report.fit.refitted:
         words += " These figures were taken before it was fitted again on all rows, the held-out ones included."
     return words
+
+
+def against_champion(challenge: Challenge, champion_version: int | None) -> str:
+    champion = f"version {champion_version}" if champion_version else "the model before it"
+    verdict = "was not clearly different from" if challenge.ci else "could not be tested against"
+    if challenge.better:
+        verdict = "did worse than" if challenge.better == challenge.champion else "did better than"
+    words = f"When retrained, it {verdict} {champion}, and was {'' if challenge.promoted else 'not '}promoted."
+    if not challenge.n:
+        return words
+    theirs, ours = (number(value, 4) for value in challenge.values)
+    rows = f"the latest {_count(challenge.n, 'row')}, which were held out from both"
+    return f"{words} {name_of(challenge.metric)} was {ours} against {theirs}, on {rows}."
 
 
 def _regression(model: Model, report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:

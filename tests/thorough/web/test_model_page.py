@@ -37,7 +37,7 @@ def test_each_analysis_is_listed_under_its_own_file_for_a_read_key_too(keyed_ser
     page.keyboard.press("Enter")
     page.get_by_role("combobox", name="Question").select_option("drift")
     for count, dataset in enumerate((moved, same), 1):
-        field(page, "dataset").select_option(dataset["id"])
+        field(card(page, "Check it on other rows"), "dataset").select_option(dataset["id"])
         press(page, "Run")
         expect(page.locator(".analysis")).to_have_count(count)
     expect(page.locator(".analysis").first).to_contain_text(re.compile("june.csv · 1000 rows.*No input has", re.DOTALL))

@@ -42,6 +42,12 @@ export function unlessRefused(error) {
   throw error;
 }
 
+/** For what may not exist yet. */
+export function unlessAbsent(error) {
+  if (error.status === 404) return null;
+  throw error;
+}
+
 export function get(path) {
   return call({ method: "GET", path });
 }

@@ -5,8 +5,8 @@ import { element, fill, focusAround } from "./dom.js";
 const MORE_ROWS = 500;
 // Not worth a button.
 const FEW_ROWS = 3;
-// A phone has no room for more side by side.
-const PHONE_COLUMNS = 4;
+// A phone has no room for more numbers side by side. Words take the room of two.
+const PHONE_WIDTH = 5;
 
 /**
  * Each column is `{title, cell(item), numeric, order(item)}`; the first names its row. One with `order` sorts.
@@ -47,8 +47,12 @@ export function table(label, columns, items, { shown = 25, nextPage = null, tota
   show(items.length <= shown + FEW_ROWS ? items.length : shown);
   const head = element("thead", {}, element("tr", {}, columns.map((column) => heading(column, sort))));
   const grid = element("table", {}, head, body, total && element("tfoot", {}, row(columns, total)));
-  grid.classList.toggle("stacks", columns.length > PHONE_COLUMNS && !scrolls);
+  grid.classList.toggle("stacks", widthOf(columns) > PHONE_WIDTH && !scrolls);
   return element("div", {}, scrolling(label, grid), more);
+}
+
+function widthOf(columns) {
+  return columns.reduce((sum, { numeric }) => sum + (numeric ? 1 : 2), 0);
 }
 
 function alignment(column) {

@@ -111,6 +111,15 @@ function progressBar(slot, onCancel) {
   };
 }
 
+/** Starts work and follows it in `form`. Resolves to the resource, which is not kept unless it is ready. */
+export async function completed(form, request, collection) {
+  const path = `${collection}/${await begin(form, request)}`;
+  const resource = await follow(slots(form).progress, path);
+  if (resource.status === "ready") return resource;
+  await discard(path);
+  throw failureOf(resource);
+}
+
 /** For work that came to nothing. */
 export function discard(path) {
   return call({ method: "DELETE", path }).catch(unlessRefused);

@@ -8,6 +8,7 @@ import { inWords, warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
 import { begin, discard, failureOf, follow, setUpDeletion, whenEnded } from "../common/work.js";
+import { setUpAppending } from "./appending.js";
 import { carriedOver } from "./renaming.js";
 import { setUpReading } from "./reading.js";
 import { setUpTraining, settingsOf } from "./training.js";
@@ -39,6 +40,7 @@ async function showRead(dataset, settings, { changes = [], problem } = {}) {
   fill(view.warnings, warningList(dataset.warnings));
   fill(view.rows, preview(dataset, rows.items));
   fill(view.carried, warningList(changes.map((message) => ({ code: message, severity: "warning", message }))));
+  setUpAppending(view.append, view.appending, dataset);
   const reading = setUpReading(view.reading, dataset, hasModels);
   // A model is trained on the types and options that the page shows.
   const training = setUpTraining(view.training, dataset, settings, () => reading.isChanged() && reading.options());

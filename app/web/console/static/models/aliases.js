@@ -11,7 +11,7 @@ async function aliasesOf({ name }) {
 }
 
 /** What would break a program that calls `before`, or change the meaning of its answers. */
-function changesForCallers(before, after) {
+export function changesForCallers(before, after) {
   const answer = ({ spec, classes }) => `“${spec.target}”${classes ? ` (${classes.join(", ")})` : ""}`;
   const known = new Set(before.inputs.map(({ name }) => name));
   const added = after.inputs.map(({ name }) => name).filter((name) => !known.has(name));

@@ -3,6 +3,7 @@
 import { fill, option } from "../common/dom.js";
 import { warningList } from "../common/messages.js";
 import { showSomePlots } from "../common/plots.js";
+import { challengeInWords } from "../live/challenge.js";
 import { setUpAnalyses } from "../models/analyses.js";
 import { setUpDecisions } from "../models/decisions.js";
 import { headlineFigures, metricsTable } from "../models/metrics.js";
@@ -23,6 +24,7 @@ export async function showJudging(view, { model, plots, example = {}, threshold 
   const columns = Object.keys(example);
   fill(by, columns.map((name) => option(name)));
   by.value = model.inputs.find((input) => input.levels)?.name ?? columns[0];
+  if (model.challenge) fill(view.challenge, await challengeInWords(model));
   await setUpAnalyses(view, model, { possible: () => columns.length > 0 });
   await showSomePlots(view.plots, `models/${model.id}`, plots.filter((plot) => !isMatrix(plot) && !isForReading(plot)));
 }
