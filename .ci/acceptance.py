@@ -12,7 +12,7 @@ from tests.servers import Postgres
 from tests.service import BETAHAT, Service
 
 ACCEPTANCE = Path(sys.argv[1], "acceptance")
-ADDITIONS = ["traps", "practice", "answers", "edges", "levels", "words", "curves", "steps"]
+ADDITIONS = ["traps", "practice", "answers", "edges", "levels", "words", "curves", "steps", "service"]
 CASES = [*sorted(ACCEPTANCE.glob("cases/*.jsonl")), *(ACCEPTANCE / f"additions/{name}.jsonl" for name in ADDITIONS)]
 
 

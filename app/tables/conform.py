@@ -77,10 +77,13 @@ def read_conformed(
     kept = {name: places[find_column(name, places, "keep")] for name in keep}
     inputs = [_InputColumn(column, found[column.name], options) for column in expected if column.name in found]
     key_name = key and match_column(key, places)
-    positions = sorted({*found.values(), *kept.values(), *([places[key_name]] if key_name else [])}) or [0]
+    # What is read for a log alone, the key and the time, must not fail a prediction.
+    needed = {*kept.values(), *(found[name] for name in found if name not in optional or name not in dates)}
+    for_log = {*found.values(), *([places[key_name]] if key_name else [])} - needed
+    positions = sorted(needed | for_log) or [0]
     blank = "" if "delimiter" in reading.read_as else None
     reported = set[object]()
-    marks = _marks_of_numbers(file, positions) if kept and kept_mark else {}
+    marks = _marks_of_numbers(file, sorted(needed)) if kept and kept_mark else {}
 
     def with_warnings(batch: Conformed) -> Conformed:
         batch.warnings = [notice for key, notice in reading.notices.items() if key not in reported]
@@ -91,7 +94,7 @@ def read_conformed(
     batch = None
     first_row = 0
     seen_all = False
-    for arrays in file.batches(positions):
+    for arrays in file.batches(positions, unlimited=for_log):
         if batch:
             yield with_warnings(batch)
         batch = Conformed(first_row, len(arrays[positions[0]]), {}, fold_case=bool(options.fold_case))
@@ -264,6 +267,8 @@ def _survey_all(file: TableFile, inputs: Sequence[_InputColumn]) -> None:
     """What settles 1,234 or 03/04/2024 may come much later in the file."""
     for each in inputs:
         each.survey = Survey(each.survey.date_format)
-    for arrays in file.batches(sorted({each.position for each in inputs})):
+    positions = sorted({each.position for each in inputs})
+    # The main pass checks the cells' sizes.
+    for arrays in file.batches(positions, unlimited=positions):
         for each in inputs:
             each.add(each.cells(arrays))

@@ -6,9 +6,12 @@ import sqlalchemy as sa
 
 from app.services import records
 from app.services.context import Context
+from app.spec.columns import TableProfile, match_columns
 from app.store.tables import datasets, parts
 
 DEAD = ("failed", "cancelled")
+_NO_NAMES = (None, "data frame", "blob", "-")
+"""What the Python client, a browser and curl call a table that has no file."""
 
 
 def find_id(context: Context, ref: str) -> str:
@@ -35,13 +38,27 @@ def newest(connection: sa.Connection, name: str) -> str | None:
 def newest_version(context: Context, earlier: str) -> str | None:
     """The newest dataset of the name that `earlier` has, or had until it was deleted. None if nothing is left of it.
 
-    A dataset without a name is followed through those that were appended to it.
+    Where it has no name, or the name has passed to another table, it is followed through its appends.
     """
     line = sa.select(parts.c.id).filter_by(id=earlier).cte(recursive=True)
     line = line.union_all(sa.select(parts.c.id).where(parts.c.previous == line.c.id))
-    kept = sa.select(datasets.c.id, datasets.c.name).where(datasets.c.id.in_(sa.select(line.c.id)))
+    outlines = sa.select(*datasets.c["id", "name", "outline"])
+    kept = outlines.where(datasets.c.id.in_(sa.select(line.c.id)))
     with context.database.read() as connection:
         versions = connection.execute(kept.order_by(datasets.c.id)).all()
         if not versions:
             return None
-        return versions[-1].id if versions[0].name is None else newest(connection, versions[0].name)
+        name, last = versions[0].name, versions[-1]
+        if name in _NO_NAMES:
+            return last.id
+        namesake = connection.execute(outlines.filter_by(id=newest(connection, name))).one()
+    return last.id if namesake.outline and _is_another_table(namesake.outline, last.outline) else namesake.id
+
+
+def _is_another_table(outline: str, earlier_outline: str) -> bool:
+    """A later export may have gained or lost a column, but it has most of the earlier one's."""
+    names, earlier = (
+        [column.name for column in TableProfile.model_validate_json(each).columns]
+        for each in (outline, earlier_outline)
+    )
+    return 2 * match_columns(earlier, names).count(None) >= len(earlier)

@@ -21,6 +21,7 @@ from app.scoring.requests.prediction import Answer, LoadedModel
 from app.scoring.scorer import Predicted
 from app.services.logs.parts import ARROW_TYPES, RECORDED, TIME, LocalPart, LoggedModel, write_part
 from app.spec.columns import ColumnSchema, Spelling, match_column, match_inputs
+from app.spec.reading import TableLimits
 from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.tables.columns.values import converter, takes_numbers_as_given
 from app.tables.conform import Conformed
@@ -204,5 +205,9 @@ def _typed(column: ColumnSchema, values: Sequence[Any]) -> pa.Array:
 
 
 def plain_keys(keys: pa.Array) -> pa.Array:
-    """Without the apostrophe that a scored file puts before a key such as -12, since outcomes may be added to one."""
-    return pc.replace_substring_regex(keys.cast(pa.string()), r"^'([-=+@])", r"\1")
+    """Without the apostrophe that a scored file puts before a key such as -12, since outcomes may be added to one.
+
+    A key that is too long for a dataset's cell counts as none.
+    """
+    keys = pc.replace_substring_regex(keys.cast(pa.string()), r"^'([-=+@])", r"\1")
+    return pc.if_else(pc.greater(pc.binary_length(keys), TableLimits().max_cell_bytes), None, keys)

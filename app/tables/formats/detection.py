@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -75,13 +75,19 @@ class TableFile:
     def declared_types(self) -> dict[str, StatedType]:
         return {self.names[position]: kind for position, kind in self._table.types().items()}
 
-    def batches(self, positions: Sequence[int]) -> Iterator[dict[int, pa.ChunkedArray]]:
-        """The columns at `positions`, which ascend. Raises if there is not one row."""
+    def batches(
+        self, positions: Sequence[int], unlimited: Collection[int] = ()
+    ) -> Iterator[dict[int, pa.ChunkedArray]]:
+        """The columns at `positions`, which ascend. Raises if there is not one row.
+
+        The cells of the `unlimited` ones may be of any size.
+        """
         n_rows = 0
         for table in _regrouped(self._table.read(positions), rows_per_group(len(positions))):
             columns = dict(zip(positions, table.columns, strict=True))
             for position, column in columns.items():
-                self._check_cells(column, self.names[position])
+                if position not in unlimited:
+                    self._check_cells(column, self.names[position])
             n_rows += len(table)
             yield columns
         if not n_rows:
