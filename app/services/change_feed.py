@@ -1,6 +1,5 @@
 """Tells caches when keys, aliases or the set of ready models have changed, in this process or another."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,12 +8,11 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from app.errors import Unavailable
+from app.services.background import repeat
 from app.store.database import Database
 from app.store.tables import installation
 
 _POLL_SECONDS = 0.2
-
-logger = logging.getLogger(__name__)
 
 
 class ChangeFeed:
@@ -65,15 +63,8 @@ class ChangeFeed:
     def following(self) -> Iterator[None]:
         """Polls for other processes' changes until the block ends."""
         self.catch_up()
-        threading.Thread(target=self._follow, name="changes", daemon=True).start()
+        repeat("follow changes", self.catch_up, _POLL_SECONDS, self._stopped)
         try:
             yield
         finally:
             self._stopped.set()
-
-    def _follow(self) -> None:
-        while not self._stopped.wait(_POLL_SECONDS):
-            try:
-                self.catch_up()
-            except Exception:
-                logger.exception("Could not follow changes")

@@ -1,6 +1,5 @@
 """Readiness, counts for monitoring, and clean-up."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,13 +9,11 @@ from typing import get_args
 
 import sqlalchemy as sa
 
-from app.errors import Unavailable
 from app.jobs.leftovers import remove_orphans, remove_unused_parts
+from app.services.background import repeat
 from app.services.context import Context
 from app.services.records import Status
 from app.store.tables import analyses, datasets, idempotency, installation, jobs, models
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,18 +59,11 @@ def cleaning_up(context: Context, afterwards: Callable[[Context], None]) -> Iter
     """Cleans up at once, and every `cleanup_seconds` until the block ends."""
     stopped = threading.Event()
 
-    def repeat() -> None:
-        while not stopped.is_set():
-            try:
-                clean_up(context)
-                afterwards(context)
-            except (Unavailable, OSError):
-                logger.warning("Could not clean up: the database or storage does not answer")
-            except Exception:
-                logger.exception("Could not clean up")
-            stopped.wait(context.settings.cleanup_seconds)
+    def step() -> None:
+        clean_up(context)
+        afterwards(context)
 
-    threading.Thread(target=repeat, name="clean-up", daemon=True).start()
+    repeat("clean up", step, context.settings.cleanup_seconds, stopped)
     try:
         yield
     finally:

@@ -66,6 +66,11 @@ def fields(row: Record, *more: str) -> dict[str, Any]:
     return {**named, "error": row.error and orjson.loads(row.error)}
 
 
+def every_field(row: Record) -> dict[str, Any]:
+    # SQLAlchemy's names are a subclass of str, which orjson refuses as keys.
+    return {str(name): value for name, value in row._mapping.items()}
+
+
 def view(shown: Mapping[str, Any], document: str | None = None) -> View:
     """`shown` followed by the members of a stored JSON object, which can be large and is not parsed."""
     json = orjson.dumps(shown, option=orjson.OPT_UTC_Z)

@@ -45,21 +45,16 @@ def show(context: Context, name: str) -> dict[str, Any]:
         row = connection.execute(_SHOWN.where(logs.c.name == name)).first()
     if row is None:
         raise records.not_found("log", name)
-    return _fields(row)
+    return records.every_field(row)
 
 
 def list_logs(context: Context, paging: records.Paging) -> dict[str, Any]:
-    return records.page(context, _SHOWN, paging, _fields)
+    return records.page(context, _SHOWN, paging, records.every_field)
 
 
 def every_log(context: Context) -> list[dict[str, Any]]:
     with context.database.read() as connection:
-        return list(map(_fields, connection.execute(_SHOWN)))
-
-
-def _fields(row: records.Record) -> dict[str, Any]:
-    # SQLAlchemy's names are a subclass of str, which orjson refuses as keys.
-    return {str(name): value for name, value in row._mapping.items()}
+        return list(map(records.every_field, connection.execute(_SHOWN)))
 
 
 def delete(context: Context, name: str) -> None:

@@ -4,10 +4,9 @@ Rows wait in memory, become a part in scratch space, are stored, and are then li
 is safe: clean-up lists it if this process does not live to.
 """
 
-import logging
 import threading
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import sqlalchemy as sa
 
 from app.errors import Unavailable
 from app.scoring.requests.prediction import LoadedModel
+from app.services.background import repeat
 from app.services.context import Context
 from app.services.logs import logs
 from app.services.logs.parts import LocalPart, LogPart
@@ -29,8 +29,6 @@ _UPKEEP_SECONDS = 5
 _MAX_WAITING_BYTES = 32 * 2**20
 """Of requests' bodies. As Python objects their rows take several times that."""
 _MAX_SPOOLED_BYTES = 2**30
-
-logger = logging.getLogger(__name__)
 
 
 class Recorder:
@@ -69,16 +67,23 @@ class Recorder:
         has_room = self._spooled_bytes < _MAX_SPOOLED_BYTES
         taken = []
         for local in spool.parts:
-            with suppress(OSError):
-                if has_room:
-                    taken.append(LocalPart(local.part, local.path.rename(self._folder / local.part.id)))
-                    continue
-                local.path.unlink()
-            n_dropped += local.part.n_rows
+            if has_room and (moved := self._move_in(local)):
+                taken.append(moved)
+            else:
+                n_dropped += local.part.n_rows
+                with suppress(OSError):
+                    local.path.unlink()
         with self._editing:
             self._spooled += taken
             self._spooled_bytes += sum(local.part.n_bytes for local in taken)
             self._dropped += Counter({spool.log: n_dropped})
+
+    def _move_in(self, local: LocalPart) -> LocalPart | None:
+        """None on a disk too full even for that."""
+        try:
+            return LocalPart(local.part, local.path.rename(self._folder / local.part.id))
+        except OSError:
+            return None
 
     def with_own_drops(self, log: dict[str, Any]) -> dict[str, Any]:
         """Adds the dropped rows that the database has not been told of, as it cannot be while its disk is full."""
@@ -131,28 +136,12 @@ class Recorder:
 def running_recorder(context: Context) -> Iterator[Recorder]:
     """Each step has its own thread, so that rows are still stored while the database hangs."""
     stopped = threading.Event()
-
-    def repeat(step: Callable[[], None], seconds: float) -> None:
-        failing = False
-        while not stopped.is_set():
-            try:
-                step()
-                failing = False
-            except Exception:
-                if not failing and not stopped.is_set():
-                    logger.exception("Could not keep the prediction logs up to date, and will go on trying")
-                failing = True
-            stopped.wait(seconds)
-
+    upkeep_seconds = min(_UPKEEP_SECONDS, context.settings.cleanup_seconds)
     with context.scratch.folder() as folder:
         recorder = Recorder(context, folder)
-        steps = {
-            recorder.store: STORE_SECONDS,
-            recorder.list_stored: _LIST_SECONDS,
-            Upkeep(context, stopped).run: min(_UPKEEP_SECONDS, context.settings.cleanup_seconds),
-        }
-        for step in steps.items():
-            threading.Thread(target=repeat, args=step, name="recorder", daemon=True).start()
+        repeat("store recorded predictions", recorder.store, STORE_SECONDS, stopped)
+        repeat("list recorded predictions", recorder.list_stored, _LIST_SECONDS, stopped)
+        repeat("tend the prediction logs", Upkeep(context, stopped).run, upkeep_seconds, stopped)
         try:
             yield recorder
         finally:

@@ -67,13 +67,12 @@ def show(context: Context, name: str, alias: str) -> dict[str, Any]:
 
 def list_aliases(context: Context, paging: records.Paging, name: str | None) -> dict[str, Any]:
     query = _SHOWN if name is None else _SHOWN.where(aliases.c.name == name)
-    return records.page(context, query, paging, _fields)
+    return records.page(context, query, paging, records.every_field)
 
 
 def history(context: Context, name: str, alias: str, paging: records.Paging) -> dict[str, Any]:
-    page = records.page(
-        context, _MOVES.where(alias_moves.c.name == name, alias_moves.c.alias == alias), paging, _fields
-    )
+    query = _MOVES.where(alias_moves.c.name == name, alias_moves.c.alias == alias)
+    page = records.page(context, query, paging, records.every_field)
     if not page["items"] and not paging.cursor:
         raise records.not_found("alias", f"{name}@{alias}")
     return page
@@ -101,9 +100,4 @@ def _find(connection: sa.Connection, name: str, alias: str) -> dict[str, Any]:
     row = connection.execute(_SHOWN.where(aliases.c.name == name, aliases.c.alias == alias)).first()
     if row is None:
         raise records.not_found("alias", f"{name}@{alias}")
-    return _fields(row)
-
-
-def _fields(row: records.Record) -> dict[str, Any]:
-    # SQLAlchemy's names are a subclass of str, which orjson refuses as keys.
-    return {str(name): value for name, value in row._mapping.items()}
+    return records.every_field(row)
