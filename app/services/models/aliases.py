@@ -48,9 +48,11 @@ def move(
 
 def pin(context: Context, connection: sa.Connection, name: str, alias: str, model: str, key: str) -> int | None:
     """Creates the alias at the model that is served, if there is none. Gives its `count_moves` if it points there."""
-    if (present := _lock(connection, name, alias)) is None:
-        move(context, connection, name, alias, model, key, "It stays in service until a retrained version wins.")
-    return count_moves(connection, name, alias) if present in (None, model) else None
+    # An alias that is not there cannot be locked, so another caller may be creating it too.
+    insert = context.database.upsert(aliases).values(id=new_id("als"), name=name, alias=alias, model=model)
+    if connection.execute(insert.on_conflict_do_nothing().execution_options(preserve_rowcount=True)).rowcount:
+        _record(connection, name, alias, model, key, "It stays in service until a retrained version wins.")
+    return count_moves(connection, name, alias) if _lock(connection, name, alias) == model else None
 
 
 def count_moves(connection: sa.Connection, name: str, alias: str) -> int:
