@@ -152,3 +152,15 @@ def test_rows_wait_for_storage_that_fails(live):
     live.stored.unlink()
     live.record(2)
     assert (live.rows(), live.counts("n_dropped")) == ([(1, None), (2, None)], (0,))
+
+
+@on_sqlite_only
+def test_a_file_that_cannot_be_swept_keeps_no_row_from_expiring(live):
+    live.record(1)
+    (file,) = live.stored.iterdir()
+    whole = file.read_bytes()
+    file.with_name(f"{file.name[:-4]}ffff").write_bytes(bytes(len(whole) - 8) + whole[-8:])
+    live.keep(1e-9)
+    with pytest.raises(OSError, match="thrift"):
+        live.tend()
+    assert live.rows() == []

@@ -1,4 +1,4 @@
-"""Merges a log's small parts, removes its expired rows, and squares its files with the database."""
+"""Writes a log's parts anew: to merge the small ones, and to remove expired rows."""
 
 import math
 import threading
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,13 +16,13 @@ import sqlalchemy as sa
 
 from app.errors import BetahatError, NotFound
 from app.progress import Progress
+from app.services import records
 from app.services.context import Context
 from app.services.logs import logs
-from app.services.logs.parts import RECORDED, TIME, LogPart, describe, read_parts, write_part
-from app.services.logs.reading import LogSnapshot
+from app.services.logs.parts import TIME, LogPart, describe, read_parts, write_part
+from app.services.logs.sweeping import sweep
 from app.store import tables
 from app.store.files import Files
-from app.store.ids import age_in_seconds, is_id
 from app.store.tables import log_parts
 
 _SECONDS_A_DAY = 86_400
@@ -37,36 +38,40 @@ class Upkeep:
     def __init__(self, context: Context, stopped: threading.Event) -> None:
         self._context = context
         self._stopped = stopped
-        self._swept_at = -math.inf
+        self._swept_at: dict[str, float] = {}
 
     def run(self) -> None:
-        context = self._context
-        with context.database.read() as connection:
+        with self._context.database.read() as connection:
             known = connection.execute(sa.select(*tables.logs.c["id", "name", "keep_days"])).all()
-        if time.monotonic() > self._swept_at + context.settings.cleanup_seconds:
-            for log in known:
-                sweep(context, log.id)
-            self._swept_at = time.monotonic()
         failure = None
-        for log in known:
+        for log, step in product(known, (self._sweep, self._expire, self._merge)):
             try:
-                self._expire(logs.snapshot(context, log.name), log.keep_days * _SECONDS_A_DAY)
-                for group in to_merge(logs.snapshot(context, log.name).parts):
-                    self._replace([group], cutoff=None)
+                step(log)
             except NotFound:
                 pass  # It has just been deleted.
             except (BetahatError, OSError, pa.ArrowException) as error:
-                # One log's damaged file must not keep the others' rows from expiring.
+                # One damaged file must not keep other rows from expiring.
                 failure = error
         if failure:
             raise failure
 
-    def _expire(self, log: LogSnapshot, keep_seconds: float) -> None:
+    def _sweep(self, log: records.Record) -> None:
+        if time.monotonic() > self._swept_at.get(log.id, -math.inf) + self._context.settings.cleanup_seconds:
+            sweep(self._context, log.id)
+            self._swept_at[log.id] = time.monotonic()
+
+    def _expire(self, log: records.Record) -> None:
+        parts = logs.snapshot(self._context, log.name).parts
+        keep_seconds = log.keep_days * _SECONDS_A_DAY
         cutoff = time.time() - keep_seconds
         # Rows expire all the time, and a large part is not worth writing again for each.
         overdue = cutoff - min(self._context.settings.cleanup_seconds, keep_seconds / 100)
-        if any(part.oldest < overdue for part in log.parts):
-            self._replace([[part] for part in log.parts if part.oldest < cutoff], cutoff)
+        if any(part.oldest < overdue for part in parts):
+            self._replace([[part] for part in parts if part.oldest < cutoff], cutoff)
+
+    def _merge(self, log: records.Record) -> None:
+        for group in to_merge(logs.snapshot(self._context, log.name).parts):
+            self._replace([group], cutoff=None)
 
     def _replace(self, groups: Sequence[Sequence[LogPart]], cutoff: float | None) -> None:
         """Puts one part in the place of each group, without the rows from before `cutoff`."""
@@ -123,38 +128,3 @@ def _rewrite(
             files.put(local.path, local.part.name)
             written.append(local.part)
     return written
-
-
-def sweep(context: Context, log: str) -> None:
-    """Lists recorded parts whose writer died first, and deletes the files that nothing needs."""
-    files = context.files
-    stored = {name.partition("/")[2] for name in files.names(log)}
-    with context.database.read() as connection:
-        rows = connection.execute(sa.select(*log_parts.c["id", "replaced_at"]).filter_by(log=log)).all()
-        swept_to = connection.scalar(sa.select(tables.logs.c.swept_to).filter_by(id=log)) or ""
-    grace = context.settings.orphan_seconds
-    for part in sorted(filter(is_id, stored - {row.id for row in rows})):
-        # One that is older than `swept_to` has come back with a backup, and its rows are in another part.
-        if part.startswith(RECORDED) and part > swept_to and (whole := _whole(files, f"{log}/{part}")):
-            logs.list_recorded(context, whole)
-        elif age_in_seconds(part) > grace + context.settings.job_seconds:
-            files.delete(f"{log}/{part}")
-
-    replaced = [row.id for row in rows if row.replaced_at and row.replaced_at < time.time() - grace]
-    if not replaced:
-        return
-    for part in replaced:
-        files.delete(f"{log}/{part}")
-    with context.database.write() as connection:
-        if locked := logs.lock(connection, log):
-            newest = max([locked.swept_to, *(part for part in replaced if part.startswith(RECORDED))])
-            connection.execute(tables.logs.update().filter_by(id=log).values(swept_to=newest))
-            connection.execute(log_parts.delete().filter_by(id=sa.bindparam("old")), [{"old": p} for p in replaced])
-
-
-def _whole(files: Files, name: str) -> LogPart | None:
-    """None for a file that is still being copied, or never was to its end."""
-    try:
-        return describe(files, name)[0]
-    except (pa.ArrowInvalid, FileNotFoundError):
-        return None
