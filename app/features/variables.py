@@ -1,5 +1,6 @@
 """From a typed column to the numbers or labels of one variable."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from app.features.encoding import LabelVariable, Variable
 from app.features.frame import Column, Frame, Labels, take_rows
 from app.features.functions import DATE_PARTS
 from app.spec.base import Label
+from app.spec.columns import match_label
 from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.tables.columns.words import YES_NO
 from app.tables.columns.zones import on_the_clock
@@ -63,6 +65,13 @@ def labels_of(variable: Variable, column: Column) -> Labels:
     codes = np.full(len(numbers), -1, np.int32)
     distinct, codes[known] = distinct_values(numbers[known])
     return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()], ordered=True)
+
+
+def class_indices(labels: Labels, classes: Sequence[Label]) -> Floats:
+    """NaN for a label that is missing, or is no class."""
+    of_levels = [match_label(level, classes) for level in labels.levels]
+    # A missing label's code of -1 finds the None at the end.
+    return np.array([*of_levels, None], float)[labels.codes]
 
 
 def in_sort_order(labels: Labels) -> Labels:

@@ -22,6 +22,7 @@ def customers(month, n=400, *, slope=1.0, older=0.0):
             "spent": z + random.normal(size=n),
             "left": np.where(z + random.logistic(size=n) > 0, "yes", "no"),
             "tier": pd.cut(z + random.normal(size=n), [-np.inf, -1, 1, np.inf], labels=["a", "b", "c"]),
+            "visits": random.poisson(np.exp(age + fee / 2)),
         }
     )
 
@@ -68,6 +69,17 @@ def test_a_periods_metrics_are_those_of_an_evaluation_of_its_labelled_rows(sqlit
     assert (second["n_labelled"], second["metrics"], second["mean_actual"], second["degraded"]) == (0, None, None, None)
     if target == "tier":
         assert first["mean_actual"] == pytest.approx(list(january.tier[:100].value_counts(normalize=True).sort_index()))
+
+
+@pytest.mark.parametrize("volume", [{"exposure": "exp(age)"}, {"offset": "age"}], ids=["exposure", "offset"])
+def test_rates_are_ranked_as_in_an_evaluation(sqlite_service, volume):
+    name = f"rated-{next(iter(volume))}"
+    live = Live(sqlite_service, name, "visits", features=["fee", "plan"], model={"loss": "poisson"}, **volume)
+    live.serve(customers(1))
+    (item,) = live.report()["items"]
+    dataset = sqlite_service.upload(customers(1).to_csv(index=False))["id"]
+    expected = sqlite_service.post(f"/models/{name}/analyses", type="evaluation", dataset=dataset)["result"]
+    assert item["metrics"] == pytest.approx(expected["metrics"])
 
 
 def test_a_change_of_the_truth_degrades_and_a_change_of_an_input_shifts(service):

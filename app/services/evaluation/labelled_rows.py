@@ -13,11 +13,12 @@ from app.features.expressions.evaluation import evaluate
 from app.features.expressions.source import with_computed
 from app.features.expressions.tree import Expression
 from app.features.frame import Frame, from_arrow, join_frames, take_rows
-from app.features.variables import labels_of, numbers_of
+from app.features.variables import class_indices, labels_of, numbers_of
+from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel, Prediction
 from app.scoring.what_if import WhatIf
 from app.services.predictions.inputs import InputRows
-from app.spec.columns import ColumnSchema, match_label
+from app.spec.columns import ColumnSchema
 from app.spec.prediction import PredictOptions
 from app.tables.conform import Conformed
 
@@ -92,7 +93,7 @@ class LabelledRows:
             predicted.predicted,
             None if weights is None else weights[wanted],
             predicted.log_odds,
-            self._exposure(frame, batch.offset),
+            exposures(self._model, frame),
         )
         inputs = {column.name: frame[column.name][sound] for column in self._model.inputs}
         return LabelledBatch(inputs, None if batch.offset is None else batch.offset[sound], scores.take(sound))
@@ -105,8 +106,7 @@ class LabelledRows:
         if classes is None:
             return numbers_of(variable, column)
         labels = labels_of(variable, column)
-        # None becomes NaN: for a level that is no class, and, at the end, for a missing label's code of -1.
-        indices = np.array([*(match_label(level, classes) for level in labels.levels), None], float)[labels.codes]
+        indices = class_indices(labels, classes)
         unknown = np.flatnonzero(asked & np.isnan(indices) & (labels.codes >= 0))
         if len(unknown):
             label = labels.levels[labels.codes[unknown[0]]]
@@ -127,12 +127,14 @@ class LabelledRows:
         _refuse(labelled & ~(weights >= 0), first_row, f"Every row needs a weight of 0 or more in {name!r}")
         return weights
 
-    def _exposure(self, frame: Frame, offset: Floats | None) -> Floats | None:
-        if offset is None or self.loaded.scorer.link != "log":
-            return None
-        if (name := self._model.exposure) is None:
-            return np.exp(np.minimum(offset, 700))
-        return numbers_of(Variable(column=name), with_computed(frame, self._model.expressions)[name])
+
+def exposures(model: Model, inputs: Frame) -> Floats | None:
+    """As in `Scores`. Under a log link, an offset alone is the log of one."""
+    if model.offset is None or model.predictor.output_link(model.n_classes) != "log":
+        return None
+    name = model.exposure or model.offset
+    values = numbers_of(Variable(column=name), with_computed(inputs, model.expressions)[name])
+    return values if model.exposure else np.exp(np.minimum(values, 700))
 
 
 def _refuse(bad: Bools, first_row: int, rule: str) -> None:

@@ -1,6 +1,5 @@
 """Posting outcomes. Each is tied to a row as it is posted, so that a later prediction of its key cannot take it."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,24 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
-from app.features.encoding import Variable
-from app.features.expressions.evaluation import evaluate
-from app.features.expressions.parser import parse
-from app.features.expressions.tree import Expression
-from app.features.frame import Frame, from_arrow
-from app.features.variables import labels_of, numbers_of
 from app.services import records
 from app.services.context import Context
 from app.services.logs import logs
-from app.services.logs.parts import ARROW_TYPES, TIME, LoggedModel, LogPart, write_part
+from app.services.logs.labelling import Labelling
+from app.services.logs.parts import ARROW_TYPES, LoggedModel, LogPart, write_part
 from app.services.logs.reading import LogSnapshot, outcome_schema
 from app.services.logs.recording import plain_keys
-from app.spec.columns import ColumnSchema, match_label
+from app.spec.columns import ColumnSchema
 from app.spec.logs import PostedOutcomes
 from app.spec.reading import ReadOptions, TableLimits
-from app.tables.columns.words import as_text
 from app.tables.conform import read_conformed
 
 _KEYS_SHOWN = 20
@@ -67,7 +59,8 @@ def match(log: LogSnapshot, path: Path, options: ReadOptions, limits: TableLimit
         unmatched[rows] = False
         n_found += len(rows)
         if len(rows):
-            labellings.append(_Labelling(model, read(model.outcome_columns), rows, latest.take(places.drop_null())))
+            sent = read(model.outcome_columns)
+            labellings.append(Labelling(model, sent.columns, rows, latest.take(places.drop_null())))
 
     # Every row is checked before anything is stored.
     tables = [labelling.outcomes() for labelling in labellings]
@@ -152,92 +145,5 @@ def _numbered(log: LogSnapshot, model: LoggedModel, outcomes: pa.Table) -> pa.Ta
     added = {
         "posting": pa.repeat(posting, len(outcomes)),
         "first_posting": earlier["first_posting"].take(pc.index_in(outcomes["row"], earlier["row"])).fill_null(posting),
-        "labelled_at": pa.repeat(pa.scalar(time.time_ns() // 1000, TIME), len(outcomes)),
     }
     return pa.table(dict(zip(outcomes.column_names, outcomes.columns, strict=True)) | added, outcome_schema(model))
-
-
-class _Labelling:
-    """The rows of a file that belong to one model's predictions, each beside its prediction."""
-
-    def __init__(self, model: LoggedModel, sent: _SentOutcomes, rows: Ints, predictions: pa.Table) -> None:
-        self.model = model
-        self.warnings: list[Notice] = []
-        self._rows = rows
-        self._predictions = predictions
-        self._sent = {name: array.take(rows) for name, array in sent.columns.items()}
-        shared = [name for name in model.stored_outcomes if name in model.stored_inputs]
-        inputs = {name: predictions[model.stored_inputs[name]] for name in shared}
-        self._as_predicted = {name: from_arrow(array) for name, array in inputs.items()}
-        self._frame = dict(self._as_predicted)
-        for name, array in self._sent.items():
-            self._frame[name] = from_arrow(pc.coalesce(array, inputs[name]) if name in inputs else array)
-
-    def outcomes(self) -> pa.Table:
-        """Those that have a target."""
-        model = self.model
-        actual = self._actual()
-        labelled = ~np.isnan(actual)
-        columns = {name: self._predictions[name] for name in ("row", "recorded_at")}
-        numbers = {"actual": actual, "weight": self._weights(labelled), "exposure_ratio": self._ratios(labelled)}
-        columns |= {name: pa.array(values, from_pandas=True) for name, values in numbers.items()}
-        for column in model.outcome_columns:
-            array = self._sent.get(column.name, pa.nulls(len(actual), ARROW_TYPES[column.type]))
-            if model.classes and column.name == model.target and array.type == pa.string():
-                # `YES` is the class `yes`, and must not become another in a dataset.
-                array = pa.array(map(as_text, model.classes)).take(columns["actual"].cast(pa.int64()))
-            columns[model.stored_outcomes[column.name]] = array
-        return pa.table(columns).filter(labelled)
-
-    def _actual(self) -> Floats:
-        name = self.model.target
-        target = self._parsed(name)
-        for column in target.inputs:
-            if column not in self._frame:
-                detail = f"The outcomes have no column {column!r}, which version {self.model.version}'s target needs."
-                raise Invalid("missing_input", detail, field=column)
-        classes = self.model.classes
-        if classes is None:
-            actual = self._numbers(name, self._frame)
-            if not self.model.log_target:
-                return actual
-            self._refuse(actual <= 0, name, f"log({name}) needs a value above 0")
-            return np.log(actual)
-        labels = labels_of(Variable(column=name), evaluate(target, self._frame).column)
-        # None becomes NaN: for a level that is no class, and, at the end, for a missing label's code of -1.
-        actual = np.array([*(match_label(level, classes) for level in labels.levels), None], float)[labels.codes]
-        for place in np.flatnonzero(np.isnan(actual) & (labels.codes >= 0)):
-            label = labels.levels[labels.codes[place]]
-            detail = f"Row {self._rows[place]} has the class {label!r:.100}, and the model knows only {classes[:20]}."
-            raise Invalid("unknown_class", detail, field=name)
-        return actual
-
-    def _weights(self, labelled: Bools) -> Floats:
-        name = self.model.weight
-        if name and self._frame.keys() >= set(self._parsed(name).inputs):
-            weights = self._numbers(name, self._frame)
-            self._refuse(labelled & ~(weights >= 0), name, f"{name!r} needs a weight of 0 or more")
-            return weights
-        if name:
-            message = f"The outcomes have no {name!r}, which weighted the training rows, so they count equally."
-            self.warnings.append(Notice(code="unweighted", message=message, column=name))
-        return np.full(len(labelled), np.nan)
-
-    def _ratios(self, labelled: Bools) -> Floats:
-        """Each row's exposure as it turned out, over the one that it was predicted for."""
-        name = self.model.exposure
-        if name is None:
-            return np.ones(len(labelled))
-        exposures = self._numbers(name, self._frame)
-        self._refuse(labelled & ~(exposures > 0), name, f"{name!r} needs an exposure above 0")
-        return exposures / self._numbers(name, self._as_predicted)
-
-    def _parsed(self, text: str) -> Expression:
-        return parse(text, {column.name: column for column in self.model.outcome_columns}, "model")
-
-    def _numbers(self, text: str, frame: Frame) -> Floats:
-        return numbers_of(Variable(column=text), evaluate(self._parsed(text), frame).column)
-
-    def _refuse(self, bad: Bools, column: str, rule: str) -> None:
-        if bad.any():
-            raise Invalid("invalid_value", f"Row {self._rows[bad.argmax()]}: {rule}.", field=column)

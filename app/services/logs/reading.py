@@ -17,7 +17,6 @@ OUTCOME_FIELDS = {
     "recorded_at": TIME,
     "posting": pa.int64(),
     "first_posting": pa.int64(),
-    "labelled_at": TIME,
     "actual": pa.float64(),
     "weight": pa.float64(),
     "exposure_ratio": pa.float64(),
@@ -31,7 +30,7 @@ class LoggedRows:
 
     model: LoggedModel
     facts: pa.Table
-    """`row` (a lasting id), `key`, `time` (UTC), `recorded_at`, and where labelled `labelled_at`, `actual`, `weight`.
+    """`row` (a lasting id), `key`, `time` (UTC), `recorded_at`, and where labelled `actual` and `weight`.
 
     `actual` is as in `Scores`: a class's index, or the target on the scale on which it was fitted.
     """
@@ -93,7 +92,7 @@ class LogSnapshot:
         for name, stored in model.stored_outcomes.items():
             columns[name] = pc.coalesce(outcomes[stored], columns[name]) if name in columns else outcomes[stored]
         facts = {name: rows[name] for name in ("row", "key", "time", "recorded_at")}
-        facts |= {name: outcomes[name] for name in ("labelled_at", "actual", "weight")}
+        facts |= {name: outcomes[name] for name in ("actual", "weight")}
 
         outputs = [rows[name].to_numpy() for name in rows.column_names if name.startswith("predicted_")]
         if len(outputs) == 1:

@@ -14,6 +14,7 @@ from app.features.expressions.source import with_computed
 from app.features.frame import Frame, from_arrow, take_rows
 from app.scoring.model import Model
 from app.scoring.requests.prediction import LoadedModel
+from app.services.evaluation.labelled_rows import exposures
 from app.services.evaluation.stored_model import Storage, StoredModel
 from app.services.evaluation.training_sample import evenly
 from app.services.logs.reading import LoggedRows
@@ -63,13 +64,8 @@ class LoggedVersion:
         facts = self.rows.facts
         weights = facts["weight"].fill_null(1).to_numpy() if self.rows.model.weight else None
         actual = facts["actual"].to_numpy()
-        return Scores(np.arange(len(facts)), actual, self.rows.predicted, weights, self.rows.log_odds, self._exposure())
-
-    def _exposure(self) -> Floats | None:
-        if self._subject is None or (name := self._subject.model.exposure) is None:
-            return None
-        exposure = with_computed(self._inputs, self._subject.model.expressions)[name]
-        return np.asarray(exposure)
+        exposure = exposures(self._subject.model, self._inputs) if self._subject else None
+        return Scores(np.arange(len(facts)), actual, self.rows.predicted, weights, self.rows.log_odds, exposure)
 
     def verdict(self, labelled: Scores, n_looks: int) -> Verdict:
         """`n_looks` stretches share the chance of a false alarm."""
