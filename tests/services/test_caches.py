@@ -20,7 +20,7 @@ def test_a_name_follows_new_versions_aliases_and_deletions(context, export):
     assert cache.peek("line") is None
     assert cache.load("line").id == second
 
-    aliases.point(context, "line", "prod", first)
+    aliases.point(context, "line", "prod", first, "local", None)
     assert cache.peek("line") is loaded
     registry.delete(context, second)
     assert (cache.peek(second), cache.peek("line:2")) == (None, None)

@@ -22,10 +22,10 @@ def test_a_bare_name_means_prod_else_the_newest_ready_else_the_newest(context, e
 
     second, third = import_model(context, export), import_model(context, export)
     train(context, dataset, name="line")
-    aliases.point(context, "line", "canary", "line:2")
+    aliases.point(context, "line", "canary", "line:2", "local", None)
     assert registry.find_id(context, "line") == third
 
-    aliases.point(context, "line", "prod", "line@canary")
+    aliases.point(context, "line", "prod", "line@canary", "local", None)
     assert [registry.find_id(context, ref) for ref in ("line", "line@prod", "line:2", second)] == [second] * 4
     for ref in ("line:5", "line:0", "line:two", "line@other", "line@", "other", "li\0ne"):
         assert refusal(registry.find_id, context, ref) == "not_found"
@@ -40,15 +40,15 @@ def test_each_name_counts_its_versions_and_never_reuses_one(context, export):
 def test_an_alias_needs_a_ready_model_of_its_name_and_protects_it(context, export):
     first, second = import_model(context, export), import_model(context, export)
     unfinished = train(context, upload(context), name="line")
-    assert refusal(aliases.point, context, "other", "prod", first) == "wrong_model_name"
-    assert refusal(aliases.point, context, "line", "prod", unfinished) == "not_ready"
+    assert refusal(aliases.point, context, "other", "prod", first, "local", None) == "wrong_model_name"
+    assert refusal(aliases.point, context, "line", "prod", unfinished, "local", None) == "not_ready"
 
-    created = aliases.point(context, "line", "prod", first)
+    created = aliases.point(context, "line", "prod", first, "local", None)
     assert refusal(registry.delete, context, first) == "in_use"
-    assert aliases.point(context, "line", "prod", second) == created | {"model": second, "version": 2}
+    assert aliases.point(context, "line", "prod", second, "local", None) == created | {"model": second, "version": 2}
     registry.delete(context, first)
 
-    aliases.delete(context, "line", "prod")
+    aliases.delete(context, "line", "prod", "local")
     assert refusal(aliases.show, context, "line", "prod") == "not_found"
     registry.delete(context, second)
 
