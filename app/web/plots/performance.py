@@ -61,7 +61,7 @@ def _places(items: Sequence[PeriodPerformance], by: PeriodLength) -> Floats:
 
 
 def _date_ticks(axes: "Axes", by: PeriodLength) -> None:
-    def label(place: float, _: int) -> str:
+    def label(place: float, _: float) -> str:
         if by == "month":
             years, months = divmod(int(place), 12)
             return f"{years + 1}-{months + 1:02}"
