@@ -78,6 +78,7 @@ NOTE_CODES = {
     "unit_removed",
     "na_level",
     "nothing_new",
+    "outcomes_corrected",
     # Of a model
     "column_skipped",
     "rows_left_out",

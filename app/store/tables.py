@@ -86,6 +86,7 @@ parts = sa.Table(
     Column("previous", SafeText, sa.ForeignKey("parts.id"), index=True),
     Column("attempt", SafeText, nullable=False),
     Column("n_rows", sa.BigInteger, nullable=False),
+    Column("n_rewritten", sa.BigInteger, nullable=False, server_default="0"),
     Column("sha256", SafeText),
     Column("request", sa.Text, nullable=False),
 )

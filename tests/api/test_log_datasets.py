@@ -62,11 +62,50 @@ def test_each_labelled_row_is_appended_once(service):
     # The same customer comes again, an outcome comes late, and another is corrected.
     live.predict("007", day="2026-03-01")
     live.label({"007": 3, "late": 4, "7": 20})
-    assert live.append() == (["outcomes_corrected"], [*first, ("late", 4), ("007", 3)])
+    assert live.append() == (["outcomes_corrected"], [("7", 20), ("007", 1), ("late", 4), ("007", 3)])
     assert live.append()[0] == ["nothing_new"]
 
     anew = service.post("/datasets", log=live.name, append_to=live.dataset)
     assert [row["y"] for row in live.rows(40, anew["id"])] == [20, 1, 4, 3]
+
+
+def test_corrections_reach_the_newest_dataset_alone_and_make_no_row_new(sqlite_service):
+    live = Live(sqlite_service, features=["x"], weight="w")
+    live.predict("a", "b")
+    live.label({"a": 1, "b": 2}, w=1)
+    live.append()
+    [by_hand] = live.rows(41)
+    before = sqlite_service.post("/datasets", append_to=live.name, rows=[by_hand | {"customer": "hand"}])["id"]
+    sqlite_service.train(before, **live.spec)
+
+    live.label({"b": 2.5}, w=1)
+    assert live.append()[1] == [("a", 1), ("b", 2.5), ("hand", 2)]
+    problem(sqlite_service.http.post(f"/models/{live.name}/retrain?wait=0", json={}), 422, "no_new_rows")
+    live.predict("c", grade="high", zip="02000")
+    live.label({"a": 1, "c": 900}, w=3)
+    live.append()
+    assert [row["y"] for row in live.rows(40, before)] == [1, 2, 2]
+
+    sqlite_service.http.delete(f"/datasets/{before}")
+    rows = live.rows(0)
+    assert [(row["y"], row["w"]) for row in rows[40:]] == [(1, 3), (2.5, 1), (2, 1), (900, 3)]
+    assert live.append()[0] == ["nothing_new"]
+    columns = {column["name"]: column for column in sqlite_service.get(f"/datasets/{live.name}")["columns"]}
+    assert columns["y"]["mean"] == pytest.approx(np.mean([row["y"] for row in rows]))
+    assert columns["grade"]["spelling"]["order"] == ["low", "high"]
+    model = sqlite_service.post(f"/models/{live.name}/retrain")
+    assert (model["version"], model["fit"]["n_rows"], model["challenge"]["n_new"]) == (3, 44, 1)
+
+
+def test_a_class_that_is_corrected_away_is_gone(sqlite_service):
+    live = Live(sqlite_service, target="grade", features=["x", "zip"])
+    live.predict("a", "b")
+    outcomes = f"/logs/{live.name}/outcomes"
+    sqlite_service.post(outcomes, rows=[{"customer": "a", "grade": "low"}, {"customer": "b", "grade": "high"}])
+    sqlite_service.post("/datasets", log=live.name)
+    sqlite_service.post(outcomes, rows=[{"customer": "a", "grade": "high"}])
+    dataset = sqlite_service.post("/datasets", log=live.name, append_to=f"{live.name}-log")
+    assert (dataset["n_rows"], dataset["columns"][-1]["n_unique"]) == (2, 1)
 
 
 @pytest.mark.parametrize("appended", [True, False])

@@ -56,13 +56,18 @@ def evaluated_without_its_weights(caller):
 
 
 def a_log_appended_after_a_correction(caller):
-    """It also has a row whose outcome lacks the weight, and so nothing new."""
+    """It also has a row whose outcome lacks the weight."""
     live = Live(caller.service, weight="w")
     live.predict("corrected", "unweighted")
     live.label({"corrected": 1}, w=1)
     live.append()
     live.label({"corrected": 2}, w=1)
     live.label({"unweighted": 3})
+    return caller.post("/datasets?wait=100", log=live.name, append_to=live.name)
+
+
+def an_empty_log_appended(caller):
+    live = Live(caller.service)
     return caller.post("/datasets?wait=100", log=live.name, append_to=live.name)
 
 
@@ -147,7 +152,7 @@ PROVOCATIONS = {
     "appended_twice": lambda caller: caller.upload(ROWS, append_to=ok(caller.upload(ROWS))["id"]),
     "outcomes_corrected": a_log_appended_after_a_correction,
     "outcomes_unweighted": a_log_appended_after_a_correction,
-    "nothing_new": a_log_appended_after_a_correction,
+    "nothing_new": an_empty_log_appended,
     "unparsed_values": lambda caller: caller.upload(column(*range(15), "twelve", *range(15))),
     "mixed_column": lambda caller: caller.upload(column(1, 2, "three", 4, "five", 6, 7, 8, "nine", 10)),
     "leading_zeros": lambda caller: caller.upload(column("007", "012", "345")),

@@ -1,11 +1,15 @@
 """What the job of a dataset that is made from a prediction log does in its child process.
 
 Beside its table, each such part lists the log's rows that it took. So none is taken twice, in whatever order
-predictions and outcomes come, and whichever version is appended to.
+predictions and outcomes come, and whichever version is appended to. Stored parts never change, so where an outcome
+has been corrected, the new part holds the rows from there on again.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import pyarrow as pa
@@ -23,53 +27,81 @@ from app.spec.reading import ReadOptions
 from app.store.files import Files
 from app.tables.appending import NewPart, write_part
 from app.tables.columns.raw_column import as_texts
+from app.tables.columns.shapes import Indices
 from app.tables.columns.words import listed
+from app.tables.parts import Parts
+from app.tables.rewriting import rewrite
 
 _TAKEN = "taken.parquet"
-_TAKEN_SCHEMA = pa.schema({"row": pa.int64(), "actual": pa.float64()})
+_TAKEN_SCHEMA = pa.schema({"row": pa.int64(), "place": pa.int64(), "outcome": pa.string()})
+"""A row of the log, its number in the dataset, and the outcome that it has there."""
 
 
 def run(log: LogSnapshot, earlier: job.EarlierRows | None, attempt: Attempt) -> RowValues:
     taken = _taken_by(earlier, attempt.files)
-    labelled = log.read(only_labelled=True)
-    corrected = _corrected(labelled, taken)
-    untaken = [_where(rows, pc.invert(pc.is_in(rows.facts["row"], taken["row"]))) for rows in labelled]
-    weighed = [_where(rows, rows.facts["weight"].is_valid()) if rows.model.weight else rows for rows in untaken]
+    due = [_new_or_corrected(rows, taken) for rows in log.read(only_labelled=True)]
+    weighed = [_where(rows, rows.facts["weight"].is_valid()) if rows.model.weight else rows for rows in due]
     versions = [rows for rows in weighed if len(rows.facts)]
-    warnings = _warnings(n_corrected=len(corrected), n_unweighed=_count(untaken) - _count(weighed))
+    warnings = _unweighed(_count(due) - _count(weighed))
     if not versions:
         return _unchanged(log, earlier, warnings)
 
-    # A correction is listed too, so that it is told once.
-    now_taken = pa.concat_tables([corrected, *(rows.facts.select(_TAKEN_SCHEMA.names) for rows in versions)])
-    pq.write_table(now_taken, attempt.scratch / _TAKEN)
-    attempt.keep(attempt.scratch / _TAKEN, _TAKEN)
-
     old = TableProfile.model_validate_json(earlier.document) if earlier else _empty_profile(log, versions[-1])
     _mark_columns(old, versions)
+    facts = pa.concat_tables(rows.facts for rows in versions)
+    order = pc.sort_indices(facts, [("time", "ascending"), ("recorded_at", "ascending")])
     source = attempt.scratch / "logged.parquet"
-    new = _write(_as_table(log, versions, old.columns), source, old.columns, attempt)
+    new = _write(_as_table(log, versions, old.columns).take(order), source, old.columns, attempt)
     new.warnings += warnings
-    return job.keep_appended(new, job.describe_source(source), old, earlier, attempt)
+
+    now_taken = _placed(facts.take(order), old.n_rows)
+    n_rewritten = 0
+    if earlier and (n_corrected := len(facts) - facts["place"].null_count):
+        n_rewritten = _rewrite(earlier, now_taken["place"].to_numpy(), attempt)
+        new.n_rows += n_rewritten - n_corrected
+        message = (
+            f"The outcomes of {n_corrected:,} row(s) were corrected in the log, and this version has the new ones."
+        )
+        new.warnings.append(Notice(code="outcomes_corrected", message=message))
+    moved = taken.filter((pc.field("place") >= old.n_rows - n_rewritten) & ~pc.field("row").isin(now_taken["row"]))
+    pq.write_table(pa.concat_tables([moved, now_taken]), attempt.scratch / _TAKEN)
+    attempt.keep(attempt.scratch / _TAKEN, _TAKEN)
+    return job.keep_appended(new, job.describe_source(source), old, earlier, attempt, n_rewritten)
 
 
 def _taken_by(earlier: job.EarlierRows | None, files: Files) -> pa.Table:
-    """The latest first."""
     tables = [_TAKEN_SCHEMA.empty_table()]
-    for part in reversed(earlier.parts if earlier else ()):
+    for part in earlier.parts if earlier else ():
         if part.request.log:
             with files.open(file_name(part.id, part.attempt, _TAKEN)) as file:
                 tables.append(pq.read_table(file))
     return pa.concat_tables(tables)
 
 
-def _corrected(labelled: Sequence[LoggedRows], taken: pa.Table) -> pa.Table:
-    """The rows whose outcome is no longer the one that they were taken with."""
-    now = pa.concat_tables(
-        [_TAKEN_SCHEMA.empty_table(), *(rows.facts.select(_TAKEN_SCHEMA.names) for rows in labelled)]
-    )
-    then = taken["actual"].take(pc.index_in(now["row"], taken["row"]))
-    return now.filter(pc.not_equal(now["actual"], then))
+def _new_or_corrected(rows: LoggedRows, taken: pa.Table) -> LoggedRows:
+    """Their facts gain `outcome`, and `place`, which a new row lacks."""
+    texts = [rows.columns[name].cast(pa.string()).fill_null("") for name in rows.model.stored_outcomes]
+    outcome = pc.binary_join_element_wise(*texts, "\0")
+    then = taken.take(pc.index_in(rows.facts["row"], taken["row"]))
+    facts = rows.facts.append_column("place", then["place"]).append_column("outcome", outcome)
+    return _where(replace(rows, facts=facts), pc.not_equal(outcome, then["outcome"]).fill_null(True))
+
+
+def _placed(facts: pa.Table, n_old: int) -> pa.Table:
+    """A corrected row keeps its place, and the new ones follow the old."""
+    is_new = facts["place"].is_null().to_numpy()
+    places = pc.coalesce(facts["place"], pa.array(n_old - 1 + is_new.cumsum()))
+    return pa.table([facts["row"], places, facts["outcome"]], schema=_TAKEN_SCHEMA)
+
+
+def _rewrite(earlier: job.EarlierRows, places: Indices, attempt: Attempt) -> int:
+    """Makes the written part begin with the earlier ones, from the first that is corrected. Gives their rows."""
+    starts = list(accumulate((part.n_rows for part in earlier.parts), initial=0))
+    first = bisect_right(starts, places.min()) - 1
+    path = attempt.scratch / TABLE
+    with closing(Parts(attempt.files.filesystem, *earlier.paths(attempt.files)[first:])) as old:
+        rewrite(old, pq.ParquetFile(path).read(), places - starts[first], path)
+        return old.n_rows
 
 
 def _where(rows: LoggedRows, chosen: pa.ChunkedArray) -> LoggedRows:
@@ -81,18 +113,9 @@ def _count(versions: Sequence[LoggedRows]) -> int:
     return sum(len(rows.facts) for rows in versions)
 
 
-def _warnings(n_corrected: int, n_unweighed: int) -> list[Notice]:
-    warnings = []
-    if n_corrected:
-        message = (
-            f"The outcomes of {n_corrected:,} row(s) were corrected after the dataset took them, and it keeps the old "
-            "ones. To have the new ones, append the log to a version from before those rows."
-        )
-        warnings.append(Notice(code="outcomes_corrected", message=message))
-    if n_unweighed:
-        message = f"{n_unweighed:,} row(s) are left in the log until their outcomes are posted with the model's weight."
-        warnings.append(Notice(code="outcomes_unweighted", message=message))
-    return warnings
+def _unweighed(n_rows: int) -> list[Notice]:
+    message = f"{n_rows:,} row(s) are left in the log until their outcomes are posted with the model's weight."
+    return [Notice(code="outcomes_unweighted", message=message)] if n_rows else []
 
 
 def _unchanged(log: LogSnapshot, earlier: job.EarlierRows | None, warnings: list[Notice]) -> RowValues:
@@ -136,7 +159,7 @@ def _mark_columns(profile: TableProfile, versions: Sequence[LoggedRows]) -> None
 
 
 def _as_table(log: LogSnapshot, versions: Sequence[LoggedRows], columns: Sequence[ColumnSchema]) -> pa.Table:
-    """Every version's rows under the dataset's names, in the order of their times."""
+    """Every version's rows under the dataset's names."""
     names = [column.name for column in columns]
     key = match_column(log.key, names)
     time = match_column(log.time or "", [column.name for column in columns if column.type == "datetime"])
@@ -155,9 +178,7 @@ def _as_table(log: LogSnapshot, versions: Sequence[LoggedRows], columns: Sequenc
             chunks.append(array if array.type == kind else as_texts(array))
         return pa.chunked_array(chunks)
 
-    times = pa.concat_tables(rows.facts.select(["time", "recorded_at"]) for rows in versions)
-    order = pc.sort_indices(times, [("time", "ascending"), ("recorded_at", "ascending")])
-    return pa.table({name: joined(name) for name in names}).take(order)
+    return pa.table({name: joined(name) for name in names})
 
 
 def _write(table: pa.Table, source: Path, columns: Sequence[ColumnSchema], attempt: Attempt) -> NewPart:

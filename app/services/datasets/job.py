@@ -11,13 +11,13 @@ from app.errors import Notice
 from app.jobs.kinds import Attempt, RowValues, file_name
 from app.progress import Progress
 from app.services.context import table_limits
-from app.services.datasets.parts import TABLE, ReadRequest, StoredPart, WrittenPart, source_name
+from app.services.datasets.parts import TABLE, ReadRequest, StoredPart, WrittenPart, leading, source_name
 from app.settings import Settings
 from app.spec.columns import TableProfile
 from app.spec.reading import ReadOptions, TableLimits
 from app.store.files import Files
 from app.tables.appending import NewPart, append_file
-from app.tables.grown_profile import grown_profile
+from app.tables.grown_profile import exact_profile, grown_profile
 from app.tables.ingest import ingest
 from app.tables.parts import Parts
 from app.tables.samples import write_sample
@@ -86,14 +86,24 @@ def _append(
 
 
 def keep_appended(
-    new: NewPart, received: RowValues, old: TableProfile, earlier: EarlierRows | None, attempt: Attempt
+    new: NewPart,
+    received: RowValues,
+    old: TableProfile,
+    earlier: EarlierRows | None,
+    attempt: Attempt,
+    n_rewritten: int = 0,
 ) -> RowValues:
     """Stores the part that was written to the scratch folder, and describes the dataset that it makes."""
     files = attempt.files
     attempt.keep(attempt.scratch / TABLE, TABLE)
-    paths = earlier.paths(files) if earlier else []
+    n_kept = old.n_rows - n_rewritten
+    paths = [files.path(part.table) for part in leading(earlier.parts, n_kept)] if earlier else []
     paths.append(files.path(file_name(attempt.resource, attempt.token, TABLE)))
-    profile = grown_profile(old, files.filesystem, paths, new.columns, attempt.scratch, attempt.progress)
+    if n_rewritten:
+        outdated = TableProfile(n_rows=n_kept + new.n_rows, columns=old.columns, n_profiled=old.n_rows)
+        profile = exact_profile(outdated, files.filesystem, paths, attempt.scratch)
+    else:
+        profile = grown_profile(old, files.filesystem, paths, new.columns, attempt.scratch, attempt.progress)
     profile.read_as = old.read_as | new.read_as
     profile.warnings = new.warnings
     if earlier is None:
@@ -102,7 +112,7 @@ def keep_appended(
         "append_to": earlier.id,
         "sha256": hashlib.sha256(f"{earlier.sha256}{received['sha256']}".encode()).hexdigest(),
         "n_bytes": earlier.n_bytes + received["n_bytes"],
-        "part": WrittenPart(new.n_rows, received["sha256"], earlier.id),
+        "part": WrittenPart(new.n_rows, received["sha256"], earlier.id, n_rewritten),
     }
 
 

@@ -1,6 +1,8 @@
 """A dataset's parts: its own, and those of the datasets that it was appended to. Each names the one before it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -52,20 +54,34 @@ def source_name(dataset: str) -> str:
 
 def parts_of(context: Context, dataset: str) -> list[StoredPart]:
     """In the order of their rows. A deleted dataset still has them while a later version of it is kept."""
+    held: list[StoredPart] = []
+    for row in _chain(context, dataset):
+        if row.n_rewritten:
+            held = leading(held, sum(part.n_rows for part in held) - row.n_rewritten)
+        held.append(
+            StoredPart(row.id, row.attempt, row.n_rows, row.sha256, ReadRequest.model_validate_json(row.request))
+        )
+    return held
+
+
+def leading(held: Sequence[StoredPart], n_rows: int) -> list[StoredPart]:
+    """The parts that hold the first `n_rows`."""
+    ends = accumulate(part.n_rows for part in held)
+    return [part for part, end in zip(held, ends, strict=True) if end <= n_rows]
+
+
+def _chain(context: Context, dataset: str) -> Sequence[sa.Row]:
+    """The oldest first, with those that a later one has rewritten."""
     chain = sa.select(parts, sa.literal_column("0", sa.Integer).label("age")).filter_by(id=dataset).cte(recursive=True)
     chain = chain.union_all(sa.select(parts, chain.c.age + 1).where(parts.c.id == chain.c.previous))
     with context.database.read() as connection:
-        rows = connection.execute(sa.select(chain).where(chain.c.n_rows > 0).order_by(chain.c.age.desc())).all()
-    return [
-        StoredPart(row.id, row.attempt, row.n_rows, row.sha256, ReadRequest.model_validate_json(row.request))
-        for row in rows
-    ]
+        return connection.execute(sa.select(chain).where(chain.c.n_rows > 0).order_by(chain.c.age.desc())).all()
 
 
 def shared_rows(context: Context, dataset: str, earlier: str) -> int:
     """How many leading rows two datasets have in common through appending. `earlier` may have been deleted."""
-    known = {part.id for part in parts_of(context, earlier)}
-    return sum(part.n_rows for part in parts_of(context, dataset) if part.id in known)
+    known = {row.id for row in _chain(context, earlier)}
+    return sum(row.n_rows - row.n_rewritten for row in _chain(context, dataset) if row.id in known)
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,8 @@ class WrittenPart:
     sha256: str
     """Of its own source."""
     previous: str | None = None
+    n_rewritten: int = 0
+    """So many of its first rows take the place of the last rows before it, which are whole parts."""
 
 
 def record(connection: sa.Connection, dataset: str, columns: RowValues) -> RowValues:

@@ -49,7 +49,7 @@ def submit(
     if request.metric is not None:
         known_metric(request.metric, reported_options(report), "metric")
     dataset = datasets.find_id(context, request.dataset or _newest_dataset(context, model))
-    if dataset == champion.dataset:
+    if _adds_no_rows(context, dataset, champion):
         raise no_new_rows(champion.id)
 
     def order(connection: sa.Connection) -> RowValues:
@@ -84,6 +84,12 @@ def _newest_dataset(context: Context, model: ReadyModel) -> str:
         return newest
     detail = f"Give `dataset`: neither that of {model.id} nor a later version of it is on this server."
     raise Invalid("no_dataset", detail, field="dataset")
+
+
+def _adds_no_rows(context: Context, dataset: str, champion: ReadyModel) -> bool:
+    """As after an append of nothing. The job would find that too, but would use up a version's number."""
+    ready = datasets.find(context, dataset)
+    return bool(ready and champion.dataset and parts.shared_rows(context, dataset, champion.dataset) == ready.n_rows)
 
 
 def _next_spec(context: Context, model: ReadyModel, dataset: str) -> TrainingSpec:
