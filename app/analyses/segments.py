@@ -1,13 +1,9 @@
 """Stored scores, broken down by the values of a column or an expression."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
-from app.compute.metrics.curves import wilson_interval
-from app.compute.metrics.per_row import decide
+from app.analyses.positive_rates import positive_rates
+from app.compute.arrays import Floats
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, evaluate, plain
 from app.errors import Invalid
@@ -35,7 +31,7 @@ def segments(scores: Scores, by: Column, options: MetricOptions, *, dates: bool)
         raise Invalid("invalid_value", detail, field="by")
     expected = _expected_variances(scores, options)
     groups = np.split(order, starts[1:])
-    rates = _positive_rates(scores, groups, options) if options.n_classes == 2 else [{}] * len(groups)
+    rates = positive_rates(scores, groups, options) if options.n_classes == 2 else [{}] * len(groups)
     found = []
     for code, rows, own_rates in zip(present, groups, rates, strict=True):
         part = scores.take(rows)
@@ -58,38 +54,6 @@ def _grouped(values: Floats, *, dates: bool) -> Labels:
     edges = np.unique(np.quantile(values[~missing], np.arange(1, 10) / 10, method="inverted_cdf"))
     names = bin_names(list(map(iso_date if dates else as_text, edges.tolist())))
     return Labels(np.where(missing, -1, np.searchsorted(edges, values)), names)
-
-
-@np.errstate(all="ignore")
-def _positive_rates(scores: Scores, groups: Sequence[Ints], options: MetricOptions) -> list[dict[str, Any]]:
-    """With 95% intervals: Wilson's for a rate, and for a ratio the MOVER interval from two of those."""
-    weights = scores.weights_or_ones
-    parts = weights, weights * decide(scores.predicted, options), weights if options.frequency else weights**2
-    totals, positives, masses = np.array([[part[rows].sum() for rows in groups] for part in parts])
-    rates = positives / totals
-    lows, highs = wilson_interval(rates, totals**2 / masses)
-    top = int(np.nan_to_num(rates).argmax())
-    ratios = rates / rates[top]
-    # Each end is a root of a quadratic in the ratio.
-    product = rates * rates[top]
-    of_low = lows * (2 * rates - lows), highs[top] * (2 * rates[top] - highs[top])
-    of_high = highs * (2 * rates - highs), lows[top] * (2 * rates[top] - lows[top])
-    least = np.where(rates > 0, of_low[0] / (product + np.sqrt(product**2 - of_low[0] * of_low[1])), ratios)
-    most = (product + np.sqrt(product**2 - of_high[0] * of_high[1])) / of_high[1]
-    least[top] = most[top] = ratios[top]
-
-    def interval(low: float, high: float) -> tuple[float, float] | None:
-        return (low, high) if np.isfinite(low + high) else None
-
-    return [
-        {
-            "positive_rate": plain(rates[place]),
-            "positive_rate_ci": interval(lows[place], highs[place]),
-            "positive_ratio": plain(ratios[place]),
-            "positive_ratio_ci": interval(least[place], most[place]),
-        }
-        for place in range(len(groups))
-    ]
 
 
 @np.errstate(all="ignore")

@@ -2,6 +2,7 @@
 
 Curves are fitted first, so that each input is judged beside the others. Dynamic programming then finds the steps
 that lie nearest to its curve and the residuals, where each edge has a price, and a round one is cheaper.
+The candidates for an edge part an input's rows into cells, and a step is a run of cells.
 """
 
 from collections.abc import Collection, Sequence
@@ -28,6 +29,7 @@ _LEAST_ROWS = 20
 _FEWEST_STEPS = 4
 """A step has that share of the rows that have a value, and that many rows, unless that leaves no room for these."""
 _SMALL_SHARE = 0.05
+"""A step with less than this share of the rows is small."""
 _WINDOWS = (4, 8, 16, 32, 64, 128, 256)
 """The rows are parted into this many windows of equal count, and each offers its roundest number as an edge."""
 _MOST_ROOM = 0.01
@@ -71,18 +73,15 @@ def choose_edges(
         followed = _working_responses(rows, curves.loss, z, fitted, tables[index,])
         for pair in (table for inputs, table in tables.items() if len(inputs) == 2 and index in inputs):
             followed += _lines_along(pair, index, rows.x[index], fitted.curvature)
-        weights = np.maximum([np.bincount(cells, weight[known]) for weight, _ in followed], TINY)
-        sums = np.array([np.bincount(cells, (weight * values)[known]) for weight, values in followed], float)
+        weights, sums = _by_cell(followed, known, cells)
         if index in monotone:
-            rising = monotone[index] > 0
-            sums[0] = weights[0] * isotonic_regression(sums[0] / weights[0], weights=weights[0], increasing=rising).x
-        components = curves.centring.components.all
-        noise = curves.dispersion * max(each.design_effect for each in components if index in each.inputs)
+            sums[0] = _isotonic_sums(weights[0], sums[0], rising=monotone[index] > 0)
         gains = _gains(weights, sums)
+        # What a step for every cell would explain, beyond a single step.
         signal = (sums**2 / weights).sum() - gains[0, -1]
+        noise = _noise(curves, index)
         gains -= noise * _prices_of_sizes(np.bincount(cells, cases).astype(float))
-        price = noise * _PRICE * np.sqrt(len(z))
-        prices = price + halvings * (_DEARER * price + _DEARER_BY_SIGNAL * signal)
+        prices = _prices_of_edges(halvings, noise, signal, n_outputs=len(z))
         edges[index] = candidates[_best_edges(gains, prices, most_steps)]
     return edges
 
@@ -128,6 +127,24 @@ def _lines_along(pair: EffectTable, index: int, x: Floats, curvature: Floats) ->
     return followed
 
 
+def _by_cell(followed: Sequence[_Followed], known: Ints, cells: Ints) -> tuple[Floats, Floats]:
+    """The weights and the weighted sums, each as (followed, cells). `cells` are those of the `known` rows."""
+    weights = [np.bincount(cells, weight[known]) for weight, _ in followed]
+    sums = [np.bincount(cells, (weight * values)[known]) for weight, values in followed]
+    return np.maximum(weights, TINY), np.array(sums, float)
+
+
+def _isotonic_sums(weights: Floats, sums: Floats, *, rising: bool) -> Floats:
+    """The nearest sums whose means go one way."""
+    return weights * isotonic_regression(sums / weights, weights=weights, increasing=rising).x
+
+
+def _noise(curves: AdditiveFit, index: int) -> float:
+    """What a needless edge of this input would gain on average, which is more where rows come in groups."""
+    components = curves.centring.components.all
+    return curves.dispersion * max(each.design_effect for each in components if index in each.inputs)
+
+
 def _of_steps(values: Floats) -> Floats:
     """[i, j] is the sum over a step of the cells from i up to j."""
     running = np.append(0, np.cumsum(values))
@@ -147,6 +164,11 @@ def _prices_of_sizes(counts: Floats) -> Floats:
     sizes, total = _of_steps(counts), counts.sum()
     least = max(_LEAST_SHARE * total, min(_LEAST_ROWS, total / _FEWEST_STEPS))
     return np.select([sizes < least, sizes < _SMALL_SHARE * total], [np.inf, _PRICE_OF_A_SMALL_STEP], 0)
+
+
+def _prices_of_edges(halvings: Ints, noise: float, signal: float, *, n_outputs: int) -> Floats:
+    of_roundest = noise * _PRICE * np.sqrt(n_outputs)
+    return of_roundest + halvings * (_DEARER * of_roundest + _DEARER_BY_SIGNAL * signal)
 
 
 def _best_edges(gains: Floats, prices: Floats, most_steps: int) -> Ints:
