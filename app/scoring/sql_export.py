@@ -8,7 +8,7 @@ from app.compute.links import Link
 from app.errors import Invalid
 from app.features.encoding import spell
 from app.features.functions import FUNCTIONS
-from app.scoring.cards.card import Card
+from app.scoring.cards.points import CardPoints
 from app.scoring.model import Model
 from app.scoring.scorer import Scorer
 from app.scoring.sql.dialects import DIALECTS, Dialect, DialectName
@@ -27,7 +27,8 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
     dialect = DIALECTS[dialect_name]
     variables = SqlVariables(scorer.columns, model.inputs, model.expressions, model.offset, dialect)
     scores = model.predictor.sql(variables)
-    points = model.points and Card(model).added_up_in_sql(model.points.base, model.points.cells, variables)
+    card = CardPoints.of(model)
+    points = card.sql(variables) if card else None
     if requirements := variables.requirements():
         met = combine(requirements, " AND ")
         scores = [f"CASE WHEN {met} THEN {score} END" for score in scores]
@@ -35,7 +36,8 @@ def export_sql(scorer: Scorer, dialect_name: DialectName, table: str, keep: Sequ
     scored = [cast, *_link_stages(scorer.link, list(cast), dialect)]
     outputs = _outputs(model, dialect)
     if points:
-        scored = [stage | {"points": "points" if place else points} for place, stage in enumerate(scored)]
+        first, *later = scored
+        scored = [first | {"points": points}, *(stage | {"points": "points"} for stage in later)]
         outputs["points"] = "CASE WHEN v_0 IS NOT NULL THEN CAST(points AS bigint) END"
     stages = [*variables.stages(), *scored]
     steps = [*variables.cells.steps.columns(), *variables.expressions.steps.columns()]

@@ -13,7 +13,7 @@ from app.features.kinds.numbers import product
 from app.features.variables import ABSENT, Variables
 from app.scoring.effects.axes import TableAxis, is_date
 from app.scoring.model import Model
-from app.scoring.sql.syntax import case
+from app.scoring.sql.syntax import step_number
 from app.scoring.sql.variables import SqlVariables
 from app.spec.base import Label
 
@@ -105,8 +105,7 @@ class StepAxis(TermAxis):
     def sql(self, variables: SqlVariables) -> str:
         [missing] = variables.factors_to_compare(flag_of(self.term))
         [value] = variables.factors_to_compare(self.term)
-        steps = [(f"{value} <= {edge!r}", str(level)) for level, edge in enumerate(self.edges.tolist())]
-        return case("", [(f"{missing} = 1", str(len(self.levels) - 1)), *steps], str(len(self.edges)))
+        return step_number(value, self.edges.tolist(), f"{missing} = 1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +125,8 @@ class LevelsAxis(CardAxis):
         return cls(name, column, levels, 0, term)
 
     def locate(self, variables: Variables) -> Ints:
-        return self.term.levels_of(variables.frame) % len(self.levels)
+        levels = self.term.levels_of(variables.frame)
+        return np.where(levels < 0, len(self.levels) - 1, levels)
 
 
 def plain_term(variable: int) -> Term:
@@ -140,6 +140,7 @@ def is_condition(index: int, model: Model) -> bool:
 
 
 def _if_filled(encoding: Encoding) -> str | None:
+    """The level of a missing value, if a row that has one gets a prediction."""
     return MISSING if encoding.missing in ("mean", "median") else None
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,13 +14,11 @@ from app.features.encoding import Term, own_terms
 from app.features.functions import MISSING_FLAG
 from app.features.kinds.levels import LevelEffects
 from app.features.variables import Variables
-from app.scoring.cards.axes import CardAxis, LabelAxis, LevelsAxis, StepAxis, TermAxis, is_condition, plain_term
+from app.scoring.cards.axes import CardAxis, LabelAxis, LevelsAxis, StepAxis, is_condition, plain_term
 from app.scoring.model import Model
 from app.scoring.predictors.additive import Additive
 from app.scoring.predictors.base import require
 from app.scoring.predictors.linear import Linear
-from app.scoring.sql.syntax import combine
-from app.scoring.sql.variables import SqlVariables
 
 WAY_TO_STEPS = "Train an additive model whose `model.shape` is 'steps'"
 _MOST_CELLS = 200_000
@@ -65,26 +63,6 @@ class Card:
         for table in self.tables:
             yield table.cells.start + np.ravel_multi_index([levels[axis] for axis in table.axes], table.shape)
 
-    def added_up(self, base: int, points: Ints, variables: Variables) -> Ints:
-        """`points` has those of every cell."""
-        return sum((points[cells] for cells in self.cells(variables)), np.full(variables.n_rows, base))
-
-    def added_up_in_sql(self, base: int, points: Sequence[int], variables: SqlVariables) -> str:
-        parts = [str(base)]
-        for table in self.tables:
-            own = points[table.cells]
-            first, *others = (self.axes[axis] for axis in table.axes)
-            if isinstance(first, LevelsAxis):
-                parts.append(first.term.look_up_sql([*own[: len(first.term.shares)], own[-1]], variables))
-                continue
-            assert isinstance(first, TermAxis)
-            cell = first.sql(variables)
-            for axis in others:
-                assert isinstance(axis, TermAxis)
-                cell = f"({cell} * {len(axis.levels)} + {axis.sql(variables)})"
-            parts.append(variables.element(own, cell))
-        return combine(parts, "\n    + ")
-
     def _axis(self, term: Term) -> CardAxis:
         if term.labels:
             return LabelAxis.of(term.labels[0], self.model)
@@ -98,7 +76,7 @@ class Card:
         raise not_in_steps(self.model.encoding.term_name(term))
 
     def _tables(self, effects: Iterable[tuple[int, ...]]) -> list[CardTable]:
-        """An interaction is told against the bases of its axes, so each smaller set of them needs a table too."""
+        """An interaction is measured from the bases of its axes, so each smaller set of them needs a table too."""
         sizes = [len(axis.levels) for axis in self.axes]
         interactions = [axes for axes in effects if len(axes) > 1]
         if sum(math.prod(sizes[axis] + 1 for axis in axes) for axes in interactions) > _MOST_CELLS:

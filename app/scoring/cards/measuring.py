@@ -16,6 +16,7 @@ from app.features.frame import Frame, take_rows
 from app.features.variables import Variables
 from app.scoring.cards.card import Card
 from app.scoring.cards.contrasts import Contrasts
+from app.scoring.cards.points import CardPoints
 from app.scoring.predictors.additive import Additive
 from app.scoring.scorer import Scorer
 from app.scoring.stored_card import StoredCard, StoredPoints
@@ -72,9 +73,10 @@ def measure_points(card: Card, rows: FittedRows, scale: ScorecardSpec) -> Stored
     base = round(at_even_odds - points_a_unit * z)
     cells = np.rint(-points_a_unit * effects).astype(np.int64)
 
+    whole = CardPoints(card, base, cells)
     total = largest = 0.0
     for variables, scores in rows.encoded(scorer):
-        rounded = expit((at_even_odds - card.added_up(base, cells, variables)) / points_a_unit)
+        rounded = expit((at_even_odds - whole.totals(variables)) / points_a_unit)
         gaps = np.abs(rounded - scores.predicted)
         total += gaps @ scores.weights_or_ones
         largest = gaps.max(initial=largest)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import starmap
 from typing import Any
 
@@ -13,7 +13,7 @@ from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid, Notice
 from app.features.encoder import Encoded
 from app.features.encoding import spell
-from app.scoring.cards.card import Card
+from app.scoring.cards.points import CardPoints
 from app.scoring.explain import Explainer
 from app.scoring.model import Model
 from app.scoring.predictors.base import MarginFunction
@@ -45,9 +45,7 @@ class LoadedModel:
         self.scorer = Scorer(model)
         self.binder = Binder(self.scorer)
         self.screen = Screen(model)
-        self.points = model.points and partial(
-            Card(model).added_up, model.points.base, np.array(model.points.cells, int)
-        )
+        self.points = CardPoints.of(model)
         self.relation_check = model.predictor.relation_check(self.scorer.columns)
         for term in model.predictor.compact_terms:
             term.prepare()
@@ -144,7 +142,7 @@ class Prediction:
             fields, decided = self._classes(predicted)
             numbers = predicted
         if self.loaded.points:
-            fields["points"] = self.loaded.points(encoded.variables).tolist()
+            fields["points"] = self.loaded.points.totals(encoded.variables).tolist()
         if self.options.explain:
             fields["explanations"] = self._explanations(encoded, batch.offset, decided)
         if self.options.reasons:

@@ -53,6 +53,12 @@ def combine(parts: Sequence[str], separator: str, function: str = "") -> str:
     return f"{function}({separator.join(parts)})"
 
 
+def step_number(value: str, edges: Sequence[float], is_missing: str) -> str:
+    """From 0. A step includes its upper edge, and a missing value comes after the last step."""
+    steps = [(f"{value} <= {edge!r}", str(step)) for step, edge in enumerate(edges)]
+    return case("", [(is_missing, str(len(edges) + 1)), *steps], str(len(edges)))
+
+
 def case(subject: str, branches: Sequence[tuple[str, str]], otherwise: str) -> str:
     """With an empty `subject`, each branch starts with a condition rather than a value."""
     if not branches:

@@ -7,7 +7,7 @@ from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable
 from app.compute.steps.numbering import Edges
 from app.features.encoding import flag_of, own_terms
-from app.scoring.sql.syntax import case
+from app.scoring.sql.syntax import case, step_number
 from app.scoring.sql.variables import SqlVariables
 
 
@@ -61,9 +61,8 @@ class SqlTables:
         return self._places[ruler]
 
     def _step(self, index: int) -> str:
-        value, edges = self._value(index), self._edges[index].tolist()
-        steps = [(f"{value} <= {edge!r}", str(step)) for step, edge in enumerate(edges)]
-        return case("", [(f"{value} IS NULL", str(len(edges) + 1)), *steps], str(len(edges)))
+        value = self._value(index)
+        return step_number(value, self._edges[index].tolist(), f"{value} IS NULL")
 
     def _position(self, value: str, knots: list[float]) -> str:
         """1 at the first knot, 2 at the second. Adding 1 rounds off a fraction so small that its products underflow."""
