@@ -39,23 +39,27 @@ class JointCovariance:
 
     def variance(self, gradient: Floats) -> float:
         """Of a function of the coefficients, by the delta method. `gradient` has a row for each free output."""
-        size = np.abs(gradient).max(axis=0)
-        # A fold's columns may be fewer than the problem's.
-        width = len(size)
-        if (size[self.inestimable[:width]] > 1e-9 * size.max()).any():
+        if self._rests_on_inestimable(np.abs(gradient).max(axis=0)):
             return np.nan
-        return self.whitened.of((gradient @ self.directions[:, :width].T).reshape(-1, 1)).item()
+        return self.whitened.of(self._whiten(gradient).reshape(-1, 1)).item()
 
     def variances(self, gradients: Floats) -> Floats:
         """The same for many functions of a fit with one output. `gradients` has a row for each function."""
-        sizes = np.abs(gradients)
-        width = sizes.shape[1]
-        combinations = self.directions[:, :width] @ gradients.T
+        combinations = self._whiten(gradients).T
         [variances] = variances_of(combinations, self.whitened)
-        lacking = (sizes[:, self.inestimable[:width]] > 1e-9 * sizes.max(axis=1, keepdims=True)).any(axis=1)
+        lacking = self._rests_on_inestimable(np.abs(gradients))
         if self.whitened.confined is not None:
             lacking |= leans_on(self.whitened.confined, combinations)
         return np.where(lacking, np.nan, variances)
+
+    def _whiten(self, gradients: Floats) -> Floats:
+        # A fold's columns may be fewer than the problem's.
+        return gradients @ self.directions[:, : gradients.shape[1]].T
+
+    def _rests_on_inestimable(self, sizes: Floats) -> Bools:
+        """`sizes` are of gradients, which lie along the last axis."""
+        matters = sizes > 1e-9 * sizes.max(axis=-1, keepdims=True)
+        return (matters & self.inestimable[: sizes.shape[-1]]).any(axis=-1)
 
 
 @dataclass(frozen=True)

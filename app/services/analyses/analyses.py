@@ -9,14 +9,14 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from app.errors import Conflict
-from app.jobs.kinds import JobFunction, JobKind, file_name
+from app.jobs.kinds import JobFunction, JobKind
 from app.services import lifecycle, records
 from app.services.analyses import job
 from app.services.context import Context
 from app.services.datasets import datasets
 from app.services.evaluation.stored_model import stored_model
 from app.services.models import documents, registry
-from app.services.models.scores import COVARIANCE_FILE, locate_scores
+from app.services.models.scores import locate_scores
 from app.services.training.job import job_budget
 from app.spec.analyses import AnalysisRequest, DriftRequest, EvaluationRequest, ImportanceRequest, SegmentsRequest
 from app.spec.analysis_results import DrawableResult
@@ -66,8 +66,7 @@ def _subject(context: Context, model: registry.ReadyModel, request: AnalysisRequ
         data = _find_data(context, _scored_dataset(context, model, request), request.type)
     if isinstance(request, SegmentsRequest) and request.on:
         stored.scores[request.on] = locate_scores(context, model, request.on)[1]
-    covariance = None if stored.report.tests is None else file_name(model.id, model.attempt or "", COVARIANCE_FILE)
-    return job.AnalysedModel(**vars(stored), data=data, covariance=covariance)
+    return job.AnalysedModel(**vars(stored), data=data)
 
 
 def _scored_dataset(context: Context, model: registry.ReadyModel, request: AnalysisRequest) -> str | None:

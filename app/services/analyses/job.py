@@ -66,8 +66,6 @@ _MOST_VALUES = 20_000_000
 class AnalysedModel(StoredModel):
     data: ReadyDataset | None
     """Where the analysis needs it: the training rows, or for segments the rows that were scored."""
-    covariance: str | None
-    """The file, if the coefficients have standard errors."""
 
 
 def check(request: AnalysisRequest, subject: AnalysedModel, budget: Budget) -> None:

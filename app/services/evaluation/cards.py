@@ -5,14 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from app.errors import Invalid
-from app.jobs.kinds import file_name
 from app.scoring.cards.card import Card
 from app.scoring.cards.items import rating_table, scorecard
 from app.scoring.cards.measuring import FittedRows, measure_rating
 from app.services.context import Context, table_limits
 from app.services.evaluation.stored_model import Storage, StoredModel, stored_model
 from app.services.models import documents, registry
-from app.services.models.scores import COVARIANCE_FILE
 from app.spec.cards import RatingTable, Scorecard
 
 
@@ -34,18 +32,16 @@ def prepare_rating_table(context: Context, ref: str, scratch: Path) -> Callable[
         raise Invalid("wrong_task", f"Effects multiply only under a log link, which this model lacks. {way_out}.")
     if subject.model.card:
         return partial(rating_table, card, subject.model.card)
-    has_covariance = subject.report.tests is not None and "train" in subject.scores
-    covariance = file_name(ready.id, ready.attempt or "", COVARIANCE_FILE) if has_covariance else None
     storage = Storage(context.files, scratch, table_limits(context.settings))
-    return partial(_measured_now, card, subject, storage, covariance)
+    return partial(_measured_now, card, subject, storage)
 
 
-def _measured_now(card: Card, subject: StoredModel, storage: Storage, covariance: str | None) -> RatingTable:
+def _measured_now(card: Card, subject: StoredModel, storage: Storage) -> RatingTable:
     """For a model that was stored without its card."""
     from app.services.models.covariance import read_covariance
 
     rows = None
     if subject.training and (scores := subject.train_scores(storage)):
         rows = FittedRows(scores, partial(storage.rows(subject.training).frames, subject.model.inputs))
-    joint = read_covariance(storage.files, covariance) if covariance else None
-    return rating_table(card, measure_rating(card, rows, subject.report, joint))
+    covariance = read_covariance(storage.files, subject.covariance) if subject.covariance else None
+    return rating_table(card, measure_rating(card, rows, subject.report, covariance))

@@ -7,13 +7,14 @@ from typing import get_args
 from app.blocks.source import open_source
 from app.compute.metrics.scores import Scores
 from app.features.encoding import Variable
+from app.jobs.kinds import file_name
 from app.scoring.distributions import read_distributions
 from app.scoring.model import Model
 from app.services.context import Context
 from app.services.datasets.datasets import ReadyDataset, find_if_kept
 from app.services.models import documents
 from app.services.models.registry import ReadyModel
-from app.services.models.scores import locate_scores, read_scores
+from app.services.models.scores import COVARIANCE_FILE, locate_scores, read_scores
 from app.services.predictions.inputs import StoredDataset
 from app.spec.reading import TableLimits
 from app.spec.results import ModelReport, ScoredRows
@@ -41,6 +42,8 @@ class StoredModel:
     """None if it was deleted, or the model was imported."""
     scores: dict[str, str]
     """The file of each set of stored scores, in order of preference."""
+    covariance: str | None
+    """The file, if the coefficients have standard errors and the model was trained here."""
 
     def train_scores(self, storage: Storage) -> Scores | None:
         return read_scores(storage.files, self.scores["train"]) if "train" in self.scores else None
@@ -61,4 +64,6 @@ class StoredModel:
 def stored_model(context: Context, model: ReadyModel, report: ModelReport) -> StoredModel:
     scores = {on: locate_scores(context, model, on)[1] for on in get_args(ScoredRows) if on in model.scored}
     scoring = documents.load_scoring_model(context, model)
-    return StoredModel(model.id, scoring, report, find_if_kept(context, model.dataset), scores)
+    has_covariance = report.tests is not None and "train" in scores
+    covariance = file_name(model.id, model.attempt or "", COVARIANCE_FILE) if has_covariance else None
+    return StoredModel(model.id, scoring, report, find_if_kept(context, model.dataset), scores, covariance)

@@ -153,4 +153,6 @@ class _Trial:
         if self._plan.kept is not None:
             kept &= self._plan.kept
         trained = train(replace(self._plan, kept=kept), self._source, self._attempt.progress)
-        return StoredModel(self._attempt.resource, trained.model, trained.report, self._dataset, scores={})
+        return StoredModel(
+            self._attempt.resource, trained.model, trained.report, self._dataset, scores={}, covariance=None
+        )
