@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from pyarrow.fs import LocalFileSystem
 
+from app.blocks.source import open_source
 from app.errors import Invalid
 from app.features.encoding import spell
 from app.scoring.cards.card import Card
@@ -18,6 +21,10 @@ from app.scoring.scorer import Scorer
 from app.scoring.sql_export import export_sql
 from app.scoring.validation import check_model
 from app.spec.prediction import PredictOptions
+from app.spec.reading import ReadOptions, TableLimits
+from app.tables.ingest import ingest
+from tests.service import as_csv
+from tests.stored_table import StoredTable
 
 STEPS = {"type": "additive", "shape": "steps"}
 TYPES = {"area": "text", "fuel": "text", "shop": "text", "age": "double precision", "debt": "double precision"}
@@ -189,6 +196,25 @@ def test_a_scorecard_tells_its_training_rows_and_how_far_rounding_moves_them(fit
     )
 
 
+@pytest.mark.parametrize(
+    ("rare", "common", "spec", "positive"),
+    [
+        ("bad", "good", {}, "bad"),
+        ("written off", "paid", {}, "written off"),
+        ("bad", "good", {"positive_class": "good"}, "good"),
+        ("bad", "good", {"scorecard": None}, "good"),
+        ("No", "Yes", {}, "Yes"),
+        (0, 1, {}, 1),
+    ],
+)
+def test_a_scorecard_counts_against_the_rarer_of_two_words(fit, rare, common, spec, positive):
+    table = {"grade": ["a"] * 50 + ["b"] * 50, "y": [rare] * 5 + [common] * 70 + [rare] * 25}
+    trained = fit(table, **{"scorecard": {}, "cv": "none"} | spec)
+    reply = answer(trained.model, [{"grade": "a"}])
+    assert trained.report.spec.positive_class == positive
+    assert reply["probabilities"][0][1] == pytest.approx(0.1 if positive == rare else 0.9)
+
+
 @pytest.mark.parametrize("model", ["auto", "additive"])
 def test_a_scorecard_leads_to_steps(store, model):
     plan = store(policies()).plan({"target": "bad", "model": model, "scorecard": {}})
@@ -212,6 +238,23 @@ def test_a_spec_that_can_give_no_scorecard_is_refused_before_training(store, spe
     with pytest.raises(Invalid, match=named) as refusal:
         store(policies(100)).plan({"target": "bad", "scorecard": {}} | spec)
     assert refusal.value.field == "scorecard"
+
+
+@pytest.mark.parametrize("spec", [{"target": "bad", "scorecard": {}}, {"target": "claims", "exposure": "years"}])
+def test_streamed_rows_give_the_same_table(tmp_path, spec):
+    source, path = tmp_path / "source", tmp_path / "table.parquet"
+    source.write_text(as_csv(policies()))
+    profile = ingest(source, path, ReadOptions(), TableLimits(), lambda *_: None)
+    pq.write_table(pq.read_table(path), path, row_group_size=400)
+    spec = spec | {"features": ["area", "age", "debt"], "model": STEPS, "cv": "none", "where": "fuel != 'diesel'"}
+
+    def items(streamed):
+        with open_source(LocalFileSystem(), str(path), threads=2, streamed=streamed) as rows:
+            model = StoredTable(rows, profile).train(spec).model
+        table = (scorecard if model.points else rating_table)(Card(model), model.card)
+        return pd.DataFrame(table.model_dump()["items"])
+
+    pd.testing.assert_frame_equal(items(streamed=True), items(streamed=False), rtol=1e-3)
 
 
 def test_an_import_whose_points_do_not_fit_is_refused(fit):

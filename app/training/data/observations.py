@@ -16,6 +16,7 @@ from app.scoring.scorer import Predicted
 from app.spec.base import Label
 from app.spec.columns import ColumnProfile, Profiles, match_label
 from app.spec.training import TrainingSpec
+from app.tables.columns.words import TRUTHS
 from app.training.candidate import Candidate
 from app.training.data.target import Target
 
@@ -108,6 +109,8 @@ def read_observations(
         labels = read_labels(source, name)
         labels = labels if kept is None else replace(labels, codes=np.where(kept, labels.codes, -1))
         y, classes = _class_indices(labels, request.positive_class)
+        if request.scorecard and request.positive_class is None and _first_is_the_risk(y, classes):
+            y, classes = 1 - y, classes[::-1]
         classes = target.profile.as_given(classes)
     else:
         y = _read_numbers(source, name)
@@ -188,6 +191,12 @@ def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list
     indices = np.full(len(labels.levels) + 1, np.nan)
     indices[present] = np.arange(len(present))
     return indices[labels.codes], classes
+
+
+def _first_is_the_risk(y: Floats, classes: list[Label]) -> bool:
+    """Of two words that are no yes and no, the rarer is. By sort order, "good" would lose points to "bad"."""
+    worded = all(isinstance(each, str) and each.casefold() not in TRUTHS for each in classes)
+    return worded and len(classes) == 2 and np.count_nonzero(y == 0) < np.count_nonzero(y == 1)
 
 
 def _dropped_for_missing(

@@ -1,4 +1,4 @@
-"""What `scorecard` asks of the rest of a request."""
+"""What `scorecard` and steps ask of the rest of a request."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,10 @@ from app.training.candidate import Candidate, changed, clash
 
 
 def with_steps(spec: TrainingSpec) -> TrainingSpec:
-    """A scorecard's model is in steps wherever the request leaves that open."""
+    """Steps make a model additive, and a scorecard's model is in steps, wherever the request leaves that open."""
     model = spec.model
+    if model.shape == "steps" and "type" not in model.model_fields_set:
+        return changed(spec, model=changed(model, type="additive"))
     if spec.scorecard is None or model.type not in ("auto", "additive"):
         return spec
     shape = model.shape if "shape" in model.model_fields_set else "steps"

@@ -157,8 +157,17 @@ def test_noise_scores_as_chance_in_folds_that_choose_their_own_edges(fit, random
     assert 0.99 < metrics.cv["mse"] / metrics.baseline["mse"] < 1.05
 
 
-def test_the_shape_settles_auto(fit, random):
+def test_a_gap_that_training_never_met_falls_in_the_step_of_the_middle_row(fit, random):
+    late = random.poisson(0.3, N)
+    table = {"late": late, "y": (late > 0) + random.normal(0, 0.3, N)}
+    assert predict(fit(table, **steps()), late=[np.nan]) == pytest.approx([0], abs=0.05)
+    by_mean = fit(table, **steps(), preprocess={"missing": "mean"})
+    assert predict(by_mean, late=[np.nan]) == pytest.approx([1], abs=0.05)
+
+
+@pytest.mark.parametrize("kind", [{}, {"type": "auto"}])
+def test_the_shape_settles_an_open_kind(fit, random, kind):
     x = random.normal(size=200)
-    report = fit({"x": x, "y": x + random.normal(size=200)}, model={"type": "auto", "shape": "steps"}, cv="none").report
+    report = fit({"x": x, "y": x + random.normal(size=200)}, model=kind | {"shape": "steps"}, cv="none").report
     assert (report.kind, report.spec.model.shape, report.spec.model.pairs) == ("additive", "steps", 0)
     assert "field_ignored" not in {each.code for each in report.warnings}

@@ -49,11 +49,15 @@ class AdditiveKind(ModelKind):
             raise clash("model.loss", f"{problem}. Use {smooth}, or a linear model")
         if model.shape == "steps" and model.pairs == "auto":
             model = changed(model, pairs=0)
-        flagged = spec.preprocess.missing in ("mean", "median")
+        preprocess = spec.preprocess
+        if model.shape == "steps" and "missing" not in preprocess.model_fields_set:
+            # A mean of 0.3 late payments would put a missing count in the step of those who have some.
+            preprocess = changed(preprocess, missing="median")
+        flagged = preprocess.missing in ("mean", "median")
         return SettledSpec.of(
             spec,
             model=model,
-            preprocess=changed(spec.preprocess, one_hot="full", missing_indicators=flagged),
+            preprocess=changed(preprocess, one_hot="full", missing_indicators=flagged),
             penalty=PenaltySpec(type="none"),
             weight_type="precision" if loss and loss.weights_are_trials else spec.weight_type,
         )
