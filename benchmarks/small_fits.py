@@ -100,6 +100,8 @@ def sweep(run: Run) -> Iterator[Row]:
         for loss, name, table, spec in cases():
             pq.write_table(table, run.scratch / "table.parquet")
             dataset = service.upload(run.scratch / "table.parquet")["id"]
+            if not any(times.values()):
+                service.train(spec | {"dataset": dataset})  # The first job also waits for its process to start.
             try:
                 times[loss][name] = seconds(service.train, spec | {"dataset": dataset})
             except Failure:
