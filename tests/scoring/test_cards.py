@@ -257,6 +257,13 @@ def test_streamed_rows_give_the_same_table(tmp_path, spec):
     pd.testing.assert_frame_equal(items(streamed=True), items(streamed=False), rtol=1e-3)
 
 
+def test_a_scorecard_that_leaves_out_a_date_does_not_advise_auto(fit):
+    table = policies(200) | {"opened": (np.datetime64("2020-01-01") + np.arange(200)).astype(str)}
+    report = fit(table, target="bad", model="auto", scorecard={}, cv="none").report
+    [message] = (each.message for each in report.warnings if each.column == "opened")
+    assert "`features`" in message and "auto" not in message
+
+
 def test_an_import_whose_points_do_not_fit_is_refused(fit):
     stored = fit(policies(200), target="bad", features=["area"], scorecard={}).model.model_dump()
     stored["card"]["points"]["cells"].pop()

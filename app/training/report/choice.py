@@ -19,7 +19,8 @@ def pointing_to_auto(notices: list[Notice], plan: Plan) -> list[Notice]:
     skipped = [each for each in notices if each.code == "column_skipped" and each.severity == "warning"]
     of_text = [each for each in skipped if each.column and plan.profiles[each.column].type == "text"]
     advice = [*of_text, *skipped, *(each for each in notices if each.code == "nonlinear")]
-    if not advice or plan.candidates[0].option:
+    # For a scorecard, `auto` means no more than steps.
+    if not advice or plan.candidates[0].option or plan.request.scorecard:
         return notices
     pointing = advice[0].model_copy(update={"message": f"{advice[0].message} {_POINTER}"})
     return [pointing if each is advice[0] else each for each in notices]
