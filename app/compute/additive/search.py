@@ -270,8 +270,11 @@ def _with_final_variances(fit: RemlFit) -> RemlFit:
     # underrates its variance: the more, the smaller its share of the effect.
     edf = _edf_of_effects(fit)
     for each in fit.components.local:
-        if edf[each.inputs] > each.edf:
-            factors[each] = min((edf[each.inputs] / each.edf) ** 2, _MOST_LOOSENING)
+        overlap = (edf[each.inputs] / each.edf) ** 2
+        # Beyond this the rows would set over a third of its coefficients, and it would follow their noise.
+        room = (each.coefficients.size - each.edf) / (2 * each.edf)
+        if (factor := min(overlap, room, _MOST_LOOSENING)) > 1:
+            factors[each] = factor
     if not factors:
         return fit
     changed = [replace(each, variance=each.variance * factors.get(each, 1)) for each in fit.components.all]
