@@ -22,6 +22,14 @@ _SHOWN_METRICS = {
     "classification": ("n", "auc", "accuracy", "precision", "recall", "f1", "log_loss"),
     "regression": ("n", "r2", "rmse", "mae"),
 }
+_CONDITIONS = {
+    "where": "Only the rows where {}.",
+    "weight": "The fit and the metrics are weighted by {}.",
+    "exposure": "Each prediction is a rate times {}.",
+    "offset": "The offset {} is added to each score.",
+    "class_weight": "The classes are {} in the fit, but not in the metrics.",
+}
+"""By the spec's field."""
 _LIVE_METRICS = ("log_loss", "auc", "accuracy", "rmse", "mae", "r2")
 
 
@@ -33,11 +41,13 @@ def of_model(model: JsonObject) -> Iterator[Block]:
         penalty = f", {_PENALTIES.get(fit['l1_ratio'], 'elastic_net')} with lambda {_cell(fit['lambda'])}"
     yield Line(f"Trained {ref_of(model)}" + (f" ({model['id']})" if model["name"] else ""), "title")
     yield Line(f"{model['task'].capitalize()} of {spec['target']} on {fit['n_rows']:,} rows: {kind}{penalty}.")
+    yield from _conditions(spec | (model.get("selected") or {}))
     sets = {title: metrics[rows] for rows, title in _ROW_SETS.items() if metrics[rows]}
     names = _SHOWN_METRICS[model["task"]]
     yield _table(["Metric"], sets, ([name, *(values.get(name) for values in sets.values())] for name in names))
     if model["coefficients"]:
         yield from _coefficients(model["coefficients"])
+        yield from _references(model)
     if effects := model.get("effects", [])[:_SHOWN_ROWS]:
         rows_shown = ([one["term"], one["importance"], one["edf"]] for one in effects)
         yield _table(["Strongest effects"], ["Importance", "Degrees of freedom"], rows_shown)
@@ -48,6 +58,20 @@ def of_model(model: JsonObject) -> Iterator[Block]:
     if model["warnings"]:
         yield Line("")
         yield from of_warnings(model["warnings"])
+
+
+def _conditions(spec: JsonObject) -> Iterator[Block]:
+    yield from (Line(words.format(spec[field])) for field, words in _CONDITIONS.items() if spec.get(field))
+    if monotone := spec.get("monotone"):
+        yield Line(f"It is constrained to be {', '.join(f'{way} in {name}' for name, way in monotone.items())}.")
+
+
+def _references(model: JsonObject) -> Iterator[Block]:
+    if (against := model.get("reference_class")) is not None:
+        yield Line(f"Coefficients are against the class {_label(against)}.", "quiet")
+    if levels := [f"{name}={_label(level)}" for name, level in model.get("reference_levels", {}).items()]:
+        more = ", …" if levels[_SHOWN_ROWS:] else "."
+        yield Line(f"Levels are against {', '.join(levels[:_SHOWN_ROWS])}{more}", "quiet")
 
 
 def _challenge(challenge: JsonObject, challenger: str) -> Iterator[Block]:
@@ -63,7 +87,11 @@ def _challenge(challenge: JsonObject, challenger: str) -> Iterator[Block]:
 
 
 def _coefficients(coefficients: list[JsonObject]) -> Iterator[Block]:
-    ranked = sorted(coefficients, key=lambda one: (one["term"] == "(intercept)", -abs(one["standardized"] or 0)))
+    def size(one: JsonObject) -> float:
+        """A stored model may have no importances."""
+        return abs(one["standardized"] or 0) if one.get("importance") is None else one["importance"]
+
+    ranked = sorted(coefficients, key=lambda one: (one["term"] == "(intercept)", -size(one)))
     shown = ranked[:_SHOWN_ROWS]
 
     def filled(columns: dict[str, str]) -> dict[str, str]:

@@ -17,10 +17,12 @@ from app.compute.arrays import Bools, Floats
 from app.compute.links import slopes
 from app.compute.metrics.summary import plain
 from app.features.encoder import Encoded
+from app.features.encoding import LabelVariable
 from app.features.expressions.tree import Node
 from app.features.frame import Labels
 from app.features.variables import Variables
 from app.progress import Tick, ticking
+from app.scoring.effects.importance import own_sizes
 from app.scoring.effects.margins import Margins
 from app.scoring.predictors.additive import Additive
 from app.scoring.quantities import Quantity, quantities
@@ -40,6 +42,7 @@ class _Contrast:
     after: Variables
     before: Variables
     weights: Floats
+    spread: float
     between: tuple[float, float] | None = None
 
 
@@ -56,19 +59,52 @@ def marginal_effects(
         if quantity.variable.column in sloping:
             contrasts[quantity.name] = partial(_along, rows, quantity, shares)
     for index, label in enumerate(model.encoding.labels):
-        reference = label.reference or 0
-        for slot, level in enumerate(label.slot_names):
-            if slot != reference:
-                contrasts[f"{label.name}={level}"] = partial(_against, rows, index, slot, reference, shares)
+        for term, slot in _levels(label).items():
+            contrasts[term] = partial(_against, rows, index, slot, shares)
     labelled = {label.name for label in model.encoding.labels}
     for condition, name in conditions(model).items():
         contrasts[f"{name}=true" if name in labelled else name] = partial(_switch, rows, condition, shares)
     made = ticking(contrasts.items(), len(contrasts), tick)
-    return [effect for term, make in made for effect in _effects(rows, term, make(), covariance, margins)]
+    found = {term: list(_effects(rows, term, make(), covariance, margins)) for term, make in made}
+    for label in model.encoding.labels:
+        _relate_levels(label, found)
+    return [effect for effects in found.values() for effect in effects]
+
+
+def _levels(label: LabelVariable) -> dict[str, int]:
+    """The term and the slot of each but the reference."""
+    reference = label.reference or 0
+    return {f"{label.name}={level}": slot for slot, level in enumerate(label.slot_names) if slot != reference}
+
+
+def _relate_levels(label: LabelVariable, found: dict[str, list[MarginalEffect]]) -> None:
+    """A level's importance depends on the label's other levels."""
+    levels = _levels(label)
+    shares = np.array([label.shares[slot] for slot in levels.values()])
+    for effects in zip(*(found[term] for term in levels), strict=True):
+        sizes = own_sizes(np.array([effect.estimate or 0 for effect in effects], float), shares)
+        for effect, size in zip(effects, sizes.tolist(), strict=True):
+            effect.reference = label.slots[label.reference or 0]
+            effect.importance = size * (effect.spread or 0)
 
 
 def _switch(rows: WhatIf, condition: Node, shares: Floats) -> _Contrast:
-    return _Contrast(rows.supposing(condition, True), rows.supposing(condition, False), shares)
+    true, false = rows.supposing(condition, True), rows.supposing(condition, False)
+    # Supposing what is so already leaves a row as it is.
+    holds, fails = _unchanged(rows, true), _unchanged(rows, false)
+    return _Contrast(true, false, shares, _spread(holds[holds != fails].astype(float), shares[holds != fails]))
+
+
+def _unchanged(rows: WhatIf, supposed: Variables) -> Bools:
+    here = rows.unchanged()
+    same_numbers = np.isclose(supposed.numbers, here.numbers, rtol=0, atol=0, equal_nan=True)
+    return same_numbers.all(axis=0) & (supposed.slots == here.slots).all(axis=0)
+
+
+def _spread(x: Floats, shares: Floats) -> float:
+    """The standard deviation of the values that are present."""
+    present = ~np.isnan(x)
+    return float(np.sqrt(np.cov(x[present], aweights=shares[present], ddof=0))) if present.any() else 0
 
 
 def _along(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
@@ -79,7 +115,7 @@ def _along(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
     values = np.unique(np.concatenate([x[~np.isnan(x)], *ends]))
     if len(values) == 2:
         before, after = (quantity.set_to(rows, np.full_like(shares, value)) for value in values)
-        return _Contrast(after, before, shares, (values[0], values[1]))
+        return _Contrast(after, before, shares, _spread(x, shares) / np.ptp(values), (values[0], values[1]))
     return _slope(rows, quantity, shares)
 
 
@@ -112,15 +148,17 @@ def _slope(rows: WhatIf, quantity: Quantity, shares: Floats) -> _Contrast:
             side[:, broken] = here.numbers[:, broken]
             ends[broken] = x[broken]
     weights = np.where(high > low, shares / (high - low), 0) / shares[present].sum()
-    return _Contrast(replace(here, numbers=above), replace(here, numbers=below), weights)
+    return _Contrast(replace(here, numbers=above), replace(here, numbers=below), weights, _spread(x, shares))
 
 
 def _within(values: Floats, bounds: tuple[float, float]) -> Bools:
     return (bounds[0] <= values) & (values <= bounds[1])
 
 
-def _against(rows: WhatIf, index: int, slot: int, reference: int, shares: Floats) -> _Contrast:
-    return _Contrast(_in_slot(rows, index, slot), _in_slot(rows, index, reference), shares)
+def _against(rows: WhatIf, index: int, slot: int, shares: Floats) -> _Contrast:
+    label = rows.scorer.model.encoding.labels[index]
+    spread = np.sqrt(label.shares[slot] * (1 - label.shares[slot]))
+    return _Contrast(_in_slot(rows, index, slot), _in_slot(rows, index, label.reference or 0), shares, spread)
 
 
 def _in_slot(rows: WhatIf, index: int, slot: int) -> Variables:
@@ -154,7 +192,8 @@ def _effects(
             std_error = np.sqrt(covariance.variance(gradient))
             margin = std_error * margins.in_std_errors(gradient)
         label = scorer.model.classes[output] if scorer.model.classes and len(estimates) > 1 else None
-        figures = plain({"estimate": estimate + 0.0, "std_error": std_error})
+        sizes = {"spread": contrast.spread, "importance": abs(estimate) * contrast.spread}
+        figures = plain({"estimate": estimate + 0.0, "std_error": std_error, **sizes})
         ci = (estimate - margin, estimate + margin) if np.isfinite(margin) else None
         yield MarginalEffect(term=term, between=contrast.between, class_=label, ci=ci, **figures)
 

@@ -115,6 +115,14 @@ class MarginalEffect(Result):
     ci: tuple[float, float] | None = Field(
         None, description="At the coefficients' level, and widened as theirs are where few clusters or rows inform it."
     )
+    reference: Label | None = Field(None, description="Of a level: the one that it is against.")
+    spread: float | None = Field(
+        None, description="The input's standard deviation. A level, a condition or two values count as 0 and 1."
+    )
+    importance: float | None = Field(
+        None,
+        description="For ranking: `estimate` times `spread` in size, less what a level owes to an unusual reference.",
+    )
 
 
 class MarginalEffects(Result):

@@ -39,7 +39,7 @@ class EffectItem(Effect):
     )
     low: Numbers | None = None
     high: Numbers | None = None
-    share: Numbers | None = Field(None, description="Of the training rows. A row between knots is shared among them.")
+    share: Numbers | None = Field(None, description="Of the training weight. A row between knots is shared among them.")
     trend: float | None = Field(None, description="The effect of each day beyond a date's first or last knot.")
 
     def axis_values(self) -> list[AxisValues]:

@@ -35,6 +35,9 @@ class PlotLink(Result):
 
 class PlotList(Result):
     items: list[PlotLink]
+    conditions: list[str] = Field(
+        [], description="In words: the weights, `where`, exposure, offset and constraints that the figures are under."
+    )
 
 
 class FittedCurve(Result):

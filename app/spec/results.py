@@ -48,6 +48,10 @@ class Coefficient:
     ratio: Annotated[
         float | None, Field(description="Under a log link: exp(estimate), which multiplies the prediction.")
     ] = None
+    importance: Annotated[
+        float | None,
+        Field(description="For ranking: the size of `standardized`, less what a level owes to an unusual reference."),
+    ] = None
 
 
 class Effect(Result):

@@ -15,6 +15,7 @@ from app.api.routes.datasets import DatasetId
 from app.api.routing import AppContext, Ref, new_router
 from app.services.datasets.datasets import correlate, find_ready
 from app.spec.plots import DatasetPlot, DatasetPlotQuery, PlotLink, PlotList, PlotQuery
+from app.web.conditions import conditions
 from app.web.plots import catalog, datasets
 from app.web.plots.canvas import ImageFormat, render
 from app.web.report import page
@@ -57,10 +58,12 @@ def list_plots(context: AppContext, request: Request, ref: Ref, query: Annotated
         return public_path(request, f"{route}?{request.url.query}".removesuffix("?"))
 
     links = [
-        PlotLink(name=name, title=plot.title, caption=plot.caption, svg=path(name, "svg"), png=path(name, "png"))
+        PlotLink(
+            name=name, title=plot.title, caption=plot.caption_for(subject), svg=path(name, "svg"), png=path(name, "png")
+        )
         for name, plot in catalog.available(subject).items()
     ]
-    return Json(PlotList(items=links))
+    return Json(PlotList(items=links, conditions=conditions(subject.report)))
 
 
 @router.get("/models/{ref}/plots/{name}.{format}", summary="Draw a model's plot", **IMAGE_ROUTE)

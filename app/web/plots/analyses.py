@@ -15,26 +15,32 @@ from app.spec.analysis_results import (
     MarginalEffect,
     MarginalEffects,
     PermutationImportance,
+    Segment,
     Segments,
 )
 from app.web.names import name_of
 from app.web.plots.canvas import (
     BLUE,
+    FAINT,
     INK,
     MAX_NAMED_ROWS,
     ORANGE,
     band,
+    commonest_and_strongest,
     floats,
     frame,
     guide,
     intervals,
+    is_narrow,
     largest,
     legend,
     log_scale,
+    mark_inflated,
     named_rows,
     rows_words,
     whole_ticks,
 )
+from app.web.plots.labels import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -127,15 +133,26 @@ def _drift(axes: "Axes", result: Drift) -> None:
 
 
 def _marginal_effects(axes: "Axes", result: MarginalEffects) -> None:
-    shown = sorted(result.items, key=lambda one: -abs(one.estimate or 0))[:MAX_NAMED_ROWS]
-    estimate = floats([one.estimate for one in shown])
-    low, high = np.reshape([_effect_interval(one) for one in shown], (-1, 2)).T
+    # A stored analysis may have no spreads.
+    scaled = any(one.spread is not None for one in result.items)
+    shown = sorted(result.items, key=lambda one: -abs((one.importance if scaled else one.estimate) or 0))
+    shown = shown[:MAX_NAMED_ROWS]
+    spread = floats([one.spread if scaled else 1 for one in shown])
+    estimate = floats([one.estimate for one in shown]) * spread
+    low, high = np.reshape([_effect_interval(one) for one in shown], (-1, 2)).T * spread
     intervals(axes, estimate, low, high)
+    mark_inflated(axes, estimate, floats([one.importance for one in shown]))
     axes.axvline(0, **guide())
-    names = list(map(_effect_name, shown))
+    names = [f"{_effect_name(one)}: {number(one.estimate)}" for one in shown]
     bars = "with confidence intervals" if np.isfinite(low).any() else "this fit has no standard errors"
-    subtitle = f"{largest(len(shown), len(result.items))}, each in its own units; {bars}"
-    frame(axes, "Marginal effects", subtitle, "Mean change in the prediction", height=named_rows(axes, names))
+    which = largest(len(shown), len(result.items))
+    if scaled:
+        subtitle = f"{which}; {bars}. Beside each name is the change for one unit, or from the reference level"
+        x = "Mean change in the prediction for one standard deviation"
+    else:
+        subtitle = f"{which}, each in its own units; {bars}. Run it again to have them on one scale"
+        x = "Mean change in the prediction"
+    frame(axes, "Marginal effects", subtitle, x, height=named_rows(axes, names))
 
 
 def _effect_interval(effect: MarginalEffect) -> tuple[float, float]:
@@ -146,25 +163,55 @@ def _effect_interval(effect: MarginalEffect) -> tuple[float, float]:
 
 def _effect_name(effect: MarginalEffect) -> str:
     name = effect.term if effect.between is None else f"{effect.term} ({effect.between[0]:g} to {effect.between[1]:g})"
+    if effect.reference is not None:
+        name += f" (against {spell(effect.reference)})"
     return name if effect.class_ is None else f"{name} → {spell(effect.class_)}"
 
 
 def _segments(axes: "Axes", result: Segments) -> None:
-    biggest = sorted(result.items, key=lambda one: -one.metrics["n"])[:MAX_NAMED_ROWS]
-    shown = [one for one in result.items if one in biggest]
-    places = range(len(shown))
-    if any(isinstance(one.mean_actual, list) for one in shown):
-        measure = "Accuracy"
-        axes.plot(floats([one.metrics["accuracy"] for one in shown]), places, "o", color=BLUE)
-    else:
-        measure = "Mean"
-        actual = floats([one.mean_actual for one in shown])
-        margin = 2 * floats([one.std_error for one in shown])
-        axes.errorbar(actual, places, xerr=margin, fmt="o", color=BLUE, label="Actual, give or take chance")
-        axes.plot(
-            floats([one.mean_predicted for one in shown]), places, "s", color=ORANGE, mfc="none", label="Predicted"
-        )
+    metric, measure = ("zero_one", "Share wrong") if "zero_one" in result.items[0].metrics else ("mae", "Mean miss")
+    counts, errors = (floats([one.metrics[name] for one in result.items]) for name in ("n", metric))
+    # A group of a few rows may have a large error by chance.
+    excess = np.nan_to_num((errors - np.nanmedian(errors)) * np.sqrt(counts))
+    places = commonest_and_strongest(counts, excess, MAX_NAMED_ROWS)
+    shown = [result.items[place] for place in places]
     names = [f"{MISSING if one.segment is None else spell(one.segment)} ({one.metrics['n']:,})" for one in shown]
-    among = "" if len(shown) == len(result.items) else f"; the {len(shown)} largest of {len(result.items):,}"
+    height = named_rows(axes, names, 12 if is_narrow(axes) else 24) + 0.3
+    among = "" if len(shown) == len(result.items) else f"; the {len(shown)} largest and worst of {len(result.items):,}"
     subtitle = f"{rows_words(result.on).capitalize()}, with each group's number of rows{among}"
-    frame(axes, f"Segments by {result.by}", subtitle, measure, height=named_rows(axes, names) + 0.3)
+    frame(axes, f"Segments by {result.by}", subtitle, height=height)
+    # Beyond two classes there is no one mean.
+    has_means = not any(isinstance(one.mean_actual, list) for one in shown)
+    if has_means:
+        _segment_means(axes, shown, "Share positive" if metric == "zero_one" else "Mean")
+    panel = _panel_beside(axes) if has_means else axes
+    panel.barh(range(len(shown)), errors[places], height=0.6, color=FAINT)
+    panel.set_xlabel(measure)
+    if result.overall:
+        panel.axvline(floats([result.overall.metrics[metric]])[0], **guide("Error of all rows"))
+
+
+def _segment_means(axes: "Axes", shown: list[Segment], measure: str) -> None:
+    places = range(len(shown))
+    actual = floats([one.mean_actual for one in shown])
+    margin = 2 * floats([one.std_error for one in shown])
+    axes.errorbar(actual, places, xerr=margin, fmt="o", color=BLUE, label="Actual, give or take chance")
+    predicted = floats([one.mean_predicted for one in shown])
+    axes.plot(predicted, places, "s", color=ORANGE, mfc="none", label="Predicted")
+    # The line of a group of a few rows would squeeze all the others, so it may run off the picture.
+    means = np.concatenate([actual, predicted])
+    low, high = np.fmin.reduce(means), np.fmax.reduce(means)
+    if (room := 1.5 * np.median(margin) + 0.05 * (high - low)) > 0:
+        axes.set_xlim(low - room, high + room)
+    axes.set_xlabel(measure)
+
+
+def _panel_beside(axes: "Axes") -> "Axes":
+    """On the right, with the same rows."""
+    grid = axes.figure.add_gridspec(1, 2, width_ratios=(3, 2))
+    axes.set_subplotspec(grid[0])
+    panel = axes.figure.add_subplot(grid[1], sharey=axes)
+    panel.tick_params(axis="y", length=0, labelleft=False)
+    panel.grid(visible=False, axis="y")
+    panel.locator_params(axis="x", nbins=2 if is_narrow(axes) else 3)
+    return panel

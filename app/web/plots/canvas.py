@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from app.compute.arrays import Floats
+from app.compute.arrays import Floats, Ints
 from app.spec.base import Label
 from app.spec.plots import PlotSize
 from app.web.plots.labels import distinct, number, text
@@ -132,6 +132,23 @@ def frame(axes: "Axes", title: str, subtitle: str, x: str = "", y: str = "", hei
     axes.set(xlabel=textwrap.fill(text(x, 70), room), ylabel=textwrap.fill(text(y, 80), 40))
 
 
+def noted(axes: "Axes", draw: Drawing, note: str) -> None:
+    """Draws, and then adds the note under the titles."""
+    from matplotlib.transforms import ScaledTranslation
+
+    draw(axes)
+    figure = _figure(axes)
+    for line in textwrap.wrap(text(note, 180), _letters_across(axes)):
+        titles = _titles_height(figure) + _LINE_INCHES
+        corner = figure.transFigure + ScaledTranslation(0.1, 0.1 - titles, figure.dpi_scale_trans)
+        figure.text(0, 1, line, transform=corner, size=9, color=MUTED, style="italic")
+        _set_heights(figure, figure.get_figheight() + _LINE_INCHES, titles)
+
+
+def _titles_height(figure: Any) -> float:
+    return figure.get_figheight() * (1 - figure.get_layout_engine().get()["rect"][3])
+
+
 def _set_heights(figure: Any, whole: float, titles: float) -> None:
     figure.set_figheight(whole)
     figure.get_layout_engine().set(rect=(0, 0, 1, 1 - titles / whole))
@@ -149,6 +166,15 @@ def rows_words(on: str | None) -> str:
 
 def largest(shown: int, total: int) -> str:
     return "Largest first" if shown == total else f"The largest {shown} of {total:,}"
+
+
+def commonest_and_strongest(share: Floats, size: Floats, most: int) -> Ints:
+    """Of the levels that have rows, in their own order. Those with the largest `size` get half of the places."""
+    present = np.flatnonzero(share)
+    strongest = present[np.argsort(-size[present], kind="stable")[: most // 2]]
+    others = np.setdiff1d(present, strongest)
+    commonest = others[np.argsort(-share[others], kind="stable")[: most - len(strongest)]]
+    return np.union1d(strongest, commonest)
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -174,7 +200,8 @@ def is_named(artist: Any) -> bool:
 def legend(axes: "Axes") -> None:
     """Below the plot, so that it never hides data. The picture grows to hold it."""
     # Handed over explicitly, since Matplotlib would skip a user's label that starts with an underscore.
-    artists: list[Any] = [*axes.get_lines(), *axes.collections, *axes.containers]
+    figure = _figure(axes)
+    artists = [one for panel in figure.axes for one in (*panel.get_lines(), *panel.collections, *panel.containers)]
     named = list(filter(is_named, artists))
     if not named:
         return
@@ -183,11 +210,8 @@ def legend(axes: "Axes") -> None:
     columns = max(min(across // (max(map(len, labels)) + 7), len(named)), 1)
     if sum(len(label) + 7 for label in labels) <= across:
         columns = len(named)
-    figure = _figure(axes)
     figure.legend(named, labels, loc="outside lower center", ncols=columns, columnspacing=1.2, handlelength=1.6)
-    height = figure.get_figheight()
-    titles = height * (1 - figure.get_layout_engine().get()["rect"][3])
-    _set_heights(figure, height + 0.2 * (math.ceil(len(named) / columns) - 1), titles)
+    _set_heights(figure, figure.get_figheight() + 0.2 * (math.ceil(len(named) / columns) - 1), _titles_height(figure))
 
 
 def log_scale(axes: "Axes", which: Literal["x", "y"]) -> None:
@@ -255,6 +279,14 @@ def intervals(axes: "Axes", values: Floats, low: Floats, high: Floats) -> None:
     axes.plot(values[~lacking], rows[~lacking], "o", color=BLUE, markersize=5)
     if lacking.any():
         axes.plot(values[lacking], rows[lacking], "o", color=ORANGE, mfc="white", label="No interval can be estimated")
+
+
+def mark_inflated(axes: "Axes", values: Floats, importances: Floats) -> None:
+    """Crosses the dots of `intervals` that look the largest, only because their reference level is unusual."""
+    inflated = (np.abs(values) > 2 * importances) & (np.abs(values) > importances.max(initial=0))
+    if inflated.any():
+        label = "Large mainly because the reference is unusual"
+        axes.plot(values[inflated], np.flatnonzero(inflated), "x", color=ORANGE, markersize=8, label=label)
 
 
 def band(axes: "Axes", x: Floats, mean: Floats, error: Floats, colour: str, label: str | None = None) -> None:

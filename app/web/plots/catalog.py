@@ -19,13 +19,14 @@ from app.services.evaluation.scored_model import ScoredModel
 from app.services.models import documents
 from app.spec.analysis_results import DrawableResult
 from app.spec.base import Label
-from app.spec.columns import find_column
+from app.spec.columns import find_column, match_column
 from app.spec.effects import EffectItem, EffectsQuery
 from app.spec.metrics import Residuals
 from app.spec.plots import PlotQuery
 from app.spec.results import CvReport, History, PathReport
-from app.web.plots import analyses, classification, effects, fits, regression
-from app.web.plots.canvas import Drawing, drawing
+from app.web.conditions import fitted_whole, in_brief, scored_whole
+from app.web.plots import analyses, captions, classification, effects, fits, regression
+from app.web.plots.canvas import Drawing, drawing, noted
 
 Drawn = TypeVar("Drawn")
 
@@ -99,15 +100,23 @@ class Requirement:
 @dataclass(frozen=True)
 class Plot:
     title: str
-    caption: str
+    caption: str | Callable[[PlottedModel], str]
     """How to read it, for someone who is not a statistician."""
     requires: Requirement
     prepare: Callable[[PlottedModel], Drawing]
     """Does the reading and the arithmetic, so that the drawing needs no database."""
     worth_listing: Callable[[PlottedModel], Any] = lambda _: True
 
+    def caption_for(self, subject: PlottedModel) -> str:
+        return self.caption if isinstance(self.caption, str) else self.caption(subject)
 
-def _analysis(kind: str, title: str, caption: str) -> Plot:
+    def drawing_of(self, subject: PlottedModel) -> Drawing:
+        # Drift counts the rows of another dataset, each once.
+        note = "" if self is PLOTS["drift"] else in_brief(subject.report.spec)
+        return drawing(noted, self.prepare(subject), note)
+
+
+def _analysis(kind: str, title: str, caption: str | Callable[[PlottedModel], str]) -> Plot:
     finished = Requirement(lambda s: kind in s.analyses, f"a finished analysis of the type {kind!r}")
     return Plot(title, caption, finished, lambda s: drawing(analyses.analysis, s.analyses[kind]))
 
@@ -126,9 +135,11 @@ def _calibration(subject: PlottedModel) -> Drawing:
 
 
 def _lift(subject: PlottedModel) -> Drawing:
+    whole = scored_whole(subject.report.spec)
     if subject.report.classes:
-        return drawing(classification.lift, subject.per_class(subject.lift))
-    return drawing(regression.lift, subject.lift(None, _BINS), _quantity(subject))
+        return drawing(classification.lift, subject.per_class(subject.lift), whole)
+    binned = whole if subject.stored.scores.exposure is None else "exposure"
+    return drawing(regression.lift, subject.lift(None, _BINS), _quantity(subject), binned)
 
 
 def _quantity(subject: PlottedModel) -> str:
@@ -145,10 +156,29 @@ def _scale(subject: PlottedModel, class_: Label | None = None) -> str:
     report = subject.report
     target = report.spec.target
     if report.classes is None:
-        return {"log": f"the log of {target}", "logit": f"the log-odds of {target}"}.get(report.fit.link or "", target)
+        rate = f"{target} per {report.spec.exposure}" if report.spec.exposure else target
+        return {"log": f"the log of {rate}", "logit": f"the log-odds of {target}"}.get(report.fit.link or "", target)
     if subject.options.multiclass:
         return "a class's score" if class_ is None else f"the score of {spell(class_)}"
     return f"the {'log-odds' if report.loss == 'logistic' else 'score'} of {target} = {spell(report.classes[1])}"
+
+
+def _coefficients(subject: PlottedModel) -> Drawing:
+    report = subject.report
+    scale = _scale(subject)
+    if report.reference_class is not None:
+        scale += f", against {spell(report.reference_class)}"
+    return drawing(
+        fits.coefficients, report.coefficients, report.reference_levels, scale, report.spec.inference.confidence
+    )
+
+
+def _with_every_level(item: EffectItem, subject: PlottedModel) -> EffectItem:
+    """A listed item has one page of a term of many levels, which may lack those that matter."""
+    if item.n_values is None or item.types != ["categorical"]:
+        return item
+    term = next(term for term in subject.scoring.predictor.compact_terms if term.name == item.term)
+    return next(one for one in term.effect_items(subject.report.classes, slice(None)) if one.class_ == item.class_)
 
 
 def _effect_drawing(item: EffectItem, subject: PlottedModel) -> Drawing:
@@ -156,27 +186,26 @@ def _effect_drawing(item: EffectItem, subject: PlottedModel) -> Drawing:
     # The labels of a number or a date are its steps, which have an order too.
     ordered = any(column.spelling.order or column.type in ("numeric", "datetime") for column in inputs)
     confidence = subject.report.spec.inference.confidence
-    return drawing(partial(effects.effect, ordered=ordered), item, _scale(subject, item.class_), confidence)
+    words = _scale(subject, item.class_), fitted_whole(subject.report)
+    return drawing(partial(effects.effect, ordered=ordered), _with_every_level(item, subject), *words, confidence)
 
 
-def _named_effect(subject: PlottedModel) -> Drawing:
+def _named_effect(subject: PlottedModel) -> EffectItem:
     terms = [item.term for item in subject.effect_items]
     term = terms[0] if subject.query.feature is None else find_column(subject.query.feature, terms, "feature")
-    return _effect_drawing(subject.effect_items[terms.index(term)], subject)
+    return subject.effect_items[terms.index(term)]
 
 
 def _ranked_effects(subject: PlottedModel) -> dict[str, Plot]:
     """`effect-1` is the strongest."""
-    captions = {1: _EFFECT_CAPTION, 2: "Red adds to the two inputs' own effects, and blue takes away."}
     return {
         f"effect-{rank}": Plot(
-            effects.title_of(item), captions[len(item.axes)], _HAS_EFFECTS, partial(_effect_drawing, item)
+            effects.title_of(item), captions.effect(item), _HAS_EFFECTS, partial(_effect_drawing, item)
         )
         for rank, item in enumerate(subject.effect_items, 1)
     }
 
 
-_EFFECT_CAPTION = "Above zero it raises the prediction, and below it lowers it. This shows association, not cause."
 _ADDITIVE = Requirement(lambda s: s.report.kind == "additive", "an additive model")
 _HAS_EFFECTS = Requirement(lambda s: s.report.effects, "an additive model, or a term such as words()")
 _SCORED = Requirement(lambda s: s.model.scored or s.on, "stored scores")
@@ -192,7 +221,16 @@ PLOTS = {
         _ADDITIVE,
         lambda s: drawing(effects.importances, s.report.effects, _scale(s)),
     ),
-    "effect": Plot("One effect", _EFFECT_CAPTION, _HAS_EFFECTS, _named_effect, worth_listing=lambda s: s.query.feature),
+    "effect": Plot(
+        "One effect",
+        lambda s: captions.effect(_named_effect(s)),
+        _HAS_EFFECTS,
+        lambda s: _effect_drawing(_named_effect(s), s),
+        # `feature` may name an input for the fitted curve, which has no effect of its own.
+        worth_listing=lambda s: (
+            s.query.feature and match_column(s.query.feature, [one.term for one in s.report.effects])
+        ),
+    ),
     "roc": Plot(
         "ROC curve",
         "The nearer the top left corner, the better the model ranks rows.",
@@ -213,25 +251,25 @@ PLOTS = {
     ),
     "predicted-vs-actual": Plot(
         "Predicted against actual",
-        "The closer the points lie to the diagonal, the better the predictions.",
+        lambda s: captions.predicted_against_actual(s.report),
         _REGRESSOR,
         lambda s: drawing(regression.predicted_against_actual, s.drawn_residuals, s.report.spec.target),
     ),
     "residuals": Plot(
         "Residuals",
-        "An even band around zero is good. A bend or a funnel is a pattern that the model has missed.",
+        lambda s: captions.residuals(s.report),
         _REGRESSOR,
         lambda s: drawing(regression.residuals, s.drawn_residuals),
     ),
     "qq": Plot(
         "Residuals against a normal distribution",
-        "Points that leave the line at its ends mean that large errors are not as a bell curve would have them.",
+        lambda s: captions.normal_quantiles(s.report),
         _REGRESSOR,
         lambda s: drawing(regression.normal_quantiles, s.drawn_residuals),
     ),
     "calibration": Plot(
         "Calibration",
-        "Points on the diagonal mean that the predictions can be taken at face value.",
+        lambda s: captions.calibration(s.report),
         _SCORED,
         _calibration,
     ),
@@ -260,7 +298,7 @@ PLOTS = {
         "Coefficients",
         "The further from zero, the more a term moves the prediction. This shows association, not cause.",
         Requirement(lambda s: fits.by_size(s.report.coefficients), "a linear model with a term besides the intercept"),
-        lambda s: drawing(fits.coefficients, s.report.coefficients, s.report.spec.inference.confidence),
+        _coefficients,
     ),
     "path": Plot(
         "Lambda path",
@@ -294,11 +332,11 @@ PLOTS = {
         "permutation_importance", "Permutation importance", "The model leans most on the inputs at the top."
     ),
     "marginal-effects": _analysis(
-        "marginal_effects", "Marginal effects", "How far the prediction moves, on average, for one unit of each input."
+        "marginal_effects",
+        "Marginal effects",
+        "How far each input moves the prediction, on average. An effect that rises and falls can average to nothing.",
     ),
-    "segments": _analysis(
-        "segments", "Segments", "Where the square lies off the bar, the model is too high or too low for that group."
-    ),
+    "segments": _analysis("segments", "Segments", lambda s: captions.segments(s.report)),
     "drift": _analysis("drift", "Drift", "The longer the bar, the more an input has shifted since training."),
 }
 
@@ -320,4 +358,4 @@ def prepare(subject: PlottedModel, name: str) -> Drawing:
     if not plot.requires.met(subject):
         others = ", ".join(available(subject)) or "none"
         raise Invalid("plot_unavailable", f"The plot {name!r} needs {plot.requires.words}. This model has: {others}.")
-    return plot.prepare(subject)
+    return plot.drawing_of(subject)

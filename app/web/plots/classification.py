@@ -73,7 +73,7 @@ def calibration(axes: "Axes", curves: Sequence[Calibration]) -> None:
     legend(axes)
 
 
-def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
+def lift(axes: "Axes", curves: Sequence[Lift], whole: str) -> None:
     for index, curve in enumerate(curves):
         label = "Model" if len(curves) == 1 else spell(curve.positive_class)
         fraction = floats([0, *curve.fraction])
@@ -82,7 +82,7 @@ def lift(axes: "Axes", curves: Sequence[Lift]) -> None:
     axes.axhline(1, **guide("Chance"))
     axes.set(xlim=_UNIT, ylim=(0, axes.get_ylim()[1] * 1.04))
     axes.xaxis.set_major_formatter("{x:.0%}")
-    frame(axes, "Lift", _subject(curves), "Share of rows taken, highest scores first", "Times the overall rate")
+    frame(axes, "Lift", _subject(curves), f"Share of {whole} taken, highest scores first", "Times the overall rate")
     legend(axes)
 
 

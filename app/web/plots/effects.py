@@ -17,6 +17,7 @@ from app.web.plots.canvas import (
     MAX_NAMED_ROWS,
     MUTED,
     ORANGE,
+    commonest_and_strongest,
     floats,
     frame,
     guide,
@@ -60,23 +61,26 @@ def title_of(item: EffectItem) -> str:
     return item.term if item.class_ is None else f"{item.term} → {spell(item.class_)}"
 
 
-def effect(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, ordered: bool) -> None:
-    """`scale` says what z is, such as "the log-odds of yes". Labels that are not `ordered` are ranked by effect."""
+def effect(axes: "Axes", item: EffectItem, scale: str, whole: str, confidence: float, *, ordered: bool) -> None:
+    """`scale` says what z is, such as "the log-odds of yes", and `whole` what the shares are of.
+
+    Labels that are not `ordered` are ranked by effect.
+    """
     if len(item.types) == 2:
         _pair(axes, item, scale)
     elif item.types == ["text"]:
-        _words(axes, item, scale)
+        _words(axes, item, scale, whole)
     elif item.types == ["categorical"] or _is_a_switch(item.axis_values()[0]):
-        _bars(axes, item, scale, confidence, ordered=ordered)
+        _bars(axes, item, scale, whole, confidence, ordered=ordered)
     else:
-        _curve(axes, item, scale, confidence)
+        _curve(axes, item, scale, whole, confidence)
 
 
 def _is_a_switch(values: AxisValues) -> bool:
     return sum(value is not None for value in values) <= 2
 
 
-def _curve(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> None:
+def _curve(axes: "Axes", item: EffectItem, scale: str, whole: str, confidence: float) -> None:
     [values] = item.axis_values()
     x = _numbers(item.types[0], [value for value in values if value is not None])
     middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
@@ -100,7 +104,7 @@ def _curve(axes: "Axes", item: EffectItem, scale: str, confidence: float) -> Non
     _density(axes, x, share[known], ends)
     if item.types == ["datetime"]:
         _date_ticks(axes)
-    subtitle = f"With its {confidence * 100:g}% band; grey bars show where the rows are{left_out}"
+    subtitle = f"With its {confidence * 100:g}% band; grey bars show the spread of the {whole}{left_out}"
     frame(axes, title_of(item), subtitle, item.term, f"Effect on {scale}")
     legend(axes)
 
@@ -138,25 +142,25 @@ def _date_ticks(axes: "Axes") -> None:
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
-def _bars(axes: "Axes", item: EffectItem, scale: str, confidence: float, *, ordered: bool) -> None:
+def _bars(axes: "Axes", item: EffectItem, scale: str, whole: str, confidence: float, *, ordered: bool) -> None:
     [values] = item.axis_values()
     middle, low, high, share = (floats(each or []) for each in (item.effect, item.low, item.high, item.share))
-    commonest = np.argsort(-share, kind="stable")[: min(MAX_NAMED_ROWS, np.count_nonzero(share))]
+    chosen = commonest_and_strongest(share, np.abs(middle), MAX_NAMED_ROWS)
     in_own_order = ordered or not any(isinstance(value, str) for value in values)
-    shown = np.sort(commonest) if in_own_order else commonest[np.argsort(-middle[commonest], kind="stable")]
+    shown = chosen if in_own_order else chosen[np.argsort(-middle[chosen], kind="stable")]
     axes.barh(range(len(shown)), middle[shown], color=BLUE, alpha=0.55, height=0.65)
     if item.low:
         axes.hlines(range(len(shown)), low[shown], high[shown], color=MUTED, linewidth=1.2)
     axes.axvline(0, **guide())
     names = [f"{_name(values[index])} ({_percent(share[index])})" for index in shown]
     count = item.n_values or len(values)
-    which = f"; the commonest {len(shown)} of {count:,}" if count > MAX_NAMED_ROWS else ""
+    which = f"; the {len(shown)} commonest and strongest of {count:,}" if count > MAX_NAMED_ROWS else ""
     intervals = f"{confidence * 100:g}% intervals, and " if item.low else ""
-    subtitle = f"With {intervals}each one's share of the rows{which}"
+    subtitle = f"With {intervals}each one's share of the {whole}{which}"
     frame(axes, title_of(item), subtitle, f"Effect on {scale}", height=named_rows(axes, names))
 
 
-def _words(axes: "Axes", item: EffectItem, scale: str) -> None:
+def _words(axes: "Axes", item: EffectItem, scale: str, whole: str) -> None:
     [values] = item.axis_values()
     middle, share = floats(item.effect or []), floats(item.share or [])
     shown = np.argsort(-middle[:MAX_NAMED_ROWS], kind="stable")
@@ -164,7 +168,7 @@ def _words(axes: "Axes", item: EffectItem, scale: str) -> None:
     axes.barh(range(len(shown)), middle[shown], color=colours, alpha=0.75, height=0.65)
     axes.axvline(0, **guide())
     names = [f"{values[index]} ({_percent(share[index])})" for index in shown]
-    subtitle = f"The strongest each way of {item.n_values:,}, and each one's share of the rows"
+    subtitle = f"The strongest each way of {item.n_values:,}, and each one's share of the {whole}"
     frame(
         axes,
         title_of(item),
@@ -177,7 +181,11 @@ def _words(axes: "Axes", item: EffectItem, scale: str) -> None:
 def _pair(axes: "Axes", item: EffectItem, scale: str) -> None:
     """Cells are evenly spaced, so that each stripe holds about as many rows."""
     middle, share = floats(item.effect or []), floats(item.share or [])
-    sides = [_shown_nodes(kind, share.sum(axis=1 - side)) for side, kind in enumerate(item.types)]
+    sizes = np.where(share > 0, np.abs(middle), 0)
+    sides = [
+        _shown_nodes(kind, share.sum(axis=1 - side), sizes.max(axis=1 - side)) for side, kind in enumerate(item.types)
+    ]
+    some = "; the commonest and strongest levels" if share[np.ix_(*sides)].sum() < share.sum() - 1e-9 else ""
     middle, share = middle[np.ix_(*sides)], share[np.ix_(*sides)]
     order = np.argsort(np.abs(middle), axis=None)
     # The colours span nearly all the rows, so that one odd cell does not wash out the rest.
@@ -206,12 +214,13 @@ def _pair(axes: "Axes", item: EffectItem, scale: str) -> None:
         else:
             axis.set_ticks(places, names)
     first, second = item.axes
-    frame(axes, title_of(item), "What the two add together, beyond their own effects; grey has no rows", first, second)
+    subtitle = f"What the two add together, beyond their own effects; grey has no rows{some}"
+    frame(axes, title_of(item), subtitle, first, second)
 
 
-def _shown_nodes(kind: AxisType, share: Floats) -> Ints:
+def _shown_nodes(kind: AxisType, share: Floats, size: Floats) -> Ints:
     most = _MOST_LEVELS if kind == "categorical" else len(share)
-    return np.sort(np.argsort(-share, kind="stable")[: min(most, max(np.count_nonzero(share), 1))])
+    return commonest_and_strongest(share, size, most) if share.any() else np.zeros(1, np.intp)
 
 
 def _numbers(kind: AxisType, values: AxisValues) -> Floats:

@@ -1,6 +1,6 @@
 """What was fitted, and how the fit and its tuning went."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +8,7 @@ import orjson
 
 from app.compute.arrays import Floats
 from app.features.encoding import spell
+from app.spec.base import Label
 from app.spec.plots import FittedCurve
 from app.spec.results import INTERCEPT, Coefficient, CvReport, History, Params, PathReport
 from app.web.names import name_of
@@ -27,6 +28,7 @@ from app.web.plots.canvas import (
     largest,
     legend,
     log_scale,
+    mark_inflated,
     named_rows,
     series_style,
     whole_ticks,
@@ -40,29 +42,44 @@ _MAX_PATH_LINES = 300
 
 
 def by_size(all_coefficients: Sequence[Coefficient]) -> list[Coefficient]:
-    """Without the intercepts, from the largest effect of one standard deviation down."""
+    """Without the intercepts, the most important first. A stored model may have no importances."""
     slopes = [one for one in all_coefficients if one.term != INTERCEPT]
-    return sorted(slopes, key=lambda one: -abs(_standardized(one)))
+    return sorted(slopes, key=lambda one: -abs(_standardized(one) if one.importance is None else one.importance))
 
 
-def coefficients(axes: "Axes", all_coefficients: Sequence[Coefficient], confidence: float) -> None:
+def coefficients(
+    axes: "Axes",
+    all_coefficients: Sequence[Coefficient],
+    references: Mapping[str, Label],
+    scale: str,
+    confidence: float,
+) -> None:
+    """`scale` says what z is, such as "the log-odds of yes against no"."""
     ranked = by_size(all_coefficients)
     shown = ranked[:MAX_NAMED_ROWS]
     # Raw coefficients are in their columns' own units, and cannot share an axis.
-    scale = floats([_standardized(one) / one.estimate if one.estimate else None for one in shown])
-    low, high = floats([one.ci or (None, None) for one in shown]).T * scale
+    spread = floats([_standardized(one) / one.estimate if one.estimate else None for one in shown])
+    low, high = floats([one.ci or (None, None) for one in shown]).T * spread
     effects = floats([_standardized(one) for one in shown])
     if np.isnan(low).all():
         # Without bars, stems lead the eye from each name to its dot.
         axes.hlines(range(len(shown)), 0, effects, color=FAINT, linewidth=1.4)
     intervals(axes, effects, low, high)
+    mark_inflated(axes, effects, floats([one.importance for one in shown]))
     axes.axvline(0, **guide())
-    names = [one.term if one.class_ is None else f"{one.term} → {spell(one.class_)}" for one in shown]
+    names = [_coefficient_name(one, references) for one in shown]
     which = largest(len(shown), len(ranked))
     bars = f"with {confidence * 100:g}% intervals" if np.isfinite(low).any() else "this fit has no valid intervals"
     x = "Effect of one standard deviation"
-    frame(axes, "Coefficients", f"{which}; {bars}", x, height=named_rows(axes, names))
+    frame(axes, "Coefficients", f"On {scale}. {which}; {bars}", x, height=named_rows(axes, names))
     legend(axes)
+
+
+def _coefficient_name(coefficient: Coefficient, references: Mapping[str, Label]) -> str:
+    name = coefficient.term
+    if against := [spell(level) for label, level in references.items() if f":{label}=" in f":{name}"]:
+        name += f" (against {', '.join(against)})"
+    return name if coefficient.class_ is None else f"{name} → {spell(coefficient.class_)}"
 
 
 def path(axes: "Axes", report: PathReport, chosen: float | None) -> None:

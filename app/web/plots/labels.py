@@ -1,5 +1,6 @@
 """Users' names and numbers, made to fit a picture."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -42,6 +43,12 @@ def _told_apart(names: list[str], limit: int) -> dict[str, str]:
     if len(set(parts)) < len(parts):
         parts = [f"{text(part, limit - 3)} #{place}" for place, part in enumerate(parts, 1)]
     return dict(zip(names, parts, strict=True))
+
+
+def ratio(value: float | None) -> str:
+    """Near 1, with the digits that show how far from it it is."""
+    distance = 0 if value is None else round(abs(value - 1), 12)
+    return f"{value:.{1 - math.floor(math.log10(distance))}f}" if 0 < distance < 0.01 else number(value, 4)
 
 
 def number(value: float | None, digits: int = 3) -> str:

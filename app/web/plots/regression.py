@@ -59,7 +59,7 @@ def calibration(axes: "Axes", result: RegressionCalibration, quantity: str) -> N
     legend(axes)
 
 
-def lift(axes: "Axes", result: RegressionLift, quantity: str) -> None:
+def lift(axes: "Axes", result: RegressionLift, quantity: str, whole: str) -> None:
     bins = 1 + np.arange(len(result.counts))
     axes.plot(bins, floats(result.observed), marker="o", color=BLUE, label="Actual")
     axes.plot(bins, floats(result.predicted), marker="s", color=ORANGE, label="Predicted")
@@ -67,7 +67,7 @@ def lift(axes: "Axes", result: RegressionLift, quantity: str) -> None:
     axes.set_xticks(bins)
     gini = "" if result.gini is None else f"; Gini {number(result.gini)}"
     subtitle = f"{rows_words(result.on).capitalize()}{gini}"
-    frame(axes, "Lift", subtitle, "Bins of equal size, highest predictions first", quantity)
+    frame(axes, "Lift", subtitle, f"Equal shares of the {whole}, highest predictions first", quantity)
     legend(axes)
 
 

@@ -20,12 +20,13 @@ from app.services.models.registry import ReadyModel, challenge_of
 from app.spec.effects import EffectItem
 from app.spec.plots import PlotSize
 from app.spec.results import INTERCEPT, Coefficient, ModelReport
+from app.web.conditions import conditions
 from app.web.names import ROW_SETS, name_of
 from app.web.plots import catalog
 from app.web.plots.canvas import Drawing, render
 from app.web.plots.effects import title_of
 from app.web.plots.fits import by_size
-from app.web.plots.labels import number
+from app.web.plots.labels import number, ratio
 from app.web.report import summary
 from app.web.report.cards import card_section
 from app.web.templates import template
@@ -69,7 +70,10 @@ class _Figure:
 
 def prepare(subject: catalog.PlottedModel) -> Callable[[], str]:
     """Does the reading. What it returns draws the plots and writes the page, as a task."""
-    plots = [_Figure(plot.title, plot.caption, plot.prepare(subject)) for plot in catalog.available(subject).values()]
+    plots = [
+        _Figure(plot.title, plot.caption_for(subject), plot.drawing_of(subject))
+        for plot in catalog.available(subject).values()
+    ]
     file = datasets.name_of(subject.context, subject.model.dataset)
     verdict = summary.how_well(subject.report, subject.scoring)
     if met := challenge_of(subject.context, subject.model.id):
@@ -103,6 +107,7 @@ def _page(
         model=model,
         report=report,
         fitted=summary.what_was_fitted(report),
+        conditions=conditions(report),
         verdict=verdict,
         metrics=_metrics(report),
         per_class=_per_class(report),
@@ -195,6 +200,7 @@ def _coefficients(report: ModelReport) -> Table:
 
     def row(one: Coefficient) -> list[str]:
         cells = {name: _cell(getattr(one, name)) for name in columns}
+        cells |= {name: ratio(getattr(one, name)) for name in ("odds_ratio", "ratio") if getattr(one, name) is not None}
         if one.p_value is not None and one.p_value < 1e-4:
             cells["p_value"] = "< 0.0001"
         return [one.term, *([] if one.class_ is None else [spell(one.class_)]), *cells.values()]

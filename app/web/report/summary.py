@@ -24,15 +24,6 @@ def judged_on(report: ModelReport) -> tuple[ScoredRows, Metrics]:
 
 
 def what_was_fitted(report: ModelReport) -> str:
-    held = [
-        f"never {'lower' if direction == 'increasing' else 'higher'} for a higher “{name}”"
-        for name, direction in report.spec.monotone.items()
-    ]
-    constraints = f" Other things equal, its prediction is {', and '.join(held)}." if held else ""
-    return _kind_and_terms(report) + constraints
-
-
-def _kind_and_terms(report: ModelReport) -> str:
     spec = report.spec
     model = winning_spec(report).model.model_copy(update={"loss": report.loss})
     kind = KINDS[model.type].description(model)
@@ -66,6 +57,8 @@ def how_well(report: ModelReport, model: Model) -> str:
         "cv": f"On {rows} rows, each predicted by a fit that had not seen it (cross-validation)",
         "train": "No rows were held out, so these figures flatter it. On its own training rows",
     }[on]
+    if report.spec.weight:
+        opening += f", weighted by “{report.spec.weight}”"
     results = partial(_regression, model) if report.classes is None else _classification
     words = f"{opening}, " + " ".join(results(report, metrics, report.metrics.baseline))
     if report.fit.refitted:
@@ -110,7 +103,8 @@ def _regression(model: Model, report: ModelReport, metrics: Metrics, baseline: M
 
 
 def _classification(report: ModelReport, metrics: Metrics, baseline: Metrics) -> Iterator[str]:
-    yield f"it gets {percent(metrics['accuracy'])} right."
+    of_weight = " of the weight" if report.spec.weight else ""
+    yield f"it gets {percent(metrics['accuracy'])}{of_weight} right."
     yield f"A guess that ignores the inputs gets {percent(baseline['accuracy'])} right."
     classes = report.classes or []
     if len(classes) == 2 and metrics["recall"] is not None:
@@ -121,7 +115,8 @@ def _classification(report: ModelReport, metrics: Metrics, baseline: Metrics) ->
         else:
             found = percent(metrics["recall"])
             right = percent(metrics["precision"])
-            yield f"{at} it finds {found} of the {positive} rows, and {right} of those it picks are right."
+            by_weight = ", by weight" if report.spec.weight else ""
+            yield f"{at} it finds {found} of the {positive} rows, and {right} of those it picks are right{by_weight}."
     if metrics["auc"] is not None:
         yield f"Its AUC is {metrics['auc']:.3f}, where 0.5 is chance and 1 is a perfect ranking."
 

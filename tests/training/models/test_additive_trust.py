@@ -5,7 +5,7 @@ import pytest
 
 from app.errors import Invalid
 from app.training.models.additive import sizes
-from app.web.report.summary import what_was_fitted
+from app.web.conditions import conditions
 from tests.simulated import take
 from tests.stored_table import stored
 from tests.training.models.test_additive import ADDITIVE, items_of, pairs_of, predict, uniform, with_model
@@ -169,7 +169,7 @@ def test_an_ordered_label_can_be_monotone(tmp_path):
     assert (item.values[:5], pairs_of(trained)) == (grades, ["x0:grade"])
     # The two that are out of order meet in the middle, and a missing grade is free.
     np.testing.assert_allclose(np.subtract(item.effect, item.effect[0]), [0, 1.5, 1.5, 3, 4, -5], atol=0.1)
-    assert "never lower for a higher “grade”" in what_was_fitted(trained.report)
+    assert "never lower for a higher “grade”" in conditions(trained.report)[-1]
 
 
 @pytest.mark.parametrize(("direction", "warned"), [("increasing", False), ("decreasing", True)])

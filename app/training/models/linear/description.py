@@ -14,6 +14,7 @@ from app.compute.metrics.summary import plain
 from app.compute.problem import Problem
 from app.compute.solution import Path
 from app.features.encoding import Encoding
+from app.scoring.effects.importance import coefficient_sizes
 from app.scoring.predictors.linear import IntervalBasis, Linear
 from app.spec.base import Label
 from app.spec.results import INTERCEPT, Coefficient, Fit, History
@@ -134,7 +135,8 @@ def describe_linear(
         advice = "Raise `solver.max_iterations`, or set `solver` to 'auto' for the exact answer"
     history = {name: plain([getattr(step, name) for step in path.history]) for name in History.model_fields}
     classes = fitter.observed.classes
-    coefficients = _coefficients(problem, estimates, inference, terms, classes, against_first=against_first)
+    sizes = coefficient_sizes(encoding, estimates)
+    coefficients = _coefficients(problem, estimates, sizes, inference, terms, classes, against_first=against_first)
     return Description(
         predictor,
         fit,
@@ -164,6 +166,7 @@ def _reference_levels(encoding: Encoding) -> dict[str, Label]:
 def _coefficients(
     problem: Problem,
     estimates: Floats,
+    sizes: Floats,
     inference: Inference | None,
     terms: list[str],
     classes: list[Label] | None,
@@ -174,7 +177,7 @@ def _coefficients(
     outputs, width = estimates.shape
     standardized = estimates * scaling.std[:width]
     standardized[:, 0] = estimates @ scaling.mean[:width]
-    columns = {"standardized": standardized}
+    columns = {"standardized": standardized, "importance": sizes * scaling.std[:width]}
     if problem.loss.odds_ratios and (against_first or problem.loss.link != "softmax"):
         columns["odds_ratio"] = np.exp(estimates)
     if problem.loss.link == "log":

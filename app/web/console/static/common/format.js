@@ -18,6 +18,13 @@ export function number(value, digits = 3) {
   return shown.replaceAll("-", "−");
 }
 
+/** Near 1, with the digits that show how far from it it is. */
+export function ratio(value) {
+  if (Array.isArray(value)) return value.map(ratio).join(" to ");
+  const distance = Number(Math.abs(value - 1).toFixed(12));
+  return distance > 0 && distance < 0.1 ? value.toFixed(1 - Math.floor(Math.log10(distance))) : number(value);
+}
+
 /** Never rounds to all or nothing what is neither. */
 export function percent(share) {
   if (share == null) return "–";

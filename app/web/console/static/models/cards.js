@@ -2,15 +2,18 @@
 
 import { Problem, call, get } from "../common/api.js";
 import { element, fill, linkButton } from "../common/dom.js";
-import { fileStem, number, percent } from "../common/format.js";
+import { fileStem, number, percent, ratio } from "../common/format.js";
 import { save } from "../common/plots.js";
 import { table } from "../common/table.js";
 
-const LEVELS = [
-  { title: "Input", cell: (one) => one.input },
-  { title: "Level", cell: (one) => String(one.level) },
-  { title: "Share", numeric: true, cell: (one) => percent(one.share) },
-];
+function levelColumns({ spec }) {
+  const whole = spec.exposure ? "exposure" : spec.weight ? "weight" : "rows";
+  return [
+    { title: "Input", cell: (one) => one.input },
+    { title: "Level", cell: (one) => String(one.level) },
+    { title: `Share of ${whole}`, numeric: true, cell: (one) => percent(one.share) },
+  ];
+}
 
 /** Null for a model that can have neither. Only the service can tell whether a log link has a rating table. */
 export async function cardOf(model) {
@@ -36,7 +39,7 @@ async function scorecardOf(model) {
     `A row starts at ${number(base)} points, and adds those of its level of each input. ` +
     `Rounding moved no training row’s probability by more than ${number(rounding.max, 2)}.`;
   const columns = [
-    ...LEVELS,
+    ...levelColumns(model),
     { title: "Positive", numeric: true, cell: (one) => percent(one.rate) },
     { title: "Points", numeric: true, cell: (one) => number(one.points) },
   ];
@@ -46,10 +49,10 @@ async function scorecardOf(model) {
 async function ratingTableOf(model) {
   const { base, items } = await get(`models/${model.id}/rating-table`);
   const remark = `The base, ${number(base, 4)}, times a row’s relativities is its prediction for one unit of exposure.`;
-  const columns = [...LEVELS, { title: "Relativity", numeric: true, cell: (one) => number(one.relativity) }];
+  const columns = [...levelColumns(model), { title: "Relativity", numeric: true, cell: (one) => ratio(one.relativity) }];
   if (items.some((one) => one.low != null)) {
     const title = `${+(model.spec.inference.confidence * 100).toFixed(4)}% interval`;
-    columns.push({ title, numeric: true, cell: (one) => (one.low === one.high ? "–" : number([one.low, one.high])) });
+    columns.push({ title, numeric: true, cell: (one) => (one.low === one.high ? "–" : ratio([one.low, one.high])) });
   }
   return [caption(remark, model, "rating-table"), table("Rating table", columns, items, { shown: 40 })];
 }

@@ -2,7 +2,7 @@
 
 import { get } from "../common/api.js";
 import { badge, element, fill, note, paragraph } from "../common/dom.js";
-import { ROW_SETS, metricName, number, percent } from "../common/format.js";
+import { ROW_SETS, metricName, number, percent, ratio } from "../common/format.js";
 import { warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
@@ -78,8 +78,8 @@ function segmentsTable({ by, on, items, overall }, model) {
   const rates = [
     figure("Called positive", (one) => one.positive_rate, percent),
     interval("positive_rate_ci", percent),
-    figure("Ratio to the highest", (one) => one.positive_ratio),
-    interval("positive_ratio_ci", number),
+    figure("Ratio to the highest", (one) => one.positive_ratio, ratio),
+    interval("positive_ratio_ci", ratio),
   ];
   const metrics = Object.entries({ n: number, ...HEADLINES[model.task] });
   const columns = [

@@ -13,9 +13,10 @@ export function headlineFigures(model) {
   const rows = judgedOn(model);
   const { [rows]: metrics, baseline } = model.metrics;
   const scale = model.task === "regression" && model.spec.target.startsWith("log(") ? ", log scale" : "";
+  const weighted = model.spec.weight ? ", weighted" : "";
   return [
     Object.entries(HEADLINES[model.task]).map(([name, format]) =>
-      figure(metricName(name) + scale, format(metrics[name]), `Baseline ${format(baseline[name])}`),
+      figure(metricName(name) + scale + weighted, format(metrics[name]), `Baseline ${format(baseline[name])}`),
     ),
     figure("Rows scored", number(metrics.n), rows === "train" ? "None held out" : ROW_SETS[rows]),
   ];

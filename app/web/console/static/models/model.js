@@ -1,7 +1,7 @@
 // A model's page: its heading, and the sections under it.
 
 import { get, unlessRefused } from "../common/api.js";
-import { fill, showView, slots } from "../common/dom.js";
+import { element, fill, showView, slots } from "../common/dom.js";
 import { showFailure } from "../common/failure.js";
 import { ANALYSES, KINDS, count, fileStem, modelName, number } from "../common/format.js";
 import { onSubmit } from "../common/forms.js";
@@ -31,6 +31,7 @@ export async function showModel(ref, section) {
   const view = showPage("model", model);
   view.another.hidden = !rows;
   fill(view.facts, facts(model).join(" · "));
+  view.facts.after(...plots.conditions.map((words) => element("p", { class: "note condition" }, words)));
   onSubmit(view.report, () => download(`models/${model.id}/report`, `${fileStem(model)}-report.html`));
   // An analysis's plot is shown with it, where its file is named.
   const ownPlots = plots.items.filter(({ name }) => !ANALYSES.includes(name.replaceAll("-", "_")));

@@ -3,7 +3,7 @@
 import { get } from "../common/api.js";
 import { element, fill, linkButton } from "../common/dom.js";
 import { showFailure } from "../common/failure.js";
-import { number, pValue, percent } from "../common/format.js";
+import { number, pValue, percent, ratio } from "../common/format.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
 
@@ -19,9 +19,15 @@ export function termsOf(model) {
 }
 
 function coefficientsOf(model) {
-  const remark = "Largest first. A standardised estimate is the effect of one standard deviation.";
-  const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark)];
-  return [...heading, coefficientsTable(model), references(model)];
+  const remark = "The most important first. A standardised estimate is the effect of one standard deviation.";
+  const heading = [element("h2", {}, "Coefficients"), element("p", { class: "note" }, remark, ofClasses(model))];
+  return [...heading, coefficientsTable(model)];
+}
+
+function ofClasses({ classes, reference_class: reference }) {
+  if (!classes) return "";
+  if (classes.length === 2) return ` They are for the class “${classes[1]}”, against “${classes[0]}”.`;
+  return ` Each class is against ${reference == null ? "the others" : `the class “${reference}”`}.`;
 }
 
 function variancesOf({ variances }) {
@@ -37,10 +43,9 @@ function rulesOf(model) {
   return [element("h2", {}, "Rules"), table("Rules", [column], model.rules, { shown: 12 })];
 }
 
-function references({ reference_levels: levels = {} }) {
-  const settings = Object.entries(levels).map(([name, level]) => element("p", { class: "note" }, `${name}: ${level}`));
-  const summary = element("summary", {}, "The levels that coefficients are against");
-  return settings.length > 0 && element("details", {}, summary, element("div", {}, settings));
+/** The reference level of each label in the term. */
+function referencesOf(term, levels) {
+  return Object.keys(levels).filter((label) => `:${term}`.includes(`:${label}=`)).map((label) => levels[label]);
 }
 
 function effectsOf({ id, effects, classes }) {
@@ -77,7 +82,7 @@ async function valuesTable(id, term) {
     { title: term, cell: (one) => String(one.value) },
     ...(items[0]?.class == null ? [] : [{ title: "Class", cell: (one) => String(one.class) }]),
     { title: "Effect", numeric: true, cell: (one) => number(one.effect) },
-    { title: "Share of rows", numeric: true, cell: (one) => percent(one.share) },
+    { title: "Share", numeric: true, cell: (one) => percent(one.share) },
   ];
   return items.length > 0 && table(term, columns, items, { shown: 20, nextPage });
 }
@@ -92,7 +97,7 @@ async function pageOfValues(id, term, offset) {
   return { items, nextPage: end < paged[0]?.n_values ? () => pageOfValues(id, term, end) : null };
 }
 
-function coefficientsTable({ coefficients, spec }) {
+function coefficientsTable({ coefficients, spec, reference_levels: levels = {} }) {
   const titles = {
     estimate: "Estimate",
     standardized: "Standardised",
@@ -103,14 +108,17 @@ function coefficientsTable({ coefficients, spec }) {
     ratio: "Ratio",
   };
   const has = (field) => coefficients.some((one) => one[field] != null);
+  const formats = { p_value: pValue, odds_ratio: ratio, ratio };
   const figures = Object.keys(titles).filter(has).map((field) => ({
     title: titles[field],
     numeric: true,
-    cell: (one) => (field === "p_value" ? pValue : number)(one[field]),
+    cell: (one) => (formats[field] ?? number)(one[field]),
   }));
   const byClass = has("class") ? [{ title: "Class", cell: (one) => String(one.class) }] : [];
-  const size = (one) => (one.term === "(intercept)" ? -1 : Math.abs(one.standardized ?? one.estimate));
+  const size = (one) => (one.term === "(intercept)" ? -1 : Math.abs(one.importance ?? one.standardized ?? one.estimate));
   const ranked = coefficients.toSorted((a, b) => size(b) - size(a));
-  const columns = [{ title: "Term", cell: (one) => one.term }, ...byClass, ...figures];
+  const against = { title: "Against", cell: (one) => referencesOf(one.term, levels).join(", ") };
+  const byLevel = Object.keys(levels).length > 0 ? [against] : [];
+  const columns = [{ title: "Term", cell: (one) => one.term }, ...byLevel, ...byClass, ...figures];
   return table("Coefficients", columns, ranked, { shown: 15 });
 }
