@@ -2,6 +2,8 @@
 
 import csv
 import io
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -80,6 +82,17 @@ def test_an_export_without_a_card_still_has_relativities(sqlite_service, rated):
     whole, bare = ({item["term"]: item for item in table["items"]} for table in tables)
     assert (bare["area=a"]["relativity"], bare["area=a"]["share"], bare["area=b"]["low"]) == (1, None, None)
     assert bare["area=b"]["relativity"] == pytest.approx(1 / whole["area=a"]["relativity"])
+
+
+def test_a_model_stored_without_a_card_gets_the_same_table_from_its_dataset(sqlite_service, dataset):
+    service = sqlite_service
+    model = service.train(dataset, target="claims", exposure="years", features=["area"], penalty="none")["id"]
+    table = service.get(f"/models/{model}/rating-table")
+    with closing(sqlite3.connect(service.data_dir / "betahat.sqlite")) as database, database:
+        database.execute("UPDATE models SET scoring = json_remove(scoring, '$.card') WHERE id = ?", [model])
+    assert "card" not in service.get(f"/models/{model}/export")["model"]
+    assert service.get(f"/models/{model}/rating-table") == table
+    assert all(item["low"] for item in table["items"] if item["share"])
 
 
 def test_other_models_are_told_what_they_lack(sqlite_service, dataset, rated, carded):
