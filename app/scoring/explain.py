@@ -45,8 +45,10 @@ class Explainer:
     def above_average(self, encoded: Encoded, outputs: Ints) -> tuple[Floats, Floats]:
         """The same without the offset, which has no average, and with every input measured from the average row."""
         bases, contributions = self.explain(encoded, None, outputs)
-        for place, term in enumerate(self._compact, -len(self._compact)):
+        first_compact = self._shares.shape[1] - len(self._compact)
+        for place, term in enumerate(self._compact, first_compact):
             if term.average_contributions:
                 averages = np.array(term.average_contributions)[outputs]
-                bases, contributions = bases + averages, contributions - self._shares[:, [place]] @ averages[None]
+                bases = bases + averages
+                contributions = contributions - self._shares[:, [place]] @ averages[None]
         return bases, contributions

@@ -75,7 +75,7 @@ def choose_edges(
             followed += _lines_along(pair, index, rows.x[index], fitted.curvature)
         weights, sums = _by_cell(followed, known, cells)
         if index in monotone:
-            sums[0] = _isotonic_sums(weights[0], sums[0], rising=monotone[index] > 0)
+            sums[0] = _isotonic_sums(weights[0], sums[0], rising=bool(monotone[index] > 0))
         gains = _gains(weights, sums)
         # What a step for every cell would explain, beyond a single step.
         signal = (sums**2 / weights).sum() - gains[0, -1]

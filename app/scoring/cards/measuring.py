@@ -68,21 +68,29 @@ def measure_points(card: Card, rows: FittedRows, scale: ScorecardSpec) -> Stored
     shares = _shares(card, weights)
     bases = _bases(card, shares)
     z, effects = Contrasts(card, scorer, bases).effects()
-    points_a_unit = scale.double / math.log(2)
-    at_even_odds = scale.points - points_a_unit * math.log(scale.odds)
+    at_even_odds, points_a_unit = _line(scale)
     base = round(at_even_odds - points_a_unit * z)
     cells = np.rint(-points_a_unit * effects).astype(np.int64)
-
-    whole = CardPoints(card, base, cells)
-    total = largest = 0.0
-    for variables, scores in rows.encoded(scorer):
-        rounded = expit((at_even_odds - whole.totals(variables)) / points_a_unit)
-        gaps = np.abs(rounded - scores.predicted)
-        total += gaps @ scores.weights_or_ones
-        largest = gaps.max(initial=largest)
-    rounding = Rounding(mean=total / rows.scores.weights_or_ones.sum(), max=largest)
+    rounding = _rounding(CardPoints(card, base, cells), scale, scorer, rows)
     points = StoredPoints(base=base, cells=cells.tolist(), rounding=rounding)
     return StoredCard(bases=bases, shares=shares.tolist(), rates=plain(positives / weights), points=points)
+
+
+def _line(scale: ScorecardSpec) -> tuple[float, float]:
+    """The points at even odds, and how many are lost with each unit of the positive class's log-odds."""
+    points_a_unit = scale.double / math.log(2)
+    return scale.points - points_a_unit * math.log(scale.odds), points_a_unit
+
+
+def _rounding(points: CardPoints, scale: ScorecardSpec, scorer: Scorer, rows: FittedRows) -> Rounding:
+    at_even_odds, points_a_unit = _line(scale)
+    total = largest = 0.0
+    for variables, scores in rows.encoded(scorer):
+        probabilities = expit((at_even_odds - points.totals(variables)) / points_a_unit)
+        gaps = np.abs(probabilities - scores.predicted)
+        total += gaps @ scores.weights_or_ones
+        largest = gaps.max(initial=largest)
+    return Rounding(mean=total / rows.scores.weights_or_ones.sum(), max=largest)
 
 
 def _tally(card: Card, scorer: Scorer, rows: FittedRows) -> Floats:
@@ -98,10 +106,12 @@ def _tally(card: Card, scorer: Scorer, rows: FittedRows) -> Floats:
 
 
 def _shares(card: Card, totals: Floats) -> Floats:
+    """Every row is in one cell of each table, so any table has the whole total."""
     return totals / totals[card.tables[0].cells].sum() if card.tables else totals
 
 
 def _bases(card: Card, shares: Floats | None) -> list[int]:
+    """Each axis's level of the largest share."""
     if shares is None:
         return [axis.commonest for axis in card.axes]
     return [int(shares[table.cells].argmax()) for table in card.tables if len(table.axes) == 1]

@@ -144,19 +144,21 @@ class AdditiveFitter(Fitter):
         monotone = {rows.terms.index(term): sign for term, sign in signs.items()}
         wishes = Wishes(self._losses(index), wanted_pairs(self.spec, layout), monotone)
         edges: Edges = {}
-        flat = []
+        flat_curves = []
         if self.spec.model.shape == "steps":
             curves = fit_additive(sample, facts, wishes)
             most = self.spec.model.max_steps
             edges = choose_edges(sample, facts, curves, monotone, self._dates(rows), rows.shifts, most)
-            flat = curves.flattened
+            flat_curves = curves.flattened
             rows = rows.in_steps(edges)
             sample, facts = rows.sample()
-            wishes = replace(wishes, losses=[curves.loss] if len(wishes.losses) > 1 else wishes.losses)
+            if len(wishes.losses) > 1:
+                # The edges were chosen under the curves' link, so the steps keep it.
+                wishes = replace(wishes, losses=[curves.loss])
         fitted = fit_additive(sample, facts, wishes, None if rows.sampled_share == 1 else rows.total)
         if index == self.shared.final:
             # An input that its constraint has flattened gets no edges, so only its curve can tell.
-            self._final = rows, replace(fitted, flattened=flat or fitted.flattened), edges
+            self._final = rows, replace(fitted, flattened=flat_curves or fitted.flattened), edges
         lookup = Lookup(list(self._tables(rows, fitted).values()), len(fitted.base))
         model = AdditiveFoldModel(rows.inputs, lookup, fitted.base, fitted.loss, self.spec.loss is None)
         return FoldFit(index, 0, model, fitted.converged)
