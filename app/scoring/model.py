@@ -26,6 +26,17 @@ from app.spec.training import Task
 StoredPredictor = Linear | Additive | Forest | Boosted | Network
 
 
+class Where(Stored):
+    """The condition that chose the training rows."""
+
+    text: str
+    columns: list[ColumnSchema]
+
+    @property
+    def expression(self) -> Expression:
+        return parse(self.text, {column.name: column for column in self.columns}, "model")
+
+
 class Model(Stored):
     format_version: Literal[1] = 1
     task: Task
@@ -46,6 +57,7 @@ class Model(Stored):
     weight: ColumnSchema | None = None
     other_columns: list[ColumnSchema] = []
     """What the target and the weight are computed from, where they are expressions."""
+    where: Where | None = Field(None, exclude_if=lambda where: where is None)
     conformal: Conformal | None = None
     exact_in_doubt: bool = False
     """Whether the errors were found not to be normal and of one size, as exact intervals assume."""

@@ -57,6 +57,8 @@ def _check_inputs(model: Model) -> None:
             inputs.setdefault(name, ColumnSchema(name=name, type=expression.column_type))
         for outcome in filter(None, [model.target, model.weight]):
             model.reading_of(outcome)
+        if model.where:
+            require(model.where.expression.kind == "condition", "`where` must be a condition")
     except Invalid as error:
         raise ValueError(error.detail.rstrip(".")) from None
     for variable in model.variables:

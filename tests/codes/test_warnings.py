@@ -71,6 +71,12 @@ def an_empty_log_appended(caller):
     return caller.post("/datasets?wait=100", log=live.name, append_to=live.name)
 
 
+def outcomes_without_what_where_needs(caller):
+    live = Live(caller.service, features=["x"], where="w > 1")
+    live.predict("a")
+    return caller.post(f"/logs/{live.name}/outcomes", rows=[{"customer": "a", "y": 1}])
+
+
 def grouped_by_what_a_log_lacks(caller):
     live = Live(caller.service)
     live.predict("new")
@@ -233,6 +239,7 @@ PROVOCATIONS = {
         "/compare", metric="huber", models=[caller.model(model={"loss": "huber", "delta": delta}) for delta in (1, 2)]
     ),
     "unweighted": evaluated_without_its_weights,
+    "where_unknown": outcomes_without_what_where_needs,
     "not_probabilities": lambda caller: caller.post("/evaluate", y_true=[0, 1, 0, 1], y_score=[-2, 3, 0.5, 1.5]),
 }
 

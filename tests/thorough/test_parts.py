@@ -1,14 +1,17 @@
-"""A dataset of several parts with real processes: every reader, S3 and Dask, and a kill."""
+"""A dataset of several parts with real processes: every reader, S3 and Dask, a kill, a full disk and an outage."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pyarrow.fs import FileSelector
 
-from tests.servers import wait_until
-from tests.service import CHURN, ok
-from tests.thorough.support import stored_files
+from tests.servers import Postgres, postgres_binaries, wait_until
+from tests.service import CHURN, ok, problem, require
+from tests.thorough.support import on_small_disk, stored_files
 from tests.thorough.test_crashes import commits_held_back
 from tests.thorough.test_storage import S3_ENVIRONMENT, at
 
@@ -92,3 +95,41 @@ def test_two_servers_append_to_one_name_and_one_is_killed_before_its_commit(star
     wait_until(
         lambda: stored_files(survivor) == ["source"] * 6 + ["table.parquet"] * 6, "the dead attempt's part to go"
     )
+
+
+def test_an_append_that_fills_the_disk_leaves_the_name_as_it_was(start_service, tmp_path):
+    service = start_service(prefix=on_small_disk(tmp_path / "data"))
+    first = service.upload(some(0, 100), name="grown")["id"]
+    many = HEAD + "".join(LINES) * 20
+    filler = Path(f"/proc/{service.process.pid}/root{service.data_dir}/filler")
+    disk = os.statvfs(filler.parent)
+    # There is room for the upload, but not for the part that is made from it.
+    filler.write_bytes(bytes(disk.f_bavail * disk.f_frsize - len(many) - 200_000))
+    problem(service.http.post("/datasets?wait=100&append_to=grown", content=many), 503, "disk_full")
+    assert service.get("/datasets/grown")["id"] == first
+
+    filler.unlink()
+    assert service.upload(some(100, 200), append_to="grown")["n_rows"] == 200
+    assert len(service.get("/datasets/grown/rows", limit=1000)["items"]) == 200
+
+
+def test_an_append_that_was_accepted_outlasts_a_database_outage(start_service):
+    require("Postgres", postgres_binaries())
+    with closing(Postgres()) as postgres:
+        service = start_service(database_url=postgres.new_database(), lease_seconds=3)
+        service.upload(some(0, 100), name="grown")
+        for child in service.children():
+            child.suspend()
+        accepted = ok(service.http.post("/datasets?wait=0&append_to=grown", content=some(100, 200)), 202)["id"]
+        wait_until(lambda: service.get("/datasets", status="running")["items"], "the append to start")
+        postgres.stop()
+        for child in service.children():
+            child.resume()
+        refused = service.http.post("/datasets?append_to=grown", content=some(200, 300))
+        problem(refused, 503, "database_unavailable")
+        wait_until(lambda: stored_files(service).count("table.parquet") == 2, "its part to be stored")
+
+        postgres.start()
+        wait_until(lambda: service.http.get("/datasets").is_success, "the service to recover")
+        assert service.get(f"/datasets/{accepted}", wait=60)["n_rows"] == 200
+        assert service.upload(some(200, 300), append_to="grown")["n_rows"] == 300

@@ -153,7 +153,12 @@ def _mark_columns(profile: TableProfile, versions: Sequence[LoggedRows]) -> None
             f"The dataset has no column {listed(absent[:10])}, which the log has. Append it to its model's dataset."
         )
         raise Invalid("columns_differ", detail, field=absent[0])
-    logged = set().union(*matches)
+    logged = {
+        match
+        for rows, found in zip(versions, matches, strict=True)
+        for name, match in zip(rows.columns.column_names, found, strict=True)
+        if name not in rows.model.only_in_where
+    }
     for column in profile.columns:
         column.left_out = column.name not in logged
 

@@ -1,6 +1,6 @@
 """Posting outcomes. Each is tied to a row as it is posted, so that a later prediction of its key cannot take it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,16 @@ from app.services import records
 from app.services.context import Context
 from app.services.logs import logs
 from app.services.logs.labelling import Labelling
-from app.services.logs.parts import ARROW_TYPES, LoggedModel, LogPart, write_part
+from app.services.logs.parts import ARROW_TYPES, TIME, LoggedModel, LogPart, write_part
 from app.services.logs.reading import LogSnapshot, outcome_schema
-from app.services.logs.recording import plain_keys
-from app.spec.columns import ColumnSchema
+from app.services.logs.recording import plain_keys, time_column
+from app.spec.columns import ColumnSchema, match_column
 from app.spec.logs import PostedOutcomes
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.conform import read_conformed
 
 _KEYS_SHOWN = 20
+_ORDER = ("time", "recorded_at", "row")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Posting:
 @dataclass(frozen=True)
 class _SentOutcomes:
     keys: pa.Array
+    times: pa.Array
     columns: dict[str, pa.Array]
     warnings: list[Notice]
 
@@ -46,21 +48,25 @@ def match(log: LogSnapshot, path: Path, options: ReadOptions, limits: TableLimit
 
     def read(columns: Sequence[ColumnSchema]) -> _SentOutcomes:
         if repr(columns) not in readings:
-            readings[repr(columns)] = _read(log.key, columns, path, options, limits)
+            readings[repr(columns)] = _read(log, columns, path, options, limits)
         return readings[repr(columns)]
 
-    newest = read(models[-1].outcome_columns if models else [])
+    newest = read(_expected(log, models[-1]) if models else [])
+    predictions = [_predictions_of(log, model, newest.keys) for model in models]
+    labelled = _labelled_rows(predictions, newest) if models else None
+    notices = list(newest.warnings)
     labellings = []
     n_found = 0
     unmatched = np.ones(len(newest.keys), bool)
-    for model, latest in zip(models, _latest_predictions(log, models, newest.keys), strict=True):
-        places = pc.index_in(newest.keys, latest["key"])
+    for model, own in zip(models, predictions, strict=True):
+        places = pc.index_in(labelled, own["row"])
         rows = np.flatnonzero(places.is_valid())
         unmatched[rows] = False
         n_found += len(rows)
         if len(rows):
-            sent = read(model.outcome_columns)
-            labellings.append(Labelling(model, sent.columns, rows, latest.take(places.drop_null())))
+            sent = read(_expected(log, model))
+            labellings.append(Labelling(model, sent.columns, rows, own.take(places.drop_null())))
+            notices += _where_unknown(log, model, sent)
 
     # Every row is checked before anything is stored.
     tables = [labelling.outcomes() for labelling in labellings]
@@ -70,7 +76,7 @@ def match(log: LogSnapshot, path: Path, options: ReadOptions, limits: TableLimit
             local = write_part(_numbered(log, labelling.model, table), "outcomes", log.id, labelling.model, path.parent)
             log.files.put(local.path, local.part.name)
             parts.append(local.part)
-    notices = [*newest.warnings, *(notice for labelling in labellings for notice in labelling.warnings)]
+    notices += [notice for labelling in labellings for notice in labelling.warnings]
     n_matched = sum(map(len, tables))
     reply = PostedOutcomes(
         n_matched=n_matched,
@@ -98,14 +104,17 @@ def commit(context: Context, log: LogSnapshot, posting: Posting) -> bool:
 
 
 def _read(
-    key: str, expected: Sequence[ColumnSchema], path: Path, options: ReadOptions, limits: TableLimits
+    log: LogSnapshot, expected: Sequence[ColumnSchema], path: Path, options: ReadOptions, limits: TableLimits
 ) -> _SentOutcomes:
+    key = log.key
     names = [column.name for column in expected]
+    time = match_column(log.time or "", [column.name for column in expected if column.type == "datetime"])
     batches = []
     for batch in read_conformed(path, expected, options, limits, optional=names, row_for_row=False, key=key):
         if batch.keys is None:
             raise Invalid("missing_input", f"The outcomes have no column {key!r}, which is the log's key.", field=key)
-        for cells in batch.bad:
+        # As in a prediction, a time that is no date counts as none.
+        for cells in (cells for cells in batch.bad if cells.column != time):
             detail = f"Row {batch.first_row + cells.rows[0]}: {cells.detail}"
             raise Invalid("invalid_value", detail, field=cells.column)
         batches.append(batch)
@@ -117,27 +126,53 @@ def _read(
         if column.name in batches[0].columns
     }
     keys = pa.concat_arrays([plain_keys(batch.keys) for batch in batches])
-    return _SentOutcomes(keys, columns, [notice for batch in batches for notice in batch.warnings])
+    times = columns.get(time or "", pa.nulls(len(keys), TIME))
+    return _SentOutcomes(keys, times, columns, [notice for batch in batches for notice in batch.warnings])
 
 
-def _latest_predictions(log: LogSnapshot, models: Sequence[LoggedModel], keys: pa.Array) -> list[pa.Table]:
-    """For each model, those of its rows that are the latest of one of the keys."""
-    if not models:
-        return []
-    order = ["time", "recorded_at", "row"]
-    candidates = []
-    for model in models:
-        inputs = [stored for name, stored in model.stored_inputs.items() if name in model.stored_outcomes]
-        rows = log.predictions(model, ["key", *order, *inputs])
-        candidates.append(rows.filter(pc.is_in(rows["key"], keys, skip_nulls=True)))
-    together = pa.concat_tables(rows.select(["key", *order]) for rows in candidates)
-    together = together.sort_by([(name, "descending") for name in order])
-    latest = together["row"].take(pc.index_in(keys, together["key"], skip_nulls=True))
-    return [rows.filter(pc.is_in(rows["row"], latest)) for rows in candidates]
+def _expected(log: LogSnapshot, model: LoggedModel) -> list[ColumnSchema]:
+    time = time_column(log.time, [*model.inputs, *model.outcome_columns])
+    return model.outcome_columns + ([time] if time and time not in model.outcome_columns else [])
+
+
+def _predictions_of(log: LogSnapshot, model: LoggedModel, keys: pa.Array) -> pa.Table:
+    inputs = [stored for name, stored in model.stored_inputs.items() if name in model.stored_outcomes]
+    rows = log.predictions(model, ["key", *_ORDER, *inputs])
+    return rows.filter(pc.is_in(rows["key"], keys, skip_nulls=True))
+
+
+def _labelled_rows(predictions: Sequence[pa.Table], sent: _SentOutcomes) -> pa.ChunkedArray:
+    """The row that each outcome labels: the latest of its key and its time, or else of its key."""
+    rows = pa.concat_tables(each.select(["key", *_ORDER]) for each in predictions)
+    rows = rows.sort_by([(name, "descending") for name in _ORDER])
+    latest = rows.take(pc.index_in(sent.keys, rows["key"], skip_nulls=True))
+    if sent.times.null_count == len(sent.times):
+        return latest["row"]
+    same = pc.index_in(_stamped(sent.keys, sent.times), _stamped(rows["key"], rows["time"]), skip_nulls=True)
+    # An outcome from a day before the one that the caller gave a prediction belongs to some other.
+    is_dated = pc.not_equal(latest["time"], latest["recorded_at"])
+    is_earlier = pc.and_(is_dated, pc.less(sent.times, pc.floor_temporal(latest["time"], unit="day")))
+    return pc.coalesce(rows["row"].take(same), pc.if_else(is_earlier.fill_null(False), None, latest["row"]))
+
+
+def _stamped(keys: pa.Array, times: pa.Array) -> pa.Array:
+    """To the millisecond, since a time that came in JSON has passed through a float."""
+    milliseconds = pc.round_temporal(times, unit="millisecond").cast(pa.int64())
+    return pc.binary_join_element_wise(milliseconds.cast(pa.string()), keys, " ")
+
+
+def _where_unknown(log: LogSnapshot, model: LoggedModel, sent: _SentOutcomes) -> Iterator[Notice]:
+    for name in model.only_in_where:
+        if name not in sent.columns and not match_column(log.time or "", [name]):
+            message = (
+                f"The outcomes have no {name!r}, which the model's `where` needs. Reports count their rows, "
+                "and retraining leaves them out until they are posted with it."
+            )
+            yield Notice(code="where_unknown", message=message, column=name)
 
 
 def _numbered(log: LogSnapshot, model: LoggedModel, outcomes: pa.Table) -> pa.Table:
-    """As a part holds them. Where a file gives a key twice, its last row counts."""
+    """As a part holds them. Where a file labels a row twice, the last counts."""
     backwards = outcomes[::-1]
     outcomes = backwards.take(pc.index_in(backwards["row"].unique(), backwards["row"]))
     earlier = log.outcomes(model, ["row", "first_posting"])

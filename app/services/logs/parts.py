@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from app.features.expressions.parser import parse
-from app.scoring.model import Model
+from app.scoring.model import Model, Where
 from app.spec.base import Label
 from app.spec.columns import ColumnSchema
 from app.store.files import Files
@@ -39,12 +39,16 @@ class LoggedModel(BaseModel):
     version: int
     inputs: list[ColumnSchema]
     outcome_columns: list[ColumnSchema]
-    """What the target, the weight and the exposure are computed from. Some may be inputs too."""
+    """What the target, the weight and the exposure are computed from, of which some may be inputs too, and then
+    `only_in_where`."""
     target: str
     weight: str | None
     exposure: str | None
     classes: list[Label] | None
     log_target: bool
+    where: Where | None = None
+    only_in_where: list[str] = []
+    """The columns that the model has no other use for."""
 
     @classmethod
     def of(cls, model_id: str, version: int, model: Model) -> Self:
@@ -54,16 +58,20 @@ class LoggedModel(BaseModel):
         if model.exposure:
             inputs = {column.name: column for column in model.inputs}
             columns += [inputs[name] for name in parse(model.exposure, inputs, "model").inputs]
+        known = {column.name for column in [*model.inputs, *columns]}
+        only_in_where = [column for column in model.where.columns if column.name not in known] if model.where else []
         return cls(
             id=model_id,
             version=version,
             inputs=model.inputs,
-            outcome_columns=list({column.name: column for column in columns}.values()),
+            outcome_columns=list({column.name: column for column in columns + only_in_where}.values()),
             target=model.target.name,
             weight=model.weight.name if model.weight else None,
             exposure=model.exposure,
             classes=model.classes,
             log_target=model.smearing is not None,
+            where=model.where,
+            only_in_where=[column.name for column in only_in_where],
         )
 
     @property

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from app.compute.arrays import Floats
 from app.services.logs.parts import ARROW_TYPES, TIME, LoggedModel, LogPart, PartKind, describe, read_parts
-from app.spec.columns import ColumnSchema
+from app.spec.columns import ColumnSchema, match_column
 from app.store.files import Files
 
 OUTCOME_FIELDS = {
@@ -91,6 +91,8 @@ class LogSnapshot:
         columns = {name: rows[stored] for name, stored in model.stored_inputs.items()}
         for name, stored in model.stored_outcomes.items():
             columns[name] = pc.coalesce(outcomes[stored], columns[name]) if name in columns else outcomes[stored]
+        if (time := match_column(self.time or "", model.only_in_where)) and columns[time].type == TIME:
+            columns[time] = rows["time"]
         facts = {name: rows[name] for name in ("row", "key", "time", "recorded_at")}
         facts |= {name: outcomes[name] for name in ("actual", "weight")}
 

@@ -47,13 +47,17 @@ class Recording(NamedTuple):
 
     @property
     def time_column(self) -> ColumnSchema | None:
-        """A field that is also an input is read as that input."""
-        if self.log.time is None:
-            return None
-        inputs = {column.name: column for column in self.loaded.model.inputs}
-        if name := match_column(self.log.time, inputs):
-            return inputs[name] if inputs[name].type == "datetime" else None
-        return ColumnSchema(name=self.log.time, type="datetime", spelling=Spelling(zone="utc"))
+        return time_column(self.log.time, self.loaded.model.inputs)
+
+
+def time_column(time: str | None, columns: Sequence[ColumnSchema]) -> ColumnSchema | None:
+    """How a log's `time` is read. A field that is also one of a model's `columns` is read as that one."""
+    if time is None:
+        return None
+    known = {column.name: column for column in columns}
+    if name := match_column(time, known):
+        return known[name] if known[name].type == "datetime" else None
+    return ColumnSchema(name=time, type="datetime", spelling=Spelling(zone="utc"))
 
 
 class Answered:
@@ -146,9 +150,9 @@ def _facts(requests: Sequence[Answered]) -> dict[str, pa.Array]:
 def _from_table(recording: Recording, table: Conformed) -> pa.Table:
     """The key, the time and the inputs."""
     keys = pa.nulls(table.n_rows, pa.string()) if table.keys is None else plain_keys(table.keys)
-    time_column = recording.time_column
+    dated_by = recording.time_column
     times = pa.nulls(table.n_rows, TIME)
-    arrays = [keys, table.columns.get(time_column.name, times) if time_column else times]
+    arrays = [keys, table.columns.get(dated_by.name, times) if dated_by else times]
     for column in recording.loaded.model.inputs:
         array = table.columns[column.name]
         if pa.types.is_dictionary(array.type):
@@ -164,7 +168,7 @@ def _from_json(recording: Recording, requests: Sequence[Answered], given: Sequen
     log = recording.log
     inputs = recording.loaded.model.inputs
     key_column = ColumnSchema(name=log.key, type="text")
-    time_column = recording.time_column
+    dated_by = recording.time_column
 
     @lru_cache(maxsize=256)
     def picker(fields: tuple[str, ...]) -> Callable[[Sequence[Any]], Sequence[Any]]:
@@ -181,7 +185,7 @@ def _from_json(recording: Recording, requests: Sequence[Answered], given: Sequen
     keys, times, *columns = zip(*compress(picked, given), strict=True)
     arrays = [
         plain_keys(_typed(key_column, keys)),
-        _typed(time_column, times) if time_column else pa.nulls(len(times), TIME),
+        _typed(dated_by, times) if dated_by else pa.nulls(len(times), TIME),
     ]
     return table_of([*arrays, *map(_typed, inputs, columns)])
 

@@ -66,7 +66,7 @@ def _periods(version: LoggedVersion, by: PeriodLength) -> Iterator[tuple[date, s
 def _item(first: date, version: LoggedVersion, span: slice, n_looks: int) -> PeriodPerformance:
     labelled = version.labelled(span)
     n_rows = span.stop - span.start
-    n_labelled = len(labelled.rows)
+    n_labelled = n_rows - version.rows.facts["actual"][span].null_count
     mean_predicted, mean_actual = _means(labelled)
     return PeriodPerformance(
         period=first,
@@ -78,7 +78,7 @@ def _item(first: date, version: LoggedVersion, span: slice, n_looks: int) -> Per
         mean_predicted=plain(version.rows.predicted[span].mean(axis=0)),
         mean_predicted_labelled=mean_predicted,
         mean_actual=mean_actual,
-        metrics=evaluate(labelled, version.options) if n_labelled else None,
+        metrics=evaluate(labelled, version.options) if len(labelled.rows) else None,
         drift=version.drift(span, n_looks),
         score_shifts=version.score_shifts(span),
         **asdict(version.verdict(labelled, n_looks)),

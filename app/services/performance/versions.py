@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from app.analyses.drift import drift_of, tallies
-from app.compute.arrays import Floats
+from app.compute.arrays import Bools, Floats
 from app.compute.metrics.degradation import chance_of_worse
 from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, measure, plain, row_losses
+from app.features.expressions.evaluation import evaluate
 from app.features.expressions.source import with_computed
 from app.features.frame import Frame, from_arrow, take_rows
 from app.scoring.model import Model
@@ -57,7 +58,18 @@ class LoggedVersion:
 
     def labelled(self, span: slice) -> Scores:
         scores = self._scores.take(span)
-        return scores.take(~np.isnan(scores.actual))
+        return scores.take(~np.isnan(scores.actual) & self._kept[span])
+
+    @cached_property
+    def _kept(self) -> Bools:
+        """As in an evaluation: the rows that the model's `where` keeps, and those that came without its columns."""
+        model, columns = self.rows.model, self.rows.columns
+        if model.where is None:
+            return np.ones(len(columns), bool)
+        where = model.where.expression
+        truth = evaluate(where, {name: from_arrow(columns[name]) for name in where.inputs}).values
+        lacking = np.any([columns[name].is_null().to_numpy() for name in model.only_in_where], axis=0)
+        return (truth == 1) | (np.isnan(truth) & lacking)
 
     @cached_property
     def _scores(self) -> Scores:
@@ -105,11 +117,12 @@ class LoggedVersion:
         return self._subject.with_distributions(self._storage) if self._subject else None
 
     def drift(self, span: slice, n_looks: int) -> list[InputDrift] | None:
-        if (model := self._with_distributions) is None:
+        kept = self._kept[span]
+        if (model := self._with_distributions) is None or not kept.any():
             return None
         by_input = tallies(model)
         for name, tally in by_input.items():
-            tally.add(self._inputs[name][span])
+            tally.add(self._inputs[name][span][kept])
         found = drift_of(list(by_input.values()), n_looks)
         # Time passes, so a live model's dates are always beyond those that it was trained on.
         dates = {column.name for column in model.inputs if column.type == "datetime"}

@@ -7,10 +7,11 @@ import numpy as np
 
 from app.compute.metrics.curves import best_threshold
 from app.features.encoding import Encoding
+from app.features.expressions.parser import parse
 from app.features.expressions.source import inputs_behind
 from app.features.frame import Source
 from app.features.learning import Learner
-from app.scoring.model import Model
+from app.scoring.model import Model, Where
 from app.spec.columns import ColumnSchema, Profiles, loosely
 from app.spec.results import Input
 from app.spec.training import Costs
@@ -63,6 +64,10 @@ def _assemble(fitted: Fitted, encoding: Encoding, description: Description) -> M
     used = [*(name for name in features if name not in added), *dict.fromkeys(added)]
     outcomes = [name for name in (plan.target.column, spec.weight) if name]
     others = inputs_behind(outcomes, plan.expressions) if plan.expressions.keys() & outcomes else []
+    where = None
+    if spec.where is not None:
+        own = {name: profile for name, profile in plan.profiles.items() if name not in plan.expressions}
+        where = Where(text=spec.where, columns=list(map(schema, parse(spec.where, own, "where").inputs)))
     baseline_intercept = None
     if loss and offset is not None:
         baseline_intercept = null_intercept(loss, train, offset[train.rows], fitted.fitter.spec.exposure_power)
@@ -79,6 +84,7 @@ def _assemble(fitted: Fitted, encoding: Encoding, description: Description) -> M
         null_intercept=baseline_intercept,
         weight=None if spec.weight is None else schema(spec.weight),
         other_columns=[schema(name) for name in others],
+        where=where,
         encoding=encoding,
         predictor=description.predictor,
     )
