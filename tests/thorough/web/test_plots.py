@@ -28,7 +28,7 @@ def test_a_binary_models_plots_show_the_apis_figures(sqlite_service, binary):
     assert list(plots) == [*CURVES, "thresholds", "fitted-curve", "coefficients", "cv", "history"]
     assert "Chance" in plots["roc"]
     assert any(words.startswith(f"AUC {binary['metrics']['cv']['auc']:.3f}") for words in plots["roc"])
-    assert "Largest first; with 95% intervals" in plots["coefficients"]
+    assert "churned = yes, against no. Largest first; with 95% intervals" in " ".join(plots["coefficients"])
 
 
 def test_the_query_reaches_the_picture(sqlite_service, binary):
