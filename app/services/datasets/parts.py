@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from app.jobs.kinds import RowValues, file_name
 from app.services.context import Context
-from app.services.records import not_found
+from app.services.records import Record, not_found
 from app.spec.reading import ReadOptions
 from app.store.tables import datasets, parts
 
@@ -70,7 +70,7 @@ def leading(held: Sequence[StoredPart], n_rows: int) -> list[StoredPart]:
     return [part for part, end in zip(held, ends, strict=True) if end <= n_rows]
 
 
-def _chain(context: Context, dataset: str) -> Sequence[sa.Row]:
+def _chain(context: Context, dataset: str) -> Sequence[Record]:
     """The oldest first, with those that a later one has rewritten."""
     chain = sa.select(parts, sa.literal_column("0", sa.Integer).label("age")).filter_by(id=dataset).cte(recursive=True)
     chain = chain.union_all(sa.select(parts, chain.c.age + 1).where(parts.c.id == chain.c.previous))
