@@ -194,9 +194,9 @@ def _class_indices(labels: Labels, positive: Label | None) -> tuple[Floats, list
 
 
 def _first_is_the_risk(y: Floats, classes: list[Label]) -> bool:
-    """Of two words that are no yes and no, the rarer is. By sort order, "good" would lose points to "bad"."""
+    """Of two words other than yes and no, the rarer is. By sort order, "good" would be the risk beside "bad"."""
     worded = all(isinstance(each, str) and each.casefold() not in TRUTHS for each in classes)
-    return worded and len(classes) == 2 and np.count_nonzero(y == 0) < np.count_nonzero(y == 1)
+    return worded and len(classes) == 2 and bool(np.nanmean(y) > 0.5)
 
 
 def _dropped_for_missing(
