@@ -149,6 +149,24 @@ def test_an_additive_models_intervals_are_close_to_the_linear_models(fit):
         assert math.log(other.high / other.low) == pytest.approx(math.log(item.high / item.low), rel=0.1)
 
 
+def test_steps_that_are_shrunk_to_a_line_have_intervals_like_the_linear_models(fit):
+    random, n = np.random.default_rng(1), 6000
+    age, value = random.integers(18, 85, n), random.lognormal(0, 0.7, n).round(2)
+    area = random.choice(list("ABCDEF"), n, p=[0.004, 0.2, 0.4, 0.2, 0.1, 0.096])
+    bonus, years = random.choice(np.arange(0, 60, 10), n), random.uniform(0.02, 1, n).round(3)
+    rate = 0.3 * np.where(age <= 25, 2, 1) * np.exp(-0.015 * bonus) * value**0.3 * np.where(area == "F", 1.5, 1)
+    claims = random.poisson(years * rate) * (area != "A")
+    paid = random.gamma(2 * claims + 1e-9, 500).round(2)
+    table = {"age": age, "value": value, "area": area, "bonus": bonus, "years": years, "claims": paid}
+
+    def widths(**spec):
+        items = rating_of(fit_rating(fit, table, **spec)).items
+        return {item.level: math.log(item.high / item.low) for item in items if item.input == "bonus" and item.share}
+
+    by_hand = widths(model={"loss": "tweedie"}, features=["cut(age, 25)", "cut(bonus, 20, 30)"], penalty="none")
+    assert widths(model=STEPS | {"loss": "tweedie"}) == pytest.approx(by_hand, rel=0.3)
+
+
 def test_a_cell_that_no_row_fell_in_and_a_penalised_fit_have_no_interval(fit):
     table = policies()
     table["fuel"][table["area"] == "c"] = "petrol"

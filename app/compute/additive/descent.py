@@ -65,6 +65,8 @@ class Descended:
     coefficients: Floats
     converged: bool
     passes: int
+    step_left: Floats
+    """Newton's, which was not worth another pass."""
 
 
 def descend(
@@ -79,15 +81,15 @@ def descend(
     first_value, first_gradient = objective(start)
     # The library's first step has length 1, so in these units it is Newton's.
     unit = float(np.linalg.norm(first_gradient))
-    gain_left = unit**2 / 2
+    gain_left, gradient = unit**2 / 2, first_gradient
     if gain_left <= tolerance:
-        return Descended(start, True, 1)
+        return Descended(start, True, 1, -hessian.unwhiten(gradient))
 
     def coefficients_at(step: Floats) -> Floats:
         return start + hessian.unwhiten(unit * step.reshape(start.shape))
 
     def scaled_objective(step: Floats) -> tuple[float, Floats]:
-        nonlocal gain_left
+        nonlocal gain_left, gradient
         value, gradient = objective(coefficients_at(step)) if step.any() else (first_value, first_gradient)
         gain_left = np.square(gradient).sum() / 2
         if not np.isfinite(value + gain_left):
@@ -103,4 +105,6 @@ def descend(
     found = minimize(
         scaled_objective, np.zeros(start.size), jac=True, method="L-BFGS-B", callback=stop_when_near, options=options
     )
-    return Descended(coefficients_at(found.x), bool(gain_left <= tolerance), found.nfev)
+    converged = bool(gain_left <= tolerance)
+    step_left = -hessian.unwhiten(gradient) if converged else np.zeros_like(start)
+    return Descended(coefficients_at(found.x), converged, found.nfev, step_left)

@@ -132,7 +132,8 @@ def fit_additive(
         passes=end.passes,
         centring=centring,
         effects=effects,
-        coefficients=end.coefficients,
+        # The bands release the penalties. Under a large one, they would magnify what is left to the optimum.
+        coefficients=end.coefficients + end.step_left,
         gram=found.gram,
         hessian=hessian,
         dispersion=found.dispersion,
