@@ -21,7 +21,7 @@ def run_examples(service, tmp_path, *pages):
     require("curl")
     text = "".join(page.read_text() for page in pages)
     blocks = [block for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) if "localhost:8000" in block]
-    assert len(blocks) >= 3
+    assert "".join(blocks).count("curl ") >= 3
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = "\n".join(blocks).replace("localhost:8000", service.url.removeprefix("http://"))
     strict = 'set -euo pipefail\ncurl() { command curl --noproxy "*" --silent --show-error --fail-with-body "$@"; }\n'
@@ -33,8 +33,16 @@ def run_examples(service, tmp_path, *pages):
 
 
 def test_the_examples_run(start_service, tmp_path):
-    pages = (DOCS / page for page in ("tutorial.md", "serving.md", "scorecards.md"))
-    run_examples(start_service(), tmp_path, ROOT / "README.md", *pages)
+    run_examples(start_service(), tmp_path, *(DOCS / page for page in ("serving.md", "effects.md", "scorecards.md")))
+
+
+def test_the_readmes_model_is_additive_and_its_effect_bends(sqlite_service, tmp_path):
+    run_examples(sqlite_service, tmp_path, ROOT / "README.md")
+    assert sqlite_service.get("/models/electricity")["kind"] == "additive"
+    [curve] = sqlite_service.get("/models/electricity/effects", term="temperature")["items"]
+    cold, mild, hot = np.interp([0, 18, 30], curve["values"], curve["effect"])
+    assert [cold - mild, hot - mild] == pytest.approx([0.8 * 14, 1.1 * 8], abs=1)
+    assert "Effect on kwh" in (tmp_path / "temperature.svg").read_text()
 
 
 def test_the_specs_example_trains_as_it_says(sqlite_service):
