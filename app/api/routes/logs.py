@@ -80,7 +80,8 @@ def delete_log(context: AppContext, name: LogName) -> None:
 async def post_outcomes(request: Request, context: AppContext, name: LogName) -> Json:
     """Rows or a file, with the key and the target's columns.
 
-    Each labels the latest prediction of its key, or corrects its label. Either all are stored or none.
+    Each labels the latest prediction of its key, or corrects its label. One that has the log's `time` labels the
+    prediction of that time. Either all are stored or none.
     """
     async with receive_upload(request) as upload:
         file = upload.require_file().path

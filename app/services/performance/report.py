@@ -125,9 +125,9 @@ def _notices(items: Sequence[PeriodPerformance], now: LatestPerformance | None) 
         return
     if worse := [item for item in items if item.degraded]:
         last = worse[-1]
-        earlier = f" So it is in {len(worse) - 1:,} earlier period(s)." if len(worse) > 1 else ""
+        earlier = f" The first such period began on {worse[0].period}." if len(worse) > 1 else ""
         message = (
-            f"From {last.period}, version {last.version} has a {last.metric} of {last.loss:.4g} against "
+            f"In the period from {last.period}, version {last.version} has a {last.metric} of {last.loss:.4g} against "
             f"{last.held_out_loss:.4g} on its held-out rows, which is worse beyond chance. "
             f"{last.n_labelled:,} of those {last.n:,} rows are labelled.{earlier}"
         )

@@ -126,3 +126,15 @@ def test_a_file_is_appended_on_a_datasets_page(sqlite_service, visit):
     expect(page.locator('[data-slot="facts"]')).to_contain_text("800 rows")
     listed = sqlite_service.get("/datasets")["items"]
     assert [one["n_rows"] for one in listed if one["name"] == "growing"] == [800, 400]
+
+
+def test_a_log_is_appended_to_its_models_dataset_and_not_to_a_namesake(sqlite_service, visit):
+    service = sqlite_service
+    first = service.upload(month(0, n=100).to_csv(index=False), name="data frame")["id"]
+    service.train(first, target="spent", name="framed", features=["fee"])
+    service.upload(month(1, n=50).to_csv(index=False), append_to=first)
+    service.upload(month(2, n=70).to_csv(index=False), name="data frame")
+    ok(service.http.put("/logs/framed", json={"key": "id"}))
+    taking = card(visit(service, "/#/models/framed?section=watch"), "Append the labelled rows")
+    press(taking, "Append")
+    expect(taking).to_contain_text("now has 150 rows")

@@ -13,9 +13,14 @@ export function setUpTaking(form, model, datasets, onMade) {
   const select = form.elements.append_to;
   // A name means its newest version, which has the rows of earlier appends.
   const refOf = (dataset) => dataset.name ?? dataset.id;
-  const own = datasets.find(({ id }) => id === model.dataset);
+  const own = lastAppendedTo(model.dataset, datasets);
   fill(select, [...new Set(datasets.map(refOf))].map((ref) => option(ref)), option("", "Nothing: make a new dataset"));
   select.value = own ? refOf(own) : "";
+  // The name may have passed to another table, as that of every frame does.
+  if (own && datasets.find((dataset) => refOf(dataset) === refOf(own)) !== own) {
+    select.prepend(option(own.id, datasetInFull(own)));
+    select.value = own.id;
+  }
 
   const request = () => ({ method: "POST", path: "datasets", json: { log: model.name, ...valuesOf(form) } });
   mirrorAsCurl(form, request);
@@ -25,6 +30,12 @@ export function setUpTaking(form, model, datasets, onMade) {
     const name = link(`#/datasets/${made.id}`, datasetName(made));
     return [paragraph(element("strong", {}, name, ` now has ${count(made.n_rows, "row")}.`)), warningList(made.warnings)];
   });
+}
+
+/** The dataset of this id, or what it has become through appends. `datasets` has the newest first. */
+function lastAppendedTo(id, datasets) {
+  const next = datasets.find((dataset) => dataset.append_to === id);
+  return next ? lastAppendedTo(next.id, datasets) : datasets.find((dataset) => dataset.id === id);
 }
 
 /** `aliases` are those that may be moved. Returns the function that adds a dataset, and picks it. */
