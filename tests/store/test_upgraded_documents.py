@@ -1,5 +1,6 @@
 """What the releases stored comes back in today's shape, from either database and from an export."""
 
+import csv
 import json
 import math
 import sqlite3
@@ -104,6 +105,15 @@ def test_a_median_of_a_log_is_no_longer_smeared(first_release):
     for model in ("log-target", imported["id"]):
         reply = service.predict(model, recorded["rows"])
         assert reply["back_transformed"] == pytest.approx([math.exp(z) for z in reply["predictions"]])
+
+
+def test_stored_coefficients_come_as_csv_with_their_columns_in_place(first_release):
+    service, _ = first_release
+    items = service.get("/models/regression/coefficients")["items"]
+    reply = service.http.get("/models/regression/coefficients", headers={"Accept": "text/csv"})
+    head, *rows = csv.reader(reply.text.splitlines())
+    assert head[8:] == ["vif", "ci_low", "ci_high", "ratio", "importance"]
+    assert [(float(row[2]), row[-1]) for row in rows] == [(item["estimate"], "") for item in items]
 
 
 def test_a_baseline_that_left_out_the_offset_is_called_the_mean(first_release):

@@ -36,6 +36,12 @@ from app.spec.training import LossName, ModelType, Task
 
 router = new_router("Models")
 
+# A new one goes last, since callers may read them by position.
+_COEFFICIENT_COLUMNS = (
+    "term", "class", "estimate", "standardized", "std_error", "statistic", "p_value", "odds_ratio", "vif",
+    "ci_low", "ci_high", "ratio", "importance",
+)  # fmt: skip
+
 
 class ModelSummary(Work):
     """The fields that may be absent are there once the model is ready."""
@@ -119,9 +125,14 @@ def get_coefficients(request: Request, context: AppContext, ref: Ref) -> Respons
     items = documents.load_report_fields(context, registry.find_ready(context, ref))["coefficients"]
     if not wants_csv(request):
         return Json({"items": items})
-    fields = [name.removesuffix("_") for name in Coefficient.__annotations__ if name not in ("ci", "ratio")]
-    rows = [[*(item[field] for field in fields), *(item["ci"] or (None, None)), item.get("ratio")] for item in items]
-    return Response(csv_bytes([[*fields, "ci_low", "ci_high", "ratio"], *rows]), media_type="text/csv")
+    return Response(csv_bytes([_COEFFICIENT_COLUMNS, *map(_coefficient_row, items)]), media_type="text/csv")
+
+
+def _coefficient_row(item: dict[str, Any]) -> list[Any]:
+    """A stored model may lack the later fields."""
+    low, high = item["ci"] or (None, None)
+    cells = item | {"ci_low": low, "ci_high": high}
+    return [cells.get(name) for name in _COEFFICIENT_COLUMNS]
 
 
 @router.get("/models/{ref}/effects", summary="Get the curves, labels and pairs as tables", response_model=Effects)
