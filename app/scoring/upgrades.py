@@ -1,13 +1,12 @@
 """Brings what an earlier release stored up to the present. Each function leaves a present document as it is.
 
 A model is upgraded as it is loaded or imported. To change its format, raise `Model.format_version` and append a step.
-Reports and warnings are served as they are stored, so a migration upgrades those once, and an import as it reads them.
+A report is served as it is stored, so a migration upgrades it once, and an import as it reads it. What a migration
+calls here is part of that migration: give a later change a function of its own.
 """
 
 from collections.abc import Callable
 from typing import Any
-
-from app.errors import usual_severity
 
 Document = dict[str, Any]
 
@@ -46,11 +45,6 @@ def upgrade_report(model: Document, report: Document) -> tuple[Document, Documen
     if model.get("smearing") is not None and loss in ("absolute", "quantile"):
         model = model | {"smearing": 1.0}
     return model, report | {"kind": kind, "loss": loss}
-
-
-def upgrade_warnings(warnings: list[Document]) -> list[Document]:
-    """The size of each case was not stored, so it gets its code's usual severity."""
-    return [{"severity": usual_severity(warning["code"])} | warning for warning in warnings]
 
 
 def _kind(model: Document, report: Document) -> str:
