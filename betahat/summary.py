@@ -78,10 +78,14 @@ def _challenge(challenge: JsonObject, challenger: str) -> Iterator[Block]:
     yield Line("")
     if challenge["n"]:
         champion, own = map(_cell, challenge["values"])
-        verdicts = {challenger: "better", challenge["champion"]: "worse", None: "no different"}
+        verdicts = {
+            challenger: "better beyond chance",
+            challenge["champion"]: "worse beyond chance",
+            None: "not clearly different" if challenge["ci"] else "the difference could not be tested",
+        }
         yield Line(
             f"On the latest {challenge['n']:,} rows, {challenge['metric']} is {own} against {champion} for "
-            f"{challenge['champion']}: {verdicts[challenge['better']]} beyond chance."
+            f"{challenge['champion']}: {verdicts[challenge['better']]}."
         )
     yield Line("It was promoted." if challenge["promoted"] else "It was not promoted.", "title")
 
