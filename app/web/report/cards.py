@@ -10,6 +10,7 @@ from app.spec.cards import CardItem, RatingTable, Scorecard
 from app.spec.training import ScorecardSpec, TrainingSpec
 from app.web.conditions import scored_whole
 from app.web.plots.labels import number, ratio
+from app.web.report.table import Table
 
 _MOST_ROWS = 500
 
@@ -18,9 +19,7 @@ _MOST_ROWS = 500
 class CardSection:
     title: str
     note: str
-    head: list[str]
-    rows: list[list[str]]
-    labels: int = 2
+    table: Table
 
 
 def card_section(model: Model, spec: TrainingSpec) -> CardSection:
@@ -39,7 +38,7 @@ def _of_points(card: Scorecard, scale: ScorecardSpec, whole: str) -> CardSection
     )
     rows = [[*_named(one), _percent(one.rate), str(one.points)] for one in card.items[:_MOST_ROWS]]
     head = ["Input", "Level", f"Share of {whole}", "Positive", "Points"]
-    return CardSection("Scorecard", note + _left_out(len(card.items)), head, rows)
+    return CardSection("Scorecard", note + _left_out(len(card.items)), Table(head, rows, labels=2))
 
 
 def _of_relativities(table: RatingTable, confidence: float, whole: str) -> CardSection:
@@ -51,7 +50,7 @@ def _of_relativities(table: RatingTable, confidence: float, whole: str) -> CardS
         head.append(f"{confidence * 100:g}% interval")
         for row, one in zip(rows, shown, strict=True):
             row.append("–" if one.low == one.high else f"{_ratio(one.low)} to {_ratio(one.high)}")
-    return CardSection("Rating table", note + _left_out(len(table.items)), head, rows)
+    return CardSection("Rating table", note + _left_out(len(table.items)), Table(head, rows, labels=2))
 
 
 def _named(item: CardItem) -> list[str]:

@@ -29,6 +29,7 @@ from app.web.plots.fits import by_size
 from app.web.plots.labels import number, ratio
 from app.web.report import summary
 from app.web.report.cards import card_section
+from app.web.report.table import Table
 from app.web.templates import template
 
 _MAX_COEFFICIENTS_IN_ORDER = 40
@@ -51,14 +52,6 @@ _COEFFICIENT_COLUMNS = {
     "ratio": "Ratio",
     "vif": "VIF",
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    head: list[str]
-    rows: list[list[str]]
-    labels: int = 1
-    """How many of the first columns are words rather than numbers."""
 
 
 @dataclass(frozen=True)
