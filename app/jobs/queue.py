@@ -97,10 +97,12 @@ def fail(connection: sa.Connection, claim: Claim, error: BetahatError) -> None:
     _set(connection, claim.kind, claim.id, status="failed", attempt=None, error=orjson.dumps(stored).decode())
 
 
-def cancel(connection: sa.Connection, table: sa.Table, resource: str) -> None:
-    """Does nothing to finished work. A worker stops once it cannot renew its lease."""
-    if connection.execute(jobs.delete().filter_by(id=resource, kind=table.name)).rowcount:
-        _set(connection, table.name, resource, status="cancelled", attempt=None, stage=None)
+def cancel(connection: sa.Connection, table: sa.Table, resource: str) -> bool:
+    """False for finished work, which stays as it is. A worker stops once it cannot renew its lease."""
+    if not connection.execute(jobs.delete().filter_by(id=resource, kind=table.name)).rowcount:
+        return False
+    _set(connection, table.name, resource, status="cancelled", attempt=None, stage=None)
+    return True
 
 
 def _held_by(claim: Claim) -> sa.ColumnElement[bool]:

@@ -123,9 +123,16 @@ def _check_queue(context: Context, connection: sa.Connection) -> None:
         raise TooMany("queue_full", f"{limit:,} jobs are already waiting (max_queued_jobs). Try again shortly.")
 
 
-def cancel(context: Context, table: sa.Table, resource: str) -> None:
+def cancel(
+    context: Context,
+    table: sa.Table,
+    resource: str,
+    afterwards: Callable[[sa.Connection, str], None] = lambda *_: None,
+) -> None:
+    """`afterwards` runs in the same transaction, unless the work had finished."""
     with context.database.write() as connection:
-        queue.cancel(connection, table, resource)
+        if queue.cancel(connection, table, resource):
+            afterwards(connection, resource)
     context.notifier.finished(resource)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from app.jobs import queue
 from app.services import operations
 from app.services.datasets import adding, datasets, job, names, parts
 from app.services.models import registry
@@ -101,7 +102,7 @@ def test_columns_that_do_not_fit_are_refused_and_the_name_stays_good(context, te
     run_jobs(context)
     error = datasets.show(context, failed).error
     assert (error.status, error.code, error.field) == (422, code, field)
-    assert datasets.find_id(context, NAME) == first
+    assert names.find_id(context, NAME) == first
 
 
 @on_sqlite_only
@@ -215,7 +216,20 @@ def test_appends_to_one_name_at_once_lose_no_rows_even_if_one_fails(new_context)
         list(pool.map(lambda text: queue_append(new_context(), NAME, text), texts))
     assert refusal(datasets.delete, context, first) == "in_use"
     run_jobs(context)
-    assert sorted(cells(context, datasets.find_id(context, NAME))) == list(range(7))
+    assert sorted(cells(context, names.find_id(context, NAME))) == list(range(7))
+
+
+def test_an_append_waits_for_the_one_before_a_cancelled_one(new_context):
+    context = new_context()
+    upload(context, "x\n0\n")
+    run_jobs(context)
+    first, cancelled, last = (queue_append(context, NAME, f"x\n{number}\n") for number in (1, 2, 3))
+    datasets.cancel(context, cancelled)
+    with context.database.read() as connection:
+        assert connection.execute(queue.next_job(context.database.clock, ["datasets"], [first])).all() == []
+    datasets.delete(context, cancelled)
+    run_jobs(context)
+    assert cells(context, last) == [0, 1, 3]
 
 
 def test_two_versions_deleted_at_once_leave_no_file(new_context):
@@ -242,7 +256,7 @@ def test_a_backup_holds_the_parts_of_deleted_versions(context, tmp_path, tmp_pat
 
     with open_in(backup, orphan_seconds=0) as restored:
         operations.clean_up(restored)
-        assert (cells(restored, datasets.find_id(restored, NAME)), folders(restored)) == ([1, 2], {first, second})
+        assert (cells(restored, names.find_id(restored, NAME)), folders(restored)) == ([1, 2], {first, second})
 
 
 def test_an_append_fails_whole_if_its_earlier_rows_are_deleted_under_it(context, monkeypatch):

@@ -36,7 +36,7 @@ from app.api.routing import AppContext, new_router
 from app.api.uploads import BINARY, Upload, form_schema, is_multipart, receive_upload
 from app.errors import Notice
 from app.services.context import Context
-from app.services.datasets import adding, datasets
+from app.services.datasets import adding, datasets, names
 from app.services.records import Status
 from app.spec.columns import ColumnProfile, Correlations
 
@@ -44,7 +44,7 @@ router = new_router("Datasets")
 
 
 def _dataset_id(context: AppContext, id: Annotated[str, Path(description="Or a name, for its newest.")]) -> str:
-    return datasets.find_id(context, id)
+    return names.find_id(context, id)
 
 
 DatasetId = Annotated[str, Depends(_dataset_id)]

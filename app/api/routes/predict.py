@@ -19,7 +19,7 @@ from app.api.serving import answer_here, answer_in_worker, cached_model, note_fo
 from app.api.uploads import BINARY, form_schema, is_multipart, receive_upload
 from app.errors import Forbidden, Invalid
 from app.services.context import table_limits
-from app.services.datasets import datasets
+from app.services.datasets import datasets, names
 from app.services.keys import Role
 from app.services.logs.recording import Recording
 from app.services.models.cache import CachedModel
@@ -109,7 +109,7 @@ async def _from_dataset(request: Request, cached: CachedModel, asked: PredictReq
     if request.scope["role"] == Role.PREDICT:
         raise Forbidden("role_too_low", "Scoring a stored dataset shows its rows, which needs the role `read`.")
     context = context_of(request)
-    ready = await asyncio.to_thread(lambda: datasets.find_ready(context, datasets.find_id(context, dataset)))
+    ready = await asyncio.to_thread(lambda: datasets.find_ready(context, names.find_id(context, dataset)))
     with context.scratch.folder() as scratch:
         rows = StoredDataset(ready, context.files, scratch, table_limits(context.settings))
         return await _from_table(request, cached, asked, rows, None, only_unlabelled=asked.only_unlabelled)

@@ -13,7 +13,7 @@ from app.jobs.kinds import JobFunction, JobKind
 from app.services import lifecycle, records
 from app.services.analyses import job
 from app.services.context import Context
-from app.services.datasets import datasets
+from app.services.datasets import datasets, names
 from app.services.evaluation.stored_model import stored_model
 from app.services.models import documents, registry
 from app.services.models.scores import locate_scores
@@ -33,7 +33,7 @@ def submit(context: Context, ref: str, request: AnalysisRequest, idempotency: li
         return first
     model = registry.find_ready(context, ref)
     if other := getattr(request, "dataset", None):
-        request = request.model_copy(update={"dataset": datasets.find_id(context, other)})
+        request = request.model_copy(update={"dataset": names.find_id(context, other)})
     subject = _subject(context, model, request)
     job.check(request, subject, job_budget(context.settings))
     dataset = getattr(request, "dataset", None) or _scored_dataset(context, model, request)

@@ -16,7 +16,6 @@ from app.services import lifecycle, records
 from app.services.context import Context
 from app.services.datasets import from_log, job, parts
 from app.services.datasets.names import DEAD
-from app.services.datasets.names import find_id as find_id
 from app.services.datasets.parts import ReadRequest, StoredPart
 from app.services.logs import logs
 from app.spec.columns import Correlations, TableProfile
@@ -179,8 +178,20 @@ def correlate(files: Files, dataset: ReadyDataset, method: str, target: str | No
 
 
 def cancel(context: Context, dataset: str) -> records.View:
-    lifecycle.cancel(context, datasets, dataset)
+    lifecycle.cancel(context, datasets, dataset, _give_up_turn)
     return show(context, dataset)
+
+
+def _give_up_turn(connection: sa.Connection, dataset: str) -> None:
+    """Appends to a name that waited for this one now wait for the one before it, which may be unfinished."""
+    earlier = connection.scalar(sa.select(datasets.c.append_to).filter_by(id=dataset))
+    if earlier is None:
+        return
+    waiting = sa.select(*datasets.c["id", "request"]).filter_by(append_to=dataset, status="queued")
+    for row in connection.execute(waiting).all():
+        if ReadRequest.model_validate_json(row.request).to_newest:
+            connection.execute(jobs.update().filter_by(id=row.id).values(needs=earlier))
+            connection.execute(datasets.update().filter_by(id=row.id).values(append_to=earlier))
 
 
 def delete(context: Context, dataset: str) -> None:

@@ -14,7 +14,7 @@ from app.compute.metrics.scores import Scores
 from app.compute.metrics.summary import MetricOptions, plain
 from app.errors import Invalid, Notice
 from app.services.context import Context, table_limits
-from app.services.datasets import datasets
+from app.services.datasets import datasets, names
 from app.services.datasets.datasets import ReadyDataset
 from app.services.evaluation.dataset_scores import score_dataset
 from app.services.evaluation.scored_model import ScoredModel
@@ -59,9 +59,7 @@ def prepare_comparison(context: Context, request: CompareRequest, scratch: Path)
     metric, options, warnings = shared_metric(request.metric, first.report, second.report)
     if request.dataset is not None and request.on is not None:
         raise Invalid("option_not_applicable", "`on` and `dataset` both name the rows. Give one of them.", field="on")
-    given = (
-        None if request.dataset is None else datasets.find_ready(context, datasets.find_id(context, request.dataset))
-    )
+    given = None if request.dataset is None else datasets.find_ready(context, names.find_id(context, request.dataset))
     on = given.id if given else request.on or _shared_rows(first, second)
 
     def side(one: ScoredModel, rows: str) -> _Side:

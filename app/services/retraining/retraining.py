@@ -48,7 +48,7 @@ def submit(
     _require_same_target(documents.load_report(context, model), report)
     if request.metric is not None:
         known_metric(request.metric, reported_options(report), "metric")
-    dataset = datasets.find_id(context, request.dataset or _newest_dataset(context, model))
+    dataset = names.find_id(context, request.dataset or _newest_dataset(context, model))
     if _adds_no_rows(context, dataset, champion):
         raise no_new_rows(champion.id)
 

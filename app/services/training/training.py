@@ -10,7 +10,7 @@ from app.errors import BetahatError, Invalid
 from app.jobs.kinds import JobFunction, JobKind, RowValues
 from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets import datasets
+from app.services.datasets import datasets, names
 from app.services.models.history import with_history_warnings
 from app.services.models.registry import next_version
 from app.services.training import job
@@ -35,7 +35,7 @@ def submit(
     if spec.dataset is None:
         detail = "Name the data: give `dataset`, or send a multipart `file` with `target`."
         raise Invalid("no_dataset", detail, field="dataset")
-    dataset_id = datasets.find_id(context, spec.dataset)
+    dataset_id = names.find_id(context, spec.dataset)
     spec = spec.model_copy(update={"dataset": dataset_id})
     dataset = datasets.find(context, dataset_id)
     if dataset and len(dataset.outline) <= _MAX_OUTLINE_LENGTH:
