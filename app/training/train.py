@@ -13,7 +13,7 @@ from app.training.failures import numerical_failures
 from app.training.plan.plan import Plan
 from app.training.report import offsets
 from app.training.report.model import build
-from app.training.report.trained import ScoresReady, Trained, finish
+from app.training.report.trained import Trained, finish
 
 
 class _Stages:
@@ -30,7 +30,7 @@ class _Stages:
         return lambda fraction: self._progress(start + (end - start) * min(fraction, 1), name)
 
 
-def train(plan: Plan, source: Source, progress: Progress, scores_ready: ScoresReady = lambda _: None) -> Trained:
+def train(plan: Plan, source: Source, progress: Progress) -> Trained:
     started = time.perf_counter()
     stages = _Stages(progress)
     progress(0, "reading")
@@ -48,7 +48,7 @@ def train(plan: Plan, source: Source, progress: Progress, scores_ready: ScoresRe
         judged = build(fitted, source)
         served = build(with_refit(fitted, refits[0], source), source) if refits else judged
         progress(0.9, "evaluating")
-        trained = finish(judged, served, source, scores_ready)
+        trained = finish(judged, served, source)
 
     if not trained.report.fit.converged:
         offsets.refuse_beyond(offsets.SUSPECT, plan, rows.observed)

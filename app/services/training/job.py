@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
@@ -11,7 +10,6 @@ import pyarrow as pa
 from app.blocks.connection import Cluster
 from app.blocks.source import open_source
 from app.blocks.streamed import Room
-from app.compute.metrics.scores import Scores
 from app.features.expressions.source import ComputedSource
 from app.features.frame import Source, from_arrow
 from app.jobs.kinds import Attempt, RowValues
@@ -19,7 +17,6 @@ from app.services.datasets.datasets import ReadyDataset
 from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
 from app.settings import Settings
-from app.spec.results import ScoredRows
 from app.spec.training import TrainingSpec
 from app.training.plan.plan import Plan
 from app.training.plan.review import Budget, review
@@ -53,16 +50,12 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> RowValue
     from app.services.models.covariance import save_covariance
     from app.training.train import train
 
-    saving: list[Future[None]] = []
-    with ThreadPoolExecutor(1) as pool, planned(spec, dataset, attempt) as (plan, source):
-        trained = train(
-            plan, source, attempt.progress, lambda scores: saving.append(pool.submit(_save_all, attempt, scores))
-        )
-    if saving[0].exception():
-        # Streamed rows may have held the disk, which they have now given back.
-        _save_all(attempt, trained.scores)
+    with planned(spec, dataset, attempt) as (plan, source):
+        trained = train(plan, source, attempt.progress)
     if trained.covariance is not None:
         save_covariance(attempt, trained.covariance)
+    for on, scores in trained.scores.items():
+        save_scores(attempt, on, scores)
     test = trained.scores.get("test")
     documents = {"cv": trained.cv, "path": trained.path, "history": trained.history}
     return {
@@ -72,11 +65,6 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> RowValue
         # Uses the file's digest, so that reuse of its test rows is seen even if it is uploaded again.
         "test_rows": test and hashlib.sha256(dataset.sha256.encode() + test.rows.astype("<i8").tobytes()).hexdigest(),
     }
-
-
-def _save_all(attempt: Attempt, scores: dict[ScoredRows, Scores]) -> None:
-    for on, each in scores.items():
-        save_scores(attempt, on, each)
 
 
 def warm_up() -> bool:

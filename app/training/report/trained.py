@@ -1,6 +1,5 @@
 """Evaluates a model, and gathers all that a training job stores."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -32,10 +31,6 @@ if TYPE_CHECKING:
     from app.compute.inference.coefficients import JointCovariance
 
 
-ScoresReady = Callable[[dict[ScoredRows, Scores]], object]
-"""Is given the scores as soon as they are known, so that they can be stored while the report is made."""
-
-
 @dataclass(frozen=True)
 class Trained:
     model: Model
@@ -48,7 +43,7 @@ class Trained:
     covariance: "JointCovariance | None"
 
 
-def finish(judged: Built, served: Built, source: Source, scores_ready: ScoresReady) -> Trained:
+def finish(judged: Built, served: Built, source: Source) -> Trained:
     """`judged` has not seen the held-out rows. It is also the one that is `served`, unless that was refitted."""
     tuning = judged.fitted.tuning
     plan = tuning.experiment.plan
@@ -57,11 +52,10 @@ def finish(judged: Built, served: Built, source: Source, scores_ready: ScoresRea
     description = served.description
     if served is not judged:
         description.fit.refitted = True
-    scores = _scores(judged, served, source)
-    scores_ready(scores)
     distributions = stored_distributions(served.model, served.fitted, source)
     model = served.model.model_copy(update={"distributions": distributions})
 
+    scores = _scores(judged, served, source)
     specs = [candidate.spec for candidate in tuning.contest.experiment.plan.candidates]
     shared = shared_options(plan.request, specs, observed.classes)
     options = own_options(shared, spec.loss_of(description.fit), model.threshold)
