@@ -112,6 +112,11 @@ class Term(FailFastFields):
         return kept.ravel()
 
     @classmethod
+    def of_number(cls, variable: int) -> "Term":
+        """A numeric variable as it is."""
+        return cls(factors=(Factor(variable=variable),))
+
+    @classmethod
     def missing_flag(cls, variable: int) -> "Term":
         return cls(factors=(Factor(variable=variable, function=MISSING_FLAG),))
 
@@ -137,6 +142,10 @@ class Encoding(Stored):
     terms: list[Term]
     missing: Literal["mean", "median", "drop", "error"] = "mean"
     unseen: Literal["average", "error"] = "average"
+
+    @property
+    def imputes(self) -> bool:
+        return self.missing in ("mean", "median")
 
     def cells(self, term: Term) -> list[tuple[int, ...]]:
         """For each of the term's model columns, the slot of each of its labels."""

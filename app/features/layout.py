@@ -81,7 +81,7 @@ def lay_out(
         elif text in products:
             entries[text] = [builder.place(product) for product in products[text]]
     terms = _complete_where_needed(list(builder.terms), intercept=intercept)
-    imputed = preprocess.missing in ("mean", "median")
+    imputed = preprocess.imputes
     incomplete = [index for (name, _), index in builder.numbers.items() if imputed and profiles[name].n_missing]
     if preprocess.missing_indicators:
         terms += map(Term.missing_flag, incomplete)
@@ -179,8 +179,8 @@ class _Builder:
         return max(1, levels + 1 if profile.n_missing else levels)
 
     def place_of_number(self, column: str) -> int:
-        factor = Factor(self.numbers.setdefault((column, None), len(self.numbers)))
-        return self.terms.setdefault(Term((factor,)), len(self.terms))
+        variable = self.numbers.setdefault((column, None), len(self.numbers))
+        return self.terms.setdefault(Term.of_number(variable), len(self.terms))
 
     def place(self, product: Product) -> int:
         """Of its term, among the `terms`."""

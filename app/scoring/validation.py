@@ -4,7 +4,7 @@ import math
 
 from app.errors import Invalid
 from app.features.encoding import Encoding, LabelVariable, Term, spell
-from app.scoring.cards.card import check_card
+from app.scoring.cards.card import Card
 from app.scoring.model import Model
 from app.scoring.predictors.base import require
 from app.spec.columns import ColumnSchema
@@ -27,7 +27,7 @@ def check_model(model: Model, max_terms: int) -> None:
             require(model.classes is None, "a classifier has no intervals")
             model.conformal.check()
         model.predictor.check(model.encoding, n_columns, model.n_classes)
-        check_card(model)
+        _check_card(model)
     except ValueError as error:
         detail = f"The model is inconsistent: {error}. Import an export as it was saved."
         raise Invalid("invalid_model", detail, field="model") from None
@@ -98,6 +98,23 @@ def _check_label(label: LabelVariable) -> None:
     require(len(label.shares) == slots, f"{label.name!r} needs {slots} shares")
     require(all(0 <= share <= 1 + 1e-9 for share in label.shares), f"the shares of {label.name!r} must be from 0 to 1")
     require(label.reference is None or label.reference < slots, f"the reference of {label.name!r} is not a level")
+
+
+def _check_card(model: Model) -> None:
+    stored = model.card
+    if stored is None:
+        return
+    try:
+        card = Card(model)
+    except Invalid:
+        raise ValueError("only a model of labels and steps has a card") from None
+    require(len(stored.bases) == len(card.axes), f"the card needs {len(card.axes)} base levels")
+    known = all(base < len(axis.levels) for base, axis in zip(stored.bases, card.axes, strict=True))
+    require(known, "a base of the card is not a level")
+    lists = (stored.shares, stored.margins, stored.rates, stored.points.cells if stored.points else None)
+    require(all(each is None or len(each) == card.n_cells for each in lists), f"the card has {card.n_cells} cells")
+    fits = model.n_classes == 2 if stored.points else card.predictor.link == "log"
+    require(fits, "a card has points for two classes, and otherwise needs a log link")
 
 
 def _count_columns(encoding: Encoding, max_terms: int) -> int:

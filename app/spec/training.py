@@ -73,6 +73,10 @@ class Preprocess(Strict):
     )
     unseen: Literal["average", "error"] = "average"
 
+    @property
+    def imputes(self) -> bool:
+        return self.missing in ("mean", "median")
+
 
 class ModelSpec(Strict):
     type: ModelChoice = Field("linear", description="`auto` chooses the terms, the loss, and linear or additive.")

@@ -96,8 +96,8 @@ def infer(
 ) -> Inference | None:
     """For the last fold of `problem` and the last fit of `path`, which must be unpenalised and not separated.
 
-    The result is None for more than `MAX_SIDE` coefficients. Class
-    weights, or a loss without standard errors, leave only `vif`. Classical least squares reads no row.
+    The result is None for more than `MAX_SIDE` coefficients. Class weights, or a loss without standard errors, leave
+    only `vif`. Classical least squares reads no row.
     """
     loss = problem.loss
     fold = problem.folds[-1]

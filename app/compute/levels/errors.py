@@ -111,7 +111,7 @@ class LevelErrors:
         """`path` holds the same fit."""
         solver = self._solver
         loss = solver.loss
-        method = self.counted(method)
+        method = self._counted(method)
         df = self.df_residual if solver.estimates_dispersion else np.inf
         variance = np.full((loss.outputs, self.problem.size), np.nan)
         fits: list[Covariance] = []
@@ -140,7 +140,7 @@ class LevelErrors:
         spread = prediction_spread(solver.problem, np.sqrt(self.dispersion), self.df_residual, weight)
         return replace(inference, prediction=spread)
 
-    def counted(self, method: Method) -> Method:
+    def _counted(self, method: Method) -> Method:
         """Without the clusters that have only singletons and separated rows."""
         renumbered = []
         for clusters in method.clusters:

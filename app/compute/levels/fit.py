@@ -50,18 +50,18 @@ class LevelFit:
     """A step's norm is the root of its gain as a share of the loss."""
 
 
-class _Point(NamedTuple):
+class _State(NamedTuple):
     coefficients: Floats
     """(K P,)."""
     effects: Floats
     """(L K,)."""
 
-    def moved(self, move: Move, share: float) -> "_Point":
-        return _Point(self.coefficients + share * move.coefficients, self.effects + share * move.effects)
+    def moved(self, move: Move, share: float) -> "_State":
+        return _State(self.coefficients + share * move.coefficients, self.effects + share * move.effects)
 
 
 class _Iteration(NamedTuple):
-    point: _Point
+    state: _State
     step: Step
     rank: float
     """The coefficients' effective number."""
@@ -111,7 +111,7 @@ class LevelSolver:
 
         coefficients = np.zeros((self.loss.outputs, problem.size))
         coefficients[:, 0] = self._first_intercepts()
-        self._point = _Point(coefficients.ravel(), np.zeros(len(terms.of_level) * self.loss.outputs))
+        self._state = _State(coefficients.ravel(), np.zeros(len(terms.of_level) * self.loss.outputs))
         self._reach = 1.0
         self.parameter: float | None = None
         """The loss's `estimated_parameter`, if it has one."""
@@ -138,7 +138,7 @@ class LevelSolver:
         # Without a penalty, a direction that has lost its curvature on the way leads to infinity.
         runs_away = not lambda_.any() and last.rank < iterations[0].rank - 0.5
         history = [each.step for each in iterations]
-        return LevelFit(*self._centred(last.point), last.settled and last.solved and not runs_away, history)
+        return LevelFit(*self._centred(last.state), last.settled and last.solved and not runs_away, history)
 
     def summed_loss(self, fit: LevelFit) -> float:
         return summed_loss(self.blocks, self.weighing, self.loss, self.scores(fit.coefficients, fit.effects))
@@ -146,7 +146,7 @@ class LevelSolver:
     def lasso_top(self) -> float:
         """The least lambda at which a lasso leaves every penalised coefficient at 0."""
         weights = self._summed_penalty(np.array([1.0, 0.0])).l1
-        change = self.fit(np.array([_HUGE_LAMBDA, 0])).coefficients.ravel() - self._point.coefficients
+        change = self.fit(np.array([_HUGE_LAMBDA, 0])).coefficients.ravel() - self._state.coefficients
         reduced = self.reduced()
         gradient = np.abs(reduced.gradient + reduced.hessian @ change)
         # Slightly above the exact value, where the fit's own error could let a coefficient in.
@@ -158,14 +158,14 @@ class LevelSolver:
         return self._reduced
 
     def reduce(self, expansion: Expansion) -> Reduced:
-        return Reduced(expansion, self.terms, self.variances.strengths, self._point.effects, self._tolerance / 10)
+        return Reduced(expansion, self.terms, self.variances.strengths, self._state.effects, self._tolerance / 10)
 
     def expand(self, loss: Loss, reach: float | None) -> Expansion:
         return expand(
             self._passed,
             self.weighing,
             loss,
-            self._scores_at(self._point),
+            self._scores_at(self._state),
             self._from_base,
             n_first=self.terms.sizes[0],
             reach=reach,
@@ -204,18 +204,18 @@ class LevelSolver:
         penalty = self.problem.penalty(0).at(lambda_ * self.weight)
         return Penalty(np.tile(penalty.l1, self.loss.outputs), np.tile(penalty.l2, self.loss.outputs))
 
-    def _scores_at(self, point: _Point) -> LevelScores:
+    def _scores_at(self, state: _State) -> LevelScores:
         outputs = self.loss.outputs
-        return self.scores(point.coefficients.reshape(outputs, -1), point.effects.reshape(-1, outputs).T)
+        return self.scores(state.coefficients.reshape(outputs, -1), state.effects.reshape(-1, outputs).T)
 
     def _iterate(self, penalty: Penalty) -> _Iteration:
         """One step in everything. The expansion of least squares is exact, so it stays where it was made."""
         reduced = self.reduced()
-        move = reduced.move(self._point.coefficients, penalty)
-        target = self._point.moved(move, 1)
+        move = reduced.move(self._state.coefficients, penalty)
+        target = self._state.moved(move, 1)
         rank = float(np.vdot(move.inverse, reduced.hessian))
-        objective = self._objective(self.expansion.value, self._point, penalty)
-        gain = move.gain - float(penalty.change(self._point.coefficients[None], target.coefficients[None]))
+        objective = self._objective(self.expansion.value, self._state, penalty)
+        gain = move.gain - float(penalty.change(self._state.coefficients[None], target.coefficients[None]))
         if self.loss.least_squares:
             reached, optimality, settled = target, 0.0, True
             pearson = self.expansion.pearson - 2 * move.gain
@@ -223,7 +223,7 @@ class LevelSolver:
             # Where classes are separated the loss itself heads for 0, and such a fit must not pass for converged.
             scale = objective if self.loss.classifies else self._first_value
             optimality = float(np.sqrt(abs(gain) / max(scale, TINY)))
-            reached = self._point = self._search_line(move, penalty, objective)
+            reached = self._state = self._search_line(move, penalty, objective)
             self._reduced = None
             settled = self._estimate_parameter() and optimality <= max(self._tolerance, _FINEST)
             pearson = self.expansion.pearson + float(reduced.shrinkage @ target.effects**2)
@@ -238,20 +238,20 @@ class LevelSolver:
         step = Step(max(objective - gain, 0) / self.weight, optimality)
         return _Iteration(reached, step, rank, settled, reduced.equations.converged)
 
-    def _objective(self, loss: float, point: _Point, penalty: Penalty) -> float:
-        of_levels = self.variances.strengths @ self.terms.totals(point.effects**2) / 2
-        return loss + float(of_levels + penalty.value(point.coefficients[None]))
+    def _objective(self, loss: float, state: _State, penalty: Penalty) -> float:
+        of_levels = self.variances.strengths @ self.terms.totals(state.effects**2) / 2
+        return loss + float(of_levels + penalty.value(state.coefficients[None]))
 
-    def _search_line(self, move: Move, penalty: Penalty, objective: float) -> _Point:
+    def _search_line(self, move: Move, penalty: Penalty, objective: float) -> _State:
         """Halves the move until it does no harm. A whole one lets the next reach further."""
         self._reach = min(self._reach * _REACH_FACTOR, _MOST_REACH)
         for halvings in range(_MOST_HALVINGS):
-            point = self._point.moved(move, 0.5**halvings)
-            loss = summed_loss(self._passed, self.weighing, self.loss, self._scores_at(point))
-            if self._objective(loss, point, penalty) <= objective + _UNRESOLVED * self._first_value:
-                return point
+            state = self._state.moved(move, 0.5**halvings)
+            loss = summed_loss(self._passed, self.weighing, self.loss, self._scores_at(state))
+            if self._objective(loss, state, penalty) <= objective + _UNRESOLVED * self._first_value:
+                return state
             self._reach = max(self._reach / _REACH_FACTOR**2, 1)
-        return self._point
+        return self._state
 
     def _estimate_parameter(self) -> bool:
         """Gives the loss the delta or theta that suits the present fit, and says whether it had that already."""
@@ -259,7 +259,7 @@ class LevelSolver:
             return True
         informative = self.rows.without_singletons()
         blocks = self.blocks_of(informative) if len(informative.y) else self.blocks
-        scores = self._scores_at(self._point)
+        scores = self._scores_at(self._state)
         y, z, weights = np.hstack([part for parts in blocks.map(_scored, self.weighing, scores) for part in parts])
         estimate = self.problem.loss.estimate(y, z, weights)
         if self.parameter is None:
@@ -268,17 +268,17 @@ class LevelSolver:
         self.loss = self.problem.loss.with_estimate(self.parameter)
         return earlier is not None and abs(np.log(self.parameter / earlier)) <= _OF_A_PARAMETER * self._tolerance
 
-    def _centred(self, point: _Point) -> tuple[Floats, Floats]:
+    def _centred(self, state: _State) -> tuple[Floats, Floats]:
         """A fixed term's average goes to the intercept. A random term's effects are about their prior mean already."""
         terms = self.terms
-        by_output = point.effects.reshape(-1, self.loss.outputs).T
+        by_output = state.effects.reshape(-1, self.loss.outputs).T
         weights = self.rows.level_weights
         # New levels get the average, so it leaves out the effects that head for infinity, unless all do.
         finite = weights * ~self.lack_a_class
         averaged = np.where(terms.totals(finite)[terms.of_level] > 0, finite, weights)
         averages = np.add.reduceat(by_output * averaged, terms.starts, axis=1) / terms.totals(averaged)
         averages *= ~terms.random
-        coefficients = point.coefficients.reshape(self.loss.outputs, -1).copy()
+        coefficients = state.coefficients.reshape(self.loss.outputs, -1).copy()
         coefficients[:, 0] += averages.sum(axis=1)
         return coefficients, (by_output - averages[:, terms.of_level]) * (weights > 0)
 

@@ -72,7 +72,8 @@ class Reduced:
 
     def inverse(self, hessian: Floats) -> Floats:
         """The pseudo-inverse, which leaves at 0 what the levels swallow."""
-        used = np.ix_(*[hessian.diagonal() > 0] * 2)
+        curved = hessian.diagonal() > 0
+        used = np.ix_(curved, curved)
         values, vectors = np.linalg.eigh(hessian[used])
         kept = values > self.floor
         inverse = np.zeros_like(hessian)

@@ -36,6 +36,11 @@ class CompactTerm(Stored, ABC):
         """To each output, where explanations do not measure it from its mean."""
         return []
 
+    @property
+    def texts(self) -> list[Variable]:
+        """Those of its variables that it reads as free text, where an empty one is no level of its own."""
+        return []
+
     @abstractmethod
     def effects(self, frame: Frame) -> Floats:
         """(outputs, n)."""

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.errors import Invalid
+from app.features.encoding import Variable
 from app.features.frame import Frame, Labels
 from app.features.kinds.compact import CompactTerm, PlannedTerm
 from app.features.kinds.kind import TrainingTable
@@ -54,6 +55,10 @@ class Words(CompactTerm):
         return self.averages
 
     @property
+    def texts(self) -> list[Variable]:
+        return self.variables
+
+    @property
     def is_empty(self) -> bool:
         return not self.sizes
 
@@ -61,7 +66,7 @@ class Words(CompactTerm):
         _ = self._lexicon
 
     def effects(self, frame: Frame) -> Floats:
-        texts = self._texts(frame)
+        texts = self._cells(frame)
         # The last is for missing values.
         effects = np.zeros((len(self.coefficients), len(texts.levels) + 1))
         for code in set(texts.codes.tolist()) - {-1}:
@@ -75,7 +80,7 @@ class Words(CompactTerm):
         return np.where(self.effects(frame).any(axis=0), 0.0, self.spread**2)
 
     def details(self, frame: Frame, outputs: Ints) -> dict[str, list[list[Any]]]:
-        texts = self._texts(frame)
+        texts = self._cells(frame)
         rows = zip(texts.codes.tolist(), outputs.tolist(), strict=True)
         return {"words": [[] if code < 0 else self._by_word(str(texts.levels[code]), output) for code, output in rows]}
 
@@ -116,7 +121,7 @@ class Words(CompactTerm):
     def _lexicon(self) -> "_Lexicon":
         return _Lexicon(self)
 
-    def _texts(self, frame: Frame) -> Labels:
+    def _cells(self, frame: Frame) -> Labels:
         [variable] = self.variables
         return labels_of(variable, frame[variable.column])
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from app.compute.arrays import Floats, Ints
-from app.features.encoding import MISSING, Encoding, Factor, Term, Variable, flag_of
+from app.features.encoding import MISSING, Encoding, Term, Variable, flag_of
 from app.features.expressions.evaluation import names_of_bins
 from app.features.kinds.levels import LevelEffects
 from app.features.kinds.numbers import product
@@ -80,7 +80,7 @@ class StepAxis(TermAxis):
     @classmethod
     def of_number(cls, term: Term, edges: Floats, model: Model) -> Self:
         [factor] = term.factors
-        dated = term == plain_term(factor.variable) and is_date(model.encoding.numbers[factor.variable], model)
+        dated = term == Term.of_number(factor.variable) and is_date(model.encoding.numbers[factor.variable], model)
         steps = TableAxis.of_steps(edges, dated=dated, missing=False).values
         name = model.encoding.term_name(term)
         return cls(name, name, [*steps, _if_filled(model.encoding)], 0, term, edges)
@@ -89,7 +89,7 @@ class StepAxis(TermAxis):
     def of_condition(cls, index: int, model: Model) -> Self:
         number = model.encoding.numbers[index]
         levels: list[Label | None] = [False, True, _if_filled(model.encoding)]
-        return cls(number.name, number.name, levels, int(number.fill > 0.5), plain_term(index), np.zeros(1))
+        return cls(number.name, number.name, levels, int(number.fill > 0.5), Term.of_number(index), np.zeros(1))
 
     @property
     def stand_ins(self) -> Floats:
@@ -129,10 +129,6 @@ class LevelsAxis(CardAxis):
         return np.where(levels < 0, len(self.levels) - 1, levels)
 
 
-def plain_term(variable: int) -> Term:
-    return Term(factors=(Factor(variable=variable),))
-
-
 def is_condition(index: int, model: Model) -> bool:
     """Whether a numeric variable is only ever 0 or 1."""
     expression = model.expressions.get(model.encoding.numbers[index].column)
@@ -141,7 +137,7 @@ def is_condition(index: int, model: Model) -> bool:
 
 def _if_filled(encoding: Encoding) -> str | None:
     """The level of a missing value, if a row that has one gets a prediction."""
-    return MISSING if encoding.missing in ("mean", "median") else None
+    return MISSING if encoding.imputes else None
 
 
 def _input(variable: Variable, model: Model) -> str:

@@ -14,10 +14,9 @@ from app.features.encoding import Term, own_terms
 from app.features.functions import MISSING_FLAG
 from app.features.kinds.levels import LevelEffects
 from app.features.variables import Variables
-from app.scoring.cards.axes import CardAxis, LabelAxis, LevelsAxis, StepAxis, is_condition, plain_term
+from app.scoring.cards.axes import CardAxis, LabelAxis, LevelsAxis, StepAxis, is_condition
 from app.scoring.model import Model
 from app.scoring.predictors.additive import Additive
-from app.scoring.predictors.base import require
 from app.scoring.predictors.linear import Linear
 
 WAY_TO_STEPS = "Train an additive model whose `model.shape` is 'steps'"
@@ -67,7 +66,7 @@ class Card:
         if term.labels:
             return LabelAxis.of(term.labels[0], self.model)
         variable = term.factors[0].variable
-        if term == plain_term(variable) and is_condition(variable, self.model):
+        if term == Term.of_number(variable) and is_condition(variable, self.model):
             return StepAxis.of_condition(variable, self.model)
         if isinstance(self.predictor, Additive):
             edges = self.predictor.edges.get(own_terms(self.model.encoding.terms).index(term))
@@ -99,24 +98,6 @@ def not_in_steps(term: str, field: str | None = None) -> Invalid:
     return Invalid("not_in_steps", f"{problem}. {WAY_TO_STEPS}, or put each number in cut() or C().", field=field)
 
 
-def check_card(model: Model) -> None:
-    """Raises ValueError unless an imported model's card fits its tables."""
-    stored = model.card
-    if stored is None:
-        return
-    try:
-        card = Card(model)
-    except Invalid:
-        raise ValueError("only a model of labels and steps has a card") from None
-    require(len(stored.bases) == len(card.axes), f"the card needs {len(card.axes)} base levels")
-    known = all(base < len(axis.levels) for base, axis in zip(stored.bases, card.axes, strict=True))
-    require(known, "a base of the card is not a level")
-    lists = (stored.shares, stored.margins, stored.rates, stored.points.cells if stored.points else None)
-    require(all(each is None or len(each) == card.n_cells for each in lists), f"the card has {card.n_cells} cells")
-    fits = model.n_classes == 2 if stored.points else card.predictor.link == "log"
-    require(fits, "a card has points for two classes, and otherwise needs a log link")
-
-
 def _additive_effects(predictor: Additive, model: Model) -> list[list[Term]]:
     """The variables of each effect, each as a term of its own."""
     terms = own_terms(model.encoding.terms)
@@ -127,7 +108,7 @@ def _linear_effects(model: Model) -> list[list[Term]]:
     effects = []
     for term in model.encoding.terms:
         # A flag is the last level of its number.
-        numbers = (plain_term(f.variable) if f.function == MISSING_FLAG else Term((f,)) for f in term.factors)
+        numbers = (Term.of_number(f.variable) if f.function == MISSING_FLAG else Term((f,)) for f in term.factors)
         effects.append([*dict.fromkeys(numbers), *(Term(labels=(index,)) for index in term.labels)])
     return effects
 

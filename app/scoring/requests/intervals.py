@@ -75,7 +75,7 @@ class Intervals:
         return ends
 
     def _is_harmless_text(self, term: CompactTerm) -> bool:
-        return term.kind == "words" and term.variables[0].column in self._model.harmless_gaps
+        return any(text.column in self._model.harmless_gaps for text in term.texts)
 
     def _of_noise(self, encoded: Encoded, predicted: Floats) -> Floats:
         if self._margins:

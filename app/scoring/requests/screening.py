@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
-from app.errors import Invalid, Notice, severity_of_share
+from app.errors import Invalid, Notice, severity_of_share, warnings_first
 from app.features.encoding import LabelVariable, NumberVariable, Variable
 from app.features.frame import Frame, is_missing
 from app.features.functions import FUNCTIONS
 from app.features.kinds.compact import CompactTerm
 from app.features.variables import ABSENT, UNSEEN, Variables, labels_of
 from app.scoring.model import Model
-from app.tables.columns.dates import iso_date
+from app.tables.columns.dates import SECONDS_A_DAY, iso_date
 from app.tables.conform import BadCells
 from app.wording import listed
 
 _A_LITTLE = 0.25
 """Of the training range."""
 _MOST_ROWS_LISTED = 10_000
-_SECONDS_A_DAY = 86_400
 _LARGEST = np.finfo(float).max
 
 
@@ -162,7 +161,7 @@ class Screen:
         if variable.column in self._dates and not variable.part:
             # An expression can give a day that no calendar has.
             with suppress(OverflowError):
-                return iso_date(round(value * _SECONDS_A_DAY) / _SECONDS_A_DAY)
+                return iso_date(round(value * SECONDS_A_DAY) / SECONDS_A_DAY)
         return f"{value:g}"
 
     def _labels(self, variable: LabelVariable, slots: Ints, batch: Batch) -> Iterator[Finding]:
@@ -255,18 +254,17 @@ class Warnings:
         self.add(notice, first_row + bad.rows, first_row + bad.rows[0])
 
     def notices(self) -> list[Notice]:
-        return [Notice(**fields) for fields in self.as_json()]
+        return warnings_first([*self._of_file.values(), *map(self._of_all_rows, self._found.values())])
 
     def as_json(self) -> list[dict[str, Any]]:
-        warnings = [notice.model_dump() for notice in self._of_file.values()]
-        for found in self._found.values():
-            message = f"Row {found.example}: {found.notice.message}"
-            if found.count > 1:
-                message += f" This warning covers {found.count:,} rows."
-            if found.count > _MOST_ROWS_LISTED:
-                message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
-            warning = found.notice.model_dump() | {"message": message, "rows": found.rows.tolist()}
-            if found.notice.code == "imputed":
-                warning["severity"] = severity_of_share(found.count / self.n_rows)
-            warnings.append(warning)
-        return sorted(warnings, key=lambda warning: warning["severity"] == "note")
+        return [notice.model_dump() for notice in self.notices()]
+
+    def _of_all_rows(self, found: _Gathered) -> Notice:
+        notice = found.notice
+        message = f"Row {found.example}: {notice.message}"
+        if found.count > 1:
+            message += f" This warning covers {found.count:,} rows."
+        if found.count > _MOST_ROWS_LISTED:
+            message += f" `rows` lists the first {_MOST_ROWS_LISTED:,}; a CSV reply marks them all."
+        severity = severity_of_share(found.count / self.n_rows) if notice.code == "imputed" else notice.severity
+        return notice.model_copy(update={"message": message, "rows": found.rows.tolist(), "severity": severity})

@@ -37,7 +37,6 @@ class SqlVariables:
         self._computed = computed
         self._offset = offset
         self.dialect = dialect
-        self._fills = self._encoding.missing in ("mean", "median")
         self.selected: dict[str, str] = {}
         self._compared: list[str] = []
         self.later = NamedSteps("w")
@@ -57,9 +56,9 @@ class SqlVariables:
         # An expression with no finite value fails its row even where its coefficient is 0.
         for name in self._computed:
             self._read_computed(name)
-        if not self._fills:
+        if not encoding.imputes:
             required += map(self._number, range(len(encoding.numbers)))
-        if not self._fills or encoding.unseen == "error":
+        if not encoding.imputes or encoding.unseen == "error":
             required += map(self._slot, range(len(encoding.labels)))
         factors = [factor for term in encoding.terms for factor in term.factors if factor.function in FUNCTIONS]
         required += map(self._before_power, factors)
@@ -168,7 +167,7 @@ class SqlVariables:
         literal = self.dialect.literal
         average = str(slot_map.size - 1)
         unseen = average if self._encoding.unseen == "average" else "NULL"
-        missing = average if self._fills else "NULL"
+        missing = average if self._encoding.imputes else "NULL"
         if slot_map.missing != ABSENT:
             missing = str(slot_map.missing)
         if not (expression.kind == "text" if expression else self.cells.inputs[variable.column].type in LABEL_TYPES):

@@ -30,7 +30,8 @@ _DIRECTIVES = {
 }
 _TIME = r"(?:(?:T|,? +| at )%H:%M(?::%S(?:[.,]%f)?)?(?:\s?%p)? ?%z)?"
 
-MICROSECONDS_A_DAY = 86_400_000_000
+SECONDS_A_DAY = 86_400
+MICROSECONDS_A_DAY = 1_000_000 * SECONDS_A_DAY
 ISO = "%Y-%m-%d"
 POSIX_PIVOT = 1969
 RUN_TOGETHER = re.compile("%[YydmHM]%[YydmMS]")

@@ -13,6 +13,7 @@ from app.features.encoding import Variable, spell
 from app.features.expressions.source import inputs_behind
 from app.features.frame import Source, is_missing
 from app.features.kinds.labels import Levels
+from app.features.kinds.levels import LevelTerm
 from app.features.learning import Learner
 from app.features.variables import numbers_of
 from app.spec.base import Label
@@ -106,7 +107,8 @@ def set_up(plan: Plan, rows: Rows) -> Experiment:
     elif not plan.reports_cv and not validated and _needs_held_out_scores(plan):
         cv_type, column = default_folds(plan.request, plan.target, plan.candidates, plan.profiles)
         cv = CvSpec(type=cv_type, column=column)
-    levels = _finest_levels(plan, rows) if cv.type in ("kfold", "stratified") else None
+    finest = term_to_share_out(plan, cv)
+    levels = finest.read(rows.source, split.train).codes[split.train] if finest else None
     scheme = make_scheme(cv, plan.request.seed, observed, split, rows.source, nested=nested, levels=levels)
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split))
 
@@ -123,13 +125,12 @@ def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> tuple[str, 
     return name, codes
 
 
-def _finest_levels(plan: Plan, rows: Rows) -> Ints | None:
-    """Each training row's level of the fixed or random term that has most."""
-    terms = [term for candidate in plan.candidates for term in level_terms(candidate.layout)]
-    if not terms:
+def term_to_share_out(plan: Plan, cv: CvSpec) -> LevelTerm | None:
+    """Random folds each get some rows of each level, of the fixed or random term that has most."""
+    if cv.type not in ("kfold", "stratified"):
         return None
-    finest = max(terms, key=lambda term: term.most_levels(plan.profiles))
-    return finest.read(rows.source, rows.split.train).codes[rows.split.train]
+    terms = (term for candidate in plan.candidates for term in level_terms(candidate.layout))
+    return max(terms, key=lambda term: term.most_levels(plan.profiles), default=None)
 
 
 def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:

@@ -6,7 +6,7 @@ from app.errors import Notice, Severity
 from app.features.kinds.levels import LevelTerm
 from app.spec.training import CvSpec
 from app.training.candidate import Candidate, changed
-from app.training.cv.experiment import Rows
+from app.training.cv.experiment import Rows, term_to_share_out
 from app.training.data.designs import read_designs
 from app.training.data.folds import FINAL, make_scheme
 from app.training.lambdas import UNPENALISED
@@ -51,10 +51,9 @@ def rule_on_large_labels(plan: Plan, rows: Rows) -> Plan:
 
 
 def note_known_levels(plan: Plan, rows: Rows) -> Plan:
-    terms = [term for candidate in plan.candidates for term in level_terms(candidate.layout)]
-    if not terms or plan.request.cv.type not in ("kfold", "stratified"):
+    finest = term_to_share_out(plan, plan.request.cv)
+    if finest is None:
         return plan
-    finest = max(terms, key=lambda term: term.most_levels(plan.profiles))
     column = finest.variables[0].column
     message = (
         f"`metrics.cv` is for new rows of levels that {finest.name} knows, since each level's rows are shared out "

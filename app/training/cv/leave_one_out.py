@@ -24,7 +24,7 @@ def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
         return False
     profiles = experiment.plan.profiles
     layout = candidate.layout
-    imputed = spec.preprocess.missing in ("mean", "median") and any(profiles[name].n_missing for name in layout.columns)
+    imputed = spec.preprocess.imputes and any(profiles[name].n_missing for name in layout.columns)
     most = spec.preprocess.max_levels
     pooled = most is not None and any(_most_levels(variable, profiles) > most for variable in layout.labels)
     return not imputed and not pooled and spec.preprocess.clip is None

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.compute.metrics.summary import tunable
 from app.training.candidate import Candidate
 from app.training.cv.score import Curve
 from app.training.plan.plan import Plan
@@ -44,11 +43,10 @@ def held_out(plan: Plan, candidate: int, curve: Curve, point: int) -> HeldOut:
 
 
 def preferred(plan: Plan, options: Sequence[HeldOut]) -> int:
-    higher_is_better = tunable(plan.target.n_classes)[plan.metric]
     margin = max(_MATTERS, _LUCK_OF_A_FEW_ROWS / plan.n_rows)
     chosen = 0
     for index in range(1, len(options)):
-        if _clearly_better(options[index], options[chosen], margin, higher_is_better=higher_is_better):
+        if _clearly_better(options[index], options[chosen], margin, higher_is_better=plan.higher_is_better):
             chosen = index
     return chosen
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from app.compute.arrays import Floats, Ints
-from app.compute.metrics.summary import tunable
 from app.progress import Tick, no_tick, part_of
 from app.training.cv.driver import FoldDriver
 from app.training.cv.score import Curve, Trial, try_points
@@ -26,8 +25,7 @@ def try_candidate(driver: FoldDriver, tick: Tick = no_tick) -> Trial:
     penalty = driver.candidate.spec.penalty
     if penalty.search != "coarse" or penalty.type == "none" or penalty.has_lambda:
         return try_points(driver, tick)
-    plan = driver.experiment.plan
-    sign = -1 if tunable(plan.target.n_classes)[plan.metric] else 1
+    sign = -1 if driver.experiment.plan.higher_is_better else 1
     trials: list[Trial] = []
     stages = deque(_stages(penalty.n_lambdas))
     while stages:

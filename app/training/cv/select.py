@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.compute.metrics.summary import tunable
 from app.errors import Invalid
 from app.features.frame import Source
 from app.progress import Tick, no_tick, part_of, ticking
@@ -176,8 +175,7 @@ def best_of_options(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve
 def _best(plan: Plan, trials: Sequence[Trial], curves: dict[int, Curve], rule: str) -> Pick:
     """Ties go to the larger lambda, then to the earlier candidate."""
     picks = [Pick(index, point) for index, curve in curves.items() for point in range(len(curve.mean))]
-    higher_is_better = tunable(plan.target.n_classes)[plan.metric]
-    losses = np.concatenate([-curve.mean if higher_is_better else curve.mean for curve in curves.values()])
+    losses = np.concatenate([-curve.mean if plan.higher_is_better else curve.mean for curve in curves.values()])
     least = np.nanmin(losses)
 
     def within(margin: float) -> list[Pick]:

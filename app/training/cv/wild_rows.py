@@ -10,7 +10,7 @@ from scipy.special import logit
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.per_row import row_metrics
 from app.compute.metrics.scores import Scores
-from app.compute.metrics.summary import MetricOptions, row_losses, tunable
+from app.compute.metrics.summary import MetricOptions, row_losses
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
 from app.training.cv.score import Curve, held_out_scores
@@ -31,7 +31,7 @@ def _as_loss(experiment: Experiment, values: Floats) -> Floats | None:
     metric = experiment.plan.metric
     if metric in ("r2", "rmse"):
         return 1 - values if metric == "r2" else values**2
-    is_loss = metric in row_metrics(experiment.tuning_options) and not tunable(experiment.observed.n_classes)[metric]
+    is_loss = metric in row_metrics(experiment.tuning_options) and not experiment.plan.higher_is_better
     return values if is_loss else None
 
 

@@ -15,6 +15,7 @@ from app.features.frame import Labels, Source, is_missing
 from app.spec.base import Label
 from app.spec.columns import Profiles, match_label
 from app.spec.training import SplitSpec, TrainingSpec
+from app.tables.columns.dates import SECONDS_A_DAY
 from app.training.data.copies import groups_among
 from app.training.data.observations import Observations, read_labels
 
@@ -169,7 +170,7 @@ def _as_stored(value: Label, column_type: str) -> Label:
         moment = datetime.fromisoformat(spell(value))
     except ValueError:
         raise Invalid("invalid_split", f"{value!r} is not a date such as 2024-01-31.", field="split") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
 
 
 def check_training_rows(train: Bools, observed: Observations) -> None:

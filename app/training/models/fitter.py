@@ -1,7 +1,7 @@
 """What the driver of the folds asks of a kind of model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from app.spec.base import Label
 from app.spec.results import Coefficient, Fit, History, JointTest, Variance
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
-from app.training.lambdas import Lambdas
+from app.training.lambdas import UNPENALISED, Lambdas
 from app.training.models.fold_model import FoldModel, Sigmoids
 
 if TYPE_CHECKING:
@@ -91,3 +91,25 @@ class Fitter(ABC):
     @abstractmethod
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         """What `fit_final` gave, as it is stored and reported."""
+
+
+class PathlessFitter(Fitter):
+    """For a model without a lambda to tune. Its path is one point, and each fit is made once."""
+
+    def __init__(self, shared: SharedDesign, observed: Observations) -> None:
+        super().__init__(shared, observed, UNPENALISED)
+        self._fits: dict[int, FoldFit] = {}
+
+    def fit_paths(self, points: Ints, tick: Tick) -> None:
+        self.fit_point(range(len(self.shared.folds)), 0, tick)
+
+    def path_model(self, index: int) -> FoldModel:
+        return self._fits[index].model
+
+    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+        waiting = [index for index in indices if index not in self._fits]
+        self._fits.update((fit.index, fit) for fit in self._fit_each(waiting, tick))
+        return [self._fits[index] for index in indices]
+
+    @abstractmethod
+    def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]: ...

@@ -1,7 +1,7 @@
 """What trees, forests and networks share: they are fitted one fold after another, each from its rows as a matrix."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,9 +20,9 @@ from app.training.candidate import MANY_LEVELS, Candidate, SettledSpec, changed,
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.data.target import Target
-from app.training.lambdas import UNPENALISED, Lambdas
-from app.training.models.fitter import Description, Fitter, FoldFit
-from app.training.models.fold_model import FoldModel, MatrixFoldModel, Sigmoids, model_columns
+from app.training.lambdas import Lambdas
+from app.training.models.fitter import Description, Fitter, FoldFit, PathlessFitter
+from app.training.models.fold_model import MatrixFoldModel, Sigmoids, model_columns
 from app.training.models.kind import ModelKind, Needs
 from app.training.models.monotone import directions
 
@@ -115,25 +115,18 @@ class MatrixKind(ModelKind):
         return _MatrixFitter(self, shared, observed)
 
 
-class _MatrixFitter(Fitter):
+class _MatrixFitter(PathlessFitter):
     def __init__(self, kind: MatrixKind, shared: SharedDesign, observed: Observations) -> None:
-        super().__init__(shared, observed, UNPENALISED)
+        super().__init__(shared, observed)
         self._kind = kind
         self._fitted: dict[int, MatrixFit] = {}
 
-    def fit_paths(self, points: Ints, tick: Tick) -> None:
-        self.fit_point(range(len(self.shared.folds)), 0, tick)
-
-    def path_model(self, index: int) -> FoldModel:
-        predictor = self._fitted[index].predictor
-        column_map = self.shared.folds[index].columns
-        return MatrixFoldModel(predictor, self.observed.n_classes, column_map, self.shared.design.shift)
-
-    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+    def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
         for index in ticking(indices, len(indices), tick):
-            if index not in self._fitted:
-                self._fitted[index] = self._fit(index)
-        return [FoldFit(index, point, self.path_model(index), self._fitted[index].converged) for index in indices]
+            fitted = self._fitted[index] = self._fit(index)
+            column_map = self.shared.folds[index].columns
+            model = MatrixFoldModel(fitted.predictor, self.observed.n_classes, column_map, self.shared.design.shift)
+            yield FoldFit(index, 0, model, fitted.converged)
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         fitted = self._fitted[final.index]

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.compute.arrays import Ints
 from app.errors import Notice
-from app.features.encoding import Factor, Term
+from app.features.encoding import Term
 from app.features.expressions.source import Expressions, inputs_behind
 from app.features.functions import MISSING_FLAG
 from app.features.kinds.labels import Levels
@@ -20,7 +20,7 @@ _SIGNS = {"increasing": 1, "decreasing": -1}
 def directions(spec: SettledSpec, layout: Layout) -> dict[Term, int]:
     """1 or -1, for the terms that are a monotone input itself."""
     return {
-        _plain_term(index): _SIGNS[spec.monotone[variable.column]]
+        Term.of_number(index): _SIGNS[spec.monotone[variable.column]]
         for index, variable in enumerate(layout.numbers)
         if variable.column in spec.monotone and variable.part is None
     }
@@ -79,10 +79,6 @@ def _held_labels(spec: SettledSpec, layout: Layout) -> dict[Term, str]:
         for index, label in enumerate(layout.labels)
         if label.column in spec.monotone and label.part is None
     }
-
-
-def _plain_term(variable: int) -> Term:
-    return Term(factors=(Factor(variable=variable),))
 
 
 def _is_flag(term: Term) -> bool:

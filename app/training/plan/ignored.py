@@ -52,7 +52,7 @@ def _without_their_subject(request: TrainingSpec, candidates: Sequence[Candidate
     cv = request.cv
     specs = [candidate.spec for candidate in candidates]
     may_tune = len(specs) > 1 or specs[0].penalty.type == "auto" or count_points(specs[0].penalty) > 1
-    imputes = any(spec.preprocess.missing in ("mean", "median") for spec in specs)
+    imputes = any(spec.preprocess.imputes for spec in specs)
     overruled = request.inference.dispersion and all(
         each.inference.dispersion != request.inference.dispersion for each in specs if each.loss
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.compute.arrays import Bools
+from app.compute.metrics.summary import tunable
 from app.errors import Invalid, Notice
 from app.features.expressions.formula import expand_formula
 from app.features.expressions.parser import parse
@@ -58,6 +59,11 @@ class Plan:
     def keeps_fits(self) -> bool:
         """Whether its candidates are so few that the winner's fits can be kept from tuning, and not made again."""
         return len(self.candidates) == self.n_options
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Of its `metric`."""
+        return tunable(self.target.n_classes)[self.metric]
 
     @property
     def reports_cv(self) -> bool:

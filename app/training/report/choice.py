@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from app.compute.metrics.summary import tunable
 from app.errors import Notice
 from app.spec.results import Fit
 from app.training.cv.select import Pick, Tuning, best_of_options
@@ -41,7 +40,7 @@ def model_chosen(tuning: Tuning, fit: Fit) -> Iterator[Notice]:
 
 def _against_runner_up(tuning: Tuning) -> str:
     plan = tuning.experiment.plan
-    sign = -1 if tunable(plan.target.n_classes)[plan.metric] else 1
+    sign = -1 if plan.higher_is_better else 1
 
     def score(pick: Pick) -> float:
         return float(tuning.trials[pick.candidate].curve.mean[pick.point])

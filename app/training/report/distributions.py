@@ -1,7 +1,7 @@
 """Measures how a model's inputs, and the numbers that it computes from them, are spread over the training rows."""
 
 from app.compute.arrays import Floats
-from app.features.encoding import Factor, Term, Variable
+from app.features.encoding import Term, Variable
 from app.features.frame import Source
 from app.scoring.distributions import Distributions, NumberDistribution, read_distributions
 from app.scoring.model import Model
@@ -39,7 +39,7 @@ def _sampled_numbers(fitted: Fitted) -> dict[str, Floats]:
     incomplete = set(layout.incomplete)
     sampled = {}
     for index, variable in enumerate(layout.numbers):
-        row = row_of.get(Term(factors=(Factor(variable=index),)))
+        row = row_of.get(Term.of_number(index))
         if row is not None and index not in incomplete:
             sampled[variable.name] = fitted.sample.dense[row] + shared.design.shift[row]
     return sampled

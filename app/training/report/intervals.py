@@ -95,7 +95,7 @@ def _without_costly_gaps(rows: Scores, model: Model, plan: Plan, source: Source)
     sizes = np.abs(rows.actual - rows.predicted)
     kept = np.ones(len(sizes), bool)
     harmless = []
-    texts = [term.variables[0] for term in model.predictor.compact_terms if term.kind == "words"]
+    texts = [text for term in model.predictor.compact_terms for text in term.texts]
     variables = [*model.encoding.numbers, *model.encoding.labels, *texts]
     for name in dict.fromkeys(variable.column for variable in variables):
         if not plan.profiles[name].n_missing:

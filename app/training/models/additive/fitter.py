@@ -1,6 +1,6 @@
 """The fitter for additive models. Each fold chooses its own knots or edges, link, smoothing and pairs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,7 @@ from app.compute.additive.grids import Ruler
 from app.compute.additive.lookup import EffectTable, Lookup
 from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import Wishes
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats
 from app.compute.design.matrix import DesignBlock
 from app.compute.design.threads import Threads, blas_threads
 from app.compute.links import Link, respond
@@ -27,11 +27,10 @@ from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
 from app.spec.results import Fit
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
-from app.training.lambdas import UNPENALISED
 from app.training.models.additive.pairs import wanted_pairs
 from app.training.models.additive.rows import TrainingRows
 from app.training.models.additive.sizes import FITS_AT_ONCE
-from app.training.models.fitter import Description, Fitter, FoldFit
+from app.training.models.fitter import Description, FoldFit, PathlessFitter
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
 from app.training.models.monotone import directions, flattened, label_steps
@@ -72,24 +71,17 @@ class AdditiveFoldModel:
         return (respond(self.loss.link, z) if self.gives_means else z).reshape(*self.shape, -1)
 
 
-class AdditiveFitter(Fitter):
+class AdditiveFitter(PathlessFitter):
     _final: tuple[TrainingRows, AdditiveFit, Edges]
 
     def __init__(self, shared: SharedDesign, observed: Observations, chosen_loss: Loss | None = None) -> None:
         """`chosen_loss` settles what a spec without a loss leaves to each fit."""
-        super().__init__(shared, observed, UNPENALISED)
+        super().__init__(shared, observed)
         self._chosen_loss = chosen_loss
-        self._fits: dict[int, FoldFit] = {}
 
-    def fit_paths(self, points: Ints, tick: Tick) -> None:
-        self.fit_point(range(len(self.shared.folds)), 0, tick)
-
-    def path_model(self, index: int) -> FoldModel:
-        return self._fits[index].model
-
-    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
+    def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
         groups = self.observed.groups[1] if self.observed.groups else None
-        waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices if index not in self._fits]
+        waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices]
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
         in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
@@ -98,8 +90,8 @@ class AdditiveFitter(Fitter):
             for start in ticking(starts, len(starts), tick):
                 samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + FITS_AT_ONCE]]
                 with threadpool_limits(1, user_api="blas"):
-                    self._fits.update((fit.index, fit) for fit in threads.map(lambda each: self._fit(*each), samples))
-        return [self._fits[index] for index in indices]
+                    fits = list(threads.map(lambda each: self._fit(*each), samples))
+                yield from fits
 
     def fit_final(self, point: int, tick: Tick) -> FoldFit:
         """With a fold beside it, so that no core is idle."""

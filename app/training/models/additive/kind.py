@@ -53,11 +53,10 @@ class AdditiveKind(ModelKind):
         if model.shape == "steps" and "missing" not in preprocess.model_fields_set:
             # A mean of 0.3 late payments would put a missing count in the step of those who have some.
             preprocess = changed(preprocess, missing="median")
-        flagged = preprocess.missing in ("mean", "median")
         return SettledSpec.of(
             spec,
             model=model,
-            preprocess=changed(preprocess, one_hot="full", missing_indicators=flagged),
+            preprocess=changed(preprocess, one_hot="full", missing_indicators=preprocess.imputes),
             penalty=PenaltySpec(type="none"),
             weight_type="precision" if loss and loss.weights_are_trials else spec.weight_type,
         )

@@ -7,12 +7,12 @@
 4. The levels are fitted to what those curves leave.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.compute.arrays import Floats, Ints
+from app.compute.arrays import Floats
 from app.compute.design.matrix import DesignBlock
 from app.compute.inference.precisions import sample_of
 from app.compute.levels.fit import LevelFit, LevelSolver
@@ -24,9 +24,8 @@ from app.progress import Tick, no_tick, ticking
 from app.scoring.predictors.additive import Additive
 from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
-from app.training.lambdas import UNPENALISED
 from app.training.models.additive.fitter import AdditiveFitter, AdditiveFoldModel
-from app.training.models.fitter import Description, Fitter, FoldFit
+from app.training.models.fitter import Description, FoldFit, PathlessFitter
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.levels.design import ADVICE, LevelDesign, LevelOffset
 from app.training.models.levels.terms import MOST_COLUMNS_BESIDE_CURVES
@@ -52,26 +51,13 @@ class AdditiveLevelsModel:
         return self.curves(block.with_more_offset(self.levels))
 
 
-class AdditiveLevelsFitter(Fitter):
+class AdditiveLevelsFitter(PathlessFitter):
     _final: tuple[AdditiveFitter, FoldFit, LevelSolver, LevelFit, Floats]
 
     def __init__(self, shared: SharedDesign, observed: Observations) -> None:
-        super().__init__(shared, observed, UNPENALISED)
+        super().__init__(shared, observed)
         self._alone = AdditiveFitter(shared, observed)
         self._levels = LevelDesign(shared)
-        self._fits: dict[int, FoldFit] = {}
-
-    def fit_paths(self, points: Ints, tick: Tick) -> None:
-        self.fit_point(range(len(self.shared.folds)), 0, tick)
-
-    def path_model(self, index: int) -> FoldModel:
-        return self._fits[index].model
-
-    def fit_point(self, indices: Sequence[int], point: int, tick: Tick) -> list[FoldFit]:
-        waiting = [index for index in indices if index not in self._fits]
-        for first in ticking(self._alone.fit_point(waiting, 0, no_tick), len(waiting), tick):
-            self._fits[first.index] = self._fit(first)
-        return [self._fits[index] for index in indices]
 
     def describe(self, final: FoldFit, encoding: Encoding, calibration: Sigmoids | None) -> Description:
         fitter, curves, solver, fit, constant = self._final
@@ -88,6 +74,10 @@ class AdditiveLevelsFitter(Fitter):
             variances=self._levels.variances(solver),
             notices=[*described.notices, *self._levels.notices(solver)],
         )
+
+    def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
+        for first in ticking(self._alone.fit_point(indices, 0, no_tick), len(indices), tick):
+            yield self._fit(first)
 
     def _fit(self, first: FoldFit) -> FoldFit:
         assert isinstance(first.model, AdditiveFoldModel)

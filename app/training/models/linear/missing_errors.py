@@ -45,19 +45,21 @@ def weak_errors(
     spec = shared.candidate.spec
     reported = ~inference.inestimable[: len(terms)]
     reported[0] &= spec.model.intercept
-    unexplained = reported & np.isnan(inference.std_error[-1, : len(terms)])
+    std_errors = inference.std_error[-1, : len(terms)]
+    unexplained = reported & np.isnan(std_errors)
+    any_lacking = False
     for way, support in enumerate(inference.supports):
         lacking = reported & support.lacking[: len(terms)]
-        corrected = (
-            reported & inference.corrected[way, : len(terms)] & np.isfinite(inference.std_error[-1, : len(terms)])
-        )
+        corrected = reported & inference.corrected[way, : len(terms)] & np.isfinite(std_errors)
         unexplained &= ~lacking
+        any_lacking |= bool(lacking.any())
         if method.clusters:
             count = int(method.clusters[way].max()) + 1
             yield from _few_clusters(shared, spec.inference.clusters[way], count, support, lacking, corrected, terms)
         elif lacking.any() or corrected.any():
             message = _findings("rows", "one row", support, lacking, corrected, terms)
             yield Notice(code="few_rows", severity="warning" if lacking.any() else "note", message=message)
+    untested = [test.term for test in tests if test.df and test.p_value is None]
     if unexplained.any():
         if len(method.clusters) == 2:
             cause = "clustering two ways gave a negative variance. Cluster by one column"
@@ -65,9 +67,7 @@ def weak_errors(
             cause = "too few rows lie where the loss curves, or one row decides the fit. Merge rare levels, or add rows"
         names = listed([terms[column] for column in np.flatnonzero(unexplained)])
         yield Notice(code="no_std_errors", message=f"There is no standard error for {names}: {cause}.")
-    elif not any(support.lacking[: len(terms)][reported].any() for support in inference.supports) and (
-        untested := [test.term for test in tests if test.df and test.p_value is None]
-    ):
+    elif untested and not any_lacking:
         message = f"There is no joint test of {listed(untested)}: too few clusters or rows inform so many coefficients."
         yield Notice(code="no_std_errors", message=message)
 
