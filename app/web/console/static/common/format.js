@@ -41,6 +41,10 @@ export function pValue(p) {
   return p != null && p < 1e-4 ? "< 0.0001" : number(p, 2);
 }
 
+export function intervalTitle({ spec }) {
+  return `${exact(spec.inference.confidence * 100)}% interval`;
+}
+
 export function count(amount, noun) {
   return `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }

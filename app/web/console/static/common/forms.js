@@ -100,6 +100,14 @@ export function showFieldsFor(select) {
   update();
 }
 
+/** Returns the function that gives the chosen file. Until there is one, an empty `example` stands in the curl command. */
+export function chosenFile(form, example) {
+  const picker = form.elements.file;
+  // Choosing the same file again must count as a choice, for it may have been mended since.
+  picker.addEventListener("click", () => (picker.value = ""));
+  return () => picker.files[0] ?? new File([], example);
+}
+
 /** Submitting puts what `action` gives in the form's answer, which goes as soon as the form is changed. */
 export function answerOnSubmit(form, action) {
   const { answer } = slots(form);

@@ -2,7 +2,7 @@
 
 import { mirrorAsCurl } from "../common/curl.js";
 import { fill, fromTemplate } from "../common/dom.js";
-import { onSubmit, valuesOf } from "../common/forms.js";
+import { chosenFile, onSubmit, valuesOf } from "../common/forms.js";
 import { completed } from "../common/work.js";
 
 /** `button` opens the form in `slot`. */
@@ -14,11 +14,8 @@ export function setUpAppending(button, slot, dataset) {
 }
 
 function setUpForm(form, dataset) {
-  const picker = form.elements.file;
-  const file = () => picker.files[0] ?? new File([], "more.csv");
+  const file = chosenFile(form, "more.csv");
   const request = () => ({ method: "POST", path: "datasets", form: { file: file(), append_to: dataset.id, ...valuesOf(form) } });
-  // Choosing the same file again must count as a choice, for it may have been mended since.
-  picker.addEventListener("click", () => (picker.value = ""));
   mirrorAsCurl(form, request);
   onSubmit(form, async () => (location.hash = `#/datasets/${(await completed(form, request(), "datasets")).id}`));
 }

@@ -1,13 +1,13 @@
 // How a dataset was read, and reading its file again in another way.
 
 import { mirrorAsCurl } from "../common/curl.js";
-import { element, fill, fromTemplate, slots } from "../common/dom.js";
+import { element, fill, fromTemplate, note, slots } from "../common/dom.js";
 import { finder } from "../common/finding.js";
 import { datasetName, number } from "../common/format.js";
 import { linesOf, setValues, valuesOf } from "../common/forms.js";
 import { labelOf } from "../common/messages.js";
 import { table } from "../common/table.js";
-import { begin, discard, failureOf, follow } from "../common/work.js";
+import { completed } from "../common/work.js";
 
 const BRIEF_LETTERS = 28;
 
@@ -41,14 +41,7 @@ export function setUpReading(form, dataset, hasModels) {
     form.addEventListener("input", () => (view.again.hidden = !isChanged()));
   }
   mirrorAsCurl(form, request);
-  return { isChanged, options, apply: () => readAgain(form, request()) };
-}
-
-async function readAgain(form, request) {
-  const again = await follow(slots(form).progress, `datasets/${await begin(form, request)}`);
-  if (again.status === "ready") return again;
-  await discard(`datasets/${again.id}`);
-  throw failureOf(again);
+  return { isChanged, options, apply: () => completed(form, request(), "datasets") };
 }
 
 /** Both stay in the list, and must be told apart there. */
@@ -70,7 +63,7 @@ function columnsTable({ columns: all, append_to: appended }, choiceFor) {
     { title: "Type", cell: choice },
     { title: "Missing", numeric: true, cell: (column) => number(column.n_missing) },
     { title: "Distinct", numeric: true, cell: (column) => number(column.n_unique) },
-    { title: "Values", cell: (column) => element("span", { class: "note" }, valuesInBrief(column)) },
+    { title: "Values", cell: (column) => note(valuesInBrief(column)) },
   ];
   const listed = (some) => table("Columns", columns, some, { shown: 12 });
   const slot = element("div", {}, listed(all));

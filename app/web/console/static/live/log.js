@@ -4,7 +4,7 @@ import { call, get, unlessAbsent } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, focusAround, paragraph, slots } from "../common/dom.js";
 import { count, number, percent, quoted } from "../common/format.js";
-import { answerOnSubmit, attempt, onSubmit, valuesOf } from "../common/forms.js";
+import { answerOnSubmit, attempt, chosenFile, onSubmit, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 import { upload } from "../common/work.js";
 
@@ -66,11 +66,8 @@ function gaps(log) {
 }
 
 export function setUpOutcomes(form, name, onPosted) {
-  const picker = form.elements.file;
-  const file = () => picker.files[0] ?? new File([], "outcomes.csv");
+  const file = chosenFile(form, "outcomes.csv");
   const request = () => ({ method: "POST", path: `logs/${name}/outcomes`, form: { file: file(), ...valuesOf(form) } });
-  // Choosing the same file again must count as a choice, for it may have been mended since.
-  picker.addEventListener("click", () => (picker.value = ""));
   mirrorAsCurl(form, request);
   answerOnSubmit(form, async () => {
     const posted = await upload(form, request());

@@ -1,14 +1,10 @@
 // Pointing an alias at a model.
 
-import { call, get, unlessRefused } from "../common/api.js";
+import { call, get, getAll, unlessRefused } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
-import { element, fill, link, linkButton, slots } from "../common/dom.js";
+import { element, fill, link, linkButton, paragraph, slots } from "../common/dom.js";
 import { modelName, quoted } from "../common/format.js";
 import { attempt, onSubmit } from "../common/forms.js";
-
-async function aliasesOf({ name }) {
-  return (await get(`aliases?name=${name}&limit=1000`)).items;
-}
 
 /** What would break a program that calls `before`, or change the meaning of its answers. */
 export function changesForCallers(before, after) {
@@ -43,12 +39,16 @@ export async function setUpAliases(form, model) {
     const question = `Remove ${ref}? Callers that rely on it will get another version, or none.`;
     const onClick = () => confirm(question) && attempt(form, () => change(deletion));
     const remove = linkButton("Remove", onClick, { "aria-label": `Remove ${ref}`, "data-writes": "" });
-    return element("p", {}, element("code", {}, ref), " → ", target || "this model", " ", remove);
+    return paragraph(element("code", {}, ref), " → ", target || "this model", " ", remove);
+  }
+
+  async function show() {
+    fill(view.aliases, (await getAll("aliases", { name: model.name })).map(line));
   }
 
   async function change(asked) {
     await call(asked);
-    fill(view.aliases, (await aliasesOf(model)).map(line));
+    await show();
   }
 
   mirrorAsCurl(form, request);
@@ -61,5 +61,5 @@ export async function setUpAliases(form, model) {
     const question = () => `Callers of ${ref} now get ${modelName(present)}. ${changes.join(" ")} Move it anyway?`;
     if (changes.length === 0 || confirm(question())) await change(request());
   });
-  fill(view.aliases, (await aliasesOf(model)).map(line));
+  await show();
 }

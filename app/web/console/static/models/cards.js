@@ -2,7 +2,7 @@
 
 import { Problem, call, get } from "../common/api.js";
 import { element, fill, linkButton } from "../common/dom.js";
-import { fileStem, number, percent, ratio } from "../common/format.js";
+import { fileStem, intervalTitle, number, percent, ratio } from "../common/format.js";
 import { save } from "../common/plots.js";
 import { table } from "../common/table.js";
 
@@ -51,7 +51,7 @@ async function ratingTableOf(model) {
   const remark = `The base, ${number(base, 4)}, times a row’s relativities is its prediction for one unit of exposure.`;
   const columns = [...levelColumns(model), { title: "Relativity", numeric: true, cell: (one) => ratio(one.relativity) }];
   if (items.some((one) => one.low != null)) {
-    const title = `${+(model.spec.inference.confidence * 100).toFixed(4)}% interval`;
+    const title = intervalTitle(model);
     columns.push({ title, numeric: true, cell: (one) => (one.low === one.high ? "–" : ratio([one.low, one.high])) });
   }
   return [caption(remark, model, "rating-table"), table("Rating table", columns, items, { shown: 40 })];

@@ -3,19 +3,18 @@
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, paragraph, slots } from "../common/dom.js";
 import { count, exact, modelName, number } from "../common/format.js";
-import { answerOnSubmit, valuesOf } from "../common/forms.js";
+import { answerOnSubmit, chosenFile, valuesOf } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 import { save } from "../common/plots.js";
 import { upload } from "../common/work.js";
 
 /** `options()` gives more of the request. */
 export function setUpScoring(form, model, options) {
-  const { file: picker, spreadsheet } = form.elements;
-  spreadsheet.value = (1.5).toLocaleString().includes(",") ? "comma" : "point";
+  const file = chosenFile(form, "data.csv");
+  form.elements.spreadsheet.value = (1.5).toLocaleString().includes(",") ? "comma" : "point";
 
   function request() {
-    const file = picker.files[0] ?? new File([], "data.csv");
-    const fields = { file, model: modelName(model), keep: "*", ...valuesOf(form), ...options() };
+    const fields = { file: file(), model: modelName(model), keep: "*", ...valuesOf(form), ...options() };
     return { method: "POST", path: "predict", form: fields, headers: { Accept: "text/csv" } };
   }
 
@@ -23,8 +22,6 @@ export function setUpScoring(form, model, options) {
     const { threshold } = options();
     fill(slots(form).threshold, threshold != null && ` Your threshold of ${exact(threshold)} is used.`);
   });
-  // Choosing the same file again must count as a choice, for it may have been mended since.
-  picker.addEventListener("click", () => (picker.value = ""));
   mirrorAsCurl(form, request);
   answerOnSubmit(form, async () => {
     const asked = request();

@@ -3,7 +3,7 @@
 import { get } from "../common/api.js";
 import { element, fill, linkButton } from "../common/dom.js";
 import { showFailure } from "../common/failure.js";
-import { number, pValue, percent, ratio } from "../common/format.js";
+import { intervalTitle, number, pValue, percent, ratio } from "../common/format.js";
 import { showPlots } from "../common/plots.js";
 import { table } from "../common/table.js";
 
@@ -97,12 +97,13 @@ async function pageOfValues(id, term, offset) {
   return { items, nextPage: end < paged[0]?.n_values ? () => pageOfValues(id, term, end) : null };
 }
 
-function coefficientsTable({ coefficients, spec, reference_levels: levels = {} }) {
+function coefficientsTable(model) {
+  const { coefficients, reference_levels: levels = {} } = model;
   const titles = {
     estimate: "Estimate",
     standardized: "Standardised",
     std_error: "Std. error",
-    ci: `${+(spec.inference.confidence * 100).toFixed(4)}% interval`,
+    ci: intervalTitle(model),
     p_value: "p-value",
     odds_ratio: "Odds ratio",
     ratio: "Ratio",
