@@ -1,4 +1,4 @@
-"""Writes the synthetic tables of the manual to the current folder."""
+"""Writes the synthetic tables of the recipes to the current folder."""
 
 import csv
 from collections.abc import Iterable
@@ -99,20 +99,8 @@ def loans(n: int = 10_000, n_new: int = 200) -> None:
     write("applicants.csv", **{name: values[n:] for name, values in columns.items()})
 
 
-def customers(n: int = 2000, n_later: int = 600) -> None:
-    """New customers leave most. In the later month, so do those who have called support."""
-    later = np.arange(n + n_later) >= n
-    customer = np.array([f"C{number:04}" for number in range(len(later))])
-    tenure, calls = random.integers(1, 60, len(later)), random.poisson(1.5, len(later))
-    churned = np.where(0.5 - tenure / 20 + later * calls + random.logistic(size=len(later)) > 0, "yes", "no")
-    write("customers.csv", customer=customer[:n], tenure=tenure[:n], support_calls=calls[:n], churned=churned[:n])
-    write("month.csv", customer=customer[n:], tenure=tenure[n:], support_calls=calls[n:])
-    write("outcomes.csv", customer=customer[n:], churned=churned[n:])
-
-
 policies()
 firms()
 demand()
 messages()
 loans()
-customers()

@@ -33,7 +33,8 @@ def run_examples(service, tmp_path, *pages):
 
 
 def test_the_examples_run(start_service, tmp_path):
-    run_examples(start_service(), tmp_path, *(DOCS / page for page in ("serving.md", "effects.md", "scorecards.md")))
+    pages = "data-files.md", "serving.md", "effects.md", "scorecards.md", "console.md"
+    run_examples(start_service(), tmp_path, *(DOCS / page for page in pages))
 
 
 def test_the_readmes_model_is_additive_and_its_effect_bends(sqlite_service, tmp_path):
@@ -63,8 +64,10 @@ def test_the_python_examples_run(start_service, tmp_path):
     blocks = re.findall(
         r"```python\n(.*?)```", "".join((DOCS / page).read_text() for page in ("python.md", "tutorial.md")), re.DOTALL
     )
-    environment = os.environ | {"BETAHAT_URL": start_service().url}
+    service = start_service()
+    environment = os.environ | {"BETAHAT_URL": service.url}
     subprocess.run([BETAHAT.with_name("python"), "-c", "\n".join(blocks)], cwd=ROOT, env=environment, check=True)
+    assert service.get("/models/quitters")["version"] == 3
 
 
 def test_the_recipes_find_the_truth_that_was_simulated(sqlite_service, tmp_path):
@@ -114,11 +117,17 @@ def assert_credit_is_scored_as_simulated(service, folder):
         assert row["reason_1_value"] == applicants[row["id"]][row["reason_1"]]
 
 
-def test_the_monthly_routine_notices_a_change_and_promotes_a_version(start_service, tmp_path):
+def test_the_tutorial_notices_a_change_and_promotes_a_version(start_service, tmp_path):
     service = start_service()
-    run_examples(service, tmp_path, DOCS / "live.md")
-    assert service.get("/logs/churn/performance")["latest"]["degraded"]
-    assert [move["version"] for move in service.get("/aliases/churn/prod/history")["items"]] == [1, 2, 1]
+    run_examples(service, tmp_path, DOCS / "tutorial.md", DOCS / "live.md")
+    assert service.get("/models/leavers:1")["kind"] == "linear"
+    assert service.post("/compare", models=["leavers:2", "leavers:1"], metric="auc", on="cv")["ci"][1] < 0.01
+    best = service.get("/models/leavers:1/thresholds", on="cv", cost_fn=5, cost_fp=1)["best"]["cost"]
+    assert best["threshold"] == pytest.approx(0.16, abs=0.005)
+    [month] = service.get("/logs/leavers/performance")["items"]
+    assert (month["n_labelled"], month["degraded"]) == (500, True)
+    assert not any(each["shifted"] for each in month["drift"])
+    assert [move["version"] for move in service.get("/aliases/leavers/prod/history")["items"]] == [1, 3, 1]
 
 
 def test_the_optimiser_example_reaches_the_minimum(tmp_path):

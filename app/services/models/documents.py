@@ -80,7 +80,7 @@ def joint_tests(context: Context, ref: str) -> list[dict[str, Any]]:
     model = find_ready(context, ref)
     if (tests := load_report_fields(context, model).get("tests")) is not None:
         return tests
-    reason = "they need one unpenalised linear fit that has standard errors. Train it again with `penalty: none`"
+    reason = "they need one unpenalised linear fit that has standard errors. Train a linear model with `penalty: none`"
     raise NotFound("not_recorded", f"The model {model.id} has no tests: {reason}.")
 
 
