@@ -3,12 +3,14 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, Field
 
 _LONGEST_MESSAGE = 1500
 _SHARE_THAT_MATTERS = 0.1
+_LISTED_ROWS = 20
 
 
 class BetahatError(Exception):
@@ -126,6 +128,13 @@ class Notice(BaseModel):
     columns: list[str] | None = Field(
         None, description="Where it is about several, of which `column` is one.", exclude_if=lambda names: names is None
     )
+
+
+def rows_left_out(message: str, column: str, rows: Iterable[int], share: float) -> Notice:
+    """`rows` are their numbers in the dataset, and `share` is their part of the rows that count."""
+    first_rows = [int(row) for row in islice(rows, _LISTED_ROWS)]
+    severity = severity_of_share(share)
+    return Notice(code="rows_left_out", severity=severity, message=message, column=column, rows=first_rows)
 
 
 def warnings_first(notices: Iterable[Notice]) -> list[Notice]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from app.features.expressions.operators import ARITHMETIC, COMPARISONS
-from app.features.expressions.tree import Node, quoted_name
+from app.features.expressions.tree import Node, as_operand
 from app.scoring.model import Model
 from app.tables.columns.dates import iso_date
 from app.tables.columns.words import as_text
@@ -59,7 +59,7 @@ def _columns_outside_conditions(node: Node) -> Iterator[str]:
 def _spelled(node: Node) -> str:
     name = node.operation
     if name == "column":
-        return str(node.value) if str(node.value).isidentifier() else quoted_name(str(node.value))
+        return as_operand(str(node.value))
     if name == "constant":
         assert node.value is not None
         value = iso_date(float(node.value)) if node.kind == "date" else node.value

@@ -56,11 +56,15 @@ class AdditiveFit:
             totals[component.inputs] += float(of_column[columns].sum())
         return totals
 
+    def tables_within_rows(self) -> dict[Inputs, EffectTable]:
+        """Every effect is level beyond the rows, as steps are."""
+        grids = self.centring.grids
+        return {inputs: EffectTable(grid, self.effects[inputs]) for inputs, grid in grids.items() if inputs}
+
     def tables(self, with_trend: Sequence[int]) -> dict[Inputs, EffectTable]:
         """The curves `with_trend` go on without end, and other straight ones as far as their reach."""
         shares = self.centring.shares
-        tables = {inputs: EffectTable(grid, self.effects[inputs]) for inputs, grid in self.centring.grids.items()}
-        del tables[()]
+        tables = self.tables_within_rows()
         for inputs in tables.keys() & {(index,) for index in with_trend}:
             tables[inputs] = replace(tables[inputs], trend=reach.slope_of(tables[inputs], shares[inputs]))
         for inputs, share_of_range in reach.reaches(tables, shares, log_link=self.loss.link == "log").items():

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from app.errors import Invalid, Notice
 from app.features.expressions.operators import EXTREMES
 from app.features.expressions.parser import MAX_DEPTH, Parser
-from app.features.expressions.tree import Expression, Node, quoted_name
+from app.features.expressions.tree import Expression, Node, as_operand
 from app.features.kinds.registry import COMPACT_KINDS
 from app.spec.columns import ColumnSchema
 
@@ -251,8 +251,7 @@ class _Formula:
         def written(name: str) -> str:
             if name in as_labels:
                 return f"C({name})"
-            needs_quotes = len(product) > 1 and name in self._parser.columns and not name.isidentifier()
-            return quoted_name(name) if needs_quotes else name
+            return as_operand(name) if len(product) > 1 and name in self._parser.columns else name
 
         return ":".join(map(written, product))
 

@@ -60,5 +60,6 @@ def bin_names(edges: list[str]) -> list[str]:
     return [*(f"({low}, {high}]" for low, high in zip(lows, edges, strict=False)), f"({lows[-1]}, inf)"]
 
 
-def quoted_name(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+def as_operand(name: str) -> str:
+    """A column's name as an expression holds it: in backticks, if it needs them."""
+    return name if name.isidentifier() else "`" + name.replace("`", "``") + "`"

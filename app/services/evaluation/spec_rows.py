@@ -4,7 +4,7 @@ import numpy as np
 
 from app.compute.arrays import Bools, Ints
 from app.compute.stretches import stretches
-from app.errors import Invalid, Notice, severity_of_share
+from app.errors import Invalid, Notice, rows_left_out
 from app.features.encoding import Variable
 from app.features.expressions.evaluation import evaluate
 from app.features.expressions.parser import parse
@@ -14,7 +14,6 @@ from app.services.evaluation.stored_model import StoredModel
 from app.services.predictions.inputs import StoredDataset
 from app.spec.columns import ColumnSchema, match_column
 from app.spec.training import TrainingSpec
-from app.training.data.observations import LISTED_ROWS
 from app.training.plan.derived import columns_of
 from app.training.plan.resampling import time_order
 
@@ -49,10 +48,7 @@ def _undecided(where: str, rows: Ints, n_rows: int) -> list[Notice]:
     if not len(rows):
         return []
     message = f"`where` ({where}) has no value in {len(rows):,} of the {n_rows:,} rows, which are left out."
-    severity = severity_of_share(len(rows) / n_rows)
-    return [
-        Notice(code="rows_left_out", severity=severity, message=message, column=where, rows=rows[:LISTED_ROWS].tolist())
-    ]
+    return [rows_left_out(message, where, rows, len(rows) / n_rows)]
 
 
 def declared_groups(spec: TrainingSpec, rows: StoredDataset, chosen: Ints) -> Ints | None:

@@ -22,7 +22,7 @@ from app.spec.training import CvSpec
 from app.training.candidate import Candidate
 from app.training.data.copies import find_copies
 from app.training.data.folds import Scheme, make_scheme
-from app.training.data.observations import Observations, read_observations
+from app.training.data.observations import Grouping, Observations, read_observations
 from app.training.data.splits import Split, ranks_of, split_rows
 from app.training.lambdas import count_points
 from app.training.models.kinds import kind_of
@@ -113,7 +113,7 @@ def set_up(plan: Plan, rows: Rows) -> Experiment:
     return Experiment(plan, observed, split, scheme, _tuning_options(plan, observed, split))
 
 
-def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> tuple[str, Ints] | None:
+def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> Grouping | None:
     if (name := time_order(plan.request)) is None:
         return None
     times = numbers_of(Variable(column=name), source.column(name))
@@ -122,7 +122,7 @@ def _stretches_of_time(plan: Plan, usable: Bools, source: Source) -> tuple[str, 
         return None
     codes = np.full(len(usable), -1, np.int8)
     codes[placed] = found
-    return name, codes
+    return Grouping(name, codes)
 
 
 def term_to_share_out(plan: Plan, cv: CvSpec) -> LevelTerm | None:
@@ -133,16 +133,16 @@ def term_to_share_out(plan: Plan, cv: CvSpec) -> LevelTerm | None:
     return max(terms, key=lambda term: term.most_levels(plan.profiles), default=None)
 
 
-def _declared_groups(plan: Plan, observed: Observations, source: Source) -> tuple[str, Ints] | None:
+def _declared_groups(plan: Plan, observed: Observations, source: Source) -> Grouping | None:
     request = plan.request
     if observed.clusters:
-        return min(zip(request.inference.clusters, observed.clusters, strict=True), key=lambda way: way[1].max())
+        return min(map(Grouping, request.inference.clusters, observed.clusters), key=lambda way: way.of_row.max())
     if request.split and request.split.group:
         groups = _group_of_row(source, request.split.group, observed.usable, "split.group", observed)
-        return request.split.group, groups
+        return Grouping(request.split.group, groups)
     if request.cv.column and request.cv.type == "group":
         placed = observed.usable & ~is_missing(source.column(request.cv.column))
-        return request.cv.column, _group_of_row(source, request.cv.column, placed, "cv.column", observed)
+        return Grouping(request.cv.column, _group_of_row(source, request.cv.column, placed, "cv.column", observed))
     return None
 
 

@@ -214,21 +214,19 @@ class _Collector:
             if final.fitter.spec.calibrated:
                 calibration = outputs.calibration(observed)
             validation = outputs.scores(observed, calibration)
-        train = self._among(winner, _OF_FINAL, split.train).scores(observed, calibration)
-        unconverged = sorted(self._unconverged)
         ridged = sorted(fit.fold for index, fit in self.to_ridge if index == self._tuning.pick_of(fit.fold).candidate)
         return Fitted(
-            self._tuning,
-            final.fitter,
-            final.fit,
-            calibration,
-            train,
-            validation,
-            out_of_fold,
-            unconverged,
-            self._separated,
-            ridged,
-            join_samples(self._sample, final.fitter.shared.encoder),
+            tuning=self._tuning,
+            fitter=final.fitter,
+            final=final.fit,
+            calibration=calibration,
+            train=self._among(winner, _OF_FINAL, split.train).scores(observed, calibration),
+            validation=validation,
+            out_of_fold=out_of_fold,
+            unconverged_folds=sorted(self._unconverged),
+            separated_folds=self._separated,
+            ridged_folds=ridged,
+            sample=join_samples(self._sample, final.fitter.shared.encoder),
         )
 
     def _among(self, pick: Pick, repeat: int, rows: Bools) -> Outputs:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from app.compute.arrays import Bools, Floats, Ints
 from app.compute.metrics.scores import Scores
-from app.errors import Invalid, Notice, severity_of_share, suggest
+from app.errors import Invalid, Notice, rows_left_out, suggest
 from app.features.base_design import Response
 from app.features.encoding import Variable, spell
 from app.features.frame import Labels, Source, is_missing
@@ -20,7 +21,11 @@ from app.tables.columns.words import TRUTHS
 from app.training.candidate import Candidate
 from app.training.data.target import Target
 
-LISTED_ROWS = 20
+
+class Grouping(NamedTuple):
+    column: str
+    of_row: Ints
+    """Each row's group, or -1 if that is unknown."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,10 @@ class Observations:
     """The rows of weight 0, which take no part whether or not they can be used."""
     clusters: Sequence[Ints] = ()
     """For each column of `inference.cluster`, each usable row's group."""
-    groups: tuple[str, Ints] | None = None
-    """The column by which the clusters, the split or the folds group the rows, and each row's group; -1 if unknown."""
-    stretches: tuple[str, Ints] | None = None
-    """The same for the column that orders the rows in time, and each row's stretch of time."""
+    groups: Grouping | None = None
+    """As the clusters, the split or the folds declare them."""
+    stretches: Grouping | None = None
+    """Of time, where a column orders the rows."""
     copies: Ints | None = None
     """Where rows are copied far more than chance explains: each usable row's group of copies, and -1 for the rest."""
     unlogged: frozenset[str] = frozenset()
@@ -248,10 +253,5 @@ def _check_domain(candidates: Sequence[Candidate], target: Target, y: Floats, us
 def _left_out(column: str, rows: Bools, counted: Bools) -> Notice:
     count = int(rows.sum())
     message = f"{count:,} {'row has' if count == 1 else 'rows have'} no {column!r} and took no part in this model."
-    return Notice(
-        code="rows_left_out",
-        severity=severity_of_share(np.count_nonzero(rows & counted) / max(int(counted.sum()), 1)),
-        message=message,
-        column=column,
-        rows=np.flatnonzero(rows)[:LISTED_ROWS].tolist(),
-    )
+    share = np.count_nonzero(rows & counted) / max(int(counted.sum()), 1)
+    return rows_left_out(message, column, np.flatnonzero(rows), share)

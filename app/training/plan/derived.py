@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Bools
-from app.errors import Invalid, Notice, severity_of_share, suggest
+from app.errors import Invalid, Notice, rows_left_out, suggest
 from app.features.expressions.evaluation import evaluate, values_at
 from app.features.expressions.formula import expand_formula
 from app.features.expressions.parser import parse
-from app.features.expressions.tree import Expression, quoted_name
+from app.features.expressions.tree import Expression, as_operand
 from app.features.frame import Column, Labels, Source, is_missing
 from app.features.layout import refuse_beyond
 from app.features.terms import parse_term
@@ -23,7 +23,6 @@ from app.spec.columns import ColumnProfile, ColumnSchema, ColumnType, Profiles, 
 from app.spec.training import UTC, TrainingSpec
 from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.training.candidate import changed, clash
-from app.training.data.observations import LISTED_ROWS
 from app.training.data.target import parse_target
 from app.training.plan.grid import expand_grid
 
@@ -80,7 +79,7 @@ def whole_offset(spec: TrainingSpec, columns: Mapping[str, ColumnSchema]) -> Exp
 
     def operand(text: str, field: str) -> str:
         parsed = parse(text, columns, field)
-        return quoted_name(parsed.text) if parsed.text in columns and not parsed.text.isidentifier() else parsed.text
+        return as_operand(parsed.text) if parsed.text in columns else parsed.text
 
     if spec.exposure is None:
         return None if spec.offset is None else parse(spec.offset, columns, "offset")
@@ -248,15 +247,9 @@ def _undecided(where: Expression, rows: Bools, source: Source) -> Iterator[Notic
     if not rows.any():
         return
     blank = [name for name in where.inputs if (rows & is_missing(source.column(name))).any()]
-    test = " or ".join(f"missing({name if name.isidentifier() else quoted_name(name)})" for name in blank)
+    test = " or ".join(f"missing({as_operand(name)})" for name in blank)
     message = (
         f"`where` left out {rows.sum():,} of {len(rows):,} rows because they have no {' or '.join(map(repr, blank))}. "
         f"To keep them, write if({test}, true, {where.text})."
     )
-    yield Notice(
-        code="rows_left_out",
-        severity=severity_of_share(float(rows.mean())),
-        message=message,
-        column=where.text,
-        rows=np.flatnonzero(rows)[:LISTED_ROWS].tolist(),
-    )
+    yield rows_left_out(message, where.text, np.flatnonzero(rows), float(rows.mean()))

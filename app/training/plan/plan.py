@@ -87,6 +87,7 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     split = settle_split(spec.split, columns)
     inference = settle_clusters(spec.inference, columns)
     offset = whole_offset(spec, columns)
+    offset_name = offset.text if offset else None
     spec = changed(
         spec,
         target=target.text,
@@ -102,17 +103,10 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     notices += formula.notices if formula else []
     added_terms = []
     if (formula and formula.has_dot) or (spec.features is None and "features" not in spec.tune.grid):
-        roles = inputs_behind(
-            filter(None, [target.column, spec.weight, offset.text if offset else None]), derived.expressions
-        )
-        products = [parse_term(text, columns) for text in spec.extra_features]
-        extra = [atom.column for product in products for atom in product]
-        # As in random(shop), which stands for the column itself.
-        roles += [first.column for first, *others in products if first.kind and not first.function and not others]
-        named = {*(formula.named if formula else ()), *inputs_behind(extra, derived.expressions)}
-        if formula and is_automatic(spec):
-            # A date or a text that the formula names, or takes away, gets no other terms from `.`.
-            roles += [name for name in formula.named & columns.keys() if columns[name].type in ("datetime", "text")]
+        in_formula = formula.named if formula else set()
+        roles = inputs_behind(filter(None, [target.column, spec.weight, offset_name]), derived.expressions)
+        roles += _already_terms(spec, columns, in_formula)
+        named = in_formula | _inside_extra_features(spec, columns, derived.expressions)
         features, skipped = _default_features(spec, derived.table, roles, named)
         spec = changed(spec, features=without_formula(as_written, columns, features).features if formula else features)
         notices += skipped
@@ -134,10 +128,25 @@ def make_plan(spec: TrainingSpec, n_rows: int, derived: Derived, max_terms: int)
     check_scorecard(spec, candidates, derived.expressions)
     metric = settle_metric(spec.tune.metric, [candidate.spec for candidate in candidates], target.n_classes)
     notices += [*derived.notices, *ignored_fields(spec, candidates, profiles, metric, target.n_classes)]
-    offset_name = offset.text if offset else None
     return Plan(
         spec, target, metric, n_rows, profiles, derived.expressions, offset_name, derived.kept, candidates, notices
     )
+
+
+def _already_terms(spec: TrainingSpec, columns: Profiles, in_formula: set[str]) -> list[str]:
+    """The columns for which the request has terms of its own, in place of the default ones."""
+    products = [parse_term(text, columns) for text in spec.extra_features]
+    # As in random(shop), which stands for the column itself.
+    names = [first.column for first, *others in products if first.kind and not first.function and not others]
+    if in_formula and is_automatic(spec):
+        # A date or a text that the formula names, or takes away, gets no other terms from `.`.
+        names += [name for name in in_formula & columns.keys() if columns[name].type in ("datetime", "text")]
+    return names
+
+
+def _inside_extra_features(spec: TrainingSpec, columns: Profiles, expressions: Expressions) -> set[str]:
+    used = [atom.column for text in spec.extra_features for atom in parse_term(text, columns)]
+    return set(inputs_behind(used, expressions))
 
 
 def _with_extra_features(spec: TrainingSpec, columns: Profiles, expressions: Expressions) -> TrainingSpec:
@@ -147,8 +156,7 @@ def _with_extra_features(spec: TrainingSpec, columns: Profiles, expressions: Exp
     if "features" in spec.tune.grid:
         raise clash("extra_features", "The grid gives the features. List these in each of its entries")
     features = list(dict.fromkeys([*(spec.features or ()), *spec.extra_features]))
-    extra = [atom.column for text in spec.extra_features for atom in parse_term(text, columns)]
-    inside = set(inputs_behind(extra, expressions)) - {match_column(text, columns) for text in features}
+    inside = _inside_extra_features(spec, columns, expressions) - {match_column(text, columns) for text in features}
     exclude = [name for name in spec.exclude if name not in inside]
     return changed(spec, features=features, extra_features=[], exclude=exclude)
 

@@ -70,7 +70,7 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[AdditiveRows, list[str]]:
     weights = scores.weights_or_ones
     rows = AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss))
     groups = fitted.fitter.observed.groups
-    return rows.in_groups(groups[1][numbers[order]] if groups else None, [False] * len(x)), list(places)
+    return rows.in_groups(groups.of_row[numbers[order]] if groups else None, [False] * len(x)), list(places)
 
 
 @np.errstate(all="ignore")

@@ -89,7 +89,7 @@ def _held_out_totals(fitted: Fitted, scores: dict[ScoredRows, Scores]) -> list[N
         experiment.observed.classes,
         rows="the held-out folds" if on == "cv" else f"the {on} rows",
         logged=experiment.plan.target.log,
-        groups=groups[1][held_out.rows] + 1 if groups else None,
+        groups=groups.of_row[held_out.rows] + 1 if groups else None,
         train=fitted.train,
     )
 

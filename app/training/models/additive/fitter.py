@@ -80,7 +80,7 @@ class AdditiveFitter(PathlessFitter):
         self._chosen_loss = chosen_loss
 
     def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
-        groups = self.observed.groups[1] if self.observed.groups else None
+        groups = self.observed.groups.of_row if self.observed.groups else None
         waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices]
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
@@ -167,12 +167,7 @@ class AdditiveFitter(PathlessFitter):
     def _tables(self, rows: TrainingRows, fitted: AdditiveFit) -> dict[Inputs, EffectTable]:
         if self.spec.model.shape == "curves":
             return fitted.tables(with_trend=self._dates(rows))
-        # Steps are level beyond the rows.
-        return {
-            inputs: EffectTable(grid, fitted.effects[inputs])
-            for inputs, grid in fitted.centring.grids.items()
-            if inputs
-        }
+        return fitted.tables_within_rows()
 
     def _dates(self, rows: TrainingRows) -> list[int]:
         dates = self.shared.candidate.layout.dates

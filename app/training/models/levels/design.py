@@ -11,12 +11,11 @@ from app.compute.design.groups import Coded
 from app.compute.design.matrix import Design, DesignBlock
 from app.compute.levels.counting import LevelTerms
 from app.compute.levels.fit import LevelFit, LevelSolver
-from app.errors import Notice, severity_of_share
+from app.errors import Notice, rows_left_out
 from app.features.kinds.compact import CompactTerm
 from app.features.kinds.levels import LevelTerm, TableLevels
 from app.spec.results import Variance
 from app.training.data.designs import SharedDesign
-from app.training.data.observations import LISTED_ROWS
 from app.training.models.levels.terms import level_terms
 from app.wording import listed
 
@@ -111,6 +110,4 @@ class LevelDesign:
             f"{kinds[str(solver.loss.separation)]}, so those effects would be infinite. Such levels are predicted as "
             "new ones are. To keep them, use random()."
         )
-        severity = severity_of_share(len(rows) / (len(rows) + len(solver.rows.y)))
-        listed_rows = rows[:LISTED_ROWS].tolist()
-        yield Notice(code="rows_left_out", severity=severity, message=message, column=fixed[0], rows=listed_rows)
+        yield rows_left_out(message, fixed[0], rows, len(rows) / (len(rows) + len(solver.rows.y)))

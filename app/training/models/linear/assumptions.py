@@ -86,15 +86,15 @@ def against_sandwich(
 def _doubts(fitter: Fitter, spread_p: float | None) -> Iterator[_Doubt]:
     """Uneven spread comes before time, since a clustered sandwich would show it too."""
     groups, stretches = fitter.observed.groups, fitter.observed.stretches
-    if groups and (codes := training_groups(fitter, groups[1])).max() > 0:
-        cause = f"Rows of one {groups[0]!r} have errors in common"
-        yield _Doubt(Method(clusters=[codes]), cause, f"Set `inference.cluster` to {groups[0]!r}")
+    if groups and (codes := training_groups(fitter, groups.of_row)).max() > 0:
+        cause = f"Rows of one {groups.column!r} have errors in common"
+        yield _Doubt(Method(clusters=[codes]), cause, f"Set `inference.cluster` to {groups.column!r}")
     elif spread_p is not None and spread_p < _BY_CHANCE:
         yield _Doubt(Method("hc1"), "Some rows vary far more than others", "Set `inference.covariance` to 'hc3'")
-    if stretches and (codes := training_groups(fitter, stretches[1])).max() > 0:
+    if stretches and (codes := training_groups(fitter, stretches.of_row)).max() > 0:
         remedy = (
             "Set `inference.cluster` to a column of long periods, such as quarters. If the target wanders with no "
             "level to return to, model its changes instead"
         )
-        cause = f"Rows that are close in {stretches[0]!r} have errors in common"
+        cause = f"Rows that are close in {stretches.column!r} have errors in common"
         yield _Doubt(Method(clusters=[codes]), cause, remedy, _BY_CHANCE_IN_TIME)

@@ -187,7 +187,7 @@ class WordsFitter(Fitter):
 
     def _inner_folds(self, rows: Ints) -> Ints:
         """A declared group stays in one, and so do a row's copies, or words that only name them would seem to help."""
-        together = self.observed.copies if self.observed.groups is None else self.observed.groups[1]
+        together = self.observed.copies if self.observed.groups is None else self.observed.groups.of_row
         # A single group cannot be held out from itself.
         units = rows if together is None or not np.ptp(together[rows]) else together[rows]
         distinct, unit_of_row = np.unique(units, return_inverse=True)
