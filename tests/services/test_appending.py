@@ -25,11 +25,11 @@ from tests.services.support import on_sqlite_only, open_in, page, refusal, run_j
 NAME = "table.csv"
 
 
-def queue_append(context, earlier, text, **options):
+def queue_append(context, earlier, text, name=None, **options):
     with context.scratch.folder() as folder:
         (folder / "upload").write_text(text)
         file = datasets.ReceivedFile(folder / "upload", "new.csv", len(text), hashlib.sha256(text.encode()).hexdigest())
-        return adding.add_file(context, file, None, ReadOptions(**options), None, earlier)
+        return adding.add_file(context, file, name, ReadOptions(**options), None, earlier)
 
 
 def append(context, earlier, text, **options):
@@ -114,13 +114,14 @@ def test_a_stray_cell_and_a_repeated_file_are_warned_of(context):
 
 
 @on_sqlite_only
-def test_a_failed_append_can_be_read_again_and_a_finished_one_cannot(context):
+@pytest.mark.parametrize("name", [None, "its own"])
+def test_a_failed_append_can_be_read_again_and_a_finished_one_cannot(context, name):
     upload(context, "x\n1\n")
-    failed = queue_append(context, NAME, "x\nnone\n2\n")
+    failed = queue_append(context, NAME, "x\nnone\n2\n", name)
     run_jobs(context)
     again = adding.add_again(context, failed, None, ReadOptions(na_values=["none"]), None)
     run_jobs(context)
-    assert cells(context, again) == [1, None, 2]
+    assert (cells(context, again), datasets.name_of(context, again)) == ([1, None, 2], name or NAME)
     assert refusal(adding.add_again, context, again, None, ReadOptions(), None) == "several_parts"
 
 

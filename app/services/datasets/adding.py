@@ -6,7 +6,7 @@ from app.errors import Invalid, suggest
 from app.jobs.kinds import RowValues, file_name
 from app.services import lifecycle, records
 from app.services.context import Context
-from app.services.datasets.datasets import ReceivedFile
+from app.services.datasets.datasets import ReceivedFile, name_of
 from app.services.datasets.names import find_id, newest
 from app.services.datasets.parts import TABLE, ReadRequest, source_name
 from app.services.lifecycle import Idempotency
@@ -87,7 +87,9 @@ def add_again(
     if not before.uploaded:
         records.require_ready("dataset", row)
     if row.append_to and append_to is None:
-        append_to = row.name if before.to_newest else row.append_to
+        # It may have been given a name of its own. The one that it followed may have been deleted.
+        append_to = (name_of(context, row.append_to) or row.name) if before.to_newest else row.append_to
+        name = name or row.name
     kept = before.options
     if append_to:
         kept = kept.model_copy(update={"types": None, "fold_case": None})
