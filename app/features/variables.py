@@ -12,7 +12,7 @@ from app.features.encoding import LabelVariable, Variable
 from app.features.frame import Column, Frame, Labels, take_rows
 from app.features.functions import DATE_PARTS
 from app.spec.base import Label
-from app.spec.columns import match_label
+from app.spec.columns import Profiles, match_label
 from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.tables.columns.words import YES_NO
 from app.tables.columns.zones import on_the_clock
@@ -65,6 +65,12 @@ def labels_of(variable: Variable, column: Column) -> Labels:
     codes = np.full(len(numbers), -1, np.int32)
     distinct, codes[known] = distinct_values(numbers[known])
     return Labels(codes, [int(value) if value.is_integer() else value for value in distinct.tolist()], ordered=True)
+
+
+def most_labels(variable: Variable, profiles: Profiles) -> int:
+    """How many `labels_of` can give, besides a missing one."""
+    of_part = DATE_PARTS[variable.part].n_levels if variable.part else None
+    return of_part or profiles[variable.column].n_unique
 
 
 def class_indices(labels: Labels, classes: Sequence[Label]) -> Floats:

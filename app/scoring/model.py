@@ -91,6 +91,15 @@ class Model(Stored):
         inputs = {column.name: column for column in self.inputs}
         return {text: parse_expression(text, inputs, "model") for text in self.computed}
 
+    @cached_property
+    def _dates(self) -> set[str]:
+        own = {column.name for column in self.inputs if column.type == "datetime"}
+        return own | {text for text, each in self.expressions.items() if each.column_type == "datetime"}
+
+    def is_date(self, variable: Variable) -> bool:
+        """Whether it is a whole date, be that an input or computed."""
+        return variable.part is None and variable.column in self._dates
+
     @property
     def variables(self) -> list[Variable]:
         compact = [variable for term in self.predictor.compact_terms for variable in term.variables]

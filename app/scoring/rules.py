@@ -29,9 +29,7 @@ def tree_rules(tree: Tree, model: Model) -> list[str]:
 class _Conditions:
     def __init__(self, model: Model) -> None:
         encoding = self._encoding = model.encoding
-        dates = {column.name for column in model.inputs if column.type == "datetime"}
-        dates |= {text for text, each in model.expressions.items() if each.column_type == "datetime"}
-        self._date_writers = {each.name: _date_writer(each) for each in encoding.numbers if each.name in dates}
+        self._date_writers = {each.name: _date_writer(each) for each in encoding.numbers if model.is_date(each)}
         self._cells = [cell for term in encoding.terms for cell in encoding.cells(term)]
 
     def of(self, bounds: Bounds) -> list[str]:

@@ -14,10 +14,9 @@ from app.compute.distinct import distinct_values
 from app.errors import Invalid
 from app.features.encoding import MISSING, LabelVariable, Variable, spell
 from app.features.frame import Frame, Source
-from app.features.functions import DATE_PARTS
 from app.features.kinds.compact import CompactTerm, PlannedTerm
 from app.features.kinds.kind import Sql, TrainingTable
-from app.features.variables import ABSENT, SlotMap, in_sort_order, labels_of
+from app.features.variables import ABSENT, SlotMap, in_sort_order, labels_of, most_labels
 from app.spec.base import Label
 from app.spec.columns import Profiles
 from app.spec.effects import EffectItem
@@ -247,9 +246,7 @@ class LevelTerm(PlannedTerm):
 
 
 def _most_levels(variable: Variable, profiles: Profiles) -> int:
-    profile = profiles[variable.column]
-    of_part = DATE_PARTS[variable.part].n_levels if variable.part else None
-    return (of_part or profile.n_unique) + bool(profile.n_missing)
+    return most_labels(variable, profiles) + bool(profiles[variable.column].n_missing)
 
 
 def _rounded(values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from app.features.expressions.evaluation import names_of_bins
 from app.features.kinds.levels import LevelEffects
 from app.features.kinds.numbers import product
 from app.features.variables import ABSENT, Variables
-from app.scoring.effects.axes import TableAxis, is_date
+from app.scoring.effects.axes import TableAxis
 from app.scoring.model import Model
 from app.scoring.sql.syntax import step_number
 from app.scoring.sql.variables import SqlVariables
@@ -80,7 +80,7 @@ class StepAxis(TermAxis):
     @classmethod
     def of_number(cls, term: Term, edges: Floats, model: Model) -> Self:
         [factor] = term.factors
-        dated = term == Term.of_number(factor.variable) and is_date(model.encoding.numbers[factor.variable], model)
+        dated = term == Term.of_number(factor.variable) and model.is_date(model.encoding.numbers[factor.variable])
         steps = TableAxis.of_steps(edges, dated=dated, missing=False).values
         name = model.encoding.term_name(term)
         return cls(name, name, [*steps, _if_filled(model.encoding)], 0, term, edges)

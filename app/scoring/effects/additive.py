@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from app.features.encoding import Term, flag_of, own_terms
-from app.scoring.effects.axes import TableAxis, is_date, item_fields
+from app.scoring.effects.axes import TableAxis, item_fields
 from app.scoring.model import Model
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
 from app.spec.effects import EffectItem
@@ -68,7 +68,7 @@ def _axis(axis: StoredAxis, term: Term, model: Model) -> TableAxis:
     if term.labels:
         return TableAxis.of_label(encoding.labels[term.labels[0]])
     [factor] = term.factors
-    dated = is_date(encoding.numbers[factor.variable], model) and factor.function is None and factor.power == 1
+    dated = term == Term.of_number(factor.variable) and model.is_date(encoding.numbers[factor.variable])
     missing = flag_of(term) in encoding.terms
     if axis.edges is not None:
         return TableAxis.of_steps(np.array(axis.edges), dated=dated, missing=missing)

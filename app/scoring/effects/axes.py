@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.features.encoding import MISSING, LabelVariable, Variable
+from app.features.encoding import MISSING, LabelVariable
 from app.features.expressions.tree import bin_names
-from app.scoring.model import Model
 from app.spec.effects import AxisType, AxisValues
 from app.tables.columns.dates import MICROSECONDS_A_DAY
 from app.tables.columns.words import as_text
@@ -33,12 +32,6 @@ class TableAxis:
         """As the label that `cut()` would make of them."""
         names = bin_names(_as_dates(edges) if dated else list(map(as_text, edges.tolist())))
         return cls("categorical", [*names, MISSING] if missing else [*names])
-
-
-def is_date(variable: Variable, model: Model) -> bool:
-    return variable.part is None and any(
-        each.name == variable.column and each.type == "datetime" for each in model.inputs
-    )
 
 
 def item_fields(axes: list[TableAxis]) -> dict[str, Any]:

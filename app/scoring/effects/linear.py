@@ -14,7 +14,7 @@ from app.compute.arrays import Floats
 from app.features.encoding import LabelVariable, NumberVariable, Variable
 from app.features.functions import MISSING_FLAG
 from app.features.variables import Variables
-from app.scoring.effects.axes import TableAxis, is_date, item_fields
+from app.scoring.effects.axes import TableAxis, item_fields
 from app.scoring.predictors.base import count_outputs
 from app.scoring.scorer import Scorer
 from app.spec.effects import EffectItem
@@ -108,7 +108,7 @@ class LinearTables:
             knots = np.unique(np.linspace(*ends, 2 if straight and not variable.clip else _KNOTS_OF_A_BEND))
             rulers.append(Ruler(index, knots, labelled=False))
             missing = any(factor.function == MISSING_FLAG for factor in own)
-            axes.append(TableAxis.of_number(knots, dated=is_date(variable, self._scorer.model), missing=missing))
+            axes.append(TableAxis.of_number(knots, dated=self._scorer.model.is_date(variable), missing=missing))
         return _Group(places, rulers, axes)
 
     def _tables(self) -> Iterator[tuple[int, Floats]]:

@@ -3,9 +3,7 @@
 import numpy as np
 
 from app.compute.arrays import Floats
-from app.features.encoding import Variable
-from app.features.functions import DATE_PARTS
-from app.spec.columns import Profiles
+from app.features.variables import most_labels
 from app.training.candidate import Candidate
 from app.training.cv.driver import FoldDriver
 from app.training.cv.experiment import Experiment
@@ -26,13 +24,8 @@ def identity_holds(experiment: Experiment, candidate: Candidate) -> bool:
     layout = candidate.layout
     imputed = spec.preprocess.imputes and any(profiles[name].n_missing for name in layout.columns)
     most = spec.preprocess.max_levels
-    pooled = most is not None and any(_most_levels(variable, profiles) > most for variable in layout.labels)
+    pooled = most is not None and any(most_labels(variable, profiles) > most for variable in layout.labels)
     return not imputed and not pooled and spec.preprocess.clip is None
-
-
-def _most_levels(variable: Variable, profiles: Profiles) -> int:
-    of_part = DATE_PARTS[variable.part].n_levels if variable.part else None
-    return of_part or profiles[variable.column].n_unique
 
 
 def left_out_predictions(driver: FoldDriver, fitter: Fitter) -> Floats:
