@@ -20,7 +20,6 @@ _CHUNK = 1 << 17
 _TILE_ROWS = 2048
 # NumPy releases the GIL only for a product with this many entries.
 _GIL_FREE_ENTRIES = 501
-_FEW_VECTORS = 16
 
 
 class Group(ABC):
@@ -102,8 +101,6 @@ class Dense(Group):
 
     def column_sums(self, row_values: Floats) -> Floats:
         """A small result is added up from runs of rows, so that other threads can work meanwhile."""
-        if 1 < len(row_values) <= _FEW_VECTORS and self.width > row_values.shape[1] and self.columns.flags.carray:
-            return _few_sums(for_kernel(row_values), self.columns)
         n_runs = 1 + _GIL_FREE_ENTRIES // (len(row_values) * self.width)
         length = row_values.shape[1] // n_runs
         if n_runs == 1 or length < 128:
@@ -229,28 +226,6 @@ def _accumulate(columns: Floats, coefficients: Floats, result: Floats) -> None:
                 if coefficient != 0:
                     for row in range(len(values)):
                         target[row] += coefficient * values[row]
-
-
-@kernel("f8[:, ::1](f8[:, ::1], f8[:, ::1])", reordered=True)
-def _few_sums(row_values: Floats, columns: Floats) -> Floats:
-    """BLAS first copies the columns, which for ten vectors takes as long as the products. Three by three here."""
-    result = np.empty((len(row_values), len(columns)))
-    last_vector, last_column = len(row_values) - 1, len(columns) - 1
-    for j0 in range(0, len(columns), 3):
-        j1, j2 = min(j0 + 1, last_column), min(j0 + 2, last_column)
-        x0, x1, x2 = columns[j0], columns[j1], columns[j2]
-        for k0 in range(0, len(row_values), 3):
-            k1, k2 = min(k0 + 1, last_vector), min(k0 + 2, last_vector)
-            u, v, w = row_values[k0], row_values[k1], row_values[k2]
-            u0 = u1 = u2 = v0 = v1 = v2 = w0 = w1 = w2 = 0.0
-            for row in range(len(u)):
-                u0, u1, u2 = u0 + u[row] * x0[row], u1 + u[row] * x1[row], u2 + u[row] * x2[row]
-                v0, v1, v2 = v0 + v[row] * x0[row], v1 + v[row] * x1[row], v2 + v[row] * x2[row]
-                w0, w1, w2 = w0 + w[row] * x0[row], w1 + w[row] * x1[row], w2 + w[row] * x2[row]
-            result[k0, j0], result[k0, j1], result[k0, j2] = u0, u1, u2
-            result[k1, j0], result[k1, j1], result[k1, j2] = v0, v1, v2
-            result[k2, j0], result[k2, j1], result[k2, j2] = w0, w1, w2
-    return result
 
 
 @kernel("void(u4[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1])")

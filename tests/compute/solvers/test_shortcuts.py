@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.compute.design.groups import Dense
 from app.compute.design.logistic_pass import logistic_sums
 from app.compute.losses import make_loss
 from app.compute.solution import Options
@@ -81,14 +80,6 @@ def test_columns_that_single_precision_would_spoil_stay_in_double(passes, change
     path = solve(logistic_problem(change), [[1e-3, 1e-3]], Options())
     assert path.converged.all()
     assert not any(passes)
-
-
-@pytest.mark.parametrize("n_vectors", [2, 3, 7])
-@pytest.mark.parametrize("width", [6, 7, 8])
-def test_a_few_sums_of_wide_columns(n_vectors, width):
-    random = np.random.default_rng(0)
-    columns, values = random.normal(size=(width, 5)), random.normal(size=(n_vectors, 5))
-    np.testing.assert_allclose(Dense(columns).column_sums(values), values @ columns.T, atol=1e-14)
 
 
 def small_table(n, p, noise):
