@@ -61,7 +61,7 @@ class ClusterSource:
         shares = []
         for runs, worker in zip(_shares(len(groups), len(workers)), cycle(workers)):
             slices = {group: {key: per_row[key][groups.rows(group)] for key in per_row} for group in chain(*runs)}
-            call = cloudpickle.dumps((self.local.table, self._disk, names, build, runs, slices))
+            call = cloudpickle.dumps(tasks.ShareOrder(self.local.table, self._disk, names, build, runs, slices))
             shares.append(self.scheduler.submit(worker, tasks.build_share, call))
         list(self.scheduler.map(tasks.confirm_share, shares))
         return ClusterBlocks(self.scheduler, shares)

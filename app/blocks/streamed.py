@@ -101,7 +101,7 @@ class _BlockFile:
         return block
 
     def crowds_the_disk(self) -> bool:
-        """Whether others have since taken most of the space that was left to them."""
+        """Whether a write has failed, or others have since taken most of the space that was left to them."""
         try:
             return self._failed or shutil.disk_usage(self._room.folder).free < self._size / 4
         except OSError:
@@ -130,10 +130,12 @@ class _BlockFile:
         size = _round_up(size, mmap.ALLOCATIONGRANULARITY)
         with self._lock:
             held = size + sum(file._size for file in self._of_process)
-            if held > min(self._room.limit, shutil.disk_usage(self._room.folder).free - size):
+            left_free = shutil.disk_usage(self._room.folder).free - size
+            if held > self._room.limit or held > left_free:
                 return None
+            start = self._size
             self._size += size
-            return self._size - size
+            return start
 
     def _mapped(self, place: _Place) -> Any:
         """The pages leave the process with the block. They are writeable, since kernels would otherwise copy them."""

@@ -4,7 +4,7 @@ Calls and results travel as pickles, because Dask looks inside tuples, lists and
 """
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,9 +13,10 @@ from typing import Any
 
 import psutil
 from distributed import get_worker
+from numpy.typing import NDArray
 
 from app.blocks.local import LocalSource
-from app.blocks.parquet import RowGroups
+from app.blocks.parquet import RowGroups, StoredTable
 from app.blocks.streamed import Room, StreamedBlocks
 from app.compute.design.blocks import MemoryBlocks
 from app.compute.design.threads import Threads
@@ -24,6 +25,26 @@ from app.threads import Lazy
 
 # Of a worker's memory limit. Dask begins to spill at 0.6, and would then write and read every block on each pass.
 _HELD = 0.55
+
+
+@dataclass(frozen=True)
+class ShareOrder:
+    """All that a worker needs to build a share."""
+
+    table: StoredTable
+    disk: int
+    names: Sequence[str]
+    build: Callable[..., Any]
+    runs: list[range]
+    per_row: Mapping[int, Mapping[str, NDArray[Any]]]
+    """For each row group, its slices of the arrays that `build` takes."""
+
+    def open_table(self) -> RowGroups:
+        return RowGroups(self.table.filesystem, *self.table.paths)
+
+    def block(self, groups: RowGroups, group: int) -> Any:
+        with _reading():
+            return self.build(groups.read(group, self.names), groups.rows(group).start, **self.per_row[group])
 
 
 @dataclass(frozen=True)
@@ -42,16 +63,17 @@ class _StreamedShare:
 
     @Lazy
     def runs(self) -> list[StreamedBlocks[Any]]:
-        table, disk, names, build, runs, slices_by_group = pickle.loads(self._call)
+        order: ShareOrder = pickle.loads(self._call)
         with _reading():
-            block = partial(_block, RowGroups(table.filesystem, *table.paths), names, build, slices_by_group)
-        return [StreamedBlocks(Threads(1), run, block, _room(disk)) for run in runs]
+            block = partial(order.block, order.open_table())
+        return [StreamedBlocks(Threads(1), run, block, _room(order.disk)) for run in order.runs]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its files cannot move to another worker, which reads the rows for itself."""
         return _StreamedShare, (self._call,)
 
     def __sizeof__(self) -> int:
+        # The order is held both pickled and loaded.
         return 2 * len(self._call)
 
 
@@ -60,19 +82,15 @@ WorkerShare = _HeldShare | _StreamedShare
 
 
 def build_share(call: bytes) -> WorkerShare:
-    table, _, names, build, runs, slices_by_group = pickle.loads(call)
-    with _reading(), closing(RowGroups(table.filesystem, *table.paths)) as groups:
-        n_rows = groups.rows(runs[-1][-1]).stop - groups.rows(runs[0][0]).start
-        n_bytes = 8 * (len(names) + 1) * n_rows
+    order: ShareOrder = pickle.loads(call)
+    with _reading(), closing(order.open_table()) as groups:
+        first, last = order.runs[0][0], order.runs[-1][-1]
+        n_rows = groups.rows(last).stop - groups.rows(first).start
+        n_bytes = 8 * (len(order.names) + 1) * n_rows
         if not _has_memory_for(n_bytes):
             return _StreamedShare(call)
-        block = partial(_block, groups, names, build, slices_by_group)
-        return _HeldShare([MemoryBlocks(list(map(block, run))) for run in runs], n_bytes)
-
-
-def _block(groups: RowGroups, names: Sequence[str], build: Any, slices_by_group: Any, group: int) -> Any:
-    with _reading():
-        return build(groups.read(group, names), groups.rows(group).start, **slices_by_group[group])
+        runs = [MemoryBlocks([order.block(groups, group) for group in run]) for run in order.runs]
+        return _HeldShare(runs, n_bytes)
 
 
 def _has_memory_for(n_bytes: int) -> bool:
