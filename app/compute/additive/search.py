@@ -29,13 +29,15 @@ _ROUNDS = 3
 _PAIRS_A_ROUND = 16
 _FIRST_STEPS, _LATER_STEPS = 12, 4
 """Of REML: from nothing, and from an earlier fit."""
+# These are standard errors, by which a change must lower the leave-one-out loss.
 _FOR_THE_FIRST_PAIRS = 1.0
-"""The standard errors by which their round must lower the leave-one-out loss, which flatters the best of many."""
-_UNDER_A_CHOSEN_LINK = 2.0
-"""In their place. Pairs multiply under a log link, so false ones cost most on the few largest rows."""
+"""That loss flatters the best of many."""
+_FOR_THE_FIRST_PAIRS_UNDER_A_CHOSEN_LINK = 2.0
+"""Pairs multiply under a log link, so false ones cost most on the few largest rows."""
 _TO_GO_ON = 2.5
-"""By which a round must, for another to be worth its time."""
+"""For another round to be worth its time."""
 _TO_CHANGE_THE_LINK = 1.0
+
 _BENT = 2
 """The edf of a curve that is screened again in each round."""
 _WINSORISED_ROWS = 3
@@ -95,7 +97,7 @@ def search(rows: AdditiveRows, axes: Sequence[InputAxis], wishes: Wishes) -> Rem
         else:
             # A loss that was chosen here only stands in for the first, by which the model is scored.
             fall, error = _fall_in_squares(fit, grown)
-            bar = _UNDER_A_CHOSEN_LINK * error
+            bar = _FOR_THE_FIRST_PAIRS_UNDER_A_CHOSEN_LINK * error
         brings_first_pairs = grown.components.pairs and not fit.components.pairs
         if fall > (bar if brings_first_pairs else 0):
             fit = grown
@@ -262,20 +264,31 @@ def _without_chance_effects(fit: RemlFit) -> RemlFit:
 
 
 def _with_final_variances(fit: RemlFit) -> RemlFit:
-    """Where curves are few, a strong one sets the others free. And REML holds local components too tight."""
+    factors = _flattening_of_lone_curves(fit) | _loosening_of_local_components(fit)
+    if not factors:
+        return fit
+    changed = [replace(each, variance=each.variance * factors.get(each, 1)) for each in fit.components.all]
+    return fit.refit(changed, most_steps=1)
+
+
+def _flattening_of_lone_curves(fit: RemlFit) -> dict[Component, float]:
+    """Factors for variances. Where curves are few, a strong one raises the others' variances, and they follow noise."""
     wiggly = [each for each in fit.components.smooth if each.family == "curves" and each.edf > _WIGGLY]
     posterior = Posterior(fit, wiggly)
-    factors: dict[Component, float] = {each: _FLATTENED for each in wiggly if posterior.evidence([each]) < 0}
-    # The Hessian leaves out how a local component overlaps the rest of its effect. That overrates its edf, and so
-    # underrates its variance: the more, the smaller its share of the effect.
+    return {each: _FLATTENED for each in wiggly if posterior.evidence([each]) < 0}
+
+
+def _loosening_of_local_components(fit: RemlFit) -> dict[Component, float]:
+    """Factors for variances. The Hessian leaves out how a local component overlaps the rest of its effect.
+
+    That overrates its edf, and so underrates its variance: the more, the smaller its share of the effect.
+    """
     edf = _edf_of_effects(fit)
+    factors: dict[Component, float] = {}
     for each in fit.components.local:
         overlap = (edf[each.inputs] / each.edf) ** 2
         # Beyond this the rows would set over a third of its coefficients, and it would follow their noise.
         room = (each.coefficients.size - each.edf) / (2 * each.edf)
         if (factor := min(overlap, room, _MOST_LOOSENING)) > 1:
             factors[each] = factor
-    if not factors:
-        return fit
-    changed = [replace(each, variance=each.variance * factors.get(each, 1)) for each in fit.components.all]
-    return fit.refit(changed, most_steps=1)
+    return factors
