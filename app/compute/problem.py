@@ -63,9 +63,11 @@ class Problem:
         self.scalings = self._standardise(moments=moments)
         self.dependences: list[dict[bool, Any]] = [{} for _ in folds]
         """What `collinearity` has found for each fold. Selections share it."""
-        self.null_intercepts: list[dict[int | None, Floats]] = [{} for _ in folds]
-        """Each fold's last intercept-only fit, by `positive`, from which the next starts. Selections share it."""
-        self._kept_rows: list[list[FoldRows] | None] = [[] if self._is_small() else None for _ in folds]
+        self.null_intercepts: list[dict[tuple[int | None, float], Floats]] = [{} for _ in folds]
+        """Each fold's last intercept-only fits, which `Objective` keeps and starts from. Selections share them."""
+        self._keeps_rows = len(folds) * self.n_rows * self.size <= _KEPT_NUMBERS
+        self._kept_rows: list[list[FoldRows]] = [[] for _ in folds]
+        """Each fold's rows once they are read, in a list so that selections share them."""
         self._units = [np.ones(self.size) if standardize else scaling.scale for scaling in self.scalings]
         self.positive: int | None = None
         """In one-vs-rest, the class that the loss sees as 1."""
@@ -114,12 +116,13 @@ class Problem:
 
     def rows(self, fold: int, chosen: Ints | None = None) -> FoldRows:
         """With all the columns, or only the `chosen` ones. Callers must not change them."""
-        kept = self._kept_rows[fold]
-        if kept is None or chosen is not None:
-            rows = self._read_rows(fold, chosen)
-        else:
-            kept[:] = kept or [self._read_rows(fold, None)]
+        if self._keeps_rows and chosen is None:
+            kept = self._kept_rows[fold]
+            if not kept:
+                kept.append(self._read_rows(fold, None))
             rows = kept[0]
+        else:
+            rows = self._read_rows(fold, chosen)
         return rows if self.positive is None else replace(rows, y=(rows.y == self.positive).astype(float))
 
     def _read_rows(self, fold: int, chosen: Ints | None) -> FoldRows:
@@ -167,14 +170,12 @@ class Problem:
         other.scalings = [Scaling(constant, std=ones - constant, centre=zeros, scale=ones, free=free, to_base=identity)]
         other.dependences = [{}]
         other.null_intercepts = [{}]
-        other._kept_rows = [None]
+        other._keeps_rows = False
+        other._kept_rows = [[]]
         other._units = [ones if scale is None else scale]
         other.size = size
         other.positive = None
         return other
-
-    def _is_small(self) -> bool:
-        return len(self.folds) * self.n_rows * self.size <= _KEPT_NUMBERS
 
     def _standardise(self, *, moments: bool) -> list[Scaling]:
         # Least squares will need the Gram matrices, which come from the same pass.

@@ -128,6 +128,15 @@ def test_a_later_stage_does_not_fit_the_intercepts_again(passes):
     assert len(passes) == 2 * 3
 
 
+def test_a_gradient_method_leaves_the_next_fit_of_a_huge_target_its_delta():
+    x, y = small_table(60, 2, 1)
+    expected = solve(make_problem(x, y, make_loss("huber")), [[0, 0]], Options(final=True))
+    problem = make_problem(x, y + 1e9, make_loss("huber"))
+    solve(problem, [[0, 0]], Options(method="adam", max_iterations=2))
+    found = solve(problem, [[0, 0]], Options(final=True))
+    np.testing.assert_allclose(found.estimate, expected.estimate, rtol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["hinge", "quantile"])
 def test_the_compiled_interior_point_method_is_the_plain_one(name):
     interior_point._minimise_compiled.load()

@@ -20,8 +20,7 @@ def null_model(objective: Objective) -> Iterate:
         newton = Newton(objective.intercept_only())
         Descent(newton, intercepts, Penalty(zero, zero), goal=np.zeros(len(folds))).run(newton.max_iterations)
         iterate = objective.evaluate(folds, b)
-    for of_fold, intercepts_found in zip(objective.problem.null_intercepts, b[..., 0].copy(), strict=True):
-        of_fold[objective.problem.positive] = intercepts_found
+    objective.keep_as_first_guess(b)
     return iterate
 
 

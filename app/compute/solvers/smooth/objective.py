@@ -28,6 +28,7 @@ _SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 _LEAST_FOR_SINGLE = 2**19
 _SINGLE_RANGE = 1e15
 _MOST_KEPT_IN_SINGLE = 2**24
+"""Numbers, which then take 64 MB beside the columns that they were rounded from."""
 _SCORES_AT_ONCE = 2**21
 
 
@@ -110,7 +111,7 @@ class Objective:
     def first_guess(self) -> Floats:
         """Of the intercept-only model."""
         b = np.zeros(self.shape)
-        known = [of_fold.get(self.problem.positive) for of_fold in self.problem.null_intercepts]
+        known = [of_fold.get(self._target_key) for of_fold in self.problem.null_intercepts]
         if all(each is not None for each in known):
             b[..., 0] = known
         elif self.loss.robust:
@@ -120,11 +121,12 @@ class Objective:
             return self.at_mean()
         return b * self.free
 
+    def keep_as_first_guess(self, b: Floats) -> None:
+        for of_fold, intercepts in zip(self.problem.null_intercepts, b[..., 0].copy(), strict=True):
+            of_fold[self._target_key] = intercepts
+
     def evaluate(self, folds: Ints, b: Floats) -> Iterate:
-        precision: Precision = "double"
-        if self.single:
-            precision = "kept" if self.problem.n_rows * self.row_entries.dense <= _MOST_KEPT_IN_SINGLE else "single"
-        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b), precision)
+        value, gradient, square = self._blocks.total(passes.evaluate, *self._arguments(folds, b), self._precision)
         return Iterate(b, value, self._apply(self._from_base, folds, gradient), square)
 
     def hessians(self, folds: Ints, b: Floats, radius: Floats, plan: passes.HessianPlan) -> Floats:
@@ -169,9 +171,25 @@ class Objective:
         sizes = self._sizes_in_single
         if sizes is None:
             return False
+        # The gradient sums column × slope. A slope is rounded itself, and moves by curvature × its score's rounding.
         scores = (np.abs(iterate.b) * sizes).sum(axis=(1, 2)) + self._offset_size
         error = sizes.max(axis=(1, 2)) * (np.sqrt(iterate.mean_square) + self._typical_curvature * scores)
         return bool((_SINGLE_ROUNDING * error <= goal / 2).all())
+
+    @property
+    def _target_key(self) -> tuple[int | None, float]:
+        """Objectives of one problem share their intercepts only if they see the same target."""
+        return self.problem.positive, self.level
+
+    @property
+    def _precision(self) -> Precision:
+        if not self.single:
+            return "double"
+        return "kept" if self._n_dense <= _MOST_KEPT_IN_SINGLE else "single"
+
+    @property
+    def _n_dense(self) -> float:
+        return self.problem.n_rows * self.row_entries.dense
 
     @cached_property
     def _sizes_in_single(self) -> Floats | None:
@@ -180,7 +198,7 @@ class Objective:
         It is the base columns that are rounded, and a fold's column may be a small difference of them.
         """
         roots = np.sqrt(self._mean_squares)
-        large = self.problem.n_rows * self.row_entries.dense >= _LEAST_FOR_SINGLE
+        large = self._n_dense >= _LEAST_FOR_SINGLE
         in_range = np.all((roots == 0) | ((roots > 1 / _SINGLE_RANGE) & (roots < _SINGLE_RANGE)))
         if not (self._fits.plain_logistic and large and in_range):
             return None
