@@ -17,6 +17,8 @@ from app.compute.design.matrix import DesignBlock
 from app.compute.kernels import kernel, subroutine
 
 _TILE = 1024
+_PADDED_TILE = _TILE + 16
+"""Rows a power of two apart would compete for the same lines of the cache."""
 _EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 _ATANH_SERIES = 2 / np.arange(33, 0, -2)
 """Both from the highest power down, and long enough for the last digit."""
@@ -45,17 +47,19 @@ def logistic_sums(block: DesignBlock, y: Floats, shares: Floats, base: Floats, p
     weights = np.empty(0) if block.weights is None else for_kernel(block.weights)
     offset = np.empty(0) if block.offset is None else for_kernel(block.offset)
     unsigned = for_kernel(codes, np.int32).view(np.uint32)
-    arguments = dense, unsigned, for_kernel(y), weights, offset, block.bounds, shares, for_kernel(base)
+    y, base = for_kernel(y), for_kernel(base)
     if precision == "double":
-        return _sweep_in_double(*arguments)
-    return _sweep_in_single(*arguments, numbers.rounded if precision == "kept" else np.empty((0, 0), np.float32))
+        return _sweep_in_double(dense, unsigned, y, weights, offset, block.bounds, shares, base)
+    rounded = numbers.rounded if precision == "kept" else np.empty((0, 0), np.float32)
+    return _sweep_in_single(dense, unsigned, y, weights, offset, block.bounds, shares, base, rounded)
 
 
 @kernel(f"({_ARGUMENTS})", reordered=True, in_python=False)
 def _sweep_in_double(
     dense: Floats, codes: Ints, y: Floats, weights: Floats, offset: Floats, bounds: Ints, shares: Floats, base: Floats
 ) -> Sums:
-    return _sweep(dense, codes, y, weights, offset, bounds, shares, base, np.empty(_TILE, np.int64), dense)
+    powers = np.empty(_TILE, np.int64)
+    return _sweep(dense, codes, y, weights, offset, bounds, shares, base, powers, dense)
 
 
 @kernel(f"({_ARGUMENTS}, f4[:, ::1])", reordered=True, in_python=False)
@@ -89,21 +93,24 @@ def _sweep(
 ) -> Sums:
     """Works in the type of `base`. If `columns_in_type` is empty, `dense` is rounded to that a tile at a time.
 
-    Empty `weights` stand for all 1, and an empty `offset` for all 0.
+    Empty `weights` stand for all 1, and an empty `offset` for all 0. `powers` holds that type's bits as integers.
     """
-    tile = np.empty((0 if len(columns_in_type) else len(dense), _TILE + 16), base.dtype)
+    rounds_tiles = len(columns_in_type) == 0
+    tile = np.empty((len(dense) if rounds_tiles else 0, _PADDED_TILE), base.dtype)
     value, gradient, square = np.zeros(len(base)), np.zeros(base.shape), np.zeros(len(base))
-    scores = np.empty((len(base), _TILE + 16), base.dtype)
+    scores = np.empty((len(base), _PADDED_TILE), base.dtype)
     signs, row_weights, odds = np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype), np.empty(_TILE, base.dtype)
     for cell in range(len(bounds) - 1):
         folds = np.flatnonzero(shares[:, cell])
-        for start in range(bounds[cell], bounds[cell + 1] if len(folds) else 0, _TILE):
+        if not len(folds):
+            continue
+        for start in range(bounds[cell], bounds[cell + 1], _TILE):
             rows = slice(start, min(start + _TILE, bounds[cell + 1]))
             count = rows.stop - start
             for fold in folds:
-                _fill(scores[fold], offset[rows], 1.0, 0.0)
+                _fill(scores[fold], offset[rows], factor=1.0, if_empty=0.0)
             columns, span = columns_in_type, rows
-            if len(tile):
+            if rounds_tiles:
                 _round(dense, rows, tile)
                 columns, span = tile, slice(0, count)
             _add_scores(columns, span, folds, base, scores)
@@ -111,7 +118,7 @@ def _sweep(
                 _add_levels(codes, rows, base[fold, len(dense) :], scores[fold])
             _set_signs(y[rows], signs)
             for fold in folds:
-                _fill(row_weights, weights[rows], shares[fold, cell], shares[fold, cell])
+                _fill(row_weights, weights[rows], factor=shares[fold, cell], if_empty=shares[fold, cell])
                 sums = _to_slopes(scores[fold, :count], signs, row_weights, powers, odds)
                 value[fold] += sums[0]
                 square[fold] += sums[1]
@@ -136,8 +143,12 @@ def _set_signs(y: Floats, signs: Floats) -> None:
 
 @subroutine(reordered=True)
 def _fill(result: Floats, values: Floats, factor: float, if_empty: float) -> None:
-    for row in range(len(values) or len(result)):
-        result[row] = factor * values[row] if len(values) else if_empty
+    if len(values):
+        for row in range(len(values)):
+            result[row] = factor * values[row]
+    else:
+        for row in range(len(result)):
+            result[row] = if_empty
 
 
 @subroutine(reordered=True)
@@ -237,7 +248,9 @@ def _add_column_sums(dense: Floats, rows: slice, folds: Ints, slopes: Floats, gr
 @subroutine(reordered=True)
 def _add_level_sums(levels: Ints, slopes: Floats, of_level: Floats) -> None:
     """A row's terms in turn, since the next row often has the same level, and would wait for this one's sum."""
-    for row in range(levels.shape[1] if len(levels) else 0):
+    if not len(levels):
+        return
+    for row in range(levels.shape[1]):
         of_row = slopes[row]
         for term in range(len(levels)):
             of_level[levels[term, row]] += of_row

@@ -45,6 +45,7 @@ class NegativeBinomial(Loss):
         ratio = np.exp(log_ratio)
         excess = np.where(positive, y * np.expm1(log_ratio), ratio)
         mean = ratio * np.where(positive, y, 1)
+        # Half the deviance is  theta log((mean + theta) / (y + theta)) + y log((mean + theta) / (ratio (y + theta))).
         # Neither term is much larger than their sum, however far a count exceeds theta.
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             of_count = y * _log_of_ratio(mean + theta, ratio * (y + theta), -theta * np.expm1(log_ratio))

@@ -42,12 +42,18 @@ def solve(problem: Problem, lambdas: Floats, options: Options) -> Path:
     choice = choose(
         problem.loss, options.method, n_rows=problem.n_rows, n_columns=problem.size, row_entries=entries, l1=l1
     )
-    small = problem.n_rows * problem.size <= _MIN_THREADED_ENTRIES or choice.name == "least_squares"
-    with one_blas_thread() if small and problem.size < _MIN_THREADED_COLUMNS else nullcontext():
+    with one_blas_thread() if _has_small_matrices(choice, problem) else nullcontext():
         path = _solve_in_groups(choice, problem, lambdas, options)
     if problem.loss.link == "softmax":
         _identify_classes(problem, lambdas, path)
     return path
+
+
+def _has_small_matrices(choice: Choice, problem: Problem) -> bool:
+    if problem.size >= _MIN_THREADED_COLUMNS:
+        return False
+    # Least squares works on the moments, however many rows there are.
+    return choice.name == "least_squares" or problem.n_rows * problem.size <= _MIN_THREADED_ENTRIES
 
 
 def _solve_in_groups(choice: Choice, problem: Problem, lambdas: Floats, options: Options) -> Path:
@@ -87,7 +93,7 @@ def _solve_narrow(problem: Problem, lambdas: Floats, options: Options) -> Path:
 
 
 def _by_newton(problem: Problem, lambdas: Floats, options: Options) -> Path:
-    # Its steps are not counted, so it could not keep to a limit on them.
+    # An exact search's steps are not counted, so it could not keep to a limit on them.
     exact_search = options.max_iterations is None and small_huber.suits(problem, lambdas)
     return follow_path(small_huber.SmallHuber if exact_search else newton.Newton, problem, lambdas, options)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.compute.arrays import EPSILON, Bools, Floats
+from app.compute.arrays import EPSILON, Bools, Floats, for_kernel
 from app.compute.kernels import kernel, subroutine
 from app.compute.solvers.nonsmooth.normal_equations import PivotedFactor, factorise, solve
 
@@ -72,8 +72,10 @@ def minimise_kinked(
     small = 0 < problem.columns.size * len(start) <= _SMALL
     # Compiling takes longer than any small fit, so none waits for it.
     if small and not every_step and _minimise_compiled.suits(0):
+        columns, kinks, lower, upper, l2 = map(for_kernel, problem)
+        start = for_kernel(start)
         b, slopes, at_kink, iterations = _minimise_compiled(
-            *map(np.ascontiguousarray, (*problem, start)), goal, max_iterations
+            columns, kinks, lower, upper, l2, start, goal, max_iterations
         )
         return Vertex(b, slopes, at_kink), iterations
     with np.errstate(all="ignore"):
@@ -105,7 +107,9 @@ def _minimise(problem: Kinked, start: Floats, goal: float, most: int, on_step: O
         stalled = 0 if gap < 0.9 * least or least > 1e6 * goal else stalled + 1
         if gap < least:
             best, least = state, gap
-    at_kink = np.abs(best.residuals) < size * (np.minimum(best.below, best.above) / (best.below + best.above))
+    # A row is at its kink if its residual is nearer to 0 than its slope is to a bound, each on its own scale.
+    freedom = np.minimum(best.below, best.above) / (best.below + best.above)
+    at_kink = np.abs(best.residuals) < size * freedom
     return _crossover(problem, Vertex(best.b, problem.lower + best.below, at_kink), least), iterations
 
 
@@ -212,7 +216,7 @@ def _crossover(problem: Kinked, near: Vertex, gap: float) -> Vertex:
 
 @subroutine(reordered=False)
 def _directions(held: Floats) -> tuple[Floats, Floats, Floats]:
-    """As rows, from U S V': U / S and the rest of U, on either side of the rank, and V within it."""
+    """From held = U S V', each as rows: U / S up to the rank, U beyond it, and V up to it."""
     size, count = held.shape
     if not held.size:
         return np.zeros((0, size)), np.eye(size), np.zeros((0, count))

@@ -2,6 +2,8 @@
 
 Near the end of an interior-point method the weights span many orders of magnitude. A pivoted Cholesky factor leaves
 out the directions that are lost in their rounding, and d is 0 there.
+
+The loops are cached with the kernel of `interior_point.py`, and are compiled again only when that file changes.
 """
 
 from typing import NamedTuple

@@ -14,7 +14,8 @@ from app.compute.solvers.smooth.objective import Iterate
 
 _SUFFICIENT_DECREASE = 1e-4
 # A change in the objective below this share of it may be rounding error.
-_UNRESOLVED, _UNRESOLVED_IN_SINGLE = 1e-9, 1e-6
+_UNRESOLVED = 1e-9
+_UNRESOLVED_IN_SINGLE = 1e-6
 _PATIENCE = 30
 """Passes without progress after which a fold gives up."""
 _LONGEST_STEP = 10.0

@@ -8,6 +8,7 @@ from app.compute.solvers.smooth.objective import Objective
 # When most rows fit exactly, delta heads for 0. It stops at this share of its first value.
 _FLOOR = 1e-6
 _NO_NEARER = 0.9
+"""A step that leaves more than this share of the miss has brought the fixed point no nearer."""
 _LONGEST_STEP = 3.0
 """In the logarithm, unless the plain step is longer."""
 
@@ -27,7 +28,7 @@ class ParameterSearch:
         """For a new penalty, which has another fixed point."""
         self._last: tuple[Floats, Floats] | None = None
         self._low, self._high = np.full(len(self.value), -np.inf), np.full(len(self.value), np.inf)
-        self._widths = self._high, self._high
+        self._last_width = self._width_before = np.full(len(self.value), np.inf)
         self._stride = np.ones(len(self.value))
 
     def advance(self, b: Floats, tolerance: float) -> Bools:
@@ -42,7 +43,8 @@ class ParameterSearch:
         if self._last is not None:
             moved = here - self._last[0]
             np.divide(miss - self._last[1], moved, out=self._slope, where=moved != 0)
-        target = np.where(np.isfinite(self._high - self._low), self._within(here, miss), self._onwards(here, miss))
+        bracketed = np.isfinite(self._high - self._low)
+        target = np.where(bracketed, self._within(here, miss), self._onwards(here, miss))
         self._last = here, miss
         self._set(np.where(settled, self.value, np.exp(target)))
         return settled
@@ -64,8 +66,8 @@ class ParameterSearch:
         """The secant's root, or the middle of the bracket if that lies outside, or two steps have not halved it."""
         width = self._high - self._low
         target = here - miss / self._slope
-        sound = (self._low < target) & (target < self._high) & (width <= self._widths[0] / 2)
-        self._widths = self._widths[1], width
+        sound = (self._low < target) & (target < self._high) & (width <= self._width_before / 2)
+        self._width_before, self._last_width = self._last_width, width
         return np.where(sound, target, (self._low + self._high) / 2)
 
     def _set(self, value: Floats) -> None:

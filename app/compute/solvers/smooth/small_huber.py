@@ -20,14 +20,19 @@ _MOST_STEPS = 50
 _IN_THE_TAILS = 1e-6
 """The share of delta / |residual| that a row outside the bend is given as its curvature, so that a step exists."""
 _UNMOVED = 1e-13
+"""A step that is this share of the coefficients is rounding."""
+_JITTER = 1e-13
+"""The share by which a Hessian's diagonal is raised, so that it can be solved however small the ridge is."""
 
 
 def suits(problem: Problem, lambdas: Floats) -> bool:
     """Every column must have a ridge, since collinear ones would otherwise not get the solution of least norm."""
     small = problem.size <= _MOST_COLUMNS and len(problem.folds) * problem.n_rows * problem.size <= _MOST_NUMBERS
-    if not (isinstance(problem.loss, Huber) and small and lambdas[:, 1].all()) or lambdas[:, 0].any():
+    if not (isinstance(problem.loss, Huber) and small):
         return False
-    return all(fold.factors[1:].all() for fold in problem.folds)
+    l1, l2 = lambdas.T
+    ridge_alone = bool(l2.all() and not l1.any())
+    return ridge_alone and all(fold.factors[1:].all() for fold in problem.folds)
 
 
 class SmallHuber(Curvature):
@@ -56,10 +61,10 @@ class SmallHuber(Curvature):
         b = b[:, 0].copy()
         going = np.arange(len(folds))
         for _ in range(_MOST_STEPS):
-            steps, left = self._step(folds[going], b[going], delta[going], l2[going])
+            steps, largest_gradient = self._step(folds[going], b[going], delta[going], l2[going])
             b[going] += steps
             moved = np.abs(steps).max(axis=1) > _UNMOVED * np.abs(b[going]).max(axis=1)
-            going = going[moved & (left > tolerance[going])]
+            going = going[moved & (largest_gradient > tolerance[going])]
             if not len(going):
                 break
         return b[:, None]
@@ -74,7 +79,7 @@ class SmallHuber(Curvature):
         pass
 
     def _step(self, folds: Ints, b: Floats, delta: Floats, l2: Floats) -> tuple[Floats, Floats]:
-        """And the largest entry of each gradient before it."""
+        """Each fold's step, and the largest entry of its gradient before it."""
         columns, weights = self._columns[folds], self._weights[folds]
         errors = np.vecmat(b, columns) - self._y[folds]
         gradient = np.matvec(columns, weights * errors.clip(-delta, delta)) + l2 * b
@@ -82,7 +87,7 @@ class SmallHuber(Curvature):
         curvatures = weights * np.where(distances > 1, _IN_THE_TAILS / distances, 1)
         hessians = (columns * curvatures[:, None]) @ columns.mT
         diagonals = np.einsum("fjj->fj", hessians)
-        diagonals += l2 + _UNMOVED * diagonals
+        diagonals += l2 + _JITTER * diagonals
         direction = -np.linalg.solve(hessians, gradient[..., None])[..., 0]
         slope, of_ridge = np.vecdot(gradient, direction), np.vecdot(l2, direction**2)
         length = _best_length(errors, np.vecmat(direction, columns), weights, delta, slope, of_ridge)
@@ -92,14 +97,20 @@ class SmallHuber(Curvature):
 @np.errstate(all="ignore")
 def _best_length(errors: Floats, rates: Floats, weights: Floats, delta: Floats, slope: Floats, ridge: Floats) -> Floats:
     """Where the objective's `slope` reaches 0. It is piecewise linear, with a knot where a row meets an edge."""
-    edges = np.where(weights * rates == 0, 0, [(-delta - errors) / rates, (delta - errors) / rates]).clip(0)
-    start = np.zeros((len(slope), 1))
-    knots = np.hstack([start, edges.min(axis=0), edges.max(axis=0)])
+    # At length t a row's error is errors + t rates. It adds weights rates² to the curvature while within ±delta.
+    to_edges = [(-delta - errors) / rates, (delta - errors) / rates]
+    to_edges_ahead = np.where(weights * rates == 0, 0, to_edges).clip(0)
+    enters, leaves = to_edges_ahead.min(axis=0), to_edges_ahead.max(axis=0)
     bends = weights * rates**2
+    start = np.zeros((len(slope), 1))
+    knots = np.hstack([start, enters, leaves])
+    changes = np.hstack([start, bends, -bends])
+
     folds = np.arange(len(slope))
     order = folds[:, None], knots.argsort(axis=1, kind="stable")
     knots = knots[order]
-    curvatures = np.hstack([start, bends, -bends])[order].cumsum(axis=1).clip(0) + ridge[:, None]
+    curvatures = changes[order].cumsum(axis=1).clip(0) + ridge[:, None]
     slopes = np.hstack([slope[:, None], curvatures[:, :-1] * np.diff(knots)]).cumsum(axis=1)
+    # The root lies on the piece that starts at the last knot with a negative slope.
     last = folds, np.maximum((slopes < 0).sum(axis=1) - 1, 0)
     return knots[last] - slopes[last] / np.maximum(curvatures[last], TINY)
