@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import cycle
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import block_diag, csc_array, csr_array
 
 from app.compute.arrays import EPSILON, TINY, Bools, Floats, Ints
 from app.compute.design.blocks import in_batches
@@ -235,7 +235,7 @@ class Objective:
 
     def _set_maps(self, to_base: list[csc_array]) -> None:
         self._from_base_of = cache(lambda fold: to_base[fold].T)
-        self._to_base = _block_diagonal(to_base)
+        self._to_base = block_diag(to_base, "csc")
         self._from_base = self._to_base.T
 
     def _apply(self, matrix: csc_array, folds: Ints, values: Floats) -> Floats:
@@ -246,15 +246,6 @@ class Objective:
         stacked[folds] = values.reshape(len(values), -1, values.shape[-1]).swapaxes(1, 2)
         mapped = (matrix @ stacked.reshape(matrix.shape[1], -1)).reshape(count, -1, stacked.shape[-1])
         return np.ascontiguousarray(mapped[folds].swapaxes(1, 2)).reshape(len(folds), *inner, -1)
-
-
-def _block_diagonal(blocks: list[csc_array]) -> csc_array:
-    """Of equal shapes. SciPy's converts each block, which takes longer than a small fold's fit."""
-    height, width = blocks[0].shape
-    data = np.concatenate([block.data for block in blocks])
-    indices = np.concatenate([block.indices + place * height for place, block in enumerate(blocks)])
-    starts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum()
-    return csc_array((data, indices, starts), (len(blocks) * height, len(blocks) * width))
 
 
 def _mapped(grams: Floats, from_base: csr_array) -> Floats:
