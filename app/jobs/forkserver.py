@@ -40,8 +40,8 @@ def main(descriptor: str, warm_up: str, niceness: str, log_level: str, when: str
     warm = not early or _warmed(warm_up)
     libraries = ThreadpoolController()
     gc.freeze()
-    # A wide table makes an object for each column, and at the default the collector walks them all again and again.
-    gc.set_threshold(200_000)
+    # A wide table makes dozens of objects for each column, which the collector would walk while the caller waits.
+    gc.set_threshold(1_000_000)
     parent = socket.socket(fileno=int(descriptor))
     try:
         # Each request for a child brings the descriptor of that child's pipe, and is answered there with its id.
@@ -77,6 +77,7 @@ def _run_child(pipe: Connection, libraries: ThreadpoolController) -> None:
             Path("/proc/self/oom_score_adj").write_text("1000")
         while True:
             pipe.send(_outcome(pipe, pipe.recv_bytes(), libraries))
+            gc.collect(generation=0)
     finally:
         os._exit(0)
 

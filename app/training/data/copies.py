@@ -5,7 +5,9 @@ fresh evidence all the same. So equal rows count as copies only where there are 
 """
 
 import math
+import operator
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from scipy.special import pdtrc
@@ -56,9 +58,11 @@ def find_copies(
 def _may_have_copies(columns: Sequence[ColumnProfile], n_usable: int, n_rows: int, *, has_words: bool) -> bool:
     """By the profiles alone, which settles most large tables. The column of most values is first."""
     most_repeats = n_rows - columns[0].n_unique
-    combinations = math.prod(column.n_unique + bool(column.n_missing) for column in columns)
+    # The whole product would have thousands of digits in a wide table.
+    combinations = accumulate((column.n_unique + bool(column.n_missing) for column in columns), operator.mul)
+    more_than_rows = any(so_far > n_usable for so_far in combinations)
     # Text is no closed set of labels: new rows will bring new texts, however few the table has.
-    return most_repeats >= _LEAST_SHARE * n_usable and (has_words or combinations > n_usable)
+    return most_repeats >= _LEAST_SHARE * n_usable and (has_words or more_than_rows)
 
 
 def _sample_has_repeats(source: Source, columns: Sequence[ColumnProfile], rows: Ints) -> bool:
