@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from app.errors import Notice, Severity, usual_severity
 from app.spec.columns import ColumnSchema, ColumnType, Spelling, words_of
@@ -41,6 +41,9 @@ class Decision:
         severity = severity or usual_severity(code)
         self.notices.append(Notice(code=code, severity=severity, message=message, column=self.column.name))
 
+    def respell(self, **changes: Any) -> None:
+        self.column.spelling = self.column.spelling.model_copy(update=changes)
+
     def read_as_labels(self, code: str, reason: str) -> None:
         self.column.type = "categorical"
         self.warn(
@@ -61,7 +64,7 @@ def decide(
             if options.na_values is None:
                 _choose_missing_words(decision, missing_in_numbers)
             _merge_cases(decision, bool(options.fold_case))
-            _settle_order(decision.column.spelling)
+            _settle_order(decision)
             _warn_of_similar_levels(decision)
     return decisions
 
@@ -106,24 +109,22 @@ class _Conventions:
         stated = (self._options.types or {}).get(name)
         if isinstance(stated, list):
             column.type = "categorical"
-            spelling.order = stated
+            decision.respell(order=stated)
         elif stated:
             column.type = stated
-            spelling.order = sorted(survey.typed_levels or ()) or None
+            decision.respell(order=sorted(survey.typed_levels or ()) or None)
         elif self._has_stored_numbers and survey.only_digit_strings and survey.n_filled > counts["datetime"]:
             # A writer that stored other columns as numbers meant this one as text, as postcodes are.
             column.type = "categorical"
         elif survey.n_filled:
             _choose_type(decision, counts)
         if column.type == "numeric":
-            spelling.decimal = mark
-            spelling.unit = unit
+            decision.respell(decimal=mark, unit=unit)
             self._warn_of_numbers(decision, sure_of_mark=sure_of_mark)
         elif column.type == "datetime":
-            spelling.date_format = commonest_date_format(survey, day_first)
-            spelling.year_pivot = self._options.year_pivot
-            spelling.zone = survey.zone
-            self._warn_of_dates(decision, spelling.date_format)
+            date_format = commonest_date_format(survey, day_first)
+            decision.respell(date_format=date_format, year_pivot=self._options.year_pivot, zone=survey.zone)
+            self._warn_of_dates(decision, date_format)
         return decision
 
     def _warn_of_numbers(self, decision: Decision, *, sure_of_mark: bool) -> None:
@@ -234,11 +235,11 @@ def _choose_missing_words(decision: Decision, missing_in_numbers: set[str]) -> N
     survey = decision.survey
     if order := column.spelling.order:
         # The list says which words are levels.
-        column.spelling.missing_words = sorted((missing_in_numbers | survey.missing_words).difference(order))
+        decision.respell(missing_words=sorted((missing_in_numbers | survey.missing_words).difference(order)))
         return
     lower = {word.lower() for word in missing_in_numbers}
     levels = {word for word in survey.missing_words if word.lower() not in lower}
-    column.spelling.missing_words = sorted(missing_in_numbers | (survey.missing_words - levels))
+    decision.respell(missing_words=sorted(missing_in_numbers | (survey.missing_words - levels)))
     if levels:
         decision.warn(
             "na_level",
@@ -257,16 +258,17 @@ def _merge_cases(decision: Decision, fold_case: bool) -> None:
     merged = set(YES_NO) if "yes" in variants or variants.keys() == {"no"} else set()
     # JSON's true should find the level True.
     merged |= {key for key in ("true", "false") if len(variants.get(key, ())) == 1}
-    spelling.fold_case = fold_case
-    spelling.labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
+    labels = {key: levels[0] for key, levels in variants.items() if fold_case or key in merged}
+    decision.respell(fold_case=fold_case, labels=labels)
 
 
-def _settle_order(spelling: Spelling) -> None:
+def _settle_order(decision: Decision) -> None:
     """Its levels are read as the cells are. Numbers and booleans keep their type, unless some level is text."""
+    spelling = decision.column.spelling
     label_of = labeller(spelling)
     given = {label: level for level in spelling.order or () if (label := label_of(tidy(as_text(level))))}
     is_typed = all(not isinstance(level, str) and as_text(level) == label for label, level in given.items())
-    spelling.order = list(given.values() if is_typed else given) or None
+    decision.respell(order=list(given.values() if is_typed else given) or None)
 
 
 def _warn_of_similar_levels(decision: Decision) -> None:
