@@ -101,6 +101,8 @@ class ColumnProfile(ColumnSchema):
 
 
 Profiles = Mapping[str, ColumnProfile]
+SheetRows = dict[int, int | None]
+"""A spreadsheet's number for each row that does not come straight after the last, or None once there are too many."""
 
 
 class TableProfile(BaseModel):
@@ -109,6 +111,7 @@ class TableProfile(BaseModel):
     n_profiled: int | None = None
     """If set, quartiles, outliers and histograms are of so many leading rows, and `n_unique` is an estimate."""
     read_as: dict[str, Any] = {}
+    sheet_rows: SheetRows = Field({}, exclude_if=lambda jumps: not jumps)
     warnings: NoticeList = []
 
 

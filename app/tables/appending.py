@@ -24,6 +24,7 @@ from app.tables.conform import Conformed, read_conformed
 from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
 from app.tables.parts import Parts
+from app.tables.sheet_rows import with_sheet_rows
 from app.tables.storing import LISTED_ROWS, open_writer
 
 
@@ -75,7 +76,7 @@ def append_file(
         are_strays = misfits.count < n_read and misfits.count <= max(1, STRAY_SHARE * (n_read + misfits.count))
         if misfits.unlisted or not are_strays:
             detail = f"{misfits.count:,} new cell(s) do not fit, the first in row {misfits.rows[0]}. {misfits.detail}"
-            raise Invalid("wrong_type", detail, field=name)
+            raise Invalid("wrong_type", with_sheet_rows(detail, reading.sheet_rows), field=name)
     part.read_as = reading.read_as
     return part
 

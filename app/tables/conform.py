@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import Invalid, Notice, suggest
-from app.spec.columns import ColumnSchema, find_column, loosely, match_column, match_inputs
+from app.spec.columns import ColumnSchema, SheetRows, find_column, loosely, match_column, match_inputs
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.convert import convert
 from app.tables.columns.dates import is_day_first
@@ -48,6 +48,8 @@ class Conformed:
     """Whether labels should find the model's levels in any case."""
     keys: pa.Array | None = None
     """The column `key` as text, even if it is also expected as a number. None if the file lacks it."""
+    sheet_rows: SheetRows = field(default_factory=dict)
+    """Of the whole file, as far as it has been read."""
 
 
 def read_conformed(
@@ -98,6 +100,7 @@ def read_conformed(
         if batch:
             yield with_warnings(batch)
         batch = Conformed(first_row, len(arrays[positions[0]]), {}, fold_case=bool(options.fold_case))
+        batch.sheet_rows = reading.sheet_rows
         first_row += batch.n_rows
         raw = [each.cells(arrays) for each in inputs]
         if not seen_all:

@@ -10,7 +10,7 @@ from pyarrow.fs import LocalFileSystem
 
 from app.errors import Invalid, Notice
 from app.progress import Progress
-from app.spec.columns import ColumnProfile, TableProfile, find_column, match_columns
+from app.spec.columns import ColumnProfile, SheetRows, TableProfile, find_column, match_columns
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.columns.dates import is_day_first
 from app.tables.columns.decide import consensus
@@ -20,6 +20,7 @@ from app.tables.formats.detection import TableFile
 from app.tables.formats.raw_table import Reading
 from app.tables.parts import Parts
 from app.tables.profile import first_column_rises, profile_columns
+from app.tables.sheet_rows import with_sheet_rows
 from app.tables.storing import ColumnWriter, TableWriter
 
 _SMALL_TABLE = 20
@@ -49,10 +50,12 @@ def ingest(
             column.type = "text"
         notices += writer.decision.notices
         if writer.n_bad:
-            notices.append(_unparsed(writer, column))
+            notices.append(_unparsed(writer, column, reading.sheet_rows))
         notices += _suspicions(column, typed=column.name in (resolved.types or {}))
     read_as = options.model_dump() | _spellings_used(columns, options) | reading.read_as
-    return TableProfile(n_rows=n_rows, columns=columns, read_as=read_as, warnings=notices)
+    return TableProfile(
+        n_rows=n_rows, columns=columns, read_as=read_as, sheet_rows=reading.sheet_rows, warnings=notices
+    )
 
 
 def _resolved(options: ReadOptions, file: TableFile) -> ReadOptions:
@@ -101,8 +104,9 @@ def _suspicions(column: ColumnProfile, *, typed: bool) -> Iterator[Notice]:
         yield Notice(code="ambiguous_dates", message=doubt, column=column.name)
 
 
-def _unparsed(writer: ColumnWriter, column: ColumnProfile) -> Notice:
-    shown = ", ".join(f"{quoted(text)} in row {row}" for row, text in list(writer.bad_cells.items())[:5])
+def _unparsed(writer: ColumnWriter, column: ColumnProfile, sheet_rows: SheetRows) -> Notice:
+    cells = [f"{quoted(text)} in row {row}" for row, text in list(writer.bad_cells.items())[:5]]
+    shown = with_sheet_rows(", ".join(cells), sheet_rows)
     options = "`date_format` or `types`" if column.type == "datetime" else "`decimal` or `types`"
     if not column.n_unique:
         detail = f"No cell of {column.name!r} is of the type {column.type!r}: there is {shown}. Check {options}."

@@ -68,6 +68,11 @@ class Dataset(DatasetSummary):
     )
     options: dict[str, Any] = Field(description="The reading options that were given.")
     read_as: dict[str, Any] | None = Field(description="Every reading option as finally used.")
+    sheet_rows: dict[str, int | None] = Field(
+        {},
+        description="A spreadsheet's number for each row that follows skipped lines, or comes first without a header. "
+        "Null ends a list that is too long.",
+    )
     warnings: list[Notice]
 
 

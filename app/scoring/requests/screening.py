@@ -15,8 +15,10 @@ from app.features.functions import FUNCTIONS
 from app.features.kinds.compact import CompactTerm
 from app.features.variables import ABSENT, UNSEEN, Variables, labels_of
 from app.scoring.model import Model
+from app.spec.columns import SheetRows
 from app.tables.columns.dates import SECONDS_A_DAY, iso_date
 from app.tables.conform import BadCells
+from app.tables.sheet_rows import with_sheet_rows
 from app.wording import listed
 
 _A_LITTLE = 0.25
@@ -236,6 +238,7 @@ class Warnings:
         """That have been screened."""
         self.n_blank = 0
         """Of those, the rows that got no prediction."""
+        self.sheet_rows: SheetRows = {}
 
     def add(self, notice: Notice, rows: Ints, example: int) -> None:
         found = self._found.setdefault((notice.code, notice.column), _Gathered(notice, example, rows[:0]))
@@ -261,7 +264,8 @@ class Warnings:
 
     def _of_all_rows(self, found: _Gathered) -> Notice:
         notice = found.notice
-        message = f"Row {found.example}: {notice.message}"
+        row = with_sheet_rows(f"Row {found.example}", self.sheet_rows)
+        message = f"{row}: {notice.message}"
         if found.count > 1:
             message += f" This warning covers {found.count:,} rows."
         if found.count > _MOST_ROWS_LISTED:

@@ -65,12 +65,13 @@ class StoredDataset:
             )
 
         first_row = 0
+        sheet_rows = self.dataset.profile.sheet_rows
         warned = set[tuple[str, str | None]]()
         for part in self.dataset.parts:
             for batch in read_part(part):
                 warnings = [notice for notice in batch.warnings if (notice.code, notice.column) not in warned]
                 warned.update((notice.code, notice.column) for notice in warnings)
-                yield replace(batch, first_row=first_row, warnings=warnings)
+                yield replace(batch, first_row=first_row, warnings=warnings, sheet_rows=sheet_rows)
                 first_row += batch.n_rows
 
     def frames(self, expected: Sequence[ColumnSchema]) -> Iterator[Frame]:

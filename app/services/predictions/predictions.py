@@ -21,6 +21,7 @@ from app.spec.inference_protocol import InferRequest
 from app.spec.prediction import PredictOptions, PredictRequest
 from app.tables.columns.numerals import Mark
 from app.tables.conform import Conformed
+from app.tables.sheet_rows import refusing_with_sheet_rows
 
 
 def check_source(request: PredictRequest) -> None:
@@ -124,11 +125,13 @@ def _answers(
     optional = [column.name for column in others]
     for table in rows.read([*model.inputs, *others], prediction.options.keep, optional, kept_mark):
         prediction.warnings.note_file(table.warnings)
+        prediction.warnings.sheet_rows = table.sheet_rows
         batch = prediction.loaded.binder.bind_table(table)
         answered = Answered((), None)
-        yield from map(
-            answered.add, prediction.answers(_unlabelled(batch, table, target) if only_unlabelled else batch)
-        )
+        if only_unlabelled:
+            batch = _unlabelled(batch, table, target)
+        with refusing_with_sheet_rows(table.sheet_rows):
+            yield from map(answered.add, prediction.answers(batch))
         if spool:
             spool.add_table(table, answered)
 

@@ -18,6 +18,7 @@ from app.services.models.documents import stored_columns
 from app.services.models.scores import save_scores
 from app.settings import Settings
 from app.spec.training import TrainingSpec
+from app.tables.sheet_rows import refusing_with_sheet_rows
 from app.training.plan.plan import Plan
 from app.training.plan.review import Budget, review
 
@@ -50,7 +51,7 @@ def run(spec: TrainingSpec, dataset: ReadyDataset, attempt: Attempt) -> RowValue
     from app.services.models.covariance import save_covariance
     from app.training.train import train
 
-    with planned(spec, dataset, attempt) as (plan, source):
+    with refusing_with_sheet_rows(dataset.profile.sheet_rows), planned(spec, dataset, attempt) as (plan, source):
         trained = train(plan, source, attempt.progress)
     if trained.covariance is not None:
         save_covariance(attempt, trained.covariance)

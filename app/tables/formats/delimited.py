@@ -20,6 +20,7 @@ from app.tables.formats.raw_table import RawTable, Reading, table_of
 from app.tables.formats.text import BLOCK_BYTES, Lines, TextFile
 from app.tables.formats.trimming import Trimmer, with_line_info
 from app.tables.parallel import in_threads
+from app.tables.sheet_rows import RowCounter
 
 _HEAD_BYTES = 2**16
 _PIECE_BYTES = 2**20
@@ -64,6 +65,7 @@ def open_delimited(file: TextFile) -> RawTable:
     reading.read_as |= {"delimiter": delimiter, "encoding": file.encoding}
     # Wide rows come in larger blocks, since each column of each block has a fixed cost.
     size = BLOCK_BYTES * min(1 + start.n_fields // 1000, 4)
+    n_rows_above = n_skipped + sum(row.line < start.data_line for row in head)
 
     def read(positions: Sequence[int]) -> Iterator[pa.Table]:
         blocks = blocks_after(start.data_line - 1, size)
@@ -71,10 +73,30 @@ def open_delimited(file: TextFile) -> RawTable:
             blocks = (Lines(quotes_as_text(block.data), block.line) for block in blocks)
         records = _whole_records(blocks, delimiter, reading)
         tables = in_threads(partial(_parse, delimiter, start.n_fields, len(start.headers)), records)
-        for table in Trimmer(start, reading).trim(tables):
+        trimmed = Trimmer(start, reading).trim(tables)
+        for table in _counted(trimmed, RowCounter(reading.sheet_rows), start.data_line - 1 - n_rows_above):
             yield table.select(positions)
 
     return RawTable(start.headers, read)
+
+
+def _counted(tables: Iterable[pa.Table], counter: RowCounter, n_breaks: int) -> Iterator[pa.Table]:
+    """A row of a spreadsheet may span lines. `n_breaks` counts the line breaks within the cells above the tables."""
+    last_row: list[pa.Table] = []
+    for table in filter(len, tables):
+        rows = pa.concat_tables([*last_row, table])
+        lines = rows["line"].to_numpy()
+        breaks_above = np.zeros(len(rows), int)
+        if len(before_gaps := np.flatnonzero(np.diff(lines) > 1)):
+            breaks_above[before_gaps + 1] = _count_breaks(rows.drop_columns(["line", "fields"]).take(before_gaps))
+        counter.add((lines - n_breaks - np.cumsum(breaks_above))[-len(table) :])
+        n_breaks += breaks_above.sum()
+        last_row = [table.slice(len(table) - 1)]
+        yield table
+
+
+def _count_breaks(cells: pa.Table) -> np.ndarray:
+    return np.sum([pc.count_substring(column, "\n").fill_null(0) for column in cells.columns], axis=0)
 
 
 def _head(file: TextFile, n_skipped: int) -> list[str]:
@@ -222,6 +244,6 @@ def _line_numbers(table: pa.Table, block: Lines) -> np.ndarray:
     lines = block.line + np.arange(len(table))
     # Quoted cells may span lines.
     if b'"' in block.data and block.next_line > block.line + len(table):
-        breaks = sum(np.asarray(pc.count_substring(column, "\n").fill_null(0)) for column in table.columns)
+        breaks = _count_breaks(table)
         lines += np.cumsum(breaks) - breaks
     return lines

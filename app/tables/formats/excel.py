@@ -20,6 +20,7 @@ from app.tables.formats.head import HEAD_ROWS, Row
 from app.tables.formats.header import TableStart, find_start
 from app.tables.formats.raw_table import ZIP_ERRORS, RawTable, Reading, damaged_zip, no_rows, table_of
 from app.tables.formats.trimming import Trimmer, with_line_info
+from app.tables.sheet_rows import RowCounter
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br=["\']([A-Z]{1,3})([0-9]{1,9})["\'][^>]*(?<!/)>')
 _SHARED_TEXT = re.compile(rb't=["\']s["\'][^>]*>\s*<(?:\w+:)?v>([0-9]{1,9})')
@@ -97,8 +98,10 @@ class _Sheet:
         width = len(start.headers)
         table = with_line_info(self.texts.select(range(width)), np.arange(n_rows) + 1, np.full(n_rows, width))
         reading.share_read = 1
+        counter = RowCounter(reading.sheet_rows)
         for body in Trimmer(start, reading).trim([table.slice(start.data_line - 1)]):
             rows = body["line"].to_numpy() - 1
+            counter.add(rows + 1)
             yield table_of(
                 [mixed_cells(body[column].combine_chunks(), self._numbers[column].take(rows)) for column in positions]
             )

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from app.errors import Invalid, Notice, TooLarge
+from app.spec.columns import SheetRows
 from app.spec.reading import ReadOptions, StatedType, TableLimits
 
 # The last is raised for a password, and for a method of compression that Python lacks.
@@ -39,6 +40,7 @@ class Reading:
     """Whether the first lines of delimited text have a number in quotes, as one with a decimal comma is written."""
     read_as: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
+    sheet_rows: SheetRows = field(default_factory=dict)
     share_read: float = 0.0
 
     @property

@@ -7,8 +7,11 @@ import { SPEC_FIELDS, count } from "./format.js";
 const STAND_INS = { features: "extra_features", on: "dataset", split: "split.test" };
 /** Fields whose job the table of columns does. */
 const TYPES = ["types", "preprocess.categorical"];
-/** A field in backticks, perhaps with the value that is advised for it; a quoted value; or a row's number. */
-const MENTION = /`([^`]+)`(?: to '(\w+)')?|(?<!\w)(?:'[^']*'|"[^"]*")|\b([Rr]ow) (\d+)/g;
+/** A field in backticks, perhaps with the value that is advised for it. */
+const FIELD = /`(?<field>[^`]+)`(?: to '(?<value>\w+)')?/;
+const QUOTED = /(?<!\w)(?:'[^']*'|"[^"]*")/;
+const ROW = /\b(?<noun>[Rr]ow) (?<row>\d+)(?: \(row (?<sheetRow>\d+) in a spreadsheet\))?/;
+const MENTION = new RegExp([FIELD, QUOTED, ROW].map(({ source }) => source).join("|"), "g");
 /** The service counts the rows of data from 0. A spreadsheet counts from 1, and begins with the header. */
 const FIRST_ROW = 2;
 /** The first control of each name, in any view. */
@@ -49,12 +52,13 @@ export function inWords(message) {
   let end = 0;
   let countsRows = false;
   let needsJson = false;
-  for (const { 0: text, 1: field, 2: value, 3: noun, 4: row, index } of message.matchAll(MENTION)) {
+  for (const { 0: text, groups, index } of message.matchAll(MENTION)) {
+    const { field, value, noun, row, sheetRow } = groups;
     parts.push(message.slice(end, index));
     end = index + text.length;
     if (field) parts.push(...settingInWords(field, value));
-    else parts.push(row ? `${noun} ${Number(row) + FIRST_ROW}` : text);
-    countsRows ||= Boolean(row);
+    else parts.push(row ? `${noun} ${sheetRow ?? Number(row) + FIRST_ROW}` : text);
+    countsRows ||= Boolean(row && !sheetRow);
     needsJson ||= SPEC_FIELDS.includes(field) && !labelOf(field);
   }
   parts.push(message.slice(end));
