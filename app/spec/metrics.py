@@ -186,7 +186,9 @@ class CompareRequest(Strict):
     models: list[str] = Field(min_length=2, max_length=2)
     metric: str | None = Field(None, description="By default `auc`, or `mse` for regression.")
     on: str | Annotated[list[str], Field(min_length=2, max_length=2)] | None = Field(
-        None, description="By default the first kind of rows that both have. Two evaluation analyses go in a list."
+        None,
+        description="By default the first kind of rows that both have. A list gives each model its own: a kind of "
+        "rows, or the id of an evaluation or a dataset.",
     )
     dataset: str | None = Field(
         None, description="In place of `on`: scores both models on the rows of this one that neither was fitted to."

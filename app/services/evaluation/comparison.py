@@ -63,7 +63,10 @@ def prepare_comparison(context: Context, request: CompareRequest, scratch: Path)
     on = given.id if given else request.on or _shared_rows(first, second)
 
     def side(one: ScoredModel, rows: str) -> _Side:
-        dataset, file = (given.id, None) if given else locate_scores(context, one.model, rows)
+        is_dataset = rows.startswith("ds_")
+        dataset, file = (
+            (datasets.find_ready(context, rows).id, None) if is_dataset else locate_scores(context, one.model, rows)
+        )
         subject = stored_model(context, one.model, one.report)
         own_options = replace(options, threshold=one.options.threshold)
         return _Side(subject, own_options, rows, datasets.find_if_kept(context, dataset), file)
@@ -76,7 +79,7 @@ def prepare_comparison(context: Context, request: CompareRequest, scratch: Path)
 def _answer(question: _Question, storage: Storage) -> Comparison:
     first, second = question.sides
     (a, of_first), (b, of_second) = (_scores(side, storage) for side in question.sides)
-    if not first.on_own_rows and not second.on_own_rows and first.dataset and first.dataset == second.dataset:
+    if not (first.on_own_rows and second.on_own_rows) and first.dataset and first.dataset == second.dataset:
         # Each model has its own `where`, and its own rows that it cannot score.
         a, b = _common_rows(a, b)
     _require_same_rows(a, b, first.on)

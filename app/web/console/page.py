@@ -6,13 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 from pydantic import BaseModel
 
-from app.compute.losses import LOSSES
+from app.compute.losses import LOSSES, Loss, make_loss
 from app.spec.analysis_results import DrawableResult
 from app.spec.columns import ColumnType
 from app.spec.training import SolverType, TrainingSpec
 from app.tables.samples import SAMPLES
+from app.training.data.target import MAX_CLASSES
 from app.training.models.kinds import KINDS
 from app.web.names import NAMES, ROW_SETS
 from app.web.templates import template
@@ -23,6 +25,8 @@ POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
+_RANGES = {"negative": -1.0, "zero": 0.0, "above-one": 2.0}
+"""A value from each range in which a target may be beyond a loss."""
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
@@ -41,10 +45,17 @@ def page() -> str:
         names=NAMES,
         row_sets=list(ROW_SETS.items()),
         losses=list(LOSSES.values()),
+        ranges_beyond=_ranges_beyond,
+        max_classes=MAX_CLASSES,
         analyses=[result.model_fields["type"].default for result in get_args(DrawableResult)],
         spec_fields=list(_paths(TrainingSpec)),
         solvers=[solver for solver in get_args(SolverType) if solver != "auto"],
     )
+
+
+def _ranges_beyond(loss: type[Loss]) -> list[str]:
+    domain = make_loss(loss.name).domain
+    return [name for name, value in _RANGES.items() if domain.excludes(np.array([value]))[0]]
 
 
 def _paths(model: type[BaseModel]) -> Iterator[str]:

@@ -92,7 +92,7 @@ def test_a_comparison_on_training_rows_names_no_winner_and_goes_when_its_inputs_
     page.get_by_label("Metric").select_option("f1")
     expect(page.get_by_role("status")).to_be_hidden()
 
-    page.get_by_role("combobox", name="Rows").select_option(binary["dataset"])
+    page.get_by_role("combobox", name="Dataset").select_option(binary["dataset"])
     press(page, "Compare")
     expect(page.get_by_role("status")).to_contain_text("cannot be compared fairly")
     expect(page.get_by_role("status")).not_to_contain_text("The difference is")

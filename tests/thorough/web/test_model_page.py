@@ -101,12 +101,13 @@ def test_moving_prod_to_another_target_asks_first(sqlite_service, binary, visit)
 def test_versions_of_different_rows_are_compared_on_new_ones_however_many_models_follow(sqlite_service, visit):
     sqlite_service.train(table_of(ROWS[:300]), target="churned", name="monthly", features=["monthly_fee"])
     sqlite_service.train(table_of(ROWS[:600]), target="churned", name="monthly")
-    sqlite_service.upload(table_of(ROWS[600:]), name="next.csv")
+    later = sqlite_service.upload(table_of(ROWS[600:]), name="next.csv")
     page = visit(sqlite_service)
     # Pages of one model stand for more models than a page holds.
     page.route("**/models?status=ready&*", lambda route: route.continue_(url=route.request.url.replace("=1000", "=1")))
     page.get_by_role("link", name="Models").click()
     page.get_by_label("Second model").select_option("monthly:1")
+    page.get_by_role("combobox", name="Dataset").select_option(later["id"])
     press(page, "Compare")
     expect(page.get_by_role("status")).to_contain_text(re.compile("monthly:2 is better.*on 400 rows"))
 

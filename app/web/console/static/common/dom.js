@@ -22,6 +22,11 @@ export function focusAround(node) {
   around.focus({ preventScroll: true });
 }
 
+/** As the style sheets judge it. */
+export function isPhone() {
+  return matchMedia("(max-width: 40rem)").matches;
+}
+
 export function fromTemplate(id) {
   return document.getElementById(id).content.cloneNode(true);
 }

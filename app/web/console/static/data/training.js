@@ -6,6 +6,7 @@ import { fill, option, slots } from "../common/dom.js";
 import { checklist } from "../common/finding.js";
 import { modelName } from "../common/format.js";
 import { jsonOrText, setValues, showFieldsFor, valuesOf } from "../common/forms.js";
+import { offerLosses } from "./losses.js";
 
 const DIRECTIONS = ["increasing", "decreasing"];
 
@@ -78,6 +79,7 @@ export function setUpTraining(form, dataset, earlier, reading) {
   showFieldsFor(form.elements["model.type"]);
   form.addEventListener("input", showWhatGivesTheTarget);
   showWhatGivesTheTarget();
+  offerLosses(form, () => (reading() ? null : dataset.columns.find((one) => one.name === settings().target)));
   tellOfEarlierVersions(name, view.version);
   mirrorAsCurl(form, request);
   return { settings, checkedRequest };

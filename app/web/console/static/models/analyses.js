@@ -2,7 +2,7 @@
 
 import { call, get, getAll } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
-import { fill, focusAround, fromTemplate, slots } from "../common/dom.js";
+import { fill, focusAround, fromTemplate, isPhone, slots } from "../common/dom.js";
 import { count, datasetName, sentenceCase, time } from "../common/format.js";
 import { attempt, onSubmit, showFieldsFor, valuesOf } from "../common/forms.js";
 import { begin, failureOf, follow, isUnfinished } from "../common/work.js";
@@ -33,7 +33,8 @@ export async function setUpAnalyses(section, model, { possible = () => true } = 
   if (analyses.length === 0) return;
   const datasets = await getAll("datasets");
   fill(list, analyses.map((analysis) => entry(model, analysis, datasets)));
-  list.firstElementChild.open = true;
+  // On a phone, one result is as long as half of the section.
+  list.firstElementChild.open = !isPhone();
 }
 
 /** A fold that says what was analysed, and fetches the result when it is first opened. */

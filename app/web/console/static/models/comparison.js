@@ -3,7 +3,7 @@
 import { call } from "../common/api.js";
 import { mirrorAsCurl } from "../common/curl.js";
 import { element, fill, option } from "../common/dom.js";
-import { ROW_SETS, count, datasetInFull, metricName, modelName, number, pValue } from "../common/format.js";
+import { ROW_SETS, count, datasetInFull, judgedOn, metricName, modelName, number, pValue } from "../common/format.js";
 import { answerOnSubmit } from "../common/forms.js";
 import { warningList } from "../common/messages.js";
 
@@ -22,32 +22,41 @@ export function setUpComparison(form, models, datasets) {
     fill(metric, METRICS[models[first.selectedIndex].task].map((name) => option(name, metricName(name))));
   first.addEventListener("input", offerMetrics);
   offerMetrics();
-  const offered = datasets.map((one) => option(one.id, datasetInFull(one)));
-  fill(dataset, option("", "Their own held-out rows"), offered);
 
-  /** Models of different files have no held-out rows in common, so the newest file of neither is proposed. */
-  function proposeRows() {
-    const fileOf = (model) => datasets.find(({ id }) => id === model.dataset)?.sha256 ?? model.dataset;
-    const own = [first, second].map((select) => fileOf(models[select.selectedIndex]));
-    const other = datasets.find(({ sha256 }) => !own.includes(sha256)) ?? datasets[0];
-    dataset.value = own[0] === own[1] ? "" : (other?.id ?? "");
+  let choices = [];
+  function offerRows() {
+    const chosen = dataset.value;
+    choices = rowChoices([first, second].map((select) => models[select.selectedIndex]), datasets);
+    fill(dataset, choices.map(({ words, rows }) => option(rows.dataset ?? "", words)));
+    if (chosen) dataset.value = chosen;
   }
-  for (const select of [first, second]) select.addEventListener("input", proposeRows);
-  dataset.addEventListener("input", () => {
-    for (const select of [first, second]) select.removeEventListener("input", proposeRows);
-  });
-  proposeRows();
+  for (const select of [first, second]) select.addEventListener("input", offerRows);
+  offerRows();
 
   const request = () => ({
     method: "POST",
     path: "compare",
-    json: { models: [first.value, second.value], metric: metric.value, dataset: dataset.value || undefined },
+    json: { models: [first.value, second.value], metric: metric.value, ...choices[dataset.selectedIndex].rows },
   });
   mirrorAsCurl(form, request);
   answerOnSubmit(form, async () => {
     const asked = request();
     return answer(asked.json.models, await call(asked));
   });
+}
+
+/** Each is `{words, rows}`, where `rows` is part of the request. The likeliest comes first. */
+function rowChoices(pair, datasets) {
+  const [one, other] = pair.map((model) => datasets.find(({ id }) => id === model.dataset)?.sha256 ?? model.dataset);
+  const own = { words: "Their own held-out rows", rows: {} };
+  const heldOut = datasets.flatMap((dataset) =>
+    pair.filter((model) => model.dataset === dataset.id && judgedOn(model) !== "train").map((holder) => ({
+      words: `Held-out rows of ${modelName(holder)}, if new to the other`,
+      rows: { on: pair.map((model) => (model === holder ? judgedOn(holder) : dataset.id)) },
+    })),
+  );
+  const files = datasets.map((dataset) => ({ words: datasetInFull(dataset), rows: { dataset: dataset.id } }));
+  return one === other ? [own, ...heldOut, ...files] : [...heldOut, own, ...files];
 }
 
 function answer(names, { models, better, metric, values, difference, ci, p_value: p, n, on, warnings }) {

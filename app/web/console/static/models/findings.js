@@ -1,7 +1,7 @@
 // The result of an analysis: its warnings, its table and its plot.
 
 import { get } from "../common/api.js";
-import { badge, element, fill, note, paragraph } from "../common/dom.js";
+import { badge, element, fill, isPhone, note, paragraph } from "../common/dom.js";
 import { ROW_SETS, metricName, number, percent, ratio } from "../common/format.js";
 import { warningList } from "../common/messages.js";
 import { showPlots } from "../common/plots.js";
@@ -64,8 +64,8 @@ function segmentsTable({ by, on, items, overall }, model) {
     order,
     cell: (one) => format(order(one)),
   });
-  const interval = (field, format) => ({
-    title: "95% interval",
+  const interval = (title, field, format) => ({
+    title,
     numeric: true,
     cell: (one) => one[field]?.map((end) => format(end)).join(" to ") ?? "–",
   });
@@ -77,9 +77,9 @@ function segmentsTable({ by, on, items, overall }, model) {
   ];
   const rates = [
     figure("Called positive", (one) => one.positive_rate, percent),
-    interval("positive_rate_ci", percent),
+    interval("Rate’s 95% interval", "positive_rate_ci", percent),
     figure("Ratio to the highest", (one) => one.positive_ratio, ratio),
-    interval("positive_ratio_ci", ratio),
+    interval("Ratio’s 95% interval", "positive_ratio_ci", ratio),
   ];
   const metrics = Object.entries({ n: number, ...HEADLINES[model.task] });
   const columns = [
@@ -90,5 +90,5 @@ function segmentsTable({ by, on, items, overall }, model) {
   ];
   const rows = on in ROW_SETS && `On the ${ROW_SETS[on].toLowerCase()} rows. `;
   const remark = note(rows, "Choose a heading to sort by it.");
-  return [remark, table("Segments", columns, items, { shown: 10, total: overall })];
+  return [remark, table("Segments", columns, items, { shown: isPhone() ? 3 : 10, total: overall })];
 }
