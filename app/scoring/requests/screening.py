@@ -91,8 +91,7 @@ class Screen:
         self._compact = model.predictor.compact_terms
         self._unfilled = model.predictor.unfilled(model.encoding)
         self._offset = model.exposure or model.offset or ""
-        self._dates = {column.name for column in model.inputs if column.type == "datetime"}
-        self._dates |= {text for text, each in model.expressions.items() if each.column_type == "datetime"}
+        self._is_date = model.is_date
         # The first range is that of the row of ones.
         ranges = [(1, 1), *(variable.range or (-_LARGEST, _LARGEST) for variable in model.encoding.numbers)]
         self._low, self._high = np.array(ranges, dtype=float).T[:, :, None]
@@ -160,7 +159,7 @@ class Screen:
                 yield Finding(own, variable.column, notice)
 
     def _shown(self, variable: NumberVariable, value: float) -> str:
-        if variable.column in self._dates and not variable.part:
+        if self._is_date(variable):
             # An expression can give a day that no calendar has.
             with suppress(OverflowError):
                 return iso_date(round(value * SECONDS_A_DAY) / SECONDS_A_DAY)
