@@ -18,7 +18,7 @@ ColumnType = Literal["numeric", "categorical", "boolean", "datetime", "text"]
 _LOOSE = re.compile(r"^#(?=.)|^'(?=[-=+@])|[\s_]+")
 
 
-class Spelling(BaseModel):
+class Spelling(BaseModel, frozen=True):
     """How a column's cells were written. It settles what is ambiguous in a later file."""
 
     decimal: Literal[".", ","] = "."
@@ -41,10 +41,14 @@ class Spelling(BaseModel):
     """In a model: whether the table had another column of nearly this name, which must not be taken for it."""
 
 
+# Most columns share this one. Making one for each took over half the time of reading a wide table's profile.
+_PLAIN_SPELLING = Spelling()
+
+
 class ColumnSchema(BaseModel):
     name: str
     type: ColumnType
-    spelling: Spelling = Field(default_factory=Spelling)
+    spelling: Spelling = Field(default_factory=lambda: _PLAIN_SPELLING)
 
     def respelled(self, **changes: Any) -> Self:
         if changes.items() <= vars(self.spelling).items():

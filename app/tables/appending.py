@@ -123,8 +123,9 @@ def _survey(file: TableFile, columns: Sequence[ColumnSchema], progress: Progress
     decisions = decide(list(types), [surveys[name] for name in types], options, None)
     # Alone, a column of nothing but NA would not be known to hold numbers.
     in_numbers = {word for each in decisions if each.column.type == "numeric" for word in each.survey.missing_words}
-    for spelling in (each.column.spelling for each in decisions if words is None):
-        spelling.missing_words = sorted(in_numbers.union(spelling.missing_words))
+    if words is None:
+        for each in decisions:
+            each.respell(missing_words=sorted(in_numbers.union(each.column.spelling.missing_words)))
     return decisions
 
 
