@@ -21,6 +21,7 @@ from app.services.predictions.inputs import InputRows
 from app.spec.columns import ColumnSchema
 from app.spec.prediction import PredictOptions
 from app.tables.conform import Conformed
+from app.tables.sheet_rows import refusing_with_sheet_rows
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class LabelledRows:
         optional = {column.name: column for column in self._weight_columns if column.name not in needed}
         for table in self._rows.read([*needed.values(), *optional.values()], optional=optional):
             self.n_read += table.n_rows
-            labelled = self._score(table, chosen)
+            with refusing_with_sheet_rows(table.sheet_rows):
+                labelled = self._score(table, chosen)
             if len(labelled.scores.rows):
                 found = True
                 yield labelled
@@ -72,6 +74,7 @@ class LabelledRows:
         frame: Frame = {name: from_arrow(column) for name, column in table.columns.items()}
         warnings = self._prediction.warnings
         warnings.note_file(table.warnings)
+        warnings.sheet_rows = table.sheet_rows
         asked = np.ones(table.n_rows, bool) if chosen is None else chosen[rows]
         actual = self._actual(frame, asked, table.first_row)
         weights = self._weights(frame, asked & ~np.isnan(actual), table.first_row)

@@ -20,6 +20,7 @@ from app.spec.columns import ColumnSchema, match_column
 from app.spec.logs import PostedOutcomes
 from app.spec.reading import ReadOptions, TableLimits
 from app.tables.conform import read_conformed
+from app.tables.sheet_rows import with_sheet_rows
 
 _KEYS_SHOWN = 20
 _ORDER = ("time", "recorded_at", "row")
@@ -115,8 +116,8 @@ def _read(
             raise Invalid("missing_input", f"The outcomes have no column {key!r}, which is the log's key.", field=key)
         # As in a prediction, a time that is no date counts as none.
         for cells in (cells for cells in batch.bad if cells.column != time):
-            detail = f"Row {batch.first_row + cells.rows[0]}: {cells.detail}"
-            raise Invalid("invalid_value", detail, field=cells.column)
+            row = with_sheet_rows(f"Row {batch.first_row + cells.rows[0]}", batch.sheet_rows)
+            raise Invalid("invalid_value", f"{row}: {cells.detail}", field=cells.column)
         batches.append(batch)
     columns = {
         column.name: pa.concat_arrays(

@@ -250,7 +250,9 @@ def named_rows(axes: "Axes", names: Sequence[Label], letters: int | None = None)
 def _on_two_lines(name: str, letters: int) -> str:
     if len(name) <= letters:
         return name
-    breaks = [found.end() for found in re.finditer("[ _:=]", name) if len(name) - letters <= found.end() <= letters + 1]
+    # A second line that is a little too long reads better than half a word.
+    earliest = len(name) - letters - 3
+    breaks = [found.end() for found in re.finditer("[ _:=]", name) if earliest <= found.end() <= letters + 1]
     end = breaks[-1] if breaks else letters
     return f"{name[:end].rstrip()}\n{name[end:]}"
 

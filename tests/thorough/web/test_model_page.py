@@ -168,6 +168,8 @@ def test_no_number_is_clipped_on_a_phone(sqlite_service, regression, multiclass,
     for view, last_to_come in views.items():
         page.goto("about:blank")
         page.goto(f"{sqlite_service.url}/#/{view}")
+        if last_to_come in ("tfoot", "[aria-label=Drift]"):
+            page.locator(".analysis > summary").first.click()
         expect(page.locator(last_to_come).first).to_be_visible()
         page.evaluate("document.querySelectorAll('details').forEach((details) => (details.open = true))")
         assert page.evaluate(CLIPPED_NUMBERS) == [], view

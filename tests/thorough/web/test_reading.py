@@ -122,6 +122,6 @@ def test_the_form_offers_only_the_losses_that_the_kind_takes_and_advice_is_in_it
         }"""
         return page.evaluate(script, message)
 
-    assert in_words("Set `threshold` to 'f1', or `on`.") == "Set “Threshold” to “Best F1”, or “Rows”."
+    assert in_words("Set `threshold` to 'f1', or `on`.") == "Set “Threshold” to “Best F1”, or “Dataset”."
     assert "under “More of the spec, as JSON”" in in_words("Raise `solver.max_iterations`.")
     assert in_words("The row's 'row 5' in row 2.") == "The row's 'row 5' in row 4. The header counts as row 1."

@@ -34,7 +34,10 @@ function evaluationTable(result) {
 
 function driftTable({ inputs }) {
   const names = inputs.filter(({ shifted }) => shifted).map(({ name }) => name);
-  const none = "No input has made a large shift that chance does not explain.";
+  // A stored analysis may have no verdicts.
+  const none = inputs.some(({ shifted }) => shifted != null)
+    ? "No input has made a large shift that chance does not explain."
+    : "Run it again to have the shifts tested against chance.";
   const columns = [
     { title: "Input", cell: (input) => [input.name, input.shifted && badge("shifted")] },
     { title: "PSI", numeric: true, cell: (input) => number(input.psi, 2) },
