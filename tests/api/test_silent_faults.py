@@ -45,7 +45,7 @@ def test_a_csv_reply_has_its_warnings_and_counts_in_headers(sqlite_service, plan
     reply = sqlite_service.http.post(path, content=text, headers={"Accept": "text/csv"})
     messages = {warning["code"]: warning["message"] for warning in json.loads(reply.headers["Betahat-Warnings"])}
     assert "Überblick" in messages["title_skipped"]
-    assert messages["bad_row"].startswith("Row 2: ")
+    assert messages["bad_row"].startswith("Row 2 (row 6 in a spreadsheet): ")
     assert json.loads(reply.headers["Betahat-Rows"]) == {"n_rows": 3, "n_predicted": 2}
 
 
