@@ -1,4 +1,4 @@
-"""The requests that people send first: only a target, and the README's on a fresh install."""
+"""The requests that people send first: only a target, and a small one on a fresh install."""
 
 import subprocess
 import tempfile
@@ -50,7 +50,7 @@ def first_model(run: Run) -> Iterator[Row]:
                 return seconds(partial(service.create, "/models", files={"file": _CHURN.read_bytes()}, data=form))
 
         taken = alternate({"ours": first}, run.repeats)["ours"]
-        work = f"The README's first model ({kind}), from the first answer with no kernel compiled"
+        work = f"A first model, on examples/churn.csv ({kind}), from the first answer with no kernel compiled"
         yield Row(work, f"{taken:.2f} s", target=at_most(taken, 5, " s"))
 
 

@@ -88,6 +88,14 @@ def _digest(value: Any) -> str:
 
 async def settle(context: Context, show: Callable[[Context, str], View], resource: str, wait: float) -> View:
     """The resource once its work has ended, or as it is after `wait` seconds."""
+    view = await _wait(context, show, resource, wait)
+    if view.status == "ready":
+        # Its commit can be seen before the caches have heard of it, and the caller may now predict by its name.
+        await run_in_threadpool(context.changes.catch_up)
+    return view
+
+
+async def _wait(context: Context, show: Callable[[Context, str], View], resource: str, wait: float) -> View:
     with context.notifier.watching(resource) as ended:
         view = await run_in_threadpool(show, context, resource)
         if view.status not in UNFINISHED or not wait:

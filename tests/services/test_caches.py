@@ -1,5 +1,8 @@
 """Loaded models and keys follow changes: this process's at once, and another's when it catches up."""
 
+import asyncio
+
+from app.api.long_work import settle
 from app.services import keys
 from app.services.models import aliases, registry
 from app.services.models.cache import ModelCache
@@ -36,6 +39,15 @@ def test_another_process_is_followed(context, new_context, export):
         assert cache.load("line").id == model
         registry.delete(other, model)
         wait_until(lambda: cache.peek(model) is None, "the deletion to be noticed")
+    assert cache.peek("line") is None
+
+
+def test_a_version_that_is_reported_ready_is_what_its_name_means(context, new_context, export):
+    cache = ModelCache(context)
+    import_model(context, export)
+    cache.load("line")
+    second = import_model(new_context(), export)
+    assert asyncio.run(settle(context, registry.show, second, wait=0)).status == "ready"
     assert cache.peek("line") is None
 
 
