@@ -10,8 +10,8 @@ from tests.servers import ROOT
 
 
 def codes_of_marked_tests():
-    for folder in ("blocks", "codes", "thorough"):
-        for path in (ROOT / "tests" / folder).glob("test_*.py"):
+    for folder in ("codes", "thorough", "thorough.blocks"):
+        for path in ROOT.joinpath("tests", *folder.split(".")).glob("test_*.py"):
             module = importlib.import_module(f"tests.{folder}.{path.stem}")
             for name, test in vars(module).items():
                 if name.startswith("test_") and callable(test):

@@ -1,7 +1,7 @@
 import pytest
 from pyarrow.fs import LocalFileSystem
 
-from tests.blocks.table import write_table
+from tests.thorough.blocks.table import write_table
 
 
 @pytest.fixture(scope="session")

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow.fs import LocalFileSystem
 
-from tests.blocks.streaming import BLOCK_BYTES, EXPECTED, Builder, held_bytes, make_passes, streamed
-from tests.blocks.table import write_table
 from tests.servers import ROOT, wait_until
 from tests.simulated import numeric
+from tests.thorough.blocks.streaming import BLOCK_BYTES, EXPECTED, Builder, held_bytes, make_passes, streamed
+from tests.thorough.blocks.table import write_table
 from tests.thorough.support import on_small_disk, on_sqlite_only, submit, wait_for_death
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="Open files are found in /proc")

@@ -12,8 +12,8 @@ from pyarrow.fs import LocalFileSystem
 
 from app.blocks.source import open_source
 from app.errors import Invalid
-from tests.blocks import table
-from tests.blocks.table import DOTTED, LABELS, N_GROUPS, N_ROWS, NAMES, WEIGHTS, Block, X, spelt
+from tests.thorough.blocks import table
+from tests.thorough.blocks.table import DOTTED, LABELS, N_GROUPS, N_ROWS, NAMES, WEIGHTS, Block, X, spelt
 
 
 @pytest.fixture(scope="module", params=["memory", "streamed", "dask"])

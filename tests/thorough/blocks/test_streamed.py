@@ -7,8 +7,8 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.blocks.streaming import BLOCK_BYTES, EXPECTED, Builder, held_bytes, make_passes, streamed
-from tests.blocks.table import N_GROUPS, X
+from tests.thorough.blocks.streaming import BLOCK_BYTES, EXPECTED, Builder, held_bytes, make_passes, streamed
+from tests.thorough.blocks.table import N_GROUPS, X
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="Open files are found in /proc")
 

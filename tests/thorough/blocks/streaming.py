@@ -8,7 +8,7 @@ import numpy as np
 
 from app.blocks.source import open_source
 from app.blocks.streamed import Room
-from tests.blocks.table import GROUP_ROWS, X
+from tests.thorough.blocks.table import GROUP_ROWS, X
 
 WIDTH = 100
 BLOCK_BYTES = 8 * WIDTH * GROUP_ROWS

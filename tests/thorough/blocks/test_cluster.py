@@ -12,10 +12,10 @@ from app.blocks.connection import Cluster
 from app.blocks.source import open_source
 from app.compute.design.blocks import add_up
 from app.errors import Unavailable
-from tests.blocks import table
-from tests.blocks.table import NAMES, WEIGHTS, Block
 from tests.codes.provoking import confirm, provokes
 from tests.servers import certificate, wait_until
+from tests.thorough.blocks import table
+from tests.thorough.blocks.table import NAMES, WEIGHTS, Block
 
 
 def on(cluster, stored):
