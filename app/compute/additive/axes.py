@@ -50,7 +50,16 @@ class PriorShapes:
     basis: Floats
     """(nodes, shapes), the smoothest first."""
     variances: Floats
-    """How much of each a random walk along the input would have."""
+    """How much of each the prior has."""
+
+    @classmethod
+    def of(cls, covariance: Floats, mass: Floats) -> "PriorShapes":
+        """A prior's Karhunen-Loève basis: for its covariance C and the nodes' mass M, the eigenvectors of CM."""
+        # By way of the symmetric √M C √M. Multiplying by C again also reaches the nodes that have no mass.
+        root = np.sqrt(mass)
+        variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
+        kept = np.flatnonzero(variances > 1e-10)[::-1]
+        return cls(covariance @ (root[:, None] * vectors[:, kept]) / variances[kept], variances[kept])
 
 
 class InputAxis:
@@ -94,7 +103,6 @@ class InputAxis:
         return np.append(line / (np.sqrt(mass @ line**2) or 1), 0)
 
     def shapes(self, ruler: Ruler, *, in_pair: bool = False) -> PriorShapes:
-        """The prior's Karhunen-Loève basis: for its covariance C and the nodes' mass M, the eigenvectors of CM."""
         if (ruler, in_pair) not in self._shapes:
             mass = self.mass(ruler)
             covariance = self._covariance(ruler, mass)
@@ -102,14 +110,19 @@ class InputAxis:
                 covariance += self._likely_in_a_pair(ruler, mass)
                 levelling = self._levelling(ruler)
                 covariance = levelling @ covariance @ levelling.T
-            covariance = _centred(covariance, mass)
-            # By way of the symmetric √M C √M. Multiplying by C again also reaches the nodes that have no mass.
-            root = np.sqrt(mass)
-            variances, vectors = np.linalg.eigh(root[:, None] * covariance * root)
-            kept = np.flatnonzero(variances > 1e-10)[::-1]
-            basis = covariance @ (root[:, None] * vectors[:, kept]) / variances[kept]
-            self._shapes[ruler, in_pair] = PriorShapes(basis, variances[kept])
+            self._shapes[ruler, in_pair] = PriorShapes.of(_centred(covariance, mass), mass)
         return self._shapes[ruler, in_pair]
+
+    def bends(self, ruler: Ruler) -> Floats:
+        """The covariance of a cubic smoothing spline, less its line. It is in the input's own units, with tamed tails.
+
+        A random walk by rank expects little change where rows are sparse. Under this prior a slope goes on there.
+        """
+        mass = self.mass(ruler)[:-1]
+        line = self.line(ruler, tamed=True)[:-1]
+        without_line = np.eye(len(line)) - mass / (mass.sum() or 1) - np.outer(line, line * mass)
+        covariance = without_line @ np.abs(line[:, None] - line) ** 3 @ without_line.T
+        return np.pad(covariance, (0, 1))
 
     def _covariance(self, ruler: Ruler, mass: Floats) -> Floats:
         """Levels, and the missing value, are independent. Along a number the prior is a random walk."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.compute.additive.axes import InputAxis
+from app.compute.additive.axes import InputAxis, PriorShapes
 from app.compute.additive.components import Component, LocalComponent, SmoothComponent
 from app.compute.additive.grids import count_nodes
 from app.compute.arrays import Floats
@@ -15,6 +15,8 @@ _LEAST_SIGNAL = 0.05
 MOST_LEVELS_IN_A_PAIR = 128
 _CURVE_DECAY = 1.25
 """The power of its shapes' variances that a curve has. A random walk has 1, and a cubic smoothing spline 2."""
+_SPLINE = 0.2
+"""The weight of a spline's bends in a curve's prior, beside the random walk."""
 _LIKE_A_LINE = 0.85
 """A correlation between an input and its smoothest shape."""
 _CURVE_SHAPES = 10
@@ -46,13 +48,18 @@ def main_effect(axis: InputAxis, n_inputs: int, variance: float, *, monotone: bo
         return [SmoothComponent(grid=grid, basis=basis, family="labels", variance=variance / 10)]
     basis = shapes.basis * shapes.variances ** (_CURVE_DECAY / 2)
     line = axis.line(ruler, tamed=tamed)
+    mass = axis.mass(ruler)
+    skewed = abs((line * mass) @ shapes.basis[:, 0]) <= _LIKE_A_LINE
+    # In a skewed input's own units, a spline would spend its bends on the few rows of the tail.
+    if not skewed:
+        shapes = PriorShapes.of(basis @ basis.T + _SPLINE * axis.bends(ruler), mass)
+        basis = shapes.basis * np.sqrt(shapes.variances)
     # A constraint may call for any shape, whichever the rows favoured.
     if not monotone:
         basis = basis[:, :n_shapes]
-        weighted_line = line * axis.mass(ruler)
-        if abs(weighted_line @ shapes.basis[:, 0]) > _LIKE_A_LINE:
+        if not skewed:
             # The slopes are left to the line, so that it is no reason to allow bends. A skewed input needs both.
-            basis -= np.outer(line, weighted_line @ basis)
+            basis -= np.outer(line, (line * mass) @ basis)
     return [
         SmoothComponent(grid=grid, basis=line[:, None], family="lines", variance=variance / n_inputs),
         SmoothComponent(grid=grid, basis=basis, family="curves", variance=variance / 10),
