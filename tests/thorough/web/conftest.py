@@ -71,12 +71,13 @@ def awkward_dataset(sqlite_service):
     return sqlite_service.upload(awkward())["id"]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def binary(sqlite_service):
+    """A model for each test, since the analyses that one adds would show on another's page."""
     return sqlite_service.train(CHURN, target="churned")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def regression(sqlite_service, awkward_dataset):
     return sqlite_service.train(awkward_dataset, target="amount", features=AWKWARD_INPUTS)
 
