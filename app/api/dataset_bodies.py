@@ -12,19 +12,11 @@ from app.api.bodies import parse_json, validate
 from app.api.uploads import Upload
 from app.errors import Invalid
 from app.services.datasets.datasets import ReceivedFile
-from app.spec.reading import ReadOptions
+from app.spec.reading import REPLACE, ReadOptions
 from app.tables.formats.json_rows import without_pandas_forms
 
 _SOURCES = ("rows", "data", "sample", "from", "log")
 APPEND_TO = "A dataset's id, or a name for its newest. The result has its name, its rows and then these."
-_REPLACE = "Once the file is read again, delete the earlier dataset, unless a model or an analysis uses it."
-
-
-class Rereading(ReadOptions):
-    """Options that are left out stay as they were."""
-
-    name: str | None = Field(None, max_length=255, description="The earlier dataset's by default.")
-    replace: bool = Field(False, description=_REPLACE)
 
 
 class DatasetOptions(ReadOptions):
@@ -40,7 +32,7 @@ class DatasetRequest(DatasetOptions):
     sample: str | None = Field(None, description="One of scikit-learn's bundled tables, such as `breast_cancer`.")
     from_: str | None = Field(None, alias="from", description="A dataset whose kept bytes to read again.")
     log: str | None = Field(None, min_length=1, description="A prediction log, whose labelled rows to take.")
-    replace: bool = Field(False, description=_REPLACE)
+    replace: bool = Field(False, description=REPLACE)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

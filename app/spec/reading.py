@@ -10,6 +10,7 @@ from app.spec.base import Label, Strict
 from app.spec.columns import ColumnType
 
 MAX_ORDERED_LEVELS = 10_000
+REPLACE = "Once the file is read again, delete the earlier dataset, unless a model or an analysis uses it."
 StatedType = ColumnType | list[Label]
 """A list is the levels of a label, in order."""
 
@@ -73,6 +74,13 @@ class ReadOptions(Strict):
         except (LookupError, ValueError):
             raise ValueError(f"Unknown encoding {encoding!r}. Try `utf-8`, `cp1252` or `utf-16`.") from None
         return encoding or None
+
+
+class Rereading(ReadOptions):
+    """Options that are left out stay as they were."""
+
+    name: str | None = Field(None, max_length=255, description="The earlier dataset's by default.")
+    replace: bool = Field(False, description=REPLACE)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 from app.compute.losses import LOSSES
 from app.errors import suggest
 from app.spec.base import Label, Strict
+from app.spec.reading import Rereading
 
 UTC = "UTC"
 MOST_PAIRS = 40
@@ -195,6 +196,10 @@ def _from_bare_type(value: Any) -> Any:
 
 class TrainingSpec(Strict):
     dataset: str | None = None
+    # It is used up before the job is queued, and so is in no stored spec.
+    reading: Rereading | None = Field(
+        None, exclude=True, description="First read the file of `dataset` again with these options, and train on that."
+    )
     target: str = Field("", description="A column or an expression. It is required, unless `formula` gives it.")
     formula: str | None = Field(None, description="R's way to give `target`, `features`, `offset` and the intercept.")
     where: str | None = Field(None, description="A condition. Only the rows for which it is true are used.")

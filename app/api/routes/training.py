@@ -5,11 +5,10 @@ from functools import partial
 from typing import get_args
 
 from fastapi import Request, Response
-from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import parse_json, validate
-from app.api.dataset_bodies import Rereading, reading_options
+from app.api.dataset_bodies import reading_options
 from app.api.documentation import schema_of
 from app.api.long_work import (
     DEFAULT_WAIT,
@@ -34,13 +33,6 @@ from app.spec.training import ModelChoice, TrainingSpec
 
 router = new_router("Models")
 
-
-class TrainingRequest(TrainingSpec):
-    reading: Rereading | None = Field(
-        None, exclude=True, description="First read the file of `dataset` again with these options, and train on that."
-    )
-
-
 _FORM_FIELDS = {
     "target": "The column to predict.",
     "formula": "In place of `target`.",
@@ -51,7 +43,7 @@ _FORM_FIELDS = {
 _BODY = {
     "required": True,
     "content": {
-        "application/json": {"schema": schema_of(TrainingRequest)},
+        "application/json": {"schema": schema_of(TrainingSpec)},
         "multipart/form-data": {"schema": form_schema(**_FORM_FIELDS)},
     },
 }
@@ -64,7 +56,7 @@ async def create_model(
     """Fits, cross-validates, stores and starts serving. Only `target` and the data are required."""
     if is_multipart(request):
         return await _reply(request, context, *await _upload_and_submit(request, context, wait, idempotency_key))
-    spec = await read_document(request, TrainingRequest)
+    spec = await read_document(request, TrainingSpec)
     if spec.reading and spec.dataset:
         return await _read_again_and_train(request, context, spec, wait, idempotency_key)
     once = idempotency(request, idempotency_key, spec.model_dump())
@@ -76,7 +68,7 @@ async def _reply(request: Request, context: Context, model: str, wait: float) ->
 
 
 async def _read_again_and_train(
-    request: Request, context: Context, spec: TrainingRequest, wait: float, key: str | None
+    request: Request, context: Context, spec: TrainingSpec, wait: float, key: str | None
 ) -> Response:
     """Both jobs are queued at once, and the model's waits for the dataset's."""
     reading, earlier = spec.reading, spec.dataset
@@ -117,6 +109,9 @@ def _form_spec(upload: Upload) -> TrainingSpec:
     document = parse_json((upload.fields.get("spec") or "{}").encode(), upload.settings, "spec")
     if not isinstance(document, dict):
         raise Invalid("invalid_request", '`spec` must be a JSON object, such as {"target": "price"}.', field="spec")
+    if document.get("reading"):
+        detail = "`reading` is for a stored dataset. With a file, give the reading options as form fields."
+        raise Invalid("invalid_request", detail, field="reading")
     for name in ("target", "formula", "name"):
         if text := upload.fields.get(name):
             document[name] = text
