@@ -57,6 +57,8 @@ def test_the_listed_settings_are_those_that_exist():
 @pytest.mark.parametrize(("model", "page"), [(TrainingSpec, "spec.md"), (ReadOptions, "data-files.md")])
 def test_every_field_is_documented(model, page):
     schema = model.model_json_schema()
+    # A spec's `reading` takes the reading options, which are on their own page.
+    schema.get("$defs", {}).pop("Rereading", None)
     fields = {name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())}
     assert fields - set(re.findall(r"`(?:\w+\.)?(\w+)", (DOCS / page).read_text())) == set()
 

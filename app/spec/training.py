@@ -196,10 +196,6 @@ def _from_bare_type(value: Any) -> Any:
 
 class TrainingSpec(Strict):
     dataset: str | None = None
-    # It is used up before the job is queued, and so is in no stored spec.
-    reading: Rereading | None = Field(
-        None, exclude=True, description="First read the file of `dataset` again with these options, and train on that."
-    )
     target: str = Field("", description="A column or an expression. It is required, unless `formula` gives it.")
     formula: str | None = Field(None, description="R's way to give `target`, `features`, `offset` and the intercept.")
     where: str | None = Field(None, description="A condition. Only the rows for which it is true are used.")
@@ -231,6 +227,10 @@ class TrainingSpec(Strict):
         UTC, description="An IANA name, in which the date parts of times with a zone are taken."
     )
     seed: int = Field(0, ge=0, lt=2**32)
+    # It is used up before the job is queued, and so is in no stored spec.
+    reading: Rereading | None = Field(
+        None, exclude=True, description="First read the file of `dataset` again with these options, and train on that."
+    )
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
