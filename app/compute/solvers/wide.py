@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from app.compute.arrays import Bools, Floats, Ints
+from app.compute.arrays import TINY, Bools, Floats, Ints
 from app.compute.losses import Loss
 from app.compute.problem import FoldRows, Problem
 from app.compute.solution import Options, Path, Solver
@@ -12,6 +12,8 @@ from app.compute.solution import Options, Path, Solver
 _BATCH = 12
 """Lambdas that share a working set, and so one Gram matrix and one check."""
 _LEAST_ADDED = 50
+_NEAR = 0.7
+"""A column whose gradient is less than this share of its l1 will not enter soon."""
 # An eigenvalue of the rows' products this small beside the largest is rounding error.
 _NULL = 1e-13
 
@@ -22,23 +24,24 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
     unpenalised = problem.scalings[0].free & (unit_l1 == 0)
     unpenalised[0] = True
     cold = replace(options, final=False, start=None)
-    null, (gradient,) = _fit_on(np.flatnonzero(unpenalised), narrow, problem, lambdas[:1], cold)
-    b = np.zeros(gradient.shape)
+    null, gradients = _fit_on(np.flatnonzero(unpenalised), narrow, problem, lambdas[:1], cold)
+    b = np.zeros(gradients.shape[1:])
     b[:, unpenalised] = null.coefficients[0, 0]
     if options.start is not None:
         b = options.start[0]
     chosen = unpenalised | b.any(axis=0)
+    pressure = _pressures(gradients, unit_l1, lambdas[:_BATCH]).max(axis=0)
     path = Path.blank("working_set", problem, lambdas)
     duals = []
     done = 0
     while done < len(lambdas):
         batch = lambdas[done : done + _BATCH]
-        l1 = batch[:, 0]
-        chosen |= _likeliest(gradient, unit_l1, l1[-1], among=~chosen, most=max(_LEAST_ADDED, chosen.sum() // 2))
+        chosen |= _likeliest(pressure * ~chosen, most=max(_LEAST_ADDED, chosen.sum() // 2))
         warm = replace(options.for_share(done / len(lambdas), 0), start=b[None])
         narrowed, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
         path.put(np.s_[:, done : done + _BATCH], narrowed)
-        violated = (np.abs(gradients).max(axis=1) > np.outer(l1 * (1 + 1e-12), unit_l1)) & ~chosen
+        pressures = _pressures(gradients, unit_l1, batch)
+        violated = (pressures > 1 + 1e-12) & ~chosen
         # The fits before the first violation stand. The others are made again.
         n_valid = min(np.flatnonzero(violated.any(axis=1)).tolist(), default=len(batch))
         if n_valid:
@@ -48,9 +51,8 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
             done += n_valid
             b = path.coefficients[0, done - 1]
             chosen[chosen] = narrowed.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
-        gradient = gradients[min(n_valid, len(batch) - 1)]
-        if n_valid < len(batch):
-            chosen |= _likeliest(gradient, unit_l1, l1[n_valid], among=violated[n_valid], most=problem.n_rows)
+        # The later fits, though they do not stand, show best which columns will enter.
+        pressure = pressures[min(n_valid, len(batch) - 1) :].max(axis=0)
     path.duals = np.concatenate(duals, axis=1) if duals else None
     return path
 
@@ -102,9 +104,13 @@ def _derivatives(loss: Loss, rows: FoldRows, path: Path) -> Floats:
     return loss.gradient(rows.y, scores + rows.offset) * rows.weights
 
 
-def _likeliest(gradient: Floats, unit_l1: Floats, l1: float, among: Bools, most: int) -> Bools:
-    """Up to `most` columns that come near to entering at `l1`."""
-    enters_at = np.abs(gradient).max(axis=0) / np.where(unit_l1 == 0, np.inf, unit_l1)
-    enters_at[~among] = 0
-    cutoff = np.partition(enters_at, -most - 1)[-most - 1] if most < len(enters_at) else 0
-    return (enters_at >= cutoff) & (enters_at > 0.7 * l1)
+def _pressures(gradients: Floats, unit_l1: Floats, lambdas: Floats) -> Floats:
+    """(L, P): each column's |gradient| over its l1. Above 1, a coefficient of 0 is not optimal."""
+    enters_at = np.abs(gradients).max(axis=1) / np.where(unit_l1 == 0, np.inf, unit_l1)
+    return enters_at / np.maximum(lambdas[:, :1], TINY)
+
+
+def _likeliest(pressure: Floats, most: int) -> Bools:
+    """The `most` columns that come nearest to entering, with any that tie."""
+    cutoff = np.partition(pressure, -most)[-most] if most < len(pressure) else 0
+    return (pressure >= cutoff) & (pressure > _NEAR)
