@@ -38,8 +38,7 @@ class RowGroups(Parts):
         positions = {name: self._positions[name] for name in names}
         columns: dict[int, Column] = {}
         if numbers := [position for position in positions.values() if position in self._read_plainly]:
-            with self._filesystem.open_input_file(self.path(group)) as file:
-                columns |= read_numbers(file, self.metadata(group), numbers)
+            columns |= read_numbers(self.path(group), self.metadata(group), numbers)
         encoded = [position for position in positions.values() if position not in columns]
         for start in range(0, len(encoded), _COLUMNS_AT_ONCE):
             some = encoded[start : start + _COLUMNS_AT_ONCE]

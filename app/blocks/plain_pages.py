@@ -1,7 +1,9 @@
 """In a stored table, a column of numbers without gaps is a header and then its values, which need only be read."""
 
+import os
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,20 +15,23 @@ from app.tables.storing import open_writer
 _DTYPES = {"DOUBLE": np.dtype("<f8"), "INT64": np.dtype("<i8")}
 
 
-def read_numbers(file: pa.NativeFile, group: pq.RowGroupMetaData, positions: Sequence[int]) -> dict[int, Floats]:
-    """Those of a row group's columns of numbers that need no decoding. Mapping them would be no faster."""
+def read_numbers(path: str, group: pq.RowGroupMetaData, positions: Sequence[int]) -> dict[int, Floats]:
+    """Those of a row group's columns of numbers that need no decoding. Mapping them would be little faster."""
     n_rows = group.num_rows
     header = _plain_header(n_rows)
     if header is None:
         return {}
     size = len(header) + 8 * n_rows
+    found = bytearray(header)
     columns = {}
-    for position in positions:
-        chunk = group.column(position)
-        plain = chunk.total_compressed_size == size and chunk.compression == "UNCOMPRESSED"
-        if plain and file.read_at(len(header), chunk.data_page_offset) == header:
-            values = file.read_at(8 * n_rows, chunk.data_page_offset + len(header))
-            columns[position] = np.frombuffer(values, _DTYPES[chunk.physical_type], n_rows).astype(float, copy=False)
+    with Path(path).open("rb", buffering=0) as file:
+        for position in positions:
+            chunk = group.column(position)
+            if chunk.total_compressed_size != size or chunk.compression != "UNCOMPRESSED":
+                continue
+            values = np.empty(n_rows, _DTYPES[chunk.physical_type])
+            if os.preadv(file.fileno(), [found, values.data], chunk.data_page_offset) == size and found == header:
+                columns[position] = values.astype(float, copy=False)
     return columns
 
 

@@ -44,8 +44,7 @@ def test_only_stored_numbers_without_gaps_skip_the_decoder(tmp_path, n_rows):
         writer.write_table(table)
     assert_read_as(table, path)
     numbers = [position for position, name in enumerate(table.column_names) if name != "times"]
-    with pa.OSFile(str(path)) as file:
-        assert list(read_numbers(file, pq.read_metadata(path).row_group(0), numbers)) == [0, 1, 2]
+    assert list(read_numbers(str(path), pq.read_metadata(path).row_group(0), numbers)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
