@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ class ReadyDataset:
     outline: str
     """`profile` as JSON."""
 
-    @property
+    @cached_property
     def profile(self) -> TableProfile:
         """Without histograms and warnings."""
         return TableProfile.model_validate_json(self.outline)
