@@ -66,7 +66,8 @@ def _sample(fitted: Fitted, loss: Loss) -> tuple[AdditiveRows, list[str]]:
     numbers = fitted.sample.rows
     order = np.argsort(numbers)
     x = fitted.sample.dense[list(places.values())].take(order, axis=1)
-    scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order]))
+    # Numbers of another type would have all the training rows converted.
+    scores = fitted.train.take(np.searchsorted(fitted.train.rows, numbers[order].astype(fitted.train.rows.dtype)))
     weights = scores.weights_or_ones
     rows = AdditiveRows(x, scores.actual, weights, np.ones_like(weights), _z(scores, loss))
     groups = fitted.fitter.observed.groups
