@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from app.compute.additive.axes import InputAxis, InputFacts
+from app.compute.additive.descent import inverse_root
 from app.compute.additive.evidence import Posterior
 from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import fit_curves
@@ -68,3 +69,19 @@ def test_left_out_scores_of_groups_are_near_those_of_fits_without_each_group(fit
         b = np.linalg.solve(x[others].T @ x[others] + np.diag(fit.hessian.penalties), y[others] @ x[others])
         expected[~others] = x[~others] @ b
     assert np.abs(grouped.left_out[0] - expected).mean() < 0.3 * np.abs(fit.left_out[0] - expected).mean()
+
+
+@pytest.mark.parametrize("size", [1, 96, 97, 401])
+def test_the_inverse_root_whitens_a_badly_scaled_hessian(size):
+    random = np.random.default_rng(size)
+    columns = random.normal(size=(size, size // 2 + 1)) * 10 ** random.uniform(-4, 4, (size, 1))
+    hessian = columns @ columns.T
+    hessian[np.diag_indices(size)] *= 1 + 1e-5
+    root = inverse_root(hessian)
+    assert not np.triu(root, 1).any()
+    np.testing.assert_allclose(root @ hessian @ root.T, np.eye(size), atol=1e-7)
+
+
+def test_a_hessian_that_is_not_positive_definite_is_refused():
+    with pytest.raises(np.linalg.LinAlgError):
+        inverse_root(np.diag(np.r_[np.ones(200), -1]))

@@ -2,7 +2,7 @@
 
 import heapq
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -151,16 +151,14 @@ class InputAxis:
 
         Two long tails would multiply in a pair's corner, where too few rows are to correct them.
         """
-        levelling = np.eye(ruler.size)
         values = np.sort(self._values[~np.isnan(self._values)])
         if self.labelled or not len(values):
-            return levelling
+            return np.eye(ruler.size)
         edge = min(_ROWS_AT_AN_EDGE, len(values) // 10)
         low, high = values[edge], values[-1 - edge]
-        if low < high:
-            held = np.clip(ruler.knots, low, high)
-            levelling[:-1, :-1] = np.column_stack([np.interp(held, ruler.knots, unit) for unit in np.eye(len(held))])
-        return levelling
+        if low == high:
+            return np.eye(ruler.size)
+        return refinement(ruler, replace(ruler, knots=np.clip(ruler.knots, low, high)))
 
     def mass(self, ruler: Ruler) -> Floats:
         """Each node's share of the rows' weight."""

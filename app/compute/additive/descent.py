@@ -15,6 +15,7 @@ LossFunction = Callable[[Floats], tuple[float, Floats]]
 """From the values at the nodes (outputs, nodes) to the summed loss, and its gradient in them."""
 NEGLIGIBLE_GAIN = 0.05
 """In units of the dispersion, so of log likelihood."""
+_SMALL_MATRIX = 96
 
 
 class Hessian:
@@ -28,12 +29,9 @@ class Hessian:
         self.roots: list[Floats] = []
         """For each output, a lower triangle R such that R'R is the inverse among the smooth components."""
         for smooth in gram.smooth:
-            penalised = smooth.T * growth
+            penalised = smooth * growth
             penalised[np.diag_indices(self._n_smooth)] += penalties[: self._n_smooth]
-            factor, failed = lapack.dpotrf(penalised, lower=True, overwrite_a=True)
-            if failed:
-                raise np.linalg.LinAlgError("The Hessian is not positive definite.")
-            self.roots.append(lapack.dtrtri(factor, lower=True, overwrite_c=True)[0])
+            self.roots.append(inverse_root(penalised))
         self.local_inverse = 1 / (gram.local * growth + penalties[self._n_smooth :])
 
     def edf(self) -> Floats:
@@ -49,6 +47,23 @@ class Hessian:
     def unwhiten(self, step: Floats) -> Floats:
         smooth = [row[: self._n_smooth] @ root for root, row in zip(self.roots, step, strict=True)]
         return np.hstack([smooth, step[:, self._n_smooth :] * np.sqrt(self.local_inverse)])
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """The inverse of a Cholesky factor, by halves.
+
+    SciPy's LAPACK holds the interpreter's lock, which would stall the fold beside this one. NumPy's products do not.
+    """
+    if len(matrix) <= _SMALL_MATRIX:
+        return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
+    top, bottom = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+    first = inverse_root(matrix[top, top])
+    below = matrix[bottom, top] @ first.T
+    second = inverse_root(matrix[bottom, bottom] - below @ below.T)
+    root = np.zeros(matrix.shape)
+    root[top, top], root[bottom, bottom] = first, second
+    root[bottom, top] = -second @ (below @ first)
+    return root
 
 
 def penalised(

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import blas
 from scipy.sparse import csr_array
 
 from app.compute.additive.components import Component, Components, Inputs
@@ -89,10 +88,9 @@ class RemlFit:
 
     def _whitened(self, output: int, typical_curvature: float) -> Iterator[tuple[slice, Singles]]:
         """Rx for some rows at a time, times the root of the typical curvature so that single precision can hold it."""
-        scaled_root = np.asfortranarray(self.hessian.roots[output] * np.sqrt(typical_curvature), np.float32)
+        scaled_root = (self.hessian.roots[output] * np.sqrt(typical_curvature)).astype(np.float32)
         for run in row_runs(len(self.rows.y)):
-            x = stacked(self.gram.columns, run).T
-            yield run, blas.strmm(1, scaled_root, x, side=1, lower=True, trans_a=True, overwrite_b=True)
+            yield run, (scaled_root @ stacked(self.gram.columns, run)).T
 
     def _groups_left_out(self, groups: Groups) -> Floats:
         """Each row's scores from a fit without its group.

@@ -29,7 +29,7 @@ from app.training.data.designs import SharedDesign
 from app.training.data.observations import Observations
 from app.training.models.additive.pairs import wanted_pairs
 from app.training.models.additive.rows import TrainingRows
-from app.training.models.additive.sizes import FITS_AT_ONCE
+from app.training.models.additive.sizes import FITS_AT_ONCE, SAMPLES_AT_ONCE
 from app.training.models.fitter import Description, FoldFit, PathlessFitter
 from app.training.models.fold_model import FoldModel, Sigmoids
 from app.training.models.losses import loss_for
@@ -80,18 +80,21 @@ class AdditiveFitter(PathlessFitter):
         self._chosen_loss = chosen_loss
 
     def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
+        # The final fit is last and takes longest, so it starts first.
+        return ticking(self._fits_side_by_side(indices[::-1]), len(indices), tick)
+
+    def _fits_side_by_side(self, indices: Sequence[int]) -> Iterator[FoldFit]:
+        """A fit is too many small steps for BLAS to share out."""
         groups = self.observed.groups.of_row if self.observed.groups else None
         waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices]
-        # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
-        # blocks again have all the cores for that.
+        # Fits that pass over the blocks again go one by one, and have all the cores for that.
         in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
-        starts = range(0, len(waiting), FITS_AT_ONCE)
-        with closing(Threads(min(blas_threads(), FITS_AT_ONCE) if in_memory else 1)) as threads:
-            for start in ticking(starts, len(starts), tick):
-                samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + FITS_AT_ONCE]]
+        step = SAMPLES_AT_ONCE if in_memory else 1
+        with closing(Threads(min(blas_threads(), FITS_AT_ONCE))) as threads:
+            for start in range(0, len(waiting), step):
+                samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + step]]
                 with threadpool_limits(1, user_api="blas"):
-                    fits = list(threads.map(lambda each: self._fit(*each), samples))
-                yield from fits
+                    yield from threads.map(lambda each: self._fit(*each), samples)
 
     def fit_final(self, point: int, tick: Tick) -> FoldFit:
         """With a fold beside it, so that no core is idle."""
