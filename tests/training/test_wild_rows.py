@@ -72,3 +72,14 @@ def test_a_heavy_tailed_target_and_a_wrong_label_are_left_to_count(fit):
     assert wild_rows(fit(heavy, **FEATURES, penalty="ridge").report) is None
     mislabelled = columns | {"y": (columns["y"] > 0) ^ (columns["x"] == columns["x"].max())}
     assert wild_rows(fit(mislabelled, **FEATURES, penalty={"type": "ridge", "search": "coarse"}).report) is None
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_a_prediction_that_overflows_at_every_lambda_stops_no_search(fit, loss):
+    def slope(cell):
+        columns = table(150, 0, cell)
+        columns["y"] = np.random.default_rng(1).poisson(np.exp(1 + columns["x"]))
+        spec = {"model": {"loss": loss}, "penalty": {"type": "ridge", "search": "coarse"}}
+        return fit(columns, features=["x", "z"], **spec).report.coefficients[1].estimate
+
+    assert [slope(1e12), slope(-1e12)] == pytest.approx([1, 1], abs=0.1)

@@ -88,6 +88,7 @@ def _turn(losses: Floats) -> int | None:
     return int(risen[0]) if len(risen) else None
 
 
+@np.errstate(invalid="ignore")
 def _has_levelled(losses: Floats) -> bool:
     """After a fall. The top of a path is level too."""
     last = losses[-1]
@@ -97,9 +98,11 @@ def _has_levelled(losses: Floats) -> bool:
 def _interpolated(curve: Curve, tried: Ints, sign: int, n_lambdas: int) -> Curve:
     """On the whole path, as far as its own turn: how much further the others went is no business of this fold."""
     turn = _turn(sign * curve.mean)
-    known = np.flatnonzero(np.isfinite(curve.mean[: None if turn is None else turn + 1]))
+    reached = slice(None if turn is None else turn + 1)
     mean = np.full(n_lambdas, np.nan)
-    mean[tried[known]] = curve.mean[known]
+    mean[tried[reached]] = curve.mean[reached]
+    # An infinite loss, as one wild row can give at every lambda, is a score too. It cannot be interpolated.
+    known = np.flatnonzero(np.isfinite(curve.mean[reached]))
     if len(known) > 2:
         # Only beside the best point, since a spline overshoots where a curve levels off.
         best = int(np.argmin(sign * curve.mean[known]))
