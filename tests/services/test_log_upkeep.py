@@ -135,6 +135,19 @@ def test_a_part_that_was_stored_and_not_listed_is_found_and_counts_once(live):
 
 
 @on_sqlite_only
+def test_a_damaged_file_keeps_no_later_part_from_being_found(live):
+    for key in (1, 2):
+        live.predict(key)
+        live.recorder.store()
+    first = min(live.stored.iterdir())
+    whole = first.read_bytes()
+    first.write_bytes(bytes(len(whole) - 8) + whole[-8:])
+    with pytest.raises(OSError, match="thrift"):
+        live.tend()
+    assert live.counts("n_recorded") == (1,)
+
+
+@on_sqlite_only
 def test_rows_beyond_what_memory_may_hold_are_counted(live):
     live.predict(1, n_bytes=2**26)
     live.predict(2, 3)

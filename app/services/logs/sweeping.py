@@ -27,12 +27,19 @@ def sweep(context: Context, log: str) -> None:
     for part in replaced:
         files.delete(f"{log}/{part}")
 
+    failure = None
     for part in sorted(filter(is_id, stored - {row.id for row in rows})):
-        # One that is older than `swept_to` has come back with a backup, and its rows are in another part.
-        if part.startswith(RECORDED) and part > swept_to and (whole := _whole(files, f"{log}/{part}")):
-            logs.list_recorded(context, whole)
-        elif age_in_seconds(part) > grace + context.settings.job_seconds:
-            files.delete(f"{log}/{part}")
+        try:
+            # One that is older than `swept_to` has come back with a backup, and its rows are in another part.
+            if part.startswith(RECORDED) and part > swept_to and (whole := _whole(files, f"{log}/{part}")):
+                logs.list_recorded(context, whole)
+            elif age_in_seconds(part) > grace + context.settings.job_seconds:
+                files.delete(f"{log}/{part}")
+        except OSError as error:
+            # One damaged file must not keep the later ones from being listed.
+            failure = error
+    if failure:
+        raise failure
 
     # Last, since `swept_to` must not pass a part that is still to be listed.
     if replaced:
