@@ -9,9 +9,14 @@ _SHOWN = 5
 _MOST_APART = 10
 
 
+def quoted(item: object) -> str:
+    """A boolean is spelled as a request must spell it."""
+    return str(item).lower() if isinstance(item, bool) else repr(item)
+
+
 def listed(items: Sequence[object]) -> str:
     """Such as `'a', 'b' and 'c'`, or `1, 2, 3, 4, 5 and 7 more`."""
-    shown = [repr(item) for item in items[:_SHOWN]]
+    shown = [quoted(item) for item in items[:_SHOWN]]
     if len(items) > _SHOWN:
         shown.append(f"{len(items) - _SHOWN:,} more")
     *others, last = shown

@@ -128,7 +128,7 @@ def test_imbalanced_names_positive_class_where_the_rare_class_is_the_other_one(f
         warnings = fit(BOOK, target="x < 1.7", features=["risky"], cv="none", **spec).report.warnings
         return next(each.message for each in warnings if each.code == "imbalanced")
 
-    assert "`positive_class` to False" in message()
+    assert "`positive_class` to false" in message()
     assert "positive_class" not in message(positive_class=False)
 
 

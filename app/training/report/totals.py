@@ -13,6 +13,7 @@ from app.compute.metrics.scores import Scores, chunks
 from app.errors import Notice
 from app.spec.base import Label
 from app.training.candidate import SettledSpec
+from app.wording import quoted
 
 _FAR = 0.1
 """Of the larger of the two totals."""
@@ -80,7 +81,7 @@ def miscalibrated(
     if classes is None or output is None:
         found = f"a mean {'log ' if logged else ''}of {gap.predicted:.4g}, and the actual one is {gap.actual:.4g}"
     else:
-        found = f"the class {classes[output]!r} for {gap.predicted:.1%}, and {gap.actual:.1%} have it"
+        found = f"the class {quoted(classes[output])} for {gap.predicted:.1%}, and {gap.actual:.1%} have it"
     message = (
         f"On {rows} the model predicts {found}. That is more than chance explains, so its totals cannot be trusted "
         "there. Look for a change over time or between groups, and train on rows like those to be predicted."

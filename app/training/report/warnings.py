@@ -23,7 +23,7 @@ from app.training.report.model import Built
 from app.training.report.nonlinearity import nonlinearity
 from app.training.report.offsets import raw_offset
 from app.training.report.totals import miscalibrated
-from app.wording import listed
+from app.wording import listed, quoted
 
 _RARE_ROWS = 10
 _IMBALANCED_SHARE = 0.1
@@ -171,7 +171,7 @@ def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
         yield Notice(code="rare_class", message=message, column=target)
     share = counts.min() / counts.sum()
     if 0 < share < _IMBALANCED_SHARE * 2 / len(classes):
-        rarest = classes[counts.argmin()]
+        rarest = quoted(classes[counts.argmin()])
         if len(classes) > 2:
             advice = "Read that class's own precision and recall"
             if not spec.class_weight:
@@ -182,10 +182,10 @@ def _classes(experiment: Experiment, fitted: Fitted) -> Iterator[Notice]:
                 advice += ", and consider setting `threshold` to 'f1'"
         else:
             advice = (
-                f"So do precision, recall and F1, which are those of the common class {classes[1]!r}. "
-                f"To have them speak of the rare one, set `positive_class` to {rarest!r}"
+                f"So do precision, recall and F1, which are those of the common class {quoted(classes[1])}. "
+                f"To have them speak of the rare one, set `positive_class` to {rarest}"
             )
-        message = f"Only {share:.1%} of the training rows have the class {rarest!r}, so accuracy flatters. {advice}."
+        message = f"Only {share:.1%} of the training rows have the class {rarest}, so accuracy flatters. {advice}."
         yield Notice(code="imbalanced", message=message, column=target)
     if spec.class_weight:
         message = (
