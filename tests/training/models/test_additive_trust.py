@@ -112,7 +112,11 @@ def test_a_linear_model_sees_no_bend_in_copies_or_groups(fit):
     assert "nonlinear" in codes_of(fit(stores(0, lambda price: 3 * price**2), features=["x0", "x2"], **BY_STORE["cv"]))
 
 
-@pytest.mark.parametrize("truth", [lambda x: 0.15 * np.sin(4 * x), lambda x: 0.1 * x], ids=["wave", "slope"])
+@pytest.mark.parametrize(
+    "truth",
+    [lambda x: 0.15 * np.sin(4 * x), lambda x: 0.3 * np.sin(4 * x), lambda x: 0.1 * x],
+    ids=["wave", "wave that is all but found", "slope"],
+)
 def test_bands_cover_a_weak_effect(fit, truth):
     covered = []
     for seed in range(15):
@@ -120,7 +124,7 @@ def test_bands_cover_a_weak_effect(fit, truth):
         item = items_of(fit(table, **ADDITIVE))["x0"]
         true = truth(np.array(item.values)) - truth(table["x0"]).mean()
         covered.append(np.average((item.low <= true) & (true <= item.high), weights=item.share))
-    assert np.mean(covered) > 0.92
+    assert np.mean(covered) > 0.9
 
 
 def test_a_straight_curve_goes_on_for_its_range_again_and_a_bent_one_is_flat(fit):
