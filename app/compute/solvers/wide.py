@@ -36,7 +36,7 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
     done = 0
     while done < len(lambdas):
         batch = lambdas[done : done + _BATCH]
-        chosen |= _likeliest(pressure * ~chosen, most=max(_LEAST_ADDED, chosen.sum() // 2))
+        chosen |= _likeliest(np.where(chosen, 0, pressure), most=max(_LEAST_ADDED, chosen.sum() // 2))
         warm = replace(options.for_share(done / len(lambdas), 0), start=b[None])
         narrowed, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
         path.put(np.s_[:, done : done + _BATCH], narrowed)
@@ -51,8 +51,11 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
             done += n_valid
             b = path.coefficients[0, done - 1]
             chosen[chosen] = narrowed.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
-        # The later fits, though they do not stand, show best which columns will enter.
-        pressure = pressures[min(n_valid, len(batch) - 1) :].max(axis=0)
+        if n_valid < len(batch):
+            # The later fits, though they do not stand, show best which columns will enter.
+            pressure = pressures[n_valid:].max(axis=0)
+        else:
+            pressure = _pressures(gradients[-1:], unit_l1, lambdas[done : done + _BATCH]).max(axis=0, initial=0)
     path.duals = np.concatenate(duals, axis=1) if duals else None
     return path
 
@@ -104,6 +107,7 @@ def _derivatives(loss: Loss, rows: FoldRows, path: Path) -> Floats:
     return loss.gradient(rows.y, scores + rows.offset) * rows.weights
 
 
+@np.errstate(over="ignore")
 def _pressures(gradients: Floats, unit_l1: Floats, lambdas: Floats) -> Floats:
     """(L, P): each column's |gradient| over its l1. Above 1, a coefficient of 0 is not optimal."""
     enters_at = np.abs(gradients).max(axis=1) / np.where(unit_l1 == 0, np.inf, unit_l1)

@@ -38,7 +38,7 @@ def leakage_notices(sample: Sample, shared: SharedDesign, predicted: Target) -> 
     encoder = shared.encoder
     leaks = []
     for column in _most_correlated(dense[1:], target.values[np.argsort(shuffled)], _SUSPECTS):
-        if target.follows_order(np.argsort(dense[1 + column, shuffled])):
+        if target.follows_order(np.argsort(dense[1 + column, shuffled], kind="stable")):
             leaks.append({layout.numbers[factor.variable].column for factor in encoder.dense_terms[column].factors})
     for term, levels in zip(encoder.coded_terms, codes[:, shuffled], strict=True):
         if not term.factors and target.follows_levels(levels):
@@ -70,10 +70,9 @@ def _exact_combination(dense: Floats, y: Floats, shared: SharedDesign, *, log: b
         usable = np.flatnonzero(np.isfinite(spread) & (spread > 0))
         if not len(usable) or not 0 < target.std() < np.inf:
             continue
-        standard, response = _standardised(columns[usable]), _standardised(target)
-        # The normal equations keep twice the digits that `_EXACT` asks for.
-        b = np.linalg.lstsq(standard @ standard.T, standard @ response)[0]
-        if (b @ standard - response).std() < _EXACT:
+        standard = _standardised(columns[usable]).T
+        b = np.linalg.lstsq(standard, _standardised(target))[0]
+        if (standard @ b - _standardised(target)).std() < _EXACT:
             terms = (shared.encoder.dense_terms[candidates[index]] for index in usable[np.abs(b) > 10 * _EXACT])
             layout = shared.candidate.layout
             return list(dict.fromkeys(name for term in terms for name in term.inputs(layout.numbers, layout.labels)))

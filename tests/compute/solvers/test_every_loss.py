@@ -106,6 +106,25 @@ def test_a_wide_fold_is_optimal_all_along_its_path(name, classes):
         assert violation(loss, x[kept], y[kept], own, b, penalty) < 1e-6
 
 
+@pytest.mark.parametrize("p", [90, 600])
+@pytest.mark.parametrize("lambdas", [[1e-7], [1, 1e-3, 1e-6]], ids=str)
+def test_a_lasso_that_all_but_interpolates_reaches_its_optimum(p, lambdas):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(50, p))
+    problem = make_problem(x, x[:, 0] + random.normal(size=50), loss_named("squared"))
+    path = solve(problem, np.outer(lambdas, [1, 0]), FINAL)
+    assert path.converged.all()
+    assert np.count_nonzero(path.coefficients[0, -1]) == 50
+
+
+def test_a_working_set_grows_under_an_l1_of_0_and_huge_gradients():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(30, 400))
+    problem = make_problem(x, 2e9 * (x[:, 0] + random.normal(size=30)), loss_named("squared"))
+    path = solve(problem, [(2e8, 100), (0, 100)], Options())
+    np.testing.assert_allclose(path.objective[0, -1], solve(problem, [(0, 100)], Options()).objective[0, 0])
+
+
 @pytest.mark.parametrize(("name", "p"), [("quantile", 5), ("squared", 300)])
 def test_a_block_without_rows_changes_nothing(name, p):
     """As when a split by time leaves a whole row group to the test rows."""

@@ -20,6 +20,7 @@ from app.compute.solvers.quadratic import minimise_along_path
 _MARGIN = 1e-3
 # From this many ridge lambdas, one eigendecomposition beats a Cholesky factor for each.
 _SPECTRAL_PATH = 4
+_LONGEST_FALL = 2.0**50
 # A final fit on this many numbers, or fewer, is always refined.
 _SMALL = 200_000
 _FINAL_ERROR = 1e-12
@@ -66,7 +67,8 @@ def _solve_fold(
     if not unpenalised.all():
         tolerance = _MARGIN * options.tolerance_for(exact=True) * null_gradient
         start = null_model if options.start is None else np.append(null_model[0], options.start[fold, 0, 1:])
-        b[~unpenalised, 0], rounds[~unpenalised] = _penalised(moments, penalty.select(~unpenalised), start, tolerance)
+        along = _by_halves if problem.size > problem.n_rows / 2 else _penalised
+        b[~unpenalised, 0], rounds[~unpenalised] = along(moments, penalty.select(~unpenalised), start, tolerance)
 
     mean_square = np.maximum(moments.tt + np.vecdot(b, b @ moments.xx - 2 * moments.xt), 0)
     violation = _violation(moments, penalty, b, rounding * np.sqrt(mean_square[..., None]))
@@ -107,6 +109,27 @@ def _penalised(moments: Moments, penalty: Penalty, start: Floats, tolerance: flo
             moments.xx, moments.xt, l1[blurred], l2[blurred], start, tolerance
         )
     return b, rounds
+
+
+def _by_halves(moments: Moments, penalty: Penalty, start: Floats, tolerance: float) -> tuple[Floats, Ints]:
+    """As `_penalised`, with fits in between wherever l1 would fall by more than half.
+
+    A longer fall lets in more columns than there are rows, and the descent then crawls.
+    """
+    pattern = penalty.l1.max(axis=(0, 1))
+    if not pattern.any():
+        return _penalised(moments, penalty, start, tolerance)
+    levels = penalty.l1.max(axis=(1, 2)) / pattern.max()
+    lassoed = pattern > 0
+    at_start = (np.abs(moments.xt - moments.xx @ start)[lassoed] / pattern[lassoed]).max()
+    falls = np.append(at_start, levels[:-1]) / np.where(levels > 0, levels, np.inf)
+    counts = np.ceil(np.log2(np.clip(falls, 2, _LONGEST_FALL))).astype(int)
+    ends = np.cumsum(counts) - 1
+    points = np.repeat(np.arange(len(levels)), counts)
+    multiples = 2.0 ** (ends[points] - np.arange(len(points)))
+    halving = Penalty(penalty.l1[points] * multiples[:, None, None], penalty.l2[points])
+    b, rounds = _penalised(moments, halving, start, tolerance)
+    return b[ends], np.bincount(points, rounds).astype(int)
 
 
 def _ridge_path(moments: Moments, l2: Floats) -> Floats:
