@@ -21,6 +21,9 @@ _COMBINED = 60
 _FEW = 6
 _EXACT = 1e-4
 """Of the target's standard deviation, which allows for amounts that were rounded."""
+_NEARLY = 0.3
+_EXCEPTIONS = 0.1
+"""Of the rows, which may break a relation that is that near, as a gap that was filled in does."""
 # How often neighbours may disagree, beside how often any two rows do.
 _CLASS_DISAGREEMENT = 0.03
 _RANK_DISAGREEMENT = 0.01
@@ -65,18 +68,30 @@ def _exact_combination(dense: Floats, y: Floats, shared: SharedDesign, *, log: b
     x = dense[1:][candidates] + shared.design.shift[1:][candidates, None]
     raw = np.exp(y) if log else y
     sums = [(x, y), (x, raw)] if log else [(x, y)]
-    for columns, target in (*sums, (np.log(x), np.log(raw))):
+    # A product that is not 0 has no factor of 0.
+    product = np.log(np.abs(x[:, raw != 0])), np.log(np.abs(raw[raw != 0]))
+    for columns, target in (*sums, product):
         spread = columns.std(axis=1)
         usable = np.flatnonzero(np.isfinite(spread) & (spread > 0))
-        if not len(usable) or not 0 < target.std() < np.inf:
+        if not 0 < len(usable) <= len(target) // 3 or not 0 < target.std() < np.inf:
             continue
-        standard = _standardised(columns[usable]).T
-        b = np.linalg.lstsq(standard, _standardised(target))[0]
-        if (standard @ b - _standardised(target)).std() < _EXACT:
+        if (b := _exact_fit(_standardised(columns[usable]).T, _standardised(target))) is not None:
             terms = (shared.encoder.dense_terms[candidates[index]] for index in usable[np.abs(b) > 10 * _EXACT])
             layout = shared.candidate.layout
             return list(dict.fromkeys(name for term in terms for name in term.inputs(layout.numbers, layout.labels)))
     return []
+
+
+def _exact_fit(x: Floats, y: Floats) -> Floats | None:
+    """The coefficients of standardised (n, p) columns that give y, in all rows or in all but the worst."""
+    b = np.linalg.lstsq(x, y)[0]
+    misses = x @ b - y
+    if _EXACT <= misses.std() < _NEARLY:
+        kept = np.argsort(np.abs(misses), kind="stable")[: round((1 - _EXCEPTIONS) * len(y))]
+        x, y = x[kept] - x[kept].mean(axis=0), y[kept] - y[kept].mean()
+        b = np.linalg.lstsq(x, y)[0]
+        misses = x @ b - y
+    return b if misses.std() < _EXACT * y.std() else None
 
 
 def _standardised(values: Floats) -> Floats:

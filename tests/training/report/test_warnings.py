@@ -80,6 +80,21 @@ def test_a_few_columns_that_give_the_target_exactly_are_leakage(fit, target):
     assert [notice.column for notice in notices(trained, "leakage")] == ["x0", "x1"]
 
 
+@pytest.mark.parametrize("target", ["revenue", "total", "duration"])
+def test_so_are_they_beside_zeros_refunds_gaps_and_large_values(fit, target):
+    random = np.random.default_rng(0)
+    price, fee, noise = random.gamma(3, 10, (3, 600))
+    quantity = random.integers(-1, 9, 600)
+    start = 1.7e9 + random.uniform(0, 1e8, 600)
+    end = start + random.exponential(5, 600)
+    table = {"price": price, "quantity": quantity, "start": start, "end": end, "noise": noise}
+    table["fee"] = np.where(np.arange(600) % 100 == 0, None, fee)
+    targets = {"revenue": price * quantity, "total": price + fee, "duration": end - start}
+    named = {"revenue": {"price", "quantity"}, "total": {"price", "fee"}, "duration": {"start", "end"}}
+    trained = fit(table | {"y": targets[target]}, features=list(table), cv="none")
+    assert {notice.column for notice in notices(trained, "leakage")} == named[target]
+
+
 @pytest.mark.parametrize(
     ("spec", "field"),
     [
