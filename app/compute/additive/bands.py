@@ -1,7 +1,7 @@
 """Standard errors of the tables, which allow for what the penalties may have shrunk away.
 
 A weak effect's prior variance is often fitted near 0, or flattened, and the posterior is then sure of a flat curve. So
-the errors come from the widest priors that the rows leave plausible, and include how far the curve would move under those.
+the errors come from the widest priors that the rows leave plausible, and include how far those would move the curve.
 """
 
 import numpy as np

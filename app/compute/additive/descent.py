@@ -16,6 +16,7 @@ LossFunction = Callable[[Floats], tuple[float, Floats]]
 NEGLIGIBLE_GAIN = 0.05
 """In units of the dispersion, so of log likelihood."""
 _SMALL_MATRIX = 96
+"""LAPACK is done with one of this side in well under a millisecond."""
 
 
 class Hessian:
@@ -50,7 +51,7 @@ class Hessian:
 
 
 def inverse_root(matrix: Floats) -> Floats:
-    """The inverse of a Cholesky factor, by halves.
+    """The inverse of a positive definite matrix's lower Cholesky factor, by halves.
 
     SciPy's LAPACK holds the interpreter's lock, which would stall the fold beside this one. NumPy's products do not.
     """

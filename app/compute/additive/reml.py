@@ -19,6 +19,7 @@ from app.compute.additive.groups import Groups
 from app.compute.additive.rows import AdditiveRows, Derivatives, left_for_residuals, measure
 from app.compute.arrays import TINY, Floats
 from app.compute.losses import Loss
+from app.threads import Lazy
 
 _PASSES_A_STEP = 6
 _SETTLED = 0.5
@@ -59,7 +60,7 @@ class RemlFit:
     def refit(self, components: Sequence[Component], most_steps: int) -> "RemlFit":
         return fit_reml(self.rows, self.stated_loss, components, most_steps, self.gram)
 
-    @cached_property
+    @Lazy
     def left_out(self) -> Floats:
         """Each row's scores from a fit without it, to one Newton step (Rad and Maleki, 2020).
 

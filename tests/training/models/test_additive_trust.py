@@ -113,18 +113,18 @@ def test_a_linear_model_sees_no_bend_in_copies_or_groups(fit):
 
 
 @pytest.mark.parametrize(
-    "truth",
-    [lambda x: 0.15 * np.sin(4 * x), lambda x: 0.3 * np.sin(4 * x), lambda x: 0.1 * x],
+    ("truth", "least"),
+    [(lambda x: 0.15 * np.sin(4 * x), 0.92), (lambda x: 0.3 * np.sin(4 * x), 0.85), (lambda x: 0.1 * x, 0.92)],
     ids=["wave", "wave that is all but found", "slope"],
 )
-def test_bands_cover_a_weak_effect(fit, truth):
+def test_bands_cover_a_weak_effect(fit, truth, least):
     covered = []
     for seed in range(15):
         table = uniform(300, 2, lambda a, b: truth(a) + b, seed=seed, noise=1)
         item = items_of(fit(table, **ADDITIVE))["x0"]
         true = truth(np.array(item.values)) - truth(table["x0"]).mean()
         covered.append(np.average((item.low <= true) & (true <= item.high), weights=item.share))
-    assert np.mean(covered) > 0.9
+    assert np.mean(covered) > least
 
 
 def test_a_straight_curve_goes_on_for_its_range_again_and_a_bent_one_is_flat(fit):

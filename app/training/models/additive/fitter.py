@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from app.compute.additive.axes import InputFacts
 from app.compute.additive.components import Inputs
@@ -16,13 +15,13 @@ from app.compute.additive.rows import AdditiveRows
 from app.compute.additive.search import Wishes
 from app.compute.arrays import Floats
 from app.compute.design.matrix import DesignBlock
-from app.compute.design.threads import Threads, blas_threads
+from app.compute.design.threads import Threads, blas_threads, one_blas_thread
 from app.compute.links import Link, respond
 from app.compute.losses import Loss, make_loss
 from app.compute.steps.edges import choose_edges
 from app.compute.steps.numbering import Edges
 from app.features.encoding import Encoding
-from app.progress import Tick, ticking
+from app.progress import Tick
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
 from app.spec.results import Fit
 from app.training.data.designs import SharedDesign
@@ -80,21 +79,20 @@ class AdditiveFitter(PathlessFitter):
         self._chosen_loss = chosen_loss
 
     def _fit_each(self, indices: Sequence[int], tick: Tick) -> Iterator[FoldFit]:
-        # The final fit is last and takes longest, so it starts first.
-        return ticking(self._fits_side_by_side(indices[::-1]), len(indices), tick)
-
-    def _fits_side_by_side(self, indices: Sequence[int]) -> Iterator[FoldFit]:
-        """A fit is too many small steps for BLAS to share out."""
         groups = self.observed.groups.of_row if self.observed.groups else None
-        waiting = [(index, TrainingRows(self.shared, index, groups)) for index in indices]
-        # Fits that pass over the blocks again go one by one, and have all the cores for that.
-        in_memory = all(rows.sampled_share == 1 for _, rows in waiting)
-        step = SAMPLES_AT_ONCE if in_memory else 1
-        with closing(Threads(min(blas_threads(), FITS_AT_ONCE))) as threads:
+        # The final fit is last and takes longest, so it starts first.
+        waiting = [(index, TrainingRows(self.shared, index, groups)) for index in reversed(indices)]
+        # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
+        # blocks again have all the cores for that.
+        step = SAMPLES_AT_ONCE if all(rows.sampled_share == 1 for _, rows in waiting) else 1
+        fits = []
+        with closing(Threads(min(blas_threads(), FITS_AT_ONCE))) as threads, one_blas_thread():
             for start in range(0, len(waiting), step):
                 samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + step]]
-                with threadpool_limits(1, user_api="blas"):
-                    yield from threads.map(lambda each: self._fit(*each), samples)
+                for fit in threads.map(lambda each: self._fit(*each), samples):
+                    fits.append(fit)
+                    tick(len(fits) / len(waiting))
+        return iter(fits)
 
     def fit_final(self, point: int, tick: Tick) -> FoldFit:
         """With a fold beside it, so that no core is idle."""
@@ -106,7 +104,7 @@ class AdditiveFitter(PathlessFitter):
         tables = self._tables(rows, fitted)
         weight, sizes = rows.total(_weighted_sizes, Lookup(list(tables.values()), len(fitted.base)))
         importances = dict(zip(tables, sizes.T / weight, strict=True))
-        with threadpool_limits(1, user_api="blas"):
+        with one_blas_thread():
             errors = fitted.std_errors(tables)
         shares = fitted.shares(tables)
         edf = fitted.edf()
@@ -134,6 +132,8 @@ class AdditiveFitter(PathlessFitter):
         return Description(predictor, fit, _ADVICE, statistics={"edf": sum(edf.values())}, notices=notices)
 
     def _fit(self, index: int, rows: TrainingRows, sample: AdditiveRows, facts: list[InputFacts]) -> FoldFit:
+        # A fit caches twelve times a sample's size on it, which must go with the fit and not with the batch.
+        sample = replace(sample)
         layout = self.shared.candidate.layout
         signs = directions(self.spec, layout) | label_steps(self.spec, layout, self.shared.learned[index].levels)
         monotone = {rows.terms.index(term): sign for term, sign in signs.items()}

@@ -5,7 +5,7 @@ from app.training.models.kind import Needs
 FITS_AT_ONCE = 2
 """Where the sample is all the rows."""
 SAMPLES_AT_ONCE = 6
-"""A core that has finished one fit then need not wait for the other."""
+"""Taken ahead of their fits, so that a core that has finished one can start the next."""
 _MOST_ROWS = 30_000
 _LEAST_ROWS = 5_000
 _MOST_VALUES = 3_000_000
@@ -23,13 +23,13 @@ def additive_needs(n_rows: int, n_inputs: int, n_listed_pairs: int, outputs: int
     n_smooth = n_inputs + max(n_inputs, min(10 * n_inputs, 700)) + 64 * n_listed_pairs
     n_screened = min(5 * n_inputs, 400)
 
-    samples = 8 * sampled * n_inputs * SAMPLES_AT_ONCE // FITS_AT_ONCE
+    share_of_samples = 8 * sampled * n_inputs * SAMPLES_AT_ONCE // FITS_AT_ONCE
     places_on_rulers = 160 * sampled * n_inputs
     smooth_columns = 16 * sampled * n_smooth
     scores_and_derivatives = 130 * sampled * outputs
     hessians = 32 * outputs * n_smooth**2
     screening = 56 * outputs * n_screened**2
-    memory = samples + places_on_rulers + smooth_columns + scores_and_derivatives + hessians + screening
+    memory = share_of_samples + places_on_rulers + smooth_columns + scores_and_derivatives + hessians + screening
     # One of five folds trains on four fifths of the rows.
     at_once = FITS_AT_ONCE if 0.8 * n_rows <= most_rows else 1
     return Needs("An additive model", all_rows=False, memory=memory, at_once=at_once)
