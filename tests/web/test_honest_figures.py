@@ -11,7 +11,7 @@ from app.web.conditions import conditions
 from app.web.plots import analyses, canvas, effects
 from app.web.plots.fits import by_size, coefficients
 from app.web.plots.labels import ratio
-from app.web.report.summary import how_well
+from app.web.report.summary import how_well, what_was_fitted
 
 
 def words_of(draw, *data, **options):
@@ -24,6 +24,16 @@ def words_of(draw, *data, **options):
 )
 def test_a_ratio_differs_from_one(value, shown):
     assert ratio(value) == shown
+
+
+def test_a_lasso_says_how_many_coefficients_it_removed_and_plots_the_others(fit):
+    x = np.random.default_rng(0).normal(size=(40, 100))
+    table = {f"x{index}": column for index, column in enumerate(x)} | {"y": 3 * x[0] + 2 * x[1]}
+    report = fit(table, penalty={"type": "lasso", "lambda": 1}, cv="none").report
+    assert "sets 38 of its 40 coefficients to 0" in what_was_fitted(report)
+    words = words_of(coefficients, report.coefficients, {}, "y", 0.95)
+    assert "without 38 at 0" in words
+    assert {"x0", "x1", "x2"} & set(words.split()) == {"x0", "x1"}
 
 
 def test_levels_do_not_lead_for_an_odd_reference_of_one_row(fit):

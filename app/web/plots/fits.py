@@ -56,7 +56,8 @@ def coefficients(
 ) -> None:
     """`scale` says what z is, such as "the log-odds of yes against no"."""
     ranked = by_size(all_coefficients)
-    shown = ranked[:MAX_NAMED_ROWS]
+    kept = [one for one in ranked if one.estimate] or ranked
+    shown = kept[:MAX_NAMED_ROWS]
     # Raw coefficients are in their columns' own units, and cannot share an axis.
     spread = floats([_standardized(one) / one.estimate if one.estimate else None for one in shown])
     low, high = floats([one.ci or (None, None) for one in shown]).T * spread
@@ -68,7 +69,9 @@ def coefficients(
     mark_inflated(axes, effects, floats([one.importance for one in shown]))
     axes.axvline(0, **guide())
     names = [_coefficient_name(one, references) for one in shown]
-    which = largest(len(shown), len(ranked))
+    which = largest(len(shown), len(kept))
+    if len(kept) < len(ranked):
+        which += f", without {len(ranked) - len(kept):,} at 0"
     bars = f"with {confidence * 100:g}% intervals" if np.isfinite(low).any() else "this fit has no valid intervals"
     x = "Effect of one standard deviation"
     frame(axes, "Coefficients", f"On {scale}. {which}; {bars}", x, height=named_rows(axes, names))

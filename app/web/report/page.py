@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -116,8 +117,14 @@ def _page(
             for name, value in (report.fit.model_dump() | report.statistics).items()
             if value is not None
         ],
-        spec=report.spec.model_dump_json(indent=2, exclude_none=True),
+        spec=_a_line_for_each_field(report.spec.model_dump(mode="json", exclude_none=True)),
     )
+
+
+def _a_line_for_each_field(spec: dict[str, Any]) -> str:
+    """Indenting would give each of a wide model's features a line."""
+    lines = (f'  "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in spec.items())
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
 def _by_code(warnings: Iterable[Notice]) -> list[list[Notice]]:

@@ -8,7 +8,7 @@ from typing import get_args
 from app.compute.losses import make_loss
 from app.features.encoding import spell
 from app.scoring.model import Model
-from app.spec.results import Metrics, ModelReport, ScoredRows
+from app.spec.results import INTERCEPT, Metrics, ModelReport, ScoredRows
 from app.spec.retraining import Challenge
 from app.training.models.kinds import KINDS
 from app.training.plan.grid import winning_spec
@@ -39,7 +39,11 @@ def what_was_fitted(report: ModelReport) -> str:
     rows = _count(report.fit.n_rows, "row")
     words = f"This is {kind} that predicts {aim} from {inputs}. It was fitted to {rows}"
     if report.fit.lambda_:
-        return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that keeps its coefficients small."
+        slopes = [one.estimate for one in report.coefficients if one.term != INTERCEPT]
+        effect = "keeps its coefficients small"
+        if report.fit.l1_ratio and 0 in slopes:
+            effect = f"sets {slopes.count(0):,} of its {_count(len(slopes), 'coefficient')} to 0"
+        return f"{words}, with a penalty (lambda {number(report.fit.lambda_)}) that {effect}."
     if model.type != "additive" or not report.effects:
         return f"{words}."
     pairs = sum(len(effect.axes) == 2 for effect in report.effects)
