@@ -16,13 +16,13 @@ _DTYPES = {"DOUBLE": np.dtype("<f8"), "INT64": np.dtype("<i8")}
 
 
 def read_numbers(path: str, group: pq.RowGroupMetaData, positions: Sequence[int]) -> dict[int, Floats]:
-    """Those of a row group's columns of numbers that need no decoding. Mapping them would be little faster."""
+    """Those of a row group's columns of numbers that need no decoding. A memory map would be little faster."""
     n_rows = group.num_rows
     header = _plain_header(n_rows)
     if header is None:
         return {}
     size = len(header) + 8 * n_rows
-    found = bytearray(header)
+    found = bytearray(len(header))
     columns = {}
     with Path(path).open("rb", buffering=0) as file:
         for position in positions:

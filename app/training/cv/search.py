@@ -100,8 +100,8 @@ def _interpolated(curve: Curve, tried: Ints, sign: int, n_lambdas: int) -> Curve
     turn = _turn(sign * curve.mean)
     reached = slice(None if turn is None else turn + 1)
     mean = np.full(n_lambdas, np.nan)
+    # An infinite loss, as one wild row can give at every lambda, is a score too.
     mean[tried[reached]] = curve.mean[reached]
-    # An infinite loss, as one wild row can give at every lambda, is a score too. It cannot be interpolated.
     known = np.flatnonzero(np.isfinite(curve.mean[reached]))
     if len(known) > 2:
         # Only beside the best point, since a spline overshoots where a curve levels off.

@@ -1,7 +1,7 @@
 """Huber's loss under a ridge on a small table, by Newton steps with an exact line search (Madsen and Nielsen, 1990).
 
-It is a second path. With few rows for each column, fewer of them lie in the bend than there are coefficients, and a
-backtracking search takes dozens of passes to find them. An exact one brings a row in with each step.
+It is an alternative to `Newton`. With few rows for each column, fewer lie in the bend than there are coefficients, and
+a backtracking search takes dozens of passes to find them. An exact one brings a row in with each step.
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ def suits(problem: Problem, lambdas: Floats) -> bool:
 
 
 class SmallHuber(Curvature):
-    """Its model is the objective itself, so a descent's pass only certifies the target."""
+    """Its model is the objective itself, so a descent's pass only certifies the point that it proposes."""
 
     name = "newton"
     exact = True
