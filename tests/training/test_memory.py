@@ -54,7 +54,7 @@ def test_what_would_not_fit_is_refused(reviewed, n_rows, n_inputs, n_classes, sp
     ("n_rows", "n_inputs", "n_classes", "spec", "streamed"),
     [
         (1000, 3, None, {"model": "additive"}, False),
-        (3000, 100, None, {"model": "additive"}, False),
+        (3000, 100, None, {"model": "additive"}, True),
         (30_000, 30, None, {"model": "additive", "cv": "none"}, True),
         (40_000, 3, 20, {"model": "additive"}, False),
         (3000, 1000, None, {"model": "boosting"}, False),

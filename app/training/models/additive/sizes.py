@@ -25,9 +25,9 @@ def additive_needs(n_rows: int, n_inputs: int, n_listed_pairs: int, outputs: int
 
     share_of_samples = 8 * sampled * n_inputs * SAMPLES_AT_ONCE // FITS_AT_ONCE
     places_on_rulers = 160 * sampled * n_inputs
-    smooth_columns = 16 * sampled * n_smooth
+    smooth_columns = 20 * sampled * n_smooth
     scores_and_derivatives = 130 * sampled * outputs
-    hessians = 32 * outputs * n_smooth**2
+    hessians = 56 * outputs * n_smooth**2
     screening = 56 * outputs * n_screened**2
     memory = share_of_samples + places_on_rulers + smooth_columns + scores_and_derivatives + hessians + screening
     # One of five folds trains on four fifths of the rows.
