@@ -1,4 +1,4 @@
-"""Records what a released build stores and answers, for test_released.py.
+"""Records what a released build stores and answers, for thorough/test_released.py.
 
     python -m tests.store.record_release PATH_TO_BETAHAT FORMAT-COMMIT
 

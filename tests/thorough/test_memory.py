@@ -14,10 +14,10 @@ from tests.simulated import numeric
 @pytest.mark.parametrize(
     ("n_rows", "n_inputs", "n_classes", "spec"),
     [
-        (2_000_000, 3, 2, {}),
-        (40_000, 3, 100, {"model": {"type": "boosting", "n_trees": 3}}),
+        (2_000_000, 3, 2, {"cv": {"folds": 2}}),
+        (40_000, 3, 100, {"model": {"type": "boosting", "n_trees": 3}, "cv": {"folds": 2}}),
         (3000, 100, None, {"model": "additive"}),
-        (3000, 3, 50, {"model": "forest"}),
+        (3000, 3, 50, {"model": "forest", "cv": {"folds": 2}}),
     ],
 )
 def test_the_memory_that_a_refusal_names_is_enough(start_service, tmp_path, n_rows, n_inputs, n_classes, spec):

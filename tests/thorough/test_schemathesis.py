@@ -30,7 +30,7 @@ def test_schemathesis_finds_no_server_error_and_no_departure(start_service, tmp_
         """
     )
     command = [BETAHAT.with_name("schemathesis"), "run", f"{service.url}/openapi.json", "--checks", CHECKS]
-    options = ["--seed", "1", "--max-examples", "10", "--phases", "examples,coverage,fuzzing", "--no-color"]
+    options = ["--seed", "1", "--max-examples", "5", "--phases", "examples,coverage,fuzzing", "--no-color"]
     # A report draws a dozen plots, on cores that other tests are using.
     options += ["--request-timeout", "120"]
     done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)

@@ -1,6 +1,6 @@
 """What each release stored still opens, and gives the replies that the release gave.
 
-Never record a release again. record_release.py adds the next one.
+Never record a release again. tests/store/record_release.py adds the next one.
 """
 
 import json
