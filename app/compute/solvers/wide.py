@@ -30,13 +30,15 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
     if options.start is not None:
         b = options.start[0]
     chosen = unpenalised | b.any(axis=0)
-    pressure = _pressures(gradients, unit_l1, lambdas[:_BATCH]).max(axis=0)
+    of_failed_fits: Floats = np.empty((0, problem.size))
     path = Path.blank("working_set", problem, lambdas)
     duals = []
     done = 0
     while done < len(lambdas):
         batch = lambdas[done : done + _BATCH]
-        chosen |= _likeliest(np.where(chosen, 0, pressure), most=max(_LEAST_ADDED, chosen.sum() // 2))
+        # Fits that did not stand show best which columns will enter. Without any, the last fit has to.
+        expected = of_failed_fits if len(of_failed_fits) else _pressures(gradients[-1:], unit_l1, batch)
+        chosen |= _likeliest(np.where(chosen, 0, expected.max(axis=0)), most=max(_LEAST_ADDED, chosen.sum() // 2))
         warm = replace(options.for_share(done / len(lambdas), 0), start=b[None])
         narrowed, gradients = _fit_on(np.flatnonzero(chosen), narrow, problem, batch, warm)
         path.put(np.s_[:, done : done + _BATCH], narrowed)
@@ -51,11 +53,7 @@ def by_working_set(narrow: Solver, problem: Problem, lambdas: Floats, options: O
             done += n_valid
             b = path.coefficients[0, done - 1]
             chosen[chosen] = narrowed.coefficients[0, n_valid - 1 :].any(axis=(0, 1)) | unpenalised[chosen]
-        if n_valid < len(batch):
-            # The later fits, though they do not stand, show best which columns will enter.
-            pressure = pressures[n_valid:].max(axis=0)
-        else:
-            pressure = _pressures(gradients[-1:], unit_l1, lambdas[done : done + _BATCH]).max(axis=0, initial=0)
+        of_failed_fits = pressures[n_valid:]
     path.duals = np.concatenate(duals, axis=1) if duals else None
     return path
 

@@ -22,8 +22,9 @@ _FEW = 6
 _EXACT = 1e-4
 """Of the target's standard deviation, which allows for amounts that were rounded."""
 _NEARLY = 0.3
+"""Of the same. A fit that misses by less is tried again without its worst rows."""
 _EXCEPTIONS = 0.1
-"""Of the rows, which may break a relation that is that near, as a gap that was filled in does."""
+"""The share of the rows that may break a relation, as a gap that was filled in does."""
 # How often neighbours may disagree, beside how often any two rows do.
 _CLASS_DISAGREEMENT = 0.03
 _RANK_DISAGREEMENT = 0.01

@@ -20,6 +20,7 @@ from app.compute.solvers.quadratic import minimise_along_path
 _MARGIN = 1e-3
 # From this many ridge lambdas, one eigendecomposition beats a Cholesky factor for each.
 _SPECTRAL_PATH = 4
+# An l1 this far below the gradient is lost in rounding, so more halvings would gain nothing.
 _LONGEST_FALL = 2.0**50
 # A final fit on this many numbers, or fewer, is always refined.
 _SMALL = 200_000

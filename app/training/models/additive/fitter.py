@@ -21,7 +21,7 @@ from app.compute.losses import Loss, make_loss
 from app.compute.steps.edges import choose_edges
 from app.compute.steps.numbering import Edges
 from app.features.encoding import Encoding
-from app.progress import Tick
+from app.progress import Tick, ticking
 from app.scoring.predictors.additive import Additive, StoredAxis, StoredEffect
 from app.spec.results import Fit
 from app.training.data.designs import SharedDesign
@@ -85,14 +85,15 @@ class AdditiveFitter(PathlessFitter):
         # A fit is too many small steps for BLAS to share out, so folds run side by side. Those that pass over the
         # blocks again have all the cores for that.
         step = SAMPLES_AT_ONCE if all(rows.sampled_share == 1 for _, rows in waiting) else 1
-        fits = []
-        with closing(Threads(min(blas_threads(), FITS_AT_ONCE))) as threads, one_blas_thread():
+
+        def side_by_side(threads: Threads) -> Iterator[FoldFit]:
             for start in range(0, len(waiting), step):
                 samples = [(index, rows, *rows.sample()) for index, rows in waiting[start : start + step]]
-                for fit in threads.map(lambda each: self._fit(*each), samples):
-                    fits.append(fit)
-                    tick(len(fits) / len(waiting))
-        return iter(fits)
+                yield from threads.map(lambda each: self._fit(*each), samples)
+
+        with closing(Threads(min(blas_threads(), FITS_AT_ONCE))) as threads, one_blas_thread():
+            fits = list(ticking(side_by_side(threads), len(waiting), tick))
+        yield from fits
 
     def fit_final(self, point: int, tick: Tick) -> FoldFit:
         """With a fold beside it, so that no core is idle."""
